@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <stdexcept>
+#include <string>
+
+namespace gsyn {
+
+/// Where the user wrote something: a position in a file, or a command-line argument (line 0).
+struct Place {
+  std::shared_ptr<const std::string> source;
+  std::int64_t line = 0;
+  std::int64_t column = 0;
+
+  static Place named(std::string source);
+  Place at(std::int64_t new_line, std::int64_t new_column) const { return {source, new_line, new_column}; }
+  /// `message` behind "file:line:column: ", or behind as much of that as is known.
+  std::string prefix(const std::string& message) const;
+};
+
+/// A fault that the user can mend by changing a file or an argument. Every other exception is a failure of the run.
+class InputError : public std::runtime_error {
+ public:
+  explicit InputError(const std::string& message) : std::runtime_error(message) {}
+  InputError(const Place& place, const std::string& message)
+      : std::runtime_error(place.prefix(message)), placed_(place.source != nullptr) {}
+
+  bool placed() const { return placed_; }
+
+ private:
+  bool placed_ = false;
+};
+
+/// Runs `action`, and gives a place and a subject to any input error that comes without one.
+template <class Action>
+auto blame(const Place& place, const std::string& subject, const Action& action) {
+  try {
+    return action();
+  } catch (const InputError& error) {
+    if (error.placed()) throw;
+    throw InputError(place, subject + ": " + error.what());
+  }
+}
+
+}  // namespace gsyn

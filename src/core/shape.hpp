@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/index.hpp"
+
+namespace gsyn {
+
+inline constexpr std::array<std::string_view, spatial_axes> axis_names{"depth", "height", "width"};
+
+/// A layer's grid of neurons. It uses the last `rank` spatial axes.
+struct Shape {
+  int rank = 0;
+  Spatial space{1, 1, 1};
+  Index features = 1;
+
+  /// From the extents as users write them, features last.
+  static Shape of(std::span<const Index> extents);
+  std::vector<Index> extents() const;
+  std::string text() const;
+
+  int first_axis() const { return spatial_axes - rank; }
+  Index cells() const { return space[0] * space[1] * space[2]; }
+  Index neurons() const { return cells() * features; }
+  Dims batched(Index batch) const { return Dims::of(batch, space, features); }
+  bool operator==(const Shape&) const = default;
+};
+
+}  // namespace gsyn

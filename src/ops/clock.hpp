@@ -1,0 +1,53 @@
+#pragma once
+
+#include <string_view>
+
+#include "core/index.hpp"
+
+namespace gsyn {
+
+/// Simulated time. It lives in the device's memory, so that one recorded graph serves every step.
+struct Clock {
+  Index step = -1;         ///< counted from 0
+  Index live_batch = 0;    ///< the batch elements that hold a sample; the rest idle through a short last batch
+  Index first_sample = 0;  ///< the number of batch element 0's sample
+  Index sample_step = 0;   ///< steps since that sample appeared
+};
+
+/// When an input layer shows which of its samples. After the last batch it starts again.
+struct SampleSchedule {
+  Index samples = 0;
+  Index batch = 1;
+  Index hold = 1;
+
+  GSYN_HOST_DEVICE Index rounds() const { return ceil_div(samples, batch); }
+  GSYN_HOST_DEVICE Index first_sample(Index step) const { return step / hold % rounds() * batch; }
+  GSYN_HOST_DEVICE Index live_batch(Index step) const {
+    const Index left = samples - first_sample(step);
+    return left < batch ? left : batch;
+  }
+  bool operator==(const SampleSchedule&) const = default;
+};
+
+/// Starts a step. Input: the SampleSchedule of each input layer, the leading one first. Output: the Clock.
+struct Tick {
+  static constexpr std::string_view name = "tick";
+
+  Index batch = 1;
+  Index schedule_count = 0;
+
+  GSYN_HOST_DEVICE Clock at(Index step, const SampleSchedule* schedules) const {
+    Clock clock{step, batch, 0, step};
+    for (Index i = 0; i < schedule_count; ++i) {
+      const Index live = schedules[i].live_batch(step);
+      if (live < clock.live_batch) clock.live_batch = live;
+    }
+    if (schedule_count > 0) {
+      clock.first_sample = step / schedules[0].hold * batch;
+      clock.sample_step = step % schedules[0].hold;
+    }
+    return clock;
+  }
+};
+
+}  // namespace gsyn

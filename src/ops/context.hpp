@@ -1,0 +1,64 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <stdexcept>
+#include <string>
+
+#include "ops/kernel_table.hpp"
+
+namespace gsyn {
+
+enum class Device { cpu, cuda };
+
+inline const char* device_name(Device device) { return device == Device::cuda ? "cuda" : "cpu"; }
+
+/// Thrown where a context cannot be made because its device is absent. The message gives the reason.
+class DeviceUnavailable : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+using Memory = std::unique_ptr<std::byte, void (*)(std::byte*)>;
+
+/// One device, with its kernels, library handles and queue of work. It must outlive the kernels planned on it, and
+/// serves one thread at a time.
+class Context {
+ public:
+  using Action = std::function<void()>;
+
+  Context() = default;
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+  virtual ~Context() = default;
+
+  virtual Device device() const = 0;
+  /// For people: the card's name, or the number of threads.
+  virtual std::string description() const = 0;
+  virtual Index available_bytes() const = 0;
+
+  /// Zeroed device memory, aligned to Layout::alignment.
+  virtual Memory allocate(Index bytes) = 0;
+  /// Host memory that can be copied while kernels run.
+  virtual Memory allocate_staging(Index bytes) = 0;
+
+  /// Copies to the device beside the work already queued. Work queued later waits for it.
+  virtual void upload(void* device, const void* host, Index bytes) = 0;
+  /// Copies from the device once the work already queued is done, beside work queued later.
+  virtual void download(void* host, const void* device, Index bytes) = 0;
+  /// Like download, but later work waits, so it may change the source.
+  virtual void snapshot(void* host, const void* device, Index bytes) = 0;
+  /// Returns an action that waits for all the work and copies queued so far.
+  virtual Action fence() = 0;
+  /// Records the kernels that `launches` queues. The action queues them again, as one graph where there are graphs.
+  virtual Action record(Action launches) = 0;
+
+  void finish() { fence()(); }
+  KernelTable& kernels() { return kernels_; }
+  const KernelTable& kernels() const { return kernels_; }
+
+ private:
+  KernelTable kernels_;
+};
+
+}  // namespace gsyn

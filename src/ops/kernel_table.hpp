@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ops/kernel.hpp"
+
+namespace gsyn {
+
+/// The routes that one device has for each op.
+class KernelTable {
+ public:
+  struct Route {
+    std::string name;
+    /// Gives nothing where the route cannot take this geometry, which is an ordinary result.
+    std::function<std::optional<Kernel>(const AnyOp&, const Signature&)> plan;
+  };
+
+  /// `planner` takes (const Op&, const Signature&). An op's routes are added in the order that `auto` prefers.
+  template <class Op, class Plan>
+  void add(std::string route, Plan planner) {
+    const auto erased = [planner](const AnyOp& op, const Signature& signature) -> std::optional<Kernel> {
+      return planner(op.as<Op>(), signature);
+    };
+    routes_[typeid(Op)].push_back({std::move(route), erased});
+  }
+
+  /// For a kernel with nothing to plan. `launch` takes (const Op&, const Binding&, Blend).
+  template <class Op, class Launch>
+  void add_direct(std::string route, Launch launch) {
+    add<Op>(std::move(route), [launch](const Op& op, const Signature& signature) {
+      return Kernel{[launch, op, blend = signature.blend](const Binding& io) { launch(op, io, blend); }};
+    });
+  }
+
+  const std::vector<Route>& routes(const AnyOp& op) const;
+  std::optional<Kernel> plan(const AnyOp& op, const Signature& signature, std::string_view route) const;
+  bool has_route(std::string_view route) const;
+
+ private:
+  std::map<std::type_index, std::vector<Route>> routes_;
+};
+
+}  // namespace gsyn
