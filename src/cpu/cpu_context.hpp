@@ -1,0 +1,18 @@
+#pragma once
+
+#include <memory>
+
+#include "ops/context.hpp"
+
+namespace gsyn {
+
+/// A context whose kernels run at once, on the calling thread's OpenMP team.
+std::unique_ptr<Context> make_cpu_context();
+
+/// Sets the size of the calling thread's OpenMP team. Call it before planning.
+void set_cpu_threads(int threads);
+
+/// Whether this build has the `onednn` route.
+bool built_with_onednn();
+
+}  // namespace gsyn

@@ -1,0 +1,81 @@
+#include "ops/movement.hpp"
+
+#include "cpu/kernels.hpp"
+#include "cpu/parallel.hpp"
+
+namespace gsyn::cpu {
+namespace {
+
+void blend_run(const float* in, Index in_step, float* out, Index out_step, Index count, Blend blend) {
+  if (in_step == 1 && out_step == 1) {
+    for (Index i = 0; i < count; ++i) blend.store(out[i], in[i]);
+  } else {
+    for (Index i = 0; i < count; ++i) blend.store(out[i * out_step], in[i * in_step]);
+  }
+}
+
+template <class T>
+View<T> ring_slot(View<T> ring, Index slot) {
+  ring.layout.offset += slot * ring.extent().count();
+  return ring;
+}
+
+void fill_halo(const FillHalo& op, const Binding& io, Blend /*blend*/) {
+  const View<float> store = io.output(0);
+  for_each_run(store.extent(), 1, [&](const Dims& at, Index count) {
+    const Dims from = op.source(at, store.extent());
+    if (from != at) blend_run(&store[from], store.stride().f, &store[at], store.stride().f, count, Blend::overwrite());
+  });
+}
+
+void fold_halo(const FoldHalo& op, const Binding& io, Blend blend) {
+  const View<const float> whole = io.input(0);
+  const View<float> out = io.output(0);
+  for_each_element(out.extent(), [&](const Dims& at) { blend.store(out[at], op.at<double>(at, out.extent(), whole)); });
+}
+
+void read_ring(const RingRead& op, const Binding& io, Blend blend) {
+  const Index slot = op.slot(io.clock->step);
+  if (slot < 0) return fill(io.output(0), 0, blend);
+  copy(ring_slot(io.input(0), slot), io.output(0), blend);
+}
+
+void write_ring(const RingWrite& op, const Binding& io, Blend blend) {
+  copy(io.input(0), ring_slot(io.output(0), op.ring.slot(io.clock->step)), blend);
+}
+
+void tick(const Tick& op, const Binding& io, Blend /*blend*/) {
+  Clock& clock = *io.output<Clock>(0).data();
+  clock = op.at(clock.step + 1, io.input<SampleSchedule>(0).data());
+}
+
+}  // namespace
+
+void copy(const View<const float>& in, const View<float>& out, Blend blend) {
+  const Dims& extent = out.extent();
+  const Dims rows{extent.n, extent.z, extent.y, 1, 1};
+  const bool packed_rows = in.layout.has_packed_rows() && out.layout.has_packed_rows();
+  parallel_for(rows.count(), extent.x * extent.f, [&](Index row) {
+    Dims at = unravel(row, rows);
+    if (packed_rows) return blend_run(&in[at], 1, &out[at], 1, extent.x * extent.f, blend);
+    for (; at.x < extent.x; ++at.x) blend_run(&in[at], in.stride().f, &out[at], out.stride().f, extent.f, blend);
+  });
+}
+
+void fill(const View<float>& out, float value, Blend blend) {
+  copy({&value, Layout::flat(1).broadcast(out.extent())}, out, blend);
+}
+
+void add_movement_kernels(KernelTable& table) {
+  table.add_direct<Copy>(reference_route,
+                         [](const Copy&, const Binding& io, Blend blend) { copy(io.input(0), io.output(0), blend); });
+  table.add_direct<Fill>(reference_route,
+                         [](const Fill& op, const Binding& io, Blend blend) { fill(io.output(0), op.value, blend); });
+  table.add_direct<FillHalo>(reference_route, fill_halo);
+  table.add_direct<FoldHalo>(reference_route, fold_halo);
+  table.add_direct<RingRead>(reference_route, read_ring);
+  table.add_direct<RingWrite>(reference_route, write_ring);
+  table.add_direct<Tick>(reference_route, tick);
+}
+
+}  // namespace gsyn::cpu
