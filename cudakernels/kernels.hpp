@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "ops/kernel_table.hpp"
+#include "ops/staging.hpp"
+
+namespace gsyn::cuda {
+
+class Libraries;
+
+inline constexpr const char* native_route = "native";
+
+void add_cublas_kernels(KernelTable& table, Libraries& libraries);
+void add_cudnn_conv_kernels(KernelTable& table, Libraries& libraries);
+void add_cudnn_pool_kernels(KernelTable& table, Libraries& libraries);
+void add_direct_conv_kernels(KernelTable& table, cudaStream_t stream);
+void add_movement_kernels(KernelTable& table, cudaStream_t stream);
+void add_pool_kernels(KernelTable& table, cudaStream_t stream);
+void add_update_kernels(KernelTable& table, cudaStream_t stream, int multiprocessors);
+
+/// Copies between any two layouts, by tiles where one is NHWC and the other NCHW.
+void copy(cudaStream_t stream, const View<const float>& in, const View<float>& out, Blend blend);
+void fill(cudaStream_t stream, const View<float>& out, float value, Blend blend);
+inline Mover mover(cudaStream_t stream) { return {std::bind_front(copy, stream), std::bind_front(fill, stream)}; }
+
+/// Copies by tiles, if one side has contiguous features and the other is packed NCHW. Returns whether it did.
+bool try_permute(cudaStream_t stream, const View<const float>& in, const View<float>& out, Blend blend);
+
+}  // namespace gsyn::cuda

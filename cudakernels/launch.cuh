@@ -1,0 +1,77 @@
+#pragma once
+
+#include <algorithm>
+
+#include "core/layout.hpp"
+#include "cudakernels/checks.hpp"
+#include "ops/op.hpp"
+
+namespace gsyn::cuda {
+
+inline constexpr int block_threads = 256;
+
+/// The floats in the widest access that a thread can make.
+inline constexpr int vector_width = 4;
+
+/// `Width` neighbouring floats that move in one access.
+template <int Width>
+struct alignas(Width * sizeof(float)) Lanes {
+  float lane[Width];
+
+  __device__ static Lanes all(float value) {
+    Lanes lanes;
+#pragma unroll
+    for (float& each : lanes.lane) each = value;
+    return lanes;
+  }
+  __device__ static Lanes load(const float* address) { return *reinterpret_cast<const Lanes*>(address); }
+  __device__ void store(float* address) const { *reinterpret_cast<Lanes*>(address) = *this; }
+
+  /// What `blend` needs of the output. Loading it early overlaps the wait with that for the input.
+  __device__ static Lanes load_for(Blend blend, const float* address) {
+    return blend.beta == 0 ? all(0) : load(address);
+  }
+  __device__ void blend_into(float* address, Lanes old, Blend blend) const {
+#pragma unroll
+    for (int i = 0; i < Width; ++i) blend.store(old.lane[i], lane[i]);
+    old.store(address);
+  }
+  __device__ void blend_into(float* address, Blend blend) const {
+    blend_into(address, load_for(blend, address), blend);
+  }
+};
+
+inline unsigned grid_blocks(Index blocks) { return static_cast<unsigned>(std::min<Index>(blocks, 0x7FFFFFFF)); }
+
+template <int Width, class Body>
+__global__ void __launch_bounds__(block_threads) for_each_kernel(Dims groups, Index count, Body body) {
+  for (Index i = Index{blockIdx.x} * block_threads + threadIdx.x; i < count; i += Index{gridDim.x} * block_threads) {
+    Dims at = unravel(i, groups);
+    at.f *= Width;
+    body(at);
+  }
+}
+
+/// Calls body(position) on the device for every `Width`-th feature of every cell.
+template <int Width = 1, class Body>
+void for_each(cudaStream_t stream, Dims extent, const Body& body) {
+  extent.f /= Width;
+  const Index count = extent.count();
+  if (count == 0) return;
+  for_each_kernel<Width>
+      <<<grid_blocks(ceil_div(count, block_threads)), block_threads, 0, stream>>>(extent, count, body);
+  GSYN_CHECK(cudaGetLastError());
+}
+
+/// Launches Body<vector_width> where `vectorise` holds, and Body<1> elsewhere.
+template <template <int> class Body, class... Arguments>
+void for_each_lanes(cudaStream_t stream, const Dims& extent, bool vectorise, const Arguments&... arguments) {
+  if (vectorise) return for_each<vector_width>(stream, extent, Body<vector_width>{arguments...});
+  for_each(stream, extent, Body<1>{arguments...});
+}
+
+inline bool have_feature_vectors(const Layout& a, const Layout& b) {
+  return a.has_feature_vectors(vector_width) && b.has_feature_vectors(vector_width);
+}
+
+}  // namespace gsyn::cuda

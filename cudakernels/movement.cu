@@ -1,0 +1,137 @@
+#include "cudakernels/kernels.hpp"
+#include "cudakernels/launch.cuh"
+#include "ops/movement.hpp"
+
+namespace gsyn::cuda {
+namespace {
+
+template <int Width>
+struct CopyBody {
+  View<const float> in;
+  View<float> out;
+  Blend blend;
+
+  __device__ void operator()(const Dims& at) const { Lanes<Width>::load(&in[at]).blend_into(&out[at], blend); }
+};
+
+template <int Width>
+struct FillBody {
+  View<float> out;
+  float value;
+  Blend blend;
+
+  __device__ void operator()(const Dims& at) const { Lanes<Width>::all(value).blend_into(&out[at], blend); }
+};
+
+template <int Width>
+struct FillHaloBody {
+  FillHalo op;
+  View<float> store;
+  Dims origin;
+
+  __device__ void operator()(const Dims& in_slab) const {
+    const Dims at{in_slab.n, origin.z + in_slab.z, origin.y + in_slab.y, origin.x + in_slab.x, in_slab.f};
+    Lanes<Width>::load(&store[op.source(at, store.extent())]).store(&store[at]);
+  }
+};
+
+struct FoldHaloBody {
+  FoldHalo op;
+  View<const float> whole;
+  View<float> out;
+  Blend blend;
+
+  __device__ void operator()(const Dims& at) const { blend.store(out[at], op.at<float>(at, out.extent(), whole)); }
+};
+
+template <int Width>
+struct RingReadBody {
+  RingRead op;
+  const Clock* clock;
+  View<const float> ring;
+  View<float> out;
+  Blend blend;
+
+  __device__ void operator()(const Dims& at) const {
+    const Index slot = op.slot(clock->step);
+    const auto frame = slot < 0 ? Lanes<Width>::all(0) : Lanes<Width>::load(&ring[at] + slot * ring.extent().count());
+    frame.blend_into(&out[at], blend);
+  }
+};
+
+template <int Width>
+struct RingWriteBody {
+  Ring op;
+  const Clock* clock;
+  View<const float> in;
+  View<float> ring;
+  Blend blend;
+
+  __device__ void operator()(const Dims& at) const {
+    Lanes<Width>::load(&in[at]).blend_into(&ring[at] + op.slot(clock->step) * ring.extent().count(), blend);
+  }
+};
+
+__global__ void tick_kernel(Tick op, const SampleSchedule* schedules, Clock* clock) {
+  *clock = op.at(clock->step + 1, schedules);
+}
+
+// Peels a slab off each end of each axis, so that no thread is spent on the interior.
+void fill_halo(cudaStream_t stream, const FillHalo& op, const Binding& io, Blend /*blend*/) {
+  const View<float> store = io.output(0);
+  Spatial origin{};
+  Spatial space = store.extent().space();
+  const auto fill_slab = [&](int axis, Index start, Index thickness) {
+    origin[axis] = start;
+    space[axis] = thickness;
+    for_each_lanes<FillHaloBody>(stream, store.layout.crop_space(origin, space).extent,
+                                 store.layout.has_feature_vectors(vector_width), op, store, Dims::of(0, origin, 0));
+  };
+  for (int axis = 0; axis < spatial_axes; ++axis) {
+    const Index interior = space[axis] - op.halo.before[axis] - op.halo.after[axis];
+    fill_slab(axis, 0, op.halo.before[axis]);
+    fill_slab(axis, op.halo.before[axis] + interior, op.halo.after[axis]);
+    origin[axis] = op.halo.before[axis];
+    space[axis] = interior;
+  }
+}
+
+}  // namespace
+
+void copy(cudaStream_t stream, const View<const float>& in, const View<float>& out, Blend blend) {
+  if (try_permute(stream, in, out, blend)) return;
+  for_each_lanes<CopyBody>(stream, out.extent(), have_feature_vectors(in.layout, out.layout), in, out, blend);
+}
+
+void fill(cudaStream_t stream, const View<float>& out, float value, Blend blend) {
+  for_each_lanes<FillBody>(stream, out.extent(), out.layout.has_feature_vectors(vector_width), out, value, blend);
+}
+
+void add_movement_kernels(KernelTable& table, cudaStream_t stream) {
+  table.add_direct<Copy>(native_route, [stream](const Copy&, const Binding& io, Blend blend) {
+    copy(stream, io.input(0), io.output(0), blend);
+  });
+  table.add_direct<Fill>(native_route, [stream](const Fill& op, const Binding& io, Blend blend) {
+    fill(stream, io.output(0), op.value, blend);
+  });
+  table.add_direct<FillHalo>(native_route, std::bind_front(fill_halo, stream));
+  table.add_direct<FoldHalo>(native_route, [stream](const FoldHalo& op, const Binding& io, Blend blend) {
+    for_each(stream, io.output(0).extent(), FoldHaloBody{op, io.input(0), io.output(0), blend});
+  });
+  table.add_direct<RingRead>(native_route, [stream](const RingRead& op, const Binding& io, Blend blend) {
+    const bool vectorise = have_feature_vectors(io.input(0).layout, io.output(0).layout);
+    for_each_lanes<RingReadBody>(stream, io.output(0).extent(), vectorise, op, io.clock, io.input(0), io.output(0),
+                                 blend);
+  });
+  table.add_direct<RingWrite>(native_route, [stream](const RingWrite& op, const Binding& io, Blend blend) {
+    const bool vectorise = have_feature_vectors(io.input(0).layout, io.output(0).layout);
+    for_each_lanes<RingWriteBody>(stream, io.input(0).extent(), vectorise, op.ring, io.clock, io.input(0), io.output(0),
+                                  blend);
+  });
+  table.add_direct<Tick>(native_route, [stream](const Tick& op, const Binding& io, Blend /*blend*/) {
+    tick_kernel<<<1, 1, 0, stream>>>(op, io.input<SampleSchedule>(0).data(), io.output<Clock>(0).data());
+    GSYN_CHECK(cudaGetLastError());
+  });
+}
+
+}  // namespace gsyn::cuda
