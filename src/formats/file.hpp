@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdio>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "core/index.hpp"
+
+namespace gsyn {
+
+struct FileCloser {
+  // Written files are closed, and checked, by OutputFile::close. This is for readers and for failed runs.
+  void operator()(std::FILE* file) const { static_cast<void>(std::fclose(file)); }
+};
+
+/// A file that the user supplied. Whatever goes wrong with it is an InputError.
+class InputFile {
+ public:
+  explicit InputFile(std::filesystem::path path);
+
+  const std::filesystem::path& path() const { return path_; }
+  /// Needs a regular file, as does read_at.
+  Index size() const;
+  void read_at(Index offset, std::span<std::byte> into) const;
+  /// The text from the start, up to `most` bytes. It also reads pipes.
+  std::string read_text(Index most);
+
+ private:
+  std::filesystem::path path_;
+  std::unique_ptr<std::FILE, FileCloser> file_;
+};
+
+/// A new file. It never replaces an existing one, and a failed write throws std::system_error.
+class OutputFile {
+ public:
+  explicit OutputFile(std::filesystem::path path);
+
+  void append(std::span<const std::byte> bytes);
+  void append(std::string_view text) { append(std::as_bytes(std::span(text))); }
+  /// Hands what was appended to the system, and only then rewrites the file's first bytes.
+  void rewrite_start(std::string_view text);
+  void close();
+
+ private:
+  void require(bool succeeded) const;
+
+  std::filesystem::path path_;
+  std::unique_ptr<std::FILE, FileCloser> file_;
+};
+
+}  // namespace gsyn

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "formats/file.hpp"
+
+namespace gsyn {
+
+/// What the start of a .npy file says of its array.
+struct NpyHeader {
+  char kind = 'f';  ///< NumPy's letter: b, i, u or f
+  Index item_bytes = 4;
+  bool swapped = false;  ///< whether the byte order is not this machine's
+  bool fortran_order = false;
+  std::vector<Index> shape;
+  Index data_offset = 0;
+};
+
+/// Throws InputError unless the file holds a whole array of real numbers.
+NpyHeader read_npy_header(const InputFile& file);
+
+/// The header of a float32 array in C order. Its length does not depend on the first extent.
+std::string format_npy_header(const std::vector<Index>& shape);
+
+}  // namespace gsyn

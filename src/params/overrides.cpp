@@ -1,0 +1,66 @@
+#include "params/overrides.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/text.hpp"
+#include "params/yaml.hpp"
+
+namespace gsyn {
+namespace {
+
+std::string_view trimmed(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+  return text.substr(0, text.find_last_not_of(' ') + 1);
+}
+
+// A name may hold dots, so the longest existing key wins over the text up to the first dot.
+std::string_view first_key(const Value& map, std::string_view path) {
+  std::string_view key = path.substr(0, path.find('.'));
+  for (const Entry& entry : map.entries) {
+    const std::size_t length = entry.key.size();
+    const bool matches = path.starts_with(entry.key) && (path.size() == length || path[length] == '.');
+    if (matches && length > key.size()) key = path.substr(0, length);
+  }
+  return key;
+}
+
+}  // namespace
+
+void apply_override(Value& root, std::string_view assignment, const Place& place) {
+  const std::size_t equals = assignment.find('=');
+  std::string_view path = trimmed(assignment.substr(0, equals));
+  if (equals == std::string_view::npos || trimmed(assignment.substr(equals + 1)).empty()) {
+    throw InputError(place, "expected KEY=VALUE, such as layers.conv1.tau=4");
+  }
+  if (std::count(path.begin(), path.end(), '.') >= yaml_limits::nesting) {
+    throw InputError(place, fmt::format("the nesting is deeper than the limit of {} levels", yaml_limits::nesting));
+  }
+  const Value value = parse_yaml(std::string(assignment.substr(equals + 1)), place, false);
+
+  Value* map = &root;
+  for (std::string parent = "the file";;) {
+    if (map->is(Value::Kind::nothing)) *map = Value::map(place);
+    if (!map->is(Value::Kind::map)) {
+      throw InputError(place, fmt::format("{} is {}, which has no keys; set it whole", parent, map->description()));
+    }
+    const std::string key(first_key(*map, path));
+    if (key.empty()) throw InputError(place, "found an empty key; expected KEY=VALUE, such as layers.conv1.tau=4");
+    Value* existing = map->find(key);
+    if (existing == nullptr && value.is(Value::Kind::nothing)) {
+      std::vector<std::string> keys;
+      for (const Entry& entry : map->entries) keys.push_back(entry.key);
+      throw InputError(place, fmt::format("there is no {} to remove; {}", quote(key), expected_one_of(key, keys)));
+    }
+    if (key.size() == path.size()) {
+      if (!value.is(Value::Kind::nothing)) return void(map->set(key, value));
+      return void(std::erase_if(map->entries, [&key](const Entry& entry) { return entry.key == key; }));
+    }
+    map = existing != nullptr ? existing : &map->set(key, Value::map(place));
+    path.remove_prefix(key.size() + 1);
+    parent = quote(key);
+  }
+}
+
+}  // namespace gsyn

@@ -1,0 +1,87 @@
+#include "params/value.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+
+#include "core/text.hpp"
+
+namespace gsyn {
+namespace {
+
+template <class Number>
+std::optional<Number> parse(const Value& value) {
+  if (!value.is(Value::Kind::scalar)) return std::nullopt;
+  const std::string& text = value.text;
+  const auto digit_at = [&text](std::size_t i) { return i < text.size() && text[i] >= '0' && text[i] <= '9'; };
+  std::string plain;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const bool separator = text[i] == '_' && digit_at(i - 1) && digit_at(i + 1);
+    const bool leading_plus = i == 0 && text[0] == '+' && !text.starts_with("+-");
+    if (!separator && !leading_plus) plain += text[i];
+  }
+  Number number{};
+  const auto parsed = std::from_chars(plain.data(), plain.data() + plain.size(), number);
+  if (parsed.ec != std::errc() || parsed.ptr != plain.data() + plain.size()) return std::nullopt;
+  return number;
+}
+
+}  // namespace
+
+Value Value::scalar(std::string text, Place place) { return {Kind::scalar, std::move(place), std::move(text)}; }
+
+Value Value::list(std::span<const Index> numbers) {
+  Value value{Kind::list};
+  for (const Index number : numbers) value.items.push_back(scalar(std::to_string(number)));
+  return value;
+}
+
+Value Value::map(Place place) { return {Kind::map, std::move(place)}; }
+
+const Entry* Value::entry(std::string_view key) const {
+  const auto found = std::find_if(entries.begin(), entries.end(), [key](const Entry& e) { return e.key == key; });
+  return found == entries.end() ? nullptr : &*found;
+}
+
+Value* Value::find(std::string_view key) {
+  const Entry* found = entry(key);
+  return found == nullptr ? nullptr : &entries[found - entries.data()].value;
+}
+
+Value& Value::set(const std::string& key, Value value) {
+  if (Value* existing = find(key)) return *existing = std::move(value);
+  const Place key_place = value.place;
+  entries.push_back({key, key_place, std::move(value)});
+  return entries.back().value;
+}
+
+std::optional<Index> Value::integer() const {
+  if (const auto exact = parse<Index>(*this)) return exact;
+  const auto real = number();
+  if (!real || *real != std::floor(*real) || std::abs(*real) > 0x1p53) return std::nullopt;
+  return static_cast<Index>(*real);
+}
+
+std::optional<double> Value::number() const {
+  const auto real = parse<double>(*this);
+  return real && std::isfinite(*real) ? real : std::nullopt;
+}
+
+std::optional<bool> Value::boolean() const {
+  std::string word = text;
+  std::transform(word.begin(), word.end(), word.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  if (word == "true" || word == "yes" || word == "on") return true;
+  if (word == "false" || word == "no" || word == "off") return false;
+  return std::nullopt;
+}
+
+std::string Value::description() const {
+  if (is(Kind::scalar)) return quote(text);
+  if (is(Kind::list)) return fmt::format("a list of {}", items.size());
+  return is(Kind::map) ? "a mapping" : "nothing";
+}
+
+}  // namespace gsyn

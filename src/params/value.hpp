@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/error.hpp"
+#include "core/index.hpp"
+
+namespace gsyn {
+
+struct Entry;
+
+/// Params as the user wrote them, whatever the file format: a tree of text, with the place of every part.
+struct Value {
+  enum class Kind { nothing, scalar, list, map };
+
+  Kind kind = Kind::nothing;
+  Place place{};
+  std::string text{};
+  std::vector<Value> items{};
+  std::vector<Entry> entries{};
+  bool anchored = false;  ///< whether it was named for reuse elsewhere in the file
+
+  static Value scalar(std::string text, Place place = {});
+  static Value list(std::span<const Index> numbers);
+  static Value map(Place place = {});
+
+  bool is(Kind other) const { return kind == other; }
+  const Entry* entry(std::string_view key) const;
+  Value* find(std::string_view key);
+  /// Replaces the value of `key`, or adds the key at the end.
+  Value& set(const std::string& key, Value value);
+
+  /// Decimal only, so 010 is ten. 1e3 and 1_000 are integers too.
+  std::optional<Index> integer() const;
+  /// Finite numbers only.
+  std::optional<double> number() const;
+  std::optional<bool> boolean() const;
+
+  /// For the "found ..." of a message.
+  std::string description() const;
+};
+
+struct Entry {
+  std::string key;
+  Place place;
+  Value value;
+};
+
+}  // namespace gsyn
