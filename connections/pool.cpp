@@ -1,0 +1,64 @@
+#include "ops/pool.hpp"
+
+#include <fmt/core.h>
+
+#include "connections/connections.hpp"
+#include "connections/window_keys.hpp"
+
+namespace gsyn {
+namespace {
+
+void check_windows_hold_cells(const Params& params, const Window& window, const Shape& pre, const Shape& post) {
+  for (int axis = pre.first_axis(); axis < spatial_axes; ++axis) {
+    for (const Index output : {Index{0}, post.space[axis] - 1}) {
+      if (window.axes[axis].cells_inside(output, pre.space[axis]).size() > 0) continue;
+      params.fail("padding", fmt::format("window {} along the {} lies wholly beyond the edge; expected less padding, a "
+                                         "smaller stride or include_border",
+                                         output, axis_names[axis]));
+    }
+  }
+}
+
+Wiring build(Params& params, const Ends& ends) {
+  const Shape& pre = ends.pre.shape;
+  const Shape& post = ends.post.shape;
+  Pool pool{read_window(params, ends)};
+  if (pre.features != post.features) {
+    params.fail("post", fmt::format("found {} to {}, expected the same number of features", name_and_shape(ends.pre),
+                                    name_and_shape(ends.post)));
+  }
+  if (checked_count(pool.window.kernel()) >= std::numeric_limits<Winner>::max()) {
+    params.fail("kernel", fmt::format("found {} taps, expected fewer than 2^31", pool.window.taps()));
+  }
+  if (params.text("mode") == "average") pool.mode = Pool::Mode::average;
+  if (params.text("mode") == "sum") pool.mode = Pool::Mode::sum;
+
+  Halo reach;
+  if (params.boolean("include_border")) {
+    reach = pool.window.reach(pre.space, post.space);
+    pool.window = pool.window.unpadded();
+  } else {
+    check_windows_hold_cells(params, pool.window, pre, post);
+  }
+  Adjoint adjoint{PoolTranspose{pool}, reach};
+  if (pool.mode == Pool::Mode::max) adjoint.trace = PoolWinners{pool.window, params.text("ties") == "last"};
+  return {.op = pool, .reach = reach, .adjoint = adjoint};
+}
+
+}  // namespace
+
+void add_pool_connection(Registry& registry) {
+  const Keys keys =
+      Keys{Key::choice("mode", "What to take of each window.", {"max", "average", "sum"}).fallback("max"),
+           per_axis_key("kernel", "Cells of the window.").optional("the stride")} +
+      window_keys() +
+      Keys{Key::boolean("include_border",
+                        "Lets cells beyond the edge take part, with the pre layer's border. Otherwise they never win, "
+                        "and an average does not count them.")
+               .fallback("false"),
+           Key::choice("ties", "Which of equal maxima, in row order, a transpose unpools to.", {"first", "last"})
+               .fallback("first")};
+  registry.connections.add({"pool", "Pools each feature over a window.", keys, build});
+}
+
+}  // namespace gsyn

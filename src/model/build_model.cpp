@@ -1,0 +1,235 @@
+#include "model/build_model.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "model/typed_params.hpp"
+
+namespace gsyn {
+namespace {
+
+using Kind = Value::Kind;
+
+constexpr std::size_t longest_name = 200;
+
+// A top-level key may hold values that are only there to be reused, whatever it is called.
+bool only_holds_anchors(const Value& value) {
+  if (value.anchored) return true;
+  if (value.items.empty() && value.entries.empty()) return false;
+  return std::all_of(value.items.begin(), value.items.end(), [](const Value& item) { return item.anchored; }) &&
+         std::all_of(value.entries.begin(), value.entries.end(), [](const Entry& e) { return e.value.anchored; });
+}
+
+void check_sections(const Value& root) {
+  const std::vector<std::string> sections{"simulation", "layers", "connections", "probes"};
+  if (!root.is(Kind::map)) {
+    throw InputError(root.place, fmt::format("found {}, expected a mapping with the sections simulation, layers, "
+                                             "connections and probes",
+                                             root.description()));
+  }
+  for (const Entry& entry : root.entries) {
+    if (std::count(sections.begin(), sections.end(), entry.key) > 0) continue;
+    if (!only_holds_anchors(entry.value) || nearest_name(entry.key, sections) != nullptr) {
+      throw InputError(entry.place, unknown_key_message(entry, sections));
+    }
+  }
+}
+
+// Names become file names and appear on the terminal.
+void check_name(const Entry& entry, const std::string& kind) {
+  const auto forbidden = [](unsigned char letter) {
+    return letter < ' ' || letter == 0x7F || letter == '/' || letter == '\\';
+  };
+  if (entry.key.empty() || entry.key.size() > longest_name ||
+      std::any_of(entry.key.begin(), entry.key.end(), forbidden)) {
+    throw InputError(entry.place, fmt::format("found the {} name {}, expected 1 to {} bytes without slashes or control "
+                                              "characters",
+                                              kind, quote(entry.key), longest_name));
+  }
+}
+
+Shape read_shape(Params& params) {
+  const Value& value = params.value("shape");
+  if (value.items.size() != 1 && value.items.size() != 3 && value.items.size() != 4) params.reject("shape", value);
+  std::vector<Index> extents;
+  for (const Value& item : value.items) {
+    extents.push_back(params.integer_in("shape", item, 1, std::numeric_limits<Index>::max()));
+  }
+  params.resolve("shape", Value::list(extents));
+  return params.about("shape", [&extents] { return Shape::of(extents); });
+}
+
+Border read_border(const Params& params) {
+  const Value& value = params.value("border");
+  if (value.text == "zero") return {};
+  if (value.text == "mirror") return {Border::Rule::mirror};
+  if (value.text == "wrap") return {Border::Rule::wrap};
+  if (!Key::number("", "").accepts(value)) params.reject("border", value);
+  return {Border::Rule::constant, params.single("border")};
+}
+
+class ModelBuilder {
+ public:
+  ModelBuilder(const Value& root, const std::filesystem::path& file, const Registry& registry)
+      : root_(root), registry_(registry) {
+    model_.scope = {file.parent_path(), {file}};
+    model_.resolved = Value::map();
+  }
+
+  Model build() {
+    check_sections(root_);
+    const Entry& section = section_named("simulation");
+    Params simulation(section.value, registry_.simulation_keys, "simulation", section.place, model_.scope);
+    model_.simulation = {simulation.integer("batch"), simulation.number("dt"),
+                         static_cast<std::uint64_t>(simulation.integer("seed"))};
+    model_.resolved.set("simulation", {});
+    build_layers();
+    build_connections();
+    settle_steps(simulation);
+    model_.resolved.set("simulation", simulation.resolved());
+    build_probes();
+    return std::move(model_);
+  }
+
+ private:
+  const Entry& section_named(std::string_view name) const {
+    const Entry* entry = root_.entry(name);
+    return entry != nullptr ? *entry : absent_;
+  }
+
+  // Checks the keys of each entry of a section, and starts a part for it.
+  template <class T, class P>
+  std::vector<TypedParams<T>> read_section(const Catalogue<T>& catalogue, std::vector<P>& parts) {
+    const Value& section = section_named(catalogue.kind + "s").value;
+    if (!section.is(Kind::map) && !section.is(Kind::nothing) && !(section.is(Kind::list) && section.items.empty())) {
+      throw InputError(section.place,
+                       fmt::format("{0}s: found {1}, expected a mapping from each {0}'s name to its keys",
+                                   catalogue.kind, section.description()));
+    }
+    std::vector<TypedParams<T>> all;
+    for (const Entry& entry : section.entries) {
+      check_name(entry, catalogue.kind);
+      all.emplace_back(catalogue, entry.value, catalogue.kind + " " + quote(entry.key), entry.place, model_.scope);
+      static_cast<Part&>(parts.emplace_back()) = {entry.key, all.back().type->name, entry.place};
+    }
+    return all;
+  }
+
+  template <class T, class P>
+  void keep_resolved(const std::string& section, const std::vector<TypedParams<T>>& all, const std::vector<P>& parts) {
+    Value& resolved = model_.resolved.set(section, Value::map());
+    for (std::size_t i = 0; i < all.size(); ++i)
+      resolved.entries.push_back({parts[i].name, {}, all[i].params.resolved()});
+  }
+
+  void build_layers() {
+    auto all = read_section(registry_.layers, model_.layers);
+    if (all.empty())
+      throw InputError(section_named("layers").place, "found no layers; expected at least one under 'layers'");
+    model_.layer_names = Names(names_of(model_.layers));
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      Params& params = all[i].params;
+      Layer& layer = model_.layers[i];
+      layer.shape = read_shape(params);
+      layer.border = read_border(params);
+      if (!params.has("phase")) params.resolve("phase", Value::scalar(std::to_string(i)));
+      layer.phase = params.integer("phase");
+      params.about("shape", [&] { return Layout::nhwc(layer.shape.batched(model_.simulation.batch)); });
+      layer.dynamics = all[i].type->build(params, layer, model_.simulation);
+      if (layer.dynamics.source) {
+        model_.input_names.add(layer.name, i);
+        model_.schedules.push_back(layer.dynamics.source->schedule);
+      }
+    }
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      const Params& params = all[i].params;
+      if (params.has("restart_on"))
+        model_.layers[i].restart_on = params.lookup("restart_on", "input layer", model_.input_names);
+    }
+    keep_resolved("layers", all, model_.layers);
+  }
+
+  void build_connections() {
+    auto all = read_section(registry_.connections, model_.connections);
+    model_.connection_names = Names(names_of(model_.connections));
+    for (const bool borrows : {false, true}) {
+      for (std::size_t i = 0; i < all.size(); ++i) {
+        if (all[i].type->borrows == borrows) build_connection(all[i], model_.connections[i]);
+      }
+    }
+    keep_resolved("connections", all, model_.connections);
+  }
+
+  void build_connection(TypedParams<ConnectionType>& typed, Connection& connection) {
+    Params& params = typed.params;
+    connection.pre = params.lookup("pre", "layer", model_.layer_names);
+    connection.post = params.lookup("post", "layer", model_.layer_names);
+    const Layer& post = model_.layers[connection.post];
+    if (post.dynamics.channels.empty()) {
+      params.fail("post", fmt::format("{} is of type {}, which takes no connections", quote(post.name), post.type));
+    }
+    connection.channel = params.lookup("channel", "channel", Names(post.dynamics.channels));
+    connection.delay = params.integer("delay");
+    connection.route = params.text("route");
+    connection.route_place = params.place("route");
+    connection.wiring = blame(connection.place, params.subject(), [&] {
+      return typed.type->build(params, {connection, model_.layers[connection.pre], post, model_, registry_});
+    });
+  }
+
+  void settle_steps(Params& simulation) {
+    const Layer* shortest = nullptr;
+    Index supply = most_steps;
+    for (const Layer& layer : model_.layers) {
+      if (!layer.dynamics.source) continue;
+      const SampleSchedule& schedule = layer.dynamics.source->schedule;
+      const Index steps = std::min(schedule.rounds(), most_steps / schedule.hold) * schedule.hold;
+      if (shortest != nullptr && steps != supply && !simulation.has("steps")) {
+        simulation.warn("steps",
+                        fmt::format("the inputs {} and {} last {} and {} steps, and the run ends with the shortest",
+                                    quote(shortest->name), quote(layer.name), supply, steps));
+      }
+      if (steps <= supply) shortest = &layer;
+      supply = std::min(supply, steps);
+    }
+    if (!simulation.has("steps")) {
+      if (shortest == nullptr) simulation.fail("steps", "a model without an input layer needs this key, or --steps");
+      simulation.resolve("steps", Value::scalar(std::to_string(supply)));
+    }
+    model_.simulation.steps = simulation.integer("steps");
+    if (shortest != nullptr && model_.simulation.steps > supply) {
+      simulation.warn("steps",
+                      fmt::format("the input {} lasts {} of the {} steps, so it starts again from its first sample",
+                                  quote(shortest->name), supply, model_.simulation.steps));
+    }
+  }
+
+  void build_probes() {
+    auto all = read_section(registry_.probes, model_.probes);
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      Params& params = all[i].params;
+      Probe& probe = model_.probes[i];
+      probe.layer = params.lookup("layer", "layer", model_.layer_names);
+      probe.observation = all[i].type->build(params, probe, model_);
+      if (probe.observation.period > model_.simulation.steps) {
+        params.warn("every", fmt::format("its first frame is due after step {}, and the run has {}",
+                                         probe.observation.period, model_.simulation.steps));
+      }
+    }
+    keep_resolved("probes", all, model_.probes);
+  }
+
+  const Value& root_;
+  const Registry& registry_;
+  Entry absent_{"", root_.place, {}};
+  Model model_;
+};
+
+}  // namespace
+
+Model build_model(const Value& root, const std::filesystem::path& file, const Registry& registry) {
+  return ModelBuilder(root, file, registry).build();
+}
+
+}  // namespace gsyn

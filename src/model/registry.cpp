@@ -1,0 +1,59 @@
+#include "model/registry.hpp"
+
+#include "ops/routes.hpp"
+
+namespace gsyn {
+namespace {
+
+Key layer_key(std::string name, std::string doc) {
+  return Key::text(std::move(name), std::move(doc), "a layer's name");
+}
+
+Keys simulation() {
+  return {
+      Key::integer("batch", "Samples that run side by side.", 1).fallback("1"),
+      Key::number("dt", "The length of a step, in the time unit of the model.").positive().fallback("1"),
+      Key::integer("seed", "Seeds every random number.", 0, std::numeric_limits<Index>::max()).fallback("0"),
+      Key::integer("steps", "Steps to run. An input that runs out starts again.", 1, most_steps)
+          .optional("until an input is used up"),
+  };
+}
+
+Keys every_layer() {
+  constexpr Index farthest_phase = 1'000'000'000;
+  return {
+      Key::custom("shape", "The grid of neurons.",
+                  "[features], [height, width, features] or [depth, height, width, features]"),
+      Key::integer("phase", "Layers update in this order. Equal phases update together.", -farthest_phase,
+                   farthest_phase)
+          .optional("the layer's position in the file, from 0"),
+      Key::custom("border", "What connections see beyond the edge. A mirror repeats the edge cell.",
+                  "zero, mirror, wrap or a number", {"zero", "mirror", "wrap"})
+          .fallback("zero"),
+      Key::text("restart_on", "Clears the state and the past activity whenever this input shows a new sample.",
+                "an input layer's name")
+          .optional("never"),
+  };
+}
+
+Keys every_connection() {
+  return {
+      layer_key("pre", "The layer whose activity is delivered."),
+      layer_key("post", "The layer that receives it."),
+      Key::text("channel", "The GSyn channel that the result is added to.", "excitatory or inhibitory")
+          .fallback("excitatory"),
+      Key::integer("delay", "Whole steps by which the activity arrives later.", 0).fallback("0"),
+      Key::choice("route", "How to compute it. It overrides --route.", route_choices()).fallback("auto"),
+  };
+}
+
+}  // namespace
+
+Registry::Registry()
+    : simulation_keys(simulation()),
+      layers{"layer", every_layer()},
+      connections{"connection", every_connection()},
+      probes{"probe", {layer_key("layer", "The layer to watch.")}},
+      initialisers{"initialiser", {}} {}
+
+}  // namespace gsyn

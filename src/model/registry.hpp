@@ -1,0 +1,70 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "core/random.hpp"
+#include "model/model.hpp"
+
+namespace gsyn {
+
+struct Registry;
+
+/// A type that params can name. `build` is given params that already agree with `keys`.
+template <class Build>
+struct Type {
+  std::string name;
+  std::string doc;
+  Keys keys;
+  std::function<Build> build;
+  /// For a connection type that refers to another connection: it is built after those that do not.
+  bool borrows = false;
+};
+
+/// What a connection type sees of the model.
+struct Ends {
+  const Connection& connection;
+  const Layer& pre;
+  const Layer& post;
+  const Model& model;
+  const Registry& registry;
+};
+
+/// The value at an index of the weights, counted in PyTorch's order.
+using WeightFormula = std::function<double(Index)>;
+
+using LayerType = Type<Dynamics(Params&, const Layer&, const Simulation&)>;
+using ConnectionType = Type<Wiring(Params&, const Ends&)>;
+using ProbeType = Type<Observation(Params&, const Probe&, const Model&)>;
+using InitialiserType = Type<WeightFormula(Params&, const WeightShape&, const RandomStream&)>;
+
+/// The types of one kind, and the keys that they all have.
+template <class T>
+struct Catalogue {
+  std::string kind;
+  Keys common_keys;
+  std::vector<T> types{};
+
+  void add(T type) {
+    for (const T& other : types) {
+      if (other.name == type.name) throw std::logic_error("there are two " + kind + " types named " + type.name);
+    }
+    types.push_back(std::move(type));
+  }
+};
+
+/// Every type that params can name. It starts empty, and the built-in types are added like any others.
+struct Registry {
+  Registry();
+
+  Keys simulation_keys;
+  Catalogue<LayerType> layers;
+  Catalogue<ConnectionType> connections;
+  Catalogue<ProbeType> probes;
+  Catalogue<InitialiserType> initialisers;
+};
+
+inline constexpr Index most_steps = Index{1} << 48;
+
+}  // namespace gsyn
