@@ -1,0 +1,29 @@
+cmake_minimum_required(VERSION 3.22)
+
+file(STRINGS include/gsyn/version.hpp version_line REGEX "version = ")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+project(gsyn VERSION ${version} DESCRIPTION "A connection and delivery engine for layered spiking models" LANGUAGES CXX)
+
+set(GSYN_CUDA AUTO CACHE STRING "Build the GPU routes: AUTO, ON or OFF")
+set(GSYN_ONEDNN AUTO CACHE STRING "Build the onednn route: AUTO, ON or OFF")
+option(GSYN_TESTS "Build the tests and benchmarks" OFF)
+option(GSYN_WERROR "Treat warnings as errors" OFF)
+option(GSYN_SANITIZE "Use the address and undefined-behaviour sanitizers" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+include(Dependencies)
+include(Modules)
+
+add_subdirectory(src)
+add_subdirectory(connections)
+add_subdirectory(cudakernels)
+
+if(GSYN_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(benchmarks)
+endif()

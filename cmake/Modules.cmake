@@ -1,0 +1,40 @@
+# The compiler settings of every gsyn target, and gsyn_module, which makes a library of one folder.
+
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+find_program(CCACHE ccache)
+if(CCACHE AND PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+  set(CMAKE_CUDA_COMPILER_LAUNCHER ${CCACHE})
+endif()
+
+add_library(gsyn_settings INTERFACE)
+target_compile_features(gsyn_settings INTERFACE cxx_std_20)
+set(CMAKE_CUDA_STANDARD 20)
+target_include_directories(gsyn_settings INTERFACE
+  ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR})
+
+# Without contraction, neurons round alike on every CPU and on the GPU. Without trapping math, their loops vectorise.
+set(cxx_options -Wall -Wextra -Wpedantic -Wshadow -ffp-contract=off -fno-trapping-math)
+set(cuda_options --expt-relaxed-constexpr -Xcompiler=-Wall,-Wextra)
+if(GSYN_WERROR)
+  list(APPEND cxx_options -Werror)
+  list(APPEND cuda_options --Werror=all-warnings -Xcompiler=-Werror)
+endif()
+if(GSYN_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+  list(APPEND cxx_options ${sanitizers} -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
+  target_link_options(gsyn_settings INTERFACE ${sanitizers})
+endif()
+target_compile_options(gsyn_settings INTERFACE
+  "$<$<COMPILE_LANGUAGE:CXX>:${cxx_options}>" "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_options}>")
+
+# gsyn_module(NAME SOURCES file... [USES module...] [LIBRARIES target...])
+function(gsyn_module name)
+  cmake_parse_arguments(module "" "" "SOURCES;USES;LIBRARIES" ${ARGN})
+  add_library(gsyn_${name} STATIC ${module_SOURCES})
+  list(TRANSFORM module_USES PREPEND gsyn_)
+  target_link_libraries(gsyn_${name} PUBLIC gsyn_settings ${module_USES} PRIVATE fmt::fmt ${module_LIBRARIES})
+endfunction()

@@ -1,0 +1,40 @@
+# One library for each folder, lowest first. neurons/ has only headers, and lies between ops and the back ends.
+
+gsyn_module(core SOURCES
+  core/error.cpp core/halo.cpp core/host_memory.cpp core/index.cpp core/layout.cpp core/shape.cpp core/text.cpp)
+
+gsyn_module(ops USES core SOURCES ops/kernel_table.cpp ops/staging.cpp)
+
+gsyn_module(cpu USES ops LIBRARIES OpenMP::OpenMP_CXX SOURCES
+  cpu/cpu_context.cpp cpu/movement.cpp cpu/reference.cpp cpu/update.cpp)
+if(GSYN_HAS_ONEDNN)
+  target_sources(gsyn_cpu PRIVATE cpu/onednn.cpp)
+  target_link_libraries(gsyn_cpu PRIVATE OneDNN::dnnl)
+else()
+  target_sources(gsyn_cpu PRIVATE cpu/no_onednn.cpp)
+endif()
+
+gsyn_module(formats USES core SOURCES formats/file.cpp formats/npy_header.cpp formats/npy_reader.cpp)
+
+gsyn_module(params USES formats LIBRARIES yaml-cpp::yaml-cpp SOURCES
+  params/key.cpp params/overrides.cpp params/params.cpp params/value.cpp params/yaml.cpp)
+
+gsyn_module(model USES ops params LIBRARIES OpenMP::OpenMP_CXX SOURCES
+  model/build_model.cpp model/registry.cpp model/typed_params.cpp model/weight_keys.cpp model/weights.cpp)
+
+gsyn_module(initialisers USES model SOURCES initialisers/initialisers.cpp)
+gsyn_module(layers USES model SOURCES layers/driven.cpp layers/input.cpp)
+gsyn_module(probes USES model SOURCES probes/accuracy.cpp probes/followed_input.cpp probes/record.cpp)
+gsyn_module(output USES model LIBRARIES nlohmann_json::nlohmann_json SOURCES output/output_folder.cpp)
+
+gsyn_module(engine USES model cpu cudakernels SOURCES
+  engine/device_choice.cpp engine/executor.cpp engine/plan.cpp engine/program.cpp engine/queues.cpp engine/runner.cpp)
+
+gsyn_module(cli USES connections engine initialisers layers output probes
+  LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json SOURCES
+  cli/built_in_types.cpp cli/check.cpp cli/command_line.cpp cli/job.cpp cli/list.cpp cli/progress.cpp cli/run.cpp
+  cli/summary.cpp cli/table.cpp)
+
+add_executable(gsyn cli/main.cpp)
+target_link_libraries(gsyn PRIVATE gsyn_cli)
+set_target_properties(gsyn PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

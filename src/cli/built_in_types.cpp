@@ -1,0 +1,20 @@
+#include "cli/built_in_types.hpp"
+
+#include "connections/connections.hpp"
+#include "initialisers/initialisers.hpp"
+#include "layers/layers.hpp"
+#include "probes/probes.hpp"
+
+namespace gsyn {
+
+Registry built_in_types() {
+  Registry registry;
+  for (const auto& add :
+       {add_input_layer, add_driven_layers, add_conv_connection, add_pool_connection, add_dense_connection,
+        add_identity_connection, add_transpose_connection, add_record_probe, add_accuracy_probe, add_initialisers}) {
+    add(registry);
+  }
+  return registry;
+}
+
+}  // namespace gsyn

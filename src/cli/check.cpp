@@ -1,0 +1,63 @@
+#include <fmt/format.h>
+
+#include <iostream>
+#include <map>
+
+#include "cli/job.hpp"
+#include "cli/table.hpp"
+#include "core/text.hpp"
+
+namespace gsyn {
+namespace {
+
+std::string halo_text(const Halo& halo, const Shape& shape) {
+  if (halo.empty()) return "none";
+  std::vector<std::string> axes;
+  for (int axis = shape.first_axis(); axis < spatial_axes; ++axis) {
+    axes.push_back(fmt::format("{} {}+{}", "zyx"[axis], halo.before[axis], halo.after[axis]));
+  }
+  return fmt::format("{}", fmt::join(axes, ", "));
+}
+
+}  // namespace
+
+void check_model(const ModelOptions& options) {
+  const Job job(options);
+  const Model& model = job.model;
+  std::map<const Part*, double> bytes;
+  for (const Buffer& buffer : job.program.plan.buffers) bytes[buffer.owner] += static_cast<double>(buffer.bytes);
+  std::cout << job.headline() << '\n';
+
+  std::vector<Row> layers{{"layer", "type", "shape", "phase", "halo", "memory"}};
+  for (std::size_t i = 0; i < model.layers.size(); ++i) {
+    const Layer& layer = model.layers[i];
+    layers.push_back({layer.name, layer.type, layer.shape.text(), std::to_string(layer.phase),
+                      halo_text(job.program.plan.halos[i], layer.shape), format_size(bytes[&layer])});
+  }
+  print_table(layers);
+
+  std::vector<Row> connections{{"connection", "type", "pre", "post", "channel", "delay", "route", "memory"}};
+  for (std::size_t i = 0; i < model.connections.size(); ++i) {
+    const Connection& c = model.connections[i];
+    const Layer& post = model.layers[c.post];
+    connections.push_back({c.name, c.type, model.layers[c.pre].name, post.name, post.dynamics.channels[c.channel],
+                           std::to_string(c.delay), job.program.routes[i], format_size(bytes[&c])});
+  }
+  print_table(connections);
+
+  std::vector<Row> probes{{"probe", "type", "layer", "writes", "memory"}};
+  for (const Probe& probe : model.probes) {
+    std::vector<std::string> files;
+    for (const PlannedFile& file : probe.observation.files) files.push_back(file.name + ", " + format_size(file.bytes));
+    probes.push_back({probe.name, probe.type, model.layers[probe.layer].name, fmt::format("{}", fmt::join(files, "; ")),
+                      format_size(bytes[&probe])});
+  }
+  print_table(probes);
+
+  const MemoryNeed& memory = job.program.memory;
+  std::cout << fmt::format("\nmemory: {} on {}, and {} of main memory for reading and writing\n",
+                           format_bytes(memory.device), device_name(job.device.context->device()),
+                           format_size(memory.staging));
+}
+
+}  // namespace gsyn

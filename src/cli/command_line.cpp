@@ -1,0 +1,107 @@
+#include "cli/command_line.hpp"
+
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+#include "cli/commands.hpp"
+#include "core/text.hpp"
+#include "engine/device_choice.hpp"
+#include "gsyn/version.hpp"
+#include "ops/routes.hpp"
+
+namespace gsyn {
+namespace {
+
+constexpr Index most_threads = 1024;
+
+// Arguments are checked by the rules of params keys, so that 010 is ten here too and a misspelling gets a suggestion.
+CLI::Validator follows(const Key& rule) {
+  const auto check = [rule](const std::string& text) -> std::string {
+    if (rule.accepts(Value::scalar(text))) return "";
+    return fmt::format("found {}; {}", quote(text),
+                       rule.choices.empty() ? "expected " + rule.expectation : expected_one_of(text, rule.choices));
+  };
+  return {check, ""};
+}
+
+void add_choice(CLI::App& command, const std::string& flag, std::string& value, const std::string& doc,
+                const std::vector<std::string>& choices) {
+  command.add_option(flag, value, fmt::format("{}: {} (default: {})", doc, format_choices(choices), value))
+      ->type_name("NAME")
+      ->check(follows(Key::choice(flag, "", choices)));
+}
+
+void add_model_options(CLI::App& command, ModelOptions& options) {
+  command.add_option("FILE", options.file, "The model's YAML file")->required()->type_name("");
+  add_choice(command, "--device", options.device, "Where to run", {"auto", "cpu", "cuda"});
+  add_choice(command, "--route", options.route, "The route for every connection that has it", route_choices());
+  add_choice(command, "--precision", options.precision, "The arithmetic", {"float32"});
+  command.add_option("--steps", options.steps, "Steps to run, in place of simulation.steps")->type_name("N");
+  command.add_option("--threads", options.threads, "CPU threads (default: OMP_NUM_THREADS, or every core)")
+      ->type_name("N")
+      ->check(follows(Key::integer("", "", 1, most_threads)));
+  command.add_option("--set", options.assignments, "Change or add a key, as in layers.conv1.tau=4; null removes one")
+      ->type_name("KEY=VALUE")
+      ->allow_extra_args(false);
+}
+
+// CLI11 would name an unexpected argument without saying what was meant.
+void reject_extras(const CLI::App& command) {
+  if (command.remaining().empty()) return;
+  const std::string extra = command.remaining().front();
+  std::vector<std::string> names;
+  if (extra.starts_with('-')) {
+    for (const CLI::Option* option : command.get_options()) {
+      if (!option->get_lnames().empty()) names.push_back("--" + option->get_lnames().front());
+    }
+  } else {
+    for (const CLI::App* other : command.get_subcommands({})) names.push_back(other->get_name());
+  }
+  throw InputError(fmt::format("unexpected argument {}{}", quote(extra),
+                               names.empty() ? "" : "; " + expected_one_of(extra.substr(0, extra.find('=')), names)));
+}
+
+}  // namespace
+
+void run_command_line(int argc, char** argv) {
+  CLI::App app("gsyn runs layered spiking networks from YAML files, on a GPU or on the CPU.", "gsyn");
+  app.set_version_flag("--version", fmt::format("gsyn {} ({})", version, build_features()));
+  app.footer("Exit status: 0 done, 2 bad input, 1 any other failure.");
+  app.allow_extras()->require_subcommand(0, 1);
+
+  ModelOptions options;
+  std::optional<std::string> output;
+  CLI::App* run = app.add_subcommand("run", "Run a model");
+  add_model_options(*run, options);
+  run->add_option("--output", output, "The folder for the results (default: output/ and the file's name)")
+      ->type_name("DIR")
+      ->check(follows(Key::text("", "", "a folder")));
+  CLI::App* check = app.add_subcommand("check", "Validate a model, and print its shapes, halos, routes and memory");
+  add_model_options(*check, options);
+
+  std::string type;
+  bool markdown = false;
+  CLI::App* list = app.add_subcommand("list", "Print the registered types, or one type's keys");
+  CLI::Option* type_option = list->add_option("TYPE", type, "Such as lif, conv or simulation")->type_name("");
+  list->add_flag("--markdown", markdown, "Print the reference page of every key")->excludes(type_option);
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return;
+  } catch (const CLI::ParseError& error) {
+    throw InputError(fmt::format("{}\nRun with --help for the options.", error.what()));
+  }
+  reject_extras(app);
+  if (app.get_subcommands().empty()) throw InputError("expected a command\n" + app.help());
+  reject_extras(*app.get_subcommands().front());
+
+  if (run->parsed()) run_model(options, output);
+  if (check->parsed()) check_model(options);
+  if (list->parsed()) markdown ? print_reference() : list_types(type);
+}
+
+}  // namespace gsyn

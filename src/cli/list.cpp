@@ -1,0 +1,109 @@
+#include <fmt/core.h>
+
+#include <iostream>
+
+#include "cli/built_in_types.hpp"
+#include "cli/commands.hpp"
+#include "cli/table.hpp"
+#include "core/text.hpp"
+#include "ops/routes.hpp"
+
+namespace gsyn {
+namespace {
+
+// A catalogue without the means to build its types.
+struct Chapter {
+  struct Item {
+    std::string name;
+    std::string doc;
+    Keys keys;
+  };
+
+  template <class T>
+  explicit Chapter(const Catalogue<T>& catalogue) : kind(catalogue.kind), common_keys(catalogue.common_keys) {
+    for (const T& type : catalogue.types) items.push_back({type.name, type.doc, type.keys});
+  }
+
+  std::string kind;
+  Keys common_keys;
+  std::vector<Item> items;
+};
+
+std::vector<Chapter> chapters_of(const Registry& registry) {
+  return {Chapter(registry.layers), Chapter(registry.connections), Chapter(registry.probes),
+          Chapter(registry.initialisers)};
+}
+
+void print_keys(const Keys& keys) {
+  for (const Key& key : keys) {
+    std::cout << fmt::format("\n  {}: {} ({})\n      {}\n", key.name, key.expectation,
+                             key.required() ? "required" : "default: " + key.default_text, key.doc);
+  }
+}
+
+void print_markdown_keys(const Keys& keys) {
+  if (keys.empty()) return;
+  std::cout << "\n| Key | Value | Default | Meaning |\n|---|---|---|---|\n";
+  for (const Key& key : keys) {
+    const std::string fallback = key.has_fallback ? "`" + key.default_text + "`" : key.default_text;
+    std::cout << fmt::format("| `{}` | {} | {} | {} |\n", key.name, key.expectation,
+                             key.required() ? "**required**" : fallback, key.doc);
+  }
+}
+
+void print_overview(const std::vector<Chapter>& chapters) {
+  std::cout << "Types that params can name. 'gsyn list TYPE' and 'gsyn list simulation' give the keys.\n";
+  for (const Chapter& chapter : chapters) {
+    std::vector<Row> rows{{chapter.kind + "s", ""}};
+    for (const Chapter::Item& item : chapter.items)
+      rows.push_back({"  " + item.name, item.doc.substr(0, item.doc.find(". "))});
+    print_table(rows);
+  }
+  std::vector<Row> routes{{"routes", "", ""}};
+  for (const RouteInfo& route : known_routes) {
+    routes.push_back({"  " + std::string(route.name), device_name(route.device), std::string(route.doc)});
+  }
+  print_table(routes);
+}
+
+}  // namespace
+
+void list_types(const std::string& name) {
+  const Registry registry = built_in_types();
+  const std::vector<Chapter> chapters = chapters_of(registry);
+  if (name.empty()) return print_overview(chapters);
+  std::vector<std::string> names{"simulation"};
+  if (name == names.front()) {
+    std::cout << "simulation (section)\n";
+    return print_keys(registry.simulation_keys);
+  }
+  for (const Chapter& chapter : chapters) {
+    for (const Chapter::Item& item : chapter.items) {
+      names.push_back(item.name);
+      if (item.name != name) continue;
+      std::cout << fmt::format("{} ({})\n  {}\n", item.name, chapter.kind, item.doc);
+      return print_keys(item.keys + chapter.common_keys);
+    }
+  }
+  throw InputError(fmt::format("unknown type {}; {}", quote(name), expected_one_of(name, names)));
+}
+
+void print_reference() {
+  const Registry registry = built_in_types();
+  std::cout << "# Params reference\n\n"
+               "Every key of a params file. [models.md](models.md) explains how they work together.\n"
+               "This page is generated from the key tables: `gsyn list --markdown > docs/params.md`.\n\n"
+               "## Keys of `simulation`\n";
+  print_markdown_keys(registry.simulation_keys);
+  for (const Chapter& chapter : chapters_of(registry)) {
+    std::cout << fmt::format("\n## Types of {0}\n\nEvery {0} has a `type`{1}\n", chapter.kind,
+                             chapter.common_keys.empty() ? "." : " and these keys.");
+    print_markdown_keys(chapter.common_keys);
+    for (const Chapter::Item& item : chapter.items) {
+      std::cout << fmt::format("\n### `{}`\n\n{}\n", item.name, item.doc);
+      print_markdown_keys(item.keys);
+    }
+  }
+}
+
+}  // namespace gsyn

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <chrono>
+
+#include "core/index.hpp"
+
+namespace gsyn {
+
+/// Shows a run's progress on standard error: a bar on a terminal, and otherwise a plain line now and then.
+class ProgressDisplay {
+ public:
+  explicit ProgressDisplay(Index total_steps);
+  ProgressDisplay(const ProgressDisplay&) = delete;
+  ProgressDisplay& operator=(const ProgressDisplay&) = delete;
+  /// Takes the bar away.
+  ~ProgressDisplay();
+
+  void show(Index steps);
+
+ private:
+  Index total_;
+  bool on_terminal_;
+  bool drawn_ = false;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  double next_due_ = 0;  ///< seconds after the start
+};
+
+}  // namespace gsyn

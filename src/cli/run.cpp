@@ -1,0 +1,102 @@
+#include <fmt/core.h>
+
+#include <atomic>
+#include <csignal>
+#include <iostream>
+#include <nlohmann/json.hpp>
+
+#include "cli/progress.hpp"
+#include "cli/summary.hpp"
+#include "core/text.hpp"
+#include "output/output_folder.hpp"
+#include "params/yaml.hpp"
+
+namespace gsyn {
+namespace {
+
+constexpr const char* resolved_name = "resolved.yaml";
+
+std::atomic<bool> stop_requested = false;
+
+// The first signal lets the run close its files. A second one ends the process at once.
+void stop_on_signals() {
+  struct sigaction action {};
+  action.sa_handler = [](int /*signal*/) { stop_requested = true; };
+  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  for (const int signal : {SIGINT, SIGTERM}) {
+    if (sigaction(signal, &action, nullptr) != 0) throw std::system_error(errno, std::generic_category(), "sigaction");
+  }
+}
+
+std::vector<PlannedFile> planned_files(const Model& model, const std::string& resolved) {
+  std::vector<PlannedFile> files{{resolved_name, static_cast<double>(resolved.size())}};
+  for (const Probe& probe : model.probes) {
+    files.insert(files.end(), probe.observation.files.begin(), probe.observation.files.end());
+  }
+  return files;
+}
+
+RunResult run_into(OutputFolder& folder, const Job& job, Runner& runner, const std::string& resolved) {
+  OutputFile params = folder.create(resolved_name);
+  params.append(resolved);
+  params.close();
+  folder.seal(resolved_name);
+  folder.write_report(report_of(job, "running"));
+
+  ProgressDisplay display(job.model.simulation.steps);
+  RunResult result = runner.run(std::bind_front(&OutputFolder::create, &folder), [&display](Index steps) {
+    display.show(steps);
+    return !stop_requested;
+  });
+  if (result.nan) {
+    throw std::runtime_error(
+        fmt::format("layer {} holds NaN at step {}, so the run stopped. Look for NaN in its input, "
+                    "or for feedback that grows without bound",
+                    quote(job.model.layers[result.nan->layer].name), result.nan->step));
+  }
+  return result;
+}
+
+void record_failure(OutputFolder& folder, const Job& job, const std::string& message) {
+  nlohmann::ordered_json report = report_of(job, "failed");
+  report["error"] = message;
+  folder.seal_all();
+  try {
+    folder.write_report(report);
+  } catch (const std::system_error& error) {
+    std::cerr << "warning: " << error.what() << '\n';
+  }
+}
+
+}  // namespace
+
+void run_model(const ModelOptions& options, const std::optional<std::string>& output) {
+  const Job job(options);
+  const std::string resolved = format_yaml(job.model.resolved);
+  OutputFolder folder(output ? std::filesystem::path(*output) : "output" / std::filesystem::path(options.file).stem(),
+                      planned_files(job.model, resolved), job.model.scope.files);
+  std::cout << job.headline() << std::endl;
+  std::optional<Runner> runner(std::in_place, job.model, job.program, *job.device.context);
+
+  stop_on_signals();
+  folder.claim(report_of(job, "running"));
+  RunResult result;
+  try {
+    result = run_into(folder, job, *runner, resolved);
+  } catch (const std::exception& error) {
+    // The probes' files must be closed before they are sealed.
+    runner.reset();
+    record_failure(folder, job, error.what());
+    throw;
+  }
+  const bool complete = result.steps == job.model.simulation.steps;
+  folder.seal_all();
+  folder.write_report(report_of(job, complete ? "done" : "interrupted", &result));
+  print_summary(job, result);
+  std::cout << "results are in " << folder.path().string() << std::endl;
+  if (!complete) {
+    throw std::runtime_error(fmt::format("interrupted after step {} of {}", result.steps, job.model.simulation.steps));
+  }
+}
+
+}  // namespace gsyn

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "model/model.hpp"
+#include "ops/context.hpp"
+
+namespace gsyn {
+
+struct ChosenDevice {
+  std::unique_ptr<Context> context;
+  std::string reason;  ///< why the CPU was taken unasked; empty otherwise
+
+  /// "cuda (NVIDIA H100)", or "cpu (8 threads; no NVIDIA driver is installed)"
+  std::string text() const;
+};
+
+/// Opens the wanted device. Without one it opens the GPU, unless there is none or a CPU route was named.
+ChosenDevice choose_device(std::optional<Device> wanted, const std::string& route, const Model& model);
+
+/// The optional parts that this build has, and those that it lacks.
+std::string build_features();
+
+}  // namespace gsyn

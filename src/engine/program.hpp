@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "engine/plan.hpp"
+#include "ops/context.hpp"
+
+namespace gsyn {
+
+/// In bytes. They are doubles, since a refused model's sum may not fit an integer.
+struct MemoryNeed {
+  double device = 0;
+  double staging = 0;  ///< on the host: the mirror of each queue, and weights on their way to the device
+};
+
+/// A plan with a kernel for each task on one device. Nothing is allocated yet.
+struct Program {
+  Plan plan;
+  std::vector<Kernel> setup;
+  std::vector<Kernel> step;
+  std::vector<std::string> routes;  ///< that each connection took
+  Index scratch_bytes = 0;
+  MemoryNeed memory;
+};
+
+/// Plans the model and chooses its routes. `route` applies to each connection that has it and names none of its own.
+/// Throws InputError where a route cannot be met or the model does not fit. The model must outlive the result.
+Program compile(const Model& model, Context& context, const std::string& route);
+
+}  // namespace gsyn

@@ -1,0 +1,62 @@
+#include "engine/queues.hpp"
+
+#include <algorithm>
+
+namespace gsyn {
+
+QueueMirror::QueueMirror(const Queue& queue, const Executor& executor, Context& context)
+    : queue_(queue),
+      context_(&context),
+      device_(executor.address(queue.buffer)),
+      host_(context.allocate_staging(float_bytes(queue.slots * queue.frame_values))) {}
+
+std::span<float> QueueMirror::frame(Index number) const {
+  return {reinterpret_cast<float*>(host_.get()) + number % queue_.slots * queue_.frame_values,
+          static_cast<std::size_t>(queue_.frame_values)};
+}
+
+template <class Copy>
+void QueueMirror::for_each_stretch(Range frames, const Copy& copy) const {
+  while (frames.size() > 0) {
+    const Index slot = frames.begin % queue_.slots;
+    const Index count = std::min(frames.size(), queue_.slots - slot);
+    copy(float_bytes(slot * queue_.frame_values), float_bytes(count * queue_.frame_values));
+    frames.begin += count;
+  }
+}
+
+void QueueMirror::upload(Range frames) const {
+  for_each_stretch(frames, [this](Index at, Index bytes) { context_->upload(device_ + at, host_.get() + at, bytes); });
+}
+
+void QueueMirror::download(Range frames) const {
+  for_each_stretch(frames,
+                   [this](Index at, Index bytes) { context_->download(host_.get() + at, device_ + at, bytes); });
+}
+
+void Feed::supply(Range steps) {
+  const Range frames = mirror_.frames(steps);
+  for (Index number = frames.begin; number < frames.end; ++number) {
+    const std::span<float> frame = mirror_.frame(number);
+    const Index step = mirror_.step_of(number);
+    const Index samples = schedule_.live_batch(step);
+    read_(schedule_.first_sample(step), samples, frame.data());
+    std::fill(frame.begin() + std::ssize(frame) / schedule_.batch * samples, frame.end(), 0.0F);
+  }
+  mirror_.upload(frames);
+}
+
+void Tap::drain(Range steps) {
+  const Range frames = mirror_.frames(steps);
+  for (Index number = frames.begin; number < frames.end; ++number) {
+    Frame frame{mirror_.frame(number)};
+    if (const std::optional<SampleSchedule>& schedule = observation_->samples) {
+      frame.first_sample = schedule->first_sample(mirror_.step_of(number));
+      frame.samples = schedule->live_batch(mirror_.step_of(number));
+    }
+    sink_->consume(frame);
+  }
+  if (frames.size() > 0) sink_->flush();
+}
+
+}  // namespace gsyn

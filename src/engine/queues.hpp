@@ -1,0 +1,64 @@
+#pragma once
+
+// The host's ends of the plan's queues.
+
+#include "engine/executor.hpp"
+
+namespace gsyn {
+
+/// The host's copy of a queue, slot for slot.
+class QueueMirror {
+ public:
+  QueueMirror(const Queue& queue, const Executor& executor, Context& context);
+
+  /// The frames that are due in these steps.
+  Range frames(Range steps) const {
+    return {queue_.when.count_before(steps.begin), queue_.when.count_before(steps.end)};
+  }
+  std::span<float> frame(Index number) const;
+  Index step_of(Index frame) const { return frame * queue_.when.period + queue_.when.phase; }
+  void upload(Range frames) const;
+  void download(Range frames) const;
+
+ private:
+  template <class Copy>
+  void for_each_stretch(Range frames, const Copy& copy) const;
+
+  Queue queue_;
+  Context* context_;
+  std::byte* device_;
+  Memory host_;
+};
+
+/// Reads an input layer's samples ahead of the steps that show them.
+class Feed {
+ public:
+  Feed(const Source& source, QueueMirror mirror)
+      : schedule_(source.schedule), read_(source.open()), mirror_(std::move(mirror)) {}
+
+  void supply(Range steps);
+
+ private:
+  SampleSchedule schedule_;
+  RowReader read_;
+  QueueMirror mirror_;
+};
+
+/// Brings a probe's frames back and hands them to its sink.
+class Tap {
+ public:
+  Tap(const Observation& observation, QueueMirror mirror) : observation_(&observation), mirror_(std::move(mirror)) {}
+
+  void open(const CreateFile& create) { sink_ = observation_->open(create); }
+  void fetch(Range steps) const { mirror_.download(mirror_.frames(steps)); }
+  /// The frames of these steps must have arrived.
+  void drain(Range steps);
+  ProbeResult finish() { return sink_->finish(); }
+
+ private:
+  const Observation* observation_;
+  QueueMirror mirror_;
+  std::unique_ptr<Sink> sink_;
+};
+
+}  // namespace gsyn

@@ -1,0 +1,96 @@
+#include "engine/runner.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+namespace gsyn {
+namespace {
+
+using Seconds = std::chrono::duration<double>;
+
+// Chunks grow and shrink towards this time, which keeps a run responsive. Their length changes no result.
+constexpr Seconds chunk_time{0.1};
+
+// Among the layers that went wrong on the earliest step, the one that updated first is the cause.
+std::optional<RunResult::Nan> first_nan(const Model& model, std::span<const Monitor> monitors) {
+  std::optional<RunResult::Nan> first;
+  for (std::size_t i = 0; i < monitors.size(); ++i) {
+    const auto step = static_cast<Index>(monitors[i].first_nan_step);
+    const auto order = [&model](const RunResult::Nan& nan) {
+      return std::pair(nan.step, model.layers[nan.layer].phase);
+    };
+    if (step > 0 && (!first || order({i, step}) < order(*first))) first = {i, step};
+  }
+  return first;
+}
+
+}  // namespace
+
+double RunResult::active_share(const Model& model, std::size_t layer) const {
+  const double updates =
+      static_cast<double>(updates_per_neuron) * static_cast<double>(model.layers[layer].shape.neurons());
+  return updates > 0 ? static_cast<double>(active[layer]) / updates : 0;
+}
+
+Runner::Runner(const Model& model, const Program& program, Context& context)
+    : model_(model),
+      plan_(program.plan),
+      context_(context),
+      executor_(model, program, context),
+      monitors_(context.allocate_staging(2 * plan_.buffers[plan_.monitors].bytes)) {
+  for (const Queue& queue : plan_.feeds) {
+    feeds_.emplace_back(*model.layers[queue.part].dynamics.source, QueueMirror(queue, executor_, context));
+  }
+  for (const Queue& queue : plan_.taps) {
+    taps_.emplace_back(model.probes[queue.part].observation, QueueMirror(queue, executor_, context));
+  }
+}
+
+RunResult Runner::run(const CreateFile& create, const Progress& progress) {
+  for (Tap& tap : taps_) tap.open(create);
+  RunResult result;
+  const auto start = std::chrono::steady_clock::now();
+  const Index total = model_.simulation.steps;
+  Index length = 1;
+  Chunk running = queue_chunk(length, 0);
+  for (Index number = 1; running.steps.end < total; ++number) {
+    const auto turn_start = std::chrono::steady_clock::now();
+    Chunk next = queue_chunk(std::min(length, total - running.steps.end), number % 2);
+    retire(std::exchange(running, std::move(next)), result);
+    if (result.nan || !progress(result.steps)) break;
+    const Seconds turn = std::chrono::steady_clock::now() - turn_start;
+    if (turn < chunk_time) length = std::min(2 * length, plan_.longest_chunk);
+    if (turn > 4 * chunk_time) length = ceil_div(length, 2);
+  }
+  if (!result.nan) retire(running, result);
+  context_.finish();
+  for (Tap& tap : taps_) result.probes.push_back(tap.finish());
+  result.seconds = Seconds(std::chrono::steady_clock::now() - start).count();
+  return result;
+}
+
+Runner::Chunk Runner::queue_chunk(Index length, Index parity) {
+  const Range steps{executor_.steps_queued(), executor_.steps_queued() + length};
+  for (Feed& feed : feeds_) feed.supply(steps);
+  executor_.advance(length);
+  const Index bytes = plan_.buffers[plan_.monitors].bytes;
+  std::byte* monitors = monitors_.get() + parity * bytes;
+  context_.snapshot(monitors, executor_.address(plan_.monitors), bytes);
+  for (const Tap& tap : taps_) tap.fetch(steps);
+  return {steps, {reinterpret_cast<const Monitor*>(monitors), model_.layers.size()}, context_.fence()};
+}
+
+void Runner::retire(const Chunk& chunk, RunResult& result) {
+  chunk.wait();
+  result.nan = first_nan(model_, chunk.monitors);
+  result.steps = result.nan ? result.nan->step : chunk.steps.end;
+  for (Tap& tap : taps_) tap.drain({chunk.steps.begin, result.steps});
+  result.active.clear();
+  for (const Monitor& monitor : chunk.monitors) result.active.push_back(monitor.active);
+  for (Index step = chunk.steps.begin; step < chunk.steps.end; ++step) {
+    result.updates_per_neuron += plan_.tick.at(step, model_.schedules.data()).live_batch;
+  }
+}
+
+}  // namespace gsyn

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "engine/queues.hpp"
+#include "ops/update.hpp"
+
+namespace gsyn {
+
+struct RunResult {
+  struct Nan {
+    std::size_t layer = 0;
+    Index step = 0;  ///< counted from 1
+  };
+
+  Index steps = 0;  ///< that the probes have seen
+  double seconds = 0;
+  std::optional<Nan> nan;                ///< the first, which stopped the run
+  std::vector<std::uint64_t> active;     ///< for each layer, the updates that gave non-zero activity
+  std::uint64_t updates_per_neuron = 0;  ///< over all steps and live batch elements
+  std::vector<ProbeResult> probes;
+
+  double steps_per_second() const { return seconds > 0 ? static_cast<double>(steps) / seconds : 0; }
+  /// The share of a layer's updates that gave non-zero activity.
+  double active_share(const Model& model, std::size_t layer) const;
+};
+
+/// Runs a program in chunks of steps. While the device runs one, the host reads the next one's input and writes the
+/// previous one's output.
+class Runner {
+ public:
+  /// Is told the steps done so far, a few times a second, and returns whether to go on.
+  using Progress = std::function<bool(Index steps)>;
+
+  /// Takes all the memory of the run. It writes no file yet.
+  Runner(const Model& model, const Program& program, Context& context);
+  Runner(const Runner&) = delete;
+  Runner& operator=(const Runner&) = delete;
+
+  RunResult run(const CreateFile& create, const Progress& progress);
+
+ private:
+  struct Chunk {
+    Range steps;
+    std::span<const Monitor> monitors;
+    Context::Action wait;
+  };
+
+  Chunk queue_chunk(Index length, Index parity);
+  void retire(const Chunk& chunk, RunResult& result);
+
+  const Model& model_;
+  const Plan& plan_;
+  Context& context_;
+  Executor executor_;
+  Memory monitors_;
+  std::vector<Feed> feeds_;
+  std::vector<Tap> taps_;
+};
+
+}  // namespace gsyn

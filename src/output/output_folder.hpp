@@ -1,0 +1,58 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "formats/file.hpp"
+#include "model/model.hpp"
+
+namespace gsyn {
+
+/// The folder of one run. Its run.json lists the files that gsyn wrote there, with the size and time of each, and
+/// only such a file is ever replaced.
+class OutputFolder {
+ public:
+  static constexpr int format_version = 1;
+
+  /// Creates and locks the folder, and checks that `files` may be written and will fit. It changes no file.
+  /// `inputs` are the files that the run reads.
+  OutputFolder(std::filesystem::path path, std::vector<PlannedFile> files,
+               const std::vector<std::filesystem::path>& inputs);
+
+  const std::filesystem::path& path() const { return path_; }
+  /// Removes an earlier run's copies of the planned files, and writes run.json to claim their names.
+  void claim(const nlohmann::ordered_json& report);
+  OutputFile create(const std::string& name) const;
+  /// Notes that a planned file is complete, so that a later change to it will be known as someone else's.
+  void seal(const std::string& name);
+  void seal_all();
+  /// Replaces run.json in one step.
+  void write_report(nlohmann::ordered_json report) const;
+
+ private:
+  struct Stamp {
+    std::uintmax_t bytes = 0;
+    std::int64_t modified_ns = 0;
+
+    bool operator==(const Stamp&) const = default;
+  };
+
+  std::optional<Stamp> stamp_of(const std::string& name) const;
+  void lock();
+  void read_earlier_report();
+  void check_replaceable(const std::string& name, const std::vector<std::filesystem::path>& inputs) const;
+  void check_space() const;
+  [[noreturn]] void refuse(const std::string& name, const std::string& reason) const;
+
+  std::filesystem::path path_;
+  std::vector<PlannedFile> planned_;
+  std::unique_ptr<std::FILE, FileCloser> lock_;
+  /// Without a stamp while a file is being written, and after a run that was killed.
+  std::map<std::string, std::optional<Stamp>> owned_;
+};
+
+}  // namespace gsyn
