@@ -1,0 +1,94 @@
+"""Poisson layers and weight initialisers."""
+
+import numpy as np
+import pytest
+
+POISSON = """
+simulation: {dt: 0.5, batch: 4, seed: 3}
+layers:
+  rates: {type: input, shape: [4], source: rates.npy, hold: 2000}
+  driven: {type: poisson, shape: [4], rate: 0.1}
+  a: {type: poisson, shape: [3, 5, 2], rate: 0.4}
+  b: {type: poisson, shape: [3, 5, 2], rate: 0.4}
+connections:
+  drive: {type: identity, pre: rates, post: driven}
+probes:
+  driven: {type: record, layer: driven}
+  a: {type: record, layer: a}
+  b: {type: record, layer: b}
+"""
+RATES = np.tile([-1, 0, 0.9, 5], (4, 1))
+
+
+def test_poisson_rates_and_independence(on_each_device):
+    on_each_device.write(POISSON, rates=RATES).run()
+    np.testing.assert_allclose(on_each_device.array("driven").mean((0, 1)), [0, 0.05, 0.5, 1], rtol=0.15)
+    a, b = on_each_device.array("a"), on_each_device.array("b")
+    assert set(np.unique(a)) == {0, 1}
+    assert a.mean() == pytest.approx(0.2, abs=0.004)
+    assert on_each_device.report()["layers"][2]["rate"] == pytest.approx(a.mean() / 0.5)
+    for other in [b] + [np.roll(a, 1, axis) for axis in range(a.ndim)]:
+        assert abs(np.corrcoef(a.ravel(), other.ravel())[0, 1]) < 0.015
+
+
+def test_poisson_spikes_depend_on_the_seed_but_not_on_the_batch_or_the_device(on_each_device):
+    on_each_device.write(POISSON, rates=RATES).run("--device", "cpu", "--threads", 1)
+    by_sample = on_each_device.array("a").swapaxes(0, 1)
+    on_each_device.run("--set", "simulation.batch=1")
+    np.testing.assert_array_equal(on_each_device.array("a").reshape(by_sample.shape), by_sample)
+    on_each_device.run("--set", "simulation.seed=4")
+    assert (on_each_device.array("a").swapaxes(0, 1) != by_sample).mean() > 0.3
+
+
+def drawn_matrix(project, weights, *extra):
+    """Shows each unit vector to a dense connection."""
+    model = {
+        "simulation": {"batch": 200},
+        "layers": {"x": {"type": "input", "shape": [200], "source": "x.npy"}, "y": {"type": "linear", "shape": [250]}},
+        "connections": {"w": {"type": "dense", "pre": "x", "post": "y", "weights": weights}},
+        "probes": {"w": {"type": "record", "layer": "y", "every": "sample"}},
+    }
+    project.write(model, x=np.eye(200)).run(*extra)
+    return project.array("w")
+
+
+def test_constant(project):
+    assert (drawn_matrix(project, -0.5) == -0.5).all()
+    assert (drawn_matrix(project, {"type": "constant", "value": 3}) == 3).all()
+
+
+def test_uniform(project):
+    values = drawn_matrix(project, {"type": "uniform", "low": -1, "high": 3})
+    np.testing.assert_allclose(np.quantile(values, np.linspace(0, 1, 9)), np.linspace(-1, 3, 9), atol=0.04)
+
+
+def test_normal_is_seeded(project):
+    normal = {"type": "normal", "mean": 1, "std": 2}
+    values = drawn_matrix(project, normal)
+    np.testing.assert_allclose(
+        np.quantile(values, [0.02275, 0.15866, 0.5, 0.84134, 0.97725]), [-3, -1, 1, 3, 5], atol=0.1
+    )
+    np.testing.assert_array_equal(drawn_matrix(project, normal, "--threads", 1), values)
+    other = drawn_matrix(project, normal, "--set", "simulation.seed=1")
+    assert abs(np.corrcoef(values.ravel(), other.ravel())[0, 1]) < 0.02
+
+
+@pytest.mark.parametrize("normalise", [False, True])
+@pytest.mark.parametrize("same_feature", [False, True])
+def test_gaussian_profile(project, normalise, same_feature):
+    impulse = np.zeros((1, 5, 7, 2))
+    impulse[0, 2, 3, 1] = 1
+    weights = {"type": "gaussian", "sigma": 1.5, "amplitude": 2, "normalise": normalise, "same_feature": same_feature}
+    model = {
+        "layers": {
+            "x": {"type": "input", "shape": [5, 7, 2], "source": "x.npy"},
+            "y": {"type": "linear", "shape": [5, 7, 2]},
+        },
+        "connections": {"w": {"type": "conv", "pre": "x", "post": "y", "kernel": [5, 7], "weights": weights}},
+        "probes": {"y": {"type": "record", "layer": "y", "every": "sample"}},
+    }
+    project.write(model, x=impulse).run()
+    y, x = np.mgrid[-2:3, -3:4]
+    profile = np.exp(-(x**2 + y**2) / (2 * 1.5**2))
+    profile *= 2 / (profile.sum() if normalise else 1)
+    np.testing.assert_allclose(project.array("y")[0], np.stack([profile * (not same_feature), profile], -1), rtol=1e-6)

@@ -1,0 +1,197 @@
+#include "harness.hpp"
+
+#include <bit>
+#include <cmath>
+#include <cstdlib>
+#include <limits>
+#include <set>
+
+#include "cpu/cpu_context.hpp"
+#include "cudakernels/cuda_context.hpp"
+
+namespace gsyn::test {
+namespace {
+
+constexpr float poison = std::numeric_limits<float>::quiet_NaN();
+// Max pooling would pass over a NaN, so what must not be read is huge instead.
+constexpr float never_read = 1e30F;
+constexpr float tolerance = 4e-6F;
+
+Index bytes_of(const Tensor& tensor) { return float_bytes(std::ssize(tensor.memory)); }
+
+Memory poisoned(Context& context, Index bytes) {
+  constexpr Index most_poisoned = Index{1} << 22;
+  Memory memory = context.allocate(std::max<Index>(bytes, 1));
+  const std::vector<float> values(std::min(bytes, most_poisoned) / sizeof(float), poison);
+  if (!values.empty()) context.upload(memory.get(), values.data(), float_bytes(std::ssize(values)));
+  context.finish();
+  return memory;
+}
+
+::testing::AssertionResult compare(const Tensor& found, const Tensor& expected, float relative) {
+  float largest = 0;
+  std::vector<bool> inside(expected.memory.size());
+  for_each_position(expected.layout.extent, [&](const Dims& at) {
+    largest = std::max(largest, std::abs(expected[at]));
+    inside[expected.layout.at(at)] = true;
+  });
+  for (std::size_t i = 0; i < inside.size(); ++i) {
+    const float a = found.memory.at(i);
+    const float b = expected.memory[i];
+    const bool same_bits = std::bit_cast<std::uint32_t>(a) == std::bit_cast<std::uint32_t>(b);
+    if (inside[i] && relative > 0 ? std::abs(a - b) <= relative * largest : same_bits) continue;
+    return ::testing::AssertionFailure() << "element " << i << (inside[i] ? "" : ", outside the view,") << " is " << a
+                                         << " and should be " << b << " (off by " << a - b << ")";
+  }
+  return ::testing::AssertionSuccess();
+}
+
+}  // namespace
+
+Dims Dice::extent(Index features) {
+  const bool deep = between(0, 3) == 0;
+  for (;;) {
+    const Dims dims{between(1, 5), deep ? between(2, 6) : 1, between(4, 17), between(4, 17), features};
+    if (std::set{dims.n, deep ? dims.z : 0, dims.y, dims.x, dims.f}.size() == 5) return dims;
+  }
+}
+
+Halo Dice::halo(const Dims& extent, Index widest) {
+  Halo cells;
+  for (int axis = extent.z > 1 ? 0 : 1; axis < spatial_axes; ++axis) {
+    if (between(0, 2) == 0) continue;
+    cells.before[axis] = between(0, widest);
+    cells.after[axis] = between(0, widest);
+  }
+  return cells;
+}
+
+Blend Dice::blend() { return pick<Blend>({Blend::add(), Blend::add(), Blend::overwrite(), {-0.75F, 0.5F}, {2, 0}}); }
+
+Tensor Dice::packed(const Dims& extent) {
+  Tensor tensor{std::vector<float>(extent.count()), Layout::nhwc(extent)};
+  for (float& element : tensor.memory) element = value();
+  return tensor;
+}
+
+Tensor Dice::activity(const Dims& extent) {
+  const DataStore store(extent, halo(extent, 3));
+  Tensor tensor{std::vector<float>(store.elements(), never_read), store.interior()};
+  // All-negative activity shows whether zeros from beyond the edge slip into a maximum.
+  const float shift = between(0, 2) == 0 ? -1.5F : 0;
+  for_each_position(extent, [&](const Dims& at) { tensor[at] = value() + shift; });
+  return tensor;
+}
+
+Tensor Dice::channel(const Dims& extent, Blend blend) {
+  const GSynStore store(extent, 3);
+  Tensor tensor{packed({1, 1, 1, 1, store.elements()}).memory, store.channel(1)};
+  if (blend.beta == 0) for_each_position(extent, [&](const Dims& at) { tensor[at] = poison; });
+  return tensor;
+}
+
+Slide random_slide(Dice& dice, Index wide_features, Index narrow_features, bool for_pooling) {
+  Slide slide{{}, dice.extent(wide_features), {}};
+  Spatial outputs{1, 1, 1};
+  const bool padded = dice.coin();
+  for (int axis = slide.wide.z > 1 ? 0 : 1; axis < spatial_axes; ++axis) {
+    WindowAxis& along = slide.window.axes[axis];
+    do {
+      along = {dice.between(1, 5), dice.between(1, 3), for_pooling ? 1 : dice.pick<Index>({1, 1, 2, 3})};
+      const Index most_padding = padded ? along.width() - (for_pooling ? 1 : 0) : 0;
+      along.padding = dice.between(0, most_padding);
+      const Index after = dice.coin() ? along.padding : dice.between(0, most_padding);
+      const Index unused_windows = dice.between(0, 7) == 0 ? 1 : 0;
+      outputs[axis] = along.outputs_within(along.padding + slide.wide.space()[axis] + after) - unused_windows;
+    } while (outputs[axis] < 1 || along.span(outputs[axis]) <= along.padding);
+  }
+  slide.narrow = Dims::of(slide.wide.n, outputs, narrow_features);
+  return slide;
+}
+
+std::ostream& operator<<(std::ostream& out, const Slide& slide) {
+  for (const Dims& d : {slide.wide, slide.narrow}) {
+    out << d.n << "x" << d.z << "x" << d.y << "x" << d.x << "x" << d.f << " ";
+  }
+  for (const WindowAxis& a : slide.window.axes) {
+    out << "(k" << a.kernel << " s" << a.stride << " d" << a.dilation << " p" << a.padding << ")";
+  }
+  return out;
+}
+
+Memory copy_to(Context& context, const void* host, Index bytes) {
+  if (bytes == 0) return {nullptr, nullptr};
+  Memory memory = context.allocate(bytes);
+  context.upload(memory.get(), host, bytes);
+  context.finish();
+  return memory;
+}
+
+bool launch(Context& context, std::string_view route, const AnyOp& op, Binding binding, Blend blend) {
+  Signature signature{{}, {}, blend};
+  for (const auto& view : binding.inputs) signature.inputs.push_back(view.layout);
+  for (const auto& view : binding.outputs) signature.outputs.push_back(view.layout);
+  const std::optional<Kernel> kernel = context.kernels().plan(op, signature, route);
+  if (!kernel) return false;
+  const Memory scratch = poisoned(context, kernel->scratch_bytes);
+  const Memory packed = poisoned(context, kernel->packed_bytes);
+  binding.scratch = scratch.get();
+  binding.packed = packed.get();
+  if (kernel->pack) kernel->pack(binding);
+  kernel->launch(binding);
+  context.finish();
+  return true;
+}
+
+std::optional<std::vector<Tensor>> run(Context& context, std::string_view route, const Call& call) {
+  std::vector<Memory> buffers;
+  const auto place = [&](const Tensor& tensor) {
+    return buffers.emplace_back(copy_to(context, tensor.memory.data(), bytes_of(tensor))).get();
+  };
+  Binding binding;
+  for (const Tensor& tensor : call.inputs) binding.inputs.push_back({place(tensor), tensor.layout});
+  for (const Tensor& tensor : call.outputs) binding.outputs.push_back({place(tensor), tensor.layout});
+  const Memory clock = copy_to(context, &call.clock, sizeof(Clock));
+  binding.clock = reinterpret_cast<const Clock*>(clock.get());
+  if (!launch(context, route, call.op, binding, call.blend)) return std::nullopt;
+  std::vector<Tensor> outputs = call.outputs;
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    context.download(outputs[i].memory.data(), binding.outputs[i].buffer, bytes_of(outputs[i]));
+  }
+  context.finish();
+  return outputs;
+}
+
+std::vector<Tensor> run_reference(const Call& call) {
+  static const std::unique_ptr<Context> cpu = make_cpu_context();
+  return run(*cpu, "reference", call).value();
+}
+
+::testing::AssertionResult agrees(const Tensor& found, const Tensor& expected) {
+  return compare(found, expected, tolerance);
+}
+
+::testing::AssertionResult identical(const Tensor& found, const Tensor& expected) {
+  return compare(found, expected, 0);
+}
+
+void PrintTo(const Target& target, std::ostream* out) { *out << device_name(target.device) << "_" << target.route; }
+
+void RouteTest::SetUp() {
+  try {
+    context_ = GetParam().device == Device::cuda ? make_cuda_context() : make_cpu_context();
+  } catch (const DeviceUnavailable& error) {
+    const char* required = std::getenv("GSYN_REQUIRE_GPU");
+    if (required != nullptr && std::string_view(required) == "1") FAIL() << "GSYN_REQUIRE_GPU=1, but " << error.what();
+    GTEST_SKIP() << error.what();
+  }
+  if (route() == "onednn" && !built_with_onednn()) GTEST_SKIP() << "this gsyn was built without oneDNN";
+}
+
+void RouteTest::expect_like_reference(const Call& call) {
+  const auto found = run(context(), route(), call);
+  ASSERT_TRUE(found) << "the route declined";
+  EXPECT_TRUE(agrees(found->front(), run_reference(call).front()));
+}
+
+}  // namespace gsyn::test
