@@ -28,7 +28,8 @@ gsyn_module(probes USES model SOURCES probes/accuracy.cpp probes/followed_input.
 gsyn_module(output USES model LIBRARIES nlohmann_json::nlohmann_json SOURCES output/output_folder.cpp)
 
 gsyn_module(engine USES model cpu cudakernels SOURCES
-  engine/device_choice.cpp engine/executor.cpp engine/plan.cpp engine/program.cpp engine/queues.cpp engine/runner.cpp)
+  engine/device_choice.cpp engine/executor.cpp engine/placement.cpp engine/plan.cpp engine/program.cpp
+  engine/queues.cpp engine/runner.cpp)
 
 gsyn_module(cli USES connections engine initialisers layers output probes
   LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json SOURCES

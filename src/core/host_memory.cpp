@@ -46,9 +46,9 @@ Index control_group_limit() {
   return smallest;
 }
 
-Index address_space_limit() {
+Index process_limit(decltype(RLIMIT_AS) resource) {
   rlimit limit{};
-  if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return unlimited;
+  if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return unlimited;
   return static_cast<Index>(limit.rlim_cur);
 }
 
@@ -57,7 +57,8 @@ Index address_space_limit() {
 Index available_host_bytes() {
   const Index free = std::min({listed_bytes("/proc/meminfo", "MemAvailable:", unlimited),
                                control_group_limit() - listed_bytes("/proc/self/status", "RssAnon:", 0),
-                               address_space_limit() - listed_bytes("/proc/self/status", "VmSize:", 0)});
+                               process_limit(RLIMIT_AS) - listed_bytes("/proc/self/status", "VmSize:", 0),
+                               process_limit(RLIMIT_DATA) - listed_bytes("/proc/self/status", "VmData:", 0)});
   return std::max<Index>(free, 0);
 }
 

@@ -4,7 +4,7 @@
 
 namespace gsyn {
 
-/// The main memory that this process can still take, within the limits of its control group and its address space.
+/// The main memory that this process can still take, within its own limits and those of its control group.
 Index available_host_bytes();
 
 }  // namespace gsyn

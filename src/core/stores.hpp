@@ -13,8 +13,6 @@ class DataStore {
   const Halo& halo() const { return halo_; }
   const Layout& whole() const { return whole_; }
   Layout interior() const { return halo_.strip_from(whole_); }
-  /// The interior with as much of the halo as one connection reads.
-  Layout with_margin(const Halo& reach) const { return reach.add_to(interior()); }
 
  private:
   Layout whole_;

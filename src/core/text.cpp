@@ -89,11 +89,14 @@ std::string format_choices(const std::vector<std::string>& names) {
   return fmt::format("{} or {}", fmt::join(names.begin(), names.end() - 1, ", "), names.back());
 }
 
+std::string suggestion(std::string_view found, const std::vector<std::string>& names) {
+  const std::string* guess = nearest_name(found, names);
+  return guess == nullptr ? "" : fmt::format("; did you mean {}?", quote(*guess));
+}
+
 std::string expected_one_of(std::string_view found, const std::vector<std::string>& names) {
   if (names.empty()) return "there is none to choose from";
-  const std::string* guess = nearest_name(found, names);
-  const std::string start = guess != nullptr ? fmt::format("did you mean {}? Expected", quote(*guess)) : "expected";
-  return start + " " + format_choices(names);
+  return "expected " + format_choices(names) + suggestion(found, names);
 }
 
 }  // namespace gsyn

@@ -27,7 +27,10 @@ std::string format_choices(const std::vector<std::string>& names);
 /// The name that `found` is probably a misspelling of, or null.
 const std::string* nearest_name(std::string_view found, const std::vector<std::string>& names);
 
-/// The end of a message about the unknown name `found`: the nearest of `names`, if one is near, then all of them.
+/// "; did you mean 'tau'?", or nothing.
+std::string suggestion(std::string_view found, const std::vector<std::string>& names);
+
+/// The end of a message about the unknown name `found`: all of `names`, then a suggestion.
 std::string expected_one_of(std::string_view found, const std::vector<std::string>& names);
 
 template <class Range>

@@ -200,7 +200,10 @@ std::optional<Kernel> plan_pool(const std::shared_ptr<Session>& session, const P
 #endif
   const auto plan = describe<dnnl::pooling_forward>(*session, own_scratchpad(), operation);
   if (!plan) return std::nullopt;
-  return launch_primitive<dnnl::pooling_forward>(session, plan, signature, g.framing);
+  Kernel kernel = launch_primitive<dnnl::pooling_forward>(session, plan, signature, g.framing);
+  // A count of spikes that went through an average may miss a whole-number threshold by one rounding.
+  kernel.last_resort = op.mode == Pool::Mode::sum;
+  return kernel;
 }
 
 template <class Op>

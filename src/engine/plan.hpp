@@ -46,18 +46,21 @@ struct Task {
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;
   Blend blend = Blend::overwrite();
-  Cadence when{};
   std::optional<std::size_t> delivers{};  ///< the connection, for the one task of it that has a choice of route
+  Cadence when{};
 };
 
 /// A ring through which frames pass between the host and the device. It holds two chunks of steps, so that the host
 /// can work on one while the device runs the other.
 struct Queue {
   std::size_t part = 0;  ///< the input layer or the probe
-  BufferId buffer = 0;
-  Index frame_values = 0;
+  Operand first_slot;
   Index slots = 1;
   Cadence when;
+
+  Ring ring() const { return {slots, when.period}; }
+  Index frame_values() const { return first_slot.layout.extent.count(); }
+  Index bytes() const { return slots * frame_values() * Index{sizeof(float)}; }
 };
 
 /// It points into the model, which must outlive it.

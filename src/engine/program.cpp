@@ -30,9 +30,12 @@ std::optional<Routed> try_route(const Task& task, const Context& context, const 
 }
 
 Routed best_route(const Task& task, const Context& context) {
+  std::optional<Routed> best;
   for (const KernelTable::Route& route : context.kernels().routes(task.op)) {
-    if (auto routed = try_route(task, context, route.name)) return std::move(*routed);
+    if (auto routed = try_route(task, context, route.name)) best = std::move(routed);
+    if (best && !best->kernel.last_resort) break;
   }
+  if (best) return std::move(*best);
   throw std::logic_error(fmt::format("no {} kernel takes this {}", device_name(context.device()), task.op.name()));
 }
 
@@ -71,7 +74,7 @@ MemoryNeed memory_of(const Program& program) {
   }
   for (const Kernel& kernel : program.step) need.device += static_cast<double>(kernel.packed_bytes);
   for (const auto* queues : {&plan.feeds, &plan.taps}) {
-    for (const Queue& queue : *queues) need.staging += static_cast<double>(plan.buffers[queue.buffer].bytes);
+    for (const Queue& queue : *queues) need.staging += static_cast<double>(queue.bytes());
   }
   return need;
 }

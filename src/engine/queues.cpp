@@ -7,12 +7,12 @@ namespace gsyn {
 QueueMirror::QueueMirror(const Queue& queue, const Executor& executor, Context& context)
     : queue_(queue),
       context_(&context),
-      device_(executor.address(queue.buffer)),
-      host_(context.allocate_staging(float_bytes(queue.slots * queue.frame_values))) {}
+      device_(executor.address(*queue.first_slot.buffer)),
+      host_(context.allocate_staging(queue.bytes())) {}
 
 std::span<float> QueueMirror::frame(Index number) const {
-  return {reinterpret_cast<float*>(host_.get()) + number % queue_.slots * queue_.frame_values,
-          static_cast<std::size_t>(queue_.frame_values)};
+  return {reinterpret_cast<float*>(host_.get()) + number % queue_.slots * queue_.frame_values(),
+          static_cast<std::size_t>(queue_.frame_values())};
 }
 
 template <class Copy>
@@ -20,7 +20,7 @@ void QueueMirror::for_each_stretch(Range frames, const Copy& copy) const {
   while (frames.size() > 0) {
     const Index slot = frames.begin % queue_.slots;
     const Index count = std::min(frames.size(), queue_.slots - slot);
-    copy(float_bytes(slot * queue_.frame_values), float_bytes(count * queue_.frame_values));
+    copy(float_bytes(slot * queue_.frame_values()), float_bytes(count * queue_.frame_values()));
     frames.begin += count;
   }
 }

@@ -28,8 +28,7 @@ std::string similar_file_hint(const fs::path& missing) {
        entry != fs::directory_iterator() && names.size() < most_compared; entry.increment(unreadable)) {
     names.push_back(entry->path().filename().string());
   }
-  const std::string* guess = nearest_name(missing.filename().string(), names);
-  return guess == nullptr ? "" : fmt::format("; did you mean {}?", quote(*guess));
+  return suggestion(missing.filename().string(), names);
 }
 
 }  // namespace

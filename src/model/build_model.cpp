@@ -49,6 +49,17 @@ void check_name(const Entry& entry, const std::string& kind) {
   }
 }
 
+// An override such as layers.cnov1.tau=4 creates a part with no type, and the name is the likelier mistake.
+void check_not_made_by_a_typo(const Entry& entry, const Value& section, const std::string& kind) {
+  if (entry.place.line > 0 || entry.value.entry("type") != nullptr) return;
+  std::vector<std::string> others;
+  for (const Entry& other : section.entries) {
+    if (&other != &entry) others.push_back(other.key);
+  }
+  throw InputError(entry.place, fmt::format("there is no {} {}, and a new one needs a type{}", kind, quote(entry.key),
+                                            suggestion(entry.key, others)));
+}
+
 Shape read_shape(Params& params) {
   const Value& value = params.value("shape");
   if (value.items.size() != 1 && value.items.size() != 3 && value.items.size() != 4) params.reject("shape", value);
@@ -110,6 +121,7 @@ class ModelBuilder {
     std::vector<TypedParams<T>> all;
     for (const Entry& entry : section.entries) {
       check_name(entry, catalogue.kind);
+      check_not_made_by_a_typo(entry, section, catalogue.kind);
       all.emplace_back(catalogue, entry.value, catalogue.kind + " " + quote(entry.key), entry.place, model_.scope);
       static_cast<Part&>(parts.emplace_back()) = {entry.key, all.back().type->name, entry.place};
     }

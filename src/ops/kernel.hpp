@@ -48,6 +48,8 @@ struct Kernel {
   std::function<void(const Binding&)> pack{};
   Index scratch_bytes = 0;
   Index packed_bytes = 0;
+  /// Makes `auto` look on for another route.
+  bool last_resort = false;
 
   /// Sets aside aligned scratch memory and returns its offset.
   Index reserve_scratch(Index bytes) {

@@ -93,6 +93,8 @@ Index Params::integer_in(std::string_view key, const Value& part, Index least, I
 void Params::resolve(const std::string& key, Value value) {
   value.place = place(key);
   values_.set(key, std::move(value));
+  std::sort(values_.entries.begin(), values_.entries.end(),
+            [this](const Entry& a, const Entry& b) { return find_key(a.key) < find_key(b.key); });
 }
 
 void Params::fail(std::string_view key, const std::string& message) const {
@@ -103,9 +105,7 @@ void Params::reject(std::string_view key, const Value& part) const {
   const Key& rule = *find_key(key);
   std::string expected = "expected " + rule.expectation;
   if (rule.kind == Key::Kind::number && part.number() && *part.number() > 0) expected += " within float32's range";
-  if (const std::string* guess = nearest_name(part.text, rule.choices)) {
-    expected += fmt::format("; did you mean {}?", quote(*guess));
-  }
+  expected += suggestion(part.text, rule.choices);
   throw InputError(part.place, fmt::format("{}: {}: found {}, {}", subject_, key, part.description(), expected));
 }
 

@@ -39,7 +39,7 @@ class Params {
   /// Checks `part`, which is the key's value or an item of it.
   Index integer_in(std::string_view key, const Value& part, Index least, Index most) const;
 
-  /// Puts a derived or normalised value into the resolved params.
+  /// Puts a derived or normalised value into the resolved params. References to values do not outlast this.
   void resolve(const std::string& key, Value value);
   const Value& resolved() const { return values_; }
 
