@@ -1,0 +1,5 @@
+if(GSYN_HAS_CUDA)
+  find_package(benchmark REQUIRED)
+  add_executable(bandwidth bandwidth.cpp)
+  target_link_libraries(bandwidth PRIVATE gsyn_cudakernels CUDA::cudart_static benchmark::benchmark)
+endif()

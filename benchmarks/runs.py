@@ -1,0 +1,93 @@
+"""Times whole runs, and measures whether their memory grows with the steps.
+
+python3 benchmarks/runs.py --device cuda
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).resolve().parents[1]
+FASHION = ROOT / "params" / "fashion"
+ROUTES = {"cpu": ["onednn", "reference"], "cuda": ["auto", "cudnn", "cudnn_nchw", "native"]}
+
+# It has every part that handles more data as a run goes on: an input, a delay history and a recording.
+STREAMING = """
+layers:
+  frames: {type: input, shape: [16, 16, 2], source: frames.npy}
+  cells: {type: lif, shape: [16, 16, 4], tau: 2}
+connections:
+  drive: {type: conv, pre: frames, post: cells, kernel: 3, delay: 20, weights: {type: uniform, high: 0.3}}
+probes:
+  spikes: {type: record, layer: cells, region: {y: [0, 1]}}
+"""
+
+
+def gpu_megabytes() -> float:
+    query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
+    return sum(map(float, subprocess.check_output(query, text=True).split())) * 2**20 / 1e6
+
+
+def host_peak_megabytes(pid: int) -> float:
+    """The kernel's own high-water mark, which unlike the one in rusage does not start from that of the parent."""
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return sum(int(line.split()[1]) for line in lines if line.startswith("VmHWM:")) * 1024 / 1e6
+
+
+def peak_megabytes(command: list[str], on_gpu: bool) -> tuple[float, float]:
+    host = gpu = 0.0
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            host = max(host, host_peak_megabytes(process.pid))
+            gpu = max(gpu, gpu_megabytes() if on_gpu else 0)
+            time.sleep(0.005)
+    if process.returncode != 0:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return host, gpu
+
+
+def time_fashion(run: list[str], routes: list[str], output: Path) -> None:
+    expected = np.load(FASHION / "expected" / "scores.npy")
+    print("route       ms a step  correct  within 0.01")
+    for route in routes:
+        seconds = []
+        for _ in range(5):
+            subprocess.run([*run, str(FASHION / "model.yaml"), "--route", route], check=True, capture_output=True)
+            report = json.loads((output / "run.json").read_text())
+            seconds.append(report["seconds"] / report["steps"])
+        close = (np.abs(np.load(output / "scores.npy") - expected).max(axis=1) <= 0.01).sum()
+        print(f"{route:10} {1000 * statistics.median(seconds):10.3f} {report['probes'][1]['correct']:8} {close:12}")
+    print(f"on {report['device_description']}")
+
+
+def measure_memory(run: list[str], on_gpu: bool, folder: Path) -> None:
+    lengths = [20_000, 200_000, 1_000_000]
+    np.save(folder / "frames.npy", np.random.default_rng(0).integers(2, size=(max(lengths), 16, 16, 2), dtype=np.uint8))
+    (folder / "streaming.yaml").write_text(STREAMING)
+    print("\n    steps  host MB  GPU MB")
+    for steps in lengths:
+        host, gpu = peak_megabytes([*run, str(folder / "streaming.yaml"), "--steps", str(steps)], on_gpu)
+        print(f"{steps:9} {host:8.1f} {gpu:7.0f}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--gsyn", default=os.fspath(ROOT / "build" / "gsyn"), help="the gsyn program")
+    parser.add_argument("--device", choices=ROUTES, required=True)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        output = Path(name) / "results"
+        run = [options.gsyn, "run", "--device", options.device, "--output", str(output)]
+        time_fashion(run, ROUTES[options.device], output)
+        measure_memory(run, options.device == "cuda", Path(name))
+
+
+if __name__ == "__main__":
+    main()
