@@ -35,17 +35,17 @@ def gpu_megabytes() -> float:
     return sum(map(float, subprocess.check_output(query, text=True).split())) * 2**20 / 1e6
 
 
-def host_peak_megabytes(pid: int) -> float:
-    """The kernel's own high-water mark, which unlike the one in rusage does not start from that of the parent."""
+def host_megabytes(pid: int) -> float:
+    """Resident memory without the mapped libraries, whose share varies from run to run."""
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return sum(int(line.split()[1]) for line in lines if line.startswith("VmHWM:")) * 1024 / 1e6
+    return sum(int(line.split()[1]) for line in lines if line.startswith(("RssAnon:", "RssShmem:"))) * 1024 / 1e6
 
 
 def peak_megabytes(command: list[str], on_gpu: bool) -> tuple[float, float]:
     host = gpu = 0.0
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         while process.poll() is None:
-            host = max(host, host_peak_megabytes(process.pid))
+            host = max(host, host_megabytes(process.pid))
             gpu = max(gpu, gpu_megabytes() if on_gpu else 0)
             time.sleep(0.005)
     if process.returncode != 0:
