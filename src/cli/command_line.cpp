@@ -7,14 +7,13 @@
 
 #include "cli/commands.hpp"
 #include "core/text.hpp"
+#include "cpu/cpu_context.hpp"
 #include "engine/device_choice.hpp"
 #include "gsyn/version.hpp"
 #include "ops/routes.hpp"
 
 namespace gsyn {
 namespace {
-
-constexpr Index most_threads = 1024;
 
 // Arguments are checked by the rules of params keys, so that 010 is ten here too and a misspelling gets a suggestion.
 CLI::Validator follows(const Key& rule) {
@@ -41,7 +40,7 @@ void add_model_options(CLI::App& command, ModelOptions& options) {
   command.add_option("--steps", options.steps, "Steps to run, in place of simulation.steps")->type_name("N");
   command.add_option("--threads", options.threads, "CPU threads (default: OMP_NUM_THREADS, or every core)")
       ->type_name("N")
-      ->check(follows(Key::integer("", "", 1, most_threads)));
+      ->check(follows(Key::integer("", "", 1, most_cpu_threads)));
   command.add_option("--set", options.assignments, "Change or add a key, as in layers.conv1.tau=4; null removes one")
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false);

@@ -31,6 +31,10 @@ Model load_model(const ModelOptions& options) {
 
 ChosenDevice open_device(const ModelOptions& options, const Model& model) {
   if (options.threads) set_cpu_threads(static_cast<int>(Value::scalar(*options.threads).integer().value()));
+  if (cpu_threads() > most_cpu_threads) {
+    throw InputError(fmt::format("OMP_NUM_THREADS: found {}, expected at most {}; or use --threads", cpu_threads(),
+                                 most_cpu_threads));
+  }
   std::optional<Device> wanted;
   for (const Device device : {Device::cpu, Device::cuda}) {
     if (options.device == device_name(device)) wanted = device;

@@ -51,12 +51,13 @@ void print_markdown_keys(const Keys& keys) {
   }
 }
 
+std::string first_sentence(const std::string& text) { return text.substr(0, (text + " ").find(". ")); }
+
 void print_overview(const std::vector<Chapter>& chapters) {
   std::cout << "Types that params can name. 'gsyn list TYPE' and 'gsyn list simulation' give the keys.\n";
   for (const Chapter& chapter : chapters) {
     std::vector<Row> rows{{chapter.kind + "s", ""}};
-    for (const Chapter::Item& item : chapter.items)
-      rows.push_back({"  " + item.name, item.doc.substr(0, item.doc.find(". "))});
+    for (const Chapter::Item& item : chapter.items) rows.push_back({"  " + item.name, first_sentence(item.doc)});
     print_table(rows);
   }
   std::vector<Row> routes{{"routes", "", ""}};

@@ -1,3 +1,6 @@
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <csignal>
 #include <cstdio>
 #include <exception>
@@ -12,9 +15,17 @@ namespace {
 constexpr int failure = 1;
 constexpr int bad_input = 2;
 
+// A closed standard stream's number would go to the first file opened, and messages would land in that file.
+void occupy_closed_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) == -1) open("/dev/null", O_RDWR);
+  }
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
+  occupy_closed_streams();
   // A write past a file size limit then fails like any other, and is reported.
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
   try {

@@ -23,9 +23,17 @@ void stop_on_signals() {
   struct sigaction action {};
   action.sa_handler = [](int /*signal*/) { stop_requested = true; };
   action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
-  for (const int signal : {SIGINT, SIGTERM}) {
-    if (sigaction(signal, &action, nullptr) != 0) throw std::system_error(errno, std::generic_category(), "sigaction");
+  const auto require = [](bool succeeded) {
+    if (!succeeded) throw std::system_error(errno, std::generic_category(), "cannot handle signals");
+  };
+  struct sigaction hangup {};
+  require(sigaction(SIGHUP, nullptr, &hangup) == 0);
+  const bool under_nohup = hangup.sa_handler == SIG_IGN;
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+    if (signal != SIGHUP || !under_nohup) require(sigaction(signal, &action, nullptr) == 0);
   }
+  // The results matter more than a reader of the messages that has gone away.
+  require(std::signal(SIGPIPE, SIG_IGN) != SIG_ERR);
 }
 
 std::vector<PlannedFile> planned_files(const Model& model, const std::string& resolved) {
@@ -73,13 +81,16 @@ void record_failure(OutputFolder& folder, const Job& job, const std::string& mes
 void run_model(const ModelOptions& options, const std::optional<std::string>& output) {
   const Job job(options);
   const std::string resolved = format_yaml(job.model.resolved);
-  OutputFolder folder(output ? std::filesystem::path(*output) : "output" / std::filesystem::path(options.file).stem(),
+  OutputFolder folder(output ? std::filesystem::path(*output) : default_output_folder(options.file),
                       planned_files(job.model, resolved), job.model.scope.files);
   std::cout << job.headline() << std::endl;
   std::optional<Runner> runner(std::in_place, job.model, job.program, *job.device.context);
 
   stop_on_signals();
-  folder.claim(report_of(job, "running"));
+  for (const std::filesystem::path& kept : folder.claim(report_of(job, "running"))) {
+    std::cerr << fmt::format("warning: an earlier run did not finish, so its file is kept as {}\n",
+                             quote(kept.string()));
+  }
   RunResult result;
   try {
     result = run_into(folder, job, *runner, resolved);

@@ -8,6 +8,7 @@
 #include <chrono>
 #include <fstream>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "core/text.hpp"
 
@@ -23,7 +24,27 @@ constexpr const char* generator = "gsyn";
 // A link that points nowhere is still in the way.
 bool is_taken(const fs::path& path) { return fs::exists(fs::symlink_status(path)); }
 
+// The first of name.ext, name-2.ext, … that is usable.
+template <class Usable>
+fs::path first_numbered(const fs::path& path, const Usable& usable) {
+  fs::path candidate = path;
+  for (int number = 2; !usable(candidate); ++number) {
+    candidate.replace_filename(fmt::format("{}-{}{}", path.stem().string(), number, path.extension().string()));
+  }
+  return candidate;
+}
+
 }  // namespace
+
+fs::path default_output_folder(const fs::path& model) {
+  return first_numbered("output" / model.stem(), [&model](const fs::path& folder) {
+    if (!fs::is_regular_file(folder / report_name)) return true;
+    const auto report = nlohmann::json::parse(std::ifstream(folder / report_name), nullptr, false);
+    if (!report.contains("model") || !report["model"].is_string()) return true;
+    std::error_code gone;
+    return fs::equivalent(report["model"].get<std::string>(), model, gone);
+  });
+}
 
 OutputFolder::OutputFolder(fs::path path, std::vector<PlannedFile> files, const std::vector<fs::path>& inputs)
     : path_(std::move(path)), planned_(std::move(files)) {
@@ -39,10 +60,18 @@ OutputFolder::OutputFolder(fs::path path, std::vector<PlannedFile> files, const 
   check_space();
 }
 
-void OutputFolder::claim(const Json& report) {
-  for (const PlannedFile& file : planned_) owned_[file.name] = std::nullopt;
+std::vector<fs::path> OutputFolder::claim(const Json& report) {
+  std::vector<fs::path> kept;
+  for (const PlannedFile& file : planned_) {
+    const bool sealed = std::exchange(owned_[file.name], std::nullopt).has_value();
+    if (sealed || !is_taken(path_ / file.name)) continue;
+    kept.push_back(
+        first_numbered(path_ / ("unfinished-" + file.name), [](const fs::path& name) { return !is_taken(name); }));
+    fs::rename(path_ / file.name, kept.back());
+  }
   write_report(report);
   for (const PlannedFile& file : planned_) fs::remove(path_ / file.name);
+  return kept;
 }
 
 OutputFile OutputFolder::create(const std::string& name) const {
@@ -64,7 +93,7 @@ void OutputFolder::seal_all() {
   }
 }
 
-void OutputFolder::write_report(Json report) const {
+void OutputFolder::write_report(const Json& report) const {
   Json whole{{"generator", generator}, {"format", format_version}};
   whole.update(report);
   Json& files = whole["files"] = Json::array();
@@ -135,7 +164,8 @@ void OutputFolder::check_space() const {
   auto available = static_cast<double>(fs::space(path_).available);
   for (const PlannedFile& file : planned_) {
     needed += file.bytes;
-    available += static_cast<double>(stamp_of(file.name).value_or(Stamp{}).bytes);
+    const auto replaced = owned_.find(file.name);
+    if (replaced != owned_.end() && replaced->second) available += static_cast<double>(replaced->second->bytes);
   }
   if (needed <= available) return;
   throw std::system_error(std::make_error_code(std::errc::no_space_on_device),

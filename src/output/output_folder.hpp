@@ -24,14 +24,15 @@ class OutputFolder {
                const std::vector<std::filesystem::path>& inputs);
 
   const std::filesystem::path& path() const { return path_; }
-  /// Removes an earlier run's copies of the planned files, and writes run.json to claim their names.
-  void claim(const nlohmann::ordered_json& report);
+  /// Removes an earlier run's copies of the planned files, and writes run.json to claim their names. A file that was
+  /// never sealed may have been changed unseen, so it is renamed instead. Returns those new names.
+  std::vector<std::filesystem::path> claim(const nlohmann::ordered_json& report);
   OutputFile create(const std::string& name) const;
   /// Notes that a planned file is complete, so that a later change to it will be known as someone else's.
   void seal(const std::string& name);
   void seal_all();
   /// Replaces run.json in one step.
-  void write_report(nlohmann::ordered_json report) const;
+  void write_report(const nlohmann::ordered_json& report) const;
 
  private:
   struct Stamp {
@@ -54,5 +55,8 @@ class OutputFolder {
   /// Without a stamp while a file is being written, and after a run that was killed.
   std::map<std::string, std::optional<Stamp>> owned_;
 };
+
+/// output/ and the model file's stem, with a number added where that holds the results of another file.
+std::filesystem::path default_output_folder(const std::filesystem::path& model);
 
 }  // namespace gsyn
