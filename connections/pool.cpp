@@ -33,12 +33,20 @@ Wiring build(Params& params, const Ends& ends) {
   if (params.text("mode") == "average") pool.mode = Pool::Mode::average;
   if (params.text("mode") == "sum") pool.mode = Pool::Mode::sum;
 
+  if (pool.mode != Pool::Mode::max && params.text("ties") != "first")
+    params.warn("ties", "ties only matter to mode: max");
+
   Halo reach;
   if (params.boolean("include_border")) {
     reach = pool.window.reach(pre.space, post.space);
     pool.window = pool.window.unpadded();
   } else {
     check_windows_hold_cells(params, pool.window, pre, post);
+    const bool has_border = ends.pre.border.copies_cells() || ends.pre.border.value != 0;
+    if (has_border && !params.given("include_border") && !pool.window.reach(pre.space, post.space).empty()) {
+      params.warn("pre",
+                  "pooling leaves out the pre layer's border; set include_border to true, or to false to confirm");
+    }
   }
   Adjoint adjoint{PoolTranspose{pool}, reach};
   if (pool.mode == Pool::Mode::max) adjoint.trace = PoolWinners{pool.window, params.text("ties") == "last"};

@@ -112,6 +112,10 @@ Window read_window(Params& params, const Ends& ends) {
     WindowAxis& slide = window.axes[axis];
     slide.stride = read("stride", pre.space[axis] / post.space[axis], longest_axis);
     slide.kernel = read("kernel", slide.stride, longest_kernel);
+    if (slide.kernel > longest_kernel) {
+      params.fail("kernel",
+                  fmt::format("it defaults to the stride of {}, expected at most {}", slide.kernel, longest_kernel));
+    }
     slide.dilation = read("dilation", 1, longest_kernel);
     const std::array<Index, 2> cells = read_padding(params, ends, axis, slide);
     slide.padding = cells[0];

@@ -9,7 +9,24 @@
 namespace gsyn::cuda {
 namespace {
 
-template <int Width>
+struct Maximum {
+  static constexpr float neutral = -INFINITY;
+  float best = neutral;
+
+  __device__ void take(float a, float b) { best = fmaxf(best, fmaxf(a, b)); }
+  __device__ float result(Index /*divisor*/) const { return best; }
+};
+
+// In double, since a float32 sum over a whole layer drifts by up to a percent.
+struct Sum {
+  static constexpr float neutral = 0;
+  double total = 0;
+
+  __device__ void take(float a, float b) { total += a + b; }
+  __device__ float result(Index divisor) const { return static_cast<float>(total) / static_cast<float>(divisor); }
+};
+
+template <class Reduction, int Width>
 struct PoolBody {
   Pool op;
   View<const float> in;
@@ -25,11 +42,8 @@ struct PoolBody {
     const int depth = static_cast<int>(z.size());
     const int height = static_cast<int>(y.size());
     const int width = static_cast<int>(x.size());
-    const bool takes_max = op.mode == Pool::Mode::max;
 
-    // Cells are loaded in pairs, to keep more bytes in flight. A missing partner holds the neutral value.
-    const auto neutral = Lanes<Width>::all(takes_max ? -INFINITY : 0.0F);
-    auto result = neutral;
+    Reduction reductions[Width];
     const float* plane = &in[{at.n, z.begin, y.begin, x.begin, at.f}];
 #pragma unroll 1
     for (int k = 0; k < depth; ++k, plane += in.stride().z) {
@@ -37,26 +51,28 @@ struct PoolBody {
 #pragma unroll 1
       for (int j = 0; j < height; ++j, row += in.stride().y) {
         const float* cell = row;
+        // Cells are loaded in pairs, to keep more bytes in flight.
 #pragma unroll 1
         for (int i = 0; i < width; i += 2, cell += 2 * in.stride().x) {
           const auto first = Lanes<Width>::load(cell);
-          const auto second = i + 1 < width ? Lanes<Width>::load(cell + in.stride().x) : neutral;
+          const auto second =
+              i + 1 < width ? Lanes<Width>::load(cell + in.stride().x) : Lanes<Width>::all(Reduction::neutral);
 #pragma unroll
-          for (int l = 0; l < Width; ++l) {
-            result.lane[l] = takes_max ? fmaxf(result.lane[l], fmaxf(first.lane[l], second.lane[l]))
-                                       : result.lane[l] + (first.lane[l] + second.lane[l]);
-          }
+          for (int l = 0; l < Width; ++l) reductions[l].take(first.lane[l], second.lane[l]);
         }
       }
     }
-    if (op.mode == Pool::Mode::average) {
-      const auto cells = static_cast<float>(Index{depth} * height * width);
+    Lanes<Width> result;
 #pragma unroll
-      for (float& sum : result.lane) sum /= cells;
-    }
+    for (int l = 0; l < Width; ++l) result.lane[l] = reductions[l].result(op.divisor(at, in.extent()));
     result.blend_into(target, old, blend);
   }
 };
+
+template <int Width>
+using MaxBody = PoolBody<Maximum, Width>;
+template <int Width>
+using SumBody = PoolBody<Sum, Width>;
 
 struct WinnersBody {
   PoolWinners op;
@@ -84,14 +100,16 @@ void add_pool_kernels(KernelTable& table, cudaStream_t stream) {
   table.add_direct<Pool>(native_route, [stream](const Pool& op, const Binding& io, Blend blend) {
     const View<const float> in = io.input(0);
     const View<float> out = io.output(0);
-    for_each_lanes<PoolBody>(stream, out.extent(), have_feature_vectors(in.layout, out.layout), op, in, out, blend);
+    const bool vectorise = have_feature_vectors(in.layout, out.layout);
+    if (op.mode == Pool::Mode::max) return for_each_lanes<MaxBody>(stream, out.extent(), vectorise, op, in, out, blend);
+    for_each_lanes<SumBody>(stream, out.extent(), vectorise, op, in, out, blend);
   });
   table.add_direct<PoolWinners>(native_route, [stream](const PoolWinners& op, const Binding& io, Blend /*blend*/) {
     const View<Winner> out = io.output<Winner>(0);
     for_each(stream, out.extent(), WinnersBody{op, io.input(0), out});
   });
   table.add_direct<PoolTranspose>(native_route, [stream](const PoolTranspose& op, const Binding& io, Blend blend) {
-    for_each(stream, io.output(0).extent(), TransposeBody{op, io.input(0), io.input<Winner>(1), io.output(0), blend});
+    for_each(stream, io.output(0).extent(), TransposeBody{op, io.input(0), op.winners_in(io), io.output(0), blend});
   });
 }
 

@@ -55,7 +55,7 @@ __global__ void __launch_bounds__(block_threads)
       for (int s = 0; s < state_count; ++s) state_lanes[s].lane[l] = state[s];
       activity.lane[l] = result;
       active += live && result != 0;
-      nans |= live && (any_nan(channels) | any_nan(state) | any_nan(std::array{result}));
+      nans |= any_nan(channels) | any_nan(state) | any_nan(std::array{result});
     }
 
 #pragma unroll

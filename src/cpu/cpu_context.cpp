@@ -26,7 +26,7 @@ class CpuContext final : public Context {
   Device device() const override { return Device::cpu; }
 
   std::string description() const override {
-    const int threads = omp_get_max_threads();
+    const int threads = cpu_threads();
     return fmt::format("{} thread{}", threads, threads == 1 ? "" : "s");
   }
 
@@ -55,6 +55,8 @@ class CpuContext final : public Context {
 }  // namespace
 
 std::unique_ptr<Context> make_cpu_context() { return std::make_unique<CpuContext>(); }
+
+int cpu_threads() { return omp_get_max_threads(); }
 
 void set_cpu_threads(int threads) { omp_set_num_threads(threads); }
 

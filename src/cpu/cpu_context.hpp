@@ -9,6 +9,11 @@ namespace gsyn {
 /// A context whose kernels run at once, on the calling thread's OpenMP team.
 std::unique_ptr<Context> make_cpu_context();
 
+/// Beyond some such number, OpenMP crashes as it starts its threads.
+inline constexpr int most_cpu_threads = 1024;
+
+int cpu_threads();
+
 /// Sets the size of the calling thread's OpenMP team. Call it before planning.
 void set_cpu_threads(int threads);
 

@@ -201,8 +201,11 @@ std::optional<Kernel> plan_pool(const std::shared_ptr<Session>& session, const P
   const auto plan = describe<dnnl::pooling_forward>(*session, own_scratchpad(), operation);
   if (!plan) return std::nullopt;
   Kernel kernel = launch_primitive<dnnl::pooling_forward>(session, plan, signature, g.framing);
-  // A count of spikes that went through an average may miss a whole-number threshold by one rounding.
-  kernel.last_resort = op.mode == Pool::Mode::sum;
+  // A count of spikes that went through an average may miss a whole-number threshold by one rounding, and oneDNN's
+  // running sum drifts in a large window.
+  constexpr Index most_accurate_taps = 64;
+  kernel.last_resort =
+      op.mode == Pool::Mode::sum || (op.mode == Pool::Mode::average && op.window.taps() > most_accurate_taps);
   return kernel;
 }
 

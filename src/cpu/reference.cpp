@@ -111,7 +111,7 @@ void pool_winners(const PoolWinners& op, const Binding& io, Blend /*blend*/) {
 
 void pool_transpose(const PoolTranspose& op, const Binding& io, Blend blend) {
   const View<const float> in = io.input(0);
-  const View<const Winner> winners = io.input<Winner>(1);
+  const View<const Winner> winners = op.winners_in(io);
   const View<float> out = io.output(0);
   for_each_element(out.extent(),
                    [&](const Dims& at) { blend.store(out[at], op.at<double>(at, out.extent(), in, winners)); });

@@ -59,7 +59,7 @@ void update(const Update<Neuron>& op, const Binding& io, Blend /*blend*/) {
                                          static_cast<int>(std::min(longest_run, row_length - start)),
                                          {clock.sample_step, clock.first_sample + at.n, neuron},
                                          &operands.activity[{at.n, at.z, at.y, 0, 0}] + start);
-          if (at.n < clock.live_batch) total = {total.active + tally.active, total.nans | tally.nans};
+          total = {total.active + (at.n < clock.live_batch ? tally.active : 0), total.nans | tally.nans};
         }
         std::atomic_ref(operands.monitor->active) += total.active;
         if (std::uint64_t none = 0; total.nans != 0) {

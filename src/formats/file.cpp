@@ -31,21 +31,34 @@ std::string similar_file_hint(const fs::path& missing) {
   return suggestion(missing.filename().string(), names);
 }
 
-}  // namespace
-
-InputFile::InputFile(fs::path path) : path_(std::move(path)), file_(std::fopen(path_.c_str(), "rbe")) {
-  if (file_) return;
+std::unique_ptr<std::FILE, FileCloser> open_for_reading(const fs::path& path) {
+  std::unique_ptr<std::FILE, FileCloser> file(std::fopen(path.c_str(), "rbe"));
+  if (file) return file;
   const bool missing = errno == ENOENT;
   const std::string reason = last_error();
-  cannot_read(path_, reason + (missing ? similar_file_hint(path_) : ""));
+  cannot_read(path, reason + (missing ? similar_file_hint(path) : ""));
 }
 
-Index InputFile::size() const {
-  std::error_code error;
-  const auto bytes = fs::file_size(path_, error);
-  if (error) cannot_read(path_, "it is not a regular file");
-  return static_cast<Index>(bytes);
+}  // namespace
+
+std::string read_text(const fs::path& path, Index most) {
+  const auto file = open_for_reading(path);
+  std::string text(most, '\0');
+  text.resize(std::fread(text.data(), 1, text.size(), file.get()));
+  if (std::ferror(file.get()) != 0) cannot_read(path, last_error());
+  return text;
 }
+
+InputFile::InputFile(fs::path path) : path_(std::move(path)) {
+  // Asked first, since opening a pipe waits for a writer.
+  std::error_code unknown;
+  if (const auto status = fs::status(path_, unknown); fs::exists(status) && !fs::is_regular_file(status)) {
+    cannot_read(path_, "it is not a regular file");
+  }
+  file_ = open_for_reading(path_);
+}
+
+Index InputFile::size() const { return static_cast<Index>(fs::file_size(path_)); }
 
 void InputFile::read_at(Index offset, std::span<std::byte> into) const {
   while (!into.empty()) {
@@ -54,13 +67,6 @@ void InputFile::read_at(Index offset, std::span<std::byte> into) const {
     into = into.subspan(count);
     offset += count;
   }
-}
-
-std::string InputFile::read_text(Index most) {
-  std::string text(most, '\0');
-  text.resize(std::fread(text.data(), 1, text.size(), file_.get()));
-  if (std::ferror(file_.get()) != 0) cannot_read(path_, last_error());
-  return text;
 }
 
 OutputFile::OutputFile(fs::path path) : path_(std::move(path)), file_(std::fopen(path_.c_str(), "wbxe")) {

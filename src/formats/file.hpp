@@ -16,17 +16,17 @@ struct FileCloser {
   void operator()(std::FILE* file) const { static_cast<void>(std::fclose(file)); }
 };
 
-/// A file that the user supplied. Whatever goes wrong with it is an InputError.
+/// The text of a user's file or pipe, up to `most` bytes.
+std::string read_text(const std::filesystem::path& path, Index most);
+
+/// A regular file that the user supplied. Whatever goes wrong with it is an InputError.
 class InputFile {
  public:
   explicit InputFile(std::filesystem::path path);
 
   const std::filesystem::path& path() const { return path_; }
-  /// Needs a regular file, as does read_at.
   Index size() const;
   void read_at(Index offset, std::span<std::byte> into) const;
-  /// The text from the start, up to `most` bytes. It also reads pipes.
-  std::string read_text(Index most);
 
  private:
   std::filesystem::path path_;

@@ -66,7 +66,8 @@ void NpyReader::read_items(Index first, Index count) {
   file_.read_at(header_.data_offset + first * header_.item_bytes, raw_);
 }
 
-void NpyReader::decode(Index first_item, Index count, float* out, Index out_step) const {
+void NpyReader::decode(Index first_item, Index count, float* out, Index out_step) {
+  int overflows = 0;
   const auto decode_as = [&, swapped = header_.swapped, scale = scale_](auto item) {
     const std::byte* stored = &raw_[first_item * sizeof(item)];
     for (Index i = 0; i < count; ++i, stored += sizeof(item)) {
@@ -74,7 +75,10 @@ void NpyReader::decode(Index first_item, Index count, float* out, Index out_step
       std::memcpy(bytes.data(), stored, sizeof(item));
       if (swapped) std::reverse(bytes.begin(), bytes.end());
       std::memcpy(&item, bytes.data(), sizeof(item));
-      out[i * out_step] = static_cast<float>(static_cast<double>(item) * scale);
+      const auto exact = static_cast<double>(item);
+      const auto rounded = static_cast<float>(exact * scale);
+      overflows |= static_cast<int>(std::isinf(rounded) && !std::isinf(exact));
+      out[i * out_step] = rounded;
     }
   };
   const Index bytes = header_.item_bytes;
@@ -83,6 +87,7 @@ void NpyReader::decode(Index first_item, Index count, float* out, Index out_step
   if (header_.kind == 'u')
     with_type_of_size<std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t>(bytes, decode_as);
   if (header_.kind == 'f') with_type_of_size<Half, float, double, long double>(bytes, decode_as);
+  overflowed_ = overflowed_ || overflows != 0;
 }
 
 // The file is a run of columns, each of which holds one position of every row.

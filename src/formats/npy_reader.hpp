@@ -18,6 +18,8 @@ class NpyReader {
   Index row_length() const { return row_length_; }
 
   void read_rows(Index first, Index count, float* out);
+  /// Whether a finite value that was read has been too large for float32.
+  bool overflowed() const { return overflowed_; }
 
   /// Calls visit(index in C order, value) for the whole array.
   template <class Visit>
@@ -34,7 +36,7 @@ class NpyReader {
 
  private:
   void read_items(Index first, Index count);
-  void decode(Index first_item, Index count, float* out, Index out_step) const;
+  void decode(Index first_item, Index count, float* out, Index out_step);
   void gather_fortran_rows(Index first);
   Index column_position(Index column) const;
 
@@ -42,6 +44,7 @@ class NpyReader {
   NpyHeader header_;
   double scale_;
   Index row_length_ = 1;
+  bool overflowed_ = false;
   std::vector<std::byte> raw_;
   // In Fortran order a row is spread over the whole file, so many rows are gathered in one pass.
   std::vector<float> gathered_;

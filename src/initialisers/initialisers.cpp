@@ -31,6 +31,12 @@ InitialiserType uniform() {
 
 InitialiserType normal() {
   const auto build = [](Params& params, const WeightShape&, const RandomStream& random) -> WeightFormula {
+    constexpr double farthest_deviations = 9;
+    if (std::abs(params.number("mean")) + farthest_deviations * params.number("std") >
+        std::numeric_limits<float>::max()) {
+      params.fail("std",
+                  fmt::format("found {}, expected one whose draws stay within float32's range", params.number("std")));
+    }
     return [random, mean = params.number("mean"), deviation = params.number("std")](Index index) {
       const std::array<double, 2> u = random.uniform_pair(index);
       return mean + deviation * std::sqrt(-2 * std::log(u[0])) * std::cos(2 * std::numbers::pi * u[1]);

@@ -28,8 +28,14 @@ Index count_samples(const Params& params, const std::filesystem::path& path, con
 Dynamics build(Params& params, const Layer& layer, const Simulation& simulation) {
   const std::filesystem::path path = params.file("source");
   const SampleSchedule schedule{count_samples(params, path, layer.shape), simulation.batch, params.integer("hold")};
-  const auto open = [path, scale = params.number("scale")]() -> RowReader {
-    return std::bind_front(&NpyReader::read_rows, std::make_shared<NpyReader>(path, scale));
+  const std::string too_large =
+      fmt::format("{}: source: {} has a value that is too large for float32 once it is scaled", params.subject(),
+                  quote(path.string()));
+  const auto open = [path, too_large, place = params.place("source"), scale = params.number("scale")]() -> RowReader {
+    return [=, reader = std::make_shared<NpyReader>(path, scale)](Index first, Index count, float* out) {
+      reader->read_rows(first, count, out);
+      if (reader->overflowed()) throw InputError(place, too_large);
+    };
   };
   return {.update = Update<LinearNeuron>{}, .channels = {}, .source = Source{schedule, open}};
 }

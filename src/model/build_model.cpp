@@ -13,10 +13,12 @@ using Kind = Value::Kind;
 
 constexpr std::size_t longest_name = 200;
 
-// A top-level key may hold values that are only there to be reused, whatever it is called.
-bool only_holds_anchors(const Value& value) {
+// A top-level key may hold values that are only there to be reused. Without an anchor of its own, it must not look like
+// a misspelt section.
+bool holds_templates(const Entry& entry, const std::vector<std::string>& sections) {
+  const Value& value = entry.value;
   if (value.anchored) return true;
-  if (value.items.empty() && value.entries.empty()) return false;
+  if ((value.items.empty() && value.entries.empty()) || nearest_name(entry.key, sections) != nullptr) return false;
   return std::all_of(value.items.begin(), value.items.end(), [](const Value& item) { return item.anchored; }) &&
          std::all_of(value.entries.begin(), value.entries.end(), [](const Entry& e) { return e.value.anchored; });
 }
@@ -30,7 +32,7 @@ void check_sections(const Value& root) {
   }
   for (const Entry& entry : root.entries) {
     if (std::count(sections.begin(), sections.end(), entry.key) > 0) continue;
-    if (!only_holds_anchors(entry.value) || nearest_name(entry.key, sections) != nullptr) {
+    if (!holds_templates(entry, sections)) {
       throw InputError(entry.place, unknown_key_message(entry, sections));
     }
   }

@@ -8,9 +8,10 @@ namespace gsyn {
 
 /// Simulated time. It lives in the device's memory, so that one recorded graph serves every step.
 struct Clock {
-  Index step = -1;         ///< counted from 0
-  Index live_batch = 0;    ///< the batch elements that hold a sample; the rest idle through a short last batch
-  Index first_sample = 0;  ///< the number of batch element 0's sample
+  Index step = -1;  ///< counted from 0
+  Index live_batch =
+      0;  ///< the batch elements that any input has a sample for; the rest idle through a short last batch
+  Index first_sample = 0;  ///< the samples that the leading input has shown before this batch
   Index sample_step = 0;   ///< steps since that sample appeared
 };
 
@@ -37,14 +38,13 @@ struct Tick {
   Index schedule_count = 0;
 
   GSYN_HOST_DEVICE Clock at(Index step, const SampleSchedule* schedules) const {
-    Clock clock{step, batch, 0, step};
+    if (schedule_count == 0) return {step, batch, 0, step};
+    const SampleSchedule& lead = schedules[0];
+    const Index passes = step / lead.hold / lead.rounds();
+    Clock clock{step, 0, passes * lead.samples + lead.first_sample(step), step % lead.hold};
     for (Index i = 0; i < schedule_count; ++i) {
       const Index live = schedules[i].live_batch(step);
-      if (live < clock.live_batch) clock.live_batch = live;
-    }
-    if (schedule_count > 0) {
-      clock.first_sample = step / schedules[0].hold * batch;
-      clock.sample_step = step % schedules[0].hold;
+      if (live > clock.live_batch) clock.live_batch = live;
     }
     return clock;
   }

@@ -28,8 +28,7 @@ struct Binding {
 
   template <class T = float>
   View<const T> input(std::size_t i) const {
-    return i < inputs.size() ? View<const T>{static_cast<const T*>(inputs[i].buffer), inputs[i].layout}
-                             : View<const T>{};
+    return {static_cast<const T*>(inputs.at(i).buffer), inputs.at(i).layout};
   }
   template <class T = float>
   View<T> output(std::size_t i) const {

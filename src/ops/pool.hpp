@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "ops/kernel.hpp"
 #include "ops/window.hpp"
 
 namespace gsyn {
@@ -53,6 +54,10 @@ struct PoolTranspose {
   static constexpr std::string_view name = "pool_transpose";
 
   Pool forward;
+
+  View<const Winner> winners_in(const Binding& io) const {
+    return forward.mode == Pool::Mode::max ? io.input<Winner>(1) : View<const Winner>{};
+  }
 
   /// Gathers what the cell `to` receives, so that overlapping windows need no atomics.
   template <class Sum>

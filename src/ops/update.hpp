@@ -16,9 +16,9 @@ struct Site {
   Index neuron = 0;  ///< in NHWC order within the sample
 };
 
-/// What a layer's updates have seen so far, among the live batch elements.
+/// What a layer's updates have seen so far.
 struct Monitor {
-  std::uint64_t active = 0;          ///< updates that gave non-zero activity
+  std::uint64_t active = 0;          ///< updates of live batch elements that gave non-zero activity
   std::uint64_t first_nan_step = 0;  ///< counted from 1; 0 while there has been none
 };
 

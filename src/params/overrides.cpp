@@ -41,7 +41,7 @@ void apply_override(Value& root, std::string_view assignment, const Place& place
 
   Value* map = &root;
   for (std::string parent = "the file";;) {
-    if (map->is(Value::Kind::nothing)) *map = Value::map(place);
+    if (map->is(Value::Kind::nothing)) map->kind = Value::Kind::map;
     if (!map->is(Value::Kind::map)) {
       throw InputError(place, fmt::format("{} is {}, which has no keys; set it whole", parent, map->description()));
     }

@@ -40,12 +40,13 @@ Params::Params(const Value& map, Keys keys, std::string subject, Place place, Pa
     if (find_key(entry.key) == nullptr) {
       throw InputError(entry.place, subject_ + ": " + unknown_key_message(entry, names_of(keys_)));
     }
+    given_.insert(entry.key);
   }
   values_ = Value::map(place_);
   for (const Key& key : keys_) {
-    if (const Entry* given = map.entry(key.name)) {
-      if (!key.accepts(given->value)) reject(key.name, given->value);
-      normalise(key, values_.set(key.name, given->value));
+    if (const Entry* written = map.entry(key.name)) {
+      if (!key.accepts(written->value)) reject(key.name, written->value);
+      normalise(key, values_.set(key.name, written->value));
     } else if (key.has_fallback) {
       values_.set(key.name, Value::scalar(key.default_text, place_));
     } else if (key.required()) {

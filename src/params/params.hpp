@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <set>
 #include <string>
 
 #include "core/names.hpp"
@@ -25,6 +26,8 @@ class Params {
   Params(const Value& map, Keys keys, std::string subject, Place place, ParamsScope& scope);
 
   bool has(std::string_view key) const { return values_.entry(key) != nullptr; }
+  /// Whether the user wrote the key, as opposed to its having a fallback.
+  bool given(std::string_view key) const { return given_.contains(key); }
   const Value& value(std::string_view key) const;
   Index integer(std::string_view key) const { return value(key).integer().value(); }
   double number(std::string_view key) const { return value(key).number().value(); }
@@ -68,6 +71,7 @@ class Params {
   Place place_;
   ParamsScope* scope_;
   Value values_;
+  std::set<std::string, std::less<>> given_;
 };
 
 /// The message for a key that is not among `names`.

@@ -31,7 +31,12 @@ std::optional<Number> parse(const Value& value) {
 
 }  // namespace
 
-Value Value::scalar(std::string text, Place place) { return {Kind::scalar, std::move(place), std::move(text)}; }
+Value::Value() = default;
+
+Value::Value(Kind what, Place where, std::string scalar_text)
+    : kind(what), place(std::move(where)), text(std::move(scalar_text)) {}
+
+Value Value::scalar(std::string text, Place place) { return Value{Kind::scalar, std::move(place), std::move(text)}; }
 
 Value Value::list(std::span<const Index> numbers) {
   Value value{Kind::list};
@@ -39,7 +44,7 @@ Value Value::list(std::span<const Index> numbers) {
   return value;
 }
 
-Value Value::map(Place place) { return {Kind::map, std::move(place)}; }
+Value Value::map(Place place) { return Value{Kind::map, std::move(place)}; }
 
 const Entry* Value::entry(std::string_view key) const {
   const auto found = std::find_if(entries.begin(), entries.end(), [key](const Entry& e) { return e.key == key; });

@@ -17,11 +17,14 @@ struct Entry;
 struct Value {
   enum class Kind { nothing, scalar, list, map };
 
+  Value();
+  explicit Value(Kind what, Place where = {}, std::string scalar_text = {});
+
   Kind kind = Kind::nothing;
-  Place place{};
-  std::string text{};
-  std::vector<Value> items{};
-  std::vector<Entry> entries{};
+  Place place;
+  std::string text;
+  std::vector<Value> items;
+  std::vector<Entry> entries;
   bool anchored = false;  ///< whether it was named for reuse elsewhere in the file
 
   static Value scalar(std::string text, Place place = {});

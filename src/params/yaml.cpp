@@ -195,13 +195,27 @@ class TreeBuilder final : public YAML::EventHandler {
   Index bytes_ = 0;
 };
 
+// yaml-cpp's reasons are terse, so the message adds the line, and names any character that looks like a space.
 std::string syntax_hint(const std::string& text, const YAML::Exception& error) {
   std::istringstream lines(text);
   std::string line;
   for (int number = 0; number <= error.mark.line; ++number) std::getline(lines, line);
   if (line.find('\t') < line.find_first_not_of(" \t"))
     return "; this line is indented with a tab, and YAML needs spaces";
-  return "";
+  if (text.find("\u00a0") != std::string::npos)
+    return "; the file has a no-break space, which YAML does not take for a space";
+  if (line.ends_with('\r')) line.pop_back();
+  return line.empty() ? "" : ", in the line " + quote(line);
+}
+
+// YAML counts a lone CR as a line end, but yaml-cpp lets a comment run on past it. UTF-16 text, which has NUL bytes, is
+// left as it is.
+std::string without_lone_returns(std::string text) {
+  if (text.find('\0') != std::string::npos) return text;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '\r' && text[i + 1] != '\n') text[i] = '\n';
+  }
+  return text;
 }
 
 void emit(YAML::Emitter& out, const Value& value, int depth) {
@@ -242,12 +256,12 @@ Value parse_yaml(const std::string& text, const Place& source, bool has_lines) {
 
 Value read_yaml_file(const std::filesystem::path& path) {
   const Place source = Place::named(path.string());
-  const std::string text = InputFile(path).read_text(yaml_limits::file_bytes + 1);
+  const std::string text = read_text(path, yaml_limits::file_bytes + 1);
   if (std::ssize(text) > yaml_limits::file_bytes) {
     throw InputError(
         source, fmt::format("the file is larger than the limit of {} MiB for params", yaml_limits::file_bytes >> 20));
   }
-  return parse_yaml(text, source);
+  return parse_yaml(without_lone_returns(text), source);
 }
 
 std::string format_yaml(const Value& value) {

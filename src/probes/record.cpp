@@ -84,8 +84,13 @@ Observation build(Params& params, const Probe& probe, const Model& model) {
   }
   const std::string file = probe.name + ".npy";
   const Index frames = model.simulation.steps / observation.period;
-  observation.files = {
-      {file, static_cast<double>(frames) * static_cast<double>(observation.extent.count()) * sizeof(float)}};
+  double samples = static_cast<double>(frames) * static_cast<double>(model.simulation.batch);
+  if (const auto& schedule = observation.samples) {
+    const Index short_batches = frames / schedule->rounds();
+    samples -= static_cast<double>(short_batches) *
+               static_cast<double>(schedule->rounds() * schedule->batch - schedule->samples);
+  }
+  observation.files = {{file, samples * static_cast<double>(region.neurons()) * sizeof(float)}};
   observation.open = [=](const CreateFile& create) {
     return std::make_unique<Recorder>(create, file, row_shape, region.neurons());
   };

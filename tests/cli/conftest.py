@@ -23,7 +23,7 @@ def call(*arguments, **options):
 @functools.cache
 def missing_gpu():
     result = call("check", FASHION / "model.yaml", "--device", "cuda")
-    return result.stderr.strip() if result.returncode else None
+    return result.stderr.strip() if "there is no usable GPU" in result.stderr else None
 
 
 def require(device, route="auto"):

@@ -1,12 +1,13 @@
 """Bad input gives status 2, the place and the cause, and writes nothing."""
 
 import io
+import os
 import random
 import re
 
 import numpy as np
 import pytest
-from conftest import call, missing_gpu
+from conftest import call
 
 GOOD = """\
 simulation: {batch: 2}
@@ -63,6 +64,7 @@ MISTAKES = [
     ("w.npy", "§ww.npy", ["No such file", "did you mean 'w.npy'"]),
     ("w.npy", "§.", ["not a regular file"]),
     ("w.npy", "§normal", ["{type: normal, ...}"]),
+    ("std: 0.1", "std: §3e38", ["within float32's range"]),
     ("std: 0.1", "std: §-1", ["expected a number of 0 or more"]),
     ("{type: normal, std: 0.1}", "{type: §gaussian, sigma: 1}", ["needs a kernel"]),
     ("of: shrink", "of: §back", ["cannot be transposed"]),
@@ -144,6 +146,9 @@ BAD_FILES = {
     "found no layers": "simulation: {steps: 1}",
     "needs this key, or --steps": "layers: {a: {type: poisson, shape: [1]}}",
     "expected a mapping from each layer's name": "layers:\n- {type: linear}",
+    "indented with a tab": "layers:\n  a:\n    type: linear\n\tshape: [1]",
+    "no-break space": "layers:\n  a:\n    type:\u00a0linear\n    shape: [1]",
+    "in the line '```yaml'": f"```yaml\n{GOOD}```",
     "limit of 4 MiB": GOOD + "#" * (4 << 20),
     "limit of 64 levels": "layers: " + "[" * 100_000,
 }
@@ -179,8 +184,31 @@ def test_a_route_that_no_connection_has(project):
     assert "no connection of this model can take it" in message
 
 
+def test_a_pipe_is_not_waited_for(good):
+    os.mkfifo(good.folder / "pipe.npy")
+    assert "not a regular file" in good.attempt("--set", "layers.image.source=pipe.npy", timeout=60).stderr
+
+
+def test_an_input_beyond_float32(good):
+    assert "too large for float32" in good.write(GOOD, x=ARRAYS["x"] * 1e300).refusal()
+
+
+def test_too_many_threads_from_the_environment(good):
+    result = good.attempt(env=os.environ | {"OMP_NUM_THREADS": "100000"})
+    assert (result.returncode, "OMP_NUM_THREADS" in result.stderr) == (2, True)
+
+
+def test_settings_without_effect_get_a_warning(good):
+    wrapped = ["--set", "layers.cells.border=wrap", "--set", "connections.shrink.kernel=3"]
+    assert "leaves out the pre layer's border" in good.run(*wrapped).stderr
+    assert "border" not in good.run(*wrapped, "--set", "connections.shrink.include_border=false").stderr
+    assert (
+        "ties only" in good.run("--set", "connections.shrink.mode=sum", "--set", "connections.shrink.ties=last").stderr
+    )
+
+
 def test_cuda_without_a_gpu(good):
-    result = good.attempt("--device", "cuda", env={"CUDA_VISIBLE_DEVICES": ""} if not missing_gpu() else None)
+    result = good.attempt("--device", "cuda", env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
     assert result.returncode == 2
     assert "there is no usable GPU" in result.stderr
 

@@ -16,9 +16,10 @@ connections:
 probes:
   v: {type: record, layer: b, variable: v}
 """
-ANCHORED = CLEAN.replace("layers:", "shared: &cell {type: lif, shape: [3], tau: 0.004, threshold: 0.5}\nlayers:")
+ANCHORED = CLEAN.replace("layers:", "layer: &cell {type: lif, shape: [3], tau: 0.004, threshold: 0.5}\nlayers:")
 SPELLINGS = {
     "crlf": CLEAN.replace("\n", "\r\n").encode(),
+    "cr": f"# A comment\n{CLEAN}".replace("\n", "\r").encode(),
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
     "no final newline": CLEAN.strip().encode(),
@@ -30,6 +31,9 @@ SPELLINGS = {
     .replace(": 2", ': "2"')
     .encode(),
     "merge": ANCHORED.replace("b: {type: lif, shape: [3], tau: 0.004,", "b: {<<: *cell,").encode(),
+    "templates": CLEAN.replace("layers:", "common: {fast: &fast 0.004}\nlayers:")
+    .replace("tau: 0.004", "tau: *fast")
+    .encode(),
     "alias": ANCHORED.replace("a: {type: lif, shape: [3], tau: 0.004, threshold: 0.5}", "a: *cell").encode(),
 }
 X = np.linspace(0, 2, 12).reshape(4, 3)

@@ -147,3 +147,16 @@ def test_auto_counts_spikes_exactly(on_each_device):
     }
     on_each_device.write(model, x=x).run()
     np.testing.assert_array_equal(on_each_device.array("y"), x.reshape(40, 2, 7, 3, 7, 5).sum((2, 4)))
+
+
+def test_auto_averages_a_whole_layer_without_drift(on_each_device):
+    model = {
+        "layers": {
+            "x": {"type": "input", "shape": [512, 600, 1], "source": "x.npy"},
+            "y": {"type": "linear", "shape": [1, 1, 1]},
+        },
+        "connections": {"mean": {"type": "pool", "pre": "x", "post": "y", "mode": "average"}},
+        "probes": {"y": {"type": "record", "layer": "y"}},
+    }
+    on_each_device.write(model, x=np.full((1, 512, 600), 0.1, np.float32)).run()
+    np.testing.assert_allclose(on_each_device.array("y"), 0.1, rtol=2e-7)

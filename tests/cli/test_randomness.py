@@ -40,6 +40,15 @@ def test_poisson_spikes_depend_on_the_seed_but_not_on_the_batch_or_the_device(on
     assert (on_each_device.array("a").swapaxes(0, 1) != by_sample).mean() > 0.3
 
 
+def test_poisson_spikes_are_new_on_each_pass_at_any_batch(project):
+    arguments = ["--set", "layers.rates.hold=1", "--set", "probes.a.every=sample"]
+    project.write(POISSON, rates=RATES[:3]).run(*arguments, "--set", "simulation.batch=1", "--steps", 6)
+    one_by_one = project.array("a")
+    assert (one_by_one[:3] != one_by_one[3:]).any()
+    project.run(*arguments, "--set", "simulation.batch=2", "--steps", 4)
+    np.testing.assert_array_equal(project.array("a"), one_by_one)
+
+
 def drawn_matrix(project, weights, *extra):
     """Shows each unit vector to a dense connection."""
     model = {

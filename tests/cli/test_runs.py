@@ -51,6 +51,7 @@ def test_check_prints_the_plan_and_writes_nothing(tmp_path):
     floats = 250 * (3 * 28 * 28 * 32 + (16 * 16 + 14 * 14) * 32 + 3 * 14 * 14 * 64 + 2 * 7 * 7 * 64)
     assert 4 * floats < int(re.search(r"memory: (\d+) bytes", result.stdout)[1]) < 4 * floats + 12e6
     assert not list(tmp_path.iterdir())
+    assert "scores.npy, 40.0 kB" in call("check", FASHION / "model.yaml", "--set", "simulation.batch=300").stdout
 
 
 def test_list_help_and_version():
@@ -175,7 +176,8 @@ def wait_for_frames(project):
         time.sleep(0.01)
 
 
-def test_an_interrupted_run_closes_its_files(on_each_device):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_closes_its_files(on_each_device, stop):
     with start_long_run(on_each_device, stderr=subprocess.PIPE, text=True) as process:
         try:
             assert re.fullmatch(
@@ -183,7 +185,7 @@ def test_an_interrupted_run_closes_its_files(on_each_device):
             )
             assert "another run is writing" in on_each_device.refusal()
         finally:
-            process.send_signal(signal.SIGINT)
+            process.send_signal(stop)
         assert "interrupted after step" in process.communicate()[1]
     report = on_each_device.report()
     assert (process.returncode, report["status"]) == (1, "interrupted")
@@ -197,7 +199,41 @@ def test_a_killed_run_leaves_valid_files_and_a_usable_folder(project):
         finally:
             process.kill()
     assert len(project.array("spikes")) > 0
-    project.run()
+    (project.output / "spikes.npy").write_text("mine")
+    assert "unfinished-spikes.npy" in project.run().stderr
+    assert (project.output / "unfinished-spikes.npy").read_text() == "mine"
+    assert len(project.array("spikes")) == 50
+
+
+def test_closed_standard_streams_do_not_reach_the_results(project):
+    project.write(NOISE).run("--set", "layers.cells.threshold=99")
+    clean = (project.output / "spikes.npy").read_bytes()
+    result = project.attempt("--set", "layers.cells.threshold=99", preexec_fn=lambda: os.closerange(0, 3))
+    assert result.returncode == 0
+    assert (project.output / "spikes.npy").read_bytes() == clean
+
+
+def test_models_of_the_same_name_get_their_own_default_folders(tmp_path):
+    for name, steps in [("a", 3), ("b", 4), ("a", 5)]:
+        (tmp_path / name).mkdir(exist_ok=True)
+        (tmp_path / name / "model.yaml").write_text(NOISE)
+        call("run", f"{name}/model.yaml", "--steps", steps, "--device", "cpu", cwd=tmp_path)
+    lengths = {path.parent.name: len(np.load(path)) for path in tmp_path.glob("output/*/spikes.npy")}
+    assert lengths == {"model": 5, "model-2": 4}
+
+
+def test_a_shorter_second_input_hides_no_sample(on_each_device):
+    model = """
+    simulation: {batch: 2}
+    layers:
+      a: {type: input, shape: [1], source: a.npy}
+      b: {type: input, shape: [1], source: b.npy}
+    """
+    on_each_device.write(model, a=np.array([0, 0, 0, 1.0]), b=np.ones(3)).run()
+    assert on_each_device.report()["layers"][0]["active_share"] == 0.25
+    assert (
+        "layer 'a' holds NaN at step 2" in on_each_device.write(model, a=np.array([0, 0, 0, np.nan])).attempt().stderr
+    )
 
 
 def test_a_terminal_gets_a_bar(project):

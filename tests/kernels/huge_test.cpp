@@ -127,7 +127,7 @@ TEST_P(HugeNativeTest, UpdatesAndCountsEveryNeuron) {
   const Clock now{0, wide.n};
   const Memory clock = copy_to(context(), &now, sizeof(now));
   const Memory monitor = context().allocate(sizeof(Monitor));
-  const Binding binding{.inputs = {{channel.data(), layout}},
+  const Binding binding{.inputs = {{channel.data(), layout}, {}},
                         .outputs = {{activity.data(), layout}, {monitor.get(), {}}},
                         .clock = reinterpret_cast<const Clock*>(clock.get())};
   ASSERT_TRUE(launch(context(), route(), Update<LinearNeuron>{}, binding, {}));
@@ -142,7 +142,7 @@ TEST_P(HugeNativeTest, UpdatesAndCountsEveryNeuron) {
 }
 
 GSYN_TEST_ROUTES(HugeWindowTest, gpu_cudnn, gpu_cudnn_nchw, gpu_native);
-GSYN_TEST_ROUTES(HugeDenseTest, gpu_cudnn, gpu_cublas);
+GSYN_TEST_ROUTES(HugeDenseTest, gpu_cudnn, gpu_cudnn_nchw, gpu_cublas);
 GSYN_TEST_ROUTES(HugeNativeTest, gpu_native);
 
 }  // namespace

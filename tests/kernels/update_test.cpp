@@ -62,20 +62,20 @@ TEST_P(UpdateTest, LifWithResetToZero) { expect_updates(LifNeuron{{}, 0.3F, 0.2F
 TEST_P(UpdateTest, LifWithSubtraction) { expect_updates(LifNeuron{{}, 0.7F, 0.4F, true}); }
 TEST_P(UpdateTest, Poisson) { expect_updates(PoissonNeuron{{}, RandomStream(7, "noise"), 0.5F, 0.9F}); }
 
-TEST_P(UpdateTest, NotesTheFirstNanAmongLiveSamples) {
+TEST_P(UpdateTest, NotesTheFirstNan) {
   Dice dice(1);
   const Dims extent{3, 1, 5, 7, 4};
   Call call = update_call(dice, LifNeuron{}, extent);
-  // A LIF neuron with a NaN potential gives no NaN activity: it just never fires.
-  call.outputs[2][{2, 0, 4, 6, 3}] = std::numeric_limits<float>::quiet_NaN();
-  const auto nan_step_after = [&](Index step, Index live_batch) {
-    call.clock = {step, live_batch};
+  const auto nan_step_after = [&](Index step) {
+    call.clock = {step, 1};
     call.outputs[1] = run(context(), route(), call).value()[1];
     return monitor_in(call.outputs[1]).first_nan_step;
   };
-  EXPECT_EQ(nan_step_after(6, 2), 0);
-  EXPECT_EQ(nan_step_after(7, 3), 8);
-  EXPECT_EQ(nan_step_after(8, 3), 8);
+  EXPECT_EQ(nan_step_after(6), 0);
+  // A LIF neuron with a NaN potential gives no NaN activity: it just never fires.
+  call.outputs[2][{2, 0, 4, 6, 3}] = std::numeric_limits<float>::quiet_NaN();
+  EXPECT_EQ(nan_step_after(7), 8);
+  EXPECT_EQ(nan_step_after(8), 8);
 }
 
 GSYN_TEST_ROUTES(UpdateTest, cpu_reference, gpu_native);
