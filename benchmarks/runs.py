@@ -59,7 +59,7 @@ def time_fashion(run: list[str], routes: list[str], output: Path) -> None:
     for route in routes:
         seconds = []
         for _ in range(5):
-            subprocess.run([*run, str(FASHION / "model.yaml"), "--route", route], check=True, capture_output=True)
+            subprocess.run([*run, str(FASHION / "model.yaml"), "--route", route], check=True, stdout=subprocess.DEVNULL)
             report = json.loads((output / "run.json").read_text())
             seconds.append(report["seconds"] / report["steps"])
         close = (np.abs(np.load(output / "scores.npy") - expected).max(axis=1) <= 0.01).sum()

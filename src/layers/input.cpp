@@ -37,7 +37,7 @@ Dynamics build(Params& params, const Layer& layer, const Simulation& simulation)
       if (reader->overflowed()) throw InputError(place, too_large);
     };
   };
-  return {.update = Update<LinearNeuron>{}, .channels = {}, .source = Source{schedule, open}};
+  return {.update = Update<InputNeuron>{}, .channels = {}, .source = Source{schedule, open}};
 }
 
 }  // namespace

@@ -28,7 +28,7 @@ struct Part {
   Place place;
 };
 
-/// The samples that an input layer shows. They arrive in the first channel of its update.
+/// The samples that an input layer shows. They arrive in the one channel of its update.
 struct Source {
   SampleSchedule schedule;
   std::function<RowReader()> open;

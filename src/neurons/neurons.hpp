@@ -9,6 +9,18 @@
 
 namespace gsyn {
 
+/// Shows the sample that the engine puts in its one channel.
+struct InputNeuron {
+  static constexpr std::size_t channel_count = 1;
+  static constexpr std::size_t state_count = 0;
+  using Channels = std::array<float, channel_count>;
+  using State = std::array<float, state_count>;
+
+  GSYN_HOST_DEVICE static float step(const Channels& channels, State& /*state*/, const Site& /*site*/) {
+    return channels[0];
+  }
+};
+
 /// A neuron with an excitatory and an inhibitory channel.
 template <std::size_t StateCount>
 struct DrivenNeuron {
@@ -63,6 +75,6 @@ template <class... Neurons>
 struct NeuronList {};
 
 /// The neurons for which each back end instantiates its update kernel.
-using BuiltInNeurons = NeuronList<LinearNeuron, IntegratorNeuron, LifNeuron, PoissonNeuron>;
+using BuiltInNeurons = NeuronList<InputNeuron, LinearNeuron, IntegratorNeuron, LifNeuron, PoissonNeuron>;
 
 }  // namespace gsyn
