@@ -24,8 +24,7 @@ std::string halo_text(const Halo& halo, const Shape& shape) {
 void check_model(const ModelOptions& options) {
   const Job job(options);
   const Model& model = job.model;
-  std::map<const Part*, double> bytes;
-  for (const Buffer& buffer : job.program.plan.buffers) bytes[buffer.owner] += static_cast<double>(buffer.bytes);
+  std::map<const Part*, double> bytes = bytes_by_owner(job.program.plan);
   std::cout << job.headline() << '\n';
 
   std::vector<Row> layers{{"layer", "type", "shape", "phase", "halo", "memory"}};

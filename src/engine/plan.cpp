@@ -148,4 +148,12 @@ Plan make_plan(const Model& model) {
   return plan;
 }
 
+std::map<const Part*, double> bytes_by_owner(const Plan& plan) {
+  std::map<const Part*, double> bytes;
+  for (const Buffer& buffer : plan.buffers) {
+    if (buffer.owner != nullptr) bytes[buffer.owner] += static_cast<double>(buffer.bytes);
+  }
+  return bytes;
+}
+
 }  // namespace gsyn

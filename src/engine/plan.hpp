@@ -3,10 +3,12 @@
 // A model lowered to ops on buffers. It is plain data and names no device, so passes over the whole graph can rewrite
 // it.
 
+#include <map>
 #include <optional>
 #include <vector>
 
 #include "model/model.hpp"
+#include "ops/kernel.hpp"
 #include "ops/movement.hpp"
 
 namespace gsyn {
@@ -60,7 +62,7 @@ struct Queue {
 
   Ring ring() const { return {slots, when.period}; }
   Index frame_values() const { return first_slot.layout.extent.count(); }
-  Index bytes() const { return slots * frame_values() * Index{sizeof(float)}; }
+  Index bytes() const { return float_bytes(slots * frame_values()); }
 };
 
 /// It points into the model, which must outlive it.
@@ -80,5 +82,8 @@ struct Plan {
 };
 
 Plan make_plan(const Model& model);
+
+/// The device memory of each layer, connection and probe that has a buffer.
+std::map<const Part*, double> bytes_by_owner(const Plan& plan);
 
 }  // namespace gsyn

@@ -81,10 +81,7 @@ MemoryNeed memory_of(const Program& program) {
 
 void require_memory(const Plan& plan, double needed, Index available, const char* kind) {
   if (needed <= static_cast<double>(available)) return;
-  std::map<const Part*, double> shares;
-  for (const Buffer& buffer : plan.buffers) {
-    if (buffer.owner != nullptr) shares[buffer.owner] += static_cast<double>(buffer.bytes);
-  }
+  const std::map<const Part*, double> shares = bytes_by_owner(plan);
   const auto largest =
       std::max_element(shares.begin(), shares.end(), [](auto a, auto b) { return a.second < b.second; });
   throw InputError(largest->first->place,
