@@ -1,14 +1,10 @@
 // The `pool` workload on each GPU route, and the permutes of `cudnn_nchw`, as shares of the card's copy rate.
 // docs/performance.md has the method and the figures.
 
-#include <benchmark/benchmark.h>
-
 #include <algorithm>
-#include <chrono>
-#include <iostream>
-#include <random>
 #include <vector>
 
+#include "benchmarks/timing.hpp"
 #include "core/stores.hpp"
 #include "cudakernels/checks.hpp"
 #include "cudakernels/cuda_context.hpp"
@@ -17,11 +13,6 @@
 
 namespace gsyn {
 namespace {
-
-// Launches take turns on several sets of buffers, so that none finds its data in the L2 cache.
-constexpr int buffer_sets = 4;
-constexpr int launches_per_timing = 200;
-constexpr int repetitions = 9;
 
 constexpr Dims pre{32, 1, 128, 128, 128};
 constexpr Dims post{32, 1, 64, 64, 128};
@@ -54,26 +45,6 @@ std::vector<Workload> workloads() {
           {"permute/gsyn_from_nchw", Copy{}, "native", {{Layout::nchw(post)}, {channel}, {}}, 0.8}};
 }
 
-Memory random_buffer(Context& context, Index elements) {
-  std::vector<float> block(Index{1} << 22);
-  std::mt19937 engine(1);
-  std::generate(block.begin(), block.end(), [&engine] { return std::uniform_real_distribution<float>(-1, 1)(engine); });
-  Memory memory = context.allocate(float_bytes(elements));
-  for (Index at = 0; at < elements; at += std::ssize(block)) {
-    context.upload(memory.get() + float_bytes(at), block.data(),
-                   float_bytes(std::min(std::ssize(block), elements - at)));
-  }
-  context.finish();
-  return memory;
-}
-
-template <class Action>
-double seconds_of(const Action& action) {
-  const auto start = std::chrono::steady_clock::now();
-  action();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
-
 // Bytes read plus bytes written per second: the best of several timings of a large cudaMemcpy.
 double copy_rate(Context& context) {
   constexpr Index elements = Index{1} << 28;
@@ -94,27 +65,11 @@ double copy_rate(Context& context) {
 }
 
 void measure(benchmark::State& state, Context& context, const Workload& workload, double rate_of_copy) {
-  const Kernel kernel = context.kernels().plan(workload.op, workload.signature, workload.route).value();
   const Layout& in = workload.signature.inputs[0];
-  const Layout& out = workload.signature.outputs[0];
-  std::vector<Memory> buffers;
-  const auto buffer = [&](Index elements) { return buffers.emplace_back(random_buffer(context, elements)).get(); };
-  std::byte* scratch = buffer(kernel.scratch_bytes / Index{sizeof(float)} + 1);
-  std::vector<Binding> bindings(buffer_sets);
-  for (Binding& binding : bindings) {
-    binding = {{{buffer(in.offset + in.span()), in}}, {{buffer(out.offset + out.span()), out}}, scratch};
-    kernel.launch(binding);
-  }
-  const Context::Action graph = context.record([&] {
-    for (int i = 0; i < launches_per_timing; ++i) kernel.launch(bindings[i % buffer_sets]);
-  });
-  const auto replay = [&] {
-    graph();
-    context.finish();
-  };
-  replay();
+  const KernelTimer timer(context, workload.op, workload.signature, workload.route,
+                          [&] { return random_buffer(context, in.offset + in.span()); });
   for ([[maybe_unused]] auto iteration : state) {
-    const double seconds = seconds_of(replay) / launches_per_timing;
+    const double seconds = timer.seconds();
     state.SetIterationTime(seconds);
     state.counters["TB/s"] = workload.least_bytes() / seconds / 1e12;
     state.counters["of_copy"] = workload.least_bytes() / seconds / rate_of_copy;
@@ -122,32 +77,17 @@ void measure(benchmark::State& state, Context& context, const Workload& workload
   if (workload.target > 0) state.SetLabel("target " + std::to_string(workload.target).substr(0, 4));
 }
 
+}  // namespace
+
 void run_benchmarks() {
   const std::unique_ptr<Context> context = make_cuda_context();
   const double rate_of_copy = copy_rate(*context);
   benchmark::AddCustomContext("card", context->description());
   benchmark::AddCustomContext("copy rate in TB/s", std::to_string(rate_of_copy / 1e12));
   for (const Workload& workload : workloads()) {
-    benchmark::RegisterBenchmark(workload.name.c_str(), measure, std::ref(*context), workload, rate_of_copy)
-        ->UseManualTime()
-        ->Iterations(1)
-        ->Repetitions(repetitions)
-        ->ReportAggregatesOnly()
-        ->Unit(benchmark::kMicrosecond);
+    add_benchmark(workload.name, [&, workload](benchmark::State& state) { measure(state, *context, workload, rate_of_copy); });
   }
   benchmark::RunSpecifiedBenchmarks();
 }
 
-}  // namespace
 }  // namespace gsyn
-
-int main(int argc, char** argv) {
-  benchmark::Initialize(&argc, argv);
-  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
-  try {
-    gsyn::run_benchmarks();
-  } catch (const std::exception& error) {
-    std::cerr << error.what() << '\n';
-    return 1;
-  }
-}

@@ -16,7 +16,7 @@ import numpy as np
 
 ROOT = Path(__file__).resolve().parents[1]
 FASHION = ROOT / "params" / "fashion"
-ROUTES = {"cpu": ["onednn", "reference"], "cuda": ["auto", "cudnn", "cudnn_nchw", "native"]}
+ROUTES = {"cpu": ["auto", "events", "onednn", "reference"], "cuda": ["auto", "native", "events", "cudnn", "cudnn_nchw"]}
 
 # It has every part that handles more data as a run goes on: an input, a delay history and a recording.
 STREAMING = """

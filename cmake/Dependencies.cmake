@@ -41,9 +41,9 @@ if(GSYN_CUDA)
   endif()
 endif()
 if(GSYN_HAS_CUDA)
-  # Machine code for Ampere and Hopper, and PTX that the driver compiles for later cards.
+  # Machine code for Ampere and for Hopper with its own instructions, and PTX that the driver compiles for later cards.
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-    set(CMAKE_CUDA_ARCHITECTURES "80-real;90" CACHE STRING "CUDA architectures")
+    set(CMAKE_CUDA_ARCHITECTURES "80;90a-real" CACHE STRING "CUDA architectures")
   endif()
   enable_language(CUDA)
   if(CMAKE_VERSION VERSION_LESS 3.25.2) # These do not know that nvcc has C++20.
@@ -60,5 +60,5 @@ if(GSYN_ONEDNN)
   set(GSYN_HAS_ONEDNN ${OneDNN_FOUND})
 endif()
 if(NOT GSYN_HAS_ONEDNN)
-  leave_out(GSYN_ONEDNN "the onednn route, so the CPU uses the slower reference route" "oneDNN was not found")
+  leave_out(GSYN_ONEDNN "the onednn route, so the CPU delivers by events at any activity" "oneDNN was not found")
 endif()

@@ -1,6 +1,7 @@
 #include "cudakernels/cuda_context.hpp"
 
 #include <fmt/core.h>
+#include <nvtx3/nvToolsExt.h>
 
 #include "cudakernels/kernels.hpp"
 #include "cudakernels/libraries.hpp"
@@ -33,14 +34,29 @@ cudaDeviceProp usable_device() {
   return properties;
 }
 
+Index free_bytes() {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  GSYN_CHECK(cudaMemGetInfo(&free, &total));
+  return static_cast<Index>(free);
+}
+
 class CudaContext final : public Context {
  public:
   explicit CudaContext(const cudaDeviceProp& properties) : name_(properties.name) {
+    const Card card{compute_.get(), properties.multiProcessorCount,
+                    static_cast<int>(properties.sharedMemPerBlockOptin)};
+    const auto add_own = [&](const GatherRoute& route) {
+      add_tile_kernels(kernels(), card, route);
+      add_advance_kernels(kernels(), card, route);
+    };
+    add_own({"native+events", Method::adaptive});
     add_pool_kernels(kernels(), compute_.get());
     add_cublas_kernels(kernels(), libraries_);
     add_cudnn_conv_kernels(kernels(), libraries_);
     add_cudnn_pool_kernels(kernels(), libraries_);
-    add_direct_conv_kernels(kernels(), compute_.get());
+    add_own({native_route, Method::dense});
+    add_own({events_route, Method::events});
     add_movement_kernels(kernels(), compute_.get());
     add_update_kernels(kernels(), compute_.get(), properties.multiProcessorCount);
   }
@@ -48,18 +64,14 @@ class CudaContext final : public Context {
   Device device() const override { return Device::cuda; }
   std::string description() const override { return name_; }
 
-  Index available_bytes() const override {
-    std::size_t free = 0;
-    std::size_t total = 0;
-    GSYN_CHECK(cudaMemGetInfo(&free, &total));
-    return static_cast<Index>(free);
-  }
+  Index available_bytes() const override { return free_bytes(); }
+  Index used_bytes() const override { return available_at_start_ - available_bytes(); }
 
   Memory allocate(Index bytes) override {
     void* address = nullptr;
     GSYN_CHECK(cudaMalloc(&address, bytes));
     Memory memory(static_cast<std::byte*>(address), [](std::byte* owned) { Destroyer<cudaFree>()(owned); });
-    GSYN_CHECK(cudaMemsetAsync(address, 0, bytes, compute_.get()));
+    clear(address, bytes);
     GSYN_CHECK(cudaStreamSynchronize(compute_.get()));
     return memory;
   }
@@ -69,6 +81,8 @@ class CudaContext final : public Context {
     GSYN_CHECK(cudaMallocHost(&address, bytes));
     return {static_cast<std::byte*>(address), [](std::byte* owned) { Destroyer<cudaFreeHost>()(owned); }};
   }
+
+  void clear(void* device, Index bytes) override { GSYN_CHECK(cudaMemsetAsync(device, 0, bytes, compute_.get())); }
 
   void upload(void* device, const void* host, Index bytes) override {
     GSYN_CHECK(cudaMemcpyAsync(device, host, bytes, cudaMemcpyHostToDevice, uploads_.get()));
@@ -107,6 +121,34 @@ class CudaContext final : public Context {
     return [this, runnable] { GSYN_CHECK(cudaGraphLaunch(runnable.get(), compute_.get())); };
   }
 
+  // Within a graph, so that the gaps between launches from the host are not counted.
+  std::vector<double> time(const std::function<void(const Action&)>& launches) override {
+    std::vector<Event> marks;
+    const Action lap = [&] {
+      marks.push_back(make_event(cudaEventDefault));
+      GSYN_CHECK(cudaEventRecordWithFlags(marks.back().get(), compute_.get(), cudaEventRecordExternal));
+    };
+    const Action graph = record([&] {
+      lap();
+      launches(lap);
+    });
+    graph();
+    finish();
+    std::vector<double> laps;
+    for (std::size_t i = 1; i < marks.size(); ++i) {
+      float milliseconds = 0;
+      GSYN_CHECK(cudaEventElapsedTime(&milliseconds, marks[i - 1].get(), marks[i].get()));
+      laps.push_back(milliseconds / 1e3);
+    }
+    return laps;
+  }
+
+  void within_range(const char* name, const Action& launches) override {
+    nvtxRangePushA(name);
+    const std::unique_ptr<const char, void (*)(const char*)> range(name, [](const char*) { nvtxRangePop(); });
+    launches();
+  }
+
  private:
   void order(const Stream& first, const Stream& then) {
     GSYN_CHECK(cudaEventRecord(handover_.get(), first.get()));
@@ -119,6 +161,7 @@ class CudaContext final : public Context {
   Stream downloads_ = make_stream();
   Event handover_ = make_event();
   Libraries libraries_{compute_.get()};
+  Index available_at_start_ = free_bytes();
 };
 
 }  // namespace

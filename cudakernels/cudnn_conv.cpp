@@ -67,15 +67,16 @@ FilterDescriptor describe_filter(const CudnnWindow& window, const Dims& weights,
   return filter;
 }
 
-ConvDescriptor describe_conv(const CudnnWindow& window, Index groups) {
+ConvDescriptor describe_conv(const CudnnWindow& window, Index groups, Precision precision) {
   auto conv = create<ConvDescriptor>([](auto* made) { GSYN_CHECK(cudnnCreateConvolutionDescriptor(made)); });
   GSYN_CHECK(cudnnSetConvolutionNdDescriptor(conv.get(), window.axes(), window.per_axis(&WindowAxis::padding).data(),
                                              window.per_axis(&WindowAxis::stride).data(),
                                              window.per_axis(&WindowAxis::dilation).data(), CUDNN_CROSS_CORRELATION,
                                              CUDNN_DATA_FLOAT));
   GSYN_CHECK(cudnnSetConvolutionGroupCount(conv.get(), static_cast<int>(groups)));
-  // The default math type permits TF32, which would break agreement with the CPU.
-  GSYN_CHECK(cudnnSetConvolutionMathType(conv.get(), CUDNN_FMA_MATH));
+  // The default math type permits TF32.
+  GSYN_CHECK(
+      cudnnSetConvolutionMathType(conv.get(), precision == Precision::float32 ? CUDNN_FMA_MATH : CUDNN_DEFAULT_MATH));
   return conv;
 }
 
@@ -106,7 +107,7 @@ std::optional<Kernel> plan_slice(Libraries& libraries, Order order, const Conv& 
   const Staging narrow_side = stage(narrow, Framing::whole(narrow), Pass::reads_wide);
   const auto descriptors = std::make_shared<const Descriptors>(Descriptors{
       libraries.cudnn(), window.describe(wide_side.layout(), order), window.describe(narrow_side.layout(), order),
-      describe_filter(window, weights, order), describe_conv(window, op.groups)});
+      describe_filter(window, weights, order), describe_conv(window, op.groups, signature.precision)});
 
   std::size_t workspace_bytes = 0;
   const auto* algorithm = std::find_if(Pass::algorithms.begin(), Pass::algorithms.end(), [&](auto candidate) {

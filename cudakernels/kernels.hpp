@@ -2,7 +2,9 @@
 
 #include <cuda_runtime_api.h>
 
+#include "cudakernels/tiles/tiling.hpp"
 #include "ops/kernel_table.hpp"
+#include "ops/routes.hpp"
 #include "ops/staging.hpp"
 
 namespace gsyn::cuda {
@@ -11,10 +13,11 @@ class Libraries;
 
 inline constexpr const char* native_route = "native";
 
+void add_advance_kernels(KernelTable& table, const Card& card, const GatherRoute& route);
+void add_tile_kernels(KernelTable& table, const Card& card, const GatherRoute& route);
 void add_cublas_kernels(KernelTable& table, Libraries& libraries);
 void add_cudnn_conv_kernels(KernelTable& table, Libraries& libraries);
 void add_cudnn_pool_kernels(KernelTable& table, Libraries& libraries);
-void add_direct_conv_kernels(KernelTable& table, cudaStream_t stream);
 void add_movement_kernels(KernelTable& table, cudaStream_t stream);
 void add_pool_kernels(KernelTable& table, cudaStream_t stream);
 void add_update_kernels(KernelTable& table, cudaStream_t stream, int multiprocessors);

@@ -52,22 +52,37 @@ __global__ void __launch_bounds__(block_threads) for_each_kernel(Dims groups, In
   }
 }
 
-/// Calls body(position) on the device for every `Width`-th feature of every cell.
+/// The elements of one step, and the number of steps.
+struct Domain {
+  Dims extent;
+  Index steps = 1;
+
+  Domain(const Dims& each, Index count = 1) : extent(each), steps(count) {}
+};
+
+/// For a body of for_each: its step of the block, and that step's frame of a view.
+__device__ inline Index own_step() { return blockIdx.y; }
+template <class T>
+__device__ View<T> at_own_step(const View<T>& view) {
+  return view.at_step(own_step());
+}
+
+/// Calls body(position) on the device for every `Width`-th feature of every cell, on every step.
 template <int Width = 1, class Body>
-void for_each(cudaStream_t stream, Dims extent, const Body& body) {
-  extent.f /= Width;
-  const Index count = extent.count();
+void for_each(cudaStream_t stream, Domain domain, const Body& body) {
+  domain.extent.f /= Width;
+  const Index count = domain.extent.count();
   if (count == 0) return;
-  for_each_kernel<Width>
-      <<<grid_blocks(ceil_div(count, block_threads)), block_threads, 0, stream>>>(extent, count, body);
+  const dim3 grid(grid_blocks(ceil_div(count, block_threads)), static_cast<unsigned>(domain.steps));
+  for_each_kernel<Width><<<grid, block_threads, 0, stream>>>(domain.extent, count, body);
   GSYN_CHECK(cudaGetLastError());
 }
 
 /// Launches Body<vector_width> where `vectorise` holds, and Body<1> elsewhere.
 template <template <int> class Body, class... Arguments>
-void for_each_lanes(cudaStream_t stream, const Dims& extent, bool vectorise, const Arguments&... arguments) {
-  if (vectorise) return for_each<vector_width>(stream, extent, Body<vector_width>{arguments...});
-  for_each(stream, extent, Body<1>{arguments...});
+void for_each_lanes(cudaStream_t stream, const Domain& domain, bool vectorise, const Arguments&... arguments) {
+  if (vectorise) return for_each<vector_width>(stream, domain, Body<vector_width>{arguments...});
+  for_each(stream, domain, Body<1>{arguments...});
 }
 
 inline bool have_feature_vectors(const Layout& a, const Layout& b) {

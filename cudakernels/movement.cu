@@ -11,7 +11,9 @@ struct CopyBody {
   View<float> out;
   Blend blend;
 
-  __device__ void operator()(const Dims& at) const { Lanes<Width>::load(&in[at]).blend_into(&out[at], blend); }
+  __device__ void operator()(const Dims& at) const {
+    Lanes<Width>::load(&at_own_step(in)[at]).blend_into(&at_own_step(out)[at], blend);
+  }
 };
 
 template <int Width>
@@ -31,7 +33,8 @@ struct FillHaloBody {
 
   __device__ void operator()(const Dims& in_slab) const {
     const Dims at{in_slab.n, origin.z + in_slab.z, origin.y + in_slab.y, origin.x + in_slab.x, in_slab.f};
-    Lanes<Width>::load(&store[op.source(at, store.extent())]).store(&store[at]);
+    const View<float> frame = at_own_step(store);
+    Lanes<Width>::load(&frame[op.source(at, store.extent())]).store(&frame[at]);
   }
 };
 
@@ -53,9 +56,9 @@ struct RingReadBody {
   Blend blend;
 
   __device__ void operator()(const Dims& at) const {
-    const Index slot = op.slot(clock->step);
+    const Index slot = op.slot(clock[own_step()].step);
     const auto frame = slot < 0 ? Lanes<Width>::all(0) : Lanes<Width>::load(&ring[at] + slot * ring.extent().count());
-    frame.blend_into(&out[at], blend);
+    frame.blend_into(&at_own_step(out)[at], blend);
   }
 };
 
@@ -68,12 +71,22 @@ struct RingWriteBody {
   Blend blend;
 
   __device__ void operator()(const Dims& at) const {
-    Lanes<Width>::load(&in[at]).blend_into(&ring[at] + op.slot(clock->step) * ring.extent().count(), blend);
+    Lanes<Width>::load(&at_own_step(in)[at])
+        .blend_into(&ring[at] + op.slot(clock[own_step()].step) * ring.extent().count(), blend);
   }
 };
 
-__global__ void tick_kernel(Tick op, const SampleSchedule* schedules, Clock* clock) {
-  *clock = op.at(clock->step + 1, schedules);
+// A thread for each step.
+__global__ void tick_kernel(Tick op, const SampleSchedule* schedules, Index* started, Clock* clocks) {
+  const Index first = *started;
+  clocks[threadIdx.x] = op.at(first + threadIdx.x, schedules);
+  __syncthreads();
+  if (threadIdx.x == 0) *started = first + blockDim.x;
+}
+
+void copy_steps(cudaStream_t stream, const View<const float>& in, const View<float>& out, Blend blend, Index steps) {
+  if (steps == 1 && try_permute(stream, in, out, blend)) return;
+  for_each_lanes<CopyBody>(stream, {out.extent(), steps}, have_feature_vectors(in.layout, out.layout), in, out, blend);
 }
 
 // Peels a slab off each end of each axis, so that no thread is spent on the interior.
@@ -84,7 +97,7 @@ void fill_halo(cudaStream_t stream, const FillHalo& op, const Binding& io, Blend
   const auto fill_slab = [&](int axis, Index start, Index thickness) {
     origin[axis] = start;
     space[axis] = thickness;
-    for_each_lanes<FillHaloBody>(stream, store.layout.crop_space(origin, space).extent,
+    for_each_lanes<FillHaloBody>(stream, {store.layout.crop_space(origin, space).extent, io.steps},
                                  store.layout.has_feature_vectors(vector_width), op, store, Dims::of(0, origin, 0));
   };
   for (int axis = 0; axis < spatial_axes; ++axis) {
@@ -99,8 +112,7 @@ void fill_halo(cudaStream_t stream, const FillHalo& op, const Binding& io, Blend
 }  // namespace
 
 void copy(cudaStream_t stream, const View<const float>& in, const View<float>& out, Blend blend) {
-  if (try_permute(stream, in, out, blend)) return;
-  for_each_lanes<CopyBody>(stream, out.extent(), have_feature_vectors(in.layout, out.layout), in, out, blend);
+  copy_steps(stream, in, out, blend, 1);
 }
 
 void fill(cudaStream_t stream, const View<float>& out, float value, Blend blend) {
@@ -108,28 +120,29 @@ void fill(cudaStream_t stream, const View<float>& out, float value, Blend blend)
 }
 
 void add_movement_kernels(KernelTable& table, cudaStream_t stream) {
-  table.add_direct<Copy>(native_route, [stream](const Copy&, const Binding& io, Blend blend) {
-    copy(stream, io.input(0), io.output(0), blend);
+  table.add_blocked<Copy>(native_route, [stream](const Copy&, const Binding& io, Blend blend) {
+    copy_steps(stream, io.input(0), io.output(0), blend, io.steps);
   });
   table.add_direct<Fill>(native_route, [stream](const Fill& op, const Binding& io, Blend blend) {
     fill(stream, io.output(0), op.value, blend);
   });
-  table.add_direct<FillHalo>(native_route, std::bind_front(fill_halo, stream));
+  table.add_blocked<FillHalo>(native_route, std::bind_front(fill_halo, stream));
   table.add_direct<FoldHalo>(native_route, [stream](const FoldHalo& op, const Binding& io, Blend blend) {
     for_each(stream, io.output(0).extent(), FoldHaloBody{op, io.input(0), io.output(0), blend});
   });
-  table.add_direct<RingRead>(native_route, [stream](const RingRead& op, const Binding& io, Blend blend) {
+  table.add_blocked<RingRead>(native_route, [stream](const RingRead& op, const Binding& io, Blend blend) {
     const bool vectorise = have_feature_vectors(io.input(0).layout, io.output(0).layout);
-    for_each_lanes<RingReadBody>(stream, io.output(0).extent(), vectorise, op, io.clock, io.input(0), io.output(0),
-                                 blend);
+    for_each_lanes<RingReadBody>(stream, {io.output(0).extent(), io.steps}, vectorise, op, io.clock, io.input(0),
+                                 io.output(0), blend);
   });
-  table.add_direct<RingWrite>(native_route, [stream](const RingWrite& op, const Binding& io, Blend blend) {
+  table.add_blocked<RingWrite>(native_route, [stream](const RingWrite& op, const Binding& io, Blend blend) {
     const bool vectorise = have_feature_vectors(io.input(0).layout, io.output(0).layout);
-    for_each_lanes<RingWriteBody>(stream, io.input(0).extent(), vectorise, op.ring, io.clock, io.input(0), io.output(0),
-                                  blend);
+    for_each_lanes<RingWriteBody>(stream, {io.input(0).extent(), io.steps}, vectorise, op.ring, io.clock, io.input(0),
+                                  io.output(0), blend);
   });
-  table.add_direct<Tick>(native_route, [stream](const Tick& op, const Binding& io, Blend /*blend*/) {
-    tick_kernel<<<1, 1, 0, stream>>>(op, io.input<SampleSchedule>(0).data(), io.output<Clock>(0).data());
+  table.add_blocked<Tick>(native_route, [stream](const Tick& op, const Binding& io, Blend /*blend*/) {
+    tick_kernel<<<1, static_cast<unsigned>(io.steps), 0, stream>>>(
+        op, io.input<SampleSchedule>(0).data(), io.output<Index>(0).data(), io.output<Clock>(1).data());
     GSYN_CHECK(cudaGetLastError());
   });
 }

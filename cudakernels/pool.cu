@@ -34,7 +34,7 @@ struct PoolBody {
   Blend blend;
 
   __device__ void operator()(const Dims& at) const {
-    float* const target = &out[at];
+    float* const target = &at_own_step(out)[at];
     const auto old = Lanes<Width>::load_for(blend, target);
     const Range z = op.window.z().cells_inside(at.z, in.extent().z);
     const Range y = op.window.y().cells_inside(at.y, in.extent().y);
@@ -44,7 +44,7 @@ struct PoolBody {
     const int width = static_cast<int>(x.size());
 
     Reduction reductions[Width];
-    const float* plane = &in[{at.n, z.begin, y.begin, x.begin, at.f}];
+    const float* plane = &at_own_step(in)[{at.n, z.begin, y.begin, x.begin, at.f}];
 #pragma unroll 1
     for (int k = 0; k < depth; ++k, plane += in.stride().z) {
       const float* row = plane;
@@ -97,12 +97,13 @@ struct TransposeBody {
 }  // namespace
 
 void add_pool_kernels(KernelTable& table, cudaStream_t stream) {
-  table.add_direct<Pool>(native_route, [stream](const Pool& op, const Binding& io, Blend blend) {
+  table.add_blocked<Pool>(native_route, [stream](const Pool& op, const Binding& io, Blend blend) {
     const View<const float> in = io.input(0);
     const View<float> out = io.output(0);
     const bool vectorise = have_feature_vectors(in.layout, out.layout);
-    if (op.mode == Pool::Mode::max) return for_each_lanes<MaxBody>(stream, out.extent(), vectorise, op, in, out, blend);
-    for_each_lanes<SumBody>(stream, out.extent(), vectorise, op, in, out, blend);
+    if (op.mode == Pool::Mode::max)
+      return for_each_lanes<MaxBody>(stream, {out.extent(), io.steps}, vectorise, op, in, out, blend);
+    for_each_lanes<SumBody>(stream, {out.extent(), io.steps}, vectorise, op, in, out, blend);
   });
   table.add_direct<PoolWinners>(native_route, [stream](const PoolWinners& op, const Binding& io, Blend /*blend*/) {
     const View<Winner> out = io.output<Winner>(0);

@@ -3,10 +3,11 @@
 gsyn_module(core SOURCES
   core/error.cpp core/halo.cpp core/host_memory.cpp core/index.cpp core/layout.cpp core/shape.cpp core/text.cpp)
 
-gsyn_module(ops USES core SOURCES ops/kernel_table.cpp ops/staging.cpp)
+gsyn_module(ops USES core SOURCES ops/gather.cpp ops/gather_source.cpp ops/kernel_table.cpp ops/staging.cpp)
 
 gsyn_module(cpu USES ops LIBRARIES OpenMP::OpenMP_CXX SOURCES
-  cpu/cpu_context.cpp cpu/movement.cpp cpu/reference.cpp cpu/update.cpp)
+  cpu/advance.cpp cpu/cpu_context.cpp cpu/event_delivery.cpp cpu/event_sums.cpp cpu/movement.cpp cpu/reference.cpp
+  cpu/update.cpp cpu/vectors.cpp)
 if(GSYN_HAS_ONEDNN)
   target_sources(gsyn_cpu PRIVATE cpu/onednn.cpp)
   target_link_libraries(gsyn_cpu PRIVATE OneDNN::dnnl)
@@ -28,13 +29,13 @@ gsyn_module(probes USES model SOURCES probes/accuracy.cpp probes/followed_input.
 gsyn_module(output USES model LIBRARIES nlohmann_json::nlohmann_json SOURCES output/output_folder.cpp)
 
 gsyn_module(engine USES model cpu cudakernels SOURCES
-  engine/device_choice.cpp engine/executor.cpp engine/placement.cpp engine/plan.cpp engine/program.cpp
-  engine/queues.cpp engine/runner.cpp)
+  engine/components.cpp engine/device_choice.cpp engine/executor.cpp engine/placement.cpp engine/plan.cpp
+  engine/program.cpp engine/queues.cpp engine/router.cpp engine/runner.cpp engine/strategy.cpp)
 
 gsyn_module(cli USES connections engine initialisers layers output probes
   LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json SOURCES
-  cli/built_in_types.cpp cli/check.cpp cli/command_line.cpp cli/job.cpp cli/list.cpp cli/progress.cpp cli/run.cpp
-  cli/summary.cpp cli/table.cpp)
+  cli/bench.cpp cli/built_in_types.cpp cli/check.cpp cli/command_line.cpp cli/job.cpp cli/list.cpp cli/plan_text.cpp
+  cli/progress.cpp cli/run.cpp cli/summary.cpp cli/table.cpp)
 
 add_executable(gsyn cli/main.cpp)
 target_link_libraries(gsyn PRIVATE gsyn_cli)

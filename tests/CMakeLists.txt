@@ -1,10 +1,11 @@
 find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 
-add_executable(unit_tests unit/core_test.cpp unit/params_test.cpp unit/staging_test.cpp)
-target_link_libraries(unit_tests PRIVATE gsyn_ops gsyn_params GTest::gmock GTest::gtest_main)
+add_executable(unit_tests unit/components_test.cpp unit/core_test.cpp unit/params_test.cpp unit/staging_test.cpp)
+target_link_libraries(unit_tests PRIVATE gsyn_engine GTest::gmock GTest::gtest_main)
 
-add_executable(kernel_tests kernels/cases.cpp kernels/delivery_test.cpp kernels/harness.cpp kernels/huge_test.cpp
+add_executable(kernel_tests kernels/cases.cpp kernels/delivery_test.cpp kernels/gather_test.cpp kernels/harness.cpp
+  kernels/huge_test.cpp
   kernels/movement_test.cpp kernels/reference_test.cpp kernels/update_test.cpp)
 target_link_libraries(kernel_tests PRIVATE gsyn_cpu gsyn_cudakernels GTest::gmock GTest::gtest_main)
 

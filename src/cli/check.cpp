@@ -4,6 +4,7 @@
 #include <map>
 
 #include "cli/job.hpp"
+#include "cli/plan_text.hpp"
 #include "cli/table.hpp"
 #include "core/text.hpp"
 
@@ -24,14 +25,16 @@ std::string halo_text(const Halo& halo, const Shape& shape) {
 void check_model(const ModelOptions& options) {
   const Job job(options);
   const Model& model = job.model;
+  const Strategy& strategy = job.program.plan.strategy;
   std::map<const Part*, double> bytes = bytes_by_owner(job.program.plan);
   std::cout << job.headline() << '\n';
 
-  std::vector<Row> layers{{"layer", "type", "shape", "phase", "halo", "memory"}};
+  std::vector<Row> layers{{"layer", "type", "shape", "phase", "halo", "stored as", "memory"}};
   for (std::size_t i = 0; i < model.layers.size(); ++i) {
     const Layer& layer = model.layers[i];
     layers.push_back({layer.name, layer.type, layer.shape.text(), std::to_string(layer.phase),
-                      halo_text(job.program.plan.halos[i], layer.shape), format_size(bytes[&layer])});
+                      halo_text(strategy.layers[i].halo, layer.shape), store_text(strategy.layers[i]),
+                      format_size(bytes[&layer])});
   }
   print_table(layers);
 
@@ -52,6 +55,8 @@ void check_model(const ModelOptions& options) {
                       format_size(bytes[&probe])});
   }
   print_table(probes);
+
+  print_table(schedule_rows(model, strategy));
 
   const MemoryNeed& memory = job.program.memory;
   std::cout << fmt::format("\nmemory: {} on {}, and {} of main memory for reading and writing\n",

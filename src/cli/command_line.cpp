@@ -35,8 +35,9 @@ void add_choice(CLI::App& command, const std::string& flag, std::string& value, 
 void add_model_options(CLI::App& command, ModelOptions& options) {
   command.add_option("FILE", options.file, "The model's YAML file")->required()->type_name("");
   add_choice(command, "--device", options.device, "Where to run", {"auto", "cpu", "cuda"});
-  add_choice(command, "--route", options.route, "The route for every connection that has it", route_choices());
-  add_choice(command, "--precision", options.precision, "The arithmetic", {"float32"});
+  add_choice(command, "--route", options.plan.route, "The route for every connection that has it", route_choices());
+  add_choice(command, "--precision", options.precision, "The least accuracy of deliveries on the GPU",
+             {precision_names.begin(), precision_names.end()});
   command.add_option("--steps", options.steps, "Steps to run, in place of simulation.steps")->type_name("N");
   command.add_option("--threads", options.threads, "CPU threads (default: OMP_NUM_THREADS, or every core)")
       ->type_name("N")
@@ -44,6 +45,16 @@ void add_model_options(CLI::App& command, ModelOptions& options) {
   command.add_option("--set", options.assignments, "Change or add a key, as in layers.conv1.tau=4; null removes one")
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false);
+  const auto add_switch = [&command](const std::string& flag, bool& rule, const std::string& doc) {
+    command
+        .add_flag_callback(
+            flag, [&rule] { rule = false; }, doc)
+        ->disable_flag_override();
+  };
+  add_switch("--no-fusion", options.plan.fusion, "Run each delivery, neuron update and pooling on its own");
+  add_switch("--no-pruning", options.plan.pruning, "Store every layer's activity as floats, read or not");
+  add_switch("--no-held-drive", options.plan.held_drive, "Deliver a held input anew on every step");
+  add_switch("--no-time-blocking", options.plan.time_blocking, "Take every layer through one step before the next");
 }
 
 // CLI11 would name an unexpected argument without saying what was meant.
@@ -77,8 +88,12 @@ void run_command_line(int argc, char** argv) {
   run->add_option("--output", output, "The folder for the results (default: output/ and the file's name)")
       ->type_name("DIR")
       ->check(follows(Key::text("", "", "a folder")));
-  CLI::App* check = app.add_subcommand("check", "Validate a model, and print its shapes, halos, routes and memory");
+  CLI::App* check = app.add_subcommand("check", "Validate a model, and print its shapes, routes, fusions and memory");
   add_model_options(*check, options);
+  bool as_json = false;
+  CLI::App* bench = app.add_subcommand("bench", "Time a model and each of its connections; it writes no files");
+  add_model_options(*bench, options);
+  bench->add_flag("--json", as_json, "Print the figures as JSON");
 
   std::string type;
   bool markdown = false;
@@ -100,6 +115,7 @@ void run_command_line(int argc, char** argv) {
 
   if (run->parsed()) run_model(options, output);
   if (check->parsed()) check_model(options);
+  if (bench->parsed()) bench_model(options, as_json);
   if (list->parsed()) markdown ? print_reference() : list_types(type);
 }
 

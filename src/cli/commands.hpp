@@ -4,14 +4,16 @@
 #include <string>
 #include <vector>
 
+#include "engine/options.hpp"
+
 namespace gsyn {
 
-/// The arguments that `run` and `check` share, as typed.
+/// The arguments that `run`, `check` and `bench` share, as typed.
 struct ModelOptions {
   std::string file;
   std::string device = "auto";
-  std::string route = "auto";
   std::string precision = "float32";
+  PlanOptions plan;  ///< all but its precision
   std::optional<std::string> steps;
   std::optional<std::string> threads;
   std::vector<std::string> assignments;
@@ -19,6 +21,7 @@ struct ModelOptions {
 
 void run_model(const ModelOptions& options, const std::optional<std::string>& output);
 void check_model(const ModelOptions& options);
+void bench_model(const ModelOptions& options, bool as_json);
 /// Every type in a line, or with a name, that type's keys.
 void list_types(const std::string& name);
 /// docs/params.md

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <iostream>
 
 #include "cli/built_in_types.hpp"
@@ -39,7 +40,20 @@ ChosenDevice open_device(const ModelOptions& options, const Model& model) {
   for (const Device device : {Device::cpu, Device::cuda}) {
     if (options.device == device_name(device)) wanted = device;
   }
-  return choose_device(wanted, options.route, model);
+  return choose_device(wanted, options.plan.route, model);
+}
+
+// Settles the precision that the device will really use.
+PlanOptions plan_options(ModelOptions& options, Device device) {
+  if (device == Device::cpu && options.precision != precision_names[0]) {
+    std::cerr << fmt::format("warning: --precision {} is for the GPU; the CPU computes in float32\n",
+                             options.precision);
+    options.precision = precision_names[0];
+  }
+  PlanOptions plan = options.plan;
+  plan.precision =
+      static_cast<Precision>(std::ranges::find(precision_names, options.precision) - precision_names.begin());
+  return plan;
 }
 
 }  // namespace
@@ -48,7 +62,7 @@ Job::Job(const ModelOptions& given)
     : options(given),
       model(load_model(given)),
       device(open_device(given, model)),
-      program(compile(model, *device.context, given.route)) {
+      program(compile(model, *device.context, plan_options(options, device.context->device()))) {
   for (const auto& check : model.scope.data_checks) check();
   for (const std::string& warning : model.scope.warnings) std::cerr << "warning: " << warning << '\n';
 }

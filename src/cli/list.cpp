@@ -62,7 +62,8 @@ void print_overview(const std::vector<Chapter>& chapters) {
   }
   std::vector<Row> routes{{"routes", "", ""}};
   for (const RouteInfo& route : known_routes) {
-    routes.push_back({"  " + std::string(route.name), device_name(route.device), std::string(route.doc)});
+    routes.push_back(
+        {"  " + std::string(route.name), route.device ? device_name(*route.device) : "both", std::string(route.doc)});
   }
   print_table(routes);
 }

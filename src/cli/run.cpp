@@ -56,12 +56,7 @@ RunResult run_into(OutputFolder& folder, const Job& job, Runner& runner, const s
     display.show(steps);
     return !stop_requested;
   });
-  if (result.nan) {
-    throw std::runtime_error(
-        fmt::format("layer {} holds NaN at step {}, so the run stopped. Look for NaN in its input, "
-                    "or for feedback that grows without bound",
-                    quote(job.model.layers[result.nan->layer].name), result.nan->step));
-  }
+  require_numbers(job.model, result);
   return result;
 }
 

@@ -5,6 +5,7 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
+#include "cli/plan_text.hpp"
 #include "cli/table.hpp"
 #include "core/text.hpp"
 #include "gsyn/version.hpp"
@@ -13,19 +14,6 @@ namespace gsyn {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-void warn_of_extremes(const Model& model, const RunResult& result) {
-  for (std::size_t i = 0; i < model.layers.size(); ++i) {
-    const Layer& layer = model.layers[i];
-    const bool spiking = layer.dynamics.spiking;
-    const char* problem = nullptr;
-    if (result.active[i] == 0) problem = spiking ? "never fired" : "was never active";
-    if (spiking && result.active[i] == result.updates_per_neuron * layer.shape.neurons()) {
-      problem = "always fired: every neuron, on every step";
-    }
-    if (problem != nullptr) std::cerr << fmt::format("warning: layer {} {}\n", quote(layer.name), problem);
-  }
-}
 
 Json layer_report(const Model& model, std::size_t i, const RunResult* result) {
   const Layer& layer = model.layers[i];
@@ -41,6 +29,19 @@ Json layer_report(const Model& model, std::size_t i, const RunResult* result) {
 
 }  // namespace
 
+void warn_of_extremes(const Model& model, const RunResult& result) {
+  for (std::size_t i = 0; i < model.layers.size(); ++i) {
+    const Layer& layer = model.layers[i];
+    const bool spiking = layer.dynamics.spiking;
+    const char* problem = nullptr;
+    if (result.active[i] == 0) problem = spiking ? "never fired" : "was never active";
+    if (spiking && result.active[i] == result.updates_per_neuron * layer.shape.neurons()) {
+      problem = "always fired: every neuron, on every step";
+    }
+    if (problem != nullptr) std::cerr << fmt::format("warning: layer {} {}\n", quote(layer.name), problem);
+  }
+}
+
 void print_summary(const Job& job, const RunResult& result) {
   const Model& model = job.model;
   std::vector<Row> layers{{"layer", "type", "shape", "active", "spikes", "firing rate"}};
@@ -55,9 +56,10 @@ void print_summary(const Job& job, const RunResult& result) {
   }
   print_table(layers);
 
-  std::vector<Row> connections{{"connection", "type", "route"}};
+  std::vector<Row> connections{{"connection", "type", "route", "by events"}};
   for (std::size_t i = 0; i < model.connections.size(); ++i) {
-    connections.push_back({model.connections[i].name, model.connections[i].type, job.program.routes[i]});
+    connections.push_back({model.connections[i].name, model.connections[i].type, job.program.routes[i],
+                           event_share_text(job, result, i)});
   }
   print_table(connections);
 
@@ -68,8 +70,9 @@ void print_summary(const Job& job, const RunResult& result) {
   print_table(probes);
 
   const double speed = result.steps_per_second();
-  std::cout << fmt::format("\n{} step{} in {:.3f} s: {:.{}f} steps/s\n", result.steps, result.steps == 1 ? "" : "s",
-                           result.seconds, speed, speed < 100 ? 1 : 0)
+  std::cout << fmt::format("\n{} step{} in {:.3f} s: {:.{}f} steps/s in {}\n", result.steps,
+                           result.steps == 1 ? "" : "s", result.seconds, speed, speed < 100 ? 1 : 0,
+                           job.options.precision)
             << std::flush;
   warn_of_extremes(model, result);
 }
@@ -81,8 +84,9 @@ Json report_of(const Job& job, const std::string& status, const RunResult* resul
               {"model", std::filesystem::absolute(job.options.file).string()},
               {"device", device_name(job.device.context->device())},
               {"device_description", job.device.context->description()},
-              {"route", job.options.route},
+              {"route", job.options.plan.route},
               {"precision", job.options.precision},
+              {"block_steps", job.program.plan.strategy.block_steps},
               {"batch", model.simulation.batch},
               {"dt", model.simulation.dt},
               {"seed", model.simulation.seed},
@@ -101,11 +105,12 @@ Json report_of(const Job& job, const std::string& status, const RunResult* resul
                                      {"pre", model.layers[c.pre].name},
                                      {"post", model.layers[c.post].name},
                                      {"route", job.program.routes[i]}});
+    if (result != nullptr) report["connections"].back()["event_share"] = event_share(job, *result, i);
   }
   for (std::size_t i = 0; i < model.probes.size(); ++i) {
     const Probe& probe = model.probes[i];
     Json entry{{"name", probe.name}, {"type", probe.type}, {"layer", model.layers[probe.layer].name}};
-    if (result != nullptr) {
+    if (result != nullptr && !result->probes.empty()) {
       for (const auto& [name, figure] : result->probes[i].figures)
         std::visit([&, &key = name](auto number) { entry[key] = number; }, figure);
     }

@@ -7,6 +7,7 @@
 #include <fstream>
 #include <limits>
 #include <string>
+#include <system_error>
 
 namespace gsyn {
 namespace {
@@ -60,6 +61,12 @@ Index available_host_bytes() {
                                process_limit(RLIMIT_AS) - listed_bytes("/proc/self/status", "VmSize:", 0),
                                process_limit(RLIMIT_DATA) - listed_bytes("/proc/self/status", "VmData:", 0)});
   return std::max<Index>(free, 0);
+}
+
+Index peak_host_bytes() {
+  rusage usage{};
+  if (getrusage(RUSAGE_SELF, &usage) != 0) throw std::system_error(errno, std::generic_category(), "getrusage");
+  return Index{usage.ru_maxrss} * 1024;
 }
 
 }  // namespace gsyn

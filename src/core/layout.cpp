@@ -41,7 +41,8 @@ Layout Layout::broadcast(const Dims& new_extent) const {
   return {new_extent,
           {kept(extent.n, stride.n), kept(extent.z, stride.z), kept(extent.y, stride.y), kept(extent.x, stride.x),
            kept(extent.f, stride.f)},
-          offset};
+          offset,
+          frame};
 }
 
 Index Layout::span() const {
@@ -57,7 +58,7 @@ bool Layout::is_nchw() const { return same_strides(extent, stride, nchw(extent).
 bool Layout::has_packed_rows() const { return crop({}, {1, 1, 1, extent.x, extent.f}).is_nhwc(); }
 
 bool Layout::has_feature_vectors(Index width) const {
-  const std::array steps{offset, extent.f, stride.n, stride.z, stride.y, stride.x};
+  const std::array steps{offset, frame, extent.f, stride.n, stride.z, stride.y, stride.x};
   return stride.f == 1 && std::all_of(steps.begin(), steps.end(), [width](Index step) { return step % width == 0; });
 }
 

@@ -13,6 +13,7 @@ struct Layout {
   Dims extent;
   Dims stride;
   Index offset = 0;
+  Index frame = 0;  ///< from one step of a block to the next; 0 where all its steps share one tensor
 
   static Layout nhwc(const Dims& extent);
   static Layout nchw(const Dims& extent);
@@ -22,7 +23,8 @@ struct Layout {
     return offset + i.n * stride.n + i.z * stride.z + i.y * stride.y + i.x * stride.x + i.f * stride.f;
   }
   /// The box of `new_extent` that starts at `origin`. A negative origin reaches into a halo.
-  Layout crop(const Dims& origin, const Dims& new_extent) const { return {new_extent, stride, at(origin)}; }
+  Layout crop(const Dims& origin, const Dims& new_extent) const { return {new_extent, stride, at(origin), frame}; }
+  GSYN_HOST_DEVICE Layout at_step(Index step) const { return {extent, stride, offset + step * frame, frame}; }
   Layout crop_space(const Spatial& origin, const Spatial& space) const;
   Layout crop_batch(Index first, Index count) const;
   /// Repeats each axis of extent 1 up to `new_extent`.
@@ -50,6 +52,7 @@ struct View {
   GSYN_HOST_DEVICE auto& operator[](const Dims& i) const { return buffer[layout.at(i)]; }
   GSYN_HOST_DEVICE const Dims& extent() const { return layout.extent; }
   GSYN_HOST_DEVICE const Dims& stride() const { return layout.stride; }
+  GSYN_HOST_DEVICE View at_step(Index step) const { return {buffer, layout.at_step(step)}; }
   View with(const Layout& other) const { return {buffer, other}; }
   template <class Const, class = std::enable_if_t<std::is_same_v<Const, const T>>>
   operator View<Const>() const {

@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 #include <omp.h>
 
+#include <chrono>
 #include <cstring>
 #include <new>
+#include <utility>
 
 #include "core/host_memory.hpp"
 #include "cpu/kernels.hpp"
@@ -17,7 +19,16 @@ constexpr std::align_val_t alignment{Layout::alignment};
 class CpuContext final : public Context {
  public:
   CpuContext() {
-    cpu::add_onednn_kernels(kernels());
+    const auto add_own = [this](const GatherRoute& route) {
+      cpu::add_event_kernels(kernels(), route);
+      cpu::add_advance_kernels(kernels(), route);
+    };
+    if (built_with_onednn()) {
+      add_own({"onednn+events", Method::adaptive});
+      cpu::add_onednn_kernels(kernels());
+    }
+    add_own({events_route, Method::events});
+    cpu::add_advance_kernels(kernels(), {cpu::reference_route, Method::dense});
     cpu::add_reference_kernels(kernels());
     cpu::add_movement_kernels(kernels());
     cpu::add_update_kernels(kernels());
@@ -32,6 +43,8 @@ class CpuContext final : public Context {
 
   Index available_bytes() const override { return available_host_bytes(); }
 
+  Index used_bytes() const override { return peak_host_bytes(); }
+
   Memory allocate(Index bytes) override {
     Memory memory = allocate_staging(bytes);
     std::memset(memory.get(), 0, bytes);
@@ -43,6 +56,7 @@ class CpuContext final : public Context {
             [](std::byte* memory) { ::operator delete(memory, alignment); }};
   }
 
+  void clear(void* device, Index bytes) override { std::memset(device, 0, bytes); }
   void upload(void* device, const void* host, Index bytes) override { std::memcpy(device, host, bytes); }
   void download(void* host, const void* device, Index bytes) override { std::memcpy(host, device, bytes); }
   void snapshot(void* host, const void* device, Index bytes) override { download(host, device, bytes); }
@@ -50,6 +64,18 @@ class CpuContext final : public Context {
     return [] {};
   }
   Action record(Action launches) override { return launches; }
+
+  std::vector<double> time(const std::function<void(const Action&)>& launches) override {
+    std::vector<double> laps;
+    auto last = std::chrono::steady_clock::now();
+    launches([&] {
+      const auto now = std::chrono::steady_clock::now();
+      laps.push_back(std::chrono::duration<double>(now - std::exchange(last, now)).count());
+    });
+    return laps;
+  }
+
+  void within_range(const char* /*name*/, const Action& launches) override { launches(); }
 };
 
 }  // namespace

@@ -45,8 +45,9 @@ void write_ring(const RingWrite& op, const Binding& io, Blend blend) {
 }
 
 void tick(const Tick& op, const Binding& io, Blend /*blend*/) {
-  Clock& clock = *io.output<Clock>(0).data();
-  clock = op.at(clock.step + 1, io.input<SampleSchedule>(0).data());
+  Index& started = *io.output<Index>(0).data();
+  for (Index i = 0; i < io.steps; ++i)
+    io.output<Clock>(1).data()[i] = op.at(started++, io.input<SampleSchedule>(0).data());
 }
 
 }  // namespace
@@ -75,7 +76,7 @@ void add_movement_kernels(KernelTable& table) {
   table.add_direct<FoldHalo>(reference_route, fold_halo);
   table.add_direct<RingRead>(reference_route, read_ring);
   table.add_direct<RingWrite>(reference_route, write_ring);
-  table.add_direct<Tick>(reference_route, tick);
+  table.add_blocked<Tick>(reference_route, tick);
 }
 
 }  // namespace gsyn::cpu

@@ -226,7 +226,7 @@ std::optional<Kernel> plan_matrix_product(const Op& /*op*/, const Signature& sig
 }  // namespace
 
 void add_onednn_kernels(KernelTable& table) {
-  const char* route = "onednn";
+  const char* route = onednn_route;
   const auto session = std::make_shared<Session>();
   table.add<Conv>(route, std::bind_front(plan_conv, session));
   table.add<ConvTranspose>(route, std::bind_front(plan_conv_transpose, session));

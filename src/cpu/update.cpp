@@ -1,43 +1,9 @@
-#include <atomic>
-#include <cmath>
-
 #include "cpu/kernels.hpp"
-#include "cpu/parallel.hpp"
+#include "cpu/update_run.hpp"
 #include "neurons/neurons.hpp"
 
 namespace gsyn::cpu {
 namespace {
-
-struct Tally {
-  int active = 0;
-  int nans = 0;
-};
-
-// Updates `count` neighbouring neurons, the first of which is element `first` of the channels and the states.
-template <class Neuron>
-Tally update_run(const Neuron neuron, const UpdateOperands<Neuron>& operands, Index first, int count, Site site,
-                 float* activity) {
-  static constexpr std::array<float, longest_run> silence{};
-  auto channel_runs = operands.channels;
-  auto state_runs = operands.states;
-  for (const float*& run : channel_runs) run = run == nullptr ? silence.data() : run + first;
-  for (float*& run : state_runs) run += first;
-
-  int active = 0;
-  int nans = 0;
-  for (int i = 0; i < count; ++i) {
-    typename Neuron::Channels channels;
-    typename Neuron::State state;
-    for (std::size_t c = 0; c != channels.size(); ++c) channels[c] = channel_runs[c][i];
-    for (std::size_t s = 0; s != state.size(); ++s) state[s] = state_runs[s][i];
-    const float result = neuron.step(channels, state, {site.step, site.sample, site.neuron + i});
-    for (std::size_t s = 0; s != state.size(); ++s) state_runs[s][i] = state[s];
-    activity[i] = result;
-    active += static_cast<int>(result != 0);
-    nans |= any_nan(channels) | any_nan(state) | any_nan(std::array{result});
-  }
-  return {active, nans};
-}
 
 template <class Neuron>
 void update(const Update<Neuron>& op, const Binding& io, Blend /*blend*/) {
@@ -55,16 +21,17 @@ void update(const Update<Neuron>& op, const Binding& io, Blend /*blend*/) {
           const Dims at = unravel(run, runs);
           const Index start = at.f * longest_run;
           const Index neuron = (at.z * extent.y + at.y) * row_length + start;
-          const Tally tally = update_run(op.neuron, operands, at.n * extent.per_sample() + neuron,
-                                         static_cast<int>(std::min(longest_run, row_length - start)),
+          const Index first = at.n * extent.per_sample() + neuron;
+          Run<Neuron> arrays{operands.channels, operands.states};
+          for (const float*& channel : arrays.channels) channel = channel == nullptr ? nullptr : channel + first;
+          for (float*& state : arrays.states) state += first;
+          const Tally tally = update_run(op.neuron, arrays, static_cast<int>(std::min(longest_run, row_length - start)),
                                          {clock.sample_step, clock.first_sample + at.n, neuron},
                                          &operands.activity[{at.n, at.z, at.y, 0, 0}] + start);
           total = {total.active + (at.n < clock.live_batch ? tally.active : 0), total.nans | tally.nans};
         }
         std::atomic_ref(operands.monitor->active) += total.active;
-        if (std::uint64_t none = 0; total.nans != 0) {
-          std::atomic_ref(operands.monitor->first_nan_step).compare_exchange_strong(none, clock.step + 1);
-        }
+        if (total.nans != 0) note_nan(*operands.monitor, clock.step);
       });
 }
 

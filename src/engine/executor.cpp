@@ -5,45 +5,48 @@
 namespace gsyn {
 namespace {
 
-// Like steps share one graph, which spreads the cost of launching it.
-constexpr Index steps_per_graph = 8;
 // Many probes with unrelated periods could otherwise make ever more patterns.
 constexpr std::size_t most_graphs = 256;
 
 }  // namespace
 
 Executor::Executor(const Model& model, const Program& program, Context& context)
-    : program_(program), context_(context), scratch_(allocate(program.scratch_bytes)) {
+    : model_(model), program_(program), context_(context), scratch_(allocate(program.scratch_bytes)) {
   const Plan& plan = program.plan;
   for (const Buffer& buffer : plan.buffers) {
     buffers_.push_back(allocate(buffer.bytes));
     if (buffer.weights != nullptr) write(buffers_.size() - 1, buffer.weights->load().data(), buffer.bytes);
   }
-  const Clock before_start;
-  write(plan.clock, &before_start, sizeof(before_start));
-  write(plan.schedules, model.schedules.data(), plan.buffers[plan.schedules].bytes);
-
-  for (std::size_t i = 0; i < plan.setup.size(); ++i) program.setup[i].launch(bind(plan.setup[i], program.setup[i]));
-  for (std::size_t i = 0; i < plan.step.size(); ++i) {
-    const Task& task = plan.step[i];
-    const Kernel& kernel = program.step[i];
+  for (std::size_t i = 0; i < plan.tasks.size(); ++i) {
+    const Task& task = plan.tasks[i];
+    const Kernel& kernel = program.kernels[i];
     const Binding& binding = bindings_.emplace_back(bind(task, kernel));
     if (kernel.pack) kernel.pack(binding);
-    // Libraries load code on their first call, which must not fall within a recording. The step overwrites the result.
+    // Libraries load code on their first call, which must not fall within a recording.
     if (task.delivers && context.device() != Device::cpu) kernel.launch(binding);
     if (std::count(cadences_.begin(), cadences_.end(), task.when) == 0) cadences_.push_back(task.when);
   }
-  context.finish();
 }
 
-void Executor::advance(Index count) {
-  for (const Index end = step_ + count; step_ < end;) {
-    Pattern pattern{due_at(step_), 1};
-    Index& alike = pattern.second;
-    while (alike < std::min(steps_per_graph, end - step_) && due_at(step_ + alike) == pattern.first) ++alike;
-    if (alike < steps_per_graph) alike = 1;
-    graph_for(pattern)();
-    step_ += alike;
+void Executor::restart(Launching launching) {
+  const Plan& plan = program_.plan;
+  for (BufferId i = 0; i < buffers_.size(); ++i) {
+    if (plan.buffers[i].weights == nullptr && plan.buffers[i].bytes > 0)
+      context_.clear(address(i), plan.buffers[i].bytes);
+  }
+  for (std::size_t i = 0; i < plan.setup.size(); ++i) program_.setup[i].launch(bind(plan.setup[i], program_.setup[i]));
+  context_.finish();
+  write(plan.schedules, model_.schedules.data(), plan.buffers[plan.schedules].bytes);
+  task_seconds_.assign(plan.tasks.size(), 0);
+  launching_ = launching;
+  step_ = 0;
+}
+
+void Executor::advance_to(Index end) {
+  while (step_ < end) {
+    const Range steps{step_, std::min(end, program_.plan.block_end(step_))};
+    queue_block(steps);
+    step_ = steps.end;
   }
 }
 
@@ -61,30 +64,56 @@ Binding Executor::bind(const Task& task, const Kernel& kernel) {
   for (const Operand& operand : task.inputs) binding.inputs.push_back({base(operand), operand.layout});
   for (const Operand& operand : task.outputs) binding.outputs.push_back({base(operand), operand.layout});
   binding.scratch = scratch_.get();
-  binding.packed = packed_weights_.emplace_back(allocate(kernel.packed_bytes)).get();
-  binding.clock = reinterpret_cast<const Clock*>(address(program_.plan.clock));
+  if (kernel.packed_bytes > 0) binding.packed = packed_weights_.emplace_back(allocate(kernel.packed_bytes)).get();
+  binding.clock = reinterpret_cast<const Clock*>(address(program_.plan.clocks));
+  if (task.delivers)
+    binding.event_steps = reinterpret_cast<std::uint64_t*>(address(program_.plan.event_steps)) + *task.delivers;
   return binding;
 }
 
-std::vector<bool> Executor::due_at(Index step) const {
-  std::vector<bool> due;
-  due.reserve(cadences_.size());
-  for (const Cadence& cadence : cadences_) due.push_back(cadence.due(step));
-  return due;
+void Executor::queue_block(Range steps) {
+  if (launching_ == Launching::timed) {
+    std::vector<std::size_t> tasks;
+    const std::vector<double> laps = context_.time([&](const Context::Action& lap) {
+      launch_block(steps, [&](std::size_t task) {
+        tasks.push_back(task);
+        lap();
+      });
+    });
+    for (std::size_t i = 0; i < tasks.size(); ++i) task_seconds_[tasks[i]] += laps[i];
+    return;
+  }
+  Pattern pattern;
+  for (Index step = steps.begin; step < steps.end; ++step) {
+    for (const Cadence& cadence : cadences_) pattern.push_back(cadence.due(step));
+  }
+  const auto launches = [this, steps] { launch_block(steps, [](std::size_t /*task*/) {}); };
+  if (launching_ == Launching::one_by_one || (graphs_.size() == most_graphs && !graphs_.contains(pattern)))
+    return launches();
+  if (!graphs_.contains(pattern)) graphs_.emplace(pattern, context_.record(launches));
+  graphs_.at(pattern)();
 }
 
-const Context::Action& Executor::graph_for(const Pattern& pattern) {
-  if (const auto found = graphs_.find(pattern); found != graphs_.end()) return found->second;
-  if (graphs_.size() == most_graphs) graphs_.clear();
-  std::vector<std::size_t> tasks;
-  for (std::size_t i = 0; i < bindings_.size(); ++i) {
-    if (program_.plan.step[i].when.due(step_)) tasks.push_back(i);
-  }
-  return graphs_[pattern] = context_.record([this, tasks, steps = pattern.second] {
-    for (Index step = 0; step < steps; ++step) {
-      for (const std::size_t i : tasks) program_.step[i].launch(bindings_[i]);
+void Executor::launch_block(Range steps, const AfterTask& after) const {
+  for (const Stage& stage : program_.plan.stages) {
+    const Index stride = stage.blocked ? steps.size() : 1;
+    for (Index first = steps.begin; first < steps.end; first += stride) {
+      for (std::size_t i = stage.begin; i < stage.end; ++i) launch_task(i, {first, first + stride}, steps.begin, after);
     }
-  });
+  }
+}
+
+void Executor::launch_task(std::size_t index, Range steps, Index block_start, const AfterTask& after) const {
+  const Task& task = program_.plan.tasks[index];
+  const Kernel& kernel = program_.kernels[index];
+  const Index together = kernel.takes_blocks && task.when.period == 1 ? steps.size() : 1;
+  for (Index step = steps.begin; step < steps.end; step += together) {
+    if (!task.when.due(step)) continue;
+    Binding binding = bindings_[index].at_step(step - block_start);
+    binding.steps = together;
+    context_.within_range(task.owner != nullptr ? task.owner->name.c_str() : "clock", [&] { kernel.launch(binding); });
+    after(index);
+  }
 }
 
 }  // namespace gsyn

@@ -7,27 +7,41 @@
 
 namespace gsyn {
 
+/// How the kernels of a block reach the device.
+enum class Launching {
+  recorded,    ///< as one graph
+  one_by_one,  ///< so that a profiler sees each within its named range
+  timed,       ///< with a wait for each block, and the time of each task
+};
+
 /// Owns a program's device memory and queues its steps.
 class Executor {
  public:
-  /// Allocates, loads the weights and runs the set-up tasks.
+  /// Allocates and loads the weights. `restart` must follow.
   Executor(const Model& model, const Program& program, Context& context);
 
-  /// Queues `count` more steps, and does not wait for them.
-  void advance(Index count);
+  /// Returns everything but the weights to the time before the first step.
+  void restart(Launching launching);
+  /// Queues the steps before `end`, and does not wait for them.
+  void advance_to(Index end);
   Index steps_queued() const { return step_; }
   std::byte* address(BufferId buffer) const { return buffers_[buffer].get(); }
+  /// Since the restart, if launching is timed.
+  const std::vector<double>& task_seconds() const { return task_seconds_; }
 
  private:
-  /// Which cadences are due on a step, and how many such steps follow each other.
-  using Pattern = std::pair<std::vector<bool>, Index>;
+  /// For each step of a block, which cadences are due.
+  using Pattern = std::vector<bool>;
+  using AfterTask = std::function<void(std::size_t)>;
 
   Memory allocate(Index bytes);
   void write(BufferId buffer, const void* host, Index bytes);
   Binding bind(const Task& task, const Kernel& kernel);
-  std::vector<bool> due_at(Index step) const;
-  const Context::Action& graph_for(const Pattern& pattern);
+  void queue_block(Range steps);
+  void launch_block(Range steps, const AfterTask& after) const;
+  void launch_task(std::size_t task, Range steps, Index block_start, const AfterTask& after) const;
 
+  const Model& model_;
   const Program& program_;
   Context& context_;
   std::vector<Memory> buffers_;
@@ -36,6 +50,8 @@ class Executor {
   std::vector<Binding> bindings_;
   std::vector<Cadence> cadences_;
   std::map<Pattern, Context::Action> graphs_;
+  std::vector<double> task_seconds_;
+  Launching launching_ = Launching::recorded;
   Index step_ = 0;
 };
 

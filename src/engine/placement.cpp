@@ -4,7 +4,6 @@
 
 #include "core/stores.hpp"
 #include "core/text.hpp"
-#include "ops/update.hpp"
 
 namespace gsyn {
 namespace {
@@ -12,23 +11,33 @@ namespace {
 // A chunk is long enough to hide the host's turn, and its frames are few enough to keep the queues small.
 constexpr Index longest_chunk = 256;
 constexpr Index chunk_bytes = Index{4} << 20;
+// Without time blocking, this many steps still share one graph, which spreads the cost of launching it.
+constexpr Index steps_per_graph = 8;
+// Frames start this many elements apart, which aligns floats and bits alike.
+constexpr Index frame_alignment = 64;
 
 class Placer {
  public:
   Placer(const Model& model, Plan& plan)
-      : model_(model), plan_(plan), layers_(model.layers.size()), connections_(model.connections.size()) {}
+      : model_(model),
+        plan_(plan),
+        strategy_(plan.strategy),
+        layers_(model.layers.size()),
+        connections_(model.connections.size()),
+        recalled_(plan.strategy.stages.size()) {}
 
   Placement place() {
-    survey_connections();
-    choose_chunk_length();
+    choose_lengths();
     plan_.tick = {model_.simulation.batch, std::ssize(model_.schedules)};
-    plan_.clock = add_buffer(sizeof(Clock));
+    plan_.started = add_buffer(sizeof(Index));
+    plan_.clocks = add_buffer(plan_.longest_block * Index{sizeof(Clock)});
     plan_.schedules = add_buffer(plan_.tick.schedule_count * Index{sizeof(SampleSchedule)});
     plan_.monitors = add_buffer(std::ssize(layers_) * Index{sizeof(Monitor)});
+    plan_.event_steps = add_buffer(std::ssize(connections_) * Index{sizeof(std::uint64_t)});
     place_each(model_.layers, &Placer::place_layer);
     place_each(model_.connections, &Placer::place_connection);
     place_each(model_.probes, &Placer::place_probe);
-    return {std::move(layers_), std::move(connections_)};
+    return {std::move(layers_), std::move(connections_), std::move(recalled_)};
   }
 
  private:
@@ -40,26 +49,7 @@ class Placer {
 
   Dims extent_of(std::size_t layer) const { return model_.layers[layer].shape.batched(model_.simulation.batch); }
 
-  bool sees_this_step(const Connection& c) const { return model_.layers[c.pre].phase < model_.layers[c.post].phase; }
-
-  // The age in steps of the frame that a connection reads, or 0 if it reads the layer's latest activity in place.
-  Index lag_of(const Connection& c) const { return c.delay == 0 || sees_this_step(c) ? c.delay : c.delay + 1; }
-
-  void survey_connections() {
-    plan_.halos.resize(layers_.size());
-    // Sums are taken in the order of the names, so that the order in the file cannot change a bit.
-    std::map<std::string_view, std::size_t> by_name;
-    for (std::size_t i = 0; i < connections_.size(); ++i) by_name.emplace(model_.connections[i].name, i);
-    for (const auto& [name, i] : by_name) {
-      const Connection& c = model_.connections[i];
-      plan_.halos[c.pre] = plan_.halos[c.pre].merged(c.wiring.reach);
-      layers_[c.post].incoming.push_back(i);
-      if (lag_of(c) > 0) layers_[c.pre].recalled.try_emplace(lag_of(c));
-      if (lag_of(c) == 0 && !sees_this_step(c)) layers_[c.pre].read_before_update = true;
-    }
-  }
-
-  void choose_chunk_length() {
+  void choose_lengths() {
     plan_.longest_chunk = longest_chunk;
     const auto limit = [this](const Dims& frame, Index period) {
       const Index frames = std::clamp<Index>(chunk_bytes / float_bytes(frame.count()), 1, longest_chunk);
@@ -69,6 +59,8 @@ class Placer {
       if (const auto& source = model_.layers[i].dynamics.source) limit(extent_of(i), source->schedule.hold);
     }
     for (const Probe& probe : model_.probes) limit(probe.observation.extent, probe.observation.period);
+    plan_.longest_chunk = std::max(plan_.longest_chunk, strategy_.block_steps);
+    plan_.longest_block = strategy_.block_steps > 1 ? strategy_.block_steps : steps_per_graph;
   }
 
   BufferId add_buffer(Index bytes, const Part* owner = nullptr, const Weights* weights = nullptr) {
@@ -76,9 +68,22 @@ class Placer {
     return plan_.buffers.size() - 1;
   }
 
+  // `frames` of `elements`, each of which holds `layout`.
+  Operand add_frames(Layout layout, Index elements, Index frames, const Part& owner, bool as_bits = false) {
+    if (frames > 1 || as_bits) elements = round_up(elements, frame_alignment);
+    if (frames > 1) layout.frame = elements;
+    const Index count = checked_count(std::array{frames, elements});
+    return {add_buffer(as_bits ? count / 8 : float_bytes(count), &owner), layout};
+  }
+
   Operand add_tensor(const Dims& extent, const Part& owner, Index frames = 1) {
     const Layout layout = Layout::nhwc(extent);
-    return {add_buffer(float_bytes(checked_count(std::array{frames, extent.count()})), &owner), layout};
+    return add_frames(layout, extent.count(), frames, owner);
+  }
+
+  Operand add_ring(const Dims& extent, const Part& owner, Index slots) {
+    const Layout layout = Layout::nhwc(extent);
+    return add_frames(layout, checked_count(std::array{slots, extent.count()}), 1, owner);
   }
 
   Operand add_weights(const std::optional<Weights>& weights, const Part& owner) {
@@ -87,57 +92,96 @@ class Placer {
     return {add_buffer(float_bytes(layout.extent.count()), &owner, &*weights), layout};
   }
 
-  Operand add_store(std::size_t i) {
+  DataStore store_of(std::size_t i) const { return {extent_of(i), strategy_.layers[i].halo}; }
+
+  Operand add_store(std::size_t i, Index frames) {
     const Layer& layer = model_.layers[i];
-    const DataStore store(extent_of(i), plan_.halos[i]);
-    const Operand interior{add_buffer(float_bytes(store.elements()), &layer), store.interior()};
-    if (!store.halo().empty() && layer.border.value != 0) {
-      plan_.setup.push_back({Fill{layer.border.value}, {}, {interior.with(store.whole())}});
-      plan_.setup.push_back({Fill{0}, {}, {interior}});
+    const DataStore store = store_of(i);
+    const Operand interior = add_frames(store.interior(), store.elements(), frames, layer);
+    for (Index step = 0; step < frames && !store.halo().empty() && layer.border.value != 0; ++step) {
+      const Layout frame = interior.layout.at_step(step);
+      plan_.setup.push_back({Fill{layer.border.value}, {}, {interior.with(store.halo().add_to(frame))}});
+      plan_.setup.push_back({Fill{0}, {}, {interior.with(frame)}});
     }
     return interior;
   }
 
   Queue add_queue(std::size_t part, const Part& owner, const Dims& frame, Cadence when) {
-    const bool single = when.count_before(model_.simulation.steps) <= 1;
-    const Index slots = single ? 1 : 2 * ceil_div(plan_.longest_chunk, when.period);
-    return {part, add_tensor(frame, owner, slots), slots, when};
+    const Index slots = std::clamp<Index>(when.count_before(model_.simulation.steps), 1,
+                                          2 * ceil_div(plan_.longest_chunk, when.period));
+    return {part, add_ring(frame, owner, slots), slots, when};
   }
 
-  // A channel that nothing writes takes no memory.
-  void place_channels(std::size_t i) {
+  // A channel takes no memory if nothing writes it, or only the delivery within its layer's Advance.
+  void place_channels(std::size_t i, Index frames) {
     const Layer& layer = model_.layers[i];
-    std::map<std::size_t, Index> slots;
-    if (layer.dynamics.source) slots.emplace(0, 0);
-    for (const std::size_t c : layers_[i].incoming) slots.emplace(model_.connections[c].channel, std::ssize(slots));
-    const GSynStore gsyn(extent_of(i), std::ssize(slots));
-    const BufferId buffer = add_buffer(float_bytes(gsyn.elements()), &layer);
-    layers_[i].channels.resize(layer.dynamics.source ? 1 : layer.dynamics.channels.size());
-    for (const auto& [channel, slot] : slots) layers_[i].channels[channel] = {buffer, gsyn.channel(slot)};
+    const LayerStrategy& strategy = strategy_.layers[i];
+    LayerPlacement& placed = layers_[i];
+    placed.channels.resize(layer.dynamics.source ? 1 : layer.dynamics.channels.size());
+    placed.held_drives.resize(placed.channels.size());
+    if (layer.dynamics.source) placed.channels[0] = add_tensor(extent_of(i), layer, frames);
+    for (const std::size_t c : strategy.incoming) {
+      if (strategy.host || c == strategy.fused) continue;
+      const bool held = strategy_.connections[c].held_for > 0;
+      Operand& target = (held ? placed.held_drives : placed.channels)[model_.connections[c].channel];
+      if (!target.buffer) target = add_tensor(extent_of(i), layer, held ? 1 : frames);
+    }
+    for (std::size_t c = 0; c < placed.channels.size(); ++c) {
+      if (!placed.channels[c].buffer) placed.channels[c] = placed.held_drives[c];
+    }
+  }
+
+  // A reader in a later stage starts on a block only when all of it has been written.
+  void place_history(std::size_t i) {
+    Index slots = 0;
+    for (const std::size_t c : strategy_.layers[i].outgoing) {
+      const bool same_stage = strategy_.layers[model_.connections[c].post].stage == strategy_.layers[i].stage;
+      if (const auto age = strategy_.connections[c].recall)
+        slots = std::max(slots, *age + (same_stage ? 0 : strategy_.block_steps));
+    }
+    if (slots == 0) return;
+    layers_[i].history_ring.slots = slots;
+    layers_[i].history = add_ring(extent_of(i), model_.layers[i], slots);
   }
 
   void place_layer(std::size_t i) {
     const Layer& layer = model_.layers[i];
+    const LayerStrategy& strategy = strategy_.layers[i];
+    const Index frames = strategy.held_for > 0 ? 1 : strategy_.frames(i);
     LayerPlacement& placed = layers_[i];
-    placed.activity = add_store(i);
-    placed.states.resize(layer.dynamics.states.size());
-    for (Operand& state : placed.states) state = add_tensor(extent_of(i), layer);
-    place_channels(i);
-    for (auto& [lag, frame] : placed.recalled) frame = add_store(i);
-    if (!placed.recalled.empty()) {
-      placed.history_ring.slots = placed.recalled.rbegin()->first;
-      placed.history = add_tensor(extent_of(i), layer, placed.history_ring.slots);
+    const DataStore store = store_of(i);
+    placed.bits.layout = store.interior();
+    if (strategy.keeps_bits) placed.bits = add_frames(store.interior(), store.elements(), frames, layer, true);
+    placed.activity = strategy.keeps_values ? add_store(i, frames) : Operand{std::nullopt, placed.bits.layout};
+    for (const bool traced : strategy.traced) {
+      placed.states.push_back(add_tensor(extent_of(i), layer));
+      placed.traces.push_back(traced ? add_tensor(extent_of(i), layer, frames) : Operand{});
     }
+    place_channels(i, frames);
+    place_history(i);
     if (const auto& source = layer.dynamics.source) {
       placed.feed = plan_.feeds.size();
       plan_.feeds.push_back(add_queue(i, layer, extent_of(i), Cadence::first_of(source->schedule.hold)));
     }
   }
 
+  Operand source_of(std::size_t i) {
+    const Connection& c = model_.connections[i];
+    const ConnectionStrategy& strategy = strategy_.connections[i];
+    LayerPlacement& pre = layers_[c.pre];
+    if (!strategy.recall) {
+      pre.read_before_update |= !sees_this_step(model_, c);
+      return strategy.coding == Coding::bits ? pre.bits : pre.activity;
+    }
+    Operand& frame = recalled_[strategy_.layers[c.post].stage][{c.pre, *strategy.recall}];
+    if (!frame.buffer) frame = add_store(c.pre, strategy_.frames(c.post));
+    return frame;
+  }
+
   void place_connection(std::size_t i) {
     const Connection& c = model_.connections[i];
     ConnectionPlacement& placed = connections_[i];
-    const Operand& frame = lag_of(c) == 0 ? layers_[c.pre].activity : layers_[c.pre].recalled.at(lag_of(c));
+    const Operand frame = source_of(i);
     placed.activity = frame.with(c.wiring.reach.add_to(frame.layout));
     placed.weights = add_weights(c.wiring.weights, c);
     placed.bias = add_weights(c.wiring.bias, c);
@@ -146,7 +190,8 @@ class Placer {
     const Adjoint& adjoint = *original.wiring.adjoint;
     Operand& trace = connections_[*c.wiring.adjoint_of].trace;
     if (adjoint.trace && !trace.buffer) trace = add_tensor(extent_of(original.post), original);
-    if (!adjoint.reach.empty()) placed.spill = add_tensor(adjoint.reach.around(extent_of(c.post)), c);
+    const Index frames = strategy_.connections[i].held_for > 0 ? 1 : strategy_.frames(c.post);
+    if (!adjoint.reach.empty()) placed.spill = add_tensor(adjoint.reach.around(extent_of(c.post)), c, frames);
   }
 
   void place_probe(std::size_t i) {
@@ -156,8 +201,10 @@ class Placer {
 
   const Model& model_;
   Plan& plan_;
+  const Strategy& strategy_;
   std::vector<LayerPlacement> layers_;
   std::vector<ConnectionPlacement> connections_;
+  std::vector<std::map<Recall, Operand>> recalled_;
 };
 
 }  // namespace

@@ -1,6 +1,6 @@
 #pragma once
 
-// The first half of planning: which buffers a model needs, and where each array lies in them.
+// The second part of planning: which buffers a model needs, and where each array lies in them.
 
 #include <map>
 #include <vector>
@@ -12,14 +12,15 @@ namespace gsyn {
 /// Each operand is an interior. A data store's halo lies around it.
 struct LayerPlacement {
   Operand activity;
+  Operand bits;
   std::vector<Operand> channels;
+  std::vector<Operand> held_drives;  ///< for each channel; it is the channel itself where nothing else is added
   std::vector<Operand> states;
-  std::map<Index, Operand> recalled;  ///< by lag: the data stores that delayed connections read
+  std::vector<Operand> traces;
   Operand history;
   Ring history_ring;
-  std::optional<std::size_t> feed;    ///< among the plan's feeds
-  std::vector<std::size_t> incoming;  ///< connections, in the order in which they are summed
-  bool read_before_update = false;    ///< whether a connection reads the previous step's activity in place
+  std::optional<std::size_t> feed;  ///< among the plan's feeds
+  bool read_before_update = false;  ///< whether a connection reads the previous step's activity in place
 };
 
 struct ConnectionPlacement {
@@ -30,12 +31,20 @@ struct ConnectionPlacement {
   Operand spill;  ///< for an adjoint: its result with the halo that is still to be folded
 };
 
+struct Recall {
+  std::size_t layer = 0;
+  Index age = 0;
+
+  bool operator<(const Recall& other) const { return std::pair(layer, age) < std::pair(other.layer, other.age); }
+};
+
 struct Placement {
   std::vector<LayerPlacement> layers;
   std::vector<ConnectionPlacement> connections;
+  std::vector<std::map<Recall, Operand>> recalled;  ///< for each stage, the data stores that it fills from histories
 };
 
-/// Fills in all of `plan` but the tasks of a step.
+/// Fills in all of `plan` but its stages. Its strategy must be set.
 Placement place(const Model& model, Plan& plan);
 
 }  // namespace gsyn

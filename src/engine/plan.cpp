@@ -1,7 +1,8 @@
-// The second half of planning: the tasks of one step, in order.
+// The last part of planning: the tasks of each stage, in order.
 
 #include "engine/plan.hpp"
 
+#include <algorithm>
 #include <map>
 #include <utility>
 
@@ -10,141 +11,231 @@
 namespace gsyn {
 namespace {
 
-class StepWriter {
+class TaskWriter {
  public:
-  StepWriter(const Model& model, const Placement& placement, Plan& plan)
-      : model_(model), layers_(placement.layers), connections_(placement.connections), plan_(plan) {}
+  TaskWriter(const Model& model, const Placement& placement, Plan& plan)
+      : model_(model),
+        strategy_(plan.strategy),
+        layers_(placement.layers),
+        connections_(placement.connections),
+        recalled_(placement.recalled),
+        plan_(plan) {}
 
   void write() {
-    add({plan_.tick, {{plan_.schedules, {}}}, {{plan_.clock, {}}}});
+    add({plan_.tick, {{plan_.schedules, {}}}, {{plan_.started, {}}, {plan_.clocks, {}}}}, nullptr);
+    plan_.stages.push_back({0, 1, true});
+    for (std::size_t i = 0; i < strategy_.stages.size(); ++i) {
+      const std::size_t begin = plan_.tasks.size();
+      write_stage(i);
+      plan_.stages.push_back({begin, plan_.tasks.size(), strategy_.stages[i].blocked});
+    }
+  }
+
+ private:
+  void add(Task task, const Part* owner, Cadence when = {}) {
+    task.owner = owner;
+    task.when = when;
+    plan_.tasks.push_back(std::move(task));
+  }
+
+  void write_stage(std::size_t stage) {
     std::map<Index, std::vector<std::size_t>> phases;
-    for (std::size_t i = 0; i < layers_.size(); ++i) {
-      phases[model_.layers[i].phase].push_back(i);
+    for (const std::size_t i : strategy_.stages[stage].layers) {
+      if (!strategy_.layers[i].host) phases[model_.layers[i].phase].push_back(i);
       start_step(i);
     }
-    for (std::size_t i = 0; i < connections_.size(); ++i)
-      clear_at_restart(connections_[i].trace, model_.connections[i].pre);
+    for (const auto& [recall, frame] : recalled_[stage]) {
+      const LayerPlacement& layer = layers_[recall.layer];
+      const RingRead read{layer.history_ring, recall.age, restart_period(model_, recall.layer)};
+      add({read, {layer.history}, {frame}}, &model_.layers[recall.layer]);
+      refresh_halo(recall.layer, frame);
+    }
     for (const auto& [phase, members] : phases) {
       // Every delivery of a phase comes before any of its updates, so its layers see each other's previous step.
       for (const std::size_t i : members) trace_deliveries(i);
       for (const std::size_t i : members) deliver_to(i);
       for (const std::size_t i : members) update(i);
     }
-    for (const Queue& tap : plan_.taps) observe(tap);
-  }
-
- private:
-  void add(Task task, Cadence when = {}) {
-    task.when = when;
-    plan_.step.push_back(std::move(task));
-  }
-
-  Index restart_period(std::size_t layer) const {
-    const std::optional<std::size_t> input = model_.layers[layer].restart_on;
-    return input ? model_.layers[*input].dynamics.source->schedule.hold : 0;
+    for (const std::size_t i : strategy_.stages[stage].layers) {
+      for (const std::size_t probe : strategy_.layers[i].probes) observe(plan_.taps[probe]);
+    }
   }
 
   void clear_at_restart(const Operand& operand, std::size_t layer) {
-    const Index period = restart_period(layer);
-    if (operand.buffer && period > 0) add({Fill{0}, {}, {operand}}, Cadence::first_of(period));
+    const Index period = restart_period(model_, layer);
+    if (operand.buffer && period > 0) add({Fill{0}, {}, {operand}}, &model_.layers[layer], Cadence::first_of(period));
   }
 
   void refresh_halo(std::size_t layer, const Operand& interior, Cadence when = {}) {
-    const Halo& halo = plan_.halos[layer];
+    const Halo& halo = strategy_.layers[layer].halo;
     const Border& border = model_.layers[layer].border;
-    if (halo.empty() || !border.copies_cells()) return;
-    add({FillHalo{halo, border}, {}, {interior.with(halo.add_to(interior.layout))}}, when);
+    if (halo.empty() || !border.copies_cells() || !interior.buffer) return;
+    add({FillHalo{halo, border}, {}, {interior.with(halo.add_to(interior.layout))}}, &model_.layers[layer], when);
   }
 
   // What a layer does before the step's first delivery.
   void start_step(std::size_t i) {
     const LayerPlacement& layer = layers_[i];
     for (const Operand& state : layer.states) clear_at_restart(state, i);
-    if (layer.read_before_update && restart_period(i) > 0) {
+    for (const std::size_t c : strategy_.layers[i].incoming)
+      clear_at_restart(connections_[c].trace, model_.connections[c].pre);
+    if (const Index period = restart_period(model_, i); layer.read_before_update && period > 0) {
       clear_at_restart(layer.activity, i);
-      refresh_halo(i, layer.activity, Cadence::first_of(restart_period(i)));
-    }
-    for (const auto& [lag, frame] : layer.recalled) {
-      add({RingRead{layer.history_ring, lag, restart_period(i)}, {layer.history}, {frame}});
-      refresh_halo(i, frame);
+      refresh_halo(i, layer.activity, Cadence::first_of(period));
+      if (const auto bits = layer.bits.buffer)
+        clear_at_restart({bits, Layout::flat(plan_.buffers[*bits].bytes / float_bytes(1))}, i);
     }
     if (layer.feed) {
       const Queue& feed = plan_.feeds[*layer.feed];
-      add({RingRead{feed.ring()}, {feed.first_slot}, {layer.channels[0]}}, feed.when);
+      add({RingRead{feed.ring()}, {feed.first_slot}, {layer.channels[0]}}, &model_.layers[i], feed.when);
     }
   }
 
   void trace_deliveries(std::size_t post) {
-    for (const std::size_t i : layers_[post].incoming) {
+    for (const std::size_t i : strategy_.layers[post].incoming) {
+      const Connection& c = model_.connections[i];
       const ConnectionPlacement& placed = connections_[i];
-      if (placed.trace.buffer) add({*model_.connections[i].wiring.adjoint->trace, {placed.activity}, {placed.trace}});
+      if (placed.trace.buffer) add({*c.wiring.adjoint->trace, {placed.activity}, {placed.trace}}, &c);
     }
   }
 
   void deliver_to(std::size_t post) {
+    const LayerPlacement& layer = layers_[post];
     // The first delivery to a channel overwrites it, which saves clearing it.
-    std::vector<float> betas(layers_[post].channels.size(), 0);
-    for (const std::size_t i : layers_[post].incoming)
-      deliver(i, std::exchange(betas[model_.connections[i].channel], 1));
+    std::vector<float> betas(layer.channels.size(), 0);
+    const auto deliver_all = [&](bool held, const std::vector<Operand>& targets) {
+      for (const std::size_t i : strategy_.layers[post].incoming) {
+        const std::size_t channel = model_.connections[i].channel;
+        if (i != strategy_.layers[post].fused && (strategy_.connections[i].held_for > 0) == held)
+          deliver(i, targets[channel], std::exchange(betas[channel], 1));
+      }
+    };
+    deliver_all(true, layer.held_drives);
+    for (std::size_t c = 0; c < layer.channels.size(); ++c) {
+      const Operand& held = layer.held_drives[c];
+      if (held.buffer && held.buffer != layer.channels[c].buffer)
+        add({Copy{}, {held}, {layer.channels[c]}}, &model_.layers[post]);
+    }
+    deliver_all(false, layer.channels);
   }
 
-  void deliver(std::size_t i, float beta) {
+  const ConnectionPlacement& weights_owner(std::size_t i) const {
+    return connections_[model_.connections[i].wiring.adjoint_of.value_or(i)];
+  }
+
+  void deliver(std::size_t i, const Operand& channel, float beta) {
     const Connection& c = model_.connections[i];
     const ConnectionPlacement& placed = connections_[i];
-    const Operand& channel = layers_[c.post].channels[c.channel];
-    const std::size_t owner = c.wiring.adjoint_of.value_or(i);
+    const ConnectionStrategy& strategy = strategy_.connections[i];
+    const Cadence when = Cadence::first_of(std::max<Index>(strategy.held_for, 1));
     std::vector<Operand> inputs{placed.activity};
-    if (connections_[owner].weights.buffer) inputs.push_back(connections_[owner].weights);
-    if (owner != i && connections_[owner].trace.buffer) inputs.push_back(connections_[owner].trace);
+    if (weights_owner(i).weights.buffer) inputs.push_back(weights_owner(i).weights);
+    if (c.wiring.adjoint_of && weights_owner(i).trace.buffer) inputs.push_back(weights_owner(i).trace);
 
     if (placed.spill.buffer) {
-      const Connection& original = model_.connections[owner];
+      const Connection& original = model_.connections[*c.wiring.adjoint_of];
       const FoldHalo fold{original.wiring.adjoint->reach, model_.layers[original.pre].border};
-      add({c.wiring.op, inputs, {placed.spill}, {c.wiring.scale, 0}, i});
-      add({fold, {placed.spill}, {channel}, {1, beta}});
+      add({c.wiring.op, inputs, {placed.spill}, {c.wiring.scale, 0}, i}, &c, when);
+      add({fold, {placed.spill}, {channel}, {1, beta}}, &c, when);
     } else {
-      add({c.wiring.op, inputs, {channel}, {c.wiring.scale, beta}, i});
+      add({c.wiring.op, inputs, {channel}, {c.wiring.scale, beta}, i}, &c, when);
     }
     if (const Operand& bias = placed.bias; bias.buffer) {
-      add({Copy{}, {bias.with(bias.layout.broadcast(channel.layout.extent))}, {channel}, Blend::add()});
+      add({Copy{}, {bias.with(bias.layout.broadcast(channel.layout.extent))}, {channel}, Blend::add()}, &c, when);
     }
+  }
+
+  Operand monitor_of(std::size_t i) const {
+    return {plan_.monitors, {.extent = {}, .stride = {}, .offset = static_cast<Index>(i)}};
+  }
+
+  static void append(std::vector<Operand>& operands, const std::vector<Operand>& more) {
+    operands.insert(operands.end(), more.begin(), more.end());
+  }
+
+  Task advance_task(std::size_t i) const {
+    const LayerPlacement& layer = layers_[i];
+    const LayerStrategy& strategy = strategy_.layers[i];
+    Task task{advance_of(model_, i, strategy.fused, strategy.pools), {}, {layer.activity, layer.bits, monitor_of(i)}};
+    task.delivers = strategy.fused;
+    if (const auto c = strategy.fused)
+      task.inputs = {connections_[*c].activity, weights_owner(*c).weights, connections_[*c].bias};
+    task.inputs.resize(Advance::first_channel);
+    append(task.inputs, layer.channels);
+    if (strategy.pools) {
+      const std::size_t pooled = model_.connections[*strategy.pools].post;
+      append(task.outputs, {layers_[pooled].activity, layers_[pooled].bits, monitor_of(pooled)});
+    }
+    task.outputs.resize(Advance::first_state);
+    append(task.outputs, layer.states);
+    append(task.outputs, layer.traces);
+    return task;
   }
 
   void update(std::size_t i) {
     const LayerPlacement& layer = layers_[i];
-    const Operand monitor{plan_.monitors, {.extent = {}, .stride = {}, .offset = static_cast<Index>(i)}};
-    std::vector<Operand> outputs{layer.activity, monitor};
-    outputs.insert(outputs.end(), layer.states.begin(), layer.states.end());
-    add({model_.layers[i].dynamics.update, layer.channels, outputs});
+    const LayerStrategy& strategy = strategy_.layers[i];
+    if (strategy.advances) {
+      const Part& fused_or_layer =
+          strategy.fused ? static_cast<const Part&>(model_.connections[*strategy.fused]) : model_.layers[i];
+      add(advance_task(i), &fused_or_layer);
+    } else {
+      std::vector<Operand> outputs{layer.activity, monitor_of(i)};
+      append(outputs, layer.states);
+      add({model_.layers[i].dynamics.update, layer.channels, outputs}, &model_.layers[i]);
+    }
+    publish(i);
+    if (strategy.pools) publish(model_.connections[*strategy.pools].post);
+  }
+
+  void publish(std::size_t i) {
+    const LayerPlacement& layer = layers_[i];
     refresh_halo(i, layer.activity);
-    if (layer.history.buffer) add({RingWrite{layer.history_ring}, {layer.activity}, {layer.history}});
+    if (layer.history.buffer)
+      add({RingWrite{layer.history_ring}, {layer.activity}, {layer.history}}, &model_.layers[i]);
   }
 
   void observe(const Queue& tap) {
     const Probe& probe = model_.probes[tap.part];
-    const Observation& wanted = probe.observation;
+    const auto [kind, index] = probe.observation.variable;
     const LayerPlacement& layer = layers_[probe.layer];
     Operand source = layer.activity;
-    if (wanted.variable.kind == Variable::Kind::state) source = layer.states[wanted.variable.index];
-    if (wanted.variable.kind == Variable::Kind::channel) source = layer.channels[wanted.variable.index];
+    if (kind == Variable::Kind::state) source = layer.traces[index].buffer ? layer.traces[index] : layer.states[index];
+    if (kind == Variable::Kind::channel) source = layer.channels[index];
     // A channel that nothing writes is zero, as the queue already is.
     if (!source.buffer) return;
-    add({RingWrite{tap.ring()}, {source.with(source.layout.crop(wanted.origin, wanted.extent))}, {tap.first_slot}},
-        tap.when);
+    const Layout region = source.layout.crop(probe.observation.origin, probe.observation.extent);
+    add({RingWrite{tap.ring()}, {source.with(region)}, {tap.first_slot}}, &probe, tap.when);
   }
 
   const Model& model_;
+  const Strategy& strategy_;
   const std::vector<LayerPlacement>& layers_;
   const std::vector<ConnectionPlacement>& connections_;
+  const std::vector<std::map<Recall, Operand>>& recalled_;
   Plan& plan_;
 };
 
 }  // namespace
 
-Plan make_plan(const Model& model) {
+Index Plan::block_end(Index step) const {
+  Index end = step + longest_block;
+  for (const Index cut : strategy.cuts) end = std::min(end, round_up(step + 1, cut));
+  return end;
+}
+
+Index Plan::chunk_end(Index step, Index length) const {
+  if (strategy.block_steps == 1) return step + length;
+  Index end = block_end(step);
+  while (block_end(end) <= step + length) end = block_end(end);
+  return end;
+}
+
+Plan make_plan(const Model& model, Strategy strategy) {
   Plan plan;
+  plan.strategy = std::move(strategy);
   const Placement placement = place(model, plan);
-  StepWriter(model, placement, plan).write();
+  TaskWriter(model, placement, plan).write();
   return plan;
 }
 

@@ -1,14 +1,12 @@
 #pragma once
 
-// A model lowered to ops on buffers. It is plain data and names no device, so passes over the whole graph can rewrite
-// it.
+// A model lowered to ops on buffers. It is plain data.
 
 #include <map>
 #include <optional>
 #include <vector>
 
-#include "model/model.hpp"
-#include "ops/kernel.hpp"
+#include "engine/strategy.hpp"
 #include "ops/movement.hpp"
 
 namespace gsyn {
@@ -50,6 +48,14 @@ struct Task {
   Blend blend = Blend::overwrite();
   std::optional<std::size_t> delivers{};  ///< the connection, for the one task of it that has a choice of route
   Cadence when{};
+  const Part* owner = nullptr;  ///< whose name it bears in timings; null for the engine's own
+};
+
+/// A stretch of the plan's tasks.
+struct Stage {
+  std::size_t begin = 0;
+  std::size_t end = 0;
+  bool blocked = false;
 };
 
 /// A ring through which frames pass between the host and the device. It holds two chunks of steps, so that the host
@@ -67,21 +73,30 @@ struct Queue {
 
 /// It points into the model, which must outlive it.
 struct Plan {
+  Strategy strategy;
   std::vector<Buffer> buffers;
   std::vector<Task> setup;
-  std::vector<Task> step;
+  std::vector<Task> tasks;
+  std::vector<Stage> stages;
   std::vector<Queue> feeds;
   std::vector<Queue> taps;
-  std::vector<Halo> halos;  ///< of each layer
+  Index longest_block = 1;
   Index longest_chunk = 1;  ///< the most steps that may run between two visits to the queues
 
   Tick tick;
-  BufferId clock = 0;
+  BufferId started = 0;
+  BufferId clocks = 0;  ///< one for each step of a block
   BufferId schedules = 0;
-  BufferId monitors = 0;  ///< one for each layer
+  BufferId monitors = 0;     ///< one for each layer
+  BufferId event_steps = 0;  ///< one for each connection
+
+  /// Where the block that starts at `step` ends.
+  Index block_end(Index step) const;
+  /// The end of about `length` steps. It splits no time block, since `auto` decides block by block.
+  Index chunk_end(Index step, Index length) const;
 };
 
-Plan make_plan(const Model& model);
+Plan make_plan(const Model& model, Strategy strategy);
 
 /// The device memory of each layer, connection and probe that has a buffer.
 std::map<const Part*, double> bytes_by_owner(const Plan& plan);

@@ -12,54 +12,19 @@
 namespace gsyn {
 namespace {
 
-struct Routed {
-  Kernel kernel;
-  std::string route;
-};
+// Longer blocks save little more, and blocks may at most double a model's memory unless it is small.
+constexpr Index longest_block = 32;
+constexpr double most_growth = 2;
+constexpr double free_growth_bytes = 32e6;
 
-Signature signature_of(const Task& task) {
+Signature signature_of(const Task& task, const Plan& plan, const PlanOptions& options, bool blocked) {
   Signature signature{{}, {}, task.blend};
   for (const Operand& operand : task.inputs) signature.inputs.push_back(operand.layout);
   for (const Operand& operand : task.outputs) signature.outputs.push_back(operand.layout);
+  if (task.delivers) signature.coding = plan.strategy.connections[*task.delivers].coding;
+  signature.precision = options.precision;
+  if (blocked && task.when.period == 1) signature.steps = plan.longest_block;
   return signature;
-}
-
-std::optional<Routed> try_route(const Task& task, const Context& context, const std::string& route) {
-  std::optional<Kernel> kernel = context.kernels().plan(task.op, signature_of(task), route);
-  return kernel ? std::optional(Routed{std::move(*kernel), route}) : std::nullopt;
-}
-
-Routed best_route(const Task& task, const Context& context) {
-  std::optional<Routed> best;
-  for (const KernelTable::Route& route : context.kernels().routes(task.op)) {
-    if (auto routed = try_route(task, context, route.name)) best = std::move(routed);
-    if (best && !best->kernel.last_resort) break;
-  }
-  if (best) return std::move(*best);
-  throw std::logic_error(fmt::format("no {} kernel takes this {}", device_name(context.device()), task.op.name()));
-}
-
-// Why a whole device lacks the route, or nothing if it has it.
-std::optional<std::string> absence(const std::string& route, const Context& context) {
-  if (context.kernels().has_route(route)) return std::nullopt;
-  const std::optional<Device> home = device_of(route);
-  if (home == context.device() || !home) return fmt::format("this gsyn was built without {}", route);
-  return fmt::format("{} runs on {}, and the device is {}", route, device_name(*home), device_name(context.device()));
-}
-
-Routed route_delivery(const Task& task, const Connection& connection, const Context& context,
-                      const std::string& route) {
-  const bool has_own = connection.route != automatic_route;
-  if (auto routed = try_route(task, context, has_own ? connection.route : route)) return std::move(*routed);
-  if (!has_own) return best_route(task, context);
-  std::vector<std::string> possible{std::string(automatic_route)};
-  for (const KernelTable::Route& other : context.kernels().routes(task.op)) {
-    if (try_route(task, context, other.name)) possible.push_back(other.name);
-  }
-  const std::string reason = absence(connection.route, context)
-                                 .value_or(fmt::format("{} cannot compute this {}", connection.route, connection.type));
-  throw InputError(connection.route_place, fmt::format("connection {}: route: {}; expected {}", quote(connection.name),
-                                                       reason, format_choices(possible)));
 }
 
 MemoryNeed memory_of(const Program& program) {
@@ -72,59 +37,91 @@ MemoryNeed memory_of(const Program& program) {
     const Index row_bytes = float_bytes(buffer.weights->shape.row_length());
     need.staging = std::max(need.staging, static_cast<double>(buffer.bytes + row_bytes));
   }
-  for (const Kernel& kernel : program.step) need.device += static_cast<double>(kernel.packed_bytes);
+  for (const Kernel& kernel : program.kernels) need.device += static_cast<double>(kernel.packed_bytes);
   for (const auto* queues : {&plan.feeds, &plan.taps}) {
     for (const Queue& queue : *queues) need.staging += static_cast<double>(queue.bytes());
   }
   return need;
 }
 
-void require_memory(const Plan& plan, double needed, Index available, const char* kind) {
+void require_memory(const Plan& plan, double needed, Index available, const char* kind, const char* advice) {
   if (needed <= static_cast<double>(available)) return;
   const std::map<const Part*, double> shares = bytes_by_owner(plan);
   const auto largest =
       std::max_element(shares.begin(), shares.end(), [](auto a, auto b) { return a.second < b.second; });
   throw InputError(largest->first->place,
                    fmt::format("the model needs {} of {}, and {} are free. The largest part is {}, with {}; a smaller "
-                               "batch needs less",
+                               "batch needs less{}",
                                format_bytes(needed), kind, format_bytes(static_cast<double>(available)),
-                               quote(largest->first->name), format_size(largest->second)));
+                               quote(largest->first->name), format_size(largest->second), advice));
 }
 
-void require_memory(const Program& program, const Context& context) {
-  const MemoryNeed need = memory_of(program);
+void require_memory(const Program& program, const Context& context, const char* advice) {
+  const MemoryNeed& need = program.memory;
   const bool on_host = context.device() == Device::cpu;
-  if (!on_host) require_memory(program.plan, need.device, context.available_bytes(), "GPU memory");
-  require_memory(program.plan, need.staging + (on_host ? need.device : 0), available_host_bytes(), "main memory");
+  if (!on_host) require_memory(program.plan, need.device, context.available_bytes(), "GPU memory", advice);
+  require_memory(program.plan, need.staging + (on_host ? need.device : 0), available_host_bytes(), "main memory",
+                 advice);
+}
+
+Program plan_program(const Model& model, const Router& router, Index block_steps) {
+  Program program;
+  program.plan = make_plan(model, choose_strategy(model, router, block_steps));
+  program.memory = memory_of(program);
+  return program;
+}
+
+void choose_kernels(Program& program, const Model& model, const Router& router) {
+  const Plan& plan = program.plan;
+  // A connection without a task of its own is pooling within an Advance.
+  program.routes.assign(model.connections.size(), router.own_route());
+  for (const Task& task : plan.setup)
+    program.setup.push_back(router.best(task.op, signature_of(task, plan, router.options(), false)).kernel);
+  for (const Stage& stage : plan.stages) {
+    for (std::size_t i = stage.begin; i < stage.end; ++i) {
+      const Task& task = plan.tasks[i];
+      const Signature signature = signature_of(task, plan, router.options(), stage.blocked);
+      Routed routed = task.delivers ? router.deliver(model.connections[*task.delivers], task.op, signature)
+                                    : router.best(task.op, signature);
+      if (task.delivers) program.routes[*task.delivers] = routed.route;
+      program.scratch_bytes = std::max(program.scratch_bytes, routed.kernel.scratch_bytes);
+      program.kernels.push_back(std::move(routed.kernel));
+    }
+  }
+  program.memory = memory_of(program);
+}
+
+// The length follows from the model alone, never from the memory that happens to be free, so that runs repeat.
+std::optional<Program> with_longest_blocks(const Model& model, const Router& router, double stepped_bytes) {
+  const double budget = std::max(most_growth * stepped_bytes, stepped_bytes + free_growth_bytes);
+  for (Index steps = longest_block; steps > 1; steps = ceil_div(steps, 2)) {
+    Program program = plan_program(model, router, steps);
+    steps = program.plan.strategy.block_steps;
+    if (steps == 1) break;
+    if (program.memory.device > budget) continue;
+    choose_kernels(program, model, router);
+    if (program.memory.device <= budget) return program;
+  }
+  return std::nullopt;
 }
 
 }  // namespace
 
-Program compile(const Model& model, Context& context, const std::string& route) {
-  const bool named = route != automatic_route;
-  if (const auto reason = absence(route, context); named && reason) {
-    throw InputError(fmt::format("--route {}: nothing can take it: {}", route, *reason));
-  }
-  Program program;
-  program.plan = make_plan(model);
-  program.routes.resize(model.connections.size());
+Program compile(const Model& model, Context& context, const PlanOptions& options) {
+  const Router router(context, options);
+  Program program = plan_program(model, router, 1);
   // Checked twice, so that no library is asked to plan for tensors that cannot exist.
-  require_memory(program, context);
-
-  for (const Task& task : program.plan.setup) program.setup.push_back(best_route(task, context).kernel);
-  for (const Task& task : program.plan.step) {
-    Routed routed = task.delivers ? route_delivery(task, model.connections[*task.delivers], context, route)
-                                  : best_route(task, context);
-    if (task.delivers) program.routes[*task.delivers] = routed.route;
-    program.scratch_bytes = std::max(program.scratch_bytes, routed.kernel.scratch_bytes);
-    program.step.push_back(std::move(routed.kernel));
+  require_memory(program, context, "");
+  choose_kernels(program, model, router);
+  if (options.route != automatic_route && std::ranges::count(program.routes, options.route) == 0) {
+    throw InputError(fmt::format("--route {}: no connection of this model can take it", options.route));
   }
-  if (named && std::count(program.routes.begin(), program.routes.end(), route) == 0) {
-    throw InputError(fmt::format("--route {}: no connection of this model can take it", route));
-  }
-  require_memory(program, context);
-  program.memory = memory_of(program);
-  return program;
+  require_memory(program, context, "");
+  if (!options.time_blocking) return program;
+  std::optional<Program> blocked = with_longest_blocks(model, router, program.memory.device);
+  if (!blocked) return program;
+  require_memory(*blocked, context, ", and with --no-time-blocking it fits");
+  return std::move(*blocked);
 }
 
 }  // namespace gsyn

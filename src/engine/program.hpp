@@ -18,14 +18,14 @@ struct MemoryNeed {
 struct Program {
   Plan plan;
   std::vector<Kernel> setup;
-  std::vector<Kernel> step;
+  std::vector<Kernel> kernels;      ///< of each task
   std::vector<std::string> routes;  ///< that each connection took
   Index scratch_bytes = 0;
   MemoryNeed memory;
 };
 
-/// Plans the model and chooses its routes. `route` applies to each connection that has it and names none of its own.
-/// Throws InputError where a route cannot be met or the model does not fit. The model must outlive the result.
-Program compile(const Model& model, Context& context, const std::string& route);
+/// Plans the model and chooses its routes. Throws InputError where a route cannot be met or the model does not fit.
+/// The model must outlive the result.
+Program compile(const Model& model, Context& context, const PlanOptions& options);
 
 }  // namespace gsyn

@@ -47,6 +47,7 @@ void Feed::supply(Range steps) {
 }
 
 void Tap::drain(Range steps) {
+  if (!sink_) return;
   const Range frames = mirror_.frames(steps);
   for (Index number = frames.begin; number < frames.end; ++number) {
     Frame frame{mirror_.frame(number)};

@@ -51,7 +51,7 @@ class Tap {
 
   void open(const CreateFile& create) { sink_ = observation_->open(create); }
   void fetch(Range steps) const { mirror_.download(mirror_.frames(steps)); }
-  /// The frames of these steps must have arrived.
+  /// The frames of these steps must have arrived. They are dropped unless the tap is open.
   void drain(Range steps);
   ProbeResult finish() { return sink_->finish(); }
 

@@ -1,8 +1,12 @@
 #include "engine/runner.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <chrono>
 #include <utility>
+
+#include "core/text.hpp"
 
 namespace gsyn {
 namespace {
@@ -33,6 +37,14 @@ double RunResult::active_share(const Model& model, std::size_t layer) const {
   return updates > 0 ? static_cast<double>(active[layer]) / updates : 0;
 }
 
+void require_numbers(const Model& model, const RunResult& result) {
+  if (!result.nan) return;
+  throw std::runtime_error(
+      fmt::format("layer {} holds NaN at step {}, so the run stopped. Look for NaN in its input, "
+                  "or for feedback that grows without bound",
+                  quote(model.layers[result.nan->layer].name), result.nan->step));
+}
+
 Runner::Runner(const Model& model, const Program& program, Context& context)
     : model_(model),
       plan_(program.plan),
@@ -49,6 +61,17 @@ Runner::Runner(const Model& model, const Program& program, Context& context)
 
 RunResult Runner::run(const CreateFile& create, const Progress& progress) {
   for (Tap& tap : taps_) tap.open(create);
+  RunResult result = run_steps(Launching::recorded, progress);
+  for (Tap& tap : taps_) result.probes.push_back(tap.finish());
+  return result;
+}
+
+RunResult Runner::rehearse(Launching launching) {
+  return run_steps(launching, [](Index /*steps*/) { return true; });
+}
+
+RunResult Runner::run_steps(Launching launching, const Progress& progress) {
+  executor_.restart(launching);
   RunResult result;
   const auto start = std::chrono::steady_clock::now();
   const Index total = model_.simulation.steps;
@@ -56,7 +79,7 @@ RunResult Runner::run(const CreateFile& create, const Progress& progress) {
   Chunk running = queue_chunk(length, 0);
   for (Index number = 1; running.steps.end < total; ++number) {
     const auto turn_start = std::chrono::steady_clock::now();
-    Chunk next = queue_chunk(std::min(length, total - running.steps.end), number % 2);
+    Chunk next = queue_chunk(length, number % 2);
     retire(std::exchange(running, std::move(next)), result);
     if (result.nan || !progress(result.steps)) break;
     const Seconds turn = std::chrono::steady_clock::now() - turn_start;
@@ -65,15 +88,20 @@ RunResult Runner::run(const CreateFile& create, const Progress& progress) {
   }
   if (!result.nan) retire(running, result);
   context_.finish();
-  for (Tap& tap : taps_) result.probes.push_back(tap.finish());
   result.seconds = Seconds(std::chrono::steady_clock::now() - start).count();
+  result.task_seconds = executor_.task_seconds();
+  result.event_steps.resize(model_.connections.size());
+  if (const Index bytes = plan_.buffers[plan_.event_steps].bytes; bytes > 0)
+    context_.download(result.event_steps.data(), executor_.address(plan_.event_steps), bytes);
+  context_.finish();
   return result;
 }
 
 Runner::Chunk Runner::queue_chunk(Index length, Index parity) {
-  const Range steps{executor_.steps_queued(), executor_.steps_queued() + length};
+  const Index first = executor_.steps_queued();
+  const Range steps{first, std::min(plan_.chunk_end(first, length), model_.simulation.steps)};
   for (Feed& feed : feeds_) feed.supply(steps);
-  executor_.advance(length);
+  executor_.advance_to(steps.end);
   const Index bytes = plan_.buffers[plan_.monitors].bytes;
   std::byte* monitors = monitors_.get() + parity * bytes;
   context_.snapshot(monitors, executor_.address(plan_.monitors), bytes);

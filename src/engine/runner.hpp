@@ -17,15 +17,20 @@ struct RunResult {
 
   Index steps = 0;  ///< that the probes have seen
   double seconds = 0;
-  std::optional<Nan> nan;                ///< the first, which stopped the run
-  std::vector<std::uint64_t> active;     ///< for each layer, the updates that gave non-zero activity
-  std::uint64_t updates_per_neuron = 0;  ///< over all steps and live batch elements
+  std::optional<Nan> nan;                  ///< the first, which stopped the run
+  std::vector<std::uint64_t> active;       ///< for each layer, the updates that gave non-zero activity
+  std::uint64_t updates_per_neuron = 0;    ///< over all steps and live batch elements
+  std::vector<std::uint64_t> event_steps;  ///< for each connection, the deliveries that went by events
+  std::vector<double> task_seconds;        ///< of a timed rehearsal
   std::vector<ProbeResult> probes;
 
   double steps_per_second() const { return seconds > 0 ? static_cast<double>(steps) / seconds : 0; }
   /// The share of a layer's updates that gave non-zero activity.
   double active_share(const Model& model, std::size_t layer) const;
 };
+
+/// Throws, with the layer and the step, where the run met a NaN.
+void require_numbers(const Model& model, const RunResult& result);
 
 /// Runs a program in chunks of steps. While the device runs one, the host reads the next one's input and writes the
 /// previous one's output.
@@ -40,6 +45,8 @@ class Runner {
   Runner& operator=(const Runner&) = delete;
 
   RunResult run(const CreateFile& create, const Progress& progress);
+  /// Runs from the start as `run` does, but drops what the probes see.
+  RunResult rehearse(Launching launching);
 
  private:
   struct Chunk {
@@ -48,6 +55,7 @@ class Runner {
     Context::Action wait;
   };
 
+  RunResult run_steps(Launching launching, const Progress& progress);
   Chunk queue_chunk(Index length, Index parity);
   void retire(const Chunk& chunk, RunResult& result);
 

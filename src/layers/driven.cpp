@@ -7,19 +7,21 @@ namespace gsyn {
 namespace {
 
 template <class Neuron>
-Dynamics driven(const Neuron& neuron, std::vector<std::string> states, bool spiking) {
-  return {Update<Neuron>{neuron}, {"excitatory", "inhibitory"}, std::move(states), spiking};
+Dynamics driven(const Neuron& neuron, std::vector<std::string> states) {
+  return {Update<Neuron>{neuron}, {"excitatory", "inhibitory"}, std::move(states), Neuron::spiking};
 }
 
 LayerType linear() {
   return {"linear", "A = G, where G = excitatory − inhibitory.", {}, [](Params&, const Layer&, const Simulation&) {
-            return driven(LinearNeuron{}, {}, false);
+            Dynamics dynamics = driven(LinearNeuron{}, {});
+            dynamics.relays = true;
+            return dynamics;
           }};
 }
 
 LayerType integrator() {
   return {"integrator", "V += dt · G; A = V.", {}, [](Params&, const Layer&, const Simulation& simulation) {
-            return driven(IntegratorNeuron{{}, static_cast<float>(simulation.dt)}, {"v"}, false);
+            return driven(IntegratorNeuron{{}, static_cast<float>(simulation.dt)}, {"v"});
           }};
 }
 
@@ -30,8 +32,7 @@ LayerType lif() {
       params.warn("tau", fmt::format("tau {} is below dt {}, so V overshoots G on every step", tau, simulation.dt));
     }
     const auto dt_over_tau = static_cast<float>(simulation.dt / tau);
-    return driven(LifNeuron{{}, dt_over_tau, params.single("threshold"), params.text("reset") == "subtract"}, {"v"},
-                  true);
+    return driven(LifNeuron{{}, dt_over_tau, params.single("threshold"), params.text("reset") == "subtract"}, {"v"});
   };
   return {
       "lif",
@@ -53,7 +54,7 @@ LayerType poisson() {
                               rate, 1 / simulation.dt));
     }
     const RandomStream random(simulation.seed, layer.name);
-    return driven(PoissonNeuron{{}, random, params.single("rate"), static_cast<float>(simulation.dt)}, {}, true);
+    return driven(PoissonNeuron{{}, random, params.single("rate"), static_cast<float>(simulation.dt)}, {});
   };
   return {"poisson",
           "Random spikes: A = 1 with probability (rate + G) · dt, so connections into it set its rate.",

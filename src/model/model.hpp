@@ -40,6 +40,7 @@ struct Dynamics {
   std::vector<std::string> channels;  ///< those that connections may name
   std::vector<std::string> states{};  ///< each starts at 0
   bool spiking = false;
+  bool relays = false;  ///< its activity is its first channel less its second, and nothing else
   std::optional<Source> source{};
 };
 

@@ -3,6 +3,7 @@
 // Each neuron's equations, written once for the CPU loop and the GPU kernel. ops/update.hpp has the contract.
 
 #include <array>
+#include <optional>
 
 #include "core/random.hpp"
 #include "ops/update.hpp"
@@ -11,6 +12,7 @@ namespace gsyn {
 
 /// Shows the sample that the engine puts in its one channel.
 struct InputNeuron {
+  static constexpr bool spiking = false;
   static constexpr std::size_t channel_count = 1;
   static constexpr std::size_t state_count = 0;
   using Channels = std::array<float, channel_count>;
@@ -22,8 +24,9 @@ struct InputNeuron {
 };
 
 /// A neuron with an excitatory and an inhibitory channel.
-template <std::size_t StateCount>
+template <std::size_t StateCount, bool Spiking = false>
 struct DrivenNeuron {
+  static constexpr bool spiking = Spiking;
   static constexpr std::size_t channel_count = 2;
   static constexpr std::size_t state_count = StateCount;
   using Channels = std::array<float, channel_count>;
@@ -47,7 +50,7 @@ struct IntegratorNeuron : DrivenNeuron<1> {
   }
 };
 
-struct LifNeuron : DrivenNeuron<1> {
+struct LifNeuron : DrivenNeuron<1, true> {
   float dt_over_tau = 1;
   float threshold = 1;
   bool reset_subtracts = false;
@@ -61,7 +64,7 @@ struct LifNeuron : DrivenNeuron<1> {
   }
 };
 
-struct PoissonNeuron : DrivenNeuron<0> {
+struct PoissonNeuron : DrivenNeuron<0, true> {
   RandomStream random;
   float rate = 0;
   float dt = 1;
@@ -76,5 +79,16 @@ struct NeuronList {};
 
 /// The neurons for which each back end instantiates its update kernel.
 using BuiltInNeurons = NeuronList<InputNeuron, LinearNeuron, IntegratorNeuron, LifNeuron, PoissonNeuron>;
+
+/// Returns plan(neuron) for the neuron of `update`, or nothing where it is not in the list.
+template <class... Neurons, class Plan>
+std::optional<Kernel> plan_for_neuron(NeuronList<Neurons...> /*list*/, const AnyOp& update, const Plan& plan) {
+  std::optional<Kernel> kernel;
+  const auto attempt = [&]<class Neuron>(const Update<Neuron>* op) {
+    if (op != nullptr) kernel = plan(op->neuron);
+  };
+  (attempt(update.is<Update<Neurons>>() ? &update.as<Update<Neurons>>() : nullptr), ...);
+  return kernel;
+}
 
 }  // namespace gsyn

@@ -8,7 +8,7 @@ namespace gsyn {
 
 /// Simulated time. It lives in the device's memory, so that one recorded graph serves every step.
 struct Clock {
-  Index step = -1;  ///< counted from 0
+  Index step = 0;  ///< counted from 0
   Index live_batch =
       0;  ///< the batch elements that any input has a sample for; the rest idle through a short last batch
   Index first_sample = 0;  ///< the samples that the leading input has shown before this batch
@@ -30,7 +30,8 @@ struct SampleSchedule {
   bool operator==(const SampleSchedule&) const = default;
 };
 
-/// Starts a step. Input: the SampleSchedule of each input layer, the leading one first. Output: the Clock.
+/// Starts a block of steps. Input: the SampleSchedule of each input layer, the leading one first. Outputs: the number
+/// of steps started so far, and a Clock for each step of the block.
 struct Tick {
   static constexpr std::string_view name = "tick";
 

@@ -36,12 +36,16 @@ class Context {
   /// For people: the card's name, or the number of threads.
   virtual std::string description() const = 0;
   virtual Index available_bytes() const = 0;
+  /// The device memory taken since the context was made, libraries' own included. On the CPU it is the process's peak.
+  virtual Index used_bytes() const = 0;
 
   /// Zeroed device memory, aligned to Layout::alignment.
   virtual Memory allocate(Index bytes) = 0;
   /// Host memory that can be copied while kernels run.
   virtual Memory allocate_staging(Index bytes) = 0;
 
+  /// Queues the zeroing of device memory.
+  virtual void clear(void* device, Index bytes) = 0;
   /// Copies to the device beside the work already queued. Work queued later waits for it.
   virtual void upload(void* device, const void* host, Index bytes) = 0;
   /// Copies from the device once the work already queued is done, beside work queued later.
@@ -52,6 +56,10 @@ class Context {
   virtual Action fence() = 0;
   /// Records the kernels that `launches` queues. The action queues them again, as one graph where there are graphs.
   virtual Action record(Action launches) = 0;
+  /// Runs what `launches` queues, and waits for it. Returns the device's seconds up to each call of `lap`.
+  virtual std::vector<double> time(const std::function<void(const Action& lap)>& launches) = 0;
+  /// Names the work that `launches` queues, for profilers.
+  virtual void within_range(const char* name, const Action& launches) = 0;
 
   void finish() { fence()(); }
   KernelTable& kernels() { return kernels_; }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <vector>
@@ -11,11 +12,24 @@
 
 namespace gsyn {
 
+/// The least accuracy that a delivery may have. Sums and neurons are float32 under each.
+enum class Precision { float32, tf32, float16 };
+
+/// How a delivery's activity is stored.
+enum class Coding {
+  real,
+  spikes,  ///< floats that are all 0 or 1
+  bits,    ///< a bit for each element of the layout, from the lowest bit of each byte up
+};
+
 /// All that a kernel is planned for: its operands' layouts, but no addresses.
 struct Signature {
   std::vector<Layout> inputs;
   std::vector<Layout> outputs;
   Blend blend;
+  Coding coding = Coding::real;
+  Precision precision = Precision::float32;
+  Index steps = 1;  ///< the longest block that one launch is given
 };
 
 /// The memory of one launch. The layouts are those of the Signature, and an absent operand has a null buffer.
@@ -24,7 +38,19 @@ struct Binding {
   std::vector<View<void>> outputs;
   std::byte* scratch = nullptr;  ///< shared between kernels, so it keeps nothing from one launch to the next
   std::byte* packed = nullptr;   ///< this kernel's own copy of the weights
-  const Clock* clock = nullptr;
+  const Clock* clock = nullptr;  ///< one for each step
+  Index steps = 1;
+  std::uint64_t* event_steps = nullptr;  ///< if set, a delivery adds the steps that it computes by events
+
+  /// One step of the block.
+  Binding at_step(Index step) const {
+    Binding single = *this;
+    for (auto& view : single.inputs) view = view.at_step(step);
+    for (auto& view : single.outputs) view = view.at_step(step);
+    if (clock != nullptr) single.clock += step;
+    single.steps = 1;
+    return single;
+  }
 
   template <class T = float>
   View<const T> input(std::size_t i) const {
@@ -41,14 +67,18 @@ struct Binding {
 /// One route's way to compute one op on one signature. It owns no tensor memory: it says what it needs, so that a
 /// model's size is known before anything is allocated.
 struct Kernel {
+  using Launch = std::function<void(const Binding&)>;
+
   /// Queues the work. It must not allocate or wait, since it may be recorded into a graph.
-  std::function<void(const Binding&)> launch;
+  Launch launch;
   /// If set, fills `packed` from the weights. It runs before the first launch and after the weights change.
-  std::function<void(const Binding&)> pack{};
+  Launch pack{};
   Index scratch_bytes = 0;
   Index packed_bytes = 0;
   /// Makes `auto` look on for another route.
   bool last_resort = false;
+  /// Whether one launch can do all the steps of a block. Other kernels are launched once for each.
+  bool takes_blocks = false;
 
   /// Sets aside aligned scratch memory and returns its offset.
   Index reserve_scratch(Index bytes) {

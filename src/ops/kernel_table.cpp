@@ -1,6 +1,13 @@
 #include "ops/kernel_table.hpp"
 
+#include "ops/linear.hpp"
+
 namespace gsyn {
+
+void KernelTable::add_gathers(const std::string& route, const AnyPlanner& planner) {
+  for (const AnyOp& op : {AnyOp(Conv{}), AnyOp(ConvTranspose{}), AnyOp(Dense{}), AnyOp(DenseTranspose{})})
+    routes_[op.type()].push_back({route, planner, true});
+}
 
 const std::vector<KernelTable::Route>& KernelTable::routes(const AnyOp& op) const {
   static const std::vector<Route> none;

@@ -12,10 +12,13 @@ namespace gsyn {
 /// The routes that one device has for each op.
 class KernelTable {
  public:
+  /// Gives nothing where the route cannot take this geometry, which is an ordinary result.
+  using AnyPlanner = std::function<std::optional<Kernel>(const AnyOp&, const Signature&)>;
+
   struct Route {
     std::string name;
-    /// Gives nothing where the route cannot take this geometry, which is an ordinary result.
-    std::function<std::optional<Kernel>(const AnyOp&, const Signature&)> plan;
+    AnyPlanner plan;
+    bool gathers = false;  ///< only such a route heeds a signature's coding, so no other may be given bits
   };
 
   /// `planner` takes (const Op&, const Signature&). An op's routes are added in the order that `auto` prefers.
@@ -34,6 +37,18 @@ class KernelTable {
       return Kernel{[launch, op, blend = signature.blend](const Binding& io) { launch(op, io, blend); }};
     });
   }
+
+  /// Like add_direct, for a kernel that takes whole blocks.
+  template <class Op, class Launch>
+  void add_blocked(std::string route, Launch launch) {
+    add<Op>(std::move(route), [launch](const Op& op, const Signature& signature) {
+      return Kernel{.launch = [launch, op, blend = signature.blend](const Binding& io) { launch(op, io, blend); },
+                    .takes_blocks = true};
+    });
+  }
+
+  /// For a route that takes every op with weights as a Gather.
+  void add_gathers(const std::string& route, const AnyPlanner& planner);
 
   const std::vector<Route>& routes(const AnyOp& op) const;
   std::optional<Kernel> plan(const AnyOp& op, const Signature& signature, std::string_view route) const;

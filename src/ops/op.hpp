@@ -20,6 +20,10 @@ class AnyOp {
   std::string_view name() const { return name_; }
   std::type_index type() const { return op_.type(); }
   template <class Op>
+  bool is() const {
+    return type() == typeid(Op);
+  }
+  template <class Op>
   const Op& as() const {
     return std::any_cast<const Op&>(op_);
   }

@@ -24,9 +24,10 @@ struct Monitor {
 
 /// Advances every neuron of a layer by one step.
 ///
-/// A Neuron has `channel_count`, `state_count` and a host-and-device `float step(channels, state&, site)` that returns
-/// the activity. Inputs: each channel, packed and aligned, or absent where nothing delivers to it. Outputs: the
-/// activity, with packed rows; the Monitor; then each state variable, packed and aligned.
+/// A Neuron has `channel_count`, `state_count`, `spiking` (its activity is 0 or 1) and a host-and-device
+/// `float step(channels, state&, site)` that returns the activity. Inputs: each channel, packed and aligned, or absent
+/// where nothing delivers to it. Outputs: the activity, with packed rows; the Monitor; then each state variable, packed
+/// and aligned.
 template <class Neuron>
 struct Update {
   static constexpr std::string_view name = "update";

@@ -12,7 +12,17 @@ ROOT = Path(__file__).resolve().parents[2]
 GSYN = os.environ.get("GSYN", str(ROOT / "build" / "gsyn"))
 FASHION = ROOT / "params" / "fashion"
 SANITIZED = os.environ.get("GSYN_SANITIZED") == "1"
-ROUTES = ["cpu:reference", "cpu:onednn", "cuda:auto", "cuda:cudnn", "cuda:cudnn_nchw", "cuda:native"]
+ROUTES = [
+    "cpu:reference",
+    "cpu:onednn",
+    "cpu:events",
+    "cpu:auto",
+    "cuda:auto",
+    "cuda:events",
+    "cuda:cudnn",
+    "cuda:cudnn_nchw",
+    "cuda:native",
+]
 
 
 def call(*arguments, **options):

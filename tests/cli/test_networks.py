@@ -35,7 +35,8 @@ def test_fashion_mnist(project, route, batch):
     spikes = {layer["name"]: layer["spikes"] for layer in report["layers"] if "spikes" in layer}
     assert spikes == pytest.approx({"conv1": 29_542_366, "conv2": 10_787_158}, rel=1e-5)
     if route[-1] != "auto":
-        assert {c["route"] for c in report["connections"] if c["type"] != "dense"} == {route[-1]}
+        lacks = "pool" if route[-1] == "events" else None
+        assert {c["route"] for c in report["connections"] if c["type"] != lacks} == {route[-1]}
 
 
 def outputs(project):

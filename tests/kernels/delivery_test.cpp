@@ -124,8 +124,8 @@ TEST_P(UnpoolTest, PicksTheSameWinners) {
   }
 }
 
-GSYN_TEST_ROUTES(ConvTest, cpu_onednn, gpu_cudnn, gpu_cudnn_nchw, gpu_native);
-GSYN_TEST_ROUTES(DenseTest, cpu_onednn, gpu_cudnn, gpu_cudnn_nchw, gpu_cublas);
+GSYN_TEST_ROUTES(ConvTest, cpu_events, cpu_onednn, gpu_cudnn, gpu_cudnn_nchw, gpu_events, gpu_native);
+GSYN_TEST_ROUTES(DenseTest, cpu_events, cpu_onednn, gpu_cudnn, gpu_cudnn_nchw, gpu_cublas, gpu_events, gpu_native);
 GSYN_TEST_ROUTES(PoolTest, cpu_onednn, gpu_cudnn, gpu_cudnn_nchw, gpu_native);
 GSYN_TEST_ROUTES(UnpoolTest, gpu_native);
 

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 #include <cstdlib>
+#include <cstring>
 #include <limits>
 #include <set>
 
@@ -19,6 +20,14 @@ constexpr float tolerance = 4e-6F;
 
 Index bytes_of(const Tensor& tensor) { return float_bytes(std::ssize(tensor.memory)); }
 
+Tensor as_bits(const Tensor& spikes) {
+  std::vector<std::uint32_t> words(ceil_div(std::ssize(spikes.memory), 32));
+  for (std::size_t i = 0; i < spikes.memory.size(); ++i) words[i / 32] |= (spikes.memory[i] != 0 ? 1U : 0U) << i % 32;
+  Tensor bits{std::vector<float>(words.size()), spikes.layout};
+  std::memcpy(bits.memory.data(), words.data(), bytes_of(bits));
+  return bits;
+}
+
 Memory poisoned(Context& context, Index bytes) {
   constexpr Index most_poisoned = Index{1} << 22;
   Memory memory = context.allocate(std::max<Index>(bytes, 1));
@@ -31,10 +40,14 @@ Memory poisoned(Context& context, Index bytes) {
 ::testing::AssertionResult compare(const Tensor& found, const Tensor& expected, float relative) {
   float largest = 0;
   std::vector<bool> inside(expected.memory.size());
-  for_each_position(expected.layout.extent, [&](const Dims& at) {
-    largest = std::max(largest, std::abs(expected[at]));
-    inside[expected.layout.at(at)] = true;
-  });
+  const Index frames = expected.layout.frame == 0 ? 1 : std::ssize(expected.memory) / expected.layout.frame;
+  for (Index step = 0; step < frames; ++step) {
+    for_each_position(expected.layout.extent, [&](const Dims& at) {
+      const Index i = expected.layout.at_step(step).at(at);
+      largest = std::max(largest, std::abs(expected.memory[i]));
+      inside[i] = true;
+    });
+  }
   for (std::size_t i = 0; i < inside.size(); ++i) {
     const float a = found.memory.at(i);
     const float b = expected.memory[i];
@@ -127,8 +140,9 @@ Memory copy_to(Context& context, const void* host, Index bytes) {
   return memory;
 }
 
-bool launch(Context& context, std::string_view route, const AnyOp& op, Binding binding, Blend blend) {
-  Signature signature{{}, {}, blend};
+bool launch(Context& context, std::string_view route, const AnyOp& op, Binding binding, Blend blend, Coding coding,
+            Precision precision) {
+  Signature signature{{}, {}, blend, coding, precision, binding.steps};
   for (const auto& view : binding.inputs) signature.inputs.push_back(view.layout);
   for (const auto& view : binding.outputs) signature.outputs.push_back(view.layout);
   const std::optional<Kernel> kernel = context.kernels().plan(op, signature, route);
@@ -138,7 +152,8 @@ bool launch(Context& context, std::string_view route, const AnyOp& op, Binding b
   binding.scratch = scratch.get();
   binding.packed = packed.get();
   if (kernel->pack) kernel->pack(binding);
-  kernel->launch(binding);
+  if (kernel->takes_blocks) kernel->launch(binding);
+  for (Index step = 0; !kernel->takes_blocks && step < binding.steps; ++step) kernel->launch(binding.at_step(step));
   context.finish();
   return true;
 }
@@ -153,7 +168,12 @@ std::optional<std::vector<Tensor>> run(Context& context, std::string_view route,
   for (const Tensor& tensor : call.outputs) binding.outputs.push_back({place(tensor), tensor.layout});
   const Memory clock = copy_to(context, &call.clock, sizeof(Clock));
   binding.clock = reinterpret_cast<const Clock*>(clock.get());
-  if (!launch(context, route, call.op, binding, call.blend)) return std::nullopt;
+  if (call.coding == Coding::bits) binding.inputs[0].buffer = place(as_bits(call.inputs[0]));
+  const Memory event_steps = context.allocate(sizeof(std::uint64_t));
+  binding.event_steps = reinterpret_cast<std::uint64_t*>(event_steps.get());
+  binding.steps = call.steps;
+  if (!launch(context, route, call.op, binding, call.blend, call.coding, call.precision)) return std::nullopt;
+  if (call.event_steps != nullptr) context.download(call.event_steps, event_steps.get(), sizeof(std::uint64_t));
   std::vector<Tensor> outputs = call.outputs;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     context.download(outputs[i].memory.data(), binding.outputs[i].buffer, bytes_of(outputs[i]));
@@ -162,8 +182,10 @@ std::optional<std::vector<Tensor>> run(Context& context, std::string_view route,
   return outputs;
 }
 
-std::vector<Tensor> run_reference(const Call& call) {
+std::vector<Tensor> run_reference(Call call) {
   static const std::unique_ptr<Context> cpu = make_cpu_context();
+  call.coding = Coding::real;
+  call.event_steps = nullptr;
   return run(*cpu, "reference", call).value();
 }
 
@@ -175,7 +197,9 @@ std::vector<Tensor> run_reference(const Call& call) {
   return compare(found, expected, 0);
 }
 
-void PrintTo(const Target& target, std::ostream* out) { *out << device_name(target.device) << "_" << target.route; }
+void PrintTo(const Target& target, std::ostream* out) {
+  *out << device_name(target.device) << "_" << (target.route.ends_with("+events") ? "adaptive" : target.route);
+}
 
 void RouteTest::SetUp() {
   try {
@@ -185,7 +209,7 @@ void RouteTest::SetUp() {
     if (required != nullptr && std::string_view(required) == "1") FAIL() << "GSYN_REQUIRE_GPU=1, but " << error.what();
     GTEST_SKIP() << error.what();
   }
-  if (route() == "onednn" && !built_with_onednn()) GTEST_SKIP() << "this gsyn was built without oneDNN";
+  if (route().starts_with("onednn") && !built_with_onednn()) GTEST_SKIP() << "this gsyn was built without oneDNN";
 }
 
 void RouteTest::expect_like_reference(const Call& call) {

@@ -29,6 +29,10 @@ struct Call {
   std::vector<Tensor> outputs;
   Blend blend = Blend::overwrite();
   Clock clock{};
+  Coding coding = Coding::real;  ///< for bits, the first input is packed on its way to the device
+  Precision precision = Precision::float32;
+  Index steps = 1;
+  std::uint64_t* event_steps = nullptr;  ///< if set, gets the steps that went by events
 };
 
 template <class Visit>
@@ -79,11 +83,12 @@ std::ostream& operator<<(std::ostream& out, const Slide& slide);
 Memory copy_to(Context& context, const void* host, Index bytes);
 
 /// Plans a kernel with its scratch memory, and runs it on operands that are already on the device.
-[[nodiscard]] bool launch(Context& context, std::string_view route, const AnyOp& op, Binding binding, Blend blend);
+[[nodiscard]] bool launch(Context& context, std::string_view route, const AnyOp& op, Binding binding, Blend blend,
+                          Coding coding = Coding::real, Precision precision = Precision::float32);
 
 /// The outputs after the call, or nothing where the route declines it.
 std::optional<std::vector<Tensor>> run(Context& context, std::string_view route, const Call& call);
-std::vector<Tensor> run_reference(const Call& call);
+std::vector<Tensor> run_reference(Call call);
 
 /// Within the view, to float32 rounding relative to the largest value. Outside it, bit for bit.
 ::testing::AssertionResult agrees(const Tensor& found, const Tensor& expected);
@@ -110,6 +115,10 @@ class RouteTest : public ::testing::TestWithParam<Target> {
 
 inline const Target cpu_reference{Device::cpu, "reference"};
 inline const Target cpu_onednn{Device::cpu, "onednn"};
+inline const Target cpu_events{Device::cpu, "events"};
+inline const Target cpu_adaptive{Device::cpu, "onednn+events"};
+inline const Target gpu_events{Device::cuda, "events"};
+inline const Target gpu_adaptive{Device::cuda, "native+events"};
 inline const Target gpu_native{Device::cuda, "native"};
 inline const Target gpu_cudnn{Device::cuda, "cudnn"};
 inline const Target gpu_cudnn_nchw{Device::cuda, "cudnn_nchw"};

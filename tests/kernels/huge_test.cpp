@@ -142,7 +142,7 @@ TEST_P(HugeNativeTest, UpdatesAndCountsEveryNeuron) {
 }
 
 GSYN_TEST_ROUTES(HugeWindowTest, gpu_cudnn, gpu_cudnn_nchw, gpu_native);
-GSYN_TEST_ROUTES(HugeDenseTest, gpu_cudnn, gpu_cudnn_nchw, gpu_cublas);
+GSYN_TEST_ROUTES(HugeDenseTest, gpu_cudnn, gpu_cudnn_nchw, gpu_cublas, gpu_events, gpu_native);
 GSYN_TEST_ROUTES(HugeNativeTest, gpu_native);
 
 }  // namespace

@@ -1,0 +1,109 @@
+// Single deliveries against the share of active inputs, on each route. docs/performance.md has the method and the
+// figures. Names are workload/device/activity's coding/route/percent active.
+
+#include <fmt/core.h>
+
+#include <iostream>
+#include <optional>
+#include <random>
+#include <utility>
+
+#include "benchmarks/timing.hpp"
+#include "core/stores.hpp"
+#include "cpu/cpu_context.hpp"
+#include "cudakernels/cuda_context.hpp"
+#include "ops/linear.hpp"
+
+namespace gsyn {
+namespace {
+
+constexpr std::array percentages{0.1, 0.2, 0.5, 1.0, 1.5, 2.0, 3.0, 5.0, 10.0, 20.0, 30.0, 50.0};
+
+struct Workload {
+  std::string name;
+  AnyOp op;
+  DataStore store;
+  Signature signature;
+};
+
+// 3×3, 128 to 128 features on 64×64 cells, added into a GSyn channel.
+Workload conv(Index batch) {
+  const Dims extent{batch, 1, 64, 64, 128};
+  const DataStore store(extent, {{0, 1, 1}, {0, 1, 1}});
+  return {"conv", Conv{{{WindowAxis{}, {3}, {3}}}}, store,
+          {{store.whole(), Layout::nhwc({128, 1, 3, 3, 128})}, {Layout::nhwc(extent)}, Blend::add()}};
+}
+
+// One sample through a matrix that no cache holds.
+Workload dense() {
+  const Dims extent{1, 1, 1, 1, 8192};
+  const DataStore store(extent, {});
+  return {"dense", Dense{}, store,
+          {{store.whole(), Layout::nhwc({extent.f, 1, 1, 1, extent.f})}, {Layout::nhwc(extent)}, Blend::add()}};
+}
+
+Memory activity(Context& context, const DataStore& store, Coding coding, double share, std::mt19937& engine) {
+  const Layout interior = store.interior();
+  std::vector<float> values(coding == Coding::bits ? 0 : store.elements());
+  std::vector<std::uint32_t> bits(ceil_div(store.elements(), 32));
+  std::geometric_distribution<Index> gap(share);
+  for (Index i = gap(engine); i < interior.extent.count(); i += 1 + gap(engine)) {
+    const Index at = interior.at(unravel(i, interior.extent));
+    bits[at / 32] |= 1U << (at % 32);
+    if (!values.empty()) values[at] = std::uniform_real_distribution<float>(0.1F, 1)(engine);
+  }
+  const auto bytes = coding == Coding::bits ? std::as_bytes(std::span(bits)) : std::as_bytes(std::span(values));
+  return filled_buffer(context, std::ssize(bytes), bytes);
+}
+
+// Repetitions follow each other, so keeping the latest timer spares them the set-up.
+struct LatestTimer {
+  std::string name;
+  std::optional<KernelTimer> timer;
+};
+
+void add_sweep(Context& context, LatestTimer& latest, Workload workload, Coding coding, const std::string& route) {
+  const std::string taken = route == "auto" ? context.kernels().routes(workload.op).front().name : route;
+  if (!context.kernels().has_route(taken)) return;
+  workload.signature.coding = coding;
+  for (const double percent : percentages) {
+    const std::string name = fmt::format("{}/{}/{}/{}/{}", workload.name, device_name(context.device()),
+                                         coding == Coding::bits ? "bits" : "floats", route, percent);
+    add_benchmark(name, [=, &context, &latest](benchmark::State& state) {
+      if (std::exchange(latest.name, name) != name) {
+        std::mt19937 engine(1);
+        latest.timer.emplace(context, workload.op, workload.signature, taken,
+                             [&] { return activity(context, workload.store, coding, percent / 100, engine); });
+      }
+      for ([[maybe_unused]] auto iteration : state) state.SetIterationTime(latest.timer.value().seconds());
+    });
+  }
+}
+
+void add_sweeps(Context& context, LatestTimer& latest) {
+  const bool on_gpu = context.device() == Device::cuda;
+  benchmark::AddCustomContext(device_name(context.device()), context.description());
+  for (const Workload& workload : {conv(on_gpu ? 16 : 1), dense()}) {
+    for (const Coding coding : {Coding::bits, Coding::real}) {
+      for (const char* route : {"auto", "events", "native"}) add_sweep(context, latest, workload, coding, route);
+    }
+    add_sweep(context, latest, workload, Coding::real, !on_gpu ? "onednn" : workload.op.is<Conv>() ? "cudnn" : "cublas");
+  }
+}
+
+}  // namespace
+
+void run_benchmarks() {
+  std::vector<std::unique_ptr<Context>> contexts;
+  try {
+    contexts.push_back(make_cuda_context());
+  } catch (const DeviceUnavailable& error) {
+    std::cerr << "The GPU is left out: " << error.what() << '\n';
+  }
+  contexts.push_back(make_cpu_context());
+  LatestTimer latest;
+  for (const auto& context : contexts) add_sweeps(*context, latest);
+  benchmark::RunSpecifiedBenchmarks();
+}
+
+}  // namespace gsyn

@@ -1,0 +1,83 @@
+#include "benchmarks/timing.hpp"
+
+#include <algorithm>
+#include <iostream>
+#include <random>
+
+namespace gsyn {
+namespace {
+
+constexpr int buffer_sets = 4;
+
+}  // namespace
+
+Memory filled_buffer(Context& context, Index bytes, std::span<const std::byte> pattern) {
+  Memory memory = context.allocate(bytes);
+  for (Index at = 0; at < bytes; at += std::ssize(pattern))
+    context.upload(memory.get() + at, pattern.data(), std::min(std::ssize(pattern), bytes - at));
+  context.finish();
+  return memory;
+}
+
+Memory random_buffer(Context& context, Index elements) {
+  static const std::vector<float> block = [] {
+    std::vector<float> values(Index{1} << 22);
+    std::mt19937 engine(1);
+    std::ranges::generate(values, [&engine] { return std::uniform_real_distribution<float>(-1, 1)(engine); });
+    return values;
+  }();
+  return filled_buffer(context, float_bytes(elements), std::as_bytes(std::span(block)));
+}
+
+KernelTimer::KernelTimer(Context& context, const AnyOp& op, const Signature& signature, const std::string& route,
+                         const std::function<Memory()>& activity)
+    : context_(context),
+      kernel_(context.kernels().plan(op, signature, route).value()),
+      launches_(context.device() == Device::cuda ? 25 * buffer_sets : buffer_sets) {
+  const auto buffer = [&](Index elements) { return buffers_.emplace_back(random_buffer(context, elements)).get(); };
+  const Layout& out = signature.outputs[0];
+  Binding binding{{{nullptr, signature.inputs[0]}}, {{nullptr, out}}, buffer(kernel_.scratch_bytes / float_bytes(1) + 1),
+                  buffer(kernel_.packed_bytes / float_bytes(1) + 1)};
+  if (signature.inputs.size() > 1) binding.inputs.push_back({buffer(signature.inputs[1].span()), signature.inputs[1]});
+  if (kernel_.pack) kernel_.pack(binding);
+  for (int i = 0; i < buffer_sets; ++i) {
+    binding.inputs[0].buffer = buffers_.emplace_back(activity()).get();
+    binding.outputs[0].buffer = buffer(out.offset + out.span());
+    kernel_.launch(bindings_.emplace_back(binding));
+  }
+  replay_ = context.record([this] {
+    for (int i = 0; i < launches_; ++i) kernel_.launch(bindings_[i % buffer_sets]);
+  });
+  seconds();
+}
+
+double KernelTimer::seconds() const {
+  const auto replay = [this] {
+    replay_();
+    context_.finish();
+  };
+  return seconds_of(replay) / launches_;
+}
+
+void add_benchmark(const std::string& name, const std::function<void(benchmark::State&)>& measure) {
+  // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the library owns what it registers
+  benchmark::RegisterBenchmark(name.c_str(), measure)
+      ->UseManualTime()
+      ->Iterations(1)
+      ->Repetitions(repetitions)
+      ->ReportAggregatesOnly()
+      ->Unit(benchmark::kMicrosecond);
+}
+
+}  // namespace gsyn
+
+int main(int argc, char** argv) {
+  benchmark::Initialize(&argc, argv);
+  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
+  try {
+    gsyn::run_benchmarks();
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return 1;
+  }
+}

@@ -1,0 +1,142 @@
+"""The workloads in PyTorch, as fast as PyTorch runs them."""
+
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+STEPS = 16  # of one timed call
+
+
+@dataclass
+class Network:
+    batch: int
+    size: tuple[int, int]
+    weights: list[tuple[int, ...]]
+    deviations: list[float]
+
+
+@dataclass
+class Timing:
+    microseconds_per_step: float
+    firing_rates: list[float]  # of each LIF layer
+
+
+NETWORKS = {
+    "spiking": Network(
+        16,
+        (128, 128),
+        [(128, 2, 3, 3), *[(128, 128, 3, 3)] * 4, (512, 2048), (110, 512)],
+        [1.2, 0.074, 0.079, 0.072, 0.082, 0.054, 0.22],
+    ),
+    "odd": Network(5, (100, 76), [(48, 2, 5, 5), (96, 48, 5, 5), (200, 25 * 19 * 96), (30, 200)], [0.68, 0.074, 0.011, 0.38]),
+}
+
+
+def version() -> str:
+    return str(torch.__version__)
+
+
+def lif(v: Tensor, drive: Tensor) -> tuple[Tensor, Tensor]:
+    v = v + (drive - v) * 0.5
+    fired = v >= 1
+    return torch.where(fired, 0, v), fired.to(drive.dtype)
+
+
+def replayed_microseconds(run: Callable[[], object]) -> float:
+    for _ in range(3):
+        run()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        run()
+    times: list[float] = []
+    for _ in range(31):
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        start.record()
+        graph.replay()
+        end.record()
+        end.synchronize()
+        times.append(start.elapsed_time(end) * 1000 / STEPS)
+    return statistics.median(times)
+
+
+def compiled(name: str, precision: str) -> Timing:
+    """Compiled and replayed as a CUDA graph. Each layer takes all the steps at once, as in a multi-step library."""
+    net, last = NETWORKS[name], torch.channels_last
+    dtype = torch.float16 if precision == "float16" else torch.float32
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = precision != "float32"
+    torch.compiler.reset()
+    torch.manual_seed(0)
+    height, width = net.size
+    frames = (torch.rand(STEPS * net.batch, height, width, 2, device="cuda") < 0.05).to(dtype).permute(0, 3, 1, 2)
+    weights = [torch.randn(shape, device="cuda") * std for shape, std in zip(net.weights, net.deviations, strict=True)]
+    convs = [w.to(dtype, memory_format=last) for w in weights if w.dim() == 4]
+    denses = [w.to(dtype) for w in weights if w.dim() == 2]
+    shapes = [(net.batch, len(w), height >> i, width >> i) for i, w in enumerate(convs)]
+    conv_states = [torch.zeros(shape, device="cuda").to(dtype, memory_format=last) for shape in shapes]
+    dense_states = [torch.zeros(net.batch, len(w), device="cuda", dtype=dtype) for w in denses]
+
+    def neurons(state: Tensor, drive: Tensor, pool: bool, rates: list[float] | None) -> Tensor:
+        v, fired = state, []
+        for step in drive.split(net.batch):
+            v, spikes = lif(v, step)
+            fired.append(spikes)
+        state.copy_(v)
+        if rates is not None:
+            rates.append(statistics.mean(spikes.float().mean().item() for spikes in fired))
+        return torch.cat([F.max_pool2d(spikes, 2) if pool else spikes for spikes in fired])
+
+    def forward(x: Tensor, rates: list[float] | None = None) -> Tensor:
+        for w, v in zip(convs, conv_states, strict=True):
+            x = neurons(v, F.conv2d(x, w, padding=w.shape[-1] // 2), True, rates)
+        x = x.permute(0, 2, 3, 1).flatten(1)
+        for w, v in zip(denses, dense_states, strict=True):
+            x = neurons(v, F.linear(x, w), False, rates)
+        return x
+
+    with torch.no_grad():
+        fast = torch.compile(forward, dynamic=False)
+        timing = Timing(replayed_microseconds(lambda: fast(frames)), [])
+        forward(frames, timing.firing_rates)
+    return timing
+
+
+def eager_fashion(folder: Path, threads: int) -> Timing:
+    """The shipped classifier on the CPU at batch 250, in the faster of PyTorch's two memory formats."""
+    torch.set_num_threads(threads)
+    arrays = {path.stem: torch.from_numpy(np.load(path)) for path in folder.glob("*.npy")}
+    batches = (arrays["images"].unsqueeze(1) / 255).split(250)
+
+    def forward(image: Tensor, memory_format: object, rates: list[list[float]] | None) -> Tensor:
+        conv2 = arrays["conv2"].contiguous(memory_format=memory_format)
+        drive = F.conv2d(image, arrays["conv1"], arrays["conv1_bias"], padding=1).contiguous(memory_format=memory_format)
+        v1 = v2 = score = torch.zeros(())
+        for _ in range(STEPS):
+            v1, spikes1 = lif(v1, drive)
+            v2, spikes2 = lif(v2, F.conv2d(F.max_pool2d(spikes1, 2), conv2, arrays["conv2_bias"], padding=1))
+            score = score + F.linear(F.max_pool2d(spikes2, 2).flatten(1), arrays["score"], arrays["score_bias"])
+            if rates is not None:
+                rates.append([spikes1.mean().item(), spikes2.mean().item()])
+        return score
+
+    def microseconds(memory_format: object) -> float:
+        times = []
+        for image in [batches[0], *batches]:
+            start = time.perf_counter()
+            forward(image, memory_format, None)
+            times.append((time.perf_counter() - start) * 1e6 / STEPS)
+        return statistics.median(times[1:])
+
+    with torch.inference_mode():
+        rates: list[list[float]] = []
+        for image in batches:
+            forward(image, torch.channels_last, rates)
+        fastest = min(map(microseconds, [torch.contiguous_format, torch.channels_last]))
+    return Timing(fastest, np.mean(rates, axis=0).tolist())

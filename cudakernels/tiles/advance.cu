@@ -1,0 +1,59 @@
+// An Advance whose channels are all in memory, and the choice between that and the fused kernels.
+
+#include "cudakernels/kernels.hpp"
+#include "cudakernels/tiles/fused.hpp"
+#include "cudakernels/tiles/neuron_sink.cuh"
+
+namespace gsyn::cuda {
+namespace {
+
+constexpr int advance_threads = 128;
+constexpr int warps = advance_threads / warp_size;
+constexpr Index blocks_per_multiprocessor = 32;
+constexpr Index largest_extent = Index{1} << 30;
+
+template <class Neuron>
+__global__ void __launch_bounds__(advance_threads)
+    advance_kernel(const __grid_constant__ NeuronSink<Neuron, false> sink, int steps, Index strips, Index jobs) {
+  using Sink = NeuronSink<Neuron, false>;
+  const auto columns = static_cast<int>(sink.operands.packed.extent.f);
+  typename Sink::Tally tally;
+  for (Index job = Index{blockIdx.x} * warps + threadIdx.x / warp_size; job < jobs; job += Index{gridDim.x} * warps) {
+    const Spot spot(sink.order, static_cast<unsigned>(job / strips * warp_rows), 0,
+                    static_cast<int>(job % strips * strip_columns), columns, 0);
+    typename Sink::template Tile<1> tile(sink, spot, tally);
+    for (int step = 0; step < steps; ++step) tile.take(step, {});
+    tile.finish();
+  }
+  sink.report(tally);
+}
+
+template <class Neuron>
+std::optional<Kernel> plan_undelivered(const Card& card, const Neuron& neuron, const Advance& op,
+                                       const Signature& signature) {
+  const Dims extent = op.rows_of(signature.outputs[Advance::activity]).extent;
+  if (std::max(RowOrder::count(extent, op.pool), extent.f) > largest_extent) return std::nullopt;
+  const auto launch = [=](const Binding& io) {
+    const NeuronSink<Neuron, false> sink(neuron, op, io, extent.f);
+    const Index strips = ceil_div(extent.f, strip_columns);
+    const Index jobs = ceil_div(sink.order.count(), warp_rows) * strips;
+    const Index blocks = std::min(ceil_div(jobs, warps), card.multiprocessors * blocks_per_multiprocessor);
+    advance_kernel<<<grid_blocks(blocks), advance_threads, 0, card.stream>>>(sink, static_cast<int>(io.steps), strips,
+                                                                             jobs);
+    GSYN_CHECK(cudaGetLastError());
+  };
+  return Kernel{.launch = launch, .takes_blocks = true};
+}
+
+}  // namespace
+
+void add_advance_kernels(KernelTable& table, const Card& card, const GatherRoute& route) {
+  table.add<Advance>(route.name, [card, method = route.method](const Advance& op, const Signature& signature) {
+    const auto fused = [&](const auto& neuron) { return plan_fused(card, method, neuron, op, signature); };
+    const auto alone = [&](const auto& neuron) { return plan_undelivered(card, neuron, op, signature); };
+    if (op.delivery) return plan_for_neuron(FusedNeurons{}, op.update, fused);
+    return method == Method::dense ? plan_for_neuron(BuiltInNeurons{}, op.update, alone) : std::nullopt;
+  });
+}
+
+}  // namespace gsyn::cuda

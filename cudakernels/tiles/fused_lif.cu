@@ -1,0 +1,7 @@
+#include "cudakernels/tiles/fused.cuh"
+
+namespace gsyn::cuda {
+
+template std::optional<Kernel> plan_fused(const Card&, Method, const LifNeuron&, const Advance&, const Signature&);
+
+}  // namespace gsyn::cuda

@@ -1,0 +1,154 @@
+// Brings weights and activity into the forms that the tile kernel reads.
+
+#include <cuda_fp16.h>
+
+#include <cub/block/block_reduce.cuh>
+
+#include "cudakernels/launch.cuh"
+#include "cudakernels/tiles/sums.cuh"
+
+namespace gsyn::cuda {
+namespace {
+
+// Each column is scaled so that its largest weight lies just below 2^15. Two float16 parts then hold 20 bits or more of
+// every weight down to 2^-16, and one part holds 11 down to 2^-14.
+constexpr int largest_exponent = 15;
+constexpr int most_scaling = 140;
+
+__global__ void __launch_bounds__(block_threads)
+    scale_kernel(const __grid_constant__ Tiling tiling, const float* weights, PackedWeights packed) {
+  const Index group = blockIdx.x / tiling.pitch();
+  const Index column = blockIdx.x % tiling.pitch();
+  float2 range{INFINITY, 0};
+  for (Index k = threadIdx.x; !tiling.real && k < tiling.gather.depth(); k += block_threads) {
+    const float size = fabsf(tiling.gather.weight(weights, group, column, k));
+    if (size > 0) range = {fminf(range.x, size), fmaxf(range.y, size)};
+  }
+  using Reduce = cub::BlockReduce<float2, block_threads>;
+  __shared__ Reduce::TempStorage storage;
+  range = Reduce(storage).Reduce(range, [](float2 a, float2 b) { return float2{fminf(a.x, b.x), fmaxf(a.y, b.y)}; });
+  if (threadIdx.x != 0) return;
+  int exponent = 0;
+  frexpf(range.y, &exponent);
+  const int scaling = min(largest_exponent - exponent, most_scaling);
+  packed.unscale[blockIdx.x] = tiling.real ? 1 : ldexpf(1 / spike_value, -scaling);
+  const float smallest_held = tiling.strips == 1 ? 0x1p-16F : 0x1p-14F;
+  if (tiling.precision != Precision::float16 && ldexpf(range.x, scaling) < smallest_held)
+    atomicExch(packed.too_wide, 1);
+}
+
+struct PackingBody {
+  Tiling tiling;
+  const float* weights;
+  PackedWeights packed;
+
+  // `column` counts through all groups, at the tiling's pitch.
+  __device__ float weight(Index column, Index segment, int input) const {
+    const Gather& gather = tiling.gather;
+    if (input >= gather.segment(segment).length) return 0;
+    return gather.weight(weights, column / tiling.pitch(), column % tiling.pitch(),
+                         gather.segment_start(segment) + input);
+  }
+};
+
+// One word of [tile, panel, block of columns, half, column and lane].
+struct PanelBody : PackingBody {
+  __device__ void operator()(const Dims& at) const {
+    const auto panel = static_cast<int>(at.z);
+    const auto block = static_cast<int>(at.y);
+    const auto half = static_cast<int>(at.x);
+    const auto lane = static_cast<int>(at.f % quad_size);
+    const auto in_block = static_cast<int>(at.f / quad_size);
+    const bool low = tiling.strips == 1 && block >= 4;
+    const Index column = at.n * tiling.tile_columns() + (tiling.strips == 1 ? 0 : block / 4 * strip_columns) +
+                         in_block / 2 * lane_columns + block % 4 * 2 + in_block % 2;
+    const Index panels = Index{tiling.segments} * tiling.tensor_bytes() / panel_bytes;
+    reinterpret_cast<std::uint32_t*>(packed.panels)[(((at.n * panels + panel) * 8 + block) * 2 + half) * 32 + at.f] =
+        tiling.real ? tf32_word(column, panel, half, lane, low) : half_word(column, panel, half, lane, low);
+  }
+
+  // The inputs are in the order in which multiply_reals takes them.
+  __device__ std::uint32_t tf32_word(Index column, int panel, int half, int lane, bool low) const {
+    const int per_segment = tiling.segment_width / 8;
+    const int own = panel % per_segment;
+    const float value = weight(column, panel / per_segment, own / 2 * 16 + lane * 4 + own % 2 * 2 + half);
+    return to_tf32(low ? value - __uint_as_float(to_tf32(value)) : value);
+  }
+
+  // The inputs are in the order in which multiply_spikes takes them.
+  __device__ std::uint32_t half_word(Index column, int panel, int half, int lane, bool low) const {
+    const int per_quad = tiling.segment_width / 4;
+    const int own = panel % per_quad;
+    const auto part = [&](int input) {
+      const float scaled =
+          weight(column, panel / per_quad * quad_size + lane, input) / (packed.unscale[column] * spike_value);
+      const __half high = __float2half_rn(scaled);
+      return std::uint32_t{
+          __half_as_ushort(low ? __float2half_rn((scaled - __half2float(high)) * low_part_gain) : high)};
+    };
+    const int first = own / 4 * 16 + own % 4 * 2 + half;
+    return part(first) | part(first + 8) << 16U;
+  }
+};
+
+// One weight of [strip, 1, segment, input, column].
+struct PlainBody : PackingBody {
+  __device__ void operator()(const Dims& at) const {
+    packed.plain[((at.n * tiling.segments + at.y) * tiling.segment_width + at.x) * strip_columns + at.f] =
+        weight(at.n * strip_columns + at.f, at.y, static_cast<int>(at.x));
+  }
+};
+
+// Each warp takes one unit of a frame.
+__global__ void __launch_bounds__(block_threads) mark_kernel(const __grid_constant__ Marking marking) {
+  constexpr int words = GatherSource::frame_unit / warp_size;
+  const Index first = (Index{blockIdx.x} * block_threads + threadIdx.x) / warp_size * GatherSource::frame_unit;
+  if (first >= marking.frame) return;
+  const Index target = blockIdx.y * marking.frame + first;
+  float values[words];
+  if (marking.padded) {
+#pragma unroll
+    for (int i = 0; i < words; ++i) values[i] = marking.padded_at(blockIdx.y, first + i * warp_size + lane_index());
+  } else {
+#pragma unroll
+    for (int i = 0; i < words; ++i) values[i] = marking.plain_at(blockIdx.y, first + i * warp_size + lane_index());
+  }
+  std::uint32_t own = 0;
+#pragma unroll
+  for (int i = 0; i < words; ++i) {
+    const std::uint32_t word = __ballot_sync(whole_warp, values[i] != 0);
+    if (lane_index() == i) own = word;
+    if (marking.values != nullptr) marking.values[target + i * warp_size + lane_index()] = values[i];
+  }
+  if (lane_index() < words) marking.bits[target / warp_size + lane_index()] = own;
+}
+
+}  // namespace
+
+void pack_weights(cudaStream_t stream, const Tiling& tiling, const float* weights, const PackedWeights& packed) {
+  const PackingBody body{tiling, weights, packed};
+  GSYN_CHECK(cudaMemsetAsync(packed.too_wide, 0, sizeof(*packed.too_wide), stream));
+  if (packed.panels != nullptr) {
+    scale_kernel<<<grid_blocks(tiling.columns()), block_threads, 0, stream>>>(tiling, weights, packed);
+    GSYN_CHECK(cudaGetLastError());
+    const Index panels = Index{tiling.segments} * tiling.tensor_bytes() / panel_bytes;
+    for_each(stream, Dims{tiling.tiles(), panels, 8, 2, 32}, PanelBody{body});
+  }
+  if (packed.plain == nullptr) return;
+  for_each(stream, Dims{tiling.columns() / strip_columns, 1, tiling.segments, tiling.segment_width, strip_columns},
+           PlainBody{body});
+}
+
+GatherInput prepare_input(cudaStream_t stream, const Tiling& tiling, const GatherSource& source, const Binding& io) {
+  const std::optional<Marking> marking = source.marking(io);
+  const bool reads_in_place = tiling.real && tiling.method == Method::dense && !tiling.gather.padded;
+  if (marking && !reads_in_place) {
+    const Index warps = marking->frame / GatherSource::frame_unit;
+    const dim3 grid(grid_blocks(ceil_div(warps * warp_size, block_threads)), static_cast<unsigned>(io.steps));
+    mark_kernel<<<grid, block_threads, 0, stream>>>(*marking);
+    GSYN_CHECK(cudaGetLastError());
+  }
+  return source.input(io);
+}
+
+}  // namespace gsyn::cuda

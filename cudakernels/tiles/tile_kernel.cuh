@@ -1,0 +1,224 @@
+#pragma once
+
+// The kernel of every gather. What becomes of its sums is up to a Sink, which has
+//   steps_are_rows          whether each step is further rows, or each row goes through the steps in turn
+//   Tally                   what a thread gathers over the launch, and report(tally), which the whole block calls
+//   Tile<Strips>(sink, spot, tally), with take(step, sums) and finish()
+
+#include <cuda_pipeline_primitives.h>
+
+#include "cudakernels/checks.hpp"
+#include "cudakernels/tiles/sums.cuh"
+
+namespace gsyn::cuda {
+
+/// What a thread block keeps beside a slice's weights.
+struct SliceNotes {
+  alignas(sizeof(float4)) float scale[2 * strip_columns];
+  float bias[2 * strip_columns];
+  alignas(sizeof(Segment)) Segment segments[most_slice_segments];
+};
+
+/// One thread block's turn at some rows of one tile and slice.
+struct Job {
+  int tile;
+  int group;
+  int first_column;  ///< within the group
+  int slice;
+  int first_segment;
+  int share;
+
+  __device__ Job(const Tiling& tiling, Index number) {
+    tile = static_cast<int>(number % tiling.tiles());
+    group = tile / tiling.group_tiles;
+    first_column = tile % tiling.group_tiles * tiling.tile_columns();
+    const auto rest = static_cast<int>(number / tiling.tiles());
+    slice = rest % tiling.slices;
+    first_segment = slice * tiling.slice_segments;
+    share = rest / tiling.slices;
+  }
+};
+
+__device__ inline EventWeights event_weights(const Delivery& delivery, const Job& job) {
+  const Tiling& tiling = delivery.tiling;
+  const Index strip_bytes = Index{tiling.segments} * tiling.event_bytes();
+  return {reinterpret_cast<const std::byte*>(delivery.packed.plain) + job.tile * tiling.strips * strip_bytes +
+              Index{job.first_segment} * tiling.event_bytes(),
+          strip_bytes};
+}
+
+__device__ inline Slice stage_slice(const Delivery& delivery, const float* bias, const Job& job, bool by_events,
+                                    SliceNotes& notes, std::byte* shared) {
+  const Tiling& tiling = delivery.tiling;
+  const int count = min(tiling.slice_segments, tiling.segments - job.first_segment);
+  const std::byte* weights =
+      by_events
+          ? event_weights(delivery, job).first
+          : delivery.packed.panels + (Index{job.tile} * tiling.segments + job.first_segment) * tiling.tensor_bytes();
+  const int bytes = count * (!by_events ? tiling.tensor_bytes() : tiling.strips == 1 ? tiling.event_bytes() : 0);
+  const auto thread = static_cast<int>(threadIdx.x);
+
+  __syncthreads();
+  for (int at = thread * 16; at < bytes; at += static_cast<int>(blockDim.x) * 16)
+    __pipeline_memcpy_async(shared + at, weights + at, 16);
+  __pipeline_commit();
+  if (thread < count) notes.segments[thread] = tiling.gather.segment(job.first_segment + thread);
+  if (const int i = thread - team_threads; i >= 0 && i < tiling.tile_columns()) {
+    const Index column = job.first_column + i;
+    const Index columns = tiling.gather.rows.f;
+    notes.scale[i] = by_events ? 1 : delivery.packed.unscale[job.group * tiling.pitch() + column];
+    notes.bias[i] = bias != nullptr && column < columns ? bias[job.group * columns + column] : 0;
+  }
+  __pipeline_wait_prior(0);
+  publish_panels();
+  __syncthreads();
+  return {notes.segments, count, tiling.segment_width, static_cast<std::uint32_t>(__cvta_generic_to_shared(shared))};
+}
+
+template <int Strips>
+__device__ inline void unscale_and_bias(Sums<Strips>& sums, const SliceNotes& notes) {
+#pragma unroll
+  for (int s = 0; s < Strips; ++s) {
+    const int first = s * strip_columns + quad_lane() * lane_columns;
+    const Octet scale = Octet::load(notes.scale + first, lane_columns, true);
+    const Octet bias = Octet::load(notes.bias + first, lane_columns, true);
+#pragma unroll
+    for (int k = 0; k < 2 * lane_columns; ++k) {
+      float& sum = sums.of[s][k / 8].value[k % 8];
+      sum = fmaf(sum, scale.value[k % 8], bias.value[k % 8]);
+    }
+  }
+}
+
+template <bool Real, int Strips, bool ByEvents, class Sink>
+__device__ inline void sum_rows(const Delivery& delivery, const Job& job, const Slice& slice, const SliceNotes& notes,
+                                const Spot& spot, bool wide_values, const Sink& sink, typename Sink::Tally& tally) {
+  const GatherInput& input = delivery.input;
+  const int steps = Sink::steps_are_rows ? 1 : delivery.steps;
+  Index first_bits[2];
+  const float* values[2];
+#pragma unroll
+  for (int r = 0; r < 2; ++r) {
+    const Index first = delivery.tiling.gather.first_input(spot.rows[r].at(job.group));
+    const int step = Sink::steps_are_rows ? spot.rows[r].step : 0;
+    first_bits[r] = input.bit(step, first);
+    values[r] = input.values + step * input.value_frame + first;
+  }
+  WordReader reader(input, first_bits, slice, steps);
+  typename Sink::template Tile<Strips> tile(sink, spot, tally);
+  Accumulators accumulators{};
+  for (int step = 0; step < steps; ++step) {
+    Sums<Strips> sums;
+    if constexpr (ByEvents) {
+      sums = add_events<Strips, Real>(reader, values, slice, event_weights(delivery, job));
+    } else if constexpr (Real) {
+      sums = multiply_reals<Strips>(values, wide_values, slice, accumulators);
+    } else {
+      sums = multiply_spikes<Strips>(reader, slice, accumulators);
+    }
+    unscale_and_bias(sums, notes);
+    tile.take(step, sums);
+    values[0] += input.value_frame;
+    values[1] += input.value_frame;
+  }
+  tile.finish();
+}
+
+template <bool Real, int Strips, class Sink>
+__global__ void __launch_bounds__(tile_threads(Real), 1)
+    tile_kernel(const __grid_constant__ Delivery delivery, const __grid_constant__ RowOrder order, const float* bias,
+                bool wide_values, const __grid_constant__ Sink sink) {
+  extern __shared__ __align__(128) std::byte shared[];
+  __shared__ SliceNotes notes;
+  const Tiling& tiling = delivery.tiling;
+  const bool by_events = goes_by_events(delivery);
+  if (by_events && delivery.event_steps != nullptr && blockIdx.x == 0 && threadIdx.x == 0)
+    *delivery.event_steps += delivery.steps;
+  if (by_events && tiling.few_rows) return;
+
+  constexpr int teams = tile_threads(Real) / team_threads;
+  const unsigned team = __shfl_sync(whole_warp, threadIdx.x / team_threads, 0);
+  const unsigned warp_start = threadIdx.x % team_threads / warp_size * warp_rows;
+  typename Sink::Tally tally{};
+  for (Index number = blockIdx.x; number < tiling.jobs(); number += gridDim.x) {
+    const Job job(tiling, number);
+    const Slice slice = stage_slice(delivery, bias, job, by_events, notes, shared);
+    for (unsigned first = (team * tiling.row_shares + job.share) * team_rows; first < order.count();
+         first += teams * tiling.row_shares * team_rows) {
+      const Spot spot(order, first + warp_start, job.group, job.first_column, static_cast<int>(tiling.gather.rows.f),
+                      job.slice);
+      if (by_events) {
+        sum_rows<Real, Strips, true>(delivery, job, slice, notes, spot, wide_values, sink, tally);
+      } else {
+        sum_rows<Real, Strips, false>(delivery, job, slice, notes, spot, wide_values, sink, tally);
+      }
+    }
+  }
+  sink.report(tally);
+}
+
+/// Whether every segment of real activity starts on 16 bytes, and ends so.
+inline bool has_wide_values(const Gather& gather, const GatherInput& input) {
+  const auto steps = {gather.origin, gather.run_length, input.value_frame,
+                      static_cast<Index>(reinterpret_cast<std::uintptr_t>(input.values) / sizeof(float))};
+  Index all = 0;
+  for (const Index step : steps) all |= step;
+  for (const auto axis : {&Dims::n, &Dims::z, &Dims::y, &Dims::x}) {
+    if (gather.rows.*axis > 1) all |= gather.row_stride.*axis;
+  }
+  return (all | (gather.groups > 1 ? gather.row_stride.f : 0) |
+          (gather.run_length < gather.depth() ? gather.source.stride.x : 0)) %
+             4 ==
+         0;
+}
+
+/// The tile kernel for one tiling.
+template <class Sink>
+class TileLauncher {
+ public:
+  TileLauncher(const Tiling& tiling, const Card& card)
+      : card_(card),
+        kernel_(tiling.real ? (tiling.strips == 1 ? tile_kernel<true, 1, Sink> : tile_kernel<true, 2, Sink>)
+                            : (tiling.strips == 1 ? tile_kernel<false, 1, Sink> : tile_kernel<false, 2, Sink>)) {
+    GSYN_CHECK(cudaFuncSetAttribute(kernel_, cudaFuncAttributeMaxDynamicSharedMemorySize, card.weight_bytes()));
+  }
+
+  void operator()(const Delivery& delivery, const RowOrder& order, const float* bias, const Sink& sink) const {
+    const Tiling& tiling = delivery.tiling;
+    const auto blocks = static_cast<unsigned>(std::min<Index>(tiling.jobs(), card_.multiprocessors));
+    kernel_<<<blocks, tile_threads(tiling.real), tiling.slice_segments * tiling.tensor_bytes(), card_.stream>>>(
+        delivery, order, bias, has_wide_values(tiling.gather, delivery.input), sink);
+    GSYN_CHECK(cudaGetLastError());
+  }
+
+ private:
+  Card card_;
+  decltype(&tile_kernel<false, 1, Sink>) kernel_;
+};
+
+/// The part of a kernel that all gathers share: packed weights, and scratch memory for the input.
+class DeliveryPlan {
+ public:
+  DeliveryPlan(const Tiling& tiling, const Signature& signature, cudaStream_t stream, Kernel& kernel)
+      : tiling_(tiling), source_(tiling.gather, signature, kernel), stream_(stream) {
+    kernel.takes_blocks = true;
+    kernel.last_resort = has_narrow_groups(tiling.gather);
+    kernel.packed_bytes = PackedWeights::bytes(tiling);
+    kernel.pack = [tiling, stream](const Binding& io) {
+      pack_weights(stream, tiling, io.input(1).data(), PackedWeights::in(io.packed, tiling));
+    };
+  }
+
+  /// Queues whatever makes the input.
+  Delivery start(const Binding& io) const {
+    return {tiling_, PackedWeights::in(io.packed, tiling_), prepare_input(stream_, tiling_, source_, io),
+            static_cast<int>(io.steps), io.event_steps};
+  }
+
+ private:
+  Tiling tiling_;
+  GatherSource source_;
+  cudaStream_t stream_;
+};
+
+}  // namespace gsyn::cuda

@@ -1,0 +1,92 @@
+#include "cudakernels/tiles/tiling.hpp"
+
+#include <algorithm>
+#include <limits>
+
+namespace gsyn::cuda {
+namespace {
+
+constexpr Index most_rows = Index{1} << 30;
+constexpr Index few_row_count = 256;
+constexpr Index many_weights = Index{1} << 20;
+
+// Costs are in the time that a team takes to multiply one segment of its rows.
+constexpr double job_cost = 32;
+constexpr double staging_cost_per_segment = 2;
+constexpr double partial_sums_per_cost = 12000;
+
+// Finds the cut that keeps the multiprocessors evenly busy.
+void choose_cut(Tiling& tiling, const Card& card, Index rows, Index steps) {
+  const int fitting = card.weight_bytes() / tiling.tensor_bytes() / quad_size * quad_size;
+  const int longest = std::min({fitting, most_slice_segments, tiling.segments});
+  const int shortest = longest < tiling.segments || tiling.few_rows ? quad_size : longest;
+  const Index row_tiles = ceil_div(rows, team_rows);
+  double least = std::numeric_limits<double>::infinity();
+  Tiling cut = tiling;
+  for (cut.slice_segments = longest; cut.slice_segments >= shortest; cut.slice_segments -= quad_size) {
+    cut.slices = static_cast<int>(ceil_div(cut.segments, cut.slice_segments));
+    const double sums = static_cast<double>(rows) * static_cast<double>(cut.columns()) * cut.slices;
+    for (cut.row_shares = 1; cut.row_shares <= std::min<Index>(row_tiles, card.multiprocessors); ++cut.row_shares) {
+      const auto passes = static_cast<double>(ceil_div(row_tiles, cut.row_shares) * steps);
+      const double job = job_cost + cut.slice_segments * (staging_cost_per_segment + passes);
+      const double cost =
+          static_cast<double>(ceil_div(cut.jobs(), card.multiprocessors)) * job + sums / partial_sums_per_cost;
+      if (cost >= least) continue;
+      least = cost;
+      tiling = cut;
+    }
+  }
+}
+
+// Where the two methods took equally long on an H100; see docs/performance.md.
+float event_density(const Tiling& tiling, Index rows) {
+  if (tiling.few_rows) return 0.5F / static_cast<float>(rows);
+  if (tiling.real) return tiling.strips == 1 ? 0.1F : 0.02F;
+  return tiling.strips == 1 ? 0.02F : 0.002F;
+}
+
+struct Regions {
+  Index unscale = Layout::alignment;
+  Index panels;
+  Index plain;
+  Index end;
+
+  explicit Regions(const Tiling& tiling) {
+    const Index tile_segments = Index{tiling.tiles()} * tiling.segments;
+    // Spikes fall back on events where the weights are too wide for their panels.
+    const bool has_plain = tiling.method != Method::dense || (!tiling.real && tiling.precision != Precision::float16);
+    panels = unscale + round_up(float_bytes(tiling.columns()), Layout::alignment);
+    plain = panels + (tiling.method == Method::events ? 0 : tile_segments * tiling.tensor_bytes());
+    end = plain + (has_plain ? tile_segments * tiling.strips * tiling.event_bytes() : 0);
+  }
+};
+
+}  // namespace
+
+std::optional<Tiling> Tiling::of(const Gather& gather, const Signature& signature, Method method, const Card& card,
+                                 Index rows, Index steps) {
+  if (rows > most_rows || !GatherSource::can_read(gather, signature.coding)) return std::nullopt;
+  Tiling tiling{gather, signature.coding == Coding::real, signature.precision};
+  // Events gain nothing from fewer digits, and are faster with one strip in shared memory.
+  tiling.strips = signature.precision == Precision::float32 || method == Method::events ? 1 : 2;
+  tiling.group_tiles = static_cast<int>(ceil_div(gather.rows.f, tiling.tile_columns()));
+  if (tiling.columns() > most_rows) return std::nullopt;
+  if (gather.run_length <= Segment::longest / 2) tiling.segment_width /= 2;
+  tiling.segments = static_cast<int>(round_up(gather.segment_count(), quad_size));
+  tiling.few_rows = rows * steps <= few_row_count && gather.depth() * gather.rows.f * gather.groups >= many_weights;
+  tiling.method = method;
+  tiling.event_density = cuda::event_density(tiling, rows * steps);
+  choose_cut(tiling, card, rows, steps);
+  return tiling;
+}
+
+PackedWeights PackedWeights::in(std::byte* memory, const Tiling& tiling) {
+  const Regions at(tiling);
+  return {reinterpret_cast<int*>(memory), reinterpret_cast<float*>(memory + at.unscale),
+          at.plain > at.panels ? memory + at.panels : nullptr,
+          at.end > at.plain ? reinterpret_cast<float*>(memory + at.plain) : nullptr};
+}
+
+Index PackedWeights::bytes(const Tiling& tiling) { return Regions(tiling).end; }
+
+}  // namespace gsyn::cuda

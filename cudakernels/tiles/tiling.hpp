@@ -1,0 +1,90 @@
+#pragma once
+
+// How a gather is cut up for the GPU.
+//
+// A thread block keeps the weights of one tile of columns in shared memory for the whole launch, and streams rows past
+// them. Where a row has more inputs than fit, they are cut into slices, whose partial sums a second kernel adds.
+
+#include <cuda_runtime_api.h>
+
+#include "ops/gather_source.hpp"
+
+namespace gsyn::cuda {
+
+/// What kernels are planned for.
+struct Card {
+  cudaStream_t stream;
+  int multiprocessors;
+  int shared_bytes;  ///< the most that one thread block can have
+
+  /// What is left of that for weights.
+  int weight_bytes() const { return shared_bytes - 2048; }
+};
+
+inline constexpr int warp_size = 32;
+/// Four neighbouring lanes share two rows, and each holds eight neighbouring columns of a strip.
+inline constexpr int quad_size = 4;
+inline constexpr int lane_columns = 8;
+inline constexpr int strip_columns = quad_size * lane_columns;
+inline constexpr int warp_rows = 16;
+/// Four warps multiply together.
+inline constexpr int team_threads = 128;
+inline constexpr int team_rows = 64;
+/// The weights of one tensor-core instruction: 32 bytes for each of 64 columns.
+inline constexpr int panel_bytes = 2048;
+inline constexpr int most_slice_segments = 112;
+
+/// Real activity needs more registers than spikes do.
+constexpr int tile_threads(bool real) { return (real ? 3 : 4) * team_threads; }
+
+struct Tiling {
+  Gather gather;
+  bool real = false;
+  Precision precision = Precision::float32;
+  /// Of a tile. One has its weights in a high and a low part; at reduced precision two have only the high part.
+  int strips = 1;
+  int group_tiles = 1;
+  int segment_width = Segment::longest;  ///< or half of that, where no segment is longer
+  int segments = 0;                      ///< rounded up, so that each lane of a quad has as many
+  int slice_segments = 0;
+  int slices = 1;
+  int row_shares = 1;  ///< the thread blocks that share out the rows of one tile and slice
+  /// With few rows and many weights, events read only the weights that they need, in a kernel of their own.
+  bool few_rows = false;
+  Method method = Method::dense;
+  float event_density = 0;  ///< the share of active inputs below which events are faster
+
+  /// `rows` run side by side, and each goes through `steps` in turn. Gives nothing where they are too many to index.
+  static std::optional<Tiling> of(const Gather& gather, const Signature& signature, Method method, const Card& card,
+                                  Index rows, Index steps);
+
+  GSYN_HOST_DEVICE int tile_columns() const { return strips * strip_columns; }
+  GSYN_HOST_DEVICE int tiles() const { return static_cast<int>(gather.groups) * group_tiles; }
+  /// From one group's first column to the next one's, in the packed weights and the partial sums.
+  GSYN_HOST_DEVICE Index pitch() const { return Index{group_tiles} * tile_columns(); }
+  GSYN_HOST_DEVICE Index columns() const { return gather.groups * pitch(); }
+  GSYN_HOST_DEVICE Index jobs() const { return Index{tiles()} * slices * row_shares; }
+  /// Of one segment's weights: as float32 for one strip, and as panels for one tile.
+  GSYN_HOST_DEVICE int event_bytes() const { return segment_width * strip_columns * static_cast<int>(sizeof(float)); }
+  GSYN_HOST_DEVICE int tensor_bytes() const { return event_bytes() * (real ? 2 : 1); }
+
+  bool needs_partial_sums() const { return slices > 1 || few_rows; }
+};
+
+/// A kernel's packed copy of the weights.
+struct PackedWeights {
+  int* too_wide;      ///< set where some column's weights span more powers of two than float16 parts can hold
+  float* unscale;     ///< for each column, the power of two that undoes the scaling of its panels
+  std::byte* panels;  ///< [tile, segment]; null on the events route
+  float* plain;       ///< [strip, segment, input, column]; null where events never run
+
+  static PackedWeights in(std::byte* memory, const Tiling& tiling);
+  static Index bytes(const Tiling& tiling);
+};
+
+void pack_weights(cudaStream_t stream, const Tiling& tiling, const float* weights, const PackedWeights& packed);
+
+/// Queues whatever makes the input, and returns it.
+GatherInput prepare_input(cudaStream_t stream, const Tiling& tiling, const GatherSource& source, const Binding& io);
+
+}  // namespace gsyn::cuda

@@ -1,0 +1,155 @@
+// `gsyn bench`: runs a model from its start several times, and reports where the time goes.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <iostream>
+#include <nlohmann/json.hpp>
+
+#include "cli/plan_text.hpp"
+#include "cli/summary.hpp"
+#include "core/host_memory.hpp"
+#include "core/text.hpp"
+
+namespace gsyn {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr std::size_t fewest_runs = 3;
+constexpr std::size_t most_runs = 101;
+constexpr double enough_seconds = 1;
+
+struct Measurement {
+  RunResult timed;              ///< with the time of each task
+  std::vector<double> seconds;  ///< of each whole run, from the fastest up
+  Index device_bytes = 0;
+
+  double median() const { return seconds[seconds.size() / 2]; }
+  double microseconds_per_step(double total) const { return 1e6 * total / static_cast<double>(timed.steps); }
+};
+
+Measurement measure(const Job& job) {
+  Runner runner(job.model, job.program, *job.device.context);
+  require_numbers(job.model, runner.rehearse(Launching::one_by_one));
+  Measurement measurement;
+  for (double total = 0; measurement.seconds.size() < (total < enough_seconds ? most_runs : fewest_runs);) {
+    total += measurement.seconds.emplace_back(runner.rehearse(Launching::recorded).seconds);
+  }
+  std::ranges::sort(measurement.seconds);
+  measurement.device_bytes = job.device.context->used_bytes();
+  measurement.timed = runner.rehearse(Launching::timed);
+  return measurement;
+}
+
+// Each active pre neuron counts once for each weight that it has on average. Held drive counts when it is computed.
+double synaptic_operations(const Job& job, const RunResult& result, std::size_t i) {
+  const Model& model = job.model;
+  const Connection& c = model.connections[i];
+  const Connection& owner = model.connections[c.wiring.adjoint_of.value_or(i)];
+  if (!owner.wiring.weights) return 0;
+  const double synapses = static_cast<double>(owner.wiring.weights->shape.row_length()) *
+                          static_cast<double>(model.layers[owner.post].shape.neurons());
+  const double computed = static_cast<double>(delivery_count(job, result, i)) / static_cast<double>(result.steps);
+  return synapses * computed * result.active_share(model, c.pre) * static_cast<double>(result.updates_per_neuron);
+}
+
+Json figures_of(const Job& job, const Measurement& measurement) {
+  const Model& model = job.model;
+  const RunResult& timed = measurement.timed;
+  std::map<const Part*, double> seconds;
+  for (std::size_t i = 0; i < timed.task_seconds.size(); ++i)
+    seconds[job.program.plan.tasks[i].owner] += timed.task_seconds[i];
+
+  Json figures = report_of(job, "done", &timed);
+  const auto add_times = [&](const char* section, const auto& parts) {
+    for (std::size_t i = 0; i < parts.size(); ++i)
+      figures[section][i]["microseconds_per_step"] = measurement.microseconds_per_step(seconds[&parts[i]]);
+  };
+  add_times("layers", model.layers);
+  add_times("connections", model.connections);
+  add_times("probes", model.probes);
+  double operations = 0;
+  for (std::size_t i = 0; i < model.connections.size(); ++i) {
+    operations += synaptic_operations(job, timed, i);
+    figures["connections"][i]["synaptic_operations_per_step"] =
+        synaptic_operations(job, timed, i) / static_cast<double>(timed.steps);
+  }
+  figures.update({{"seconds", measurement.median()},
+                  {"steps_per_second", static_cast<double>(timed.steps) / measurement.median()},
+                  {"runs", measurement.seconds.size()},
+                  {"microseconds_per_step", measurement.microseconds_per_step(measurement.median())},
+                  {"fastest_microseconds_per_step", measurement.microseconds_per_step(measurement.seconds.front())},
+                  {"slowest_microseconds_per_step", measurement.microseconds_per_step(measurement.seconds.back())},
+                  {"synaptic_operations_per_second", operations / measurement.median()},
+                  {"peak_device_bytes", measurement.device_bytes},
+                  {"peak_host_bytes", peak_host_bytes()}});
+  return figures;
+}
+
+std::string time_text(const Json& part) {
+  const double microseconds = part["microseconds_per_step"];
+  return microseconds > 0 ? fmt::format("{:.1f}", microseconds) : "";
+}
+
+void print_figures(const Job& job, const RunResult& timed, const Json& figures) {
+  const Model& model = job.model;
+  const Strategy& strategy = job.program.plan.strategy;
+  const auto percent = [&](std::size_t layer) {
+    return fmt::format("{:.3g}%", 100 * timed.active_share(model, layer));
+  };
+  const auto within = [&](std::size_t layer) {
+    const auto fused = strategy.layers[layer].fused;
+    return "within " + (fused ? model.connections[*fused].name : model.layers[layer].name);
+  };
+
+  std::vector<Row> connections{
+      {"connection", "route", "by events", "pre active", "synaptic ops a step", "µs a step", ""}};
+  for (std::size_t i = 0; i < model.connections.size(); ++i) {
+    const Connection& c = model.connections[i];
+    const double operations = figures["connections"][i]["synaptic_operations_per_step"];
+    connections.push_back({c.name, job.program.routes[i], event_share_text(job, timed, i), percent(c.pre),
+                           operations > 0 ? fmt::format("{:.3g}", operations) : "",
+                           time_text(figures["connections"][i]), strategy.layers[c.post].host ? within(c.pre) : ""});
+  }
+  print_table(connections);
+
+  std::vector<Row> layers{{"layer", "active", "µs a step", ""}};
+  for (std::size_t i = 0; i < model.layers.size(); ++i) {
+    const LayerStrategy& layer = strategy.layers[i];
+    layers.push_back({model.layers[i].name, percent(i), time_text(figures["layers"][i]),
+                      layer.host || layer.fused ? "updated " + within(layer.host.value_or(i)) : ""});
+  }
+  print_table(layers);
+
+  std::vector<Row> probes{{"probe", "µs a step"}};
+  for (const Json& probe : figures["probes"]) probes.push_back({probe["name"], time_text(probe)});
+  print_table(probes);
+
+  const auto number = [&figures](const char* key) { return figures[key].get<double>(); };
+  std::cout << fmt::format("\n{:.1f} µs a step: the median of {} runs, which took {:.1f} to {:.1f}\n",
+                           number("microseconds_per_step"), number("runs"), number("fastest_microseconds_per_step"),
+                           number("slowest_microseconds_per_step"))
+            << fmt::format("{:.3g} synaptic operations a second\npeak memory: ",
+                           number("synaptic_operations_per_second"));
+  if (job.device.context->device() == Device::cuda)
+    std::cout << format_size(number("peak_device_bytes")) << " on the GPU beyond the CUDA context, and ";
+  std::cout << format_size(number("peak_host_bytes")) << " of main memory" << std::endl;
+}
+
+}  // namespace
+
+void bench_model(const ModelOptions& options, bool as_json) {
+  const Job job(options);
+  if (!as_json) std::cout << job.headline() << std::endl;
+  const Measurement measurement = measure(job);
+  const Json figures = figures_of(job, measurement);
+  if (as_json) {
+    std::cout << figures.dump(2, ' ', false, Json::error_handler_t::replace) << std::endl;
+  } else {
+    print_figures(job, measurement.timed, figures);
+  }
+  warn_of_extremes(job.model, measurement.timed);
+}
+
+}  // namespace gsyn

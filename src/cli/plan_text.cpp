@@ -1,0 +1,62 @@
+#include "cli/plan_text.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "ops/routes.hpp"
+
+namespace gsyn {
+
+std::string store_text(const LayerStrategy& layer) {
+  if (layer.keeps_bits) return layer.keeps_values ? "floats, bits" : "bits";
+  return layer.keeps_values ? "floats" : "nothing";
+}
+
+std::string kernel_text(const Model& model, const Strategy& strategy, std::size_t layer) {
+  const LayerStrategy& chosen = strategy.layers[layer];
+  std::string text = model.layers[layer].name;
+  if (chosen.fused) text = model.connections[*chosen.fused].name + " + " + text;
+  if (chosen.pools) {
+    const Connection& pooling = model.connections[*chosen.pools];
+    text += " + " + pooling.name + " + " + model.layers[pooling.post].name;
+  }
+  return text;
+}
+
+std::vector<Row> schedule_rows(const Model& model, const Strategy& strategy) {
+  std::vector<Row> rows{{"stage", "steps at a time", "work (+ joins what is fused)"}};
+  for (std::size_t s = 0; s < strategy.stages.size(); ++s) {
+    std::vector<std::size_t> layers = strategy.stages[s].layers;
+    std::ranges::stable_sort(layers, {}, [&model](std::size_t i) { return model.layers[i].phase; });
+    for (const std::size_t i : layers) {
+      const LayerStrategy& layer = strategy.layers[i];
+      if (layer.host) continue;
+      const std::string pace = std::to_string(strategy.frames(i));
+      for (const std::size_t c : layer.incoming) {
+        const Index held_for = strategy.connections[c].held_for;
+        if (c == layer.fused) continue;
+        rows.push_back({std::to_string(s + 1), held_for > 0 ? fmt::format("once in {}", held_for) : pace,
+                        model.connections[c].name});
+      }
+      rows.push_back({std::to_string(s + 1), pace, kernel_text(model, strategy, i)});
+    }
+  }
+  return rows;
+}
+
+Index delivery_count(const Job& job, const RunResult& result, std::size_t connection) {
+  return ceil_div(result.steps, std::max<Index>(job.program.plan.strategy.connections[connection].held_for, 1));
+}
+
+double event_share(const Job& job, const RunResult& result, std::size_t connection) {
+  return static_cast<double>(result.event_steps[connection]) /
+         static_cast<double>(delivery_count(job, result, connection));
+}
+
+std::string event_share_text(const Job& job, const RunResult& result, std::size_t connection) {
+  const double share = event_share(job, result, connection);
+  return share > 0 || job.program.routes[connection].ends_with(events_route) ? fmt::format("{:.0f}%", 100 * share) : "";
+}
+
+}  // namespace gsyn

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <atomic>
+
+#include "cpu/parallel.hpp"
+#include "ops/update.hpp"
+
+namespace gsyn::cpu {
+
+struct Tally {
+  int active = 0;
+  int nans = 0;
+};
+
+/// The channels and states of at most `longest_run` neighbouring neurons. A null channel is silent.
+template <class Neuron>
+struct Run {
+  std::array<const float*, Neuron::channel_count> channels{};
+  std::array<float*, Neuron::state_count> states{};
+};
+
+template <class Neuron>
+Tally update_run(const Neuron neuron, Run<Neuron> run, int count, Site site, float* activity) {
+  static constexpr std::array<float, longest_run> silence{};
+  for (const float*& channel : run.channels) channel = channel == nullptr ? silence.data() : channel;
+  int active = 0;
+  int nans = 0;
+#ifndef __clang__
+#pragma GCC ivdep
+#endif
+  for (int i = 0; i < count; ++i) {
+    typename Neuron::Channels channels;
+    typename Neuron::State state;
+    for (std::size_t c = 0; c != channels.size(); ++c) channels[c] = run.channels[c][i];
+    for (std::size_t s = 0; s != state.size(); ++s) state[s] = run.states[s][i];
+    const float result = neuron.step(channels, state, {site.step, site.sample, site.neuron + i});
+    for (std::size_t s = 0; s != state.size(); ++s) run.states[s][i] = state[s];
+    activity[i] = result;
+    active += static_cast<int>(result != 0);
+    nans |= any_nan(channels) | any_nan(state) | any_nan(std::array{result});
+  }
+  return {active, nans};
+}
+
+/// Threads may be at different steps of a block, so a later one may get there first.
+inline void note_nan(Monitor& monitor, Index step) {
+  const std::atomic_ref first(monitor.first_nan_step);
+  const auto own = static_cast<std::uint64_t>(step + 1);
+  for (std::uint64_t seen = 0; (seen == 0 || own < seen) && !first.compare_exchange_weak(seen, own);) {
+  }
+}
+
+}  // namespace gsyn::cpu

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "engine/options.hpp"
+#include "model/model.hpp"
+#include "ops/advance.hpp"
+#include "ops/context.hpp"
+
+namespace gsyn {
+
+struct Routed {
+  Kernel kernel;
+  std::string route;
+};
+
+/// Chooses routes on one device, and tells the planner what they can do.
+class Router {
+ public:
+  /// Throws InputError where the device lacks the named route.
+  Router(const Context& context, const PlanOptions& options);
+
+  const PlanOptions& options() const { return options_; }
+
+  /// The route that `auto` prefers.
+  Routed best(const AnyOp& op, const Signature& signature) const;
+  /// Throws InputError where the connection's own route cannot be met.
+  Routed deliver(const Connection& connection, const AnyOp& op, const Signature& signature) const;
+
+  /// Whether the connection would run in gsyn's own kernels, which can read bits and be part of an Advance. `op` is
+  /// its own op, or an Advance that contains it.
+  bool gathers(const Connection& connection, const AnyOp& op, const Signature& signature) const;
+  /// Whether the device can run an Advance that has no delivery.
+  bool advances(const Advance& op, const Signature& signature) const;
+  /// Whether the pooling may become part of an Advance, and so take the route of the device's own kernels.
+  bool may_absorb(const Connection& pooling) const;
+  std::string own_route() const;
+
+ private:
+  /// The named route, if the connection's op has it.
+  std::optional<std::string> named_route(const Connection& connection) const;
+  std::optional<Routed> try_route(const AnyOp& op, const Signature& signature, const std::string& route) const;
+  std::optional<std::string> absence(const std::string& route) const;
+
+  const Context& context_;
+  PlanOptions options_;
+};
+
+}  // namespace gsyn

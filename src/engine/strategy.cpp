@@ -1,0 +1,286 @@
+#include "engine/strategy.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <map>
+#include <numeric>
+#include <set>
+
+#include "core/stores.hpp"
+#include "engine/components.hpp"
+#include "ops/pool.hpp"
+
+namespace gsyn {
+namespace {
+
+bool is_max_pooling(const Connection& c) {
+  return c.wiring.op.is<Pool>() && c.wiring.op.as<Pool>().mode == Pool::Mode::max;
+}
+
+bool tiles_its_layer(const Window& window) {
+  const auto tiles = [](const WindowAxis& axis) { return axis.kernel == axis.stride && axis.padding == 0; };
+  return std::ranges::all_of(window.axes, tiles) && window.taps() > 1 && window.taps() <= Advance::largest_pool &&
+         std::has_single_bit(static_cast<std::uint64_t>(window.taps()));
+}
+
+class Strategist {
+ public:
+  Strategist(const Model& model, const Router& router, Index most_steps)
+      : model_(model), router_(router), options_(router.options()) {
+    strategy_.layers.resize(model.layers.size());
+    strategy_.connections.resize(model.connections.size());
+    strategy_.block_steps = std::min(most_steps, model.simulation.steps);
+  }
+
+  Strategy choose() {
+    survey();
+    std::vector<std::size_t> by_phase(layers_.size());
+    std::iota(by_phase.begin(), by_phase.end(), 0);
+    std::ranges::stable_sort(by_phase, {}, [this](std::size_t i) { return phase(i); });
+    for (const std::size_t i : by_phase) {
+      find_held_deliveries(i);
+      find_binary(i);
+    }
+    for (const std::size_t i : by_phase) absorb_pooling(i);
+    form_stages();
+    for (std::size_t i = 0; i < connections_.size(); ++i) choose_source(i);
+    for (const std::size_t i : by_phase) fuse_delivery(i);
+    for (const std::size_t i : by_phase) choose_stores(i);
+    return std::move(strategy_);
+  }
+
+ private:
+  Index phase(std::size_t layer) const { return model_.layers[layer].phase; }
+  std::size_t host_of(std::size_t layer) const { return layers_[layer].host.value_or(layer); }
+  Dims extent_of(std::size_t layer) const { return model_.layers[layer].shape.batched(model_.simulation.batch); }
+
+  bool is_probed(std::size_t layer, Variable::Kind kind, std::size_t index) const {
+    return std::ranges::any_of(layers_[layer].probes, [&](std::size_t probe) {
+      const Variable& variable = model_.probes[probe].observation.variable;
+      return variable.kind == kind && variable.index == index;
+    });
+  }
+
+  // Whether it unpools to the winners that its original noted.
+  bool reads_trace(const Connection& c) const {
+    return c.wiring.adjoint_of && model_.connections[*c.wiring.adjoint_of].wiring.adjoint->trace;
+  }
+
+  bool sees_only_binary(const Connection& c) const {
+    const Border& border = model_.layers[c.pre].border;
+    return layers_[c.pre].binary && (c.wiring.reach.empty() || border.value == 0 || border.value == 1);
+  }
+
+  // The signatures that the router is asked about have the geometry that the tasks will have.
+  Signature delivery_signature(std::size_t i, Coding coding) const {
+    const Connection& c = model_.connections[i];
+    const Connection& owner = model_.connections[c.wiring.adjoint_of.value_or(i)];
+    const Layout activity = DataStore(extent_of(c.pre), layers_[c.pre].halo).interior();
+    const Halo spill = c.wiring.adjoint_of ? owner.wiring.adjoint->reach : Halo{};
+    return {{c.wiring.reach.add_to(activity), owner.wiring.weights ? owner.wiring.weights->shape.layout : Layout{}},
+            {Layout::nhwc(spill.around(extent_of(c.post)))},
+            Blend::overwrite(),
+            coding,
+            options_.precision,
+            connections_[i].held_for > 0 ? 1 : strategy_.frames(c.post)};
+  }
+
+  bool can_advance(std::size_t i) const {
+    return router_.advances(advance_of(model_, i, {}, layers_[i].pools), {{}, {Layout::nhwc(extent_of(i))}, {}});
+  }
+
+  void survey() {
+    // Sums are taken in the order of the names, so that the order in the file cannot change a bit.
+    std::map<std::string_view, std::size_t> by_name;
+    for (std::size_t i = 0; i < connections_.size(); ++i) by_name.emplace(model_.connections[i].name, i);
+    for (const auto& [name, i] : by_name) {
+      const Connection& c = model_.connections[i];
+      layers_[c.pre].halo = layers_[c.pre].halo.merged(c.wiring.reach);
+      layers_[c.pre].outgoing.push_back(i);
+      layers_[c.post].incoming.push_back(i);
+      if (reads_trace(c)) traced_poolings_.insert(*c.wiring.adjoint_of);
+    }
+    for (std::size_t i = 0; i < model_.probes.size(); ++i) layers_[model_.probes[i].layer].probes.push_back(i);
+  }
+
+  // A channel holds the drive of one period only. A relay of nothing but held drive is held too.
+  void find_held_deliveries(std::size_t i) {
+    const Dynamics& dynamics = model_.layers[i].dynamics;
+    LayerStrategy& layer = layers_[i];
+    if (dynamics.source && dynamics.source->schedule.hold > 1) layer.held_for = dynamics.source->schedule.hold;
+    if (!options_.held_drive) return;
+    std::map<std::size_t, Index> channel_periods;
+    std::set<Index> periods;
+    for (const std::size_t index : layer.incoming) {
+      const Connection& c = model_.connections[index];
+      const Index period = age_of(model_, c) == 0 && !reads_trace(c) ? layers_[c.pre].held_for : 0;
+      if (period > 0 && channel_periods.emplace(c.channel, period).first->second == period)
+        connections_[index].held_for = period;
+      periods.insert(connections_[index].held_for);
+    }
+    if (dynamics.relays && periods.size() == 1) layer.held_for = *periods.begin();
+  }
+
+  void find_binary(std::size_t i) {
+    LayerStrategy& layer = layers_[i];
+    layer.binary = model_.layers[i].dynamics.spiking;
+    if (!model_.layers[i].dynamics.relays || layer.incoming.size() != 1) return;
+    const Connection& c = model_.connections[layer.incoming[0]];
+    layer.binary = is_max_pooling(c) && c.channel == 0 && sees_only_binary(c);
+  }
+
+  // The pooled layer then changes at its host's phase, so nothing in between may want its previous step.
+  bool can_absorb(std::size_t index) const {
+    const Connection& c = model_.connections[index];
+    const auto reads_in_between = [&](std::size_t reader) {
+      const Connection& next = model_.connections[reader];
+      return next.delay == 0 && phase(next.post) > phase(c.pre) && phase(next.post) <= phase(c.post);
+    };
+    return is_max_pooling(c) && layers_[c.post].binary && model_.layers[c.post].dynamics.relays &&
+           age_of(model_, c) == 0 && c.wiring.reach.empty() && tiles_its_layer(c.wiring.op.as<Pool>().window) &&
+           !traced_poolings_.contains(index) && !is_probed(c.post, Variable::Kind::channel, 0) &&
+           std::ranges::none_of(layers_[c.post].outgoing, reads_in_between) && router_.may_absorb(c);
+  }
+
+  void absorb_pooling(std::size_t i) {
+    LayerStrategy& layer = layers_[i];
+    if (!options_.fusion || !model_.layers[i].dynamics.spiking) return;
+    const auto found = std::ranges::find_if(layer.outgoing, [this](std::size_t c) { return can_absorb(c); });
+    if (found == layer.outgoing.end()) return;
+    layer.pools = *found;
+    if (can_advance(i)) {
+      layers_[model_.connections[*found].post].host = i;
+    } else {
+      layer.pools.reset();
+    }
+  }
+
+  // A pooled layer is one node with its host.
+  std::vector<std::vector<std::size_t>> dependencies() const {
+    std::vector<std::vector<std::size_t>> sources(layers_.size());
+    for (const Connection& c : model_.connections) {
+      if (layers_[c.post].host) continue;
+      sources[c.post].push_back(host_of(c.pre));
+      if (!reads_trace(c)) continue;
+      // The winners are those of the latest delivery, so the two connections must take their steps together.
+      const std::size_t pooled = model_.connections[*c.wiring.adjoint_of].post;
+      sources[c.post].push_back(pooled);
+      sources[pooled].push_back(c.post);
+    }
+    return sources;
+  }
+
+  void form_stages() {
+    const auto sources = dependencies();
+    std::set<Index> cuts;
+    for (const std::vector<std::size_t>& members : ordered_components(sources)) {
+      const std::size_t first = members.front();
+      if (layers_[first].host) continue;
+      const Index restarts = model_.layers[first].dynamics.states.empty() ? 0 : restart_period(model_, first);
+      const bool loops = members.size() > 1 || std::ranges::count(sources[first], first) > 0;
+      const bool blocked = strategy_.block_steps > 1 && !loops && restarts != 1 && can_advance(first);
+      auto& stages = strategy_.stages;
+      if (blocked || stages.empty() || stages.back().blocked) stages.push_back({{}, blocked});
+      if (blocked) cuts.insert(restarts);
+      for (const std::size_t i : members) {
+        join_last_stage(i);
+        if (const auto pooling = layers_[i].pools) join_last_stage(model_.connections[*pooling].post);
+      }
+    }
+    for (const LayerStrategy& layer : layers_) cuts.insert(layer.held_for);
+    cuts.erase(0);
+    if (std::ranges::none_of(strategy_.stages, &StageStrategy::blocked)) {
+      strategy_.block_steps = 1;
+    } else if (!cuts.empty()) {
+      strategy_.cuts.assign(cuts.begin(), cuts.end());
+      strategy_.block_steps = std::min(strategy_.block_steps, *cuts.begin());
+    }
+  }
+
+  void join_last_stage(std::size_t layer) {
+    layers_[layer].stage = strategy_.stages.size() - 1;
+    strategy_.stages.back().layers.push_back(layer);
+  }
+
+  // A stage that goes step by step has only the latest frame of each layer, and a blocked one only this block's.
+  void choose_source(std::size_t i) {
+    const Connection& c = model_.connections[i];
+    const LayerStrategy& pre = layers_[c.pre];
+    ConnectionStrategy& chosen = connections_[i];
+    const Index age = age_of(model_, c);
+    const bool in_place = pre.stage == layers_[c.post].stage ? c.delay == 0 : age == 0 && strategy_.is_blocked(c.pre);
+    if (!in_place) chosen.recall = age;
+    if (!sees_only_binary(c) || layers_[c.post].host) return;
+    const Border& border = model_.layers[c.pre].border;
+    const bool halo_is_zero = pre.halo.empty() || (!border.copies_cells() && border.value == 0);
+    const bool as_bits = options_.pruning && in_place && halo_is_zero && extent_of(c.pre).f % 8 == 0 &&
+                         can_advance(host_of(c.pre)) &&
+                         router_.gathers(c, c.wiring.op, delivery_signature(i, Coding::bits));
+    chosen.coding = as_bits ? Coding::bits : Coding::spikes;
+  }
+
+  bool can_fuse(std::size_t i) const {
+    const Connection& c = model_.connections[i];
+    const bool spills = c.wiring.adjoint_of && !model_.connections[*c.wiring.adjoint_of].wiring.adjoint->reach.empty();
+    const bool source_changes = !connections_[i].recall && layers_[c.pre].stage == layers_[c.post].stage &&
+                                phase(host_of(c.pre)) == phase(c.post);
+    if (connections_[i].held_for > 0 || spills || source_changes ||
+        is_probed(c.post, Variable::Kind::channel, c.channel))
+      return false;
+    return router_.gathers(c, advance_of(model_, c.post, i, layers_[c.post].pools),
+                           delivery_signature(i, connections_[i].coding));
+  }
+
+  void fuse_delivery(std::size_t i) {
+    LayerStrategy& layer = layers_[i];
+    if (!options_.fusion || layer.host) return;
+    const auto found = std::ranges::find_if(layer.incoming, [this](std::size_t c) { return can_fuse(c); });
+    if (found != layer.incoming.end()) layer.fused = *found;
+  }
+
+  void choose_stores(std::size_t i) {
+    LayerStrategy& layer = layers_[i];
+    bool values_are_read = is_probed(i, Variable::Kind::activity, 0);
+    for (const std::size_t c : layer.outgoing) {
+      if (c != layer.pools) (connections_[c].coding == Coding::bits ? layer.keeps_bits : values_are_read) = true;
+    }
+    layer.keeps_values = values_are_read || !options_.pruning || !can_advance(host_of(i));
+    layer.advances = !layer.host &&
+                     (strategy_.is_blocked(i) || layer.fused || layer.pools || layer.keeps_bits || !layer.keeps_values);
+    layer.traced.resize(model_.layers[i].dynamics.states.size());
+    for (const std::size_t probe : layer.probes) {
+      const Observation& wanted = model_.probes[probe].observation;
+      const bool ends_block =
+          std::ranges::any_of(strategy_.cuts, [&wanted](Index cut) { return wanted.period % cut == 0; });
+      if (wanted.variable.kind == Variable::Kind::state && strategy_.is_blocked(i) && !ends_block)
+        layer.traced[wanted.variable.index] = true;
+    }
+  }
+
+  const Model& model_;
+  const Router& router_;
+  const PlanOptions& options_;
+  Strategy strategy_;
+  std::vector<LayerStrategy>& layers_ = strategy_.layers;
+  std::vector<ConnectionStrategy>& connections_ = strategy_.connections;
+  std::set<std::size_t> traced_poolings_;
+};
+
+}  // namespace
+
+Strategy choose_strategy(const Model& model, const Router& router, Index most_steps) {
+  return Strategist(model, router, most_steps).choose();
+}
+
+Advance advance_of(const Model& model, std::size_t layer, std::optional<std::size_t> fused,
+                   std::optional<std::size_t> pools) {
+  Advance op{model.layers[layer].dynamics.update};
+  if (fused) {
+    op.delivery = model.connections[*fused].wiring.op;
+    op.channel = model.connections[*fused].channel;
+  }
+  if (pools) op.pool = model.connections[*pools].wiring.op.as<Pool>().window.kernel();
+  return op;
+}
+
+}  // namespace gsyn

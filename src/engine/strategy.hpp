@@ -1,0 +1,75 @@
+#pragma once
+
+// The first part of planning: rules over the graph that decide what runs together, and what is stored.
+
+#include <optional>
+#include <vector>
+
+#include "engine/router.hpp"
+
+namespace gsyn {
+
+struct LayerStrategy {
+  std::vector<std::size_t> incoming;  ///< connections, in the order in which they are summed
+  std::vector<std::size_t> outgoing;
+  std::vector<std::size_t> probes;
+  Halo halo;
+  std::size_t stage = 0;
+  bool binary = false;
+  Index held_for = 0;  ///< if above 0, its activity changes only every so many steps
+
+  bool advances = false;             ///< whether it is updated by an Advance
+  std::optional<std::size_t> fused;  ///< the connection that its Advance delivers
+  std::optional<std::size_t> pools;  ///< the pooling that its Advance does
+  std::optional<std::size_t> host;   ///< the layer whose Advance pools into this one, which so has no work of its own
+
+  bool keeps_values = true;
+  bool keeps_bits = false;
+  std::vector<bool> traced;  ///< the states that probes need in the middle of a block
+};
+
+struct ConnectionStrategy {
+  Index held_for = 0;           ///< if above 0, it delivers only every so many steps
+  std::optional<Index> recall;  ///< the age of the frame that it needs from its pre layer's history
+  Coding coding = Coding::real;
+};
+
+/// Layers that finish a block of steps before the next stage starts on it.
+struct StageStrategy {
+  std::vector<std::size_t> layers;
+  bool blocked = false;  ///< each task does the whole block in turn; otherwise each step does every task
+};
+
+struct Strategy {
+  std::vector<LayerStrategy> layers;
+  std::vector<ConnectionStrategy> connections;
+  std::vector<StageStrategy> stages;
+  Index block_steps = 1;    ///< the most that a blocked stage does at once; 1 where there is none
+  std::vector<Index> cuts;  ///< a block ends before every multiple of these
+
+  bool is_blocked(std::size_t layer) const { return stages[layers[layer].stage].blocked; }
+  /// The steps of a block that the layer's arrays hold at once.
+  Index frames(std::size_t layer) const { return is_blocked(layer) ? block_steps : 1; }
+};
+
+/// Blocks have at most `most_steps`.
+Strategy choose_strategy(const Model& model, const Router& router, Index most_steps);
+
+inline bool sees_this_step(const Model& model, const Connection& c) {
+  return model.layers[c.pre].phase < model.layers[c.post].phase;
+}
+
+/// How many steps old the activity is that a connection delivers.
+inline Index age_of(const Model& model, const Connection& c) { return c.delay + (sees_this_step(model, c) ? 0 : 1); }
+
+/// The steps between a layer's restarts, or 0.
+inline Index restart_period(const Model& model, std::size_t layer) {
+  const std::optional<std::size_t> input = model.layers[layer].restart_on;
+  return input ? model.layers[*input].dynamics.source->schedule.hold : 0;
+}
+
+/// The Advance of a layer, with these connections as its delivery and its pooling.
+Advance advance_of(const Model& model, std::size_t layer, std::optional<std::size_t> fused,
+                   std::optional<std::size_t> pools);
+
+}  // namespace gsyn

@@ -1,0 +1,77 @@
+#pragma once
+
+#include "ops/gather.hpp"
+
+namespace gsyn {
+
+/// A gather's input for one block, in the two forms that its kernels read. Both are indexed as Gather::source is.
+struct GatherInput {
+  const std::uint32_t* bits = nullptr;  ///< set for each non-zero element
+  Index first_bit = 0;
+  Index bit_frame = 0;
+  const float* values = nullptr;  ///< null for spikes
+  Index value_frame = 0;
+  Index elements = 0;  ///< of one step, gaps included
+
+  GSYN_HOST_DEVICE Index bit(Index step, Index element) const { return first_bit + step * bit_frame + element; }
+
+  /// The bits of a segment that starts at bit `at`.
+  GSYN_HOST_DEVICE std::uint32_t word(Index at, const Segment& segment) const {
+    const std::uint32_t* low = bits + (at >> 5);
+    const auto shift = static_cast<int>(at & 31);
+    const std::uint64_t high = shift + segment.length > 32 ? low[1] : 0;
+    return static_cast<std::uint32_t>((high << 32U | low[0]) >> shift) & segment.mask();
+  }
+};
+
+/// The work that turns float activity into a GatherInput.
+struct Marking {
+  View<const float> activity;
+  Layout source;
+  bool padded = false;
+  Spatial shift{};
+  std::uint32_t* bits = nullptr;
+  float* values = nullptr;  ///< set where the padded copy is needed
+  Index frame = 0;          ///< of `bits` and `values`, in elements
+  Index elements = 0;
+
+  /// Element `i` of the source, where that is the activity itself.
+  GSYN_HOST_DEVICE float plain_at(Index step, Index i) const {
+    return i < elements ? activity.data()[step * activity.layout.frame + i] : 0;
+  }
+
+  /// Element `i` of the source, where that is a padded copy.
+  GSYN_HOST_DEVICE float padded_at(Index step, Index i) const {
+    if (i >= elements) return 0;
+    Dims cell = unravel(i, source.extent);
+    cell = {cell.n, cell.z - shift[0], cell.y - shift[1], cell.x - shift[2], cell.f};
+    const Dims& extent = activity.extent();
+    const bool inside =
+        cell.z >= 0 && cell.z < extent.z && cell.y >= 0 && cell.y < extent.y && cell.x >= 0 && cell.x < extent.x;
+    return inside ? activity.buffer[activity.layout.at(cell) + step * activity.layout.frame] : 0;
+  }
+};
+
+/// Finds a gather's input in the first operand, or makes it in scratch memory.
+class GatherSource {
+ public:
+  /// A frame's length is a multiple of this many elements.
+  static constexpr Index frame_unit = 256;
+
+  /// Bits cannot be padded.
+  static bool can_read(const Gather& gather, Coding coding) { return coding != Coding::bits || !gather.padded; }
+
+  GatherSource(const Gather& gather, const Signature& signature, Kernel& kernel);
+
+  /// What must run before the input is read, if anything.
+  std::optional<Marking> marking(const Binding& io) const;
+  GatherInput input(const Binding& io) const;
+
+ private:
+  Marking shape_;
+  Coding coding_;
+  Index bits_offset_ = -1;
+  Index values_offset_ = -1;
+};
+
+}  // namespace gsyn

@@ -1,0 +1,130 @@
+"""Seeded spiking networks that invite every rule of the planner.
+
+Weights and inputs are small multiples of 1/16, so every sum is exact and every route must give the same bits.
+"""
+
+import numpy as np
+from random_models import Generator
+
+
+class SpikingGenerator(Generator):
+    def array(self, shape, deviation):
+        name = f"a{len(self.arrays)}.npy"
+        self.arrays[name] = np.round(self.random.normal(deviation / 8, deviation, shape) * 16).astype(np.float32) / 16
+        return name
+
+    def weights(self, shape):
+        keys = {"weights": self.array(shape, max(2 / np.sqrt(np.prod(shape[1:])), 0.05))}
+        return keys | self.pick({}, {}, {"bias": self.array(shape[:1], 0.2)})
+
+    def sometimes(self, odds):
+        return self.random.integers(odds) == 0
+
+    def layer(self, shape, **keys):
+        layer = keys or {"type": "lif", "tau": 2, "threshold": self.pick(0.25, 0.5, 1)}
+        if layer["type"] == "lif":
+            layer["reset"] = self.pick("zero", "subtract")
+        layer.update(shape=shape, border=self.pick(*["zero"] * 9, "mirror", "wrap", 1, -0.25))
+        if self.restarts and self.layers and self.sometimes(2):
+            layer["restart_on"] = "l0"
+        if self.sometimes(10):
+            layer["phase"] = self.pick(1, 2, 3, 4)
+        name = f"l{len(self.layers)}"
+        self.layers[name] = layer
+        return name
+
+    def connect(self, kind, pre, post, **keys):
+        name = f"c{self.random.integers(1000)}_{len(self.connections)}"
+        keys.setdefault("channel", "inhibitory" if self.sometimes(8) else "excitatory")
+        keys.setdefault("delay", self.pick(1, 2, 40) if self.sometimes(8) else 0)
+        self.connections[name] = {"type": kind, "pre": pre, "post": post, **keys}
+        return name
+
+    def convolve(self, pre, post=None, **layer):
+        *cells, features = self.layers[pre]["shape"]
+        groups = 2 if features % 2 == 0 and not post and self.sometimes(5) else 1
+        keys, outputs = self.window(cells, True)
+        if post or not self.sometimes(4):
+            keys, outputs = {"kernel": [self.pick(1, 3, 3) for _ in cells]}, cells
+        count = self.layers[post]["shape"][-1] if post else groups * self.pick(5, 8, 16, 24, 40, 72)
+        post = post or self.layer([*outputs, count], **layer)
+        weights = self.weights([count, features // groups, *keys["kernel"]])
+        return post, self.connect("conv", pre, post, groups=groups, **keys, **weights)
+
+    def pool(self, pre):
+        *cells, features = self.layers[pre]["shape"]
+        kernel = [min(self.pick(2, 2, 2, 2, 1, 3, 4), n) for n in cells]
+        outputs = [self.pick(n // k, -(-n // k)) for n, k in zip(cells, kernel, strict=True)]
+        padding = [[0, max(o * k - n, 0)] for n, k, o in zip(cells, kernel, outputs, strict=True)]
+        post = self.layer([*outputs, features], type="linear")
+        keys = {"kernel": kernel, "stride": kernel, "padding": padding, "include_border": False}
+        return post, self.connect("pool", pre, post, mode=self.pick(*["max"] * 6, "sum"), **keys)
+
+    def block(self, pre):
+        cells, forward = self.convolve(pre)
+        if self.sometimes(4):
+            self.convolve(cells, cells)
+        if self.sometimes(4):
+            self.connect("transpose", cells, self.layer(self.layers[pre]["shape"]), of=forward)
+        if self.sometimes(4):
+            self.convolve(cells, type=self.pick("linear", "integrator", "poisson"))
+        pooled, pooling = self.pool(cells)
+        if self.sometimes(6):
+            self.connect(
+                "transpose", pooled, self.pick(cells, None) or self.layer(self.layers[cells]["shape"]), of=pooling
+            )
+        if self.sometimes(5):
+            self.convolve(pooled, type="linear", phase=self.pick(0, len(self.layers) - 2, len(self.layers) - 1))
+        return pooled
+
+    def model(self):
+        shape = self.pick([12, 10, 2], [9, 13, 8], [8, 8, 1], [4, 6, 5, 3])
+        hold = self.pick(None, None, 1, 3, 20, 35)
+        self.restarts = hold is not None
+        if hold is None:
+            first = self.layer(shape, type="poisson", rate=self.pick(0.01, 0.3))
+        else:
+            first = self.layer(shape, type="input", source=self.array([200 // hold + 3, *shape], 1), hold=hold)
+        top = self.convolve(first, type="linear")[0] if self.sometimes(4) else first
+        top = self.block(top)
+        self.skip(first)
+        top = self.block(top)
+        count = self.pick(7, 32, 50)
+        last = self.layer([count])
+        self.connect("dense", top, last, **self.weights([count, np.prod(self.layers[top]["shape"])]))
+        if self.sometimes(3):
+            self.connect("dense", last, last, **self.weights([count, count]))
+        self.connect("dense", last, self.layer([3], type="integrator"), **self.weights([3, count]))
+        simulation = {"batch": self.pick(1, 3), "steps": 70}
+        return {
+            "simulation": simulation,
+            "layers": self.layers,
+            "connections": self.connections,
+            "probes": self.probes(),
+        }
+
+    def skip(self, first):
+        """A second way from the input, so that a channel can mix held and changing drive."""
+        for name, layer in list(self.layers.items()):
+            if layer["type"] == "lif" and layer["shape"][:-1] == self.layers[first]["shape"][:-1] and self.sometimes(3):
+                self.convolve(first, name)
+
+    def probes(self):
+        probes = {"last": {"type": "record", "layer": list(self.layers)[-1]}}
+        for name, layer in self.layers.items():
+            variables = ["activity"] + ["excitatory"] * (layer["type"] != "input") + ["v"] * (layer["type"] == "lif")
+            for variable in variables:
+                if self.sometimes(6):
+                    every = self.pick(1, 7, 20, 70)
+                    probes[f"{name}-{variable}"] = {
+                        "type": "record",
+                        "layer": name,
+                        "variable": variable,
+                        "every": every,
+                    }
+        return probes
+
+
+def spiking_model(seed):
+    generator = SpikingGenerator(seed)
+    return generator.model(), {name.removesuffix(".npy"): array for name, array in generator.arrays.items()}

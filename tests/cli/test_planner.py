@@ -1,0 +1,158 @@
+"""Fusion, pruning, held drive, time blocking and the choice between events and dense work."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+from conftest import FASHION, ROOT, SANITIZED, call, require
+from spiking_models import spiking_model
+
+SWITCHES = ["--no-fusion", "--no-pruning", "--no-held-drive", "--no-time-blocking"]
+PLAIN = ["--device", "cpu", "--route", "reference", *SWITCHES]
+
+
+def results(project, *options):
+    project.run(*options)
+    arrays = {path.stem: np.load(path) for path in project.output.glob("*.npy")}
+    return arrays | {layer["name"] + " active": layer["active_share"] for layer in project.report()["layers"]}
+
+
+def assert_same(found, expected, options):
+    assert found.keys() == expected.keys()
+    for name in expected:
+        np.testing.assert_array_equal(found[name], expected[name], err_msg=f"{name} with {options}")
+
+
+@pytest.mark.parametrize("seed", range(8 if SANITIZED else 40))
+def test_every_rule_gives_the_plain_result(on_each_device, seed):
+    model, arrays = spiking_model(seed)
+    expected = results(on_each_device.write(model, **arrays), *PLAIN)
+    fixed = ["native", "events"] if on_each_device.device == "cuda" else ["events", "reference"]
+    variants = [[], [SWITCHES[seed % 4]], ["--route", fixed[seed % 2], *["--no-time-blocking"] * (seed % 3 == 0)]]
+    if on_each_device.device == "cuda":
+        variants.append(
+            ["--precision", "float16"] if model["layers"]["l0"]["type"] == "poisson" else ["--route", "cudnn"]
+        )
+    for options in variants:
+        assert_same(results(on_each_device, *options), expected, options)
+
+
+def schedule(model, *options):
+    """The work of `gsyn check`, with its steps at a time."""
+    result = call("check", model, *options)
+    assert result.returncode == 0, result.stderr
+    table = result.stdout[result.stdout.index("\nstage") :].split("\n\n")[0]
+    return {row[2]: row[1] for row in (re.split(r"  +", line) for line in table.splitlines()[2:])}
+
+
+def test_check_shows_what_was_fused(on_each_device):
+    model, device = FASHION / "model.yaml", ["--device", on_each_device.device]
+    work = schedule(model, *device)
+    assert work["image_conv1"] == "once in 16"
+    assert work["conv1 + conv1_pool1 + pool1"] == "16"
+    assert work["pool1_conv2 + conv2 + conv2_pool2 + pool2"] == "16"
+    assert not any("+" in name for name in schedule(model, *device, "--no-fusion"))
+    assert not any("once" in pace for pace in schedule(model, *device, "--no-held-drive").values())
+    assert set(schedule(model, *device, "--no-time-blocking").values()) == {"1", "once in 16"}
+    stores = call("check", model, *device).stdout
+    assert re.search(r"\nconv1 .* nothing ", stores)
+    assert re.search(r"\npool1 .* bits ", stores)
+    assert not re.search("nothing|bits", call("check", model, *device, "--no-pruning").stdout)
+
+
+def chain(**extra_connections):
+    def dense(pre, post):
+        return {"type": "dense", "pre": pre, "post": post, "weights": {"type": "normal", "std": 0.5}}
+
+    layers = {"x": {"type": "poisson", "shape": [32], "rate": 0.3}}
+    layers |= {name: {"type": "lif", "shape": [32], "tau": 2} for name in "abc"}
+    connections = {"xa": dense("x", "a"), "ab": dense("a", "b"), "bc": dense("b", "c")}
+    connections |= {name: dense(*ends) for name, ends in extra_connections.items()}
+    return {"simulation": {"steps": 100, "batch": 2}, "layers": layers, "connections": connections}
+
+
+def test_only_a_loop_goes_step_by_step(project):
+    work = schedule(project.write(chain(back="ba")).model, "--device", "cpu")
+    assert {name.split()[-1]: pace for name, pace in work.items() if name.split()[-1] in "xabc"} == {
+        "x": "32",
+        "a": "1",
+        "b": "1",
+        "c": "32",
+    }
+
+
+def test_nan_within_a_block_names_its_step(on_each_device):
+    x = np.ones((60, 64), np.float32)
+    x[41, 63], x[50, 0] = np.nan, np.nan
+    model = {
+        "layers": {
+            "x": {"type": "input", "shape": [64], "source": "x.npy"},
+            "y": {"type": "lif", "shape": [64], "tau": 2},
+        },
+        "connections": {"xy": {"type": "dense", "pre": "x", "post": "y", "weights": 1}},
+    }
+    result = on_each_device.write(model, x=x).attempt()
+    assert result.returncode == 1
+    assert "'x' holds NaN at step 42" in result.stderr
+
+
+def test_nan_made_within_a_fused_layer_is_found(on_each_device):
+    model = chain()
+    model["connections"]["ab"]["weights"] = 3e38
+    model["layers"]["b"] |= {"type": "lif", "reset": "subtract"}
+    messages = [on_each_device.write(model).attempt(*options).stderr for options in ([], PLAIN)]
+    assert "'b' holds NaN at step" in messages[0]
+    assert messages[0] == messages[1]
+
+
+def test_auto_follows_the_activity_and_repeats(on_each_device):
+    require(on_each_device.device, "onednn" if on_each_device.device == "cpu" else "auto")
+    shares = np.repeat([0.002, 0.8, 0.002, 0.8], 32)[:, None, None, None]
+    x = (np.random.default_rng(0).random((128, 12, 12, 32)) < shares).astype(np.float32)
+    model = {
+        "layers": {
+            "x": {"type": "input", "shape": [12, 12, 32], "source": "x.npy"},
+            "y": {"type": "integrator", "shape": [12, 12, 32]},
+        },
+        "connections": {"xy": {"type": "conv", "pre": "x", "post": "y", "kernel": 3, "weights": {"type": "normal"}}},
+        "probes": {"y": {"type": "record", "layer": "y", "every": 8}},
+    }
+    expected = results(on_each_device.write(model, x=x), *PLAIN)["y"]
+    for options in ([], ["--no-time-blocking"], ["--no-fusion"]):
+        first = results(on_each_device, *options, "--threads", 1)
+        assert on_each_device.report()["connections"][0]["event_share"] == 0.5
+        np.testing.assert_allclose(first["y"], expected, atol=2e-6 * np.abs(expected).max())
+        assert_same(results(on_each_device, *options, "--threads", 2), first, options)
+
+
+def test_precision_is_shown_and_never_ignored_silently(on_each_device):
+    result = on_each_device.write(chain()).run("--precision", "float16")
+    used = "float16" if on_each_device.device == "cuda" else "float32"
+    assert f"{used} on {on_each_device.device}" in result.stdout
+    assert f"steps/s in {used}" in result.stdout
+    assert on_each_device.report()["precision"] == used
+    assert ("the CPU computes in float32" in result.stderr) == (used == "float32")
+
+
+def test_bench_counts_what_a_run_counts(on_each_device):
+    on_each_device.write(chain(back="ba")).run()
+    spikes = {layer["name"]: layer["spikes"] for layer in on_each_device.report()["layers"]}
+    arguments = ["bench", on_each_device.model, "--device", on_each_device.device]
+    before = set(on_each_device.folder.rglob("*"))
+    figures = json.loads(call(*arguments, "--json", cwd=on_each_device.folder).stdout)
+    assert set(on_each_device.folder.rglob("*")) == before
+    assert {layer["name"]: layer["spikes"] for layer in figures["layers"]} == spikes
+    for c in figures["connections"]:
+        assert c["synaptic_operations_per_step"] == pytest.approx(spikes[c["pre"]] * 32 / 100)
+        assert c["microseconds_per_step"] > 0
+    total = sum(c["synaptic_operations_per_step"] for c in figures["connections"])
+    assert figures["synaptic_operations_per_second"] == pytest.approx(total * 1e6 / figures["microseconds_per_step"])
+    assert figures["peak_device_bytes"] > 0
+    text = call(*arguments).stdout
+    assert all(word in text for word in ["µs a step", "synaptic operations a second", "peak memory", "back"])
+
+
+@pytest.mark.parametrize("workload", sorted((ROOT / "benchmarks" / "workloads").glob("*.yaml")), ids=lambda p: p.stem)
+def test_workloads_are_valid(workload):
+    assert schedule(workload, "--device", "cpu")

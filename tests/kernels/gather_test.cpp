@@ -1,0 +1,223 @@
+// gsyn's own kernels against `reference`: spikes, sparse values, blocks of steps, and awkward numbers.
+
+#include <cmath>
+
+#include "cases.hpp"
+#include "cpu/vectors.hpp"
+#include "ops/linear.hpp"
+
+namespace gsyn::test {
+namespace {
+
+const Conv three_by_three{{{WindowAxis{}, {3}, {3}}}};
+
+Tensor repeated(Tensor tensor, Index steps) {
+  tensor.layout.frame = round_up(std::ssize(tensor.memory), 64);
+  tensor.memory.resize(tensor.layout.frame);
+  const std::vector<float> frame = tensor.memory;
+  for (Index step = 1; step < steps; ++step) tensor.memory.insert(tensor.memory.end(), frame.begin(), frame.end());
+  return tensor;
+}
+
+// Redraws the activity of each step, so that about `share` of it is active.
+Call thinned(Call call, Dice& dice, Coding coding, double share, Index steps = 1) {
+  call.coding = coding;
+  call.steps = steps;
+  Tensor& activity = call.inputs[0] = repeated(call.inputs[0], steps);
+  call.outputs[0] = repeated(call.outputs[0], steps);
+  for (Index step = 0; step < steps; ++step) {
+    for_each_position(activity.layout.extent, [&](const Dims& at) {
+      const bool active = static_cast<double>(dice.between(0, 9999)) < share * 10000;
+      activity.memory[activity.layout.at_step(step).at(at)] = !active ? 0 : coding == Coding::real ? dice.value() : 1;
+    });
+  }
+  return call;
+}
+
+Call conv_call(Dice& dice, const Dims& out, Index inputs) {
+  return {three_by_three,
+          {dice.packed({out.n, 1, out.y + 2, out.x + 2, inputs}), dice.packed({out.f, 1, 3, 3, inputs})},
+          {dice.packed(out)}};
+}
+
+Call dense_call(Dice& dice, Index batch, Index inputs, Index outputs) {
+  return {Dense{},
+          {dice.packed({batch, 1, 1, 1, inputs}), dice.packed({outputs, 1, 1, 1, inputs})},
+          {dice.packed({batch, 1, 1, 1, outputs})}};
+}
+
+void make_positive(Tensor& tensor) {
+  for (float& value : tensor.memory) value = std::abs(value);
+}
+
+// The largest error of any output, as a share of the sum of its terms' sizes. Unlike a comparison with the largest
+// output, it sees the small ones too.
+double worst_error(const Call& call, const Tensor& found) {
+  Call sizes = call;
+  for (Tensor& tensor : sizes.inputs) make_positive(tensor);
+  const Tensor expected = run_reference(call)[0];
+  const Tensor bound = run_reference(sizes)[0];
+  double worst = 0;
+  for_each_position(found.layout.extent, [&](const Dims& at) {
+    const double error = std::abs(double{found[at]} - expected[at]);
+    if (error != 0) worst = std::isnan(error) ? INFINITY : std::max(worst, error / bound[at]);
+  });
+  return worst;
+}
+
+class GatherTest : public RouteTest {
+ protected:
+  double error_of(const Call& call) { return worst_error(call, run(context(), route(), call).value()[0]); }
+
+  void expect_thinned_cases(Case (*make)(int), Call Case::*direction, int count) {
+    for (int seed = 0; seed < count; ++seed) {
+      Dice dice(seed);
+      const Case both = make(seed);
+      const auto coding = dice.pick({Coding::real, Coding::spikes, Coding::bits});
+      const auto share = dice.pick({0.0, 0.003, 0.05, 0.5, 1.0});
+      Call call = thinned(both.*direction, dice, coding, share, dice.pick<Index>({1, 1, 3}));
+      SCOPED_TRACE(both.text + " coding " + std::to_string(static_cast<int>(coding)) + " share " +
+                   std::to_string(share));
+      // Bits cannot be padded.
+      if (coding == Coding::bits && !run(context(), route(), call)) call.coding = Coding::spikes;
+      expect_like_reference(call);
+    }
+  }
+};
+
+class AdaptiveTest : public GatherTest {};
+class PrecisionTest : public GatherTest {};
+class VectorTest : public GatherTest {
+  void TearDown() override { cpu::limit_vector_lanes(16); }
+};
+
+Case wide_conv_case(int seed) {
+  Dice dice(~seed);
+  const auto groups = dice.pick<Index>({1, 1, 2});
+  Slide slide =
+      random_slide(dice, groups * dice.pick<Index>({16, 33, 64}), groups * dice.pick<Index>({24, 64, 70}), false);
+  slide.wide.n = slide.narrow.n = 1;
+  return conv_case_on(seed, slide, groups);
+}
+
+TEST_P(GatherTest, Conv) { expect_thinned_cases(conv_case, &Case::forward, 80); }
+TEST_P(GatherTest, ConvTranspose) { expect_thinned_cases(conv_case, &Case::adjoint, 60); }
+TEST_P(GatherTest, WideConv) { expect_thinned_cases(wide_conv_case, &Case::forward, 12); }
+TEST_P(GatherTest, WideConvTranspose) { expect_thinned_cases(wide_conv_case, &Case::adjoint, 8); }
+TEST_P(GatherTest, Dense) { expect_thinned_cases(dense_case, &Case::forward, 40); }
+TEST_P(GatherTest, DenseTranspose) { expect_thinned_cases(dense_case, &Case::adjoint, 40); }
+
+// The first has rows too long for one slice, and the second few rows for its many weights.
+TEST_P(GatherTest, LongRows) {
+  Dice dice(1);
+  for (const Call& plain : {conv_call(dice, {1, 1, 9, 8, 40}, 300), dense_call(dice, 3, 7001, 150)}) {
+    for (const Coding coding : {Coding::real, Coding::bits}) {
+      for (const double share : {0.0, 0.01, 1.0}) expect_like_reference(thinned(plain, dice, coding, share, 2));
+    }
+  }
+}
+
+// Rounding towards zero would show most here.
+TEST_P(GatherTest, SumsOfOneSignDoNotDrift) {
+  Dice dice(2);
+  for (const Coding coding : {Coding::real, Coding::bits}) {
+    Call call = thinned(dense_call(dice, 4, 30000, 20), dice, coding, 1);
+    for (Tensor& tensor : call.inputs) make_positive(tensor);
+    EXPECT_LT(error_of(call), 2e-6);
+  }
+}
+
+TEST_P(GatherTest, OutputsOfAnyMagnitudeAreAccurate) {
+  Dice dice(3);
+  for (const Coding coding : {Coding::real, Coding::bits}) {
+    Call call = thinned(conv_call(dice, {2, 1, 6, 7, 61}, 32), dice, coding, 0.3);
+    Tensor& weights = call.inputs[1];
+    for_each_position(weights.layout.extent,
+                      [&](const Dims& at) { weights[at] *= std::pow(10.0F, static_cast<float>(at.n - 30)); });
+    EXPECT_LT(error_of(call), 1e-6);
+  }
+}
+
+// Sample n has only input n active, so each output is a single weight, however small beside the others of its column.
+TEST_P(GatherTest, SmallWeightsBesideLargeOnesAreAccurate) {
+  for (const Index decades : {4, 8, 12, 30}) {
+    Dice dice(4);
+    Call call = thinned(dense_call(dice, 64, 64, 40), dice, Coding::bits, 0);
+    Tensor& weights = call.inputs[1];
+    for (Index n = 0; n < 64; ++n) call.inputs[0][{n, 0, 0, 0, n}] = 1;
+    for_each_position(weights.layout.extent, [&](const Dims& at) {
+      weights[at] = (weights[at] + 2) * std::pow(10.0F, static_cast<float>(-decades * at.f) / 63);
+    });
+    EXPECT_LT(error_of(call), 1e-6) << decades << " decades";
+  }
+}
+
+TEST_P(GatherTest, ActivityOfAnyMagnitudeIsAccurate) {
+  Dice dice(5);
+  Call call = thinned(conv_call(dice, {1, 1, 59, 5, 24}, 16), dice, Coding::real, 0.5);
+  Tensor& activity = call.inputs[0];
+  for_each_position(activity.layout.extent,
+                    [&](const Dims& at) { activity[at] *= std::pow(10.0F, static_cast<float>(at.y - 30)); });
+  EXPECT_LT(error_of(call), 1e-6);
+}
+
+TEST_P(GatherTest, NanActivityReachesOnlyItsOwnOutputs) {
+  Dice dice(6);
+  Call call = thinned(conv_call(dice, {1, 1, 8, 9, 5}, 3), dice, Coding::real, 0.01);
+  call.inputs[0][{0, 0, 0, 0, 2}] = NAN;
+  const Tensor found = run(context(), route(), call).value()[0];
+  for_each_position(found.layout.extent, [&](const Dims& at) { EXPECT_EQ(std::isnan(found[at]), at.y + at.x == 0); });
+}
+
+TEST_P(AdaptiveTest, FollowsTheActivity) {
+  Dice dice(7);
+  for (const Call& plain : {conv_call(dice, {2, 1, 12, 14, 64}, 64), dense_call(dice, 2, 7001, 150)}) {
+    for (const Coding coding : {Coding::real, Coding::spikes, Coding::bits}) {
+      for (const double share : {0.001, 0.9}) {
+        std::uint64_t event_steps = 99;
+        Call call = thinned(plain, dice, coding, share, 3);
+        call.event_steps = &event_steps;
+        expect_like_reference(call);
+        EXPECT_EQ(event_steps, share < 0.5 ? 3 : 0);
+      }
+    }
+  }
+}
+
+// Each operand keeps 11 bits. The lower bound shows that the setting is heeded.
+TEST_P(PrecisionTest, ReducedPrecisionIsAsGoodAsItsName) {
+  Dice dice(8);
+  for (const Precision precision : {Precision::tf32, Precision::float16}) {
+    for (const Coding coding : {Coding::real, Coding::spikes}) {
+      Call call = thinned(conv_call(dice, {4, 1, 16, 32, 72}, 64), dice, coding, 0.4);
+      call.precision = precision;
+      const double error = error_of(call);
+      EXPECT_LT(error, 0x1p-10);
+      EXPECT_GT(error, 1e-5);
+      EXPECT_LT(error_of(thinned(call, dice, coding, 0.0005)), 0x1p-10);
+    }
+  }
+}
+
+TEST_P(VectorTest, EveryWidthGivesTheSameBits) {
+  for (int seed = 0; seed < 12; ++seed) {
+    Dice dice(seed);
+    const Call call = thinned(conv_call(dice, {2, 1, 5, 6, 7 * seed + 3}, 19), dice,
+                              seed % 2 == 0 ? Coding::real : Coding::bits, 0.3);
+    cpu::limit_vector_lanes(4);
+    const Tensor narrowest = run(context(), route(), call).value()[0];
+    EXPECT_TRUE(agrees(narrowest, run_reference(call)[0]));
+    for (const int lanes : {8, 16}) {
+      cpu::limit_vector_lanes(lanes);
+      EXPECT_TRUE(identical(run(context(), route(), call).value()[0], narrowest));
+    }
+  }
+}
+
+GSYN_TEST_ROUTES(GatherTest, cpu_adaptive, cpu_events, gpu_adaptive, gpu_events, gpu_native);
+GSYN_TEST_ROUTES(AdaptiveTest, cpu_adaptive, gpu_adaptive);
+GSYN_TEST_ROUTES(PrecisionTest, gpu_adaptive, gpu_cudnn, gpu_native);
+GSYN_TEST_ROUTES(VectorTest, cpu_events);
+
+}  // namespace
+}  // namespace gsyn::test
