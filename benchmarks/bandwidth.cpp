@@ -85,7 +85,8 @@ void run_benchmarks() {
   benchmark::AddCustomContext("card", context->description());
   benchmark::AddCustomContext("copy rate in TB/s", std::to_string(rate_of_copy / 1e12));
   for (const Workload& workload : workloads()) {
-    add_benchmark(workload.name, [&, workload](benchmark::State& state) { measure(state, *context, workload, rate_of_copy); });
+    add_benchmark(workload.name,
+                  [&, workload](benchmark::State& state) { measure(state, *context, workload, rate_of_copy); });
   }
   benchmark::RunSpecifiedBenchmarks();
 }

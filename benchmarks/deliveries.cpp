@@ -30,7 +30,9 @@ struct Workload {
 Workload conv(Index batch) {
   const Dims extent{batch, 1, 64, 64, 128};
   const DataStore store(extent, {{0, 1, 1}, {0, 1, 1}});
-  return {"conv", Conv{{{WindowAxis{}, {3}, {3}}}}, store,
+  return {"conv",
+          Conv{{{WindowAxis{}, {3}, {3}}}},
+          store,
           {{store.whole(), Layout::nhwc({128, 1, 3, 3, 128})}, {Layout::nhwc(extent)}, Blend::add()}};
 }
 
@@ -38,14 +40,16 @@ Workload conv(Index batch) {
 Workload dense() {
   const Dims extent{1, 1, 1, 1, 8192};
   const DataStore store(extent, {});
-  return {"dense", Dense{}, store,
+  return {"dense",
+          Dense{},
+          store,
           {{store.whole(), Layout::nhwc({extent.f, 1, 1, 1, extent.f})}, {Layout::nhwc(extent)}, Blend::add()}};
 }
 
 Memory activity(Context& context, const DataStore& store, Coding coding, double share, std::mt19937& engine) {
   const Layout interior = store.interior();
   std::vector<float> values(coding == Coding::bits ? 0 : store.elements());
-  std::vector<std::uint32_t> bits(ceil_div(store.elements(), 32));
+  std::vector<std::uint32_t> bits(bit_bytes(store.elements()) / sizeof(std::uint32_t));
   std::geometric_distribution<Index> gap(share);
   for (Index i = gap(engine); i < interior.extent.count(); i += 1 + gap(engine)) {
     const Index at = interior.at(unravel(i, interior.extent));
@@ -87,7 +91,10 @@ void add_sweeps(Context& context, LatestTimer& latest) {
     for (const Coding coding : {Coding::bits, Coding::real}) {
       for (const char* route : {"auto", "events", "native"}) add_sweep(context, latest, workload, coding, route);
     }
-    add_sweep(context, latest, workload, Coding::real, !on_gpu ? "onednn" : workload.op.is<Conv>() ? "cudnn" : "cublas");
+    add_sweep(context, latest, workload, Coding::real,
+              !on_gpu                  ? "onednn"
+              : workload.op.is<Conv>() ? "cudnn"
+                                       : "cublas");
   }
 }
 

@@ -55,14 +55,18 @@ class Comparison:
         self.judge("spiking: GB on the device", ours["peak_device_bytes"] / 1e9, 1, False)
         larger = self.workload("spiking", "--set", f"simulation.batch={10 * ours['batch']}", "--steps", "256")
         for what, key in [("time", "microseconds_per_step"), ("memory", "peak_device_bytes")]:
-            self.judge(f"spiking: growth in {what} at 10 times the batch", larger[key] / ours[key], 11, False, gsyn=larger)
+            self.judge(
+                f"spiking: growth in {what} at 10 times the batch", larger[key] / ours[key], 11, False, gsyn=larger
+            )
 
     def odd(self) -> None:
         self.race("odd, float32", self.workload("odd"), torch_baseline.compiled("odd", "float32"), 3)
 
     def conv(self) -> None:
         program = self.build / "benchmarks" / "deliveries"
-        report = json.loads(subprocess.check_output([program, "--benchmark_filter=^conv/cuda/", "--benchmark_format=json"]))
+        report = json.loads(
+            subprocess.check_output([program, "--benchmark_filter=^conv/cuda/", "--benchmark_format=json"])
+        )
         times: dict[str, dict[float, float]] = {}
         for entry in report["benchmarks"]:
             if entry["aggregate_name"] == "median":
@@ -77,7 +81,9 @@ class Comparison:
 
     def fashion(self) -> None:
         ours = self.bench(FASHION / "model.yaml", "--device", "cpu", "--threads", str(self.threads))
-        self.race(f"Fashion-MNIST on {self.threads} threads", ours, torch_baseline.eager_fashion(FASHION, self.threads), 3)
+        self.race(
+            f"Fashion-MNIST on {self.threads} threads", ours, torch_baseline.eager_fashion(FASHION, self.threads), 3
+        )
 
 
 PARTS: dict[str, Callable[[Comparison], None]] = {

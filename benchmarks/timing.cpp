@@ -36,7 +36,9 @@ KernelTimer::KernelTimer(Context& context, const AnyOp& op, const Signature& sig
       launches_(context.device() == Device::cuda ? 25 * buffer_sets : buffer_sets) {
   const auto buffer = [&](Index elements) { return buffers_.emplace_back(random_buffer(context, elements)).get(); };
   const Layout& out = signature.outputs[0];
-  Binding binding{{{nullptr, signature.inputs[0]}}, {{nullptr, out}}, buffer(kernel_.scratch_bytes / float_bytes(1) + 1),
+  Binding binding{{{nullptr, signature.inputs[0]}},
+                  {{nullptr, out}},
+                  buffer(kernel_.scratch_bytes / float_bytes(1) + 1),
                   buffer(kernel_.packed_bytes / float_bytes(1) + 1)};
   if (signature.inputs.size() > 1) binding.inputs.push_back({buffer(signature.inputs[1].span()), signature.inputs[1]});
   if (kernel_.pack) kernel_.pack(binding);

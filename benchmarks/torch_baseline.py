@@ -35,7 +35,9 @@ NETWORKS = {
         [(128, 2, 3, 3), *[(128, 128, 3, 3)] * 4, (512, 2048), (110, 512)],
         [1.2, 0.074, 0.079, 0.072, 0.082, 0.054, 0.22],
     ),
-    "odd": Network(5, (100, 76), [(48, 2, 5, 5), (96, 48, 5, 5), (200, 25 * 19 * 96), (30, 200)], [0.68, 0.074, 0.011, 0.38]),
+    "odd": Network(
+        5, (100, 76), [(48, 2, 5, 5), (96, 48, 5, 5), (200, 25 * 19 * 96), (30, 200)], [0.68, 0.074, 0.011, 0.38]
+    ),
 }
 
 
@@ -116,7 +118,9 @@ def eager_fashion(folder: Path, threads: int) -> Timing:
 
     def forward(image: Tensor, memory_format: object, rates: list[list[float]] | None) -> Tensor:
         conv2 = arrays["conv2"].contiguous(memory_format=memory_format)
-        drive = F.conv2d(image, arrays["conv1"], arrays["conv1_bias"], padding=1).contiguous(memory_format=memory_format)
+        drive = F.conv2d(image, arrays["conv1"], arrays["conv1_bias"], padding=1).contiguous(
+            memory_format=memory_format
+        )
         v1 = v2 = score = torch.zeros(())
         for _ in range(STEPS):
             v1, spikes1 = lif(v1, drive)

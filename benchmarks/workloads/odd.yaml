@@ -2,6 +2,7 @@
 simulation:
   batch: 5
   steps: 1024
+  seed: 4  # the firing rates depend on the draw of the weights
 
 layers:
   frames: {type: poisson, shape: [100, 76, 2], rate: 0.05}

@@ -2,6 +2,7 @@
 simulation:
   batch: 16
   steps: 1024
+  seed: 5  # the firing rates depend on the draw of the weights
 
 layers:
   frames: {type: poisson, shape: [128, 128, 2], rate: 0.05}

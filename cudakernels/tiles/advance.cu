@@ -10,20 +10,32 @@ namespace {
 constexpr int advance_threads = 128;
 constexpr int warps = advance_threads / warp_size;
 constexpr Index blocks_per_multiprocessor = 32;
+constexpr int steps_ahead = 3;
 constexpr Index largest_extent = Index{1} << 30;
 
+// Without a state the steps are independent, so each has blocks of its own.
 template <class Neuron>
 __global__ void __launch_bounds__(advance_threads)
-    advance_kernel(const __grid_constant__ NeuronSink<Neuron, false> sink, int steps, Index strips, Index jobs) {
-  using Sink = NeuronSink<Neuron, false>;
+    advance_kernel(const __grid_constant__ NeuronSink<Neuron, Intake::memory> sink, int steps, Index strips,
+                   Index jobs) {
+  using Sink = NeuronSink<Neuron, Intake::memory>;
   const auto columns = static_cast<int>(sink.operands.packed.extent.f);
   typename Sink::Tally tally;
   for (Index job = Index{blockIdx.x} * warps + threadIdx.x / warp_size; job < jobs; job += Index{gridDim.x} * warps) {
     const Spot spot(sink.order, static_cast<unsigned>(job / strips * warp_rows), 0,
                     static_cast<int>(job % strips * strip_columns), columns, 0);
     typename Sink::template Tile<1> tile(sink, spot, tally);
-    for (int step = 0; step < steps; ++step) tile.take(step, {});
-    tile.finish();
+    if constexpr (Neuron::state_count == 0) {
+      tile.take(static_cast<int>(blockIdx.y), {});
+    } else {
+      for (int step = 1; step < min(steps, steps_ahead); ++step) tile.prefetch(step);
+#pragma unroll 1
+      for (int step = 0; step < steps; ++step) {
+        if (step + steps_ahead < steps) tile.prefetch(step + steps_ahead);
+        tile.take(step, {});
+      }
+      tile.finish();
+    }
   }
   sink.report(tally);
 }
@@ -34,12 +46,12 @@ std::optional<Kernel> plan_undelivered(const Card& card, const Neuron& neuron, c
   const Dims extent = op.rows_of(signature.outputs[Advance::activity]).extent;
   if (std::max(RowOrder::count(extent, op.pool), extent.f) > largest_extent) return std::nullopt;
   const auto launch = [=](const Binding& io) {
-    const NeuronSink<Neuron, false> sink(neuron, op, io, extent.f);
+    const NeuronSink<Neuron, Intake::memory> sink(neuron, op, io, extent.f);
     const Index strips = ceil_div(extent.f, strip_columns);
     const Index jobs = ceil_div(sink.order.count(), warp_rows) * strips;
     const Index blocks = std::min(ceil_div(jobs, warps), card.multiprocessors * blocks_per_multiprocessor);
-    advance_kernel<<<grid_blocks(blocks), advance_threads, 0, card.stream>>>(sink, static_cast<int>(io.steps), strips,
-                                                                             jobs);
+    const dim3 grid(grid_blocks(blocks), Neuron::state_count == 0 ? static_cast<unsigned>(io.steps) : 1);
+    advance_kernel<<<grid, advance_threads, 0, card.stream>>>(sink, static_cast<int>(io.steps), strips, jobs);
     GSYN_CHECK(cudaGetLastError());
   };
   return Kernel{.launch = launch, .takes_blocks = true};

@@ -11,6 +11,7 @@ struct Delivery {
   Tiling tiling;
   PackedWeights packed;
   GatherInput input;
+  unsigned alignment;
   int steps;
   std::uint64_t* event_steps;
 };
@@ -22,18 +23,19 @@ __device__ inline float active_share(const GatherInput& input, int steps) {
   constexpr std::uint64_t golden_ratio = 0x9E3779B97F4A7C15;
   __shared__ unsigned total;
   if (threadIdx.x == 0) total = 0;
-  const Segment sample{0, static_cast<int>(min(input.elements, Index{Segment::longest}))};
+  const Index length = min(input.elements, Index{Segment::longest});
+  const Segment sample{0, Segment::mask_of(length)};
   unsigned active = 0;
 #pragma unroll 4
   for (int i = static_cast<int>(threadIdx.x); i < words; i += static_cast<int>(blockDim.x)) {
-    const auto first = static_cast<Index>(__umul64hi(i * golden_ratio, input.elements - sample.length + 1));
+    const auto first = static_cast<Index>(__umul64hi(i * golden_ratio, input.elements - length + 1));
     active += __popc(input.word(input.bit(i % steps, first), sample));
   }
   active = __reduce_add_sync(whole_warp, active);
   __syncthreads();
   if (lane_index() == 0) atomicAdd(&total, active);
   __syncthreads();
-  return static_cast<float>(total) / static_cast<float>(words * sample.length);
+  return static_cast<float>(total) / static_cast<float>(words * length);
 }
 
 /// Every thread of a block must call it, once.

@@ -12,6 +12,7 @@ constexpr Spatial no_pooling{1, 1, 1};
 
 struct BlendSink {
   static constexpr bool steps_are_rows = true;
+  static constexpr bool takes_reals = true;
   struct Tally {};
 
   View<float> out;

@@ -17,9 +17,36 @@ __device__ inline void note_nan(Monitor* monitor, Index step) {
   if (atomicCAS(first, 0, step + 1) != 0) atomicMin(first, static_cast<Count>(step + 1));
 }
 
-template <class Neuron, bool Delivers>
+/// Where the neurons' channels come from.
+enum class Intake {
+  memory,
+  sums_and_memory,
+  sums_alone,  ///< and only bits go out. It is the common case, and worth a kernel without the others' registers
+};
+
+template <class Neuron>
+bool is_lean(const Advance& op, const AdvanceOperands<Neuron>& operands) {
+  const auto absent = [](const auto& frames) { return frames.first == nullptr; };
+  return op.channel == 0 && std::ranges::all_of(operands.channels, absent) &&
+         std::ranges::all_of(operands.traces, absent) && operands.own.values == nullptr &&
+         operands.pooled.values == nullptr;
+}
+
+__device__ inline bool has_nan(const Octet& octet) {
+  int found;
+  asm("{ .reg .pred nan; setp.nan.f32 nan, %1, %2; setp.nan.or.f32 nan, %3, %4, nan; setp.nan.or.f32 nan, %5, %6, nan;"
+      " setp.nan.or.f32 nan, %7, %8, nan; selp.b32 %0, 1, 0, nan; }"
+      : "=r"(found)
+      : "f"(octet.value[0]), "f"(octet.value[1]), "f"(octet.value[2]), "f"(octet.value[3]), "f"(octet.value[4]),
+        "f"(octet.value[5]), "f"(octet.value[6]), "f"(octet.value[7]));
+  return found != 0;
+}
+
+template <class Neuron, Intake From>
 struct NeuronSink {
+  static constexpr bool lean = From == Intake::sums_alone;
   static constexpr bool steps_are_rows = false;
+  static constexpr bool takes_reals = !lean;
   static constexpr int channel_count = Neuron::channel_count;
   static constexpr int state_count = Neuron::state_count;
 
@@ -33,7 +60,6 @@ struct NeuronSink {
   RowOrder order;
   int channel;  ///< of the delivery
   bool wide;
-  bool sole_input;  ///< the delivery goes to the first channel, and nothing else to any
 
   /// `columns` are those of one group.
   NeuronSink(const Neuron& equations, const Advance& op, const Binding& io, Index columns)
@@ -42,10 +68,7 @@ struct NeuronSink {
         order(operands.packed.extent, op.pool, 1),
         channel(static_cast<int>(op.channel)),
         wide(columns % vector_width == 0 && operands.own.layout.has_feature_vectors(vector_width) &&
-             (op.pool_cells() == 1 || operands.pooled.layout.has_feature_vectors(vector_width))),
-        sole_input(Delivers && channel == 0 &&
-                   std::ranges::all_of(operands.channels, [](const auto& frames) { return frames.first == nullptr; })) {
-  }
+             (op.pool_cells() == 1 || operands.pooled.layout.has_feature_vectors(vector_width))) {}
 
   __device__ void report(const Tally& tally) const {
     __shared__ Count totals[2];
@@ -63,33 +86,58 @@ struct NeuronSink {
   template <int Strips>
   class Tile {
    public:
-    __device__ Tile(const NeuronSink& sink, const Spot& spot, Tally& tally) : sink_(sink), spot_(spot), tally_(tally) {
-      const Layout& pooled = sink.operands.pooled.layout;
+    __device__ Tile(const NeuronSink& sink, const Spot& spot, Tally& tally) : sink_(sink), tally_(tally) {
+      const AdvanceOperands<Neuron>& operands = sink.operands;
+      const Layout& pooled = operands.pooled.layout;
       const Dims window = sink.order.window_of(spot.rows[0], spot.feature());
       pooled_at_ = pooled.at(window);
-      writes_pooled_ = spot.rows[0].valid && lane_index() / quad_size * 2 % sink.order.pool_cells() == 0 &&
+      writes_pooled_ = spot.rows[0].valid && (lane_index() / quad_size * 2 & (sink.order.pool_cells() - 1)) == 0 &&
                        window.z < pooled.extent.z && window.y < pooled.extent.y && window.x < pooled.extent.x;
+#pragma unroll
+      for (int r = 0; r < 2; ++r) {
+        samples_[r] = spot.rows[r].n;
+        packed_at_[r] = operands.packed.at(spot.rows[r].at(spot.feature()));
+        stored_at_[r] = operands.own.layout.at(spot.rows[r].at(spot.feature()));
+      }
 #pragma unroll
       for (int s = 0; s < Strips; ++s) {
         existing_[s] = ((1U << spot.count(s, 0)) - 1) | ((1U << spot.count(s, 1)) - 1) << 8U;
 #pragma unroll
         for (int k = 0; k < 2 * state_count; ++k)
           states_[k / 2].of[s][k % 2] =
-              Octet::load(sink.operands.states[k / 2] + packed_at(s, k % 2), count(s, k % 2), sink.wide);
+              Octet::load(operands.states[k / 2] + packed_at(s, k % 2), count(s, k % 2), sink.wide);
+      }
+    }
+
+    /// Starts to bring a step's channels into the cache.
+    __device__ void prefetch(int step) const {
+#pragma unroll
+      for (int k = 0; k < 2 * channel_count; ++k) {
+        const Frames<const float>& stored = sink_.operands.channels[k / 2];
+        if (stored.frame != 0 && count(0, k % 2) > 0)
+          asm volatile("prefetch.global.L1 [%0];" ::"l"(stored.at(step, packed_at_[k % 2])));
       }
     }
 
     __device__ void take(int step, const Sums<Strips>& sums) {
-      const Clock& clock = sink_.operands.clock[step];
-      const Index live_batch = __ldg(&clock.live_batch);
-      const unsigned live = (spot_.rows[0].n < live_batch ? 0xFFU : 0) | (spot_.rows[1].n < live_batch ? 0xFF00U : 0);
+      const auto live_batch = static_cast<int>(__ldg(&sink_.operands.clock[step].live_batch));
+      const unsigned live = (samples_[0] < live_batch ? 0xFFU : 0) | (samples_[1] < live_batch ? 0xFF00U : 0);
 #pragma unroll
       for (int s = 0; s < Strips; ++s) {
-        Octet activity[2];
-        const unsigned active = existing_[s] & (Delivers && sink_.sole_input ? update<true>(step, s, sums, activity)
-                                                                             : update<false>(step, s, sums, activity));
+        unsigned active = 0;
+#pragma unroll
+        for (int r = 0; r < 2; ++r) {
+          Octet activity;
+          // Aligned neighbours share their random numbers' work.
+          constexpr bool may_draw = Neuron::spiking && state_count == 0;
+          const unsigned own = may_draw && sink_.wide ? update<true>(step, s, r, sums.of[s][r], activity)
+                                                      : update<false>(step, s, r, sums.of[s][r], activity);
+          if constexpr (!lean) store_floats(step, s, r, Neuron::spiking ? spikes_in(own) : activity);
+          active |= own << 8 * r;
+        }
+        active &= existing_[s];
         tally_.active += __popc(active & live);
-        publish(step, s, active, activity);
+        store_bits(step, s, active);
         if constexpr (Neuron::spiking) pool(step, s, active, live);
       }
     }
@@ -105,11 +153,16 @@ struct NeuronSink {
     }
 
    private:
-    __device__ int count(int strip, int row) const { return __popc(existing_[strip] >> 8 * row & 0xFFU); }
-    __device__ Dims position(int strip, int row) const {
-      return spot_.rows[row].at(spot_.feature() + strip * strip_columns);
+    // The empty asm keeps the compiler from holding every comparison with a count in registers through all the steps.
+    __device__ int count(int strip, int row) const {
+      unsigned existing = existing_[strip];
+      asm volatile("" : "+r"(existing));
+      return __popc(existing & 0xFFU << 8 * row);
     }
-    __device__ Index packed_at(int strip, int row) const { return sink_.operands.packed.at(position(strip, row)); }
+    __device__ Index packed_at(int strip, int row) const { return packed_at_[row] + strip * strip_columns; }
+    __device__ Index stored_at(int step, int strip, int row) const {
+      return stored_at_[row] + step * sink_.operands.own.layout.frame + strip * strip_columns;
+    }
 
     __device__ static Octet spikes_in(unsigned bits) {
       Octet spikes;
@@ -118,77 +171,81 @@ struct NeuronSink {
       return spikes;
     }
 
-    // Returns a bit for each active neuron, a byte for each row.
-    template <bool SoleInput>
-    __device__ unsigned update(int step, int s, const Sums<Strips>& sums, Octet (&activity)[2]) {
+    __device__ Octet channel(int c, int step, int s, int r, const Octet& sums) const {
+      if constexpr (lean) {
+        return c == 0 ? sums : Octet{};
+      } else {
+        const Frames<const float>& stored = sink_.operands.channels[c];
+        Octet values{};
+        if (stored.first != nullptr) values = Octet::load(stored.at(step, packed_at(s, r)), count(s, r), sink_.wide);
+        const bool delivered = From == Intake::sums_and_memory && c == sink_.channel;
+#pragma unroll
+        for (int i = 0; i < lane_columns; ++i)
+          values.value[i] = delivered ? values.value[i] + sums.value[i] : values.value[i];
+        return values;
+      }
+    }
+
+    // Returns a bit for each active neuron.
+    template <bool Aligned>
+    __device__ unsigned update(int step, int s, int r, const Octet& sums, Octet& activity) {
       const AdvanceOperands<Neuron>& operands = sink_.operands;
       const Clock& clock = operands.clock[step];
+      Octet inputs[channel_count];
+#pragma unroll
+      for (int c = 0; c < channel_count; ++c) inputs[c] = channel(c, step, s, r, sums);
+      const Index first_neuron =
+          (packed_at(s, r) - samples_[r] * operands.packed.stride.n) & (Aligned ? ~Index{3} : ~Index{0});
       unsigned active = 0;
+      // A NaN in a channel reaches the state or the activity, but for a spiking neuron without a state.
+      Octet witness;
 #pragma unroll
-      for (int r = 0; r < 2; ++r) {
-        Octet inputs[channel_count]{};
-        if constexpr (SoleInput) {
-          inputs[0] = sums.of[s][r];
-        } else {
+      for (int i = 0; i < lane_columns; ++i) {
+        typename Neuron::Channels channels;
+        typename Neuron::State state;
 #pragma unroll
-          for (int c = 0; c < channel_count; ++c) {
-            const Frames<const float>& stored = operands.channels[c];
-            if (stored.first != nullptr)
-              inputs[c] = Octet::load(stored.at(step, packed_at(s, r)), count(s, r), sink_.wide);
-            if (Delivers && c == sink_.channel) inputs[c] += sums.of[s][r];
-          }
-        }
-        const Index first_neuron = packed_at(s, r) - spot_.rows[r].n * operands.packed.stride.n;
-        // A NaN in a channel reaches the state or the activity, but for a neuron that has neither to keep it.
-        constexpr bool hides_nan = Neuron::spiking && state_count == 0;
-        bool suspect = false;
-        Octet witness;
+        for (int c = 0; c < channel_count; ++c) channels[c] = inputs[c].value[i];
 #pragma unroll
-        for (int i = 0; i < lane_columns; ++i) {
-          typename Neuron::Channels channels;
-          typename Neuron::State state;
+        for (int v = 0; v < state_count; ++v) state[v] = states_[v].of[s][r].value[i];
+        const Site site{clock.sample_step, clock.first_sample + samples_[r], first_neuron + i};
+        const float result = sink_.neuron.step(channels, state, site);
 #pragma unroll
-          for (int c = 0; c < channel_count; ++c) channels[c] = inputs[c].value[i];
+        for (int v = 0; v < state_count; ++v) states_[v].of[s][r].value[i] = state[v];
+        activity.value[i] = result;
+        if (result != 0) active |= 1U << i;
+        witness.value[i] = Neuron::spiking && any_nan(channels) != 0 ? NAN : result;
+        if constexpr (state_count == 1) witness.value[i] = state[0];
+        if constexpr (state_count > 1) witness.value[i] = any_nan(state) != 0 ? NAN : result;
+      }
+      // Without it the compiler keeps each neuron's comparison alive across the branch.
+      asm volatile("" : "+r"(active));
+      if (has_nan(witness)) {
+        const int existing = count(s, r);
+        bool counts = false;
 #pragma unroll
-          for (int v = 0; v < state_count; ++v) state[v] = states_[v].of[s][r].value[i];
-          const Site site{clock.sample_step, clock.first_sample + spot_.rows[r].n, first_neuron + i};
-          const float result = sink_.neuron.step(channels, state, site);
-#pragma unroll
-          for (int v = 0; v < state_count; ++v) states_[v].of[s][r].value[i] = state[v];
-          activity[r].value[i] = result;
-          if (result != 0) active |= 1U << (8 * r + i);
-          witness.value[i] = hides_nan && any_nan(channels) != 0 ? NAN : result;
-          if constexpr (state_count == 1) witness.value[i] = state[0];
-          if constexpr (state_count > 1) witness.value[i] = any_nan(state) != 0 ? NAN : result;
-          if (i % 2 == 1) suspect |= isnan(witness.value[i - 1]) | isnan(witness.value[i]);
-        }
-        if (suspect) {
-          unsigned nans = 0;
-#pragma unroll
-          for (int i = 0; i < lane_columns; ++i) nans |= isnan(witness.value[i]) ? 1U << i : 0;
-          if ((nans << 8 * r & existing_[s]) != 0) note_nan(operands.own.monitor, clock.step);
-        }
+        for (int i = 0; i < lane_columns; ++i) counts |= i < existing && isnan(witness.value[i]);
+        if (counts) note_nan(operands.own.monitor, clock.step);
       }
       return active;
     }
 
-    __device__ void publish(int step, int s, unsigned active, const Octet (&activity)[2]) const {
-      const Outlet& own = sink_.operands.own;
-      if (own.values != nullptr || own.bits != nullptr) {
-#pragma unroll
-        for (int r = 0; r < 2; ++r) {
-          const Index at = own.layout.at(position(s, r)) + step * own.layout.frame;
-          if (own.bits != nullptr && count(s, r) > 0) own.bits[at >> 3] = static_cast<std::uint8_t>(active >> 8 * r);
-          if (own.values == nullptr) continue;
-          (Neuron::spiking ? spikes_in(active >> 8 * r) : activity[r]).store(own.values + at, count(s, r), sink_.wide);
-        }
-      }
+    __device__ void store_floats(int step, int s, int r, const Octet& activity) const {
+      const AdvanceOperands<Neuron>& operands = sink_.operands;
+      if (operands.own.values != nullptr)
+        activity.store(operands.own.values + stored_at(step, s, r), count(s, r), sink_.wide);
 #pragma unroll
       for (int v = 0; v < state_count; ++v) {
-        const Frames<float>& trace = sink_.operands.traces[v];
-        if (trace.first == nullptr) continue;
+        const Frames<float>& trace = operands.traces[v];
+        if (trace.first != nullptr) states_[v].of[s][r].store(trace.at(step, packed_at(s, r)), count(s, r), sink_.wide);
+      }
+    }
+
+    __device__ void store_bits(int step, int s, unsigned active) const {
+      std::uint8_t* bits = sink_.operands.own.bits;
+      if (bits == nullptr) return;
 #pragma unroll
-        for (int r = 0; r < 2; ++r) states_[v].of[s][r].store(trace.at(step, packed_at(s, r)), count(s, r), sink_.wide);
+      for (int r = 0; r < 2; ++r) {
+        if (count(s, r) > 0) bits[stored_at(step, s, r) >> 3] = static_cast<std::uint8_t>(active >> 8 * r);
       }
     }
 
@@ -197,24 +254,27 @@ struct NeuronSink {
       const int cells = sink_.order.pool_cells();
       if (cells == 1) return;
       unsigned any = (active | active >> 8U) & 0xFFU;
-      if (cells > 2) any |= __shfl_xor_sync(whole_warp, any, quad_size);
+      any |= __shfl_xor_sync(whole_warp, any, cells > 2 ? quad_size : 0);
       if (cells > 4) {
         any |= __shfl_xor_sync(whole_warp, any, 2 * quad_size);
-        if (cells > 8) any |= __shfl_xor_sync(whole_warp, any, 4 * quad_size);
+        any |= __shfl_xor_sync(whole_warp, any, cells > 8 ? 4 * quad_size : 0);
       }
-      if (!writes_pooled_ || existing_[s] == 0) return;
+      const bool writes = writes_pooled_ && existing_[s] != 0;
       const Outlet& pooled = sink_.operands.pooled;
       const Index at = pooled_at_ + step * pooled.layout.frame + s * strip_columns;
-      tally_.pooled += __popc(any & live);
-      if (pooled.bits != nullptr) pooled.bits[at >> 3] = static_cast<std::uint8_t>(any);
-      if (pooled.values != nullptr) spikes_in(any).store(pooled.values + at, count(s, 0), sink_.wide);
+      tally_.pooled += writes ? __popc(any & live) : 0;
+      if (writes && pooled.bits != nullptr) pooled.bits[at >> 3] = static_cast<std::uint8_t>(any);
+      if (!lean && writes && pooled.values != nullptr)
+        spikes_in(any).store(pooled.values + at, count(s, 0), sink_.wide);
     }
 
     const NeuronSink& sink_;
-    const Spot& spot_;
     Tally& tally_;
     std::array<Sums<Strips>, state_count> states_;
     unsigned existing_[Strips];  ///< a bit for each neuron, a byte for each row
+    int samples_[2];
+    Index packed_at_[2];
+    Index stored_at_[2];
     Index pooled_at_;
     bool writes_pooled_;
   };

@@ -5,7 +5,7 @@
 #include <cub/block/block_reduce.cuh>
 
 #include "cudakernels/launch.cuh"
-#include "cudakernels/tiles/sums.cuh"
+#include "cudakernels/tiles/tensor_sums.cuh"
 
 namespace gsyn::cuda {
 namespace {
@@ -45,7 +45,7 @@ struct PackingBody {
   // `column` counts through all groups, at the tiling's pitch.
   __device__ float weight(Index column, Index segment, int input) const {
     const Gather& gather = tiling.gather;
-    if (input >= gather.segment(segment).length) return 0;
+    if ((gather.segment(segment).mask >> input & 1U) == 0) return 0;
     return gather.weight(weights, column / tiling.pitch(), column % tiling.pitch(),
                          gather.segment_start(segment) + input);
   }

@@ -18,6 +18,18 @@ using RowWords = std::uint32_t[4];
 
 enum class Operand { half, tf32 };
 
+/// A place among the panels in shared memory.
+struct Panels {
+  std::uint32_t sixteenths;  ///< of the address
+
+  __device__ explicit Panels(std::uint32_t address) : sixteenths(address / 16) {}
+  __device__ Panels operator+(int count) const {
+    Panels later = *this;
+    later.sixteenths += count * (panel_bytes / 16);
+    return later;
+  }
+};
+
 __device__ inline std::uint32_t to_tf32(float value) {
   std::uint32_t rounded;
   asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(rounded) : "f"(value));
@@ -41,18 +53,22 @@ __device__ inline std::uint32_t to_tf32(float value) {
 /// Makes this thread's writes to shared memory visible to the tensor cores. A barrier must follow.
 __device__ inline void publish_panels() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
-/// Multiplies a[i] with panel i % Panels from the shared address `panels`. The sums start at zero unless it
+/// Multiplies a[i] with panel i % PanelCount. The sums start at zero unless it
 /// `continues`.
-template <Operand Type, int Panels, int Count>
-__device__ inline void multiply(Accumulators& sums, RowWords (&a)[Count], std::uint32_t panels, bool continues) {
+template <Operand Type, int PanelCount, int Count>
+__device__ inline void multiply(Accumulators& sums, RowWords (&a)[Count], Panels panels, bool continues) {
   // In units of 16 bytes: the distance between halves, and between blocks of columns.
-  constexpr std::uint64_t strides = std::uint64_t{8} << 16U | std::uint64_t{16} << 32U;
+  constexpr std::uint32_t half_stride = 8;
+  constexpr std::uint32_t block_stride = 16;
 #pragma unroll
   for (int i = 0; i < Count; ++i) asm volatile("" : "+r"(a[i][0]), "+r"(a[i][1]), "+r"(a[i][2]), "+r"(a[i][3]));
   asm volatile("wgmma.fence.sync.aligned;" : GSYN_ACCUMULATORS(sums)::"memory");
 #pragma unroll
   for (int i = 0; i < Count; ++i) {
-    const std::uint64_t descriptor = strides + ((panels >> 4U) + i % Panels * (panel_bytes >> 4));
+    std::uint64_t descriptor;
+    asm("mov.b64 %0, {%1, %2};"
+        : "=l"(descriptor)
+        : "r"((panels + i % PanelCount).sixteenths + (half_stride << 16U)), "n"(block_stride));
     const int adds = continues || i > 0;
     if constexpr (Type == Operand::half) GSYN_WGMMA("m64n64k16.f32.f16.f16", "1, 1, 0");
     if constexpr (Type == Operand::tf32) GSYN_WGMMA("m64n64k8.f32.tf32.tf32", "1, 1");
@@ -74,13 +90,13 @@ __device__ inline void multiply(Accumulators& sums, RowWords (&a)[Count], std::u
 
 __device__ inline void publish_panels() {}
 
-template <Operand Type, int Panels, int Count>
-__device__ inline void multiply(Accumulators& sums, RowWords (&a)[Count], std::uint32_t panels, bool continues) {
+template <Operand Type, int PanelCount, int Count>
+__device__ inline void multiply(Accumulators& sums, RowWords (&a)[Count], Panels panels, bool continues) {
   if (!continues) {
 #pragma unroll
     for (float& sum : sums) sum = 0;
   }
-  const std::uint32_t own = panels + threadIdx.x % warp_size * 16;
+  const std::uint32_t own = (panels.sixteenths + threadIdx.x % warp_size) * 16;
 #pragma unroll
   for (int i = 0; i < Count; ++i) {
     std::uint32_t b[4];
@@ -89,7 +105,7 @@ __device__ inline void multiply(Accumulators& sums, RowWords (&a)[Count], std::u
       if (j % 2 == 0) {
         asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                      : "=r"(b[0]), "=r"(b[1]), "=r"(b[2]), "=r"(b[3])
-                     : "r"(own + i % Panels * panel_bytes + j * (panel_bytes / 8))
+                     : "r"(own + i % PanelCount * panel_bytes + j * (panel_bytes / 8))
                      : "memory");
       }
       if constexpr (Type == Operand::half) GSYN_MMA("m16n8k16.row.col.f32.f16.f16.f32");

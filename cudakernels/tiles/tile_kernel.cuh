@@ -2,13 +2,16 @@
 
 // The kernel of every gather. What becomes of its sums is up to a Sink, which has
 //   steps_are_rows          whether each step is further rows, or each row goes through the steps in turn
+//   takes_reals             whether there are kernels for real activity too
 //   Tally                   what a thread gathers over the launch, and report(tally), which the whole block calls
 //   Tile<Strips>(sink, spot, tally), with take(step, sums) and finish()
 
 #include <cuda_pipeline_primitives.h>
 
-#include "cudakernels/checks.hpp"
-#include "cudakernels/tiles/sums.cuh"
+#include "cudakernels/launch.cuh"
+#include "cudakernels/tiles/census.cuh"
+#include "cudakernels/tiles/event_sums.cuh"
+#include "cudakernels/tiles/tensor_sums.cuh"
 
 namespace gsyn::cuda {
 
@@ -16,7 +19,8 @@ namespace gsyn::cuda {
 struct SliceNotes {
   alignas(sizeof(float4)) float scale[2 * strip_columns];
   float bias[2 * strip_columns];
-  alignas(sizeof(Segment)) Segment segments[most_slice_segments];
+  Segment segments[most_slice_segments];
+  EventLists lists[tile_threads(false) / warp_size];
 };
 
 /// One thread block's turn at some rows of one tile and slice.
@@ -28,11 +32,11 @@ struct Job {
   int first_segment;
   int share;
 
-  __device__ Job(const Tiling& tiling, Index number) {
-    tile = static_cast<int>(number % tiling.tiles());
+  __device__ Job(const Tiling& tiling, int number) {
+    tile = number % tiling.tiles();
     group = tile / tiling.group_tiles;
     first_column = tile % tiling.group_tiles * tiling.tile_columns();
-    const auto rest = static_cast<int>(number / tiling.tiles());
+    const int rest = number / tiling.tiles();
     slice = rest % tiling.slices;
     first_segment = slice * tiling.slice_segments;
     share = rest / tiling.slices;
@@ -62,7 +66,8 @@ __device__ inline Slice stage_slice(const Delivery& delivery, const float* bias,
   for (int at = thread * 16; at < bytes; at += static_cast<int>(blockDim.x) * 16)
     __pipeline_memcpy_async(shared + at, weights + at, 16);
   __pipeline_commit();
-  if (thread < count) notes.segments[thread] = tiling.gather.segment(job.first_segment + thread);
+  if (thread < most_slice_segments)
+    notes.segments[thread] = thread < count ? tiling.gather.segment(job.first_segment + thread) : Segment{};
   if (const int i = thread - team_threads; i >= 0 && i < tiling.tile_columns()) {
     const Index column = job.first_column + i;
     const Index columns = tiling.gather.rows.f;
@@ -91,8 +96,8 @@ __device__ inline void unscale_and_bias(Sums<Strips>& sums, const SliceNotes& no
 }
 
 template <bool Real, int Strips, bool ByEvents, class Sink>
-__device__ inline void sum_rows(const Delivery& delivery, const Job& job, const Slice& slice, const SliceNotes& notes,
-                                const Spot& spot, bool wide_values, const Sink& sink, typename Sink::Tally& tally) {
+__device__ inline void sum_rows(const Delivery& delivery, const Job& job, const Slice& slice, SliceNotes& notes,
+                                const Spot& spot, const Sink& sink, typename Sink::Tally& tally) {
   const GatherInput& input = delivery.input;
   const int steps = Sink::steps_are_rows ? 1 : delivery.steps;
   Index first_bits[2];
@@ -104,17 +109,21 @@ __device__ inline void sum_rows(const Delivery& delivery, const Job& job, const 
     first_bits[r] = input.bit(step, first);
     values[r] = input.values + step * input.value_frame + first;
   }
-  WordReader reader(input, first_bits, slice, steps);
+  RowBits bits(input, first_bits, delivery.alignment % Segment::longest == 0);
+  WordReader reader(bits, slice);
   typename Sink::template Tile<Strips> tile(sink, spot, tally);
   Accumulators accumulators{};
+#pragma unroll 1
   for (int step = 0; step < steps; ++step) {
     Sums<Strips> sums;
     if constexpr (ByEvents) {
-      sums = add_events<Strips, Real>(reader, values, slice, event_weights(delivery, job));
+      sums = add_events<Strips, Real>(bits, values, slice, event_weights(delivery, job),
+                                      notes.lists[threadIdx.x / warp_size]);
+      bits.next_step();
     } else if constexpr (Real) {
-      sums = multiply_reals<Strips>(values, wide_values, slice, accumulators);
+      sums = multiply_reals<Strips>(values, delivery.alignment % vector_width == 0, slice, accumulators);
     } else {
-      sums = multiply_spikes<Strips>(reader, slice, accumulators);
+      sums = multiply_spikes<Strips>(reader, slice, step + 1 == steps, accumulators);
     }
     unscale_and_bias(sums, notes);
     tile.take(step, sums);
@@ -127,11 +136,11 @@ __device__ inline void sum_rows(const Delivery& delivery, const Job& job, const 
 template <bool Real, int Strips, class Sink>
 __global__ void __launch_bounds__(tile_threads(Real), 1)
     tile_kernel(const __grid_constant__ Delivery delivery, const __grid_constant__ RowOrder order, const float* bias,
-                bool wide_values, const __grid_constant__ Sink sink) {
+                const __grid_constant__ Sink sink) {
   extern __shared__ __align__(128) std::byte shared[];
   __shared__ SliceNotes notes;
   const Tiling& tiling = delivery.tiling;
-  const bool by_events = goes_by_events(delivery);
+  const bool by_events = __any_sync(whole_warp, goes_by_events(delivery));
   if (by_events && delivery.event_steps != nullptr && blockIdx.x == 0 && threadIdx.x == 0)
     *delivery.event_steps += delivery.steps;
   if (by_events && tiling.few_rows) return;
@@ -140,7 +149,7 @@ __global__ void __launch_bounds__(tile_threads(Real), 1)
   const unsigned team = __shfl_sync(whole_warp, threadIdx.x / team_threads, 0);
   const unsigned warp_start = threadIdx.x % team_threads / warp_size * warp_rows;
   typename Sink::Tally tally{};
-  for (Index number = blockIdx.x; number < tiling.jobs(); number += gridDim.x) {
+  for (auto number = static_cast<int>(blockIdx.x); number < tiling.jobs(); number += static_cast<int>(gridDim.x)) {
     const Job job(tiling, number);
     const Slice slice = stage_slice(delivery, bias, job, by_events, notes, shared);
     for (unsigned first = (team * tiling.row_shares + job.share) * team_rows; first < order.count();
@@ -148,28 +157,13 @@ __global__ void __launch_bounds__(tile_threads(Real), 1)
       const Spot spot(order, first + warp_start, job.group, job.first_column, static_cast<int>(tiling.gather.rows.f),
                       job.slice);
       if (by_events) {
-        sum_rows<Real, Strips, true>(delivery, job, slice, notes, spot, wide_values, sink, tally);
+        sum_rows<Real, Strips, true>(delivery, job, slice, notes, spot, sink, tally);
       } else {
-        sum_rows<Real, Strips, false>(delivery, job, slice, notes, spot, wide_values, sink, tally);
+        sum_rows<Real, Strips, false>(delivery, job, slice, notes, spot, sink, tally);
       }
     }
   }
   sink.report(tally);
-}
-
-/// Whether every segment of real activity starts on 16 bytes, and ends so.
-inline bool has_wide_values(const Gather& gather, const GatherInput& input) {
-  const auto steps = {gather.origin, gather.run_length, input.value_frame,
-                      static_cast<Index>(reinterpret_cast<std::uintptr_t>(input.values) / sizeof(float))};
-  Index all = 0;
-  for (const Index step : steps) all |= step;
-  for (const auto axis : {&Dims::n, &Dims::z, &Dims::y, &Dims::x}) {
-    if (gather.rows.*axis > 1) all |= gather.row_stride.*axis;
-  }
-  return (all | (gather.groups > 1 ? gather.row_stride.f : 0) |
-          (gather.run_length < gather.depth() ? gather.source.stride.x : 0)) %
-             4 ==
-         0;
 }
 
 /// The tile kernel for one tiling.
@@ -177,9 +171,10 @@ template <class Sink>
 class TileLauncher {
  public:
   TileLauncher(const Tiling& tiling, const Card& card)
-      : card_(card),
-        kernel_(tiling.real ? (tiling.strips == 1 ? tile_kernel<true, 1, Sink> : tile_kernel<true, 2, Sink>)
-                            : (tiling.strips == 1 ? tile_kernel<false, 1, Sink> : tile_kernel<false, 2, Sink>)) {
+      : card_(card), kernel_(tiling.strips == 1 ? tile_kernel<false, 1, Sink> : tile_kernel<false, 2, Sink>) {
+    if constexpr (Sink::takes_reals) {
+      if (tiling.real) kernel_ = tiling.strips == 1 ? tile_kernel<true, 1, Sink> : tile_kernel<true, 2, Sink>;
+    }
     GSYN_CHECK(cudaFuncSetAttribute(kernel_, cudaFuncAttributeMaxDynamicSharedMemorySize, card.weight_bytes()));
   }
 
@@ -187,7 +182,7 @@ class TileLauncher {
     const Tiling& tiling = delivery.tiling;
     const auto blocks = static_cast<unsigned>(std::min<Index>(tiling.jobs(), card_.multiprocessors));
     kernel_<<<blocks, tile_threads(tiling.real), tiling.slice_segments * tiling.tensor_bytes(), card_.stream>>>(
-        delivery, order, bias, has_wide_values(tiling.gather, delivery.input), sink);
+        delivery, order, bias, sink);
     GSYN_CHECK(cudaGetLastError());
   }
 
@@ -211,8 +206,13 @@ class DeliveryPlan {
 
   /// Queues whatever makes the input.
   Delivery start(const Binding& io) const {
-    return {tiling_, PackedWeights::in(io.packed, tiling_), prepare_input(stream_, tiling_, source_, io),
-            static_cast<int>(io.steps), io.event_steps};
+    const GatherInput input = prepare_input(stream_, tiling_, source_, io);
+    return {tiling_,
+            PackedWeights::in(io.packed, tiling_),
+            input,
+            alignment_of(tiling_.gather, input),
+            static_cast<int>(io.steps),
+            io.event_steps};
   }
 
  private:

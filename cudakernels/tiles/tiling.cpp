@@ -77,7 +77,20 @@ std::optional<Tiling> Tiling::of(const Gather& gather, const Signature& signatur
   tiling.method = method;
   tiling.event_density = cuda::event_density(tiling, rows * steps);
   choose_cut(tiling, card, rows, steps);
-  return tiling;
+  return tiling.jobs() > most_rows ? std::nullopt : std::optional(tiling);
+}
+
+unsigned alignment_of(const Gather& gather, const GatherInput& input) {
+  Index all = Segment::longest | gather.origin | input.first_bit | (gather.groups > 1 ? gather.row_stride.f : 0);
+  for (const auto axis : {&Dims::n, &Dims::z, &Dims::y, &Dims::x}) {
+    if (gather.rows.*axis > 1) all |= gather.row_stride.*axis;
+    if (gather.taps.*axis > 1 && gather.tap_stride.*axis >= gather.run_length) all |= gather.tap_stride.*axis;
+  }
+  if (input.values != nullptr) {
+    const auto address = static_cast<Index>(reinterpret_cast<std::uintptr_t>(input.values) / sizeof(float));
+    if ((address | input.value_frame | gather.run_length) % 4 != 0) return 1;
+  }
+  return static_cast<unsigned>(all & -all);
 }
 
 PackedWeights PackedWeights::in(std::byte* memory, const Tiling& tiling) {

@@ -11,6 +11,9 @@
 
 namespace gsyn::cuda {
 
+/// The shared memory in which a thread block lists its events.
+inline constexpr int event_list_bytes = 16384;
+
 /// What kernels are planned for.
 struct Card {
   cudaStream_t stream;
@@ -18,7 +21,7 @@ struct Card {
   int shared_bytes;  ///< the most that one thread block can have
 
   /// What is left of that for weights.
-  int weight_bytes() const { return shared_bytes - 2048; }
+  int weight_bytes() const { return shared_bytes - 2048 - event_list_bytes; }
 };
 
 inline constexpr int warp_size = 32;
@@ -32,7 +35,8 @@ inline constexpr int team_threads = 128;
 inline constexpr int team_rows = 64;
 /// The weights of one tensor-core instruction: 32 bytes for each of 64 columns.
 inline constexpr int panel_bytes = 2048;
-inline constexpr int most_slice_segments = 112;
+inline constexpr int scanned_segments = 20;  ///< whose words a quad has in flight at once
+inline constexpr int most_slice_segments = 5 * scanned_segments;
 
 /// Real activity needs more registers than spikes do.
 constexpr int tile_threads(bool real) { return (real ? 3 : 4) * team_threads; }
@@ -86,5 +90,9 @@ void pack_weights(cudaStream_t stream, const Tiling& tiling, const float* weight
 
 /// Queues whatever makes the input, and returns it.
 GatherInput prepare_input(cudaStream_t stream, const Tiling& tiling, const GatherSource& source, const Binding& io);
+
+/// The largest power of two, up to a segment's length, on which every segment starts. For real activity it is also one
+/// on which each ends, and holds for the values' addresses too, as far as wide loads need.
+unsigned alignment_of(const Gather& gather, const GatherInput& input);
 
 }  // namespace gsyn::cuda

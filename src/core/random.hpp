@@ -46,8 +46,8 @@ class RandomStream {
 
   /// True with the given probability. Four neighbouring neurons share one block of words.
   GSYN_HOST_DEVICE bool chance(float probability, Index step, Index sample, Index neuron) const {
-    const RandomWords block = words(step, sample, neuron / 4);
-    const Index lane = neuron % 4;
+    const RandomWords block = words(step, sample, neuron >> 2);
+    const Index lane = neuron & 3;
     const std::uint32_t word = lane < 2 ? (lane == 0 ? block[0] : block[1]) : (lane == 2 ? block[2] : block[3]);
     // Compared as integers, since a float32 uniform number cannot resolve rates below 2^-24.
     return probability >= 1 || (probability > 0 && word < static_cast<std::uint32_t>(probability * 0x1p32F));

@@ -117,7 +117,7 @@ double active_share(const GatherInput& input, Index steps) {
       constexpr Index most_words = 4096;
       const Index stride = (input.elements / Segment::longest / most_words | 1) * Segment::longest;
       for (Index first = 0; first < input.elements; first += stride) {
-        const Segment sample{0, static_cast<int>(std::min<Index>(Segment::longest, input.elements - first))};
+        const Segment sample{0, Segment::mask_of(input.elements - first)};
         active += std::popcount(input.word(input.bit(step, first), sample)) * (stride / Segment::longest);
       }
     }

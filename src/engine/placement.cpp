@@ -73,7 +73,7 @@ class Placer {
     if (frames > 1 || as_bits) elements = round_up(elements, frame_alignment);
     if (frames > 1) layout.frame = elements;
     const Index count = checked_count(std::array{frames, elements});
-    return {add_buffer(as_bits ? count / 8 : float_bytes(count), &owner), layout};
+    return {add_buffer(as_bits ? bit_bytes(count) : float_bytes(count), &owner), layout};
   }
 
   Operand add_tensor(const Dims& extent, const Part& owner, Index frames = 1) {

@@ -98,9 +98,9 @@ std::optional<Program> with_longest_blocks(const Model& model, const Router& rou
     Program program = plan_program(model, router, steps);
     steps = program.plan.strategy.block_steps;
     if (steps == 1) break;
-    if (program.memory.device > budget) continue;
+    if (program.memory.total() > budget) continue;
     choose_kernels(program, model, router);
-    if (program.memory.device <= budget) return program;
+    if (program.memory.total() <= budget) return program;
   }
   return std::nullopt;
 }
@@ -118,7 +118,7 @@ Program compile(const Model& model, Context& context, const PlanOptions& options
   }
   require_memory(program, context, "");
   if (!options.time_blocking) return program;
-  std::optional<Program> blocked = with_longest_blocks(model, router, program.memory.device);
+  std::optional<Program> blocked = with_longest_blocks(model, router, program.memory.total());
   if (!blocked) return program;
   require_memory(*blocked, context, ", and with --no-time-blocking it fits");
   return std::move(*blocked);

@@ -12,6 +12,8 @@ namespace gsyn {
 struct MemoryNeed {
   double device = 0;
   double staging = 0;  ///< on the host: the mirror of each queue, and weights on their way to the device
+
+  double total() const { return device + staging; }
 };
 
 /// A plan with a kernel for each task on one device. Nothing is allocated yet.

@@ -11,13 +11,13 @@
 namespace gsyn {
 
 /// Neighbouring inputs of a row, few enough that their spikes fit into a word.
-struct Segment {
+struct alignas(8) Segment {
   static constexpr int longest = 32;
 
-  int offset = 0;  ///< from the row's first input
-  int length = 0;
+  int offset = 0;          ///< from the row's first input
+  std::uint32_t mask = 0;  ///< as many low bits as it has inputs
 
-  GSYN_HOST_DEVICE std::uint32_t mask() const { return length == longest ? ~0U : (1U << length) - 1; }
+  GSYN_HOST_DEVICE static std::uint32_t mask_of(Index length) { return length >= longest ? ~0U : (1U << length) - 1; }
 };
 
 struct Gather {
@@ -67,7 +67,7 @@ struct Gather {
     const Dims tap = unravel(segment_start(i), taps);
     const Index left = run_length - i % segments_per_run() * Segment::longest;
     return {static_cast<int>(tap.z * tap_stride.z + tap.y * tap_stride.y + tap.x * tap_stride.x + tap.f),
-            static_cast<int>(left < Segment::longest ? left : Segment::longest)};
+            Segment::mask_of(left)};
   }
 
   /// The weight of input `k` of a row, from the op's own weights. Columns past the last have zeros.

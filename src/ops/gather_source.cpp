@@ -11,7 +11,7 @@ GatherSource::GatherSource(const Gather& gather, const Signature& signature, Ker
              .elements = gather.source.span()},
       coding_(signature.coding) {
   const Index elements = signature.steps * shape_.frame;
-  if (coding_ != Coding::bits) bits_offset_ = kernel.reserve_scratch(elements / 8);
+  if (coding_ != Coding::bits) bits_offset_ = kernel.reserve_scratch(bit_bytes(elements));
   if (coding_ == Coding::real && gather.padded) values_offset_ = kernel.reserve_scratch(float_bytes(elements));
 }
 

@@ -18,9 +18,7 @@ struct GatherInput {
   /// The bits of a segment that starts at bit `at`.
   GSYN_HOST_DEVICE std::uint32_t word(Index at, const Segment& segment) const {
     const std::uint32_t* low = bits + (at >> 5);
-    const auto shift = static_cast<int>(at & 31);
-    const std::uint64_t high = shift + segment.length > 32 ? low[1] : 0;
-    return static_cast<std::uint32_t>((high << 32U | low[0]) >> shift) & segment.mask();
+    return static_cast<std::uint32_t>((std::uint64_t{low[1]} << 32U | low[0]) >> (at & 31)) & segment.mask;
   }
 };
 

@@ -88,6 +88,8 @@ struct Kernel {
   }
 };
 
+/// Bits are read two words at a time, so a spare word follows them.
+inline Index bit_bytes(Index count) { return (ceil_div(count, 32) + 1) * Index{sizeof(std::uint32_t)}; }
 inline Index float_bytes(Index count) { return count * Index{sizeof(float)}; }
 
 }  // namespace gsyn

@@ -12,6 +12,7 @@ ROOT = Path(__file__).resolve().parents[2]
 GSYN = os.environ.get("GSYN", str(ROOT / "build" / "gsyn"))
 FASHION = ROOT / "params" / "fashion"
 SANITIZED = os.environ.get("GSYN_SANITIZED") == "1"
+PLAIN_PLAN = ["--no-fusion", "--no-pruning", "--no-held-drive", "--no-time-blocking"]
 ROUTES = [
     "cpu:reference",
     "cpu:onednn",

@@ -5,11 +5,10 @@ import re
 
 import numpy as np
 import pytest
-from conftest import FASHION, ROOT, SANITIZED, call, require
+from conftest import FASHION, PLAIN_PLAN, ROOT, SANITIZED, call, require
 from spiking_models import spiking_model
 
-SWITCHES = ["--no-fusion", "--no-pruning", "--no-held-drive", "--no-time-blocking"]
-PLAIN = ["--device", "cpu", "--route", "reference", *SWITCHES]
+PLAIN = ["--device", "cpu", "--route", "reference", *PLAIN_PLAN]
 
 
 def results(project, *options):
@@ -29,7 +28,7 @@ def test_every_rule_gives_the_plain_result(on_each_device, seed):
     model, arrays = spiking_model(seed)
     expected = results(on_each_device.write(model, **arrays), *PLAIN)
     fixed = ["native", "events"] if on_each_device.device == "cuda" else ["events", "reference"]
-    variants = [[], [SWITCHES[seed % 4]], ["--route", fixed[seed % 2], *["--no-time-blocking"] * (seed % 3 == 0)]]
+    variants = [[], [PLAIN_PLAN[seed % 4]], ["--route", fixed[seed % 2], *["--no-time-blocking"] * (seed % 3 == 0)]]
     if on_each_device.device == "cuda":
         variants.append(
             ["--precision", "float16"] if model["layers"]["l0"]["type"] == "poisson" else ["--route", "cudnn"]
@@ -74,7 +73,7 @@ def chain(**extra_connections):
 
 def test_only_a_loop_goes_step_by_step(project):
     work = schedule(project.write(chain(back="ba")).model, "--device", "cpu")
-    assert {name.split()[-1]: pace for name, pace in work.items() if name.split()[-1] in "xabc"} == {
+    assert {name.split()[-1]: pace for name, pace in work.items() if name.split()[-1] in list("xabc")} == {
         "x": "32",
         "a": "1",
         "b": "1",

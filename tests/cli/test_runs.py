@@ -11,7 +11,7 @@ import time
 
 import numpy as np
 import pytest
-from conftest import FASHION, GSYN, ROOT, SANITIZED, call
+from conftest import FASHION, GSYN, PLAIN_PLAN, ROOT, SANITIZED, call
 
 NOISE = """
 simulation: {steps: 50, batch: 2}
@@ -44,7 +44,7 @@ def test_silent_and_saturated_layers_get_a_warning(on_each_device):
 
 
 def test_check_prints_the_plan_and_writes_nothing(tmp_path):
-    result = call("check", FASHION / "model.yaml", "--route", "reference", cwd=tmp_path)
+    result = call("check", FASHION / "model.yaml", "--route", "reference", *PLAIN_PLAN, cwd=tmp_path)
     assert re.search(r"pool1 +linear +\[14, 14, 32\] +2 +y 1\+1, x 1\+1", result.stdout)
     assert re.search(r"pool1_conv2 .* reference", result.stdout)
     # Activity, potential and one channel of each layer, in float32; the rest is a few megabytes.

@@ -21,7 +21,7 @@ constexpr float tolerance = 4e-6F;
 Index bytes_of(const Tensor& tensor) { return float_bytes(std::ssize(tensor.memory)); }
 
 Tensor as_bits(const Tensor& spikes) {
-  std::vector<std::uint32_t> words(ceil_div(std::ssize(spikes.memory), 32));
+  std::vector<std::uint32_t> words(bit_bytes(std::ssize(spikes.memory)) / 4);
   for (std::size_t i = 0; i < spikes.memory.size(); ++i) words[i / 32] |= (spikes.memory[i] != 0 ? 1U : 0U) << i % 32;
   Tensor bits{std::vector<float>(words.size()), spikes.layout};
   std::memcpy(bits.memory.data(), words.data(), bytes_of(bits));

@@ -1,0 +1,57 @@
+#pragma once
+
+// What a thread block has in shared memory, and how a lane reads its rows' spikes.
+
+#include "cudakernels/tiles/rows.cuh"
+
+namespace gsyn::cuda {
+
+struct Slice {
+  const Segment* segments;
+  int count;
+  int width;              ///< that each segment takes up in the weights
+  std::uint32_t weights;  ///< a shared address
+};
+
+/// Where the bits of a lane's two rows start on one step.
+class RowBits {
+ public:
+  /// A segment's bits, still on their way from memory. Those past its end are not cleared.
+  struct Pending {
+    std::uint32_t low;
+    std::uint32_t high;
+    unsigned shift;
+
+    __device__ std::uint32_t word() const { return __funnelshift_r(low, high, shift); }
+  };
+
+  /// With `aligned`, every segment starts a word.
+  __device__ RowBits(const GatherInput& input, const Index (&first)[2], bool aligned)
+      : bits_(input.bits), words_per_frame_(static_cast<unsigned>(input.bit_frame >> 5)), aligned_(aligned) {
+#pragma unroll
+    for (int r = 0; r < 2; ++r) {
+      word_[r] = static_cast<unsigned>(first[r] >> 5);
+      shift_[r] = static_cast<unsigned>(first[r] & 31);
+    }
+  }
+
+  __device__ void next_step() {
+    word_[0] += words_per_frame_;
+    word_[1] += words_per_frame_;
+  }
+
+  __device__ Pending load(int row, int offset) const {
+    const unsigned bit = shift_[row] + offset;
+    const std::uint32_t* low = bits_ + (word_[row] + (bit >> 5U));
+    return {__ldg(low), aligned_ ? 0 : __ldg(low + 1), bit};
+  }
+
+ private:
+  const std::uint32_t* bits_;
+  unsigned words_per_frame_;
+  bool aligned_;
+  unsigned word_[2];
+  unsigned shift_[2];
+};
+
+}  // namespace gsyn::cuda

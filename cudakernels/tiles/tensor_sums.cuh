@@ -1,0 +1,151 @@
+#pragma once
+
+// Sums one slice of a team's rows on the tensor cores.
+
+#include "cudakernels/tiles/slice.cuh"
+#include "cudakernels/tiles/tensor_core.cuh"
+
+namespace gsyn::cuda {
+
+/// A spike enters the tensor cores as this float16 number, which has a single bit set.
+inline constexpr float spike_value = 2;
+/// The low part of a float16 weight is stored this much larger, so that it has the high part's range.
+inline constexpr float low_part_gain = 2048;
+
+/// Reads the words of a lane's rows, one segment for each lane of a quad, ahead of their use.
+class WordReader {
+ public:
+  __device__ WordReader(const RowBits& bits, const Slice& slice) : bits_(bits), own_(slice.segments + quad_lane()) {
+    fetch(0);
+  }
+
+  /// Gives the words that were fetched last, and fetches those of the segments from `next` on.
+  __device__ void take(std::uint32_t (&words)[2], int next, bool on_next_step) {
+    words[0] = pending_[0].word();
+    words[1] = pending_[1].word();
+    if (on_next_step) bits_.next_step();
+    fetch(next);
+  }
+
+ private:
+  __device__ void fetch(int first) {
+    const int offset = own_[first].offset;
+    pending_[0] = bits_.load(0, offset);
+    pending_[1] = bits_.load(1, offset);
+  }
+
+  RowBits bits_;
+  const Segment* own_;
+  RowBits::Pending pending_[2];
+};
+
+/// The accumulator that holds column `i` of a lane's eight. Packing orders the columns to match.
+__device__ constexpr int accumulator_of(int half, int row, int i) { return 16 * half + i / 2 * 4 + 2 * row + i % 2; }
+
+/// With one strip, the two halves of the accumulators are the weights' high and low parts.
+template <int Strips>
+__device__ inline Sums<Strips> sums_in(const Accumulators& accumulators, float low_part_factor) {
+  Sums<Strips> sums;
+#pragma unroll
+  for (int r = 0; r < 2; ++r) {
+#pragma unroll
+    for (int i = 0; i < lane_columns; ++i) {
+      const float first = accumulators[accumulator_of(0, r, i)];
+      const float second = accumulators[accumulator_of(1, r, i)];
+      sums.of[0][r].value[i] = Strips == 1 ? fmaf(second, low_part_factor, first) : first;
+      if constexpr (Strips == 2) sums.of[1][r].value[i] = second;
+    }
+  }
+  return sums;
+}
+
+/// Spreads bits into float16 numbers in registers, so spikes never pass through shared memory. The sums are scaled.
+template <int Strips>
+__device__ inline Sums<Strips> multiply_spikes(WordReader& reader, const Slice& slice, bool is_last_step,
+                                               Accumulators& accumulators) {
+  constexpr int panels = 4;
+  constexpr std::uint32_t two_spikes = 0x40004000;
+  Panels weights(slice.weights);
+#pragma unroll 1
+  for (int first = 0; first < slice.count; first += quad_size) {
+    std::uint32_t words[2];
+    const bool wraps = first + quad_size == slice.count;
+    reader.take(words, wraps ? 0 : first + quad_size, wraps && !is_last_step);
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      if (half == 1 && slice.width < Segment::longest) break;
+      RowWords a[panels];
+#pragma unroll
+      for (int r = 0; r < 2; ++r) {
+        const std::uint32_t bytes = __byte_perm(words[r], 0, half == 0 ? 0x4140 : 0x4342);
+#pragma unroll
+        for (int bit = 0; bit < 8; ++bit) a[bit / 2][bit % 2 * 2 + r] = bytes << (14 - bit) & two_spikes;
+      }
+      multiply<Operand::half, panels>(accumulators, a, weights, first > 0 || half > 0);
+      weights = weights + panels;
+    }
+  }
+  return sums_in<Strips>(accumulators, 1 / low_part_gain);
+}
+
+/// A lane's share of one segment of real activity.
+struct SegmentValues {
+  float4 of[2][2];  ///< [half, row]
+
+  __device__ SegmentValues(const float* const (&rows)[2], const Segment& segment, bool wide) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const int first = half * Segment::longest / 2 + quad_lane() * 4;
+#pragma unroll
+      for (int r = 0; r < 2; ++r) {
+        const float* from = rows[r] + segment.offset + first;
+        const auto one = [&](int i) { return (segment.mask >> (first + i) & 1U) != 0 ? __ldg(from + i) : 0.0F; };
+        if (wide) {
+          of[half][r] = (segment.mask >> first & 1U) != 0 ? __ldg(reinterpret_cast<const float4*>(from)) : float4{};
+        } else {
+          of[half][r] = {one(0), one(1), one(2), one(3)};
+        }
+      }
+    }
+  }
+};
+
+/// Splits the activity too, into TF32 parts, which have the whole range of float32.
+template <int Strips>
+__device__ inline Sums<Strips> multiply_reals(const float* const (&rows)[2], bool wide, const Slice& slice,
+                                              Accumulators& accumulators) {
+  constexpr int panels = 2;
+  constexpr int parts = Strips == 1 ? 2 : 1;
+  Sums<Strips> total{};
+  Panels weights(slice.weights);
+  SegmentValues next(rows, slice.segments[0], wide);
+  for (int i = 0; i < slice.count && slice.segments[i].mask != 0; ++i) {
+    const SegmentValues values = next;
+    if (i + 1 < slice.count) next = SegmentValues(rows, slice.segments[i + 1], wide);
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      if (half == 1 && slice.width < Segment::longest) break;
+      RowWords a[parts * panels];
+#pragma unroll
+      for (int r = 0; r < 2; ++r) {
+        const float4& four = values.of[half][r];
+        const float each[]{four.x, four.y, four.z, four.w};
+#pragma unroll
+        for (int j = 0; j < 4; ++j) {
+          const std::uint32_t high = to_tf32(each[j]);
+          a[j / 2][j % 2 * 2 + r] = __float_as_uint(each[j] - __uint_as_float(high));
+          a[(parts - 1) * panels + j / 2][j % 2 * 2 + r] = high;
+        }
+      }
+      multiply<Operand::tf32, panels>(accumulators, a, weights, half > 0);
+      weights = weights + panels;
+    }
+    // The tensor cores round towards zero, which would add up over a long sum.
+    const Sums<Strips> sums = sums_in<Strips>(accumulators, 1);
+#pragma unroll
+    for (int k = 0; k < Strips * 2; ++k) total.of[k / 2][k % 2] += sums.of[k / 2][k % 2];
+  }
+  return total;
+}
+
+}  // namespace gsyn::cuda
