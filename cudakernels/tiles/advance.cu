@@ -10,7 +10,6 @@ namespace {
 constexpr int advance_threads = 128;
 constexpr int warps = advance_threads / warp_size;
 constexpr Index blocks_per_multiprocessor = 32;
-constexpr int steps_ahead = 3;
 constexpr Index largest_extent = Index{1} << 30;
 
 // Without a state the steps are independent, so each has blocks of its own.
@@ -28,12 +27,8 @@ __global__ void __launch_bounds__(advance_threads)
     if constexpr (Neuron::state_count == 0) {
       tile.take(static_cast<int>(blockIdx.y), {});
     } else {
-      for (int step = 1; step < min(steps, steps_ahead); ++step) tile.prefetch(step);
 #pragma unroll 1
-      for (int step = 0; step < steps; ++step) {
-        if (step + steps_ahead < steps) tile.prefetch(step + steps_ahead);
-        tile.take(step, {});
-      }
+      for (int step = 0; step < steps; ++step) tile.take(step, {});
       tile.finish();
     }
   }

@@ -14,6 +14,7 @@ struct Delivery {
   unsigned alignment;
   int steps;
   std::uint64_t* event_steps;
+  bool* verdict;  ///< where events go row by row: whether they did this launch
 };
 
 /// Counts the active inputs in a fixed, even spread of words. Every thread block counts the same ones, so they agree
@@ -43,8 +44,13 @@ __device__ inline bool goes_by_events(const Delivery& delivery) {
   const Tiling& tiling = delivery.tiling;
   if (tiling.method == Method::events) return true;
   const bool too_wide = *delivery.packed.too_wide != 0;
-  if (tiling.method == Method::dense) return too_wide;
+  if (tiling.method == Method::dense || tiling.event_density <= 0) return too_wide;
   return active_share(delivery.input, delivery.steps) < tiling.event_density || too_wide;
+}
+
+/// For one thread of a launch.
+__device__ inline void note_method(const Delivery& delivery, bool by_events) {
+  if (by_events && delivery.event_steps != nullptr) *delivery.event_steps += delivery.steps;
 }
 
 }  // namespace gsyn::cuda

@@ -2,7 +2,7 @@
 
 #include "cudakernels/kernels.hpp"
 #include "cudakernels/launch.cuh"
-#include "cudakernels/tiles/few_rows.cuh"
+#include "cudakernels/tiles/row_events.cuh"
 #include "cudakernels/tiles/tile_kernel.cuh"
 
 namespace gsyn::cuda {
@@ -10,16 +10,10 @@ namespace {
 
 constexpr Spatial no_pooling{1, 1, 1};
 
-struct BlendSink {
+struct BlendSink : SumTarget {
   static constexpr bool steps_are_rows = true;
   static constexpr bool takes_reals = true;
   struct Tally {};
-
-  View<float> out;
-  Index group_stride;
-  Index slice_stride;
-  Blend blend;
-  bool wide;
 
   __device__ void report(const Tally& /*tally*/) const {}
 
@@ -30,9 +24,7 @@ struct BlendSink {
     __device__ Tile(const BlendSink& sink, const Spot& spot, Tally& /*tally*/) : sink_(sink), spot_(spot) {
 #pragma unroll
       for (int r = 0; r < 2; ++r) {
-        const Row& row = spot.rows[r];
-        rows_[r] = &sink.out[row.at(0)] + row.step * sink.out.layout.frame + spot.slice * sink.slice_stride +
-                   spot.group * sink.group_stride + spot.column;
+        rows_[r] = sink.first_column(spot.rows[r], spot.slice, spot.group) + spot.column;
 #pragma unroll
         for (int s = 0; s < Strips; ++s)
           old_.of[s][r] =
@@ -67,14 +59,18 @@ struct CollectBody {
   Tiling tiling;
   View<const float> partial_sums;
   Index slice_stride;
+  const bool* verdict;
+  int event_slices;  // that there are where events went row by row
   View<float> out;
   Blend blend;
 
   __device__ void operator()(const Dims& at) const {
+    const int slices = tiling.events_by_row && *verdict ? event_slices : tiling.slices;
+    if (slices == 0) return;
     const float* first = &at_own_step(partial_sums)[tiling.gather.locate(at, out.extent(), tiling.pitch())];
     auto sum = Lanes<Width>::all(0);
 #pragma unroll 8
-    for (int slice = 0; slice < tiling.slices; ++slice) {
+    for (int slice = 0; slice < slices; ++slice) {
       const auto part = Lanes<Width>::load(first + slice * slice_stride);
 #pragma unroll
       for (int l = 0; l < Width; ++l) sum.lane[l] += part.lane[l];
@@ -83,44 +79,71 @@ struct CollectBody {
   }
 };
 
+// Each method writes to the output if it can, and to partial sums otherwise.
+class DeliveryLaunch {
+ public:
+  DeliveryLaunch(const Card& card, const Tiling& tiling, const Signature& signature, Kernel& kernel)
+      : card_(card),
+        tiling_(tiling),
+        plan_(tiling, signature, card.stream, kernel),
+        launch_tiles_(tiling, card),
+        blend_(signature.blend),
+        sums_(Layout::nhwc(Dims::of(tiling.gather.rows.n, tiling.gather.rows.space(), tiling.columns()))) {
+    const bool in_place = tiling.gather.in_place(signature.outputs[0]).has_value();
+    runs_tiles_ = !tiling.events_by_row || tiling.method != Method::events;
+    if (runs_tiles_ && (tiling.slices > 1 || !in_place)) tile_slices_ = tiling.slices;
+    if (tiling.events_by_row && !in_place) event_slices_ = 1;
+    if (tiling.events_by_row && tiling.few_rows) event_slices_ = tiling.slices;
+    if (runs_tiles_ && event_slices_ > 0) tile_slices_ = tiling.slices;
+    sums_.frame = sums_.extent.count();
+    sums_offset_ =
+        kernel.reserve_scratch(float_bytes(std::max(tile_slices_, event_slices_) * signature.steps * sums_.frame));
+  }
+
+  void operator()(const Binding& io) const {
+    const RowOrder order(tiling_.gather.rows, no_pooling, io.steps);
+    const Delivery delivery = plan_.start(io);
+    if (tiling_.events_by_row)
+      deliver_row_events(card_, delivery, order, std::max(event_slices_, 1), target(io, event_slices_));
+    if (runs_tiles_) launch_tiles_(delivery, order, nullptr, {target(io, tile_slices_)});
+    if (tile_slices_ + event_slices_ == 0) return;
+    const SumTarget partial = target(io, 1);
+    const View<float> out = io.output(0);
+    const bool wide = out.layout.has_feature_vectors(vector_width) && tiling_.gather.cell_columns() % vector_width == 0;
+    for_each_lanes<CollectBody>(card_.stream, {out.extent(), io.steps}, wide, tiling_, View<const float>(partial.out),
+                                partial.slice_stride, delivery.verdict, event_slices_, out, blend_);
+  }
+
+ private:
+  SumTarget target(const Binding& io, int slices) const {
+    const Index columns = tiling_.gather.rows.f;
+    const bool wide = columns % vector_width == 0;
+    if (slices > 0)
+      return {{io.scratch_at(sums_offset_), sums_}, tiling_.pitch(), io.steps * sums_.frame, Blend::overwrite(), wide};
+    const View<float> out = io.output(0).with(tiling_.gather.in_place(io.outputs[0].layout).value());
+    return {out, columns, 0, blend_, wide && out.layout.has_feature_vectors(vector_width)};
+  }
+
+  Card card_;
+  Tiling tiling_;
+  DeliveryPlan plan_;
+  TileLauncher<BlendSink> launch_tiles_;
+  Blend blend_;
+  Layout sums_;
+  Index sums_offset_;
+  bool runs_tiles_;
+  int tile_slices_ = 0;  // of partial sums; 0 for none
+  int event_slices_ = 0;
+};
+
 std::optional<Kernel> plan(const Card& card, Method method, const AnyOp& op, const Signature& signature) {
   const std::optional<Gather> gather = Gather::of(op, signature.inputs[0], signature.outputs[0]);
   if (!gather) return std::nullopt;
-  const Index rows = signature.steps * gather->row_count();
-  const std::optional<Tiling> found = Tiling::of(*gather, signature, method, card, rows, 1);
-  if (!found) return std::nullopt;
-  const Tiling& tiling = *found;
+  const std::optional<Tiling> tiling =
+      Tiling::of(*gather, signature, method, card, signature.steps * gather->row_count(), false);
+  if (!tiling) return std::nullopt;
   Kernel kernel;
-  const DeliveryPlan delivery(tiling, signature, card.stream, kernel);
-  const TileLauncher<BlendSink> launch(tiling, card);
-
-  if (!tiling.needs_partial_sums() && gather->in_place(signature.outputs[0])) {
-    kernel.launch = [=, gather = *gather, blend = signature.blend](const Binding& io) {
-      const View<float> out = io.output(0).with(*gather.in_place(io.outputs[0].layout));
-      const bool wide = out.layout.has_feature_vectors(vector_width) && gather.rows.f % vector_width == 0;
-      launch(delivery.start(io), RowOrder(gather.rows, no_pooling, io.steps), nullptr,
-             {out, gather.rows.f, 0, blend, wide});
-    };
-    return kernel;
-  }
-
-  Layout sums = Layout::nhwc(Dims::of(gather->rows.n, gather->rows.space(), tiling.columns()));
-  sums.frame = sums.extent.count();
-  const Index offset = kernel.reserve_scratch(float_bytes(tiling.slices * signature.steps * sums.frame));
-  kernel.launch = [=, stream = card.stream, blend = signature.blend](const Binding& io) {
-    const View<float> partial_sums{io.scratch_at(offset), sums};
-    const View<float> out = io.output(0);
-    const Index slice_stride = io.steps * sums.frame;
-    const RowOrder order(tiling.gather.rows, no_pooling, io.steps);
-    const Delivery started = delivery.start(io);
-    if (tiling.few_rows && started.packed.plain != nullptr)
-      deliver_few_rows(stream, started, order, partial_sums.data());
-    launch(started, order, nullptr,
-           {partial_sums, tiling.pitch(), slice_stride, Blend::overwrite(), tiling.gather.rows.f % vector_width == 0});
-    const bool wide = out.layout.has_feature_vectors(vector_width) && tiling.gather.cell_columns() % vector_width == 0;
-    for_each_lanes<CollectBody>(stream, {out.extent(), io.steps}, wide, tiling, View<const float>(partial_sums),
-                                slice_stride, out, blend);
-  };
+  kernel.launch = DeliveryLaunch(card, *tiling, signature, kernel);
   return kernel;
 }
 

@@ -42,13 +42,6 @@ struct EventCursor {
   __device__ bool done() const { return (turns_left | word) == 0; }
 };
 
-__device__ inline unsigned take_highest(unsigned& bits) {
-  unsigned highest;
-  asm("bfind.u32 %0, %1;" : "=r"(highest) : "r"(bits));
-  bits ^= 1U << (highest & 31U);
-  return highest;
-}
-
 __device__ inline void scan_rows(const RowBits& bits, const Slice& slice, EventCursor (&cursors)[2]) {
   // The table of segments goes on with empty ones.
   for (int first = 0; first < slice.count; first += scanned_segments) {

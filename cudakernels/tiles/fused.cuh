@@ -14,8 +14,8 @@ std::optional<Kernel> plan_fused(const Card& card, Method method, const Neuron& 
   const std::optional<Gather> gather = op.gather(signature);
   if (!gather) return std::nullopt;
   const Index rows = RowOrder::count(gather->rows, op.pool);
-  const std::optional<Tiling> tiling = Tiling::of(*gather, signature, method, card, rows, signature.steps);
-  if (!tiling || tiling->needs_partial_sums()) return std::nullopt;
+  const std::optional<Tiling> tiling = Tiling::of(*gather, signature, method, card, rows, true);
+  if (!tiling || tiling->slices > 1 || tiling->few_rows) return std::nullopt;
   // A few teams would go through the steps in turn here, where a delivery of its own has the steps as further rows.
   if (signature.steps > 1 && ceil_div(rows, team_rows) * tiling->tiles() < card.multiprocessors) return std::nullopt;
   Kernel kernel;

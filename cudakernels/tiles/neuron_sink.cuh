@@ -109,16 +109,6 @@ struct NeuronSink {
       }
     }
 
-    /// Starts to bring a step's channels into the cache.
-    __device__ void prefetch(int step) const {
-#pragma unroll
-      for (int k = 0; k < 2 * channel_count; ++k) {
-        const Frames<const float>& stored = sink_.operands.channels[k / 2];
-        if (stored.frame != 0 && count(0, k % 2) > 0)
-          asm volatile("prefetch.global.L1 [%0];" ::"l"(stored.at(step, packed_at_[k % 2])));
-      }
-    }
-
     __device__ void take(int step, const Sums<Strips>& sums) {
       const auto live_batch = static_cast<int>(__ldg(&sink_.operands.clock[step].live_batch));
       const unsigned live = (samples_[0] < live_batch ? 0xFFU : 0) | (samples_[1] < live_batch ? 0xFF00U : 0);

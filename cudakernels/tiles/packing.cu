@@ -45,10 +45,14 @@ struct PackingBody {
   // `column` counts through all groups, at the tiling's pitch.
   __device__ float weight(Index column, Index segment, int input) const {
     const Gather& gather = tiling.gather;
-    if ((gather.segment(segment).mask >> input & 1U) == 0) return 0;
+    if ((packed.segments[segment].mask >> input & 1U) == 0) return 0;
     return gather.weight(weights, column / tiling.pitch(), column % tiling.pitch(),
                          gather.segment_start(segment) + input);
   }
+};
+
+struct SegmentBody : PackingBody {
+  __device__ void operator()(const Dims& at) const { packed.segments[at.f] = tiling.gather.segment(at.f); }
 };
 
 // One word of [tile, panel, block of columns, half, column and lane].
@@ -128,6 +132,7 @@ __global__ void __launch_bounds__(block_threads) mark_kernel(const __grid_consta
 void pack_weights(cudaStream_t stream, const Tiling& tiling, const float* weights, const PackedWeights& packed) {
   const PackingBody body{tiling, weights, packed};
   GSYN_CHECK(cudaMemsetAsync(packed.too_wide, 0, sizeof(*packed.too_wide), stream));
+  for_each(stream, Layout::flat(tiling.segments).extent, SegmentBody{body});
   if (packed.panels != nullptr) {
     scale_kernel<<<grid_blocks(tiling.columns()), block_threads, 0, stream>>>(tiling, weights, packed);
     GSYN_CHECK(cudaGetLastError());

@@ -6,6 +6,14 @@
 
 namespace gsyn::cuda {
 
+/// Clears the highest set bit, and returns its place.
+__device__ inline unsigned take_highest(unsigned& bits) {
+  unsigned highest;
+  asm("bfind.u32 %0, %1;" : "=r"(highest) : "r"(bits));
+  bits ^= 1U << (highest & 31U);
+  return highest;
+}
+
 struct Slice {
   const Segment* segments;
   int count;

@@ -67,7 +67,7 @@ __device__ inline Slice stage_slice(const Delivery& delivery, const float* bias,
     __pipeline_memcpy_async(shared + at, weights + at, 16);
   __pipeline_commit();
   if (thread < most_slice_segments)
-    notes.segments[thread] = thread < count ? tiling.gather.segment(job.first_segment + thread) : Segment{};
+    notes.segments[thread] = thread < count ? delivery.packed.segments[job.first_segment + thread] : Segment{};
   if (const int i = thread - team_threads; i >= 0 && i < tiling.tile_columns()) {
     const Index column = job.first_column + i;
     const Index columns = tiling.gather.rows.f;
@@ -140,10 +140,9 @@ __global__ void __launch_bounds__(tile_threads(Real), 1)
   extern __shared__ __align__(128) std::byte shared[];
   __shared__ SliceNotes notes;
   const Tiling& tiling = delivery.tiling;
-  const bool by_events = __any_sync(whole_warp, goes_by_events(delivery));
-  if (by_events && delivery.event_steps != nullptr && blockIdx.x == 0 && threadIdx.x == 0)
-    *delivery.event_steps += delivery.steps;
-  if (by_events && tiling.few_rows) return;
+  if (tiling.events_by_row && __any_sync(whole_warp, *delivery.verdict)) return;
+  const bool by_events = !tiling.events_by_row && __any_sync(whole_warp, goes_by_events(delivery));
+  if (blockIdx.x == 0 && threadIdx.x == 0) note_method(delivery, by_events);
 
   constexpr int teams = tile_threads(Real) / team_threads;
   const unsigned team = __shfl_sync(whole_warp, threadIdx.x / team_threads, 0);
@@ -195,7 +194,10 @@ class TileLauncher {
 class DeliveryPlan {
  public:
   DeliveryPlan(const Tiling& tiling, const Signature& signature, cudaStream_t stream, Kernel& kernel)
-      : tiling_(tiling), source_(tiling.gather, signature, kernel), stream_(stream) {
+      : tiling_(tiling),
+        source_(tiling.gather, signature, kernel),
+        stream_(stream),
+        verdict_offset_(kernel.reserve_scratch(sizeof(bool))) {
     kernel.takes_blocks = true;
     kernel.last_resort = has_narrow_groups(tiling.gather);
     kernel.packed_bytes = PackedWeights::bytes(tiling);
@@ -212,13 +214,15 @@ class DeliveryPlan {
             input,
             alignment_of(tiling_.gather, input),
             static_cast<int>(io.steps),
-            io.event_steps};
+            io.event_steps,
+            reinterpret_cast<bool*>(io.scratch + verdict_offset_)};
   }
 
  private:
   Tiling tiling_;
   GatherSource source_;
   cudaStream_t stream_;
+  Index verdict_offset_;
 };
 
 }  // namespace gsyn::cuda

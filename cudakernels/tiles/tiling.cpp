@@ -38,15 +38,28 @@ void choose_cut(Tiling& tiling, const Card& card, Index rows, Index steps) {
   }
 }
 
-// Where the two methods took equally long on an H100; see docs/performance.md.
+// The share of active inputs at which the two methods take equally long. The costs are a multiprocessor's cycles for
+// one row, fitted on an H100 to the sweeps in docs/performance.md.
 float event_density(const Tiling& tiling, Index rows) {
-  if (tiling.few_rows) return 0.5F / static_cast<float>(rows);
-  if (tiling.real) return tiling.strips == 1 ? 0.1F : 0.02F;
-  return tiling.strips == 1 ? 0.02F : 0.002F;
+  // Here the weights' way from memory is all that counts, and the tensor cores are slower to take real activity.
+  if (tiling.few_rows) return (tiling.real ? 3 : 0.55F) / static_cast<float>(rows);
+  const double segment_cost =
+      (tiling.real ? (tiling.strips == 1 ? 8.5 : 5) : 1.4) * tiling.segment_width / Segment::longest;
+  const double tensor = tiling.group_tiles * tiling.segments * segment_cost;
+  auto passes = static_cast<double>(ceil_div(tiling.gather.rows.f, row_event_columns));
+  auto scan = static_cast<double>(ceil_div(tiling.segments, 2 * warp_size) * 20);
+  double event = 7;
+  if (!tiling.events_by_row) {
+    passes = tiling.group_tiles;
+    scan = static_cast<double>(ceil_div(tiling.segments, scanned_segments) * 5 + 6);
+    event = (tiling.real ? 4.3 : 1.8) * (tiling.strips == 1 ? 1 : 3);
+  }
+  return static_cast<float>((tensor / passes - scan) / event / static_cast<double>(tiling.gather.depth()));
 }
 
 struct Regions {
-  Index unscale = Layout::alignment;
+  Index segments = Layout::alignment;
+  Index unscale;
   Index panels;
   Index plain;
   Index end;
@@ -55,6 +68,7 @@ struct Regions {
     const Index tile_segments = Index{tiling.tiles()} * tiling.segments;
     // Spikes fall back on events where the weights are too wide for their panels.
     const bool has_plain = tiling.method != Method::dense || (!tiling.real && tiling.precision != Precision::float16);
+    unscale = segments + round_up(tiling.segments * Index{sizeof(Segment)}, Layout::alignment);
     panels = unscale + round_up(float_bytes(tiling.columns()), Layout::alignment);
     plain = panels + (tiling.method == Method::events ? 0 : tile_segments * tiling.tensor_bytes());
     end = plain + (has_plain ? tile_segments * tiling.strips * tiling.event_bytes() : 0);
@@ -64,7 +78,8 @@ struct Regions {
 }  // namespace
 
 std::optional<Tiling> Tiling::of(const Gather& gather, const Signature& signature, Method method, const Card& card,
-                                 Index rows, Index steps) {
+                                 Index rows, bool fused) {
+  const Index steps = fused ? signature.steps : 1;
   if (rows > most_rows || !GatherSource::can_read(gather, signature.coding)) return std::nullopt;
   Tiling tiling{gather, signature.coding == Coding::real, signature.precision};
   // Events gain nothing from fewer digits, and are faster with one strip in shared memory.
@@ -75,6 +90,7 @@ std::optional<Tiling> Tiling::of(const Gather& gather, const Signature& signatur
   tiling.segments = static_cast<int>(round_up(gather.segment_count(), quad_size));
   tiling.few_rows = rows * steps <= few_row_count && gather.depth() * gather.rows.f * gather.groups >= many_weights;
   tiling.method = method;
+  tiling.events_by_row = !fused && method != Method::dense && (tiling.few_rows || gather.rows.f > strip_columns);
   tiling.event_density = cuda::event_density(tiling, rows * steps);
   choose_cut(tiling, card, rows, steps);
   return tiling.jobs() > most_rows ? std::nullopt : std::optional(tiling);
@@ -95,8 +111,8 @@ unsigned alignment_of(const Gather& gather, const GatherInput& input) {
 
 PackedWeights PackedWeights::in(std::byte* memory, const Tiling& tiling) {
   const Regions at(tiling);
-  return {reinterpret_cast<int*>(memory), reinterpret_cast<float*>(memory + at.unscale),
-          at.plain > at.panels ? memory + at.panels : nullptr,
+  return {reinterpret_cast<int*>(memory), reinterpret_cast<Segment*>(memory + at.segments),
+          reinterpret_cast<float*>(memory + at.unscale), at.plain > at.panels ? memory + at.panels : nullptr,
           at.end > at.plain ? reinterpret_cast<float*>(memory + at.plain) : nullptr};
 }
 

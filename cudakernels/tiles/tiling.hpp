@@ -30,6 +30,8 @@ inline constexpr int quad_size = 4;
 inline constexpr int lane_columns = 8;
 inline constexpr int strip_columns = quad_size * lane_columns;
 inline constexpr int warp_rows = 16;
+/// Of a warp that takes one row at a time.
+inline constexpr int row_event_columns = 128;
 /// Four warps multiply together.
 inline constexpr int team_threads = 128;
 inline constexpr int team_rows = 64;
@@ -53,14 +55,17 @@ struct Tiling {
   int slice_segments = 0;
   int slices = 1;
   int row_shares = 1;  ///< the thread blocks that share out the rows of one tile and slice
-  /// With few rows and many weights, events read only the weights that they need, in a kernel of their own.
+  /// With few rows and many weights, slices are also what spreads events over the card.
   bool few_rows = false;
+  /// Whether events have a kernel of their own, which is faster for many columns, or run in the tile kernel.
+  bool events_by_row = false;
   Method method = Method::dense;
   float event_density = 0;  ///< the share of active inputs below which events are faster
 
-  /// `rows` run side by side, and each goes through `steps` in turn. Gives nothing where they are too many to index.
+  /// `rows` run side by side. Where neurons follow in the same kernel, each goes through the block's steps in turn.
+  /// Gives nothing where they are too many to index.
   static std::optional<Tiling> of(const Gather& gather, const Signature& signature, Method method, const Card& card,
-                                  Index rows, Index steps);
+                                  Index rows, bool fused);
 
   GSYN_HOST_DEVICE int tile_columns() const { return strips * strip_columns; }
   GSYN_HOST_DEVICE int tiles() const { return static_cast<int>(gather.groups) * group_tiles; }
@@ -71,13 +76,12 @@ struct Tiling {
   /// Of one segment's weights: as float32 for one strip, and as panels for one tile.
   GSYN_HOST_DEVICE int event_bytes() const { return segment_width * strip_columns * static_cast<int>(sizeof(float)); }
   GSYN_HOST_DEVICE int tensor_bytes() const { return event_bytes() * (real ? 2 : 1); }
-
-  bool needs_partial_sums() const { return slices > 1 || few_rows; }
 };
 
 /// A kernel's packed copy of the weights.
 struct PackedWeights {
-  int* too_wide;      ///< set where some column's weights span more powers of two than float16 parts can hold
+  int* too_wide;  ///< set where some column's weights span more powers of two than float16 parts can hold
+  Segment* segments;
   float* unscale;     ///< for each column, the power of two that undoes the scaling of its panels
   std::byte* panels;  ///< [tile, segment]; null on the events route
   float* plain;       ///< [strip, segment, input, column]; null where events never run

@@ -37,7 +37,8 @@ Measurement measure(const Job& job) {
     total += measurement.seconds.emplace_back(runner.rehearse(Launching::recorded).seconds);
   }
   std::ranges::sort(measurement.seconds);
-  measurement.device_bytes = job.device.context->used_bytes();
+  // Another program on the same card can hide some of the use, but not what the plan allocates.
+  measurement.device_bytes = std::max(job.device.context->used_bytes(), static_cast<Index>(job.program.memory.device));
   measurement.timed = runner.rehearse(Launching::timed);
   return measurement;
 }

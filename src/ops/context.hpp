@@ -36,7 +36,7 @@ class Context {
   /// For people: the card's name, or the number of threads.
   virtual std::string description() const = 0;
   virtual Index available_bytes() const = 0;
-  /// The device memory taken since the context was made, libraries' own included. On the CPU it is the process's peak.
+  /// The fall in the card's free memory since the context was made. On the CPU it is the process's peak.
   virtual Index used_bytes() const = 0;
 
   /// Zeroed device memory, aligned to Layout::alignment.

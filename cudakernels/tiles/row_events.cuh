@@ -1,0 +1,26 @@
+#pragma once
+
+#include "cudakernels/tiles/census.cuh"
+#include "ops/op.hpp"
+
+namespace gsyn::cuda {
+
+/// Rows of contiguous columns that sums are blended into.
+struct SumTarget {
+  View<float> out;
+  Index group_stride;
+  Index slice_stride;
+  Blend blend;
+  bool wide;  ///< whether four columns can move together
+
+  __device__ float* first_column(const Row& row, int slice, int group) const {
+    return &out[row.at(0)] + row.step * out.layout.frame + slice * slice_stride + group * group_stride;
+  }
+};
+
+/// Takes the census, notes its verdict for the kernels that follow, and delivers if that is for events. A warp lists a
+/// row's active inputs once for 128 columns, and reads only their weights, through the caches.
+void deliver_row_events(const Card& card, const Delivery& delivery, const RowOrder& order, int slices,
+                        const SumTarget& target);
+
+}  // namespace gsyn::cuda
