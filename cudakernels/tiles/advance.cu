@@ -9,14 +9,12 @@ namespace {
 
 constexpr int advance_threads = 128;
 constexpr int warps = advance_threads / warp_size;
-constexpr Index blocks_per_multiprocessor = 32;
+constexpr Index blocks_per_multiprocessor = 16;
 constexpr Index largest_extent = Index{1} << 30;
 
-// Without a state the steps are independent, so each has blocks of its own.
 template <class Neuron>
 __global__ void __launch_bounds__(advance_threads)
-    advance_kernel(const __grid_constant__ NeuronSink<Neuron, Intake::memory> sink, int steps, Index strips,
-                   Index jobs) {
+    advance_kernel(const __grid_constant__ NeuronSink<Neuron, Intake::memory> sink, Index strips, Index jobs) {
   using Sink = NeuronSink<Neuron, Intake::memory>;
   const auto columns = static_cast<int>(sink.operands.packed.extent.f);
   typename Sink::Tally tally;
@@ -24,13 +22,9 @@ __global__ void __launch_bounds__(advance_threads)
     const Spot spot(sink.order, static_cast<unsigned>(job / strips * warp_rows), 0,
                     static_cast<int>(job % strips * strip_columns), columns, 0);
     typename Sink::template Tile<1> tile(sink, spot, tally);
-    if constexpr (Neuron::state_count == 0) {
-      tile.take(static_cast<int>(blockIdx.y), {});
-    } else {
 #pragma unroll 1
-      for (int step = 0; step < steps; ++step) tile.take(step, {});
-      tile.finish();
-    }
+    for (unsigned step = blockIdx.y; step < sink.steps; step += gridDim.y) tile.take(static_cast<int>(step), {});
+    tile.finish();
   }
   sink.report(tally);
 }
@@ -44,9 +38,12 @@ std::optional<Kernel> plan_undelivered(const Card& card, const Neuron& neuron, c
     const NeuronSink<Neuron, Intake::memory> sink(neuron, op, io, extent.f);
     const Index strips = ceil_div(extent.f, strip_columns);
     const Index jobs = ceil_div(sink.order.count(), warp_rows) * strips;
-    const Index blocks = std::min(ceil_div(jobs, warps), card.multiprocessors * blocks_per_multiprocessor);
-    const dim3 grid(grid_blocks(blocks), Neuron::state_count == 0 ? static_cast<unsigned>(io.steps) : 1);
-    advance_kernel<<<grid, advance_threads, 0, card.stream>>>(sink, static_cast<int>(io.steps), strips, jobs);
+    const Index most_blocks = card.multiprocessors * blocks_per_multiprocessor;
+    const Index blocks = std::min(ceil_div(jobs, warps), most_blocks);
+    // Without a state the steps are independent, so they can fill the card where the neurons do not.
+    const Index step_shares = Neuron::state_count > 0 ? 1 : std::min(most_blocks / blocks, io.steps);
+    const dim3 grid(grid_blocks(blocks), static_cast<unsigned>(step_shares));
+    advance_kernel<<<grid, advance_threads, 0, card.stream>>>(sink, strips, jobs);
     GSYN_CHECK(cudaGetLastError());
   };
   return Kernel{.launch = launch, .takes_blocks = true};

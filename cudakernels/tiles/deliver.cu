@@ -13,6 +13,7 @@ constexpr Spatial no_pooling{1, 1, 1};
 struct BlendSink : SumTarget {
   static constexpr bool steps_are_rows = true;
   static constexpr bool takes_reals = true;
+  static constexpr bool lean = true;
   struct Tally {};
 
   __device__ void report(const Tally& /*tally*/) const {}

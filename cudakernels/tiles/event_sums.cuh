@@ -31,7 +31,7 @@ struct EventLists {
         static_cast<std::uint16_t>(line);
   }
 };
-static_assert(sizeof(EventLists) * tile_threads(false) / warp_size == event_list_bytes);
+static_assert(sizeof(EventLists) * most_teams * team_threads / warp_size == event_list_bytes);
 
 /// A lane's active inputs of one row that it has yet to list.
 struct EventCursor {

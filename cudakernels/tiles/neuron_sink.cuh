@@ -32,6 +32,14 @@ bool is_lean(const Advance& op, const AdvanceOperands<Neuron>& operands) {
          operands.pooled.values == nullptr;
 }
 
+// One predicated instruction, where the compiler would take a select and half an addition.
+__device__ inline unsigned with_flag(unsigned flags, bool wanted, unsigned flag) {
+  asm("{ .reg .pred wanted; setp.ne.b32 wanted, %1, 0; @wanted or.b32 %0, %0, %2; }"
+      : "+r"(flags)
+      : "r"(int{wanted}), "r"(flag));
+  return flags;
+}
+
 __device__ inline bool has_nan(const Octet& octet) {
   int found;
   asm("{ .reg .pred nan; setp.nan.f32 nan, %1, %2; setp.nan.or.f32 nan, %3, %4, nan; setp.nan.or.f32 nan, %5, %6, nan;"
@@ -44,6 +52,7 @@ __device__ inline bool has_nan(const Octet& octet) {
 
 template <class Neuron, Intake From>
 struct NeuronSink {
+  static_assert(Advance::longest_block <= warp_size);
   static constexpr bool lean = From == Intake::sums_alone;
   static constexpr bool steps_are_rows = false;
   static constexpr bool takes_reals = !lean;
@@ -58,7 +67,9 @@ struct NeuronSink {
   Neuron neuron;
   AdvanceOperands<Neuron> operands;
   RowOrder order;
+  int steps;
   int channel;  ///< of the delivery
+  unsigned pooled_frame_bytes;
   bool wide;
 
   /// `columns` are those of one group.
@@ -66,7 +77,9 @@ struct NeuronSink {
       : neuron(equations),
         operands(op, io),
         order(operands.packed.extent, op.pool, 1),
+        steps(static_cast<int>(io.steps)),
         channel(static_cast<int>(op.channel)),
+        pooled_frame_bytes(static_cast<unsigned>(operands.pooled.layout.frame / 8)),
         wide(columns % vector_width == 0 && operands.own.layout.has_feature_vectors(vector_width) &&
              (op.pool_cells() == 1 || operands.pooled.layout.has_feature_vectors(vector_width))) {}
 
@@ -88,11 +101,15 @@ struct NeuronSink {
    public:
     __device__ Tile(const NeuronSink& sink, const Spot& spot, Tally& tally) : sink_(sink), tally_(tally) {
       const AdvanceOperands<Neuron>& operands = sink.operands;
+      live_batches_ = static_cast<int>(operands.clock[min(lane_index(), sink.steps - 1)].live_batch);
       const Layout& pooled = operands.pooled.layout;
       const Dims window = sink.order.window_of(spot.rows[0], spot.feature());
       pooled_at_ = pooled.at(window);
-      writes_pooled_ = spot.rows[0].valid && (lane_index() / quad_size * 2 & (sink.order.pool_cells() - 1)) == 0 &&
-                       window.z < pooled.extent.z && window.y < pooled.extent.y && window.x < pooled.extent.x;
+      const bool leads = spot.rows[0].valid && (lane_index() / quad_size * 2 & (sink.order.pool_cells() - 1)) == 0 &&
+                         window.z < pooled.extent.z && window.y < pooled.extent.y && window.x < pooled.extent.x;
+      std::uint8_t* bits = operands.pooled.bits;
+      pooled_bits_ = pinned(bits == nullptr ? nullptr : bits + (pooled_at_ >> 3));
+      pooled_mask_ = pinned(leads ? 0xFFU : 0);
 #pragma unroll
       for (int r = 0; r < 2; ++r) {
         samples_[r] = spot.rows[r].n;
@@ -110,7 +127,7 @@ struct NeuronSink {
     }
 
     __device__ void take(int step, const Sums<Strips>& sums) {
-      const auto live_batch = static_cast<int>(__ldg(&sink_.operands.clock[step].live_batch));
+      const int live_batch = __shfl_sync(whole_warp, live_batches_, step);
       const unsigned live = (samples_[0] < live_batch ? 0xFFU : 0) | (samples_[1] < live_batch ? 0xFF00U : 0);
 #pragma unroll
       for (int s = 0; s < Strips; ++s) {
@@ -202,7 +219,7 @@ struct NeuronSink {
 #pragma unroll
         for (int v = 0; v < state_count; ++v) states_[v].of[s][r].value[i] = state[v];
         activity.value[i] = result;
-        if (result != 0) active |= 1U << i;
+        active = with_flag(active, result != 0, 1U << i);
         witness.value[i] = Neuron::spiking && any_nan(channels) != 0 ? NAN : result;
         if constexpr (state_count == 1) witness.value[i] = state[0];
         if constexpr (state_count > 1) witness.value[i] = any_nan(state) != 0 ? NAN : result;
@@ -249,11 +266,13 @@ struct NeuronSink {
         any |= __shfl_xor_sync(whole_warp, any, 2 * quad_size);
         any |= __shfl_xor_sync(whole_warp, any, cells > 8 ? 4 * quad_size : 0);
       }
-      const bool writes = writes_pooled_ && existing_[s] != 0;
+      const bool writes = (pooled_mask_ & existing_[s]) != 0;
       const Outlet& pooled = sink_.operands.pooled;
       const Index at = pooled_at_ + step * pooled.layout.frame + s * strip_columns;
-      tally_.pooled += writes ? __popc(any & live) : 0;
-      if (writes && pooled.bits != nullptr) pooled.bits[at >> 3] = static_cast<std::uint8_t>(any);
+      tally_.pooled += __popc(any & live & pooled_mask_);
+      const std::size_t byte =
+          std::size_t{static_cast<unsigned>(step)} * sink_.pooled_frame_bytes + s * strip_columns / 8;
+      if (writes && pooled_bits_ != nullptr) __stcg(pooled_bits_ + byte, static_cast<std::uint8_t>(any));
       if (!lean && writes && pooled.values != nullptr)
         spikes_in(any).store(pooled.values + at, count(s, 0), sink_.wide);
     }
@@ -262,11 +281,13 @@ struct NeuronSink {
     Tally& tally_;
     std::array<Sums<Strips>, state_count> states_;
     unsigned existing_[Strips];  ///< a bit for each neuron, a byte for each row
+    int live_batches_;           ///< each lane has that of one step
     int samples_[2];
     Index packed_at_[2];
     Index stored_at_[2];
     Index pooled_at_;
-    bool writes_pooled_;
+    std::uint8_t* pooled_bits_;
+    unsigned pooled_mask_;  ///< empty but in the lanes that write a window's result
   };
 };
 

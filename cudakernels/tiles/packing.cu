@@ -90,8 +90,8 @@ struct PanelBody : PackingBody {
       return std::uint32_t{
           __half_as_ushort(low ? __float2half_rn((scaled - __half2float(high)) * low_part_gain) : high)};
     };
-    const int first = own / 4 * 16 + own % 4 * 2 + half;
-    return part(first) | part(first + 8) << 16U;
+    const int first = own / 2 * 8 + own % 2 * 2 + half;
+    return part(first) | part(first + 4) << 16U;
   }
 };
 

@@ -15,17 +15,6 @@ constexpr int rows_ahead = 3;
 
 using Four = Lanes<vector_width>;
 
-// Gives the value back, in a way that the compiler cannot see through. It would otherwise work out a loop's constants
-// anew in every turn, which took a third of this kernel's time.
-template <class T>
-__device__ T pinned(T value) {
-  if constexpr (std::is_pointer_v<T>) {
-    return reinterpret_cast<T>(pinned(reinterpret_cast<std::uintptr_t>(value)));
-  } else {
-    return __shfl_sync(whole_warp, value, lane_index());
-  }
-}
-
 // Each lane adds at most one event a turn, and the list is emptied once it is half full.
 template <bool Real>
 struct alignas(sizeof(uint4)) EventList {

@@ -13,6 +13,17 @@ inline constexpr unsigned whole_warp = ~0U;
 __device__ inline int lane_index() { return static_cast<int>(threadIdx.x % warp_size); }
 __device__ inline int quad_lane() { return static_cast<int>(threadIdx.x % quad_size); }
 
+/// Gives the value back, in a way that the compiler cannot see through. It would otherwise work out a loop's constants
+/// anew in every turn. The whole warp must call it.
+template <class T>
+__device__ T pinned(T value) {
+  if constexpr (std::is_pointer_v<T>) {
+    return reinterpret_cast<T>(pinned(reinterpret_cast<std::uintptr_t>(value)));
+  } else {
+    return __shfl_sync(whole_warp, value, lane_index());
+  }
+}
+
 /// Divides numbers below 2^31 by multiplying.
 class Divisor {
  public:

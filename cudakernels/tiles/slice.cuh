@@ -17,6 +17,7 @@ __device__ inline unsigned take_highest(unsigned& bits) {
 struct Slice {
   const Segment* segments;
   int count;
+  int longest;
   int width;              ///< that each segment takes up in the weights
   std::uint32_t weights;  ///< a shared address
 };

@@ -53,16 +53,16 @@ __device__ inline std::uint32_t to_tf32(float value) {
 /// Makes this thread's writes to shared memory visible to the tensor cores. A barrier must follow.
 __device__ inline void publish_panels() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
-/// Multiplies a[i] with panel i % PanelCount. The sums start at zero unless it
+/// Starts to multiply a[i] with panel i % PanelCount. The sums start at zero unless it
 /// `continues`.
 template <Operand Type, int PanelCount, int Count>
-__device__ inline void multiply(Accumulators& sums, RowWords (&a)[Count], Panels panels, bool continues) {
+__device__ inline void start_products(Accumulators& sums, RowWords (&a)[Count], Panels panels, bool continues) {
   // In units of 16 bytes: the distance between halves, and between blocks of columns.
   constexpr std::uint32_t half_stride = 8;
   constexpr std::uint32_t block_stride = 16;
 #pragma unroll
   for (int i = 0; i < Count; ++i) asm volatile("" : "+r"(a[i][0]), "+r"(a[i][1]), "+r"(a[i][2]), "+r"(a[i][3]));
-  asm volatile("wgmma.fence.sync.aligned;" : GSYN_ACCUMULATORS(sums)::"memory");
+  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
   for (int i = 0; i < Count; ++i) {
     std::uint64_t descriptor;
@@ -73,8 +73,14 @@ __device__ inline void multiply(Accumulators& sums, RowWords (&a)[Count], Panels
     if constexpr (Type == Operand::half) GSYN_WGMMA("m64n64k16.f32.f16.f16", "1, 1, 0");
     if constexpr (Type == Operand::tf32) GSYN_WGMMA("m64n64k8.f32.tf32.tf32", "1, 1");
   }
-  // The block's other teams keep the tensor cores busy during the wait.
-  asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;" : GSYN_ACCUMULATORS(sums)::"memory");
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
+/// Waits until the `a` of every start but the latest may change.
+__device__ inline void await_earlier_products() { asm volatile("wgmma.wait_group.sync.aligned 1;" ::: "memory"); }
+
+__device__ inline void await_products(Accumulators& sums) {
+  asm volatile("wgmma.wait_group.sync.aligned 0;" : GSYN_ACCUMULATORS(sums)::"memory");
 }
 
 #undef GSYN_WGMMA
@@ -89,9 +95,11 @@ __device__ inline void multiply(Accumulators& sums, RowWords (&a)[Count], Panels
       : "r"(a[i][0]), "r"(a[i][1]), "r"(a[i][2]), "r"(a[i][3]), "r"(b[j % 2 * 2]), "r"(b[j % 2 * 2 + 1]))
 
 __device__ inline void publish_panels() {}
+__device__ inline void await_earlier_products() {}
+__device__ inline void await_products(Accumulators& /*sums*/) {}
 
 template <Operand Type, int PanelCount, int Count>
-__device__ inline void multiply(Accumulators& sums, RowWords (&a)[Count], Panels panels, bool continues) {
+__device__ inline void start_products(Accumulators& sums, RowWords (&a)[Count], Panels panels, bool continues) {
   if (!continues) {
 #pragma unroll
     for (float& sum : sums) sum = 0;

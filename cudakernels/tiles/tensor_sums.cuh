@@ -59,11 +59,14 @@ __device__ inline Sums<Strips> sums_in(const Accumulators& accumulators, float l
   return sums;
 }
 
-/// Spreads bits into float16 numbers in registers, so spikes never pass through shared memory. The sums are scaled.
-template <int Strips>
-__device__ inline Sums<Strips> multiply_spikes(WordReader& reader, const Slice& slice, bool is_last_step,
-                                               Accumulators& accumulators) {
-  constexpr int panels = 4;
+/// Spreads the first `Bytes` of each word into float16 numbers in registers, so spikes never pass through shared
+/// memory. The next ones are spread while the tensor cores work.
+template <int Bytes>
+__device__ inline void multiply_bytes(WordReader& reader, const Slice& slice, bool is_last_step,
+                                      Accumulators& accumulators) {
+  constexpr int at_once = Bytes < 2 ? Bytes : 2;
+  constexpr int panels_per_byte = 2;
+  constexpr int panels = at_once * panels_per_byte;
   constexpr std::uint32_t two_spikes = 0x40004000;
   Panels weights(slice.weights);
 #pragma unroll 1
@@ -72,18 +75,36 @@ __device__ inline Sums<Strips> multiply_spikes(WordReader& reader, const Slice& 
     const bool wraps = first + quad_size == slice.count;
     reader.take(words, wraps ? 0 : first + quad_size, wraps && !is_last_step);
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      if (half == 1 && slice.width < Segment::longest) break;
+    for (int start = 0; start < Bytes; start += at_once) {
       RowWords a[panels];
 #pragma unroll
-      for (int r = 0; r < 2; ++r) {
-        const std::uint32_t bytes = __byte_perm(words[r], 0, half == 0 ? 0x4140 : 0x4342);
+      for (int k = 0; k < 2 * at_once; ++k) {
+        const int r = k % 2;
+        // The byte's low half goes to the lower number of each pair, and its high half to the upper.
+        const std::uint32_t halves = __byte_perm(words[r], words[r] >> 4U, 0x4400 + 0x1111 * (start + k / 2));
 #pragma unroll
-        for (int bit = 0; bit < 8; ++bit) a[bit / 2][bit % 2 * 2 + r] = bytes << (14 - bit) & two_spikes;
+        for (int bit = 0; bit < 4; ++bit)
+          a[k / 2 * panels_per_byte + bit / 2][bit % 2 * 2 + r] = halves << (14 - bit) & two_spikes;
       }
-      multiply<Operand::half, panels>(accumulators, a, weights, first > 0 || half > 0);
-      weights = weights + panels;
+      start_products<Operand::half, panels>(accumulators, a, weights + start * panels_per_byte, first > 0 || start > 0);
+      if constexpr (Bytes > at_once) await_earlier_products();
     }
+    if constexpr (Bytes == at_once) await_products(accumulators);
+    weights = weights + (Bytes > 2 ? 4 : 2) * panels_per_byte;
+  }
+  if constexpr (Bytes > at_once) await_products(accumulators);
+}
+
+/// The sums are scaled.
+template <int Strips>
+__device__ inline Sums<Strips> multiply_spikes(WordReader& reader, const Slice& slice, bool is_last_step,
+                                               Accumulators& accumulators) {
+  if (slice.longest > 16) {
+    multiply_bytes<4>(reader, slice, is_last_step, accumulators);
+  } else if (slice.longest > 8) {
+    multiply_bytes<2>(reader, slice, is_last_step, accumulators);
+  } else {
+    multiply_bytes<1>(reader, slice, is_last_step, accumulators);
   }
   return sums_in<Strips>(accumulators, 1 / low_part_gain);
 }
@@ -137,7 +158,8 @@ __device__ inline Sums<Strips> multiply_reals(const float* const (&rows)[2], boo
           a[(parts - 1) * panels + j / 2][j % 2 * 2 + r] = high;
         }
       }
-      multiply<Operand::tf32, panels>(accumulators, a, weights, half > 0);
+      start_products<Operand::tf32, panels>(accumulators, a, weights, half > 0);
+      await_products(accumulators);
       weights = weights + panels;
     }
     // The tensor cores round towards zero, which would add up over a long sum.

@@ -2,6 +2,7 @@
 
 // The kernel of every gather. What becomes of its sums is up to a Sink, which has
 //   steps_are_rows          whether each step is further rows, or each row goes through the steps in turn
+//   lean                    whether it needs few registers
 //   takes_reals             whether there are kernels for real activity too
 //   Tally                   what a thread gathers over the launch, and report(tally), which the whole block calls
 //   Tile<Strips>(sink, spot, tally), with take(step, sums) and finish()
@@ -20,7 +21,7 @@ struct SliceNotes {
   alignas(sizeof(float4)) float scale[2 * strip_columns];
   float bias[2 * strip_columns];
   Segment segments[most_slice_segments];
-  EventLists lists[tile_threads(false) / warp_size];
+  EventLists lists[most_teams * team_threads / warp_size];
 };
 
 /// One thread block's turn at some rows of one tile and slice.
@@ -77,7 +78,8 @@ __device__ inline Slice stage_slice(const Delivery& delivery, const float* bias,
   __pipeline_wait_prior(0);
   publish_panels();
   __syncthreads();
-  return {notes.segments, count, tiling.segment_width, static_cast<std::uint32_t>(__cvta_generic_to_shared(shared))};
+  return {notes.segments, count, static_cast<int>(min(tiling.gather.run_length, Index{Segment::longest})),
+          tiling.segment_width, static_cast<std::uint32_t>(__cvta_generic_to_shared(shared))};
 }
 
 template <int Strips>
@@ -133,18 +135,27 @@ __device__ inline void sum_rows(const Delivery& delivery, const Job& job, const 
   tile.finish();
 }
 
+/// Fewer teams have more registers each.
+template <class Sink>
+GSYN_HOST_DEVICE constexpr int tile_threads(bool real, int strips) {
+  return (Sink::lean && !real && strips == 1 ? most_teams : most_teams - 1) * team_threads;
+}
+
 template <bool Real, int Strips, class Sink>
-__global__ void __launch_bounds__(tile_threads(Real), 1)
+__global__ void __launch_bounds__(tile_threads<Sink>(Real, Strips), 1)
     tile_kernel(const __grid_constant__ Delivery delivery, const __grid_constant__ RowOrder order, const float* bias,
                 const __grid_constant__ Sink sink) {
   extern __shared__ __align__(128) std::byte shared[];
   __shared__ SliceNotes notes;
   const Tiling& tiling = delivery.tiling;
+#if __CUDA_ARCH__ >= 900
+  cudaGridDependencySynchronize();
+#endif
   if (tiling.events_by_row && __any_sync(whole_warp, *delivery.verdict)) return;
   const bool by_events = !tiling.events_by_row && __any_sync(whole_warp, goes_by_events(delivery));
   if (blockIdx.x == 0 && threadIdx.x == 0) note_method(delivery, by_events);
 
-  constexpr int teams = tile_threads(Real) / team_threads;
+  constexpr int teams = tile_threads<Sink>(Real, Strips) / team_threads;
   const unsigned team = __shfl_sync(whole_warp, threadIdx.x / team_threads, 0);
   const unsigned warp_start = threadIdx.x % team_threads / warp_size * warp_rows;
   typename Sink::Tally tally{};
@@ -175,19 +186,28 @@ class TileLauncher {
       if (tiling.real) kernel_ = tiling.strips == 1 ? tile_kernel<true, 1, Sink> : tile_kernel<true, 2, Sink>;
     }
     GSYN_CHECK(cudaFuncSetAttribute(kernel_, cudaFuncAttributeMaxDynamicSharedMemorySize, card.weight_bytes()));
+    cudaFuncAttributes attributes{};
+    GSYN_CHECK(cudaFuncGetAttributes(&attributes, kernel_));
+    starts_early_ = CUDART_VERSION >= 12030 && attributes.ptxVersion >= 90;
   }
 
   void operator()(const Delivery& delivery, const RowOrder& order, const float* bias, const Sink& sink) const {
     const Tiling& tiling = delivery.tiling;
     const auto blocks = static_cast<unsigned>(std::min<Index>(tiling.jobs(), card_.multiprocessors));
-    kernel_<<<blocks, tile_threads(tiling.real), tiling.slice_segments * tiling.tensor_bytes(), card_.stream>>>(
-        delivery, order, bias, sink);
-    GSYN_CHECK(cudaGetLastError());
+    cudaLaunchAttribute early{cudaLaunchAttributeProgrammaticStreamSerialization, {}, {}};
+    early.val.programmaticStreamSerializationAllowed = 1;
+    const auto shared_bytes = static_cast<std::size_t>(tiling.slice_segments * tiling.tensor_bytes());
+    const cudaLaunchConfig_t config{blocks,       static_cast<unsigned>(tile_threads<Sink>(tiling.real, tiling.strips)),
+                                    shared_bytes, card_.stream,
+                                    &early,       starts_early_ ? 1U : 0U};
+    GSYN_CHECK(cudaLaunchKernelEx(&config, kernel_, delivery, order, bias, sink));
   }
 
  private:
   Card card_;
   decltype(&tile_kernel<false, 1, Sink>) kernel_;
+  /// Whether its launch may overlap the end of the kernel before, for which it then waits itself.
+  bool starts_early_;
 };
 
 /// The part of a kernel that all gathers share: packed weights, and scratch memory for the input.

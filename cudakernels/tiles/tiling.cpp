@@ -48,7 +48,7 @@ float event_density(const Tiling& tiling, Index rows) {
   const double tensor = tiling.group_tiles * tiling.segments * segment_cost;
   auto passes = static_cast<double>(ceil_div(tiling.gather.rows.f, row_event_columns));
   auto scan = static_cast<double>(ceil_div(tiling.segments, 2 * warp_size) * 20);
-  double event = 7;
+  double event = 6;
   if (!tiling.events_by_row) {
     passes = tiling.group_tiles;
     scan = static_cast<double>(ceil_div(tiling.segments, scanned_segments) * 5 + 6);

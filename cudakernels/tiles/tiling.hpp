@@ -40,8 +40,7 @@ inline constexpr int panel_bytes = 2048;
 inline constexpr int scanned_segments = 20;  ///< whose words a quad has in flight at once
 inline constexpr int most_slice_segments = 5 * scanned_segments;
 
-/// Real activity needs more registers than spikes do.
-constexpr int tile_threads(bool real) { return (real ? 3 : 4) * team_threads; }
+inline constexpr int most_teams = 4;
 
 struct Tiling {
   Gather gather;

@@ -12,8 +12,7 @@
 namespace gsyn {
 namespace {
 
-// Longer blocks save little more, and blocks may at most double a model's memory unless it is small.
-constexpr Index longest_block = 32;
+// Time blocking may at most double a model's memory, unless that is small.
 constexpr double most_growth = 2;
 constexpr double free_growth_bytes = 32e6;
 
@@ -94,7 +93,7 @@ void choose_kernels(Program& program, const Model& model, const Router& router) 
 // The length follows from the model alone, never from the memory that happens to be free, so that runs repeat.
 std::optional<Program> with_longest_blocks(const Model& model, const Router& router, double stepped_bytes) {
   const double budget = std::max(most_growth * stepped_bytes, stepped_bytes + free_growth_bytes);
-  for (Index steps = longest_block; steps > 1; steps = ceil_div(steps, 2)) {
+  for (Index steps = Advance::longest_block; steps > 1; steps = ceil_div(steps, 2)) {
     Program program = plan_program(model, router, steps);
     steps = program.plan.strategy.block_steps;
     if (steps == 1) break;

@@ -14,6 +14,7 @@ namespace gsyn {
 /// A `bits` operand has the layout of the activity beside it, and needs whole bytes for each cell.
 struct Advance {
   static constexpr std::string_view name = "advance";
+  static constexpr Index longest_block = 32;
   /// The pooling windows tile the layer. Their number of cells is a power of two, up to this.
   static constexpr Index largest_pool = 16;
 
