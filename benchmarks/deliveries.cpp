@@ -36,11 +36,11 @@ Workload conv(Index batch) {
           {{store.whole(), Layout::nhwc({128, 1, 3, 3, 128})}, {Layout::nhwc(extent)}, Blend::add()}};
 }
 
-// One sample through a matrix that no cache holds.
-Workload dense() {
-  const Dims extent{1, 1, 1, 1, 8192};
+// A few samples through a matrix that no cache holds.
+Workload dense(Index batch) {
+  const Dims extent{batch, 1, 1, 1, 8192};
   const DataStore store(extent, {});
-  return {"dense",
+  return {fmt::format("dense{}", batch),
           Dense{},
           store,
           {{store.whole(), Layout::nhwc({extent.f, 1, 1, 1, extent.f})}, {Layout::nhwc(extent)}, Blend::add()}};
@@ -87,7 +87,7 @@ void add_sweep(Context& context, LatestTimer& latest, Workload workload, Coding 
 void add_sweeps(Context& context, LatestTimer& latest) {
   const bool on_gpu = context.device() == Device::cuda;
   benchmark::AddCustomContext(device_name(context.device()), context.description());
-  for (const Workload& workload : {conv(on_gpu ? 16 : 1), dense()}) {
+  for (const Workload& workload : {conv(on_gpu ? 16 : 1), dense(1), dense(16)}) {
     for (const Coding coding : {Coding::bits, Coding::real}) {
       for (const char* route : {"auto", "events", "native"}) add_sweep(context, latest, workload, coding, route);
     }

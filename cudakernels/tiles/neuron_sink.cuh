@@ -201,8 +201,7 @@ struct NeuronSink {
       Octet inputs[channel_count];
 #pragma unroll
       for (int c = 0; c < channel_count; ++c) inputs[c] = channel(c, step, s, r, sums);
-      const Index first_neuron =
-          (packed_at(s, r) - samples_[r] * operands.packed.stride.n) & (Aligned ? ~Index{3} : ~Index{0});
+      const Index first_neuron = packed_at(s, r) - samples_[r] * operands.packed.stride.n;
       unsigned active = 0;
       // A NaN in a channel reaches the state or the activity, but for a spiking neuron without a state.
       Octet witness;
@@ -214,7 +213,8 @@ struct NeuronSink {
         for (int c = 0; c < channel_count; ++c) channels[c] = inputs[c].value[i];
 #pragma unroll
         for (int v = 0; v < state_count; ++v) state[v] = states_[v].of[s][r].value[i];
-        const Site site{clock.sample_step, clock.first_sample + samples_[r], first_neuron + i};
+        const Index neuron = Aligned ? ((first_neuron >> 2) + i / 4) << 2 | i % 4 : first_neuron + i;
+        const Site site{clock.sample_step, clock.first_sample + samples_[r], neuron};
         const float result = sink_.neuron.step(channels, state, site);
 #pragma unroll
         for (int v = 0; v < state_count; ++v) states_[v].of[s][r].value[i] = state[v];

@@ -10,30 +10,48 @@
 namespace gsyn::cuda {
 namespace {
 
-// Each column is scaled so that its largest weight lies just below 2^15. Two float16 parts then hold 20 bits or more of
-// every weight down to 2^-16, and one part holds 11 down to 2^-14.
+// Each column is scaled so that its largest weight lies just below 2^15.
 constexpr int largest_exponent = 15;
 constexpr int most_scaling = 140;
+
+// Of a column's weights that are not zero.
+struct Sizes {
+  float smallest = INFINITY;
+  float second_smallest = INFINITY;
+  float largest = 0;
+
+  __device__ Sizes operator+(const Sizes& other) const {
+    return {fminf(smallest, other.smallest),
+            fminf(fmaxf(smallest, other.smallest), fminf(second_smallest, other.second_smallest)),
+            fmaxf(largest, other.largest)};
+  }
+};
+
+// After scaling, two parts hold 20 bits or more of every weight down to 2^-14, and one part holds 11 down to 2^-11.
+// Among millions of random weights a few lie below that by chance, so one in each column may lose six bits.
+__device__ bool panels_hold(const Sizes& sizes, int scaling, int strips) {
+  const float limit = strips == 1 ? 0x1p-14F : 0x1p-11F;
+  return ldexpf(sizes.second_smallest, scaling) >= limit && ldexpf(sizes.smallest, scaling + 6) >= limit;
+}
 
 __global__ void __launch_bounds__(block_threads)
     scale_kernel(const __grid_constant__ Tiling tiling, const float* weights, PackedWeights packed) {
   const Index group = blockIdx.x / tiling.pitch();
   const Index column = blockIdx.x % tiling.pitch();
-  float2 range{INFINITY, 0};
+  Sizes sizes;
   for (Index k = threadIdx.x; !tiling.real && k < tiling.gather.depth(); k += block_threads) {
     const float size = fabsf(tiling.gather.weight(weights, group, column, k));
-    if (size > 0) range = {fminf(range.x, size), fmaxf(range.y, size)};
+    if (size > 0) sizes = sizes + Sizes{size, INFINITY, size};
   }
-  using Reduce = cub::BlockReduce<float2, block_threads>;
+  using Reduce = cub::BlockReduce<Sizes, block_threads>;
   __shared__ Reduce::TempStorage storage;
-  range = Reduce(storage).Reduce(range, [](float2 a, float2 b) { return float2{fminf(a.x, b.x), fmaxf(a.y, b.y)}; });
+  sizes = Reduce(storage).Sum(sizes);
   if (threadIdx.x != 0) return;
   int exponent = 0;
-  frexpf(range.y, &exponent);
+  frexpf(sizes.largest, &exponent);
   const int scaling = min(largest_exponent - exponent, most_scaling);
-  packed.unscale[blockIdx.x] = tiling.real ? 1 : ldexpf(1 / spike_value, -scaling);
-  const float smallest_held = tiling.strips == 1 ? 0x1p-16F : 0x1p-14F;
-  if (tiling.precision != Precision::float16 && ldexpf(range.x, scaling) < smallest_held)
+  const float unscale = packed.unscale[blockIdx.x] = tiling.real ? 1 : ldexpf(1 / spike_value, -scaling);
+  if (tiling.precision != Precision::float16 && (isinf(unscale) || !panels_hold(sizes, scaling, tiling.strips)))
     atomicExch(packed.too_wide, 1);
 }
 
@@ -84,8 +102,8 @@ struct PanelBody : PackingBody {
     const int per_quad = tiling.segment_width / 4;
     const int own = panel % per_quad;
     const auto part = [&](int input) {
-      const float scaled =
-          weight(column, panel / per_quad * quad_size + lane, input) / (packed.unscale[column] * spike_value);
+      const float scaled = weight(column, panel / per_quad * quad_size + lane, input) / packed.unscale[column] /
+                           spike_value / static_cast<float>(1 << input % 4);
       const __half high = __float2half_rn(scaled);
       return std::uint32_t{
           __half_as_ushort(low ? __float2half_rn((scaled - __half2float(high)) * low_part_gain) : high)};

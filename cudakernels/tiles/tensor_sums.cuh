@@ -7,10 +7,11 @@
 
 namespace gsyn::cuda {
 
-/// A spike enters the tensor cores as this float16 number, which has a single bit set.
-inline constexpr float spike_value = 2;
-/// The low part of a float16 weight is stored this much larger, so that it has the high part's range.
-inline constexpr float low_part_gain = 2048;
+/// A spike is a single bit of a float16 number, so that a mask alone makes it. The first of each four is this number,
+/// and each next one is twice as large. Its weights are smaller to match.
+inline constexpr float spike_value = 0x1p-16F;
+/// The low part of a float16 weight is stored this much larger, which widens the range that the two parts hold.
+inline constexpr float low_part_gain = 4096;
 
 /// Reads the words of a lane's rows, one segment for each lane of a quad, ahead of their use.
 class WordReader {
@@ -67,7 +68,7 @@ __device__ inline void multiply_bytes(WordReader& reader, const Slice& slice, bo
   constexpr int at_once = Bytes < 2 ? Bytes : 2;
   constexpr int panels_per_byte = 2;
   constexpr int panels = at_once * panels_per_byte;
-  constexpr std::uint32_t two_spikes = 0x40004000;
+  constexpr std::uint32_t two_spikes = 0x01000100;
   Panels weights(slice.weights);
 #pragma unroll 1
   for (int first = 0; first < slice.count; first += quad_size) {
@@ -84,7 +85,7 @@ __device__ inline void multiply_bytes(WordReader& reader, const Slice& slice, bo
         const std::uint32_t halves = __byte_perm(words[r], words[r] >> 4U, 0x4400 + 0x1111 * (start + k / 2));
 #pragma unroll
         for (int bit = 0; bit < 4; ++bit)
-          a[k / 2 * panels_per_byte + bit / 2][bit % 2 * 2 + r] = halves << (14 - bit) & two_spikes;
+          a[k / 2 * panels_per_byte + bit / 2][bit % 2 * 2 + r] = halves & two_spikes << bit;
       }
       start_products<Operand::half, panels>(accumulators, a, weights + start * panels_per_byte, first > 0 || start > 0);
       if constexpr (Bytes > at_once) await_earlier_products();

@@ -50,7 +50,9 @@ class RandomStream {
     const Index lane = neuron & 3;
     const std::uint32_t word = lane < 2 ? (lane == 0 ? block[0] : block[1]) : (lane == 2 ? block[2] : block[3]);
     // Compared as integers, since a float32 uniform number cannot resolve rates below 2^-24.
-    return probability >= 1 || (probability > 0 && word < static_cast<std::uint32_t>(probability * 0x1p32F));
+    const auto limit = static_cast<std::uint32_t>(probability > 0 && probability < 1 ? probability * 0x1p32F : 0);
+    // Without a branch, the compiler sees that neighbours draw the same block.
+    return word < std::uint64_t{limit} + (probability >= 1 ? std::uint64_t{1} << 32U : 0);
   }
 
   /// Two independent numbers in (0, 1).

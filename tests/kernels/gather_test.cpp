@@ -140,7 +140,7 @@ TEST_P(GatherTest, OutputsOfAnyMagnitudeAreAccurate) {
 
 // Sample n has only input n active, so each output is a single weight, however small beside the others of its column.
 TEST_P(GatherTest, SmallWeightsBesideLargeOnesAreAccurate) {
-  for (const Index decades : {4, 8, 12, 30}) {
+  for (const Index decades : {4, 8, 9, 10, 12, 30}) {
     Dice dice(4);
     Call call = thinned(dense_call(dice, 64, 64, 40), dice, Coding::bits, 0);
     Tensor& weights = call.inputs[1];
