@@ -42,7 +42,7 @@ void choose_cut(Tiling& tiling, const Card& card, Index rows, Index steps) {
 // one row, fitted on an H100 to the sweeps in docs/performance.md.
 float event_density(const Tiling& tiling, Index rows) {
   // Here the weights' way from memory is all that counts, and the tensor cores are slower to take real activity.
-  if (tiling.few_rows) return (tiling.real ? 3 : 0.55F) / static_cast<float>(rows);
+  if (tiling.few_rows) return (tiling.real ? 7 : rows < 4 ? 0.55F : 1.4F) / static_cast<float>(rows);
   const double segment_cost =
       (tiling.real ? (tiling.strips == 1 ? 8.5 : 5) : 1.4) * tiling.segment_width / Segment::longest;
   const double tensor = tiling.group_tiles * tiling.segments * segment_cost;

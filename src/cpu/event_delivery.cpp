@@ -9,7 +9,7 @@ namespace gsyn::cpu {
 namespace {
 
 // Where events and oneDNN took equally long; see docs/performance.md.
-constexpr double event_density = 0.4;
+constexpr double event_density = 0.6;
 
 // Calls store(step, row with its first column in `f`, sums, count) for each tile. Columns count through all groups.
 template <class Store>

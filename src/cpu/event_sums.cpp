@@ -68,23 +68,36 @@ template <int Lanes, int Columns, bool Real>
 void EventSums::sum_tile(const Pass& pass, Index step, Index first_input, const float* weights, float* sums) const {
   using Vector = typename VectorOf<Lanes>::Type;
   constexpr int vectors = Columns / Lanes;
-  const GatherInput& input = pass.input;
+  const GatherInput input = pass.input;
   const Index first_bit = input.bit(step, first_input);
   std::fill_n(sums, Columns, 0.0F);
   for (std::size_t first = 0; first < segments_.size(); first += segments_per_stretch) {
     Vector stretch[vectors]{};  // NOLINT(modernize-avoid-c-arrays): std::array would drop the vector attribute
-    for (std::size_t i = first; i < std::min(first + segments_per_stretch, segments_.size()); ++i) {
-      const PlacedSegment& segment = segments_[i];
-      for (std::uint32_t word = input.word(first_bit + segment.offset, segment); word != 0; word &= word - 1) {
-        const Index bit = std::countr_zero(word);
-        const auto* line = reinterpret_cast<const Vector*>(weights + (segment.start + bit) * Columns);
-        if constexpr (Real) {
-          const float value = input.values[step * input.value_frame + first_input + segment.offset + bit];
-          for (int v = 0; v < vectors; ++v) stretch[v] += value * line[v];
-        } else {
-          for (int v = 0; v < vectors; ++v) stretch[v] += line[v];
-        }
+    // Neither loop branches on a word, since no processor could predict that.
+    std::array<std::uint32_t, segments_per_stretch + 1> words;
+    std::array<const PlacedSegment*, segments_per_stretch> owners;
+    std::size_t count = 0;
+    for (std::size_t i = first, end = std::min(first + segments_per_stretch, segments_.size()); i < end; ++i) {
+      owners[count] = &segments_[i];
+      words[count] = input.word(first_bit + segments_[i].offset, segments_[i]);
+      count += static_cast<std::size_t>(words[count] != 0);
+    }
+    words[count] = 0;
+    std::size_t current = 0;
+    for (std::uint32_t word = words[0]; word != 0;) {
+      const PlacedSegment& segment = *owners[current];
+      const Index bit = std::countr_zero(word);
+      const auto* line = reinterpret_cast<const Vector*>(weights + (segment.start + bit) * Columns);
+      if constexpr (Real) {
+        const float value = input.values[step * input.value_frame + first_input + segment.offset + bit];
+        for (int v = 0; v < vectors; ++v) stretch[v] += value * line[v];
+      } else {
+        for (int v = 0; v < vectors; ++v) stretch[v] += line[v];
       }
+      word &= word - 1;
+      const auto used_up = static_cast<std::uint32_t>(word == 0);
+      word |= words[current + 1] & -used_up;
+      current += used_up;
     }
     for (Index v = 0; v < vectors; ++v) {
       Vector total;

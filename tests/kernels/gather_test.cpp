@@ -171,7 +171,7 @@ TEST_P(GatherTest, NanActivityReachesOnlyItsOwnOutputs) {
 
 TEST_P(AdaptiveTest, FollowsTheActivity) {
   Dice dice(7);
-  for (const Call& plain : {conv_call(dice, {2, 1, 12, 14, 64}, 64), dense_call(dice, 2, 7001, 150)}) {
+  for (const Call& plain : {conv_call(dice, {2, 1, 12, 14, 64}, 64), dense_call(dice, 8, 7001, 150)}) {
     for (const Coding coding : {Coding::real, Coding::spikes, Coding::bits}) {
       for (const double share : {0.001, 0.9}) {
         std::uint64_t event_steps = 99;
