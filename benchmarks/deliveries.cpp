@@ -17,7 +17,9 @@
 namespace gsyn {
 namespace {
 
-constexpr std::array percentages{0.1, 0.2, 0.5, 1.0, 1.5, 2.0, 3.0, 5.0, 10.0, 20.0, 30.0, 50.0};
+constexpr std::array percentages{0.1, 0.2, 0.5, 1.0, 2.0, 3.0, 5.0, 10.0, 15.0, 20.0, 50.0};
+
+constexpr std::array coding_names{"reals", "spikes", "bits"};
 
 struct Workload {
   std::string name;
@@ -54,7 +56,8 @@ Memory activity(Context& context, const DataStore& store, Coding coding, double 
   for (Index i = gap(engine); i < interior.extent.count(); i += 1 + gap(engine)) {
     const Index at = interior.at(unravel(i, interior.extent));
     bits[at / 32] |= 1U << (at % 32);
-    if (!values.empty()) values[at] = std::uniform_real_distribution<float>(0.1F, 1)(engine);
+    if (!values.empty())
+      values[at] = coding == Coding::spikes ? 1 : std::uniform_real_distribution<float>(0.1F, 1)(engine);
   }
   const auto bytes = coding == Coding::bits ? std::as_bytes(std::span(bits)) : std::as_bytes(std::span(values));
   return filled_buffer(context, std::ssize(bytes), bytes);
@@ -72,7 +75,7 @@ void add_sweep(Context& context, LatestTimer& latest, Workload workload, Coding 
   workload.signature.coding = coding;
   for (const double percent : percentages) {
     const std::string name = fmt::format("{}/{}/{}/{}/{}", workload.name, device_name(context.device()),
-                                         coding == Coding::bits ? "bits" : "floats", route, percent);
+                                         coding_names.at(static_cast<std::size_t>(coding)), route, percent);
     add_benchmark(name, [=, &context, &latest](benchmark::State& state) {
       if (std::exchange(latest.name, name) != name) {
         std::mt19937 engine(1);
@@ -88,7 +91,7 @@ void add_sweeps(Context& context, LatestTimer& latest) {
   const bool on_gpu = context.device() == Device::cuda;
   benchmark::AddCustomContext(device_name(context.device()), context.description());
   for (const Workload& workload : {conv(on_gpu ? 16 : 1), dense(1), dense(16)}) {
-    for (const Coding coding : {Coding::bits, Coding::real}) {
+    for (const Coding coding : {Coding::bits, Coding::spikes, Coding::real}) {
       for (const char* route : {"auto", "events", "native"}) add_sweep(context, latest, workload, coding, route);
     }
     add_sweep(context, latest, workload, Coding::real,

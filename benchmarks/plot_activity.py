@@ -26,9 +26,9 @@ def main() -> None:
     conv = json.loads(options.results.read_text())["conv"]
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "gsyn"})
     figure, panels = plt.subplots(1, 2, figsize=(9, 3.8), sharey=True, layout="constrained")
-    for panel, coding, title in zip(panels, ["bits", "floats"], ["Spikes", "Real values"], strict=True):
+    for panel, coding, title in zip(panels, ["bits", "reals"], ["Spikes", "Real values"], strict=True):
         for route, style in STYLES.items():
-            times = conv["microseconds"][f"{'floats' if route == 'cudnn' else coding}/{route}"]
+            times = conv["microseconds"][f"{'reals' if route == 'cudnn' else coding}/{route}"]
             panel.loglog([float(percent) for percent in times], list(times.values()), label=route, **style)
         panel.set(title=title, xlabel="Active inputs (%)")
         panel.set_yticks([20, 50, 100, 200, 500, 1000, 2000])

@@ -16,6 +16,7 @@ import torch_baseline
 
 ROOT = Path(__file__).resolve().parents[1]
 FASHION = ROOT / "params" / "fashion"
+LEAST_RATE = 0.02
 Figures = dict[str, Any]
 
 
@@ -40,6 +41,8 @@ class Comparison:
         print(f"{name:58} {found:7.2f}  {bound} {target:g}{'' if met else '  MISSED'}", flush=True)
 
     def race(self, name: str, ours: Figures, theirs: torch_baseline.Timing, target: float) -> None:
+        if min(ours["firing_rates"]) < LEAST_RATE:
+            raise SystemExit(f"{name}: a layer is nearly silent, so its time says nothing: {ours['firing_rates']}")
         ratio = theirs.microseconds_per_step / ours["microseconds_per_step"]
         self.judge(f"{name}: times as fast as PyTorch", ratio, target, True, gsyn=ours, baseline=asdict(theirs))
         for side, figures in {"gsyn": ours, "PyTorch": asdict(theirs)}.items():
@@ -73,11 +76,13 @@ class Comparison:
                 coding, route, percent = entry["name"].split("/")[2:5]
                 times.setdefault(f"{coding}/{route}", {})[float(percent)] = entry["real_time"]
         self.results["conv"] = {"card": report["context"]["cuda"], "microseconds": times}
-        chosen = times["bits/auto"]
-        self.judge("conv at 0.5%: times as fast as cuDNN", times["floats/cudnn"][0.5] / chosen[0.5], 15, True)
-        fixed = [times[route] for route in ["bits/events", "bits/native", "floats/cudnn"]]
-        worst = max(time / min(route[percent] for route in fixed) for percent, time in chosen.items())
-        self.judge("conv: auto's worst time over the best fixed route's", worst, 1.15, False)
+        for route in ["events", "auto"]:
+            ratio = times["reals/cudnn"][0.5] / times[f"bits/{route}"][0.5]
+            self.judge(f"conv at 0.5% on {route}: times as fast as cuDNN", ratio, 15, True)
+        for coding in ["bits", "spikes", "reals"]:
+            fixed = [times[route] for route in [f"{coding}/events", f"{coding}/native", "reals/cudnn"]]
+            worst = max(time / min(route[at] for route in fixed) for at, time in times[f"{coding}/auto"].items())
+            self.judge(f"conv of {coding}: auto's worst time over the best route's", worst, 1.15, False)
 
     def fashion(self) -> None:
         ours = self.bench(FASHION / "model.yaml", "--device", "cpu", "--threads", str(self.threads))
@@ -105,6 +110,8 @@ def main() -> None:
     for part in options.only:
         PARTS[part](comparison)
         options.output.write_text(json.dumps(comparison.results, indent=1) + "\n")
+    if not all(target["met"] for target in comparison.results["targets"]):
+        raise SystemExit("a target was missed")
 
 
 if __name__ == "__main__":

@@ -13,30 +13,32 @@ struct Delivery {
   GatherInput input;
   unsigned alignment;
   int steps;
-  std::uint64_t* event_steps;
+  MethodTally* tally;
   bool* verdict;  ///< where events go row by row: whether they did this launch
 };
 
-/// Counts the active inputs in a fixed, even spread of words. Every thread block counts the same ones, so they agree
-/// without waiting for each other, and a run repeats bit for bit.
-__device__ inline float active_share(const GatherInput& input, int steps) {
-  constexpr int words = 1024;
-  constexpr std::uint64_t golden_ratio = 0x9E3779B97F4A7C15;
+/// Every thread block counts the same inputs, so they agree without waiting for each other, and a run repeats bit for
+/// bit.
+__device__ inline bool is_sparse(const Delivery& delivery) {
+  const Tiling& tiling = delivery.tiling;
+  const GatherInput& input = delivery.input;
+  // The active inputs in the low half, and all that were looked at in the high half.
   __shared__ unsigned total;
+  static_assert(CensusSample::count * Segment::longest < 1 << 16);
   if (threadIdx.x == 0) total = 0;
-  const Index length = min(input.elements, Index{Segment::longest});
-  const Segment sample{0, Segment::mask_of(length)};
-  unsigned active = 0;
-#pragma unroll 4
-  for (int i = static_cast<int>(threadIdx.x); i < words; i += static_cast<int>(blockDim.x)) {
-    const auto first = static_cast<Index>(__umul64hi(i * golden_ratio, input.elements - length + 1));
-    active += __popc(input.word(input.bit(i % steps, first), sample));
+  unsigned counts = 0;
+#pragma unroll 2
+  for (unsigned i = threadIdx.x; i < CensusSample::count; i += blockDim.x) {
+    const CensusSample sample(tiling.gather, delivery.steps, tiling.segments, i);
+    const Segment segment = delivery.packed.segments[sample.segment];
+    const Index first = input.bit(sample.step, tiling.gather.first_input(sample.row) + segment.offset);
+    counts += __popc(input.word(first, segment)) + (__popc(segment.mask) << 16);
   }
-  active = __reduce_add_sync(whole_warp, active);
+  counts = __reduce_add_sync(whole_warp, counts);
   __syncthreads();
-  if (lane_index() == 0) atomicAdd(&total, active);
+  if (lane_index() == 0) atomicAdd(&total, counts);
   __syncthreads();
-  return static_cast<float>(total) / static_cast<float>(words * length);
+  return static_cast<float>(total & 0xFFFFU) < tiling.event_density * static_cast<float>(total >> 16U);
 }
 
 /// Every thread of a block must call it, once.
@@ -45,12 +47,14 @@ __device__ inline bool goes_by_events(const Delivery& delivery) {
   if (tiling.method == Method::events) return true;
   const bool too_wide = *delivery.packed.too_wide != 0;
   if (tiling.method == Method::dense || tiling.event_density <= 0) return too_wide;
-  return active_share(delivery.input, delivery.steps) < tiling.event_density || too_wide;
+  return is_sparse(delivery) || too_wide;
 }
 
 /// For one thread of a launch.
 __device__ inline void note_method(const Delivery& delivery, bool by_events) {
-  if (by_events && delivery.event_steps != nullptr) *delivery.event_steps += delivery.steps;
+  if (!by_events || delivery.tally == nullptr) return;
+  delivery.tally->event_steps += delivery.steps;
+  delivery.tally->weights_too_wide = *delivery.packed.too_wide != 0;
 }
 
 }  // namespace gsyn::cuda

@@ -9,6 +9,7 @@ namespace gsyn::cuda {
 namespace {
 
 constexpr Spatial no_pooling{1, 1, 1};
+constexpr Index collecting_blocks = 8;  // for each multiprocessor
 
 struct BlendSink : SumTarget {
   static constexpr bool steps_are_rows = true;
@@ -54,31 +55,32 @@ struct BlendSink : SumTarget {
   };
 };
 
-// Adds the slices in their order, and puts each sum in its place.
+// Adds the slices in their order, and puts each sum in its place. Where events went row by row, they made
+// `event_slices`, which may be none.
 template <int Width>
-struct CollectBody {
-  Tiling tiling;
-  View<const float> partial_sums;
-  Index slice_stride;
-  const bool* verdict;
-  int event_slices;  // that there are where events went row by row
-  View<float> out;
-  Blend blend;
-
-  __device__ void operator()(const Dims& at) const {
-    const int slices = tiling.events_by_row && *verdict ? event_slices : tiling.slices;
-    if (slices == 0) return;
-    const float* first = &at_own_step(partial_sums)[tiling.gather.locate(at, out.extent(), tiling.pitch())];
+__global__ void __launch_bounds__(block_threads)
+    collect_kernel(const __grid_constant__ Delivery delivery, const __grid_constant__ SumTarget partial,
+                   int event_slices, View<float> out, Blend blend) {
+  const Tiling& tiling = delivery.tiling;
+  const int slices = tiling.events_by_row && *delivery.verdict ? event_slices : tiling.slices;
+  if (slices == 0) return;
+  Dims groups = out.extent();
+  groups.f /= Width;
+  for (Index i = Index{blockIdx.x} * block_threads + threadIdx.x; i < groups.count();
+       i += Index{gridDim.x} * block_threads) {
+    Dims at = unravel(i, groups);
+    at.f *= Width;
+    const float* first = &at_own_step(partial.out)[tiling.gather.locate(at, out.extent(), tiling.pitch())];
     auto sum = Lanes<Width>::all(0);
 #pragma unroll 8
     for (int slice = 0; slice < slices; ++slice) {
-      const auto part = Lanes<Width>::load(first + slice * slice_stride);
+      const auto part = Lanes<Width>::load(first + slice * partial.slice_stride);
 #pragma unroll
       for (int l = 0; l < Width; ++l) sum.lane[l] += part.lane[l];
     }
     sum.blend_into(&at_own_step(out)[at], blend);
   }
-};
+}
 
 // Each method writes to the output if it can, and to partial sums otherwise.
 class DeliveryLaunch {
@@ -108,11 +110,15 @@ class DeliveryLaunch {
       deliver_row_events(card_, delivery, order, std::max(event_slices_, 1), target(io, event_slices_));
     if (runs_tiles_) launch_tiles_(delivery, order, nullptr, {target(io, tile_slices_)});
     if (tile_slices_ + event_slices_ == 0) return;
-    const SumTarget partial = target(io, 1);
     const View<float> out = io.output(0);
     const bool wide = out.layout.has_feature_vectors(vector_width) && tiling_.gather.cell_columns() % vector_width == 0;
-    for_each_lanes<CollectBody>(card_.stream, {out.extent(), io.steps}, wide, tiling_, View<const float>(partial.out),
-                                partial.slice_stride, delivery.verdict, event_slices_, out, blend_);
+    // Few blocks, so that it costs little when it has nothing to do.
+    const Index blocks = std::min(ceil_div(out.extent().count(), block_threads * (wide ? vector_width : 1)),
+                                  ceil_div(card_.multiprocessors * collecting_blocks, io.steps));
+    const auto kernel = wide ? collect_kernel<vector_width> : collect_kernel<1>;
+    kernel<<<dim3(grid_blocks(blocks), static_cast<unsigned>(io.steps)), block_threads, 0, card_.stream>>>(
+        delivery, target(io, 1), event_slices_, out, blend_);
+    GSYN_CHECK(cudaGetLastError());
   }
 
  private:

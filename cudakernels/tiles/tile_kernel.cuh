@@ -148,9 +148,6 @@ __global__ void __launch_bounds__(tile_threads<Sink>(Real, Strips), 1)
   extern __shared__ __align__(128) std::byte shared[];
   __shared__ SliceNotes notes;
   const Tiling& tiling = delivery.tiling;
-#if __CUDA_ARCH__ >= 900
-  cudaGridDependencySynchronize();
-#endif
   if (tiling.events_by_row && __any_sync(whole_warp, *delivery.verdict)) return;
   const bool by_events = !tiling.events_by_row && __any_sync(whole_warp, goes_by_events(delivery));
   if (blockIdx.x == 0 && threadIdx.x == 0) note_method(delivery, by_events);
@@ -186,28 +183,20 @@ class TileLauncher {
       if (tiling.real) kernel_ = tiling.strips == 1 ? tile_kernel<true, 1, Sink> : tile_kernel<true, 2, Sink>;
     }
     GSYN_CHECK(cudaFuncSetAttribute(kernel_, cudaFuncAttributeMaxDynamicSharedMemorySize, card.weight_bytes()));
-    cudaFuncAttributes attributes{};
-    GSYN_CHECK(cudaFuncGetAttributes(&attributes, kernel_));
-    starts_early_ = CUDART_VERSION >= 12030 && attributes.ptxVersion >= 90;
   }
 
   void operator()(const Delivery& delivery, const RowOrder& order, const float* bias, const Sink& sink) const {
     const Tiling& tiling = delivery.tiling;
     const auto blocks = static_cast<unsigned>(std::min<Index>(tiling.jobs(), card_.multiprocessors));
-    cudaLaunchAttribute early{cudaLaunchAttributeProgrammaticStreamSerialization, {}, {}};
-    early.val.programmaticStreamSerializationAllowed = 1;
-    const auto shared_bytes = static_cast<std::size_t>(tiling.slice_segments * tiling.tensor_bytes());
-    const cudaLaunchConfig_t config{blocks,       static_cast<unsigned>(tile_threads<Sink>(tiling.real, tiling.strips)),
-                                    shared_bytes, card_.stream,
-                                    &early,       starts_early_ ? 1U : 0U};
-    GSYN_CHECK(cudaLaunchKernelEx(&config, kernel_, delivery, order, bias, sink));
+    const int threads = tile_threads<Sink>(tiling.real, tiling.strips);
+    kernel_<<<blocks, threads, tiling.slice_segments * tiling.tensor_bytes(), card_.stream>>>(delivery, order, bias,
+                                                                                              sink);
+    GSYN_CHECK(cudaGetLastError());
   }
 
  private:
   Card card_;
   decltype(&tile_kernel<false, 1, Sink>) kernel_;
-  /// Whether its launch may overlap the end of the kernel before, for which it then waits itself.
-  bool starts_early_;
 };
 
 /// The part of a kernel that all gathers share: packed weights, and scratch memory for the input.
@@ -234,7 +223,7 @@ class DeliveryPlan {
             input,
             alignment_of(tiling_.gather, input),
             static_cast<int>(io.steps),
-            io.event_steps,
+            io.tally,
             reinterpret_cast<bool*>(io.scratch + verdict_offset_)};
   }
 

@@ -127,6 +127,8 @@ void print_figures(const Job& job, const RunResult& timed, const Json& figures) 
   for (const Json& probe : figures["probes"]) probes.push_back({probe["name"], time_text(probe)});
   print_table(probes);
 
+  std::cout << "\nThese times are from a further run, with a timer after each task. A layer's include its restarts and "
+               "halo.\n";
   const auto number = [&figures](const char* key) { return figures[key].get<double>(); };
   std::cout << fmt::format("\n{:.1f} µs a step: the median of {} runs, which took {:.1f} to {:.1f}\n",
                            number("microseconds_per_step"), number("runs"), number("fastest_microseconds_per_step"),

@@ -26,7 +26,7 @@ void check_model(const ModelOptions& options) {
   const Job job(options);
   const Model& model = job.model;
   const Strategy& strategy = job.program.plan.strategy;
-  std::map<const Part*, double> bytes = bytes_by_owner(job.program.plan);
+  std::map<const Part*, double> bytes = bytes_by_owner(job.program);
   std::cout << job.headline() << '\n';
 
   std::vector<Row> layers{{"layer", "type", "shape", "phase", "halo", "stored as", "memory"}};

@@ -50,7 +50,7 @@ Index delivery_count(const Job& job, const RunResult& result, std::size_t connec
 }
 
 double event_share(const Job& job, const RunResult& result, std::size_t connection) {
-  return static_cast<double>(result.event_steps[connection]) /
+  return static_cast<double>(result.tallies[connection].event_steps) /
          static_cast<double>(delivery_count(job, result, connection));
 }
 

@@ -40,6 +40,13 @@ void warn_of_extremes(const Model& model, const RunResult& result) {
     }
     if (problem != nullptr) std::cerr << fmt::format("warning: layer {} {}\n", quote(layer.name), problem);
   }
+  for (std::size_t i = 0; i < model.connections.size(); ++i) {
+    if (!result.tallies[i].weights_too_wide) continue;
+    std::cerr << fmt::format(
+        "warning: connection {} went by events, since its weights differ too much in size for the tensor cores. "
+        "It may be faster with the negligible ones set to 0\n",
+        quote(model.connections[i].name));
+  }
 }
 
 void print_summary(const Job& job, const RunResult& result) {

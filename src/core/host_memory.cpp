@@ -7,7 +7,6 @@
 #include <fstream>
 #include <limits>
 #include <string>
-#include <system_error>
 
 namespace gsyn {
 namespace {
@@ -63,10 +62,7 @@ Index available_host_bytes() {
   return std::max<Index>(free, 0);
 }
 
-Index peak_host_bytes() {
-  rusage usage{};
-  if (getrusage(RUSAGE_SELF, &usage) != 0) throw std::system_error(errno, std::generic_category(), "getrusage");
-  return Index{usage.ru_maxrss} * 1024;
-}
+// Not getrusage, whose peak includes that of the program that started this one.
+Index peak_host_bytes() { return listed_bytes("/proc/self/status", "VmHWM:", 0); }
 
 }  // namespace gsyn

@@ -4,12 +4,13 @@
 
 #include "cpu/kernels.hpp"
 #include "cpu/parallel.hpp"
+#include "cpu/vectors.hpp"
 
 namespace gsyn::cpu {
 namespace {
 
-// Where events and oneDNN took equally long; see docs/performance.md.
-constexpr double event_density = 0.6;
+// About where events and oneDNN took equally long; see docs/performance.md. Wide vectors help oneDNN more.
+double event_density() { return vector_lanes() == 16 ? 0.3 : 0.5; }
 
 // Calls store(step, row with its first column in `f`, sums, count) for each tile. Columns count through all groups.
 template <class Store>
@@ -106,8 +107,8 @@ EventDelivery::EventDelivery(std::optional<Kernel> dense, const Gather& gather, 
 
 std::optional<EventSums::Pass> EventDelivery::start(const Binding& io) const {
   const EventSums::Pass pass = sums_.start(io);
-  if (dense_ && active_share(pass.input, io.steps) >= event_density) return std::nullopt;
-  if (io.event_steps != nullptr) *io.event_steps += io.steps;
+  if (dense_ && sums_.active_share(pass.input, io.steps) >= event_density()) return std::nullopt;
+  if (io.tally != nullptr) io.tally->event_steps += io.steps;
   return pass;
 }
 

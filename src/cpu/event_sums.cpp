@@ -122,20 +122,20 @@ void EventSums::sum(const Pass& pass, Index step, const Dims& row, Index first_c
   });
 }
 
-double active_share(const GatherInput& input, Index steps) {
-  Index active = 0;
-  with_vectors(vector_lanes(), [&](auto /*lanes*/) {
-    for (Index step = 0; step < steps; ++step) {
-      // Every word of a small layer, and an even spread of those of a large one.
-      constexpr Index most_words = 4096;
-      const Index stride = (input.elements / Segment::longest / most_words | 1) * Segment::longest;
-      for (Index first = 0; first < input.elements; first += stride) {
-        const Segment sample{0, Segment::mask_of(input.elements - first)};
-        active += std::popcount(input.word(input.bit(step, first), sample)) * (stride / Segment::longest);
-      }
-    }
-  });
-  return static_cast<double>(active) / static_cast<double>(steps * input.elements);
+double EventSums::active_share(const GatherInput& input, Index steps) const {
+  // A small delivery would take less time than a full count.
+  const Index samples =
+      std::clamp<Index>(steps * gather_.row_count() * std::ssize(segments_) / 4, 32, CensusSample::count);
+  int active = 0;
+  int seen = 0;
+  for (std::uint32_t i = 0; i < samples; ++i) {
+    const CensusSample sample(gather_, steps, std::ssize(segments_), i);
+    const Segment& segment = segments_[sample.segment];
+    active +=
+        std::popcount(input.word(input.bit(sample.step, gather_.first_input(sample.row) + segment.offset), segment));
+    seen += std::popcount(segment.mask);
+  }
+  return static_cast<double>(active) / seen;
 }
 
 }  // namespace gsyn::cpu

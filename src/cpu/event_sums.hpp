@@ -38,6 +38,8 @@ class EventSums {
   int tile_columns() const { return tile_columns_; }
   void pack(const Binding& io) const;
   Pass start(const Binding& io) const;
+  /// Among the inputs that a block's rows read.
+  double active_share(const GatherInput& input, Index steps) const;
 
   /// Writes one tile of the row at `row`, whose `f` is the group.
   void sum(const Pass& pass, Index step, const Dims& row, Index first_column, float* sums) const;
@@ -58,8 +60,5 @@ class EventSums {
   Index pitch_;
   Index packed_offset_;
 };
-
-/// The share of a block's inputs that are active.
-double active_share(const GatherInput& input, Index steps);
 
 }  // namespace gsyn::cpu

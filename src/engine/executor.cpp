@@ -66,8 +66,7 @@ Binding Executor::bind(const Task& task, const Kernel& kernel) {
   binding.scratch = scratch_.get();
   if (kernel.packed_bytes > 0) binding.packed = packed_weights_.emplace_back(allocate(kernel.packed_bytes)).get();
   binding.clock = reinterpret_cast<const Clock*>(address(program_.plan.clocks));
-  if (task.delivers)
-    binding.event_steps = reinterpret_cast<std::uint64_t*>(address(program_.plan.event_steps)) + *task.delivers;
+  if (task.delivers) binding.tally = reinterpret_cast<MethodTally*>(address(program_.plan.tallies)) + *task.delivers;
   return binding;
 }
 

@@ -39,7 +39,7 @@ class Executor {
   Binding bind(const Task& task, const Kernel& kernel);
   void queue_block(Range steps);
   void launch_block(Range steps, const AfterTask& after) const;
-  void launch_task(std::size_t task, Range steps, Index block_start, const AfterTask& after) const;
+  void launch_task(std::size_t index, Range steps, Index block_start, const AfterTask& after) const;
 
   const Model& model_;
   const Program& program_;

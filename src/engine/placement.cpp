@@ -33,7 +33,7 @@ class Placer {
     plan_.clocks = add_buffer(plan_.longest_block * Index{sizeof(Clock)});
     plan_.schedules = add_buffer(plan_.tick.schedule_count * Index{sizeof(SampleSchedule)});
     plan_.monitors = add_buffer(std::ssize(layers_) * Index{sizeof(Monitor)});
-    plan_.event_steps = add_buffer(std::ssize(connections_) * Index{sizeof(std::uint64_t)});
+    plan_.tallies = add_buffer(std::ssize(connections_) * Index{sizeof(MethodTally)});
     place_each(model_.layers, &Placer::place_layer);
     place_each(model_.connections, &Placer::place_connection);
     place_each(model_.probes, &Placer::place_probe);

@@ -239,12 +239,4 @@ Plan make_plan(const Model& model, Strategy strategy) {
   return plan;
 }
 
-std::map<const Part*, double> bytes_by_owner(const Plan& plan) {
-  std::map<const Part*, double> bytes;
-  for (const Buffer& buffer : plan.buffers) {
-    if (buffer.owner != nullptr) bytes[buffer.owner] += static_cast<double>(buffer.bytes);
-  }
-  return bytes;
-}
-
 }  // namespace gsyn

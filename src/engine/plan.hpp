@@ -2,7 +2,6 @@
 
 // A model lowered to ops on buffers. It is plain data.
 
-#include <map>
 #include <optional>
 #include <vector>
 
@@ -87,8 +86,8 @@ struct Plan {
   BufferId started = 0;
   BufferId clocks = 0;  ///< one for each step of a block
   BufferId schedules = 0;
-  BufferId monitors = 0;     ///< one for each layer
-  BufferId event_steps = 0;  ///< one for each connection
+  BufferId monitors = 0;  ///< one for each layer
+  BufferId tallies = 0;   ///< one for each connection
 
   /// Where the block that starts at `step` ends.
   Index block_end(Index step) const;
@@ -97,8 +96,5 @@ struct Plan {
 };
 
 Plan make_plan(const Model& model, Strategy strategy);
-
-/// The device memory of each layer, connection and probe that has a buffer.
-std::map<const Part*, double> bytes_by_owner(const Plan& plan);
 
 }  // namespace gsyn

@@ -43,9 +43,9 @@ MemoryNeed memory_of(const Program& program) {
   return need;
 }
 
-void require_memory(const Plan& plan, double needed, Index available, const char* kind, const char* advice) {
+void require_memory(const Program& program, double needed, Index available, const char* kind, const char* advice) {
   if (needed <= static_cast<double>(available)) return;
-  const std::map<const Part*, double> shares = bytes_by_owner(plan);
+  const std::map<const Part*, double> shares = bytes_by_owner(program);
   const auto largest =
       std::max_element(shares.begin(), shares.end(), [](auto a, auto b) { return a.second < b.second; });
   throw InputError(largest->first->place,
@@ -58,9 +58,8 @@ void require_memory(const Plan& plan, double needed, Index available, const char
 void require_memory(const Program& program, const Context& context, const char* advice) {
   const MemoryNeed& need = program.memory;
   const bool on_host = context.device() == Device::cpu;
-  if (!on_host) require_memory(program.plan, need.device, context.available_bytes(), "GPU memory", advice);
-  require_memory(program.plan, need.staging + (on_host ? need.device : 0), available_host_bytes(), "main memory",
-                 advice);
+  if (!on_host) require_memory(program, need.device, context.available_bytes(), "GPU memory", advice);
+  require_memory(program, need.staging + (on_host ? need.device : 0), available_host_bytes(), "main memory", advice);
 }
 
 Program plan_program(const Model& model, const Router& router, Index block_steps) {
@@ -73,7 +72,10 @@ Program plan_program(const Model& model, const Router& router, Index block_steps
 void choose_kernels(Program& program, const Model& model, const Router& router) {
   const Plan& plan = program.plan;
   // A connection without a task of its own is pooling within an Advance.
-  program.routes.assign(model.connections.size(), router.own_route());
+  for (const Connection& c : model.connections) {
+    const bool asked_for = c.route == router.own_route() || router.options().route == router.own_route();
+    program.routes.push_back(asked_for ? router.own_route() : "fused");
+  }
   for (const Task& task : plan.setup)
     program.setup.push_back(router.best(task.op, signature_of(task, plan, router.options(), false)).kernel);
   for (const Stage& stage : plan.stages) {
@@ -106,6 +108,15 @@ std::optional<Program> with_longest_blocks(const Model& model, const Router& rou
 
 }  // namespace
 
+std::map<const Part*, double> bytes_by_owner(const Program& program) {
+  std::map<const Part*, double> bytes;
+  for (const Buffer& buffer : program.plan.buffers) bytes[buffer.owner] += static_cast<double>(buffer.bytes);
+  for (std::size_t i = 0; i < program.kernels.size(); ++i)
+    bytes[program.plan.tasks[i].owner] += static_cast<double>(program.kernels[i].packed_bytes);
+  bytes.erase(nullptr);
+  return bytes;
+}
+
 Program compile(const Model& model, Context& context, const PlanOptions& options) {
   const Router router(context, options);
   Program program = plan_program(model, router, 1);
@@ -115,7 +126,8 @@ Program compile(const Model& model, Context& context, const PlanOptions& options
   if (options.route != automatic_route && std::ranges::count(program.routes, options.route) == 0) {
     throw InputError(fmt::format("--route {}: no connection of this model can take it", options.route));
   }
-  require_memory(program, context, "");
+  require_memory(program, context,
+                 ", and a library's route, such as cublas or onednn, keeps fewer copies of the weights");
   if (!options.time_blocking) return program;
   std::optional<Program> blocked = with_longest_blocks(model, router, program.memory.total());
   if (!blocked) return program;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,9 @@ struct Program {
   Index scratch_bytes = 0;
   MemoryNeed memory;
 };
+
+/// The device memory of each layer, connection and probe that has any, with the routes' own copies of the weights.
+std::map<const Part*, double> bytes_by_owner(const Program& program);
 
 /// Plans the model and chooses its routes. Throws InputError where a route cannot be met or the model does not fit.
 /// The model must outlive the result.

@@ -33,7 +33,7 @@ class Router {
   bool gathers(const Connection& connection, const AnyOp& op, const Signature& signature) const;
   /// Whether the device can run an Advance that has no delivery.
   bool advances(const Advance& op, const Signature& signature) const;
-  /// Whether the pooling may become part of an Advance, and so take the route of the device's own kernels.
+  /// Whether the pooling may become part of an Advance, which has the route of the device's own kernels.
   bool may_absorb(const Connection& pooling) const;
   std::string own_route() const;
 

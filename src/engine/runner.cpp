@@ -90,9 +90,9 @@ RunResult Runner::run_steps(Launching launching, const Progress& progress) {
   context_.finish();
   result.seconds = Seconds(std::chrono::steady_clock::now() - start).count();
   result.task_seconds = executor_.task_seconds();
-  result.event_steps.resize(model_.connections.size());
-  if (const Index bytes = plan_.buffers[plan_.event_steps].bytes; bytes > 0)
-    context_.download(result.event_steps.data(), executor_.address(plan_.event_steps), bytes);
+  result.tallies.resize(model_.connections.size());
+  if (const Index bytes = plan_.buffers[plan_.tallies].bytes; bytes > 0)
+    context_.download(result.tallies.data(), executor_.address(plan_.tallies), bytes);
   context_.finish();
   return result;
 }

@@ -17,11 +17,11 @@ struct RunResult {
 
   Index steps = 0;  ///< that the probes have seen
   double seconds = 0;
-  std::optional<Nan> nan;                  ///< the first, which stopped the run
-  std::vector<std::uint64_t> active;       ///< for each layer, the updates that gave non-zero activity
-  std::uint64_t updates_per_neuron = 0;    ///< over all steps and live batch elements
-  std::vector<std::uint64_t> event_steps;  ///< for each connection, the deliveries that went by events
-  std::vector<double> task_seconds;        ///< of a timed rehearsal
+  std::optional<Nan> nan;                ///< the first, which stopped the run
+  std::vector<std::uint64_t> active;     ///< for each layer, the updates that gave non-zero activity
+  std::uint64_t updates_per_neuron = 0;  ///< over all steps and live batch elements
+  std::vector<MethodTally> tallies;      ///< of each connection
+  std::vector<double> task_seconds;      ///< of a timed rehearsal
   std::vector<ProbeResult> probes;
 
   double steps_per_second() const { return seconds > 0 ? static_cast<double>(steps) / seconds : 0; }

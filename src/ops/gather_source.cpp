@@ -27,8 +27,8 @@ std::optional<Marking> GatherSource::marking(const Binding& io) const {
 GatherInput GatherSource::input(const Binding& io) const {
   const Layout& layout = io.inputs[0].layout;
   const std::optional<Marking> made = marking(io);
-  if (!made) return {io.input<std::uint32_t>(0).buffer, layout.offset, layout.frame, nullptr, 0, shape_.elements};
-  GatherInput input{made->bits, 0, made->frame, made->values, made->frame, shape_.elements};
+  if (!made) return {io.input<std::uint32_t>(0).buffer, layout.offset, layout.frame, nullptr, 0};
+  GatherInput input{made->bits, 0, made->frame, made->values, made->frame};
   if (coding_ == Coding::real && !shape_.padded) {
     input.values = io.input(0).data();
     input.value_frame = layout.frame;

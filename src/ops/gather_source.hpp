@@ -11,7 +11,6 @@ struct GatherInput {
   Index bit_frame = 0;
   const float* values = nullptr;  ///< null for spikes
   Index value_frame = 0;
-  Index elements = 0;  ///< of one step, gaps included
 
   GSYN_HOST_DEVICE Index bit(Index step, Index element) const { return first_bit + step * bit_frame + element; }
 
@@ -19,6 +18,27 @@ struct GatherInput {
   GSYN_HOST_DEVICE std::uint32_t word(Index at, const Segment& segment) const {
     const std::uint32_t* low = bits + (at >> 5);
     return static_cast<std::uint32_t>((std::uint64_t{low[1]} << 32U | low[0]) >> (at & 31)) & segment.mask;
+  }
+};
+
+/// One of the segments whose inputs are counted to choose a Method. They are spread evenly over a block's steps, rows
+/// and segments, so a halo counts as often as it is read.
+struct CensusSample {
+  static constexpr int count = 1024;
+
+  Index step;
+  Dims row;  ///< its `f` is the group
+  Index segment;
+
+  GSYN_HOST_DEVICE CensusSample(const Gather& gather, Index steps, Index segments, std::uint32_t number) {
+    // Each axis steps by the fraction of another prime's square root.
+    const auto along = [number](std::uint32_t fraction, Index length) {
+      return static_cast<Index>(std::uint64_t{(number + 1) * fraction} * static_cast<std::uint32_t>(length) >> 32U);
+    };
+    step = along(0x6A09E667, steps);
+    row = {along(0xBB67AE85, gather.rows.n), along(0x3C6EF372, gather.rows.z), along(0xA54FF53A, gather.rows.y),
+           along(0x510E527F, gather.rows.x), along(0x9B05688C, gather.groups)};
+    segment = along(0x5BE0CD19, segments);
   }
 };
 

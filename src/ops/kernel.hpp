@@ -32,6 +32,12 @@ struct Signature {
   Index steps = 1;  ///< the longest block that one launch is given
 };
 
+/// How a connection has been delivered so far.
+struct MethodTally {
+  std::uint64_t event_steps = 0;
+  bool weights_too_wide = false;  ///< for the tensor cores, which forced events
+};
+
 /// The memory of one launch. The layouts are those of the Signature, and an absent operand has a null buffer.
 struct Binding {
   std::vector<View<const void>> inputs;
@@ -40,7 +46,7 @@ struct Binding {
   std::byte* packed = nullptr;   ///< this kernel's own copy of the weights
   const Clock* clock = nullptr;  ///< one for each step
   Index steps = 1;
-  std::uint64_t* event_steps = nullptr;  ///< if set, a delivery adds the steps that it computes by events
+  MethodTally* tally = nullptr;  ///< if set, a delivery adds to it
 
   /// One step of the block.
   Binding at_step(Index step) const {

@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 from conftest import FASHION, PLAIN_PLAN, ROOT, SANITIZED, call, require
-from spiking_models import spiking_model
+from spiking_models import SpikingGenerator, spiking_model
 
 PLAIN = ["--device", "cpu", "--route", "reference", *PLAIN_PLAN]
 
@@ -43,6 +43,69 @@ def schedule(model, *options):
     assert result.returncode == 0, result.stderr
     table = result.stdout[result.stdout.index("\nstage") :].split("\n\n")[0]
     return {row[2]: row[1] for row in (re.split(r"  +", line) for line in table.splitlines()[2:])}
+
+
+@pytest.mark.parametrize(
+    ("source", "inputs", "features", "pool", "share", "options"),
+    [
+        ("poisson", 2, 40, [2, 2], 0.2, []),
+        ("poisson", 64, 32, [4, 4], 0.002, []),
+        ("poisson", 24, 72, [1, 2], 0.3, ["--precision", "float16"]),
+        ("poisson", 64, 24, [2, 4], 0.02, ["--route", "events"]),
+        ("input", 3, 21, [2, 2], 0.5, []),
+        ("input", 32, 64, [2, 2], 0.004, []),
+        ("input", 8, 80, [2, 1], 0.5, ["--precision", "tf32"]),
+    ],
+)
+def test_fused_blocks_give_the_plain_result(on_each_device, source, inputs, features, pool, share, options):
+    """On a GPU a delivery joins a time block only if the layer fills the card, which the seeded networks do not."""
+    batch = 160 if on_each_device.device == "cuda" else 2
+    g = SpikingGenerator(inputs)
+    x = (g.random.random((11 * batch - 1, 9, 14, inputs)) < share) * np.float32(0.75)
+    first = {"source": "x.npy"} if source == "input" else {"rate": share}
+    cells = {"type": "lif", "shape": [9, 14, features], "tau": 2, "threshold": 0.25}
+
+    def conv(pre, post, channel="excitatory"):
+        weights = g.weights([features, inputs if pre == "x" else features, 3, 3])
+        return {"type": "conv", "pre": pre, "post": post, "kernel": 3, "channel": channel, **weights}
+
+    model = {
+        "simulation": {"batch": batch, "steps": 11},
+        "layers": {
+            "x": {"type": source, "shape": [9, 14, inputs], **first},
+            "lean": cells,
+            "pooled": {"type": "linear", "shape": [9 // pool[0], 14 // pool[1], features]},
+            "probed": cells | {"reset": "subtract"},
+            "sum": {"type": "integrator", "shape": [9, 14, features]},
+            "out": {"type": "integrator", "shape": [5]},
+        },
+        "connections": {
+            "a": conv("x", "lean"),
+            "b": {"type": "pool", "pre": "lean", "post": "pooled", "kernel": pool, "stride": pool, "padding": 0},
+            "c": conv("x", "probed", "inhibitory"),
+            "d": conv("lean", "probed"),
+            "e": conv("probed", "sum"),
+            "f": {"type": "dense", "pre": "pooled", "post": "out"},
+        },
+        "probes": {
+            "v": {"type": "record", "layer": "probed", "variable": "v", "every": 3},
+            "sum": {"type": "record", "layer": "sum", "every": 11},
+            "out": {"type": "record", "layer": "out"},
+        },
+    }
+    model["connections"]["f"] |= g.weights([5, np.prod(model["layers"]["pooled"]["shape"])])
+    if "--precision" not in options:
+        # Finer than one float16 part, and still coarse enough for exact sums.
+        for array in g.arrays.values():
+            array += g.random.integers(8, size=array.shape) / 2**15
+    on_each_device.write(model, x=x, **{name.removesuffix(".npy"): array for name, array in g.arrays.items()})
+    work = schedule(on_each_device.model, "--device", on_each_device.device, *options)
+    assert min(int(work[name]) for name in ["a + lean + b + pooled", "c + probed", "e + sum"]) > 1
+    expected = results(on_each_device, *PLAIN)
+    assert 0 < expected["pooled active"] < 0.999
+    assert_same(results(on_each_device, *options), expected, options)
+    if share < 0.005:
+        assert on_each_device.report()["connections"][0]["event_share"] == 1
 
 
 def test_check_shows_what_was_fused(on_each_device):
@@ -98,8 +161,10 @@ def test_nan_within_a_block_names_its_step(on_each_device):
 
 def test_nan_made_within_a_fused_layer_is_found(on_each_device):
     model = chain()
+    model["simulation"]["batch"] = 10_000 if on_each_device.device == "cuda" else 2
     model["connections"]["ab"]["weights"] = 3e38
     model["layers"]["b"] |= {"type": "lif", "reset": "subtract"}
+    assert schedule(on_each_device.write(model).model, "--device", on_each_device.device)["ab + b"] != "1"
     messages = [on_each_device.write(model).attempt(*options).stderr for options in ([], PLAIN)]
     assert "'b' holds NaN at step" in messages[0]
     assert messages[0] == messages[1]
@@ -107,7 +172,7 @@ def test_nan_made_within_a_fused_layer_is_found(on_each_device):
 
 def test_auto_follows_the_activity_and_repeats(on_each_device):
     require(on_each_device.device, "onednn" if on_each_device.device == "cpu" else "auto")
-    shares = np.repeat([0.002, 0.8, 0.002, 0.8], 32)[:, None, None, None]
+    shares = np.repeat([0.002, 0.97, 0.002, 0.97], 32)[:, None, None, None]
     x = (np.random.default_rng(0).random((128, 12, 12, 32)) < shares).astype(np.float32)
     model = {
         "layers": {
@@ -125,6 +190,21 @@ def test_auto_follows_the_activity_and_repeats(on_each_device):
         assert_same(results(on_each_device, *options, "--threads", 2), first, options)
 
 
+def test_weights_that_rule_out_the_tensor_cores_are_named(on_each_device):
+    weights = np.logspace(-20, 0, 32 * 32, dtype=np.float32).reshape(32, 32).T
+    model = chain()
+    model["connections"]["ab"]["weights"] = "w.npy"
+    warnings = on_each_device.write(model, w=weights).run().stderr
+    assert re.findall(r"connection '(\w+)' went by events", warnings) == ["ab"] * (on_each_device.device == "cuda")
+
+
+def test_a_connections_memory_counts_every_copy_of_its_weights(project):
+    model = chain()
+    model["layers"]["b"]["shape"] = [64_000]
+    rows = call("check", project.write(model).model, "--device", "cpu", "--route", "events").stdout
+    assert re.search(r"\nab .* 16.4 MB", rows)
+
+
 def test_precision_is_shown_and_never_ignored_silently(on_each_device):
     result = on_each_device.write(chain()).run("--precision", "float16")
     used = "float16" if on_each_device.device == "cuda" else "float32"
@@ -139,6 +219,7 @@ def test_bench_counts_what_a_run_counts(on_each_device):
     spikes = {layer["name"]: layer["spikes"] for layer in on_each_device.report()["layers"]}
     arguments = ["bench", on_each_device.model, "--device", on_each_device.device]
     before = set(on_each_device.folder.rglob("*"))
+    ballast = np.ones(100_000_000)
     figures = json.loads(call(*arguments, "--json", cwd=on_each_device.folder).stdout)
     assert set(on_each_device.folder.rglob("*")) == before
     assert {layer["name"]: layer["spikes"] for layer in figures["layers"]} == spikes
@@ -148,6 +229,7 @@ def test_bench_counts_what_a_run_counts(on_each_device):
     total = sum(c["synaptic_operations_per_step"] for c in figures["connections"])
     assert figures["synaptic_operations_per_second"] == pytest.approx(total * 1e6 / figures["microseconds_per_step"])
     assert figures["peak_device_bytes"] > 0
+    assert 0 < figures["peak_host_bytes"] < ballast.nbytes
     text = call(*arguments).stdout
     assert all(word in text for word in ["µs a step", "synaptic operations a second", "peak memory", "back"])
 

@@ -148,7 +148,12 @@ TEST_P(GatherTest, SmallWeightsBesideLargeOnesAreAccurate) {
     for_each_position(weights.layout.extent, [&](const Dims& at) {
       weights[at] = (weights[at] + 2) * std::pow(10.0F, static_cast<float>(-decades * at.f) / 63);
     });
+    MethodTally tally;
+    call.tally = &tally;
     EXPECT_LT(error_of(call), 1e-6) << decades << " decades";
+    if (route() != "native") continue;
+    EXPECT_EQ(tally.event_steps, decades > 8 ? 1 : 0) << decades << " decades";
+    EXPECT_EQ(tally.weights_too_wide, decades > 8);
   }
 }
 
@@ -173,15 +178,30 @@ TEST_P(AdaptiveTest, FollowsTheActivity) {
   Dice dice(7);
   for (const Call& plain : {conv_call(dice, {2, 1, 12, 14, 64}, 64), dense_call(dice, 8, 7001, 150)}) {
     for (const Coding coding : {Coding::real, Coding::spikes, Coding::bits}) {
-      for (const double share : {0.001, 0.9}) {
-        std::uint64_t event_steps = 99;
+      for (const double share : {0.001, 0.97}) {
+        MethodTally tally{99};
         Call call = thinned(plain, dice, coding, share, 3);
-        call.event_steps = &event_steps;
+        call.tally = &tally;
         expect_like_reference(call);
-        EXPECT_EQ(event_steps, share < 0.5 ? 3 : 0);
+        EXPECT_EQ(tally.event_steps, share < 0.5 ? 3 : 0);
       }
     }
   }
+}
+
+// The halo is another connection's, and holds zeros.
+TEST_P(AdaptiveTest, CountsOnlyWhatItReads) {
+  Dice dice(9);
+  const Dims extent{3, 1, 2, 3, 64};
+  const DataStore store(extent, {{0, 20, 20}, {0, 20, 20}});
+  Call call = thinned({Conv{},
+                       {{std::vector<float>(store.elements()), store.interior()}, dice.packed({256, 1, 1, 1, 64})},
+                       {dice.packed({3, 1, 2, 3, 256})}},
+                      dice, Coding::bits, 1);
+  MethodTally tally{99};
+  call.tally = &tally;
+  expect_like_reference(call);
+  EXPECT_EQ(tally.event_steps, 0);
 }
 
 // Each operand keeps 11 bits. The lower bound shows that the setting is heeded.

@@ -169,11 +169,11 @@ std::optional<std::vector<Tensor>> run(Context& context, std::string_view route,
   const Memory clock = copy_to(context, &call.clock, sizeof(Clock));
   binding.clock = reinterpret_cast<const Clock*>(clock.get());
   if (call.coding == Coding::bits) binding.inputs[0].buffer = place(as_bits(call.inputs[0]));
-  const Memory event_steps = context.allocate(sizeof(std::uint64_t));
-  binding.event_steps = reinterpret_cast<std::uint64_t*>(event_steps.get());
+  const Memory tally = context.allocate(sizeof(MethodTally));
+  binding.tally = reinterpret_cast<MethodTally*>(tally.get());
   binding.steps = call.steps;
   if (!launch(context, route, call.op, binding, call.blend, call.coding, call.precision)) return std::nullopt;
-  if (call.event_steps != nullptr) context.download(call.event_steps, event_steps.get(), sizeof(std::uint64_t));
+  if (call.tally != nullptr) context.download(call.tally, tally.get(), sizeof(MethodTally));
   std::vector<Tensor> outputs = call.outputs;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     context.download(outputs[i].memory.data(), binding.outputs[i].buffer, bytes_of(outputs[i]));
@@ -185,7 +185,7 @@ std::optional<std::vector<Tensor>> run(Context& context, std::string_view route,
 std::vector<Tensor> run_reference(Call call) {
   static const std::unique_ptr<Context> cpu = make_cpu_context();
   call.coding = Coding::real;
-  call.event_steps = nullptr;
+  call.tally = nullptr;
   return run(*cpu, "reference", call).value();
 }
 

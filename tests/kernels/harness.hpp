@@ -32,7 +32,7 @@ struct Call {
   Coding coding = Coding::real;  ///< for bits, the first input is packed on its way to the device
   Precision precision = Precision::float32;
   Index steps = 1;
-  std::uint64_t* event_steps = nullptr;  ///< if set, gets the steps that went by events
+  MethodTally* tally = nullptr;  ///< if set, it is filled in
 };
 
 template <class Visit>
