@@ -44,7 +44,7 @@ float event_density(const Tiling& tiling, Index rows) {
   // Here the weights' way from memory is all that counts, and the tensor cores are slower to take real activity.
   if (tiling.few_rows) return (tiling.real ? 7 : rows < 4 ? 0.55F : 1.4F) / static_cast<float>(rows);
   const double segment_cost =
-      (tiling.real ? (tiling.strips == 1 ? 8.5 : 5) : 1.4) * tiling.segment_width / Segment::longest;
+      (tiling.real ? (tiling.strips == 1 ? 7 : 4) : 1.4) * tiling.segment_width / Segment::longest;
   const double tensor = tiling.group_tiles * tiling.segments * segment_cost;
   auto passes = static_cast<double>(ceil_div(tiling.gather.rows.f, row_event_columns));
   auto scan = static_cast<double>(ceil_div(tiling.segments, 2 * warp_size) * 20);
