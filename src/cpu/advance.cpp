@@ -20,6 +20,7 @@ struct Drive {
   Index groups = 1;
   Index tile_columns = widest_tile;
   Index cost = 1;
+  bool has_weights = false;
   /// Takes the step, the cell with its group in `f`, the first column and where to write. Empty without a delivery.
   std::function<void(Index, const Dims&, Index, float*)> sum{};
   const float* bias = nullptr;
@@ -54,17 +55,18 @@ class Advancer {
     const Index group_tiles = ceil_div(columns, drive_.tile_columns);
     const Dims windows{extent.n, ceil_div(extent.z, op_.pool[0]), ceil_div(extent.y, op_.pool[1]),
                        ceil_div(extent.x, op_.pool[2]), 1};
-    const Index patches = drive_.groups * group_tiles * windows.count();
+    const Index tiles = drive_.groups * group_tiles;
+    const Index patches = tiles * windows.count();
     const Index per_share = ceil_div(patches, most_shares);
     const Index cost = per_share * steps_ * op_.pool_cells() * (drive_.tile_columns + drive_.cost);
     parallel_for(ceil_div(patches, per_share), cost, [&, lanes = vector_lanes()](Index share) {
       Counts counts;
       with_vectors(lanes, [&](auto /*lanes*/) {
-        // Windows follow each other within a tile, whose weights so stay in the cache.
         for (Index i = share * per_share; i < std::min(patches, (share + 1) * per_share); ++i) {
-          const Index tile = i / windows.count();
-          Patch patch{unravel(i % windows.count(), windows), tile / group_tiles,
-                      tile % group_tiles * drive_.tile_columns};
+          // A tile's weights stay in the cache if its windows follow each other. Otherwise memory's order is best.
+          const Index tile = drive_.has_weights ? i / windows.count() : i % tiles;
+          const Index window = drive_.has_weights ? i % windows.count() : i / tiles;
+          Patch patch{unravel(window, windows), tile / group_tiles, tile % group_tiles * drive_.tile_columns};
           patch.window.f = patch.group * columns + patch.column;
           patch.count = static_cast<int>(std::min(drive_.tile_columns, columns - patch.column));
           advance(patch, counts);
@@ -179,6 +181,7 @@ Kernel::Launch with_delivery(const std::shared_ptr<const EventDelivery>& deliver
                 .tile_columns = sums.tile_columns(),
                 .bias = Frames<const float>::of(io.input(Advance::bias)).first};
     if (const std::optional<EventSums::Pass> pass = delivery->start(io)) {
+      drive.has_weights = true;
       drive.cost = sums.gather().depth();
       drive.sum = std::bind_front(&EventSums::sum, &sums, *pass);
       return advance(io, drive);
