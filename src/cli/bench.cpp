@@ -72,9 +72,9 @@ Json figures_of(const Job& job, const Measurement& measurement) {
   add_times("probes", model.probes);
   double operations = 0;
   for (std::size_t i = 0; i < model.connections.size(); ++i) {
-    operations += synaptic_operations(job, timed, i);
-    figures["connections"][i]["synaptic_operations_per_step"] =
-        synaptic_operations(job, timed, i) / static_cast<double>(timed.steps);
+    const double own = synaptic_operations(job, timed, i);
+    operations += own;
+    figures["connections"][i]["synaptic_operations_per_step"] = own / static_cast<double>(timed.steps);
   }
   figures.update({{"seconds", measurement.median()},
                   {"steps_per_second", static_cast<double>(timed.steps) / measurement.median()},

@@ -7,12 +7,9 @@
 #include "ops/routes.hpp"
 
 namespace gsyn {
+namespace {
 
-std::string store_text(const LayerStrategy& layer) {
-  if (layer.keeps_bits) return layer.keeps_values ? "floats, bits" : "bits";
-  return layer.keeps_values ? "floats" : "nothing";
-}
-
+// The names of all that a layer's update does, as "a_b + b + b_c + c".
 std::string kernel_text(const Model& model, const Strategy& strategy, std::size_t layer) {
   const LayerStrategy& chosen = strategy.layers[layer];
   std::string text = model.layers[layer].name;
@@ -22,6 +19,13 @@ std::string kernel_text(const Model& model, const Strategy& strategy, std::size_
     text += " + " + pooling.name + " + " + model.layers[pooling.post].name;
   }
   return text;
+}
+
+}  // namespace
+
+std::string store_text(const LayerStrategy& layer) {
+  if (layer.keeps_bits) return layer.keeps_values ? "floats, bits" : "bits";
+  return layer.keeps_values ? "floats" : "nothing";
 }
 
 std::vector<Row> schedule_rows(const Model& model, const Strategy& strategy) {

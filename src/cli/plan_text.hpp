@@ -9,9 +9,7 @@
 namespace gsyn {
 
 std::string store_text(const LayerStrategy& layer);
-/// The names of all that a layer's update does, as "a_b + b + b_c + c".
-std::string kernel_text(const Model& model, const Strategy& strategy, std::size_t layer);
-/// The order of the work: a row for each held delivery and each layer's update, under a heading.
+/// The order of the work: a row for each unfused delivery and each layer's update, under a heading.
 std::vector<Row> schedule_rows(const Model& model, const Strategy& strategy);
 
 /// The deliveries that a connection made in a run.
