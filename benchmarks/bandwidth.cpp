@@ -7,7 +7,7 @@
 #include "benchmarks/timing.hpp"
 #include "core/stores.hpp"
 #include "cudakernels/checks.hpp"
-#include "cudakernels/cuda_context.hpp"
+#include "cudakernels/cuda_backend.hpp"
 #include "ops/movement.hpp"
 #include "ops/pool.hpp"
 
@@ -46,11 +46,11 @@ std::vector<Workload> workloads() {
 }
 
 // Bytes read plus bytes written per second: the best of several timings of a large cudaMemcpy.
-double copy_rate(Context& context) {
+double copy_rate(Backend& backend) {
   constexpr Index elements = Index{1} << 28;
   constexpr int copies = 20;
-  const Memory from = random_buffer(context, elements);
-  const Memory to = random_buffer(context, elements);
+  const Memory from = random_buffer(backend, elements);
+  const Memory to = random_buffer(backend, elements);
   double best = 0;
   for (int i = 0; i < repetitions; ++i) {
     const double seconds = seconds_of([&] {
@@ -64,10 +64,10 @@ double copy_rate(Context& context) {
   return best;
 }
 
-void measure(benchmark::State& state, Context& context, const Workload& workload, double rate_of_copy) {
+void measure(benchmark::State& state, Backend& backend, const Workload& workload, double rate_of_copy) {
   const Layout& in = workload.signature.inputs[0];
-  const KernelTimer timer(context, workload.op, workload.signature, workload.route,
-                          [&] { return random_buffer(context, in.offset + in.span()); });
+  const KernelTimer timer(backend, workload.op, workload.signature, workload.route,
+                          [&] { return random_buffer(backend, in.offset + in.span()); });
   for ([[maybe_unused]] auto iteration : state) {
     const double seconds = timer.seconds();
     state.SetIterationTime(seconds);
@@ -80,13 +80,13 @@ void measure(benchmark::State& state, Context& context, const Workload& workload
 }  // namespace
 
 void run_benchmarks() {
-  const std::unique_ptr<Context> context = make_cuda_context();
-  const double rate_of_copy = copy_rate(*context);
-  benchmark::AddCustomContext("card", context->description());
+  const std::unique_ptr<Backend> backend = make_cuda_backend();
+  const double rate_of_copy = copy_rate(*backend);
+  benchmark::AddCustomContext("card", backend->description());
   benchmark::AddCustomContext("copy rate in TB/s", std::to_string(rate_of_copy / 1e12));
   for (const Workload& workload : workloads()) {
     add_benchmark(workload.name,
-                  [&, workload](benchmark::State& state) { measure(state, *context, workload, rate_of_copy); });
+                  [&, workload](benchmark::State& state) { measure(state, *backend, workload, rate_of_copy); });
   }
   benchmark::RunSpecifiedBenchmarks();
 }

@@ -10,8 +10,8 @@
 
 #include "benchmarks/timing.hpp"
 #include "core/stores.hpp"
-#include "cpu/cpu_context.hpp"
-#include "cudakernels/cuda_context.hpp"
+#include "cpu/cpu_backend.hpp"
+#include "cudakernels/cuda_backend.hpp"
 #include "ops/linear.hpp"
 
 namespace gsyn {
@@ -48,7 +48,7 @@ Workload dense(Index batch) {
           {{store.whole(), Layout::nhwc({extent.f, 1, 1, 1, extent.f})}, {Layout::nhwc(extent)}, Blend::add()}};
 }
 
-Memory activity(Context& context, const DataStore& store, Coding coding, double share, std::mt19937& engine) {
+Memory activity(Backend& backend, const DataStore& store, Coding coding, double share, std::mt19937& engine) {
   const Layout interior = store.interior();
   std::vector<float> values(coding == Coding::bits ? 0 : store.elements());
   std::vector<std::uint32_t> bits(bit_bytes(store.elements()) / sizeof(std::uint32_t));
@@ -60,7 +60,7 @@ Memory activity(Context& context, const DataStore& store, Coding coding, double 
       values[at] = coding == Coding::spikes ? 1 : std::uniform_real_distribution<float>(0.1F, 1)(engine);
   }
   const auto bytes = coding == Coding::bits ? std::as_bytes(std::span(bits)) : std::as_bytes(std::span(values));
-  return filled_buffer(context, std::ssize(bytes), bytes);
+  return filled_buffer(backend, std::ssize(bytes), bytes);
 }
 
 // Repetitions follow each other, so keeping the latest timer spares them the set-up.
@@ -69,32 +69,32 @@ struct LatestTimer {
   std::optional<KernelTimer> timer;
 };
 
-void add_sweep(Context& context, LatestTimer& latest, Workload workload, Coding coding, const std::string& route) {
-  const std::string taken = route == "auto" ? context.kernels().routes(workload.op).front().name : route;
-  if (!context.kernels().has_route(taken)) return;
+void add_sweep(Backend& backend, LatestTimer& latest, Workload workload, Coding coding, const std::string& route) {
+  const std::string taken = route == "auto" ? backend.kernels().routes(workload.op).front().name : route;
+  if (!backend.kernels().has_route(taken)) return;
   workload.signature.coding = coding;
   for (const double percent : percentages) {
-    const std::string name = fmt::format("{}/{}/{}/{}/{}", workload.name, device_name(context.device()),
+    const std::string name = fmt::format("{}/{}/{}/{}/{}", workload.name, device_name(backend.device()),
                                          coding_names.at(static_cast<std::size_t>(coding)), route, percent);
-    add_benchmark(name, [=, &context, &latest](benchmark::State& state) {
+    add_benchmark(name, [=, &backend, &latest](benchmark::State& state) {
       if (std::exchange(latest.name, name) != name) {
         std::mt19937 engine(1);
-        latest.timer.emplace(context, workload.op, workload.signature, taken,
-                             [&] { return activity(context, workload.store, coding, percent / 100, engine); });
+        latest.timer.emplace(backend, workload.op, workload.signature, taken,
+                             [&] { return activity(backend, workload.store, coding, percent / 100, engine); });
       }
       for ([[maybe_unused]] auto iteration : state) state.SetIterationTime(latest.timer.value().seconds());
     });
   }
 }
 
-void add_sweeps(Context& context, LatestTimer& latest) {
-  const bool on_gpu = context.device() == Device::cuda;
-  benchmark::AddCustomContext(device_name(context.device()), context.description());
+void add_sweeps(Backend& backend, LatestTimer& latest) {
+  const bool on_gpu = backend.device() == Device::cuda;
+  benchmark::AddCustomContext(device_name(backend.device()), backend.description());
   for (const Workload& workload : {conv(on_gpu ? 16 : 1), dense(1), dense(16)}) {
     for (const Coding coding : {Coding::bits, Coding::spikes, Coding::real}) {
-      for (const char* route : {"auto", "events", "native"}) add_sweep(context, latest, workload, coding, route);
+      for (const char* route : {"auto", "events", "native"}) add_sweep(backend, latest, workload, coding, route);
     }
-    add_sweep(context, latest, workload, Coding::real,
+    add_sweep(backend, latest, workload, Coding::real,
               !on_gpu                  ? "onednn"
               : workload.op.is<Conv>() ? "cudnn"
                                        : "cublas");
@@ -104,15 +104,15 @@ void add_sweeps(Context& context, LatestTimer& latest) {
 }  // namespace
 
 void run_benchmarks() {
-  std::vector<std::unique_ptr<Context>> contexts;
+  std::vector<std::unique_ptr<Backend>> backends;
   try {
-    contexts.push_back(make_cuda_context());
+    backends.push_back(make_cuda_backend());
   } catch (const DeviceUnavailable& error) {
     std::cerr << "The GPU is left out: " << error.what() << '\n';
   }
-  contexts.push_back(make_cpu_context());
+  backends.push_back(make_cpu_backend());
   LatestTimer latest;
-  for (const auto& context : contexts) add_sweeps(*context, latest);
+  for (const auto& backend : backends) add_sweeps(*backend, latest);
   benchmark::RunSpecifiedBenchmarks();
 }
 

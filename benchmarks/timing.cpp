@@ -11,30 +11,30 @@ constexpr int buffer_sets = 4;
 
 }  // namespace
 
-Memory filled_buffer(Context& context, Index bytes, std::span<const std::byte> pattern) {
-  Memory memory = context.allocate(bytes);
+Memory filled_buffer(Backend& backend, Index bytes, std::span<const std::byte> pattern) {
+  Memory memory = backend.allocate(bytes);
   for (Index at = 0; at < bytes; at += std::ssize(pattern))
-    context.upload(memory.get() + at, pattern.data(), std::min(std::ssize(pattern), bytes - at));
-  context.finish();
+    backend.upload(memory.get() + at, pattern.data(), std::min(std::ssize(pattern), bytes - at));
+  backend.finish();
   return memory;
 }
 
-Memory random_buffer(Context& context, Index elements) {
+Memory random_buffer(Backend& backend, Index elements) {
   static const std::vector<float> block = [] {
     std::vector<float> values(Index{1} << 22);
     std::mt19937 engine(1);
     std::ranges::generate(values, [&engine] { return std::uniform_real_distribution<float>(-1, 1)(engine); });
     return values;
   }();
-  return filled_buffer(context, float_bytes(elements), std::as_bytes(std::span(block)));
+  return filled_buffer(backend, float_bytes(elements), std::as_bytes(std::span(block)));
 }
 
-KernelTimer::KernelTimer(Context& context, const AnyOp& op, const Signature& signature, const std::string& route,
+KernelTimer::KernelTimer(Backend& backend, const AnyOp& op, const Signature& signature, const std::string& route,
                          const std::function<Memory()>& activity)
-    : context_(context),
-      kernel_(context.kernels().plan(op, signature, route).value()),
-      launches_(context.device() == Device::cuda ? 25 * buffer_sets : buffer_sets) {
-  const auto buffer = [&](Index elements) { return buffers_.emplace_back(random_buffer(context, elements)).get(); };
+    : backend_(backend),
+      kernel_(backend.kernels().plan(op, signature, route).value()),
+      launches_(backend.device() == Device::cuda ? 25 * buffer_sets : buffer_sets) {
+  const auto buffer = [&](Index elements) { return buffers_.emplace_back(random_buffer(backend, elements)).get(); };
   const Layout& out = signature.outputs[0];
   Binding binding{{{nullptr, signature.inputs[0]}},
                   {{nullptr, out}},
@@ -47,7 +47,7 @@ KernelTimer::KernelTimer(Context& context, const AnyOp& op, const Signature& sig
     binding.outputs[0].buffer = buffer(out.offset + out.span());
     kernel_.launch(bindings_.emplace_back(binding));
   }
-  replay_ = context.record([this] {
+  replay_ = backend.record([this] {
     for (int i = 0; i < launches_; ++i) kernel_.launch(bindings_[i % buffer_sets]);
   });
   seconds();
@@ -56,7 +56,7 @@ KernelTimer::KernelTimer(Context& context, const AnyOp& op, const Signature& sig
 double KernelTimer::seconds() const {
   const auto replay = [this] {
     replay_();
-    context_.finish();
+    backend_.finish();
   };
   return seconds_of(replay) / launches_;
 }

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "ops/context.hpp"
+#include "ops/backend.hpp"
 
 namespace gsyn {
 
@@ -23,27 +23,27 @@ double seconds_of(const Action& action) {
 }
 
 /// Device memory that repeats `pattern`.
-Memory filled_buffer(Context& context, Index bytes, std::span<const std::byte> pattern);
+Memory filled_buffer(Backend& backend, Index bytes, std::span<const std::byte> pattern);
 /// Floats in [-1, 1).
-Memory random_buffer(Context& context, Index elements);
+Memory random_buffer(Backend& backend, Index elements);
 
 /// Times one kernel. Launches take turns on several sets of buffers, so that none finds its data in a cache.
 class KernelTimer {
  public:
   /// `activity` makes the first input.
-  KernelTimer(Context& context, const AnyOp& op, const Signature& signature, const std::string& route,
+  KernelTimer(Backend& backend, const AnyOp& op, const Signature& signature, const std::string& route,
               const std::function<Memory()>& activity);
 
   /// Of one launch, averaged over a recording of many.
   double seconds() const;
 
  private:
-  Context& context_;
+  Backend& backend_;
   Kernel kernel_;
   int launches_;
   std::vector<Memory> buffers_;
   std::vector<Binding> bindings_;
-  Context::Action replay_;
+  Backend::Action replay_;
 };
 
 /// Registers a benchmark that sets its own time, and reports the median of its repetitions.

@@ -6,7 +6,7 @@ gsyn_module(core SOURCES
 gsyn_module(ops USES core SOURCES ops/gather.cpp ops/gather_source.cpp ops/kernel_table.cpp ops/staging.cpp)
 
 gsyn_module(cpu USES ops LIBRARIES OpenMP::OpenMP_CXX SOURCES
-  cpu/advance.cpp cpu/cpu_context.cpp cpu/event_delivery.cpp cpu/event_sums.cpp cpu/movement.cpp cpu/reference.cpp
+  cpu/advance.cpp cpu/cpu_backend.cpp cpu/event_delivery.cpp cpu/event_sums.cpp cpu/movement.cpp cpu/reference.cpp
   cpu/update.cpp cpu/vectors.cpp)
 if(GSYN_HAS_ONEDNN)
   target_sources(gsyn_cpu PRIVATE cpu/onednn.cpp)

@@ -30,7 +30,7 @@ struct Measurement {
 };
 
 Measurement measure(const Job& job) {
-  Runner runner(job.model, job.program, *job.device.context);
+  Runner runner(job.model, job.program, *job.device.backend);
   require_numbers(job.model, runner.rehearse(Launching::one_by_one));
   Measurement measurement;
   for (double total = 0; measurement.seconds.size() < (total < enough_seconds ? most_runs : fewest_runs);) {
@@ -38,7 +38,7 @@ Measurement measure(const Job& job) {
   }
   std::ranges::sort(measurement.seconds);
   // Another program on the same card can hide some of the use, but not what the plan allocates.
-  measurement.device_bytes = std::max(job.device.context->used_bytes(), static_cast<Index>(job.program.memory.device));
+  measurement.device_bytes = std::max(job.device.backend->used_bytes(), static_cast<Index>(job.program.memory.device));
   measurement.timed = runner.rehearse(Launching::timed);
   return measurement;
 }
@@ -135,7 +135,7 @@ void print_figures(const Job& job, const RunResult& timed, const Json& figures) 
                            number("slowest_microseconds_per_step"))
             << fmt::format("{:.3g} synaptic operations a second\npeak memory: ",
                            number("synaptic_operations_per_second"));
-  if (job.device.context->device() == Device::cuda)
+  if (job.device.backend->device() == Device::cuda)
     std::cout << format_size(number("peak_device_bytes")) << " on the GPU beyond the CUDA context, and ";
   std::cout << format_size(number("peak_host_bytes")) << " of main memory" << std::endl;
 }

@@ -60,7 +60,7 @@ void check_model(const ModelOptions& options) {
 
   const MemoryNeed& memory = job.program.memory;
   std::cout << fmt::format("\nmemory: {} on {}, and {} of main memory for reading and writing\n",
-                           format_bytes(memory.device), device_name(job.device.context->device()),
+                           format_bytes(memory.device), device_name(job.device.backend->device()),
                            format_size(memory.staging));
 }
 

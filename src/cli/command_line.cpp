@@ -7,7 +7,7 @@
 
 #include "cli/commands.hpp"
 #include "core/text.hpp"
-#include "cpu/cpu_context.hpp"
+#include "cpu/cpu_backend.hpp"
 #include "engine/device_choice.hpp"
 #include "gsyn/version.hpp"
 #include "ops/routes.hpp"

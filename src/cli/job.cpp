@@ -7,7 +7,7 @@
 
 #include "cli/built_in_types.hpp"
 #include "core/text.hpp"
-#include "cpu/cpu_context.hpp"
+#include "cpu/cpu_backend.hpp"
 #include "model/build_model.hpp"
 #include "params/overrides.hpp"
 #include "params/yaml.hpp"
@@ -62,7 +62,7 @@ Job::Job(const ModelOptions& given)
     : options(given),
       model(load_model(given)),
       device(open_device(given, model)),
-      program(compile(model, *device.context, plan_options(options, device.context->device()))) {
+      program(compile(model, *device.backend, plan_options(options, device.backend->device()))) {
   for (const auto& check : model.scope.data_checks) check();
   for (const std::string& warning : model.scope.warnings) std::cerr << "warning: " << warning << '\n';
 }

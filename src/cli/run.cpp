@@ -79,7 +79,7 @@ void run_model(const ModelOptions& options, const std::optional<std::string>& ou
   OutputFolder folder(output ? std::filesystem::path(*output) : default_output_folder(options.file),
                       planned_files(job.model, resolved), job.model.scope.files);
   std::cout << job.headline() << std::endl;
-  std::optional<Runner> runner(std::in_place, job.model, job.program, *job.device.context);
+  std::optional<Runner> runner(std::in_place, job.model, job.program, *job.device.backend);
 
   stop_on_signals();
   for (const std::filesystem::path& kept : folder.claim(report_of(job, "running"))) {

@@ -1,6 +1,6 @@
 // Linked in place of onednn.cpp where oneDNN is not installed.
 
-#include "cpu/cpu_context.hpp"
+#include "cpu/cpu_backend.hpp"
 #include "cpu/kernels.hpp"
 
 namespace gsyn {

@@ -2,7 +2,7 @@
 
 #include <dnnl.hpp>
 
-#include "cpu/cpu_context.hpp"
+#include "cpu/cpu_backend.hpp"
 #include "cpu/kernels.hpp"
 #include "ops/linear.hpp"
 #include "ops/pool.hpp"

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "cpu/cpu_context.hpp"
-#include "cudakernels/cuda_context.hpp"
+#include "cpu/cpu_backend.hpp"
+#include "cudakernels/cuda_backend.hpp"
 #include "ops/routes.hpp"
 
 namespace gsyn {
@@ -20,20 +20,20 @@ std::optional<std::string> named_cpu_route(const std::string& route, const Model
 }  // namespace
 
 std::string ChosenDevice::text() const {
-  return fmt::format("{} ({}{}{})", device_name(context->device()), context->description(), reason.empty() ? "" : "; ",
+  return fmt::format("{} ({}{}{})", device_name(backend->device()), backend->description(), reason.empty() ? "" : "; ",
                      reason);
 }
 
 ChosenDevice choose_device(std::optional<Device> wanted, const std::string& route, const Model& model) {
-  if (wanted == Device::cpu) return {make_cpu_context(), ""};
+  if (wanted == Device::cpu) return {make_cpu_backend(), ""};
   if (const auto cpu_route = named_cpu_route(route, model); !wanted && cpu_route) {
-    return {make_cpu_context(), fmt::format("the route {} runs there", *cpu_route)};
+    return {make_cpu_backend(), fmt::format("the route {} runs there", *cpu_route)};
   }
   try {
-    return {make_cuda_context(), ""};
+    return {make_cuda_backend(), ""};
   } catch (const DeviceUnavailable& error) {
     if (wanted) throw InputError(fmt::format("--device cuda: there is no usable GPU: {}", error.what()));
-    return {make_cpu_context(), error.what()};
+    return {make_cpu_backend(), error.what()};
   }
 }
 

@@ -5,12 +5,12 @@
 #include <string>
 
 #include "model/model.hpp"
-#include "ops/context.hpp"
+#include "ops/backend.hpp"
 
 namespace gsyn {
 
 struct ChosenDevice {
-  std::unique_ptr<Context> context;
+  std::unique_ptr<Backend> backend;
   std::string reason;  ///< why the CPU was taken unasked; empty otherwise
 
   /// "cuda (NVIDIA H100)", or "cpu (8 threads; no NVIDIA driver is installed)"

@@ -10,8 +10,8 @@ constexpr std::size_t most_graphs = 256;
 
 }  // namespace
 
-Executor::Executor(const Model& model, const Program& program, Context& context)
-    : model_(model), program_(program), context_(context), scratch_(allocate(program.scratch_bytes)) {
+Executor::Executor(const Model& model, const Program& program, Backend& backend)
+    : model_(model), program_(program), backend_(backend), scratch_(allocate(program.scratch_bytes)) {
   const Plan& plan = program.plan;
   for (const Buffer& buffer : plan.buffers) {
     buffers_.push_back(allocate(buffer.bytes));
@@ -23,7 +23,7 @@ Executor::Executor(const Model& model, const Program& program, Context& context)
     const Binding& binding = bindings_.emplace_back(bind(task, kernel));
     if (kernel.pack) kernel.pack(binding);
     // Libraries load code on their first call, which must not fall within a recording.
-    if (task.delivers && context.device() != Device::cpu) kernel.launch(binding);
+    if (task.delivers && backend.device() != Device::cpu) kernel.launch(binding);
     if (std::count(cadences_.begin(), cadences_.end(), task.when) == 0) cadences_.push_back(task.when);
   }
 }
@@ -32,10 +32,10 @@ void Executor::restart(Launching launching) {
   const Plan& plan = program_.plan;
   for (BufferId i = 0; i < buffers_.size(); ++i) {
     if (plan.buffers[i].weights == nullptr && plan.buffers[i].bytes > 0)
-      context_.clear(address(i), plan.buffers[i].bytes);
+      backend_.clear(address(i), plan.buffers[i].bytes);
   }
   for (std::size_t i = 0; i < plan.setup.size(); ++i) program_.setup[i].launch(bind(plan.setup[i], program_.setup[i]));
-  context_.finish();
+  backend_.finish();
   write(plan.schedules, model_.schedules.data(), plan.buffers[plan.schedules].bytes);
   task_seconds_.assign(plan.tasks.size(), 0);
   launching_ = launching;
@@ -50,12 +50,12 @@ void Executor::advance_to(Index end) {
   }
 }
 
-Memory Executor::allocate(Index bytes) { return bytes > 0 ? context_.allocate(bytes) : Memory(nullptr, nullptr); }
+Memory Executor::allocate(Index bytes) { return bytes > 0 ? backend_.allocate(bytes) : Memory(nullptr, nullptr); }
 
 void Executor::write(BufferId buffer, const void* host, Index bytes) {
   if (bytes == 0) return;
-  context_.upload(address(buffer), host, bytes);
-  context_.finish();
+  backend_.upload(address(buffer), host, bytes);
+  backend_.finish();
 }
 
 Binding Executor::bind(const Task& task, const Kernel& kernel) {
@@ -73,7 +73,7 @@ Binding Executor::bind(const Task& task, const Kernel& kernel) {
 void Executor::queue_block(Range steps) {
   if (launching_ == Launching::timed) {
     std::vector<std::size_t> tasks;
-    const std::vector<double> laps = context_.time([&](const Context::Action& lap) {
+    const std::vector<double> laps = backend_.time([&](const Backend::Action& lap) {
       launch_block(steps, [&](std::size_t task) {
         tasks.push_back(task);
         lap();
@@ -89,7 +89,7 @@ void Executor::queue_block(Range steps) {
   const auto launches = [this, steps] { launch_block(steps, [](std::size_t /*task*/) {}); };
   if (launching_ == Launching::one_by_one || (graphs_.size() == most_graphs && !graphs_.contains(pattern)))
     return launches();
-  if (!graphs_.contains(pattern)) graphs_.emplace(pattern, context_.record(launches));
+  if (!graphs_.contains(pattern)) graphs_.emplace(pattern, backend_.record(launches));
   graphs_.at(pattern)();
 }
 
@@ -110,7 +110,7 @@ void Executor::launch_task(std::size_t index, Range steps, Index block_start, co
     if (!task.when.due(step)) continue;
     Binding binding = bindings_[index].at_step(step - block_start);
     binding.steps = together;
-    context_.within_range(task.owner != nullptr ? task.owner->name.c_str() : "clock", [&] { kernel.launch(binding); });
+    backend_.within_range(task.owner != nullptr ? task.owner->name.c_str() : "clock", [&] { kernel.launch(binding); });
     after(index);
   }
 }

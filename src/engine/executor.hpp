@@ -18,7 +18,7 @@ enum class Launching {
 class Executor {
  public:
   /// Allocates and loads the weights. `restart` must follow.
-  Executor(const Model& model, const Program& program, Context& context);
+  Executor(const Model& model, const Program& program, Backend& backend);
 
   /// Returns everything but the weights to the time before the first step.
   void restart(Launching launching);
@@ -43,13 +43,13 @@ class Executor {
 
   const Model& model_;
   const Program& program_;
-  Context& context_;
+  Backend& backend_;
   std::vector<Memory> buffers_;
   std::vector<Memory> packed_weights_;
   Memory scratch_;
   std::vector<Binding> bindings_;
   std::vector<Cadence> cadences_;
-  std::map<Pattern, Context::Action> graphs_;
+  std::map<Pattern, Backend::Action> graphs_;
   std::vector<double> task_seconds_;
   Launching launching_ = Launching::recorded;
   Index step_ = 0;

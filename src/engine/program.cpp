@@ -55,10 +55,10 @@ void require_memory(const Program& program, double needed, Index available, cons
                                quote(largest->first->name), format_size(largest->second), advice));
 }
 
-void require_memory(const Program& program, const Context& context, const char* advice) {
+void require_memory(const Program& program, const Backend& backend, const char* advice) {
   const MemoryNeed& need = program.memory;
-  const bool on_host = context.device() == Device::cpu;
-  if (!on_host) require_memory(program, need.device, context.available_bytes(), "GPU memory", advice);
+  const bool on_host = backend.device() == Device::cpu;
+  if (!on_host) require_memory(program, need.device, backend.available_bytes(), "GPU memory", advice);
   require_memory(program, need.staging + (on_host ? need.device : 0), available_host_bytes(), "main memory", advice);
 }
 
@@ -117,21 +117,21 @@ std::map<const Part*, double> bytes_by_owner(const Program& program) {
   return bytes;
 }
 
-Program compile(const Model& model, Context& context, const PlanOptions& options) {
-  const Router router(context, options);
+Program compile(const Model& model, Backend& backend, const PlanOptions& options) {
+  const Router router(backend, options);
   Program program = plan_program(model, router, 1);
   // Checked twice, so that no library is asked to plan for tensors that cannot exist.
-  require_memory(program, context, "");
+  require_memory(program, backend, "");
   choose_kernels(program, model, router);
   if (options.route != automatic_route && std::ranges::count(program.routes, options.route) == 0) {
     throw InputError(fmt::format("--route {}: no connection of this model can take it", options.route));
   }
-  require_memory(program, context,
+  require_memory(program, backend,
                  ", and a library's route, such as cublas or onednn, keeps fewer copies of the weights");
   if (!options.time_blocking) return program;
   std::optional<Program> blocked = with_longest_blocks(model, router, program.memory.total());
   if (!blocked) return program;
-  require_memory(*blocked, context, ", and with --no-time-blocking it fits");
+  require_memory(*blocked, backend, ", and with --no-time-blocking it fits");
   return std::move(*blocked);
 }
 

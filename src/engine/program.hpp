@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "engine/plan.hpp"
-#include "ops/context.hpp"
+#include "ops/backend.hpp"
 
 namespace gsyn {
 
@@ -32,6 +32,6 @@ std::map<const Part*, double> bytes_by_owner(const Program& program);
 
 /// Plans the model and chooses its routes. Throws InputError where a route cannot be met or the model does not fit.
 /// The model must outlive the result.
-Program compile(const Model& model, Context& context, const PlanOptions& options);
+Program compile(const Model& model, Backend& backend, const PlanOptions& options);
 
 }  // namespace gsyn

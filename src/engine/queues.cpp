@@ -4,11 +4,11 @@
 
 namespace gsyn {
 
-QueueMirror::QueueMirror(const Queue& queue, const Executor& executor, Context& context)
+QueueMirror::QueueMirror(const Queue& queue, const Executor& executor, Backend& backend)
     : queue_(queue),
-      context_(&context),
+      backend_(&backend),
       device_(executor.address(*queue.first_slot.buffer)),
-      host_(context.allocate_staging(queue.bytes())) {}
+      host_(backend.allocate_staging(queue.bytes())) {}
 
 std::span<float> QueueMirror::frame(Index number) const {
   return {reinterpret_cast<float*>(host_.get()) + number % queue_.slots * queue_.frame_values(),
@@ -26,12 +26,12 @@ void QueueMirror::for_each_stretch(Range frames, const Copy& copy) const {
 }
 
 void QueueMirror::upload(Range frames) const {
-  for_each_stretch(frames, [this](Index at, Index bytes) { context_->upload(device_ + at, host_.get() + at, bytes); });
+  for_each_stretch(frames, [this](Index at, Index bytes) { backend_->upload(device_ + at, host_.get() + at, bytes); });
 }
 
 void QueueMirror::download(Range frames) const {
   for_each_stretch(frames,
-                   [this](Index at, Index bytes) { context_->download(host_.get() + at, device_ + at, bytes); });
+                   [this](Index at, Index bytes) { backend_->download(host_.get() + at, device_ + at, bytes); });
 }
 
 void Feed::supply(Range steps) {

@@ -9,7 +9,7 @@ namespace gsyn {
 /// The host's copy of a queue, slot for slot.
 class QueueMirror {
  public:
-  QueueMirror(const Queue& queue, const Executor& executor, Context& context);
+  QueueMirror(const Queue& queue, const Executor& executor, Backend& backend);
 
   /// The frames that are due in these steps.
   Range frames(Range steps) const {
@@ -25,7 +25,7 @@ class QueueMirror {
   void for_each_stretch(Range frames, const Copy& copy) const;
 
   Queue queue_;
-  Context* context_;
+  Backend* backend_;
   std::byte* device_;
   Memory host_;
 };

@@ -10,7 +10,7 @@
 
 namespace gsyn {
 
-Router::Router(const Context& context, const PlanOptions& options) : context_(context), options_(options) {
+Router::Router(const Backend& backend, const PlanOptions& options) : backend_(backend), options_(options) {
   if (const auto reason = absence(options.route); reason && options.route != automatic_route) {
     throw InputError(fmt::format("--route {}: nothing can take it: {}", options.route, *reason));
   }
@@ -18,12 +18,12 @@ Router::Router(const Context& context, const PlanOptions& options) : context_(co
 
 Routed Router::best(const AnyOp& op, const Signature& signature) const {
   std::optional<Routed> best;
-  for (const KernelTable::Route& route : context_.kernels().routes(op)) {
+  for (const KernelTable::Route& route : backend_.kernels().routes(op)) {
     if (auto routed = try_route(op, signature, route.name)) best = std::move(routed);
     if (best && !best->kernel.last_resort) break;
   }
   if (best) return std::move(*best);
-  throw std::logic_error(fmt::format("no {} kernel takes this {}", device_name(context_.device()), op.name()));
+  throw std::logic_error(fmt::format("no {} kernel takes this {}", device_name(backend_.device()), op.name()));
 }
 
 Routed Router::deliver(const Connection& connection, const AnyOp& op, const Signature& signature) const {
@@ -42,7 +42,7 @@ Routed Router::deliver(const Connection& connection, const AnyOp& op, const Sign
 
 bool Router::gathers(const Connection& connection, const AnyOp& op, const Signature& signature) const {
   const std::optional<std::string> named = named_route(connection);
-  for (const KernelTable::Route& route : context_.kernels().routes(connection.wiring.op)) {
+  for (const KernelTable::Route& route : backend_.kernels().routes(connection.wiring.op)) {
     if (named && route.name != *named) continue;
     if (!route.gathers) return false;
     const std::optional<Routed> routed = try_route(op, signature, route.name);
@@ -59,26 +59,26 @@ bool Router::may_absorb(const Connection& pooling) const {
   return named_route(pooling).value_or(own_route()) == own_route();
 }
 
-std::string Router::own_route() const { return context_.kernels().routes(Tick{}).front().name; }
+std::string Router::own_route() const { return backend_.kernels().routes(Tick{}).front().name; }
 
 std::optional<std::string> Router::named_route(const Connection& connection) const {
   if (connection.route != automatic_route) return connection.route;
-  const bool has_it = std::ranges::any_of(context_.kernels().routes(connection.wiring.op),
+  const bool has_it = std::ranges::any_of(backend_.kernels().routes(connection.wiring.op),
                                           [this](const auto& route) { return route.name == options_.route; });
   return has_it ? std::optional(options_.route) : std::nullopt;
 }
 
 std::optional<Routed> Router::try_route(const AnyOp& op, const Signature& signature, const std::string& route) const {
-  std::optional<Kernel> kernel = context_.kernels().plan(op, signature, route);
+  std::optional<Kernel> kernel = backend_.kernels().plan(op, signature, route);
   return kernel ? std::optional(Routed{std::move(*kernel), route}) : std::nullopt;
 }
 
 // Why the whole device lacks the route, or nothing if it has it.
 std::optional<std::string> Router::absence(const std::string& route) const {
-  if (context_.kernels().has_route(route)) return std::nullopt;
+  if (backend_.kernels().has_route(route)) return std::nullopt;
   const std::optional<Device> home = device_of(route);
-  if (home == context_.device() || !home) return fmt::format("this gsyn was built without {}", route);
-  return fmt::format("{} runs on {}, and the device is {}", route, device_name(*home), device_name(context_.device()));
+  if (home == backend_.device() || !home) return fmt::format("this gsyn was built without {}", route);
+  return fmt::format("{} runs on {}, and the device is {}", route, device_name(*home), device_name(backend_.device()));
 }
 
 }  // namespace gsyn

@@ -6,7 +6,7 @@
 #include "engine/options.hpp"
 #include "model/model.hpp"
 #include "ops/advance.hpp"
-#include "ops/context.hpp"
+#include "ops/backend.hpp"
 
 namespace gsyn {
 
@@ -19,7 +19,7 @@ struct Routed {
 class Router {
  public:
   /// Throws InputError where the device lacks the named route.
-  Router(const Context& context, const PlanOptions& options);
+  Router(const Backend& backend, const PlanOptions& options);
 
   const PlanOptions& options() const { return options_; }
 
@@ -43,7 +43,7 @@ class Router {
   std::optional<Routed> try_route(const AnyOp& op, const Signature& signature, const std::string& route) const;
   std::optional<std::string> absence(const std::string& route) const;
 
-  const Context& context_;
+  const Backend& backend_;
   PlanOptions options_;
 };
 

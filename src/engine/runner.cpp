@@ -45,17 +45,17 @@ void require_numbers(const Model& model, const RunResult& result) {
                   quote(model.layers[result.nan->layer].name), result.nan->step));
 }
 
-Runner::Runner(const Model& model, const Program& program, Context& context)
+Runner::Runner(const Model& model, const Program& program, Backend& backend)
     : model_(model),
       plan_(program.plan),
-      context_(context),
-      executor_(model, program, context),
-      monitors_(context.allocate_staging(2 * plan_.buffers[plan_.monitors].bytes)) {
+      backend_(backend),
+      executor_(model, program, backend),
+      monitors_(backend.allocate_staging(2 * plan_.buffers[plan_.monitors].bytes)) {
   for (const Queue& queue : plan_.feeds) {
-    feeds_.emplace_back(*model.layers[queue.part].dynamics.source, QueueMirror(queue, executor_, context));
+    feeds_.emplace_back(*model.layers[queue.part].dynamics.source, QueueMirror(queue, executor_, backend));
   }
   for (const Queue& queue : plan_.taps) {
-    taps_.emplace_back(model.probes[queue.part].observation, QueueMirror(queue, executor_, context));
+    taps_.emplace_back(model.probes[queue.part].observation, QueueMirror(queue, executor_, backend));
   }
 }
 
@@ -87,13 +87,13 @@ RunResult Runner::run_steps(Launching launching, const Progress& progress) {
     if (turn > 4 * chunk_time) length = ceil_div(length, 2);
   }
   if (!result.nan) retire(running, result);
-  context_.finish();
+  backend_.finish();
   result.seconds = Seconds(std::chrono::steady_clock::now() - start).count();
   result.task_seconds = executor_.task_seconds();
   result.tallies.resize(model_.connections.size());
   if (const Index bytes = plan_.buffers[plan_.tallies].bytes; bytes > 0)
-    context_.download(result.tallies.data(), executor_.address(plan_.tallies), bytes);
-  context_.finish();
+    backend_.download(result.tallies.data(), executor_.address(plan_.tallies), bytes);
+  backend_.finish();
   return result;
 }
 
@@ -104,9 +104,9 @@ Runner::Chunk Runner::queue_chunk(Index length, Index parity) {
   executor_.advance_to(steps.end);
   const Index bytes = plan_.buffers[plan_.monitors].bytes;
   std::byte* monitors = monitors_.get() + parity * bytes;
-  context_.snapshot(monitors, executor_.address(plan_.monitors), bytes);
+  backend_.snapshot(monitors, executor_.address(plan_.monitors), bytes);
   for (const Tap& tap : taps_) tap.fetch(steps);
-  return {steps, {reinterpret_cast<const Monitor*>(monitors), model_.layers.size()}, context_.fence()};
+  return {steps, {reinterpret_cast<const Monitor*>(monitors), model_.layers.size()}, backend_.fence()};
 }
 
 void Runner::retire(const Chunk& chunk, RunResult& result) {

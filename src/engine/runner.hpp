@@ -40,7 +40,7 @@ class Runner {
   using Progress = std::function<bool(Index steps)>;
 
   /// Takes all the memory of the run. It writes no file yet.
-  Runner(const Model& model, const Program& program, Context& context);
+  Runner(const Model& model, const Program& program, Backend& backend);
   Runner(const Runner&) = delete;
   Runner& operator=(const Runner&) = delete;
 
@@ -52,7 +52,7 @@ class Runner {
   struct Chunk {
     Range steps;
     std::span<const Monitor> monitors;
-    Context::Action wait;
+    Backend::Action wait;
   };
 
   RunResult run_steps(Launching launching, const Progress& progress);
@@ -61,7 +61,7 @@ class Runner {
 
   const Model& model_;
   const Plan& plan_;
-  Context& context_;
+  Backend& backend_;
   Executor executor_;
   Memory monitors_;
   std::vector<Feed> feeds_;

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string_view>
 
-#include "ops/context.hpp"
+#include "ops/backend.hpp"
 
 namespace gsyn {
 

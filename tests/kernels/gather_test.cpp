@@ -67,7 +67,7 @@ double worst_error(const Call& call, const Tensor& found) {
 
 class GatherTest : public RouteTest {
  protected:
-  double error_of(const Call& call) { return worst_error(call, run(context(), route(), call).value()[0]); }
+  double error_of(const Call& call) { return worst_error(call, run(backend(), route(), call).value()[0]); }
 
   void expect_thinned_cases(Case (*make)(int), Call Case::*direction, int count) {
     for (int seed = 0; seed < count; ++seed) {
@@ -79,7 +79,7 @@ class GatherTest : public RouteTest {
       SCOPED_TRACE(both.text + " coding " + std::to_string(static_cast<int>(coding)) + " share " +
                    std::to_string(share));
       // Bits cannot be padded.
-      if (coding == Coding::bits && !run(context(), route(), call)) call.coding = Coding::spikes;
+      if (coding == Coding::bits && !run(backend(), route(), call)) call.coding = Coding::spikes;
       expect_like_reference(call);
     }
   }
@@ -170,7 +170,7 @@ TEST_P(GatherTest, NanActivityReachesOnlyItsOwnOutputs) {
   Dice dice(6);
   Call call = thinned(conv_call(dice, {1, 1, 8, 9, 5}, 3), dice, Coding::real, 0.01);
   call.inputs[0][{0, 0, 0, 0, 2}] = NAN;
-  const Tensor found = run(context(), route(), call).value()[0];
+  const Tensor found = run(backend(), route(), call).value()[0];
   for_each_position(found.layout.extent, [&](const Dims& at) { EXPECT_EQ(std::isnan(found[at]), at.y + at.x == 0); });
 }
 
@@ -225,11 +225,11 @@ TEST_P(VectorTest, EveryWidthGivesTheSameBits) {
     const Call call = thinned(conv_call(dice, {2, 1, 5, 6, 7 * seed + 3}, 19), dice,
                               seed % 2 == 0 ? Coding::real : Coding::bits, 0.3);
     cpu::limit_vector_lanes(4);
-    const Tensor narrowest = run(context(), route(), call).value()[0];
+    const Tensor narrowest = run(backend(), route(), call).value()[0];
     EXPECT_TRUE(agrees(narrowest, run_reference(call)[0]));
     for (const int lanes : {8, 16}) {
       cpu::limit_vector_lanes(lanes);
-      EXPECT_TRUE(identical(run(context(), route(), call).value()[0], narrowest));
+      EXPECT_TRUE(identical(run(backend(), route(), call).value()[0], narrowest));
     }
   }
 }

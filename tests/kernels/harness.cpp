@@ -7,8 +7,8 @@
 #include <limits>
 #include <set>
 
-#include "cpu/cpu_context.hpp"
-#include "cudakernels/cuda_context.hpp"
+#include "cpu/cpu_backend.hpp"
+#include "cudakernels/cuda_backend.hpp"
 
 namespace gsyn::test {
 namespace {
@@ -28,12 +28,12 @@ Tensor as_bits(const Tensor& spikes) {
   return bits;
 }
 
-Memory poisoned(Context& context, Index bytes) {
+Memory poisoned(Backend& backend, Index bytes) {
   constexpr Index most_poisoned = Index{1} << 22;
-  Memory memory = context.allocate(std::max<Index>(bytes, 1));
+  Memory memory = backend.allocate(std::max<Index>(bytes, 1));
   const std::vector<float> values(std::min(bytes, most_poisoned) / sizeof(float), poison);
-  if (!values.empty()) context.upload(memory.get(), values.data(), float_bytes(std::ssize(values)));
-  context.finish();
+  if (!values.empty()) backend.upload(memory.get(), values.data(), float_bytes(std::ssize(values)));
+  backend.finish();
   return memory;
 }
 
@@ -132,58 +132,58 @@ std::ostream& operator<<(std::ostream& out, const Slide& slide) {
   return out;
 }
 
-Memory copy_to(Context& context, const void* host, Index bytes) {
+Memory copy_to(Backend& backend, const void* host, Index bytes) {
   if (bytes == 0) return {nullptr, nullptr};
-  Memory memory = context.allocate(bytes);
-  context.upload(memory.get(), host, bytes);
-  context.finish();
+  Memory memory = backend.allocate(bytes);
+  backend.upload(memory.get(), host, bytes);
+  backend.finish();
   return memory;
 }
 
-bool launch(Context& context, std::string_view route, const AnyOp& op, Binding binding, Blend blend, Coding coding,
+bool launch(Backend& backend, std::string_view route, const AnyOp& op, Binding binding, Blend blend, Coding coding,
             Precision precision) {
   Signature signature{{}, {}, blend, coding, precision, binding.steps};
   for (const auto& view : binding.inputs) signature.inputs.push_back(view.layout);
   for (const auto& view : binding.outputs) signature.outputs.push_back(view.layout);
-  const std::optional<Kernel> kernel = context.kernels().plan(op, signature, route);
+  const std::optional<Kernel> kernel = backend.kernels().plan(op, signature, route);
   if (!kernel) return false;
-  const Memory scratch = poisoned(context, kernel->scratch_bytes);
-  const Memory packed = poisoned(context, kernel->packed_bytes);
+  const Memory scratch = poisoned(backend, kernel->scratch_bytes);
+  const Memory packed = poisoned(backend, kernel->packed_bytes);
   binding.scratch = scratch.get();
   binding.packed = packed.get();
   if (kernel->pack) kernel->pack(binding);
   if (kernel->takes_blocks) kernel->launch(binding);
   for (Index step = 0; !kernel->takes_blocks && step < binding.steps; ++step) kernel->launch(binding.at_step(step));
-  context.finish();
+  backend.finish();
   return true;
 }
 
-std::optional<std::vector<Tensor>> run(Context& context, std::string_view route, const Call& call) {
+std::optional<std::vector<Tensor>> run(Backend& backend, std::string_view route, const Call& call) {
   std::vector<Memory> buffers;
   const auto place = [&](const Tensor& tensor) {
-    return buffers.emplace_back(copy_to(context, tensor.memory.data(), bytes_of(tensor))).get();
+    return buffers.emplace_back(copy_to(backend, tensor.memory.data(), bytes_of(tensor))).get();
   };
   Binding binding;
   for (const Tensor& tensor : call.inputs) binding.inputs.push_back({place(tensor), tensor.layout});
   for (const Tensor& tensor : call.outputs) binding.outputs.push_back({place(tensor), tensor.layout});
-  const Memory clock = copy_to(context, &call.clock, sizeof(Clock));
+  const Memory clock = copy_to(backend, &call.clock, sizeof(Clock));
   binding.clock = reinterpret_cast<const Clock*>(clock.get());
   if (call.coding == Coding::bits) binding.inputs[0].buffer = place(as_bits(call.inputs[0]));
-  const Memory tally = context.allocate(sizeof(MethodTally));
+  const Memory tally = backend.allocate(sizeof(MethodTally));
   binding.tally = reinterpret_cast<MethodTally*>(tally.get());
   binding.steps = call.steps;
-  if (!launch(context, route, call.op, binding, call.blend, call.coding, call.precision)) return std::nullopt;
-  if (call.tally != nullptr) context.download(call.tally, tally.get(), sizeof(MethodTally));
+  if (!launch(backend, route, call.op, binding, call.blend, call.coding, call.precision)) return std::nullopt;
+  if (call.tally != nullptr) backend.download(call.tally, tally.get(), sizeof(MethodTally));
   std::vector<Tensor> outputs = call.outputs;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    context.download(outputs[i].memory.data(), binding.outputs[i].buffer, bytes_of(outputs[i]));
+    backend.download(outputs[i].memory.data(), binding.outputs[i].buffer, bytes_of(outputs[i]));
   }
-  context.finish();
+  backend.finish();
   return outputs;
 }
 
 std::vector<Tensor> run_reference(Call call) {
-  static const std::unique_ptr<Context> cpu = make_cpu_context();
+  static const std::unique_ptr<Backend> cpu = make_cpu_backend();
   call.coding = Coding::real;
   call.tally = nullptr;
   return run(*cpu, "reference", call).value();
@@ -203,7 +203,7 @@ void PrintTo(const Target& target, std::ostream* out) {
 
 void RouteTest::SetUp() {
   try {
-    context_ = GetParam().device == Device::cuda ? make_cuda_context() : make_cpu_context();
+    backend_ = GetParam().device == Device::cuda ? make_cuda_backend() : make_cpu_backend();
   } catch (const DeviceUnavailable& error) {
     const char* required = std::getenv("GSYN_REQUIRE_GPU");
     if (required != nullptr && std::string_view(required) == "1") FAIL() << "GSYN_REQUIRE_GPU=1, but " << error.what();
@@ -213,7 +213,7 @@ void RouteTest::SetUp() {
 }
 
 void RouteTest::expect_like_reference(const Call& call) {
-  const auto found = run(context(), route(), call);
+  const auto found = run(backend(), route(), call);
   ASSERT_TRUE(found) << "the route declined";
   EXPECT_TRUE(agrees(found->front(), run_reference(call).front()));
 }

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "core/stores.hpp"
-#include "ops/context.hpp"
+#include "ops/backend.hpp"
 #include "ops/window.hpp"
 
 namespace gsyn::test {
@@ -80,14 +80,14 @@ Slide random_slide(Dice& dice, Index wide_features, Index narrow_features, bool 
 std::ostream& operator<<(std::ostream& out, const Slide& slide);
 
 /// Device memory that holds a copy of `bytes` from the host.
-Memory copy_to(Context& context, const void* host, Index bytes);
+Memory copy_to(Backend& backend, const void* host, Index bytes);
 
 /// Plans a kernel with its scratch memory, and runs it on operands that are already on the device.
-[[nodiscard]] bool launch(Context& context, std::string_view route, const AnyOp& op, Binding binding, Blend blend,
+[[nodiscard]] bool launch(Backend& backend, std::string_view route, const AnyOp& op, Binding binding, Blend blend,
                           Coding coding = Coding::real, Precision precision = Precision::float32);
 
 /// The outputs after the call, or nothing where the route declines it.
-std::optional<std::vector<Tensor>> run(Context& context, std::string_view route, const Call& call);
+std::optional<std::vector<Tensor>> run(Backend& backend, std::string_view route, const Call& call);
 std::vector<Tensor> run_reference(Call call);
 
 /// Within the view, to float32 rounding relative to the largest value. Outside it, bit for bit.
@@ -105,12 +105,12 @@ void PrintTo(const Target& target, std::ostream* out);
 class RouteTest : public ::testing::TestWithParam<Target> {
  protected:
   void SetUp() override;
-  Context& context() { return *context_; }
+  Backend& backend() { return *backend_; }
   const std::string& route() const { return GetParam().route; }
   void expect_like_reference(const Call& call);
 
  private:
-  std::unique_ptr<Context> context_;
+  std::unique_ptr<Backend> backend_;
 };
 
 inline const Target cpu_reference{Device::cpu, "reference"};

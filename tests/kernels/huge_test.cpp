@@ -14,14 +14,14 @@ constexpr Index bytes_needed = Index{38} << 30;
 // A buffer that repeats a random block of prime length, so that the host knows each element without holding it.
 class HugeBuffer {
  public:
-  HugeBuffer(Context& context, Index elements, int seed)
-      : context_(context),
+  HugeBuffer(Backend& backend, Index elements, int seed)
+      : backend_(backend),
         block_(Dice(seed).packed({1, 1, 1, 1, 4'000'037}).memory),
-        memory_(context.allocate(float_bytes(elements))) {
+        memory_(backend.allocate(float_bytes(elements))) {
     for (Index at = 0; at < elements; at += std::ssize(block_)) {
-      context.upload(data() + at, block_.data(), float_bytes(std::min(std::ssize(block_), elements - at)));
+      backend.upload(data() + at, block_.data(), float_bytes(std::min(std::ssize(block_), elements - at)));
     }
-    context.finish();
+    backend.finish();
   }
 
   float* data() const { return reinterpret_cast<float*>(memory_.get()); }
@@ -34,13 +34,13 @@ class HugeBuffer {
 
   Tensor current(const Layout& part) const {
     Tensor tensor = initial(part);
-    context_.download(tensor.memory.data(), data() + part.offset, float_bytes(part.span()));
-    context_.finish();
+    backend_.download(tensor.memory.data(), data() + part.offset, float_bytes(part.span()));
+    backend_.finish();
     return tensor;
   }
 
  private:
-  Context& context_;
+  Backend& backend_;
   std::vector<float> block_;
   Memory memory_;
 };
@@ -50,7 +50,7 @@ class HugeTest : public RouteTest {
   void SetUp() override {
     RouteTest::SetUp();
     if (IsSkipped() || HasFatalFailure()) return;
-    if (context().available_bytes() < bytes_needed) GTEST_SKIP() << "this test needs 38 GiB of free GPU memory";
+    if (backend().available_bytes() < bytes_needed) GTEST_SKIP() << "this test needs 38 GiB of free GPU memory";
   }
 
   // Delivers from a store with a halo into the second channel, and checks the ends, the middle and the crossings.
@@ -60,15 +60,15 @@ class HugeTest : public RouteTest {
     const Layout in = from.cells() > 1 ? store.interior() : Layout::nhwc(from);
     Layout out = Layout::nhwc(to);
     out.offset = Layout::alignment;
-    const HugeBuffer activity(context(), in.offset + in.span(), 1);
-    const HugeBuffer gsyn(context(), out.offset + out.span(), 2);
+    const HugeBuffer activity(backend(), in.offset + in.span(), 1);
+    const HugeBuffer gsyn(backend(), out.offset + out.span(), 2);
     Binding binding{{{activity.data(), in}}, {{gsyn.data(), out}}};
     Memory device_weights(nullptr, nullptr);
     for (const Tensor& tensor : weights) {
-      device_weights = copy_to(context(), tensor.memory.data(), float_bytes(std::ssize(tensor.memory)));
+      device_weights = copy_to(backend(), tensor.memory.data(), float_bytes(std::ssize(tensor.memory)));
       binding.inputs.push_back({device_weights.get(), tensor.layout});
     }
-    ASSERT_TRUE(launch(context(), route(), op, binding, Blend::add()));
+    ASSERT_TRUE(launch(backend(), route(), op, binding, Blend::add()));
 
     const Index middle = from.n / 2;
     for (const Index n :
@@ -107,11 +107,11 @@ TEST_P(HugeNativeTest, PoolsOneSampleThatCudnnDeclines) {
   const Layout in = Layout::nhwc({1, 1, 70000, 4000, 8});
   const Layout out = Layout::nhwc({1, 1, 35000, 2000, 8});
   const Pool pool{{{WindowAxis{}, {2, 2}, {2, 2}}}};
-  const HugeBuffer activity(context(), in.span(), 1);
-  const HugeBuffer gsyn(context(), out.span(), 2);
+  const HugeBuffer activity(backend(), in.span(), 1);
+  const HugeBuffer gsyn(backend(), out.span(), 2);
   const Binding binding{{{activity.data(), in}}, {{gsyn.data(), out}}};
-  EXPECT_FALSE(launch(context(), "cudnn", pool, binding, Blend::add()));
-  ASSERT_TRUE(launch(context(), route(), pool, binding, Blend::add()));
+  EXPECT_FALSE(launch(backend(), "cudnn", pool, binding, Blend::add()));
+  ASSERT_TRUE(launch(backend(), route(), pool, binding, Blend::add()));
   for (const Index y : {0, 33554, 34999}) {
     const Layout rows = in.crop_space({0, 2 * y, 0}, {1, 2, 4000});
     const Layout row = out.crop_space({0, y, 0}, {1, 1, 2000});
@@ -122,21 +122,21 @@ TEST_P(HugeNativeTest, PoolsOneSampleThatCudnnDeclines) {
 
 TEST_P(HugeNativeTest, UpdatesAndCountsEveryNeuron) {
   const Layout layout = Layout::nhwc(wide);
-  const HugeBuffer channel(context(), layout.span(), 1);
-  const HugeBuffer activity(context(), layout.span(), 2);
+  const HugeBuffer channel(backend(), layout.span(), 1);
+  const HugeBuffer activity(backend(), layout.span(), 2);
   const Clock now{0, wide.n};
-  const Memory clock = copy_to(context(), &now, sizeof(now));
-  const Memory monitor = context().allocate(sizeof(Monitor));
+  const Memory clock = copy_to(backend(), &now, sizeof(now));
+  const Memory monitor = backend().allocate(sizeof(Monitor));
   const Binding binding{.inputs = {{channel.data(), layout}, {}},
                         .outputs = {{activity.data(), layout}, {monitor.get(), {}}},
                         .clock = reinterpret_cast<const Clock*>(clock.get())};
-  ASSERT_TRUE(launch(context(), route(), Update<LinearNeuron>{}, binding, {}));
+  ASSERT_TRUE(launch(backend(), route(), Update<LinearNeuron>{}, binding, {}));
   for (const Index n : {Index{0}, past_int32 / layout.stride.n, wide.n - 1}) {
     EXPECT_TRUE(identical(activity.current(layout.crop_batch(n, 1)), channel.initial(layout.crop_batch(n, 1))));
   }
   Monitor seen;
-  context().download(&seen, monitor.get(), sizeof(seen));
-  context().finish();
+  backend().download(&seen, monitor.get(), sizeof(seen));
+  backend().finish();
   // One random value in 2^24 is zero.
   EXPECT_NEAR(static_cast<double>(seen.active), static_cast<double>(wide.count()), 4000);
 }

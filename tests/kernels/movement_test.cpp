@@ -9,7 +9,7 @@ namespace {
 
 class MovementTest : public RouteTest {
  protected:
-  Tensor result_of(const Call& call) { return run(context(), route(), call).value()[0]; }
+  Tensor result_of(const Call& call) { return run(backend(), route(), call).value()[0]; }
 
   template <class Value>
   void expect_blended(const Call& call, const Value& value_at) {

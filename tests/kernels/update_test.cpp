@@ -47,7 +47,7 @@ class UpdateTest : public RouteTest {
         for (std::size_t s = 0; s != state.size(); ++s) expected[2 + s][at] = state[s];
         active += at.n < call.clock.live_batch && expected[0][at] != 0 ? 1 : 0;
       });
-      const std::vector<Tensor> found = run(context(), route(), call).value();
+      const std::vector<Tensor> found = run(backend(), route(), call).value();
       EXPECT_TRUE(identical(found[0], expected[0]));
       for (std::size_t i = 2; i < found.size(); ++i) EXPECT_TRUE(identical(found[i], expected[i]));
       EXPECT_EQ(monitor_in(found[1]).active, active);
@@ -68,7 +68,7 @@ TEST_P(UpdateTest, NotesTheFirstNan) {
   Call call = update_call(dice, LifNeuron{}, extent);
   const auto nan_step_after = [&](Index step) {
     call.clock = {step, 1};
-    call.outputs[1] = run(context(), route(), call).value()[1];
+    call.outputs[1] = run(backend(), route(), call).value()[1];
     return monitor_in(call.outputs[1]).first_nan_step;
   };
   EXPECT_EQ(nan_step_after(6), 0);

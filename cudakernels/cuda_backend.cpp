@@ -1,4 +1,4 @@
-#include "cudakernels/cuda_context.hpp"
+#include "cudakernels/cuda_backend.hpp"
 
 #include <fmt/core.h>
 #include <nvtx3/nvToolsExt.h>
@@ -41,9 +41,9 @@ Index free_bytes() {
   return static_cast<Index>(free);
 }
 
-class CudaContext final : public Context {
+class CudaBackend final : public Backend {
  public:
-  explicit CudaContext(const cudaDeviceProp& properties) : name_(properties.name) {
+  explicit CudaBackend(const cudaDeviceProp& properties) : name_(properties.name) {
     const Card card{compute_.get(), properties.multiProcessorCount,
                     static_cast<int>(properties.sharedMemPerBlockOptin)};
     const auto add_own = [&](const GatherRoute& route) {
@@ -167,7 +167,7 @@ class CudaContext final : public Context {
 }  // namespace
 }  // namespace cuda
 
-std::unique_ptr<Context> make_cuda_context() { return std::make_unique<cuda::CudaContext>(cuda::usable_device()); }
+std::unique_ptr<Backend> make_cuda_backend() { return std::make_unique<cuda::CudaBackend>(cuda::usable_device()); }
 
 bool built_with_cuda() { return true; }
 

@@ -1,4 +1,4 @@
-#include "cpu/cpu_context.hpp"
+#include "cpu/cpu_backend.hpp"
 
 #include <fmt/core.h>
 #include <omp.h>
@@ -16,9 +16,9 @@ namespace {
 
 constexpr std::align_val_t alignment{Layout::alignment};
 
-class CpuContext final : public Context {
+class CpuBackend final : public Backend {
  public:
-  CpuContext() {
+  CpuBackend() {
     const auto add_own = [this](const GatherRoute& route) {
       cpu::add_event_kernels(kernels(), route);
       cpu::add_advance_kernels(kernels(), route);
@@ -80,7 +80,7 @@ class CpuContext final : public Context {
 
 }  // namespace
 
-std::unique_ptr<Context> make_cpu_context() { return std::make_unique<CpuContext>(); }
+std::unique_ptr<Backend> make_cpu_backend() { return std::make_unique<CpuBackend>(); }
 
 int cpu_threads() { return omp_get_max_threads(); }
 

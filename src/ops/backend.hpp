@@ -13,7 +13,7 @@ enum class Device { cpu, cuda };
 
 inline const char* device_name(Device device) { return device == Device::cuda ? "cuda" : "cpu"; }
 
-/// Thrown where a context cannot be made because its device is absent. The message gives the reason.
+/// Thrown where a backend cannot be made because its device is absent. The message gives the reason.
 class DeviceUnavailable : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -23,20 +23,20 @@ using Memory = std::unique_ptr<std::byte, void (*)(std::byte*)>;
 
 /// One device, with its kernels, library handles and queue of work. It must outlive the kernels planned on it, and
 /// serves one thread at a time.
-class Context {
+class Backend {
  public:
   using Action = std::function<void()>;
 
-  Context() = default;
-  Context(const Context&) = delete;
-  Context& operator=(const Context&) = delete;
-  virtual ~Context() = default;
+  Backend() = default;
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  virtual ~Backend() = default;
 
   virtual Device device() const = 0;
   /// For people: the card's name, or the number of threads.
   virtual std::string description() const = 0;
   virtual Index available_bytes() const = 0;
-  /// The fall in the card's free memory since the context was made. On the CPU it is the process's peak.
+  /// The fall in the card's free memory since the backend was made. On the CPU it is the process's peak.
   virtual Index used_bytes() const = 0;
 
   /// Zeroed device memory, aligned to Layout::alignment.

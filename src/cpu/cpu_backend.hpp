@@ -2,12 +2,12 @@
 
 #include <memory>
 
-#include "ops/context.hpp"
+#include "ops/backend.hpp"
 
 namespace gsyn {
 
-/// A context whose kernels run at once, on the calling thread's OpenMP team.
-std::unique_ptr<Context> make_cpu_context();
+/// A backend whose kernels run at once, on the calling thread's OpenMP team.
+std::unique_ptr<Backend> make_cpu_backend();
 
 /// Beyond some such number, OpenMP crashes as it starts its threads.
 inline constexpr int most_cpu_threads = 1024;
