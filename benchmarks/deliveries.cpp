@@ -70,9 +70,9 @@ struct LatestTimer {
 };
 
 void add_sweep(Backend& backend, LatestTimer& latest, Workload workload, Coding coding, const std::string& route) {
-  const std::string taken = route == "auto" ? backend.kernels().routes(workload.op).front().name : route;
-  if (!backend.kernels().has_route(taken)) return;
   workload.signature.coding = coding;
+  const std::string taken = route == "auto" ? backend.kernels().best(workload.op, workload.signature).route : route;
+  if (!backend.kernels().has_route(taken)) return;
   for (const double percent : percentages) {
     const std::string name = fmt::format("{}/{}/{}/{}/{}", workload.name, device_name(backend.device()),
                                          coding_names.at(static_cast<std::size_t>(coding)), route, percent);

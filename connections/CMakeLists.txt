@@ -1,1 +1,3 @@
-gsyn_module(connections USES model SOURCES conv.cpp dense.cpp identity.cpp pool.cpp transpose.cpp window_keys.cpp)
+gsyn_module(connections USES model SOURCES
+  batch_norm.cpp clone.cpp conv.cpp conv_transpose.cpp dense.cpp identity.cpp local.cpp lp_pool.cpp lrn.cpp pool.cpp
+  shape_rules.cpp sparse.cpp transpose.cpp window_keys.cpp)

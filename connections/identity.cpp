@@ -1,17 +1,12 @@
-#include <fmt/core.h>
-
 #include "connections/connections.hpp"
-#include "connections/window_keys.hpp"
+#include "connections/shape_rules.hpp"
 #include "ops/movement.hpp"
 
 namespace gsyn {
 namespace {
 
 Wiring build(Params& params, const Ends& ends) {
-  if (ends.pre.shape != ends.post.shape) {
-    params.fail("post", fmt::format("found {} to {}, expected the same shape", name_and_shape(ends.pre),
-                                    name_and_shape(ends.post)));
-  }
+  if (ends.pre.shape != ends.post.shape) refuse_shapes(params, ends, "the same shape");
   return {.op = Copy{}, .scale = params.single("scale"), .adjoint = Adjoint{Copy{}}};
 }
 

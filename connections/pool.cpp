@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "connections/connections.hpp"
+#include "connections/shape_rules.hpp"
 #include "connections/window_keys.hpp"
 
 namespace gsyn {
@@ -10,11 +11,10 @@ namespace {
 
 void check_windows_hold_cells(const Params& params, const Window& window, const Shape& pre, const Shape& post) {
   for (int axis = pre.first_axis(); axis < spatial_axes; ++axis) {
-    for (const Index output : {Index{0}, post.space[axis] - 1}) {
-      if (window.axes[axis].cells_inside(output, pre.space[axis]).size() > 0) continue;
+    if (const Index empty = window.axes[axis].first_empty(post.space[axis], pre.space[axis]); empty >= 0) {
       params.fail("padding", fmt::format("window {} along the {} lies wholly beyond the edge; expected less padding, a "
                                          "smaller stride or include_border",
-                                         output, axis_names[axis]));
+                                         empty, axis_names[axis]));
     }
   }
 }
@@ -23,15 +23,14 @@ Wiring build(Params& params, const Ends& ends) {
   const Shape& pre = ends.pre.shape;
   const Shape& post = ends.post.shape;
   Pool pool{read_window(params, ends)};
-  if (pre.features != post.features) {
-    params.fail("post", fmt::format("found {} to {}, expected the same number of features", name_and_shape(ends.pre),
-                                    name_and_shape(ends.post)));
-  }
+  if (pre.features != post.features) refuse_shapes(params, ends, "the same number of features");
   if (checked_count(pool.window.kernel()) >= std::numeric_limits<Winner>::max()) {
     params.fail("kernel", fmt::format("found {} taps, expected fewer than 2^31", pool.window.taps()));
   }
   if (params.text("mode") == "average") pool.mode = Pool::Mode::average;
   if (params.text("mode") == "sum") pool.mode = Pool::Mode::sum;
+  pool.last_tie_wins = params.text("ties") == "last";
+  pool.first_cell = 1;
 
   if (pool.mode != Pool::Mode::max && params.text("ties") != "first")
     params.warn("ties", "ties only matter to mode: max");
@@ -49,7 +48,10 @@ Wiring build(Params& params, const Ends& ends) {
     }
   }
   Adjoint adjoint{PoolTranspose{pool}, reach};
-  if (pool.mode == Pool::Mode::max) adjoint.trace = PoolWinners{pool.window, params.text("ties") == "last"};
+  if (pool.mode == Pool::Mode::max) {
+    if (reach.around(pre.batched(1)).cells() >= std::numeric_limits<Winner>::max()) return {pool, reach};
+    adjoint.trace = {PoolWinners{pool}};
+  }
   return {.op = pool, .reach = reach, .adjoint = adjoint};
 }
 
@@ -58,7 +60,7 @@ Wiring build(Params& params, const Ends& ends) {
 void add_pool_connection(Registry& registry) {
   const Keys keys =
       Keys{Key::choice("mode", "What to take of each window.", {"max", "average", "sum"}).fallback("max"),
-           per_axis_key("kernel", "Cells of the window.").optional("the stride")} +
+           per_axis_key("kernel", "Cells of the window.").optional("the stride"), dilation_key()} +
       window_keys() +
       Keys{Key::boolean("include_border",
                         "Lets cells beyond the edge take part, with the pre layer's border. Otherwise they never win, "

@@ -4,14 +4,14 @@
 
 #include <algorithm>
 
+#include "connections/shape_rules.hpp"
 #include "core/text.hpp"
 
 namespace gsyn {
 namespace {
 
-// These keep all window arithmetic far from overflow, and each number within cuDNN's int.
-constexpr Index longest_axis = std::numeric_limits<int>::max();
-constexpr Index longest_kernel = Index{1} << 20;
+constexpr Index longest_axis = WindowAxis::longest_axis;
+constexpr Index longest_kernel = WindowAxis::longest_kernel;
 
 // The value that a key gives for one axis.
 const Value& along(const Params& params, std::string_view key, const Shape& shape, int axis) {
@@ -24,54 +24,59 @@ const Value& along(const Params& params, std::string_view key, const Shape& shap
   return value.items[axis - shape.first_axis()];
 }
 
-void check_shapes(const Params& params, const Ends& ends) {
-  const Shape& pre = ends.pre.shape;
-  const Shape& post = ends.post.shape;
-  const std::string found = fmt::format("found {} to {}", name_and_shape(ends.pre), name_and_shape(ends.post));
-  if (pre.rank == 0 || pre.rank != post.rank) {
-    params.fail(pre.rank == 0 ? "pre" : "post",
-                found + ", expected two layers with the same spatial axes; a dense connection joins any two");
-  }
-  for (int axis = pre.first_axis(); axis < spatial_axes; ++axis) {
-    if (post.space[axis] > pre.space[axis]) {
-      params.fail("post",
-                  fmt::format("{}, expected a post {} of at most {}; to go to a larger layer, use the transpose "
-                              "of a connection in the other direction",
-                              found, axis_names[axis], pre.space[axis]));
-    }
-    if (pre.space[axis] > longest_axis) {
-      params.fail("pre", fmt::format("{}, expected a {} of at most {}", found, axis_names[axis], longest_axis));
-    }
+// The layer that the window slides over, and the one with a cell for each window.
+struct Sides {
+  const Layer& wide;
+  const Layer& narrow;
+  const char* wide_key;
+  const char* narrow_key;
+};
+
+void check_shapes(const Params& params, const Ends& ends, const Sides& sides) {
+  require_same_axes(params, ends, "a dense connection joins any two");
+  const Shape& wide = sides.wide.shape;
+  const char* advice =
+      &sides.wide == &ends.pre
+          ? "to go to a larger layer, use a conv_transpose, or the transpose of a connection in the other direction"
+          : "to go to a smaller layer, use a conv";
+  for (int axis = wide.first_axis(); axis < spatial_axes; ++axis) {
+    if (sides.narrow.shape.space[axis] > wide.space[axis])
+      refuse_shapes(
+          params, ends,
+          fmt::format("a {} {} of at most {}; {}", sides.narrow_key, axis_names[axis], wide.space[axis], advice),
+          sides.narrow_key);
+    if (wide.space[axis] > longest_axis)
+      refuse_shapes(params, ends, fmt::format("a {} of at most {}", axis_names[axis], longest_axis), sides.wide_key);
   }
 }
 
 // The cells before and after the axis.
-std::array<Index, 2> read_padding(const Params& params, const Ends& ends, int axis, const WindowAxis& window) {
-  const Index pre = ends.pre.shape.space[axis];
-  const Index post = ends.post.shape.space[axis];
+std::array<Index, 2> read_padding(const Params& params, const Sides& sides, int axis, const WindowAxis& window) {
+  const Index wide = sides.wide.shape.space[axis];
+  const Index narrow = sides.narrow.shape.space[axis];
   const std::string numbers = fmt::format("kernel {}, stride {}", window.kernel, window.stride) +
                               (window.dilation > 1 ? fmt::format(", dilation {}", window.dilation) : "");
   if (!params.has("padding")) {
-    const Index total = std::max<Index>(window.span(post) - pre, 0);
+    const Index total = std::max<Index>(window.span(narrow) - wide, 0);
     if (total > longest_axis) {
       params.fail("kernel", fmt::format("{} needs a padding of {}, expected at most {}", numbers, total, longest_axis));
     }
-    if (window.outputs_within(pre) > post) {
-      params.warn("stride", fmt::format("with {}, the windows cover only the first {} of the {} cells of the pre {}",
-                                        numbers, window.span(post), pre, axis_names[axis]));
+    if (window.outputs_within(wide) > narrow) {
+      params.warn("stride", fmt::format("with {}, the windows cover only the first {} of the {} cells of the {} {}",
+                                        numbers, window.span(narrow), wide, sides.wide_key, axis_names[axis]));
     }
     return {total / 2, total - total / 2};
   }
-  const Value& given = along(params, "padding", ends.pre.shape, axis);
+  const Value& given = along(params, "padding", sides.wide.shape, axis);
   const bool is_pair = given.items.size() == 2;
   const Index before = params.integer_in("padding", is_pair ? given.items[0] : given, 0, longest_axis);
   const Index after = params.integer_in("padding", is_pair ? given.items[1] : given, 0, longest_axis);
-  const Index fitting = window.outputs_within(before + pre + after);
-  if (fitting != post) {
+  const Index fitting = window.outputs_within(before + wide + after);
+  if (fitting != narrow) {
     params.fail("padding",
-                fmt::format("a pre {0} of {1} with {2} and padding [{3}, {4}] gives a post {0} of {5}, but "
-                            "{6} has {7}",
-                            axis_names[axis], pre, numbers, before, after, fitting, quote(ends.post.name), post));
+                fmt::format("a {8} {0} of {1} with {2} and padding [{3}, {4}] gives a {9} {0} of {5}, but {6} has {7}",
+                            axis_names[axis], wide, numbers, before, after, fitting, quote(sides.narrow.name), narrow,
+                            sides.wide_key, sides.narrow_key));
   }
   return {before, after};
 }
@@ -85,48 +90,71 @@ void resolve_per_axis(Params& params, const std::string& key, const Window& wind
 
 }  // namespace
 
-std::string name_and_shape(const Layer& layer) { return quote(layer.name) + " " + layer.shape.text(); }
-
 Key per_axis_key(std::string name, std::string doc) {
   return Key::custom(std::move(name), std::move(doc), "a whole number, or one for each spatial axis");
 }
 
-Keys window_keys() {
-  return {per_axis_key("stride", "Pre cells between neighbouring windows.").optional("pre / post, rounded down"),
-          Key::custom("padding", "Cells beyond each edge. If given, it must lead to the post layer's shape.",
+Key dilation_key() { return per_axis_key("dilation", "Cells between neighbouring taps.").fallback("1"); }
+
+Keys window_keys(Slides over) {
+  const bool usual = over == Slides::over_pre;
+  return {per_axis_key("stride", fmt::format("{} cells between neighbouring windows.", usual ? "Pre" : "Post"))
+              .optional(usual ? "pre / post, rounded down" : "post / pre, rounded down"),
+          Key::custom("padding",
+                      usual ? "Cells beyond each edge. If given, it must lead to the post layer's shape."
+                            : "Cells that are cut from each edge. If given, it must suit the post layer's shape.",
                       "a whole number, or for each spatial axis a number or [before, after]")
               .optional("what the windows need, centred, with an odd cell at the end")};
 }
 
-Window read_window(Params& params, const Ends& ends) {
-  check_shapes(params, ends);
-  const Shape& pre = ends.pre.shape;
-  const Shape& post = ends.post.shape;
+Keys conv_keys(Slides over) {
+  return Keys{per_axis_key("kernel", "Taps of the window.")} + window_keys(over) +
+         Keys{dilation_key(),
+              Key::integer("groups", "Splits the features into groups that do not mix.", 1).fallback("1")};
+}
+
+Window read_window(Params& params, const Ends& ends, Slides over) {
+  const Sides sides =
+      over == Slides::over_pre ? Sides{ends.pre, ends.post, "pre", "post"} : Sides{ends.post, ends.pre, "post", "pre"};
+  check_shapes(params, ends, sides);
+  const Shape& wide = sides.wide.shape;
+  const Shape& narrow = sides.narrow.shape;
   Window window;
   Value padding{Value::Kind::list};
-  bool padding_gives_post = true;
-  for (int axis = pre.first_axis(); axis < spatial_axes; ++axis) {
+  bool padding_fits = true;
+  for (int axis = wide.first_axis(); axis < spatial_axes; ++axis) {
     const auto read = [&](std::string_view key, Index fallback, Index most) {
-      return params.has(key) ? params.integer_in(key, along(params, key, pre, axis), 1, most) : fallback;
+      return params.has(key) ? params.integer_in(key, along(params, key, wide, axis), 1, most) : fallback;
     };
     WindowAxis& slide = window.axes[axis];
-    slide.stride = read("stride", pre.space[axis] / post.space[axis], longest_axis);
+    slide.stride = read("stride", wide.space[axis] / narrow.space[axis], longest_axis);
     slide.kernel = read("kernel", slide.stride, longest_kernel);
     if (slide.kernel > longest_kernel) {
       params.fail("kernel",
                   fmt::format("it defaults to the stride of {}, expected at most {}", slide.kernel, longest_kernel));
     }
     slide.dilation = read("dilation", 1, longest_kernel);
-    const std::array<Index, 2> cells = read_padding(params, ends, axis, slide);
+    const std::array<Index, 2> cells = read_padding(params, sides, axis, slide);
     slide.padding = cells[0];
     padding.items.push_back(Value::list(cells));
-    padding_gives_post = padding_gives_post && slide.outputs_within(pre.space[axis]) <= post.space[axis];
+    padding_fits = padding_fits && slide.outputs_within(wide.space[axis]) <= narrow.space[axis];
   }
-  resolve_per_axis(params, "kernel", window, &WindowAxis::kernel, pre.first_axis());
-  resolve_per_axis(params, "stride", window, &WindowAxis::stride, pre.first_axis());
-  if (params.has("dilation")) resolve_per_axis(params, "dilation", window, &WindowAxis::dilation, pre.first_axis());
-  if (padding_gives_post) params.resolve("padding", padding);
+  resolve_per_axis(params, "kernel", window, &WindowAxis::kernel, wide.first_axis());
+  resolve_per_axis(params, "stride", window, &WindowAxis::stride, wide.first_axis());
+  if (params.has("dilation")) resolve_per_axis(params, "dilation", window, &WindowAxis::dilation, wide.first_axis());
+  if (padding_fits) params.resolve("padding", padding);
   return window;
+}
+
+Conv read_conv(Params& params, const Ends& ends, Slides over) {
+  const Conv conv{read_window(params, ends, over), params.integer("groups")};
+  const Index pre = ends.pre.shape.features;
+  const Index post = ends.post.shape.features;
+  if (pre % conv.groups != 0 || post % conv.groups != 0) {
+    params.fail("groups", fmt::format("found {}, expected a divisor of both {} pre and {} post features", conv.groups,
+                                      pre, post));
+  }
+  return conv;
 }
 
 }  // namespace gsyn

@@ -1,19 +1,35 @@
 #pragma once
 
 #include "model/registry.hpp"
+#include "ops/linear.hpp"
 
 namespace gsyn {
 
+/// Which layer a window slides over. The other has a cell for each window.
+enum class Slides { over_pre, over_post };
+
 /// A key that takes one whole number for all axes, or one for each.
 Key per_axis_key(std::string name, std::string doc);
+Key dilation_key();
 
-/// `stride` and `padding`, for the table of a type that also has a `kernel`.
-Keys window_keys();
+/// `stride` and `padding`, for the table of a type that also has a `kernel` and a `dilation`.
+Keys window_keys(Slides over = Slides::over_pre);
+Window read_window(Params& params, const Ends& ends, Slides over = Slides::over_pre);
 
-/// The window that those keys, and `dilation` if the type has it, lay from the pre layer to the post layer.
-Window read_window(Params& params, const Ends& ends);
+/// All four, and `groups`.
+Keys conv_keys(Slides over = Slides::over_pre);
+Conv read_conv(Params& params, const Ends& ends, Slides over = Slides::over_pre);
 
-/// "'conv1' [28, 28, 32]"
-std::string name_and_shape(const Layer& layer);
+/// The wiring of `Forward`, which is made of a Conv and reads the pre layer's halo, with `Backward` as its adjoint.
+template <class Forward, class Backward>
+Wiring wire_over_halo(const Conv& conv, const Ends& ends) {
+  const Conv over_halo{conv.window.unpadded(), conv.groups};
+  Wiring wiring{Forward{over_halo}, conv.window.reach(ends.pre.shape.space, ends.post.shape.space)};
+  wiring.fit_border = [=](const Border& border, Wiring& fitted) {
+    // What lands on a constant halo is dropped, so there it need not be computed.
+    fitted.adjoint = border.copies_cells() ? Adjoint{Backward{over_halo}, fitted.reach} : Adjoint{Backward{conv}};
+  };
+  return wiring;
+}
 
 }  // namespace gsyn

@@ -15,6 +15,12 @@ using GraphExec = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
 
 constexpr int oldest_architecture = 8;
 
+int current_device() {
+  int device = 0;
+  GSYN_CHECK(cudaGetDevice(&device));
+  return device;
+}
+
 cudaDeviceProp usable_device() {
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);
@@ -23,10 +29,8 @@ cudaDeviceProp usable_device() {
     GSYN_CHECK(cudaDriverGetVersion(&driver));
     throw DeviceUnavailable(driver == 0 ? "no NVIDIA driver is installed" : cudaGetErrorString(status));
   }
-  int device = 0;
-  GSYN_CHECK(cudaGetDevice(&device));
   cudaDeviceProp properties{};
-  GSYN_CHECK(cudaGetDeviceProperties(&properties, device));
+  GSYN_CHECK(cudaGetDeviceProperties(&properties, current_device()));
   if (properties.major < oldest_architecture) {
     throw DeviceUnavailable(fmt::format("{} has compute capability {}.{}, and gsyn needs {}.0", properties.name,
                                         properties.major, properties.minor, oldest_architecture));
@@ -43,22 +47,32 @@ Index free_bytes() {
 
 class CudaBackend final : public Backend {
  public:
-  explicit CudaBackend(const cudaDeviceProp& properties) : name_(properties.name) {
-    const Card card{compute_.get(), properties.multiProcessorCount,
-                    static_cast<int>(properties.sharedMemPerBlockOptin)};
+  CudaBackend(const cudaDeviceProp& properties, std::optional<void*> stream)
+      : name_(properties.name),
+        own_stream_(stream ? nullptr : make_stream()),
+        compute_(stream ? static_cast<cudaStream_t>(*stream) : own_stream_.get()) {
+    const Card card{compute_, properties.multiProcessorCount, static_cast<int>(properties.sharedMemPerBlockOptin)};
     const auto add_own = [&](const GatherRoute& route) {
       add_tile_kernels(kernels(), card, route);
       add_advance_kernels(kernels(), card, route);
     };
+    add_depthwise_kernels(kernels(), card);
     add_own({"native+events", Method::adaptive});
-    add_pool_kernels(kernels(), compute_.get());
+    add_copy_kernels(kernels(), compute_);
+    add_feature_window_kernels(kernels(), compute_);
+    add_per_feature_kernels(kernels(), card);
+    add_pool_kernels(kernels(), card);
     add_cublas_kernels(kernels(), libraries_);
     add_cudnn_conv_kernels(kernels(), libraries_);
+    add_cudnn_feature_kernels(kernels(), libraries_);
     add_cudnn_pool_kernels(kernels(), libraries_);
     add_own({native_route, Method::dense});
     add_own({events_route, Method::events});
-    add_movement_kernels(kernels(), compute_.get());
-    add_update_kernels(kernels(), compute_.get(), properties.multiProcessorCount);
+    add_general_conv_kernels(kernels(), compute_);
+    add_synapse_kernels(kernels(), compute_);
+    add_sparse_kernels(kernels(), compute_);
+    add_movement_kernels(kernels(), compute_);
+    add_update_kernels(kernels(), compute_, properties.multiProcessorCount);
   }
 
   Device device() const override { return Device::cuda; }
@@ -67,12 +81,18 @@ class CudaBackend final : public Backend {
   Index available_bytes() const override { return free_bytes(); }
   Index used_bytes() const override { return available_at_start_ - available_bytes(); }
 
+  bool can_reach(const void* address) const override {
+    cudaPointerAttributes found{};
+    GSYN_CHECK(cudaPointerGetAttributes(&found, address));
+    return found.devicePointer != nullptr && (found.type != cudaMemoryTypeDevice || found.device == ordinal_);
+  }
+
   Memory allocate(Index bytes) override {
     void* address = nullptr;
     GSYN_CHECK(cudaMalloc(&address, bytes));
     Memory memory(static_cast<std::byte*>(address), [](std::byte* owned) { Destroyer<cudaFree>()(owned); });
     clear(address, bytes);
-    GSYN_CHECK(cudaStreamSynchronize(compute_.get()));
+    GSYN_CHECK(cudaStreamSynchronize(compute_));
     return memory;
   }
 
@@ -82,43 +102,43 @@ class CudaBackend final : public Backend {
     return {static_cast<std::byte*>(address), [](std::byte* owned) { Destroyer<cudaFreeHost>()(owned); }};
   }
 
-  void clear(void* device, Index bytes) override { GSYN_CHECK(cudaMemsetAsync(device, 0, bytes, compute_.get())); }
+  void clear(void* device, Index bytes) override { GSYN_CHECK(cudaMemsetAsync(device, 0, bytes, compute_)); }
 
   void upload(void* device, const void* host, Index bytes) override {
     GSYN_CHECK(cudaMemcpyAsync(device, host, bytes, cudaMemcpyHostToDevice, uploads_.get()));
-    order(uploads_, compute_);
+    order(uploads_.get(), compute_);
   }
 
   void download(void* host, const void* device, Index bytes) override {
-    order(compute_, downloads_);
+    order(compute_, downloads_.get());
     GSYN_CHECK(cudaMemcpyAsync(host, device, bytes, cudaMemcpyDeviceToHost, downloads_.get()));
   }
 
   void snapshot(void* host, const void* device, Index bytes) override {
-    GSYN_CHECK(cudaMemcpyAsync(host, device, bytes, cudaMemcpyDeviceToHost, compute_.get()));
+    GSYN_CHECK(cudaMemcpyAsync(host, device, bytes, cudaMemcpyDeviceToHost, compute_));
   }
 
   Action fence() override {
-    order(compute_, downloads_);
+    order(compute_, downloads_.get());
     const std::shared_ptr reached = make_event();
     GSYN_CHECK(cudaEventRecord(reached.get(), downloads_.get()));
     return [reached] { GSYN_CHECK(cudaEventSynchronize(reached.get())); };
   }
 
   Action record(Action launches) override {
-    const auto end_capture = [this](cudaGraph_t* graph) { GSYN_CHECK(cudaStreamEndCapture(compute_.get(), graph)); };
-    GSYN_CHECK(cudaStreamBeginCapture(compute_.get(), cudaStreamCaptureModeThreadLocal));
+    const auto end_capture = [this](cudaGraph_t* graph) { GSYN_CHECK(cudaStreamEndCapture(compute_, graph)); };
+    GSYN_CHECK(cudaStreamBeginCapture(compute_, cudaStreamCaptureModeThreadLocal));
     try {
       launches();
     } catch (...) {
       // The launch's own error says more than that of ending a broken capture.
-      create<Graph>([this](cudaGraph_t* graph) { static_cast<void>(cudaStreamEndCapture(compute_.get(), graph)); });
+      create<Graph>([this](cudaGraph_t* graph) { static_cast<void>(cudaStreamEndCapture(compute_, graph)); });
       throw;
     }
     const auto graph = create<Graph>(end_capture);
     const std::shared_ptr runnable =
         create<GraphExec>([&graph](auto* made) { GSYN_CHECK(cudaGraphInstantiate(made, graph.get(), 0)); });
-    return [this, runnable] { GSYN_CHECK(cudaGraphLaunch(runnable.get(), compute_.get())); };
+    return [this, runnable] { GSYN_CHECK(cudaGraphLaunch(runnable.get(), compute_)); };
   }
 
   // Within a graph, so that the gaps between launches from the host are not counted.
@@ -126,7 +146,7 @@ class CudaBackend final : public Backend {
     std::vector<Event> marks;
     const Action lap = [&] {
       marks.push_back(make_event(cudaEventDefault));
-      GSYN_CHECK(cudaEventRecordWithFlags(marks.back().get(), compute_.get(), cudaEventRecordExternal));
+      GSYN_CHECK(cudaEventRecordWithFlags(marks.back().get(), compute_, cudaEventRecordExternal));
     };
     const Action graph = record([&] {
       lap();
@@ -150,24 +170,28 @@ class CudaBackend final : public Backend {
   }
 
  private:
-  void order(const Stream& first, const Stream& then) {
-    GSYN_CHECK(cudaEventRecord(handover_.get(), first.get()));
-    GSYN_CHECK(cudaStreamWaitEvent(then.get(), handover_.get()));
+  void order(cudaStream_t first, cudaStream_t then) {
+    GSYN_CHECK(cudaEventRecord(handover_.get(), first));
+    GSYN_CHECK(cudaStreamWaitEvent(then, handover_.get()));
   }
 
   std::string name_;
-  Stream compute_ = make_stream();
+  int ordinal_ = current_device();
+  Stream own_stream_;
+  cudaStream_t compute_;
   Stream uploads_ = make_stream();
   Stream downloads_ = make_stream();
   Event handover_ = make_event();
-  Libraries libraries_{compute_.get()};
+  Libraries libraries_{compute_};
   Index available_at_start_ = free_bytes();
 };
 
 }  // namespace
 }  // namespace cuda
 
-std::unique_ptr<Backend> make_cuda_backend() { return std::make_unique<cuda::CudaBackend>(cuda::usable_device()); }
+std::unique_ptr<Backend> make_cuda_backend(std::optional<void*> stream) {
+  return std::make_unique<cuda::CudaBackend>(cuda::usable_device(), stream);
+}
 
 bool built_with_cuda() { return true; }
 

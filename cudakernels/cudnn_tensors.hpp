@@ -1,6 +1,6 @@
 #pragma once
 
-// What cuDNN's convolution and pooling routes share.
+// What cuDNN's routes share.
 
 #include <vector>
 
@@ -21,6 +21,30 @@ inline constexpr std::array cudnn_routes{CudnnRoute{"cudnn", Staging::Order::nhw
 /// Whether cuDNN took a call. False where it does not support the arguments; any other failure throws.
 bool accepted(cudnnStatus_t status, const char* call);
 #define GSYN_ACCEPTED(call) ::gsyn::cuda::accepted((call), #call)
+
+inline constexpr Index largest_cudnn_tensor = std::numeric_limits<int>::max();
+
+/// For a floating type.
+cudnnDataType_t cudnn_type(ElementType type);
+
+/// A tensor of this extent and type, packed in `order`, for a call that treats all cells alike.
+TensorDescriptor describe_packed(const Layout& layout, Staging::Order order);
+TensorDescriptor describe_strided(const Layout& layout);
+
+/// A blend as cuDNN takes it: doubles for double tensors, and floats for any other.
+class Factors {
+ public:
+  Factors(Blend blend, ElementType type)
+      : doubles_(blend), floats_(blend), are_doubles_(type == ElementType::float64) {}
+
+  const void* alpha() const { return are_doubles_ ? static_cast<const void*>(&doubles_.alpha) : &floats_.alpha; }
+  const void* beta() const { return are_doubles_ ? static_cast<const void*>(&doubles_.beta) : &floats_.beta; }
+
+ private:
+  Blend doubles_;
+  BlendIn<float> floats_;
+  bool are_doubles_;
+};
 
 /// A window over a pair of tensors, in cuDNN's terms: two or three axes, and one padding for both ends of each.
 class CudnnWindow {

@@ -17,17 +17,25 @@ void add_advance_kernels(KernelTable& table, const Card& card, const GatherRoute
 void add_tile_kernels(KernelTable& table, const Card& card, const GatherRoute& route);
 void add_cublas_kernels(KernelTable& table, Libraries& libraries);
 void add_cudnn_conv_kernels(KernelTable& table, Libraries& libraries);
+void add_cudnn_feature_kernels(KernelTable& table, Libraries& libraries);
 void add_cudnn_pool_kernels(KernelTable& table, Libraries& libraries);
+void add_copy_kernels(KernelTable& table, cudaStream_t stream);
+void add_depthwise_kernels(KernelTable& table, const Card& card);
+void add_feature_window_kernels(KernelTable& table, cudaStream_t stream);
+void add_general_conv_kernels(KernelTable& table, cudaStream_t stream);
 void add_movement_kernels(KernelTable& table, cudaStream_t stream);
-void add_pool_kernels(KernelTable& table, cudaStream_t stream);
+void add_per_feature_kernels(KernelTable& table, const Card& card);
+void add_pool_kernels(KernelTable& table, const Card& card);
+void add_sparse_kernels(KernelTable& table, cudaStream_t stream);
+void add_synapse_kernels(KernelTable& table, cudaStream_t stream);
 void add_update_kernels(KernelTable& table, cudaStream_t stream, int multiprocessors);
 
 /// Copies between any two layouts, by tiles where one is NHWC and the other NCHW.
-void copy(cudaStream_t stream, const View<const float>& in, const View<float>& out, Blend blend);
-void fill(cudaStream_t stream, const View<float>& out, float value, Blend blend);
+void copy(cudaStream_t stream, const View<const void>& in, const View<void>& out, Blend blend);
+void fill(cudaStream_t stream, const View<void>& out, float value, Blend blend);
 inline Mover mover(cudaStream_t stream) { return {std::bind_front(copy, stream), std::bind_front(fill, stream)}; }
 
 /// Copies by tiles, if one side has contiguous features and the other is packed NCHW. Returns whether it did.
-bool try_permute(cudaStream_t stream, const View<const float>& in, const View<float>& out, Blend blend);
+bool try_permute(cudaStream_t stream, const View<const void>& in, const View<void>& out);
 
 }  // namespace gsyn::cuda

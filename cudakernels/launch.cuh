@@ -2,62 +2,38 @@
 
 #include <algorithm>
 
-#include "core/layout.hpp"
+#include "cudakernels/card.hpp"
 #include "cudakernels/checks.hpp"
-#include "ops/op.hpp"
+#include "cudakernels/lanes.cuh"
+#include "cudakernels/positions.cuh"
 
 namespace gsyn::cuda {
 
 inline constexpr int block_threads = 256;
 
-/// The floats in the widest access that a thread can make.
-inline constexpr int vector_width = 4;
-
-/// `Width` neighbouring floats that move in one access.
-template <int Width>
-struct alignas(Width * sizeof(float)) Lanes {
-  float lane[Width];
-
-  __device__ static Lanes all(float value) {
-    Lanes lanes;
-#pragma unroll
-    for (float& each : lanes.lane) each = value;
-    return lanes;
-  }
-  __device__ static Lanes load(const float* address) { return *reinterpret_cast<const Lanes*>(address); }
-  __device__ void store(float* address) const { *reinterpret_cast<Lanes*>(address) = *this; }
-
-  /// What `blend` needs of the output. Loading it early overlaps the wait with that for the input.
-  __device__ static Lanes load_for(Blend blend, const float* address) {
-    return blend.beta == 0 ? all(0) : load(address);
-  }
-  __device__ void blend_into(float* address, Lanes old, Blend blend) const {
-#pragma unroll
-    for (int i = 0; i < Width; ++i) blend.store(old.lane[i], lane[i]);
-    old.store(address);
-  }
-  __device__ void blend_into(float* address, Blend blend) const {
-    blend_into(address, load_for(blend, address), blend);
-  }
-};
+__device__ inline int lane_index() { return static_cast<int>(threadIdx.x % warp_size); }
 
 inline unsigned grid_blocks(Index blocks) { return static_cast<unsigned>(std::min<Index>(blocks, 0x7FFFFFFF)); }
 
 template <int Width, class Body>
-__global__ void __launch_bounds__(block_threads) for_each_kernel(Dims groups, Index count, Body body) {
-  for (Index i = Index{blockIdx.x} * block_threads + threadIdx.x; i < count; i += Index{gridDim.x} * block_threads) {
-    Dims at = unravel(i, groups);
-    at.f *= Width;
-    body(at);
-  }
+__global__ void __launch_bounds__(block_threads)
+    for_each_kernel(const __grid_constant__ Positions groups, const __grid_constant__ Body body) {
+  const Index i = Index{blockIdx.x} * block_threads + threadIdx.x;
+  if (i >= groups.count()) return;
+  Dims at = groups[i];
+  at.f *= Width;
+  body(at);
 }
 
 /// The elements of one step, and the number of steps.
 struct Domain {
   Dims extent;
   Index steps = 1;
+  bool planar = false;  ///< whether neighbouring threads take neighbouring cells instead of features
 
-  Domain(const Dims& each, Index count = 1) : extent(each), steps(count) {}
+  Domain(const Dims& each, Index count = 1, bool by_cells = false) : extent(each), steps(count), planar(by_cells) {}
+  /// In the order of the layout's memory.
+  Domain(const Layout& layout, Index count = 1) : Domain(layout.extent, count, layout.is_planar()) {}
 };
 
 /// For a body of for_each: its step of the block, and that step's frame of a view.
@@ -67,14 +43,15 @@ __device__ View<T> at_own_step(const View<T>& view) {
   return view.at_step(own_step());
 }
 
-/// Calls body(position) on the device for every `Width`-th feature of every cell, on every step.
+/// Calls body(position) on the device for every `Width`-th feature of every cell, on every step. A grid holds 2^39
+/// threads, which is more than a card has bytes.
 template <int Width = 1, class Body>
 void for_each(cudaStream_t stream, Domain domain, const Body& body) {
   domain.extent.f /= Width;
-  const Index count = domain.extent.count();
-  if (count == 0) return;
-  const dim3 grid(grid_blocks(ceil_div(count, block_threads)), static_cast<unsigned>(domain.steps));
-  for_each_kernel<Width><<<grid, block_threads, 0, stream>>>(domain.extent, count, body);
+  const Positions groups(domain.extent, domain.planar);
+  if (groups.count() == 0) return;
+  const dim3 grid(grid_blocks(ceil_div(groups.count(), block_threads)), static_cast<unsigned>(domain.steps));
+  for_each_kernel<Width><<<grid, block_threads, 0, stream>>>(groups, body);
   GSYN_CHECK(cudaGetLastError());
 }
 
@@ -85,8 +62,11 @@ void for_each_lanes(cudaStream_t stream, const Domain& domain, bool vectorise, c
   for_each(stream, domain, Body<1>{arguments...});
 }
 
-inline bool have_feature_vectors(const Layout& a, const Layout& b) {
-  return a.has_feature_vectors(vector_width) && b.has_feature_vectors(vector_width);
+/// The same for Body<T, widest<T>> and Body<T, 1>.
+template <template <class, int> class Body, class T, class... Arguments>
+void for_each_lanes(cudaStream_t stream, const Domain& domain, bool vectorise, const Arguments&... arguments) {
+  if (vectorise) return for_each<widest<T>>(stream, domain, Body<T, widest<T>>{arguments...});
+  for_each(stream, domain, Body<T, 1>{arguments...});
 }
 
 }  // namespace gsyn::cuda

@@ -1,29 +1,11 @@
+// Halos, rings and the clock.
+
 #include "cudakernels/kernels.hpp"
 #include "cudakernels/launch.cuh"
 #include "ops/movement.hpp"
 
 namespace gsyn::cuda {
 namespace {
-
-template <int Width>
-struct CopyBody {
-  View<const float> in;
-  View<float> out;
-  Blend blend;
-
-  __device__ void operator()(const Dims& at) const {
-    Lanes<Width>::load(&at_own_step(in)[at]).blend_into(&at_own_step(out)[at], blend);
-  }
-};
-
-template <int Width>
-struct FillBody {
-  View<float> out;
-  float value;
-  Blend blend;
-
-  __device__ void operator()(const Dims& at) const { Lanes<Width>::all(value).blend_into(&out[at], blend); }
-};
 
 template <int Width>
 struct FillHaloBody {
@@ -42,7 +24,7 @@ struct FoldHaloBody {
   FoldHalo op;
   View<const float> whole;
   View<float> out;
-  Blend blend;
+  BlendIn<float> blend;
 
   __device__ void operator()(const Dims& at) const { blend.store(out[at], op.at<float>(at, out.extent(), whole)); }
 };
@@ -53,7 +35,7 @@ struct RingReadBody {
   const Clock* clock;
   View<const float> ring;
   View<float> out;
-  Blend blend;
+  BlendIn<float> blend;
 
   __device__ void operator()(const Dims& at) const {
     const Index slot = op.slot(clock[own_step()].step);
@@ -68,7 +50,7 @@ struct RingWriteBody {
   const Clock* clock;
   View<const float> in;
   View<float> ring;
-  Blend blend;
+  BlendIn<float> blend;
 
   __device__ void operator()(const Dims& at) const {
     Lanes<Width>::load(&at_own_step(in)[at])
@@ -82,11 +64,6 @@ __global__ void tick_kernel(Tick op, const SampleSchedule* schedules, Index* sta
   clocks[threadIdx.x] = op.at(first + threadIdx.x, schedules);
   __syncthreads();
   if (threadIdx.x == 0) *started = first + blockDim.x;
-}
-
-void copy_steps(cudaStream_t stream, const View<const float>& in, const View<float>& out, Blend blend, Index steps) {
-  if (steps == 1 && try_permute(stream, in, out, blend)) return;
-  for_each_lanes<CopyBody>(stream, {out.extent(), steps}, have_feature_vectors(in.layout, out.layout), in, out, blend);
 }
 
 // Peels a slab off each end of each axis, so that no thread is spent on the interior.
@@ -111,32 +88,18 @@ void fill_halo(cudaStream_t stream, const FillHalo& op, const Binding& io, Blend
 
 }  // namespace
 
-void copy(cudaStream_t stream, const View<const float>& in, const View<float>& out, Blend blend) {
-  copy_steps(stream, in, out, blend, 1);
-}
-
-void fill(cudaStream_t stream, const View<float>& out, float value, Blend blend) {
-  for_each_lanes<FillBody>(stream, out.extent(), out.layout.has_feature_vectors(vector_width), out, value, blend);
-}
-
 void add_movement_kernels(KernelTable& table, cudaStream_t stream) {
-  table.add_blocked<Copy>(native_route, [stream](const Copy&, const Binding& io, Blend blend) {
-    copy_steps(stream, io.input(0), io.output(0), blend, io.steps);
-  });
-  table.add_direct<Fill>(native_route, [stream](const Fill& op, const Binding& io, Blend blend) {
-    fill(stream, io.output(0), op.value, blend);
-  });
   table.add_blocked<FillHalo>(native_route, std::bind_front(fill_halo, stream));
   table.add_direct<FoldHalo>(native_route, [stream](const FoldHalo& op, const Binding& io, Blend blend) {
     for_each(stream, io.output(0).extent(), FoldHaloBody{op, io.input(0), io.output(0), blend});
   });
   table.add_blocked<RingRead>(native_route, [stream](const RingRead& op, const Binding& io, Blend blend) {
-    const bool vectorise = have_feature_vectors(io.input(0).layout, io.output(0).layout);
+    const bool vectorise = have_vectors(vector_width, io.input(0).layout, io.output(0).layout);
     for_each_lanes<RingReadBody>(stream, {io.output(0).extent(), io.steps}, vectorise, op, io.clock, io.input(0),
                                  io.output(0), blend);
   });
   table.add_blocked<RingWrite>(native_route, [stream](const RingWrite& op, const Binding& io, Blend blend) {
-    const bool vectorise = have_feature_vectors(io.input(0).layout, io.output(0).layout);
+    const bool vectorise = have_vectors(vector_width, io.input(0).layout, io.output(0).layout);
     for_each_lanes<RingWriteBody>(stream, {io.input(0).extent(), io.steps}, vectorise, op.ring, io.clock, io.input(0),
                                   io.output(0), blend);
   });

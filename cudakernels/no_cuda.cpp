@@ -4,7 +4,9 @@
 
 namespace gsyn {
 
-std::unique_ptr<Backend> make_cuda_backend() { throw DeviceUnavailable("this gsyn was built without CUDA"); }
+std::unique_ptr<Backend> make_cuda_backend(std::optional<void*> /*stream*/) {
+  throw DeviceUnavailable("this gsyn was built without CUDA");
+}
 
 bool built_with_cuda() { return false; }
 

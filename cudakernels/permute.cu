@@ -11,13 +11,19 @@ constexpr int tile_side = 64;
 // Below this many features or cells most of a tile is empty, and a plain copy's scattered side stays in cache.
 constexpr Index smallest_tiled_extent = 8;
 
+// The elements that a thread moves at once, where they are aligned.
+constexpr int wide = 4;
+
+// Elements are moved as words of their size.
+template <class Word>
 struct Permutation {
-  const float* in;
-  float* out;
+  const Word* in;
+  Word* out;
+  bool to_planar;
   Layout interleaved;   // the side with contiguous features, which may be cropped
   Index planar_offset;  // where the packed NCHW side starts
-  Blend blend;
-  Dims tiles;  // samples, tiles along the cells (x) and tiles along the features (f)
+  Positions cells;
+  Positions tiles;  // samples, tiles along the cells (x) and tiles along the features (f)
 };
 
 // One thread's share of a tile: `Width` neighbours along the axis that is contiguous in memory, in several lines.
@@ -40,52 +46,54 @@ struct TileSide {
   int columns;
 };
 
-using Tile = float[tile_side][tile_side + 1];
+// The padding moves each line on by a bank of shared memory.
+template <class Word>
+using Tile = Word[tile_side][tile_side + std::max<int>(4 / sizeof(Word), 1)];
 
-template <int Width>
-__device__ void load_tile(const float* in, const TileSide& side, Tile& tile) {
+template <int Width, class Word>
+__device__ void load_tile(const Word* in, const TileSide& side, Tile<Word>& tile) {
   using Mine = Share<Width>;
   const int column = Mine::column();
-  Lanes<Width> values[Mine::passes];
+  Packed<Word, Width> values[Mine::passes] = {};
 #pragma unroll
   for (int pass = 0; pass < Mine::passes; ++pass) {
-    const bool inside = Mine::line(pass) < side.lines && column < side.columns;
-    values[pass] = inside ? Lanes<Width>::load(in + side.line_starts[Mine::line(pass)] + column) : Lanes<Width>::all(0);
+    if (Mine::line(pass) < side.lines && column < side.columns)
+      values[pass] = Packed<Word, Width>::load(in + side.line_starts[Mine::line(pass)] + column);
   }
 #pragma unroll
   for (int pass = 0; pass < Mine::passes; ++pass) {
 #pragma unroll
-    for (int i = 0; i < Width; ++i) tile[Mine::line(pass)][column + i] = values[pass].lane[i];
+    for (int i = 0; i < Width; ++i) tile[Mine::line(pass)][column + i] = values[pass].element[i];
   }
 }
 
-template <int Width>
-__device__ void store_tile_transposed(const Tile& tile, const TileSide& side, float* out, Blend blend) {
+template <int Width, class Word>
+__device__ void store_tile_transposed(const Tile<Word>& tile, const TileSide& side, Word* out) {
   using Mine = Share<Width>;
   const int column = Mine::column();
 #pragma unroll
   for (int pass = 0; pass < Mine::passes; ++pass) {
     const int line = Mine::line(pass);
     if (line >= side.lines || column >= side.columns) continue;
-    Lanes<Width> values;
+    Packed<Word, Width> values;
 #pragma unroll
-    for (int i = 0; i < Width; ++i) values.lane[i] = tile[column + i][line];
-    values.blend_into(out + side.line_starts[line] + column, blend);
+    for (int i = 0; i < Width; ++i) values.element[i] = tile[column + i][line];
+    values.store(out + side.line_starts[line] + column);
   }
 }
 
-template <bool ToPlanar, int InWidth, int OutWidth>
-__global__ void __launch_bounds__(block_threads) permute_kernel(Permutation p) {
-  __shared__ Tile tile;
+template <class Word, int InWidth, int OutWidth>
+__global__ void __launch_bounds__(block_threads) permute_kernel(const __grid_constant__ Permutation<Word> p) {
+  __shared__ Tile<Word> tile;
   __shared__ Index cell_starts[tile_side];
   __shared__ Index feature_starts[tile_side];
   const Dims& extent = p.interleaved.extent;
-  const Dims which = unravel(blockIdx.x, p.tiles);
+  const Dims which = p.tiles[blockIdx.x];
   const Index first_cell = which.x * tile_side;
   const Index first_feature = which.f * tile_side;
 
   if (const int i = static_cast<int>(threadIdx.x); i < tile_side) {
-    const Dims cell = unravel(first_cell + i, {1, extent.z, extent.y, extent.x, 1});
+    const Dims cell = p.cells[min(first_cell + i, extent.cells() - 1)];
     cell_starts[i] = p.interleaved.at({which.n, cell.z, cell.y, cell.x, first_feature});
     feature_starts[i] = p.planar_offset + (which.n * extent.f + first_feature + i) * extent.cells() + first_cell;
   }
@@ -94,37 +102,41 @@ __global__ void __launch_bounds__(block_threads) permute_kernel(Permutation p) {
   const int features = static_cast<int>(std::min(Index{tile_side}, extent.f - first_feature));
   const TileSide interleaved{cell_starts, cells, features};
   const TileSide planar{feature_starts, features, cells};
-  load_tile<InWidth>(p.in, ToPlanar ? interleaved : planar, tile);
+  load_tile<InWidth>(p.in, p.to_planar ? interleaved : planar, tile);
   __syncthreads();
-  store_tile_transposed<OutWidth>(tile, ToPlanar ? planar : interleaved, p.out, p.blend);
+  store_tile_transposed<OutWidth>(tile, p.to_planar ? planar : interleaved, p.out);
 }
 
-template <bool ToPlanar>
-bool try_direction(cudaStream_t stream, const View<const float>& in, const View<float>& out, Blend blend) {
-  const Layout& interleaved = ToPlanar ? in.layout : out.layout;
-  const Layout& planar = ToPlanar ? out.layout : in.layout;
+template <class Word>
+bool try_direction(cudaStream_t stream, const View<const void>& in, const View<void>& out, bool to_planar) {
+  const Layout& interleaved = to_planar ? in.layout : out.layout;
+  const Layout& planar = to_planar ? out.layout : in.layout;
   const Dims& extent = interleaved.extent;
-  const Dims tiles{extent.n, 1, 1, ceil_div(extent.cells(), tile_side), ceil_div(extent.f, tile_side)};
+  const Positions tiles({extent.n, 1, 1, ceil_div(extent.cells(), tile_side), ceil_div(extent.f, tile_side)});
   if (interleaved.stride.f != 1 || !planar.is_nchw() || grid_blocks(tiles.count()) != tiles.count()) return false;
 
-  const bool wide_interleaved = interleaved.has_feature_vectors(vector_width);
-  const bool wide_planar = planar.offset % vector_width == 0 && extent.cells() % vector_width == 0;
-  constexpr std::array kernels{permute_kernel<ToPlanar, 1, 1>, permute_kernel<ToPlanar, 1, vector_width>,
-                               permute_kernel<ToPlanar, vector_width, 1>,
-                               permute_kernel<ToPlanar, vector_width, vector_width>};
-  const bool wide_in = ToPlanar ? wide_interleaved : wide_planar;
-  const bool wide_out = ToPlanar ? wide_planar : wide_interleaved;
+  const bool wide_interleaved = interleaved.has_feature_vectors(wide);
+  const bool wide_planar = planar.offset % wide == 0 && extent.cells() % wide == 0;
+  constexpr std::array kernels{permute_kernel<Word, 1, 1>, permute_kernel<Word, 1, wide>, permute_kernel<Word, wide, 1>,
+                               permute_kernel<Word, wide, wide>};
+  const bool wide_in = to_planar ? wide_interleaved : wide_planar;
+  const bool wide_out = to_planar ? wide_planar : wide_interleaved;
   kernels[(wide_in ? 2 : 0) + (wide_out ? 1 : 0)]<<<grid_blocks(tiles.count()), block_threads, 0, stream>>>(
-      {in.buffer, out.buffer, interleaved, planar.offset, blend, tiles});
+      {in.as<Word>().buffer, out.as<Word>().buffer, to_planar, interleaved, planar.offset,
+       Positions(Dims::of(1, extent.space(), 1)), tiles});
   GSYN_CHECK(cudaGetLastError());
   return true;
 }
 
 }  // namespace
 
-bool try_permute(cudaStream_t stream, const View<const float>& in, const View<float>& out, Blend blend) {
+bool try_permute(cudaStream_t stream, const View<const void>& in, const View<void>& out) {
   if (std::min(out.extent().f, out.extent().cells()) < smallest_tiled_extent) return false;
-  return try_direction<true>(stream, in, out, blend) || try_direction<false>(stream, in, out, blend);
+  const auto try_as = [&]<class Word>(Word) {
+    return element_bytes(out.layout.type) == sizeof(Word) &&
+           (try_direction<Word>(stream, in, out, true) || try_direction<Word>(stream, in, out, false));
+  };
+  return try_as(std::uint32_t{}) || try_as(std::uint16_t{}) || try_as(std::uint64_t{}) || try_as(std::uint8_t{});
 }
 
 }  // namespace gsyn::cuda

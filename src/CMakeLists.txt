@@ -3,11 +3,13 @@
 gsyn_module(core SOURCES
   core/error.cpp core/halo.cpp core/host_memory.cpp core/index.cpp core/layout.cpp core/shape.cpp core/text.cpp)
 
-gsyn_module(ops USES core SOURCES ops/gather.cpp ops/gather_source.cpp ops/kernel_table.cpp ops/staging.cpp)
+gsyn_module(ops USES core SOURCES
+  ops/gather.cpp ops/gather_source.cpp ops/kernel_table.cpp ops/sparse.cpp ops/staging.cpp ops/synapses.cpp)
 
 gsyn_module(cpu USES ops LIBRARIES OpenMP::OpenMP_CXX SOURCES
-  cpu/advance.cpp cpu/cpu_backend.cpp cpu/event_delivery.cpp cpu/event_sums.cpp cpu/movement.cpp cpu/reference.cpp
-  cpu/update.cpp cpu/vectors.cpp)
+  cpu/advance.cpp cpu/cpu_backend.cpp cpu/elements.cpp cpu/event_delivery.cpp cpu/event_sums.cpp cpu/movement.cpp
+  cpu/reference_feature_windows.cpp cpu/reference_linear.cpp cpu/reference_per_feature.cpp cpu/reference_pool.cpp
+  cpu/sparse.cpp cpu/update.cpp cpu/vectors.cpp)
 if(GSYN_HAS_ONEDNN)
   target_sources(gsyn_cpu PRIVATE cpu/onednn.cpp)
   target_link_libraries(gsyn_cpu PRIVATE OneDNN::dnnl)
@@ -21,7 +23,8 @@ gsyn_module(params USES formats LIBRARIES yaml-cpp::yaml-cpp SOURCES
   params/key.cpp params/overrides.cpp params/params.cpp params/value.cpp params/yaml.cpp)
 
 gsyn_module(model USES ops params LIBRARIES OpenMP::OpenMP_CXX SOURCES
-  model/build_model.cpp model/registry.cpp model/typed_params.cpp model/weight_keys.cpp model/weights.cpp)
+  model/build_model.cpp model/fold_batch_norms.cpp model/registry.cpp model/synapse_lists.cpp model/typed_params.cpp
+  model/weight_keys.cpp model/weights.cpp model/wire_connections.cpp)
 
 gsyn_module(initialisers USES model SOURCES initialisers/initialisers.cpp)
 gsyn_module(layers USES model SOURCES layers/driven.cpp layers/input.cpp)

@@ -60,7 +60,7 @@ struct BlendSink : SumTarget {
 template <int Width>
 __global__ void __launch_bounds__(block_threads)
     collect_kernel(const __grid_constant__ Delivery delivery, const __grid_constant__ SumTarget partial,
-                   int event_slices, View<float> out, Blend blend) {
+                   int event_slices, View<float> out, BlendIn<float> blend) {
   const Tiling& tiling = delivery.tiling;
   const int slices = tiling.events_by_row && *delivery.verdict ? event_slices : tiling.slices;
   if (slices == 0) return;
@@ -157,7 +157,7 @@ std::optional<Kernel> plan(const Card& card, Method method, const AnyOp& op, con
 }  // namespace
 
 void add_tile_kernels(KernelTable& table, const Card& card, const GatherRoute& route) {
-  table.add_gathers(route.name, std::bind_front(plan, card, route.method));
+  table.add_gathers(route.name, mover(card.stream), std::bind_front(plan, card, route.method));
 }
 
 }  // namespace gsyn::cuda

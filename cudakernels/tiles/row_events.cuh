@@ -10,7 +10,7 @@ struct SumTarget {
   View<float> out;
   Index group_stride;
   Index slice_stride;
-  Blend blend;
+  BlendIn<float> blend;
   bool wide;  ///< whether four columns can move together
 
   __device__ float* first_column(const Row& row, int slice, int group) const {

@@ -4,13 +4,11 @@
 
 #include <bit>
 
+#include "cudakernels/launch.cuh"
 #include "cudakernels/tiles/tiling.hpp"
 
 namespace gsyn::cuda {
 
-inline constexpr unsigned whole_warp = ~0U;
-
-__device__ inline int lane_index() { return static_cast<int>(threadIdx.x % warp_size); }
 __device__ inline int quad_lane() { return static_cast<int>(threadIdx.x % quad_size); }
 
 /// Gives the value back, in a way that the compiler cannot see through. It would otherwise work out a loop's constants
@@ -23,28 +21,6 @@ __device__ T pinned(T value) {
     return __shfl_sync(whole_warp, value, lane_index());
   }
 }
-
-/// Divides numbers below 2^31 by multiplying.
-class Divisor {
- public:
-  explicit Divisor(Index divisor)
-      : divisor_(static_cast<unsigned>(divisor)),
-        shift_(std::bit_width(divisor_ - 1)),
-        factor_(static_cast<unsigned>((((std::uint64_t{1} << shift_) - divisor_) << 32U) / divisor_ + 1)) {}
-
-  /// Returns the remainder, and leaves the quotient in `number`.
-  __device__ int take(unsigned& number) const {
-    const unsigned quotient = (__umulhi(number, factor_) + number) >> shift_;
-    const unsigned remainder = number - quotient * divisor_;
-    number = quotient;
-    return static_cast<int>(remainder);
-  }
-
- private:
-  unsigned divisor_;
-  unsigned shift_;
-  unsigned factor_;
-};
 
 /// A row that lies beyond the layer is not valid, and has the first cell's position, so that it can be read.
 struct Row {

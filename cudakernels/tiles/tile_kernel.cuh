@@ -182,7 +182,7 @@ class TileLauncher {
     if constexpr (Sink::takes_reals) {
       if (tiling.real) kernel_ = tiling.strips == 1 ? tile_kernel<true, 1, Sink> : tile_kernel<true, 2, Sink>;
     }
-    GSYN_CHECK(cudaFuncSetAttribute(kernel_, cudaFuncAttributeMaxDynamicSharedMemorySize, card.weight_bytes()));
+    GSYN_CHECK(cudaFuncSetAttribute(kernel_, cudaFuncAttributeMaxDynamicSharedMemorySize, weight_bytes(card)));
   }
 
   void operator()(const Delivery& delivery, const RowOrder& order, const float* bias, const Sink& sink) const {

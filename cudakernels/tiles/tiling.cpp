@@ -17,7 +17,7 @@ constexpr double partial_sums_per_cost = 12000;
 
 // Finds the cut that keeps the multiprocessors evenly busy.
 void choose_cut(Tiling& tiling, const Card& card, Index rows, Index steps) {
-  const int fitting = card.weight_bytes() / tiling.tensor_bytes() / quad_size * quad_size;
+  const int fitting = weight_bytes(card) / tiling.tensor_bytes() / quad_size * quad_size;
   const int longest = std::min({fitting, most_slice_segments, tiling.segments});
   const int shortest = longest < tiling.segments || tiling.few_rows ? quad_size : longest;
   const Index row_tiles = ceil_div(rows, team_rows);

@@ -5,8 +5,7 @@
 // A thread block keeps the weights of one tile of columns in shared memory for the whole launch, and streams rows past
 // them. Where a row has more inputs than fit, they are cut into slices, whose partial sums a second kernel adds.
 
-#include <cuda_runtime_api.h>
-
+#include "cudakernels/card.hpp"
 #include "ops/gather_source.hpp"
 
 namespace gsyn::cuda {
@@ -14,17 +13,9 @@ namespace gsyn::cuda {
 /// The shared memory in which a thread block lists its events.
 inline constexpr int event_list_bytes = 16384;
 
-/// What kernels are planned for.
-struct Card {
-  cudaStream_t stream;
-  int multiprocessors;
-  int shared_bytes;  ///< the most that one thread block can have
+/// What is left of a thread block's shared memory for weights.
+inline int weight_bytes(const Card& card) { return card.shared_bytes - 2048 - event_list_bytes; }
 
-  /// What is left of that for weights.
-  int weight_bytes() const { return shared_bytes - 2048 - event_list_bytes; }
-};
-
-inline constexpr int warp_size = 32;
 /// Four neighbouring lanes share two rows, and each holds eight neighbouring columns of a strip.
 inline constexpr int quad_size = 4;
 inline constexpr int lane_columns = 8;

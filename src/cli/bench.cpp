@@ -47,10 +47,9 @@ Measurement measure(const Job& job) {
 double synaptic_operations(const Job& job, const RunResult& result, std::size_t i) {
   const Model& model = job.model;
   const Connection& c = model.connections[i];
-  const Connection& owner = model.connections[c.wiring.adjoint_of.value_or(i)];
+  const Connection& owner = model.connections[model.owner_of(i)];
   if (!owner.wiring.weights) return 0;
-  const double synapses = static_cast<double>(owner.wiring.weights->shape.row_length()) *
-                          static_cast<double>(model.layers[owner.post].shape.neurons());
+  const double synapses = owner.wiring.weights->shape.synapses;
   const double computed = static_cast<double>(delivery_count(job, result, i)) / static_cast<double>(result.steps);
   return synapses * computed * result.active_share(model, c.pre) * static_cast<double>(result.updates_per_neuron);
 }

@@ -11,7 +11,9 @@ Registry built_in_types() {
   Registry registry;
   for (const auto& add :
        {add_input_layer, add_driven_layers, add_conv_connection, add_pool_connection, add_dense_connection,
-        add_identity_connection, add_transpose_connection, add_record_probe, add_accuracy_probe, add_initialisers}) {
+        add_identity_connection, add_conv_transpose_connection, add_local_connection, add_sparse_connection,
+        add_lrn_connection, add_lp_pool_connection, add_batch_norm_connection, add_transpose_connection,
+        add_clone_connection, add_record_probe, add_accuracy_probe, add_initialisers}) {
     add(registry);
   }
   return registry;

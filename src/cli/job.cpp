@@ -9,6 +9,7 @@
 #include "core/text.hpp"
 #include "cpu/cpu_backend.hpp"
 #include "model/build_model.hpp"
+#include "model/fold_batch_norms.hpp"
 #include "params/overrides.hpp"
 #include "params/yaml.hpp"
 
@@ -27,7 +28,9 @@ Model load_model(const ModelOptions& options) {
     }
     apply_override(root, "simulation.steps=" + *options.steps, place);
   }
-  return build_model(root, options.file, built_in_types());
+  Model model = build_model(root, options.file, built_in_types());
+  if (options.plan.fusion) fold_batch_norms(model);
+  return model;
 }
 
 ChosenDevice open_device(const ModelOptions& options, const Model& model) {

@@ -28,6 +28,9 @@ struct Dims {
   GSYN_HOST_DEVICE Index cells() const { return z * y * x; }
   GSYN_HOST_DEVICE Index per_sample() const { return cells() * f; }
   GSYN_HOST_DEVICE Index count() const { return n * per_sample(); }
+  GSYN_HOST_DEVICE bool holds_cell(const Dims& at) const {
+    return at.z >= 0 && at.z < z && at.y >= 0 && at.y < y && at.x >= 0 && at.x < x;
+  }
   bool operator==(const Dims&) const = default;
 };
 

@@ -1,6 +1,7 @@
 #include "core/layout.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace gsyn {
 namespace {
@@ -18,14 +19,14 @@ bool same_strides(const Dims& extent, const Dims& a, const Dims& b) {
 
 }  // namespace
 
-Layout Layout::nhwc(const Dims& e) {
+Layout Layout::nhwc(const Dims& e, ElementType type) {
   checked_count(as_array(e));
-  return {e, {e.per_sample(), e.y * e.x * e.f, e.x * e.f, e.f, 1}};
+  return {e, {e.per_sample(), e.y * e.x * e.f, e.x * e.f, e.f, 1}, 0, 0, type};
 }
 
-Layout Layout::nchw(const Dims& e) {
+Layout Layout::nchw(const Dims& e, ElementType type) {
   checked_count(as_array(e));
-  return {e, {e.per_sample(), e.y * e.x, e.x, 1, e.cells()}};
+  return {e, {e.per_sample(), e.y * e.x, e.x, 1, e.cells()}, 0, 0, type};
 }
 
 Layout Layout::crop_space(const Spatial& origin, const Spatial& space) const {
@@ -42,7 +43,8 @@ Layout Layout::broadcast(const Dims& new_extent) const {
           {kept(extent.n, stride.n), kept(extent.z, stride.z), kept(extent.y, stride.y), kept(extent.x, stride.x),
            kept(extent.f, stride.f)},
           offset,
-          frame};
+          frame,
+          type};
 }
 
 Index Layout::span() const {
@@ -55,11 +57,32 @@ bool Layout::is_nhwc() const { return same_strides(extent, stride, nhwc(extent).
 
 bool Layout::is_nchw() const { return same_strides(extent, stride, nchw(extent).stride); }
 
+bool Layout::is_planar() const {
+  for (const auto axis : {&Dims::x, &Dims::y, &Dims::z}) {
+    if (extent.*axis > 1) return extent.f > 1 && stride.*axis < stride.f;
+  }
+  return false;
+}
+
 bool Layout::has_packed_rows() const { return crop({}, {1, 1, 1, extent.x, extent.f}).is_nhwc(); }
 
 bool Layout::has_feature_vectors(Index width) const {
   const std::array steps{offset, frame, extent.f, stride.n, stride.z, stride.y, stride.x};
   return stride.f == 1 && std::all_of(steps.begin(), steps.end(), [width](Index step) { return step % width == 0; });
+}
+
+void merge_cells(std::initializer_list<Layout*> layouts) {
+  for (const auto axis : {&Dims::y, &Dims::z, &Dims::n}) {
+    const auto follows_x = [axis](const Layout* layout) {
+      const Dims& extent = layout->extent;
+      return extent.*axis <= 1 || extent.x == 1 || layout->stride.*axis == extent.x * layout->stride.x;
+    };
+    if (!std::ranges::all_of(layouts, follows_x)) return;
+    for (Layout* layout : layouts) {
+      if (layout->extent.x == 1) layout->stride.x = layout->stride.*axis;
+      layout->extent.x *= std::exchange(layout->extent.*axis, 1);
+    }
+  }
 }
 
 }  // namespace gsyn

@@ -29,7 +29,11 @@ class CpuBackend final : public Backend {
     }
     add_own({events_route, Method::events});
     cpu::add_advance_kernels(kernels(), {cpu::reference_route, Method::dense});
-    cpu::add_reference_kernels(kernels());
+    cpu::add_sparse_kernels(kernels());
+    cpu::add_reference_feature_window_kernels(kernels());
+    cpu::add_reference_linear_kernels(kernels());
+    cpu::add_reference_per_feature_kernels(kernels());
+    cpu::add_reference_pool_kernels(kernels());
     cpu::add_movement_kernels(kernels());
     cpu::add_update_kernels(kernels());
   }
@@ -44,6 +48,8 @@ class CpuBackend final : public Backend {
   Index available_bytes() const override { return available_host_bytes(); }
 
   Index used_bytes() const override { return peak_host_bytes(); }
+
+  bool can_reach(const void* /*address*/) const override { return true; }
 
   Memory allocate(Index bytes) override {
     Memory memory = allocate_staging(bytes);

@@ -34,7 +34,7 @@ void for_each_tile(const EventSums& sums, const EventSums::Pass& pass, Index ste
 }
 
 void deliver_in_place(const EventSums& sums, const EventSums::Pass& pass, Index steps, const View<float>& out,
-                      Blend blend) {
+                      BlendIn<float> blend) {
   for_each_tile(sums, pass, steps, [&out, blend](Index step, const Dims& at, const float* values, Index count) {
     float* target = &out.at_step(step)[at];
     for (Index i = 0; i < count; ++i) blend.store(target[i], values[i]);
@@ -127,7 +127,7 @@ void EventDelivery::deliver_densely(const Binding& io, Index step, const View<fl
 }
 
 void add_event_kernels(KernelTable& table, const GatherRoute& route) {
-  table.add_gathers(route.name, std::bind_front(plan_delivery, std::cref(table), route.method));
+  table.add_gathers(route.name, mover(), std::bind_front(plan_delivery, std::cref(table), route.method));
 }
 
 }  // namespace gsyn::cpu

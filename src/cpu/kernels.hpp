@@ -13,12 +13,16 @@ inline constexpr const char* onednn_route = "onednn";
 void add_advance_kernels(KernelTable& table, const GatherRoute& route);
 void add_event_kernels(KernelTable& table, const GatherRoute& route);
 void add_onednn_kernels(KernelTable& table);
-void add_reference_kernels(KernelTable& table);
+void add_reference_feature_window_kernels(KernelTable& table);
+void add_reference_linear_kernels(KernelTable& table);
+void add_reference_per_feature_kernels(KernelTable& table);
+void add_reference_pool_kernels(KernelTable& table);
+void add_sparse_kernels(KernelTable& table);
 void add_movement_kernels(KernelTable& table);
 void add_update_kernels(KernelTable& table);
 
-void copy(const View<const float>& in, const View<float>& out, Blend blend);
-void fill(const View<float>& out, float value, Blend blend);
+void copy(const View<const void>& in, const View<void>& out, Blend blend);
+void fill(const View<void>& out, float value, Blend blend);
 inline Mover mover() { return {copy, fill}; }
 
 }  // namespace gsyn::cpu

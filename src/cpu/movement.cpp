@@ -6,11 +6,12 @@
 namespace gsyn::cpu {
 namespace {
 
-void blend_run(const float* in, Index in_step, float* out, Index out_step, Index count, Blend blend) {
+template <class T>
+void blend_run(const T* in, Index in_step, T* out, Index out_step, Index count, BlendIn<Wide<T>> blend) {
   if (in_step == 1 && out_step == 1) {
-    for (Index i = 0; i < count; ++i) blend.store(out[i], in[i]);
+    for (Index i = 0; i < count; ++i) blend.store(out[i], static_cast<Wide<T>>(in[i]));
   } else {
-    for (Index i = 0; i < count; ++i) blend.store(out[i * out_step], in[i * in_step]);
+    for (Index i = 0; i < count; ++i) blend.store(out[i * out_step], static_cast<Wide<T>>(in[i * in_step]));
   }
 }
 
@@ -50,9 +51,8 @@ void tick(const Tick& op, const Binding& io, Blend /*blend*/) {
     io.output<Clock>(1).data()[i] = op.at(started++, io.input<SampleSchedule>(0).data());
 }
 
-}  // namespace
-
-void copy(const View<const float>& in, const View<float>& out, Blend blend) {
+template <class T>
+void copy_as(const View<const T>& in, const View<T>& out, Blend blend) {
   const Dims& extent = out.extent();
   const Dims rows{extent.n, extent.z, extent.y, 1, 1};
   const bool packed_rows = in.layout.has_packed_rows() && out.layout.has_packed_rows();
@@ -63,13 +63,27 @@ void copy(const View<const float>& in, const View<float>& out, Blend blend) {
   });
 }
 
-void fill(const View<float>& out, float value, Blend blend) {
-  copy({&value, Layout::flat(1).broadcast(out.extent())}, out, blend);
+template <class Op>
+void copy_operand(const Op& /*op*/, const Binding& io, Blend blend) {
+  copy(io.inputs[0], io.outputs[0], blend);
+}
+
+}  // namespace
+
+void copy(const View<const void>& in, const View<void>& out, Blend blend) {
+  with_element(out.layout.type, [&]<class T>(T) { copy_as(in.as<T>(), out.as<T>(), blend); });
+}
+
+void fill(const View<void>& out, float value, Blend blend) {
+  with_element(out.layout.type, [&]<class T>(T) {
+    const T element = narrow<T>(value);
+    copy_as<T>({&element, Layout::flat(1).broadcast(out.extent())}, out.as<T>(), blend);
+  });
 }
 
 void add_movement_kernels(KernelTable& table) {
-  table.add_direct<Copy>(reference_route,
-                         [](const Copy&, const Binding& io, Blend blend) { copy(io.input(0), io.output(0), blend); });
+  table.add_direct<Copy>(reference_route, copy_operand<Copy>);
+  table.add_direct<ChangeLayout>(reference_route, copy_operand<ChangeLayout>);
   table.add_direct<Fill>(reference_route,
                          [](const Fill& op, const Binding& io, Blend blend) { fill(io.output(0), op.value, blend); });
   table.add_direct<FillHalo>(reference_route, fill_halo);

@@ -28,6 +28,9 @@ struct Session {
     primitive.execute(stream, arguments);
     stream.wait();
   }
+  void reorder(const dnnl::memory& from, const dnnl::memory& to) {
+    run(dnnl::reorder(from, to), {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}});
+  }
 };
 
 // Version 2 builds a primitive descriptor from an operation descriptor; version 3 takes the same arguments itself.
@@ -108,7 +111,7 @@ Kernel launch_primitive(const std::shared_ptr<Session>& session, const typename 
   kernel.launch = [=, primitive = Primitive(plan), from = backward ? base.diff_dst_desc(0) : base.src_desc(0),
                    to = backward ? base.diff_src_desc(0) : base.dst_desc(0), weights = base.weights_desc(0),
                    pad = plan.scratchpad_desc()](const Binding& io) {
-    target.write(io.output(0), blend, io, [&](float* result, Blend /*overwrite*/) {
+    target.write(io.output(0), blend, io, [&](void* result, Blend /*overwrite*/) {
       std::unordered_map<int, dnnl::memory> arguments{
           {backward ? DNNL_ARG_DIFF_DST : DNNL_ARG_SRC, session->wrap(from, source.read(io.input(0), io))},
           {backward ? DNNL_ARG_DIFF_SRC : DNNL_ARG_DST, session->wrap(to, result)},
@@ -124,7 +127,7 @@ Kernel launch_primitive(const std::shared_ptr<Session>& session, const typename 
 std::pair<Desc, Desc> describe_weights(const Conv& op, const Geometry& geometry, const Layout& weights) {
   const Index group_outputs = weights.extent.n / op.groups;
   Extents dims{group_outputs, weights.extent.f};
-  Extents strides{weights.stride.n, 1};
+  Extents strides{weights.stride.n, weights.stride.f};
   const Spatial steps = weights.stride.space();
   dims.insert(dims.end(), geometry.kernel.begin(), geometry.kernel.end());
   strides.insert(strides.end(), steps.end() - std::ssize(geometry.kernel), steps.end());
@@ -139,9 +142,7 @@ Kernel with_reordered_weights(Kernel kernel, const std::shared_ptr<Session>& ses
                               const Desc& wanted) {
   kernel.packed_bytes = static_cast<Index>(wanted.get_size());
   kernel.pack = [=](const Binding& io) {
-    const dnnl::memory from = session->wrap(stored, io.input(1).data());
-    const dnnl::memory to = session->wrap(wanted, io.packed);
-    session->run(dnnl::reorder(from, to), {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}});
+    session->reorder(session->wrap(stored, io.input(1).data()), session->wrap(wanted, io.packed));
   };
   return kernel;
 }
@@ -155,7 +156,7 @@ dnnl::convolution_forward::primitive_desc describe_conv(const Session& session, 
 
 std::optional<Kernel> plan_conv(const std::shared_ptr<Session>& session, const Conv& op, Signature signature) {
   const Geometry g(op.window, signature.inputs[0], signature.outputs[0].extent);
-  if (!g.fits) return std::nullopt;
+  if (!g.fits || signature.type() != ElementType::float32) return std::nullopt;
   const auto [stored, any] = describe_weights(op, g, signature.inputs[1]);
   dnnl::primitive_attr attributes = own_scratchpad();
   if (signature.blend == Blend::add() && signature.outputs[0].is_nhwc()) {
@@ -173,7 +174,7 @@ std::optional<Kernel> plan_conv(const std::shared_ptr<Session>& session, const C
 std::optional<Kernel> plan_conv_transpose(const std::shared_ptr<Session>& session, const ConvTranspose& op,
                                           const Signature& signature) {
   const Geometry g(op.forward.window, signature.outputs[0], signature.inputs[0].extent);
-  if (!g.fits) return std::nullopt;
+  if (!g.fits || signature.type() != ElementType::float32) return std::nullopt;
   const auto [stored, any] = describe_weights(op.forward, g, signature.inputs[1]);
   const auto forward = describe_conv(*session, g, any, own_scratchpad());
   if (!forward) return std::nullopt;
@@ -185,13 +186,49 @@ std::optional<Kernel> plan_conv_transpose(const std::shared_ptr<Session>& sessio
                                 session, stored, plan.weights_desc());
 }
 
+std::optional<Kernel> plan_weight_gradient(const std::shared_ptr<Session>& session, const ConvWeightGradient& op,
+                                           const Signature& signature) {
+  const Layout& narrow = signature.inputs[1];
+  const Geometry g(op.forward.window, signature.inputs[0], narrow.extent);
+  if (!g.fits || signature.type() != ElementType::float32) return std::nullopt;
+  const Layout ordered = Layout::nhwc(signature.outputs[0].extent);
+  const auto [stored, any] = describe_weights(op.forward, g, ordered);
+  const auto forward = describe_conv(*session, g, any, own_scratchpad());
+  if (!forward) return std::nullopt;
+  const auto plan = describe<dnnl::convolution_backward_weights>(
+      *session, own_scratchpad(), std::tuple(direct, g.wide, any, g.narrow, g.stride, g.gaps, g.before, g.after),
+      forward);
+  if (!plan) return std::nullopt;
+  Kernel kernel;
+  const Staging activity = packed(signature.inputs[0], g.framing, false, kernel);
+  const Staging gradient = packed(narrow, Framing::whole(narrow), false, kernel);
+  const Staging target = packed(signature.outputs[0], Framing::whole(ordered), true, kernel);
+  const Index scratchpad = kernel.reserve_scratch(static_cast<Index>(plan.scratchpad_desc().get_size()));
+  const Index blocked = kernel.reserve_scratch(static_cast<Index>(plan.diff_weights_desc().get_size()));
+  kernel.launch = [=, primitive = dnnl::convolution_backward_weights(plan), in_order = stored,
+                   blend = signature.blend](const Binding& io) {
+    const dnnl::memory sums = session->wrap(plan.diff_weights_desc(), io.scratch + blocked);
+    session->run(primitive, {{DNNL_ARG_SRC, session->wrap(g.wide, activity.read(io.inputs[0], io))},
+                             {DNNL_ARG_DIFF_DST, session->wrap(g.narrow, gradient.read(io.inputs[1], io))},
+                             {DNNL_ARG_DIFF_WEIGHTS, sums},
+                             {DNNL_ARG_SCRATCHPAD, session->wrap(plan.scratchpad_desc(), io.scratch + scratchpad)}});
+    target.write(io.outputs[0], blend, io,
+                 [&](void* result, Blend /*overwrite*/) { session->reorder(sums, session->wrap(in_order, result)); });
+  };
+  return kernel;
+}
+
 std::optional<Kernel> plan_pool(const std::shared_ptr<Session>& session, const Pool& op, Signature signature) {
   const Geometry g(op.window, signature.inputs[0], signature.outputs[0].extent);
+  const Dims& wide = signature.inputs[0].extent;
+  const Dims& narrow = signature.outputs[0].extent;
+  if (signature.type() != ElementType::float32 || op.propagates_nan || !op.suits_libraries(signature, wide, narrow))
+    return std::nullopt;
   auto algorithm = dnnl::algorithm::pooling_max;
   if (op.mode == Pool::Mode::average) algorithm = dnnl::algorithm::pooling_avg_exclude_padding;
-  if (op.mode == Pool::Mode::sum) {
+  if (const std::optional<double> factor = op.whole_window_factor(wide, narrow)) {
     algorithm = dnnl::algorithm::pooling_avg_include_padding;
-    signature.blend.alpha *= static_cast<float>(op.window.taps());
+    signature.blend.alpha *= *factor;
   }
 #if DNNL_VERSION_MAJOR >= 3
   const std::tuple operation(inference, algorithm, g.wide, g.narrow, g.stride, g.kernel, g.gaps, g.before, g.after);
@@ -212,7 +249,7 @@ std::optional<Kernel> plan_pool(const std::shared_ptr<Session>& session, const P
 template <class Op>
 std::optional<Kernel> plan_matrix_product(const Op& /*op*/, const Signature& signature) {
   return with_flat_operands(signature, mover(), [](const Signature& flat) {
-    return Kernel{[blend = flat.blend](const Binding& io) {
+    return Kernel{[blend = BlendIn<float>(flat.blend)](const Binding& io) {
       const Dims in = io.input(0).extent();
       const Index outputs = io.output(0).extent().f;
       const dnnl::status status =
@@ -230,6 +267,7 @@ void add_onednn_kernels(KernelTable& table) {
   const auto session = std::make_shared<Session>();
   table.add<Conv>(route, std::bind_front(plan_conv, session));
   table.add<ConvTranspose>(route, std::bind_front(plan_conv_transpose, session));
+  table.add<ConvWeightGradient>(route, std::bind_front(plan_weight_gradient, session));
   table.add<Pool>(route, std::bind_front(plan_pool, session));
   table.add<Dense>(route, plan_matrix_product<Dense>);
   table.add<DenseTranspose>(route, plan_matrix_product<DenseTranspose>);

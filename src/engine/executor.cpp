@@ -15,7 +15,7 @@ Executor::Executor(const Model& model, const Program& program, Backend& backend)
   const Plan& plan = program.plan;
   for (const Buffer& buffer : plan.buffers) {
     buffers_.push_back(allocate(buffer.bytes));
-    if (buffer.weights != nullptr) write(buffers_.size() - 1, buffer.weights->load().data(), buffer.bytes);
+    if (buffer.weights != nullptr) load(buffers_.size() - 1);
   }
   for (std::size_t i = 0; i < plan.tasks.size(); ++i) {
     const Task& task = plan.tasks[i];
@@ -36,6 +36,9 @@ void Executor::restart(Launching launching) {
   }
   for (std::size_t i = 0; i < plan.setup.size(); ++i) program_.setup[i].launch(bind(plan.setup[i], program_.setup[i]));
   backend_.finish();
+  for (BufferId i = 0; i < buffers_.size(); ++i) {
+    if (plan.buffers[i].weights != nullptr && plan.buffers[i].weights->adapts) load(i);
+  }
   write(plan.schedules, model_.schedules.data(), plan.buffers[plan.schedules].bytes);
   task_seconds_.assign(plan.tasks.size(), 0);
   launching_ = launching;
@@ -56,6 +59,11 @@ void Executor::write(BufferId buffer, const void* host, Index bytes) {
   if (bytes == 0) return;
   backend_.upload(address(buffer), host, bytes);
   backend_.finish();
+}
+
+void Executor::load(BufferId buffer) {
+  const Buffer& planned = program_.plan.buffers[buffer];
+  write(buffer, planned.weights->load().data(), planned.bytes);
 }
 
 Binding Executor::bind(const Task& task, const Kernel& kernel) {

@@ -20,7 +20,7 @@ class Executor {
   /// Allocates and loads the weights. `restart` must follow.
   Executor(const Model& model, const Program& program, Backend& backend);
 
-  /// Returns everything but the weights to the time before the first step.
+  /// Returns everything to the time before the first step.
   void restart(Launching launching);
   /// Queues the steps before `end`, and does not wait for them.
   void advance_to(Index end);
@@ -36,6 +36,7 @@ class Executor {
 
   Memory allocate(Index bytes);
   void write(BufferId buffer, const void* host, Index bytes);
+  void load(BufferId buffer);
   Binding bind(const Task& task, const Kernel& kernel);
   void queue_block(Range steps);
   void launch_block(Range steps, const AfterTask& after) const;

@@ -86,10 +86,8 @@ class Placer {
     return add_frames(layout, checked_count(std::array{slots, extent.count()}), 1, owner);
   }
 
-  Operand add_weights(const std::optional<Weights>& weights, const Part& owner) {
-    if (!weights) return {};
-    const Layout& layout = weights->shape.layout;
-    return {add_buffer(float_bytes(layout.extent.count()), &owner, &*weights), layout};
+  Operand add_weights(const Weights& weights, const Part& owner) {
+    return {add_buffer(weights.shape.layout.bytes(), &owner, &weights), weights.shape.layout};
   }
 
   DataStore store_of(std::size_t i) const { return {extent_of(i), strategy_.layers[i].halo}; }
@@ -183,13 +181,16 @@ class Placer {
     ConnectionPlacement& placed = connections_[i];
     const Operand frame = source_of(i);
     placed.activity = frame.with(c.wiring.reach.add_to(frame.layout));
-    placed.weights = add_weights(c.wiring.weights, c);
-    placed.bias = add_weights(c.wiring.bias, c);
+    if (c.wiring.weights) placed.weights = add_weights(*c.wiring.weights, c);
+    for (const Weights& parameter : c.wiring.parameters) placed.parameters.push_back(add_weights(parameter, c));
+    if (c.wiring.bias) placed.bias = add_weights(*c.wiring.bias, c);
+    if (c.wiring.memory > 0) placed.memory = add_tensor(Layout::flat(c.wiring.memory).extent, c);
     if (!c.wiring.adjoint_of) return;
     const Connection& original = model_.connections[*c.wiring.adjoint_of];
     const Adjoint& adjoint = *original.wiring.adjoint;
     Operand& trace = connections_[*c.wiring.adjoint_of].trace;
-    if (adjoint.trace && !trace.buffer) trace = add_tensor(extent_of(original.post), original);
+    if (adjoint.trace && !trace.buffer)
+      trace = add_tensor(extent_of(adjoint.trace->of_pre ? original.pre : original.post), original);
     const Index frames = strategy_.connections[i].held_for > 0 ? 1 : strategy_.frames(c.post);
     if (!adjoint.reach.empty()) placed.spill = add_tensor(adjoint.reach.around(extent_of(c.post)), c, frames);
   }

@@ -26,7 +26,9 @@ struct LayerPlacement {
 struct ConnectionPlacement {
   Operand activity;  ///< of the pre layer at the right step, with the connection's reach
   Operand weights;
+  std::vector<Operand> parameters;
   Operand bias;
+  Operand memory;
   Operand trace;  ///< kept for the connection's adjoint
   Operand spill;  ///< for an adjoint: its result with the halo that is still to be folded
 };

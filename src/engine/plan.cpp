@@ -52,7 +52,7 @@ class TaskWriter {
     }
     for (const auto& [phase, members] : phases) {
       // Every delivery of a phase comes before any of its updates, so its layers see each other's previous step.
-      for (const std::size_t i : members) trace_deliveries(i);
+      for (const std::size_t i : members) prepare_deliveries(i);
       for (const std::size_t i : members) deliver_to(i);
       for (const std::size_t i : members) update(i);
     }
@@ -77,8 +77,10 @@ class TaskWriter {
   void start_step(std::size_t i) {
     const LayerPlacement& layer = layers_[i];
     for (const Operand& state : layer.states) clear_at_restart(state, i);
-    for (const std::size_t c : strategy_.layers[i].incoming)
+    for (const std::size_t c : strategy_.layers[i].incoming) {
       clear_at_restart(connections_[c].trace, model_.connections[c].pre);
+      clear_at_restart(connections_[c].memory, model_.connections[c].pre);
+    }
     if (const Index period = restart_period(model_, i); layer.read_before_update && period > 0) {
       clear_at_restart(layer.activity, i);
       refresh_halo(i, layer.activity, Cadence::first_of(period));
@@ -91,11 +93,17 @@ class TaskWriter {
     }
   }
 
-  void trace_deliveries(std::size_t post) {
+  void prepare_deliveries(std::size_t post) {
     for (const std::size_t i : strategy_.layers[post].incoming) {
       const Connection& c = model_.connections[i];
       const ConnectionPlacement& placed = connections_[i];
-      if (placed.trace.buffer) add({*c.wiring.adjoint->trace, {placed.activity}, {placed.trace}}, &c);
+      if (placed.trace.buffer) add({c.wiring.adjoint->trace->op, {placed.activity}, {placed.trace}}, &c);
+      if (!c.wiring.adapt) continue;
+      std::vector<Operand> adapting;
+      for (std::size_t p = 0; p < placed.parameters.size(); ++p) {
+        if (c.wiring.parameters[p].adapts) adapting.push_back(placed.parameters[p]);
+      }
+      add({*c.wiring.adapt, {placed.activity}, adapting}, &c);
     }
   }
 
@@ -119,9 +127,7 @@ class TaskWriter {
     deliver_all(false, layer.channels);
   }
 
-  const ConnectionPlacement& weights_owner(std::size_t i) const {
-    return connections_[model_.connections[i].wiring.adjoint_of.value_or(i)];
-  }
+  const ConnectionPlacement& weights_owner(std::size_t i) const { return connections_[model_.owner_of(i)]; }
 
   void deliver(std::size_t i, const Operand& channel, float beta) {
     const Connection& c = model_.connections[i];
@@ -130,7 +136,9 @@ class TaskWriter {
     const Cadence when = Cadence::first_of(std::max<Index>(strategy.held_for, 1));
     std::vector<Operand> inputs{placed.activity};
     if (weights_owner(i).weights.buffer) inputs.push_back(weights_owner(i).weights);
-    if (c.wiring.adjoint_of && weights_owner(i).trace.buffer) inputs.push_back(weights_owner(i).trace);
+    append(inputs, weights_owner(i).parameters);
+    if (const auto original = c.wiring.adjoint_of; original && connections_[*original].trace.buffer)
+      inputs.push_back(connections_[*original].trace);
 
     if (placed.spill.buffer) {
       const Connection& original = model_.connections[*c.wiring.adjoint_of];
@@ -138,7 +146,9 @@ class TaskWriter {
       add({c.wiring.op, inputs, {placed.spill}, {c.wiring.scale, 0}, i}, &c, when);
       add({fold, {placed.spill}, {channel}, {1, beta}}, &c, when);
     } else {
-      add({c.wiring.op, inputs, {channel}, {c.wiring.scale, beta}, i}, &c, when);
+      std::vector outputs{channel};
+      if (placed.memory.buffer) outputs.push_back(placed.memory);
+      add({c.wiring.op, inputs, outputs, {c.wiring.scale, beta}, i}, &c, when);
     }
     if (const Operand& bias = placed.bias; bias.buffer) {
       add({Copy{}, {bias.with(bias.layout.broadcast(channel.layout.extent))}, {channel}, Blend::add()}, &c, when);

@@ -17,13 +17,7 @@ Router::Router(const Backend& backend, const PlanOptions& options) : backend_(ba
 }
 
 Routed Router::best(const AnyOp& op, const Signature& signature) const {
-  std::optional<Routed> best;
-  for (const KernelTable::Route& route : backend_.kernels().routes(op)) {
-    if (auto routed = try_route(op, signature, route.name)) best = std::move(routed);
-    if (best && !best->kernel.last_resort) break;
-  }
-  if (best) return std::move(*best);
-  throw std::logic_error(fmt::format("no {} kernel takes this {}", device_name(backend_.device()), op.name()));
+  return backend_.kernels().best(op, signature);
 }
 
 Routed Router::deliver(const Connection& connection, const AnyOp& op, const Signature& signature) const {
@@ -42,9 +36,16 @@ Routed Router::deliver(const Connection& connection, const AnyOp& op, const Sign
 
 bool Router::gathers(const Connection& connection, const AnyOp& op, const Signature& signature) const {
   const std::optional<std::string> named = named_route(connection);
-  for (const KernelTable::Route& route : backend_.kernels().routes(connection.wiring.op)) {
+  const std::vector<KernelTable::Route>& routes = backend_.kernels().routes(connection.wiring.op);
+  if (std::ranges::none_of(routes, &KernelTable::Route::gathers)) return false;
+  for (const KernelTable::Route& route : routes) {
     if (named && route.name != *named) continue;
-    if (!route.gathers) return false;
+    if (!route.gathers) {
+      Signature plain = signature;
+      plain.coding = Coding::real;
+      if (route.plan(connection.wiring.op, plain)) return false;
+      continue;
+    }
     const std::optional<Routed> routed = try_route(op, signature, route.name);
     return routed && (named || !routed->kernel.last_resort);
   }
@@ -58,8 +59,6 @@ bool Router::advances(const Advance& op, const Signature& signature) const {
 bool Router::may_absorb(const Connection& pooling) const {
   return named_route(pooling).value_or(own_route()) == own_route();
 }
-
-std::string Router::own_route() const { return backend_.kernels().routes(Tick{}).front().name; }
 
 std::optional<std::string> Router::named_route(const Connection& connection) const {
   if (connection.route != automatic_route) return connection.route;

@@ -10,11 +10,6 @@
 
 namespace gsyn {
 
-struct Routed {
-  Kernel kernel;
-  std::string route;
-};
-
 /// Chooses routes on one device, and tells the planner what they can do.
 class Router {
  public:
@@ -35,7 +30,7 @@ class Router {
   bool advances(const Advance& op, const Signature& signature) const;
   /// Whether the pooling may become part of an Advance, which has the route of the device's own kernels.
   bool may_absorb(const Connection& pooling) const;
-  std::string own_route() const;
+  const std::string& own_route() const { return backend_.kernels().own_route(); }
 
  private:
   /// The named route, if the connection's op has it.

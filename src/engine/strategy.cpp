@@ -18,7 +18,9 @@ bool is_max_pooling(const Connection& c) {
 }
 
 bool tiles_its_layer(const Window& window) {
-  const auto tiles = [](const WindowAxis& axis) { return axis.kernel == axis.stride && axis.padding == 0; };
+  const auto tiles = [](const WindowAxis& axis) {
+    return axis.kernel == axis.stride && axis.dilation == 1 && axis.padding == 0;
+  };
   return std::ranges::all_of(window.axes, tiles) && window.taps() > 1 && window.taps() <= Advance::largest_pool &&
          std::has_single_bit(static_cast<std::uint64_t>(window.taps()));
 }
@@ -61,9 +63,26 @@ class Strategist {
     });
   }
 
-  // Whether it unpools to the winners that its original noted.
   bool reads_trace(const Connection& c) const {
     return c.wiring.adjoint_of && model_.connections[*c.wiring.adjoint_of].wiring.adjoint->trace;
+  }
+
+  // The connections whose latest delivery leaves something that this one reads.
+  std::vector<std::size_t> followed_by(const Connection& c) const {
+    std::vector<std::size_t> followed;
+    if (reads_trace(c)) followed.push_back(*c.wiring.adjoint_of);
+    if (c.wiring.weights_of && model_.connections[*c.wiring.weights_of].wiring.adapt)
+      followed.push_back(*c.wiring.weights_of);
+    return followed;
+  }
+
+  bool has_state(std::size_t i) const {
+    return model_.connections[i].wiring.adapt || model_.connections[i].wiring.memory > 0;
+  }
+
+  // Whether the same activity always gives the same result.
+  bool repeats(std::size_t i) const {
+    return !has_state(i) && !model_.connections[i].wiring.draws && followed_by(model_.connections[i]).empty();
   }
 
   bool sees_only_binary(const Connection& c) const {
@@ -74,9 +93,9 @@ class Strategist {
   // The signatures that the router is asked about have the geometry that the tasks will have.
   Signature delivery_signature(std::size_t i, Coding coding) const {
     const Connection& c = model_.connections[i];
-    const Connection& owner = model_.connections[c.wiring.adjoint_of.value_or(i)];
+    const Connection& owner = model_.connections[model_.owner_of(i)];
     const Layout activity = DataStore(extent_of(c.pre), layers_[c.pre].halo).interior();
-    const Halo spill = c.wiring.adjoint_of ? owner.wiring.adjoint->reach : Halo{};
+    const Halo spill = spill_of(model_, c);
     return {{c.wiring.reach.add_to(activity), owner.wiring.weights ? owner.wiring.weights->shape.layout : Layout{}},
             {Layout::nhwc(spill.around(extent_of(c.post)))},
             Blend::overwrite(),
@@ -91,7 +110,7 @@ class Strategist {
 
   void survey() {
     // Sums are taken in the order of the names, so that the order in the file cannot change a bit.
-    std::map<std::string_view, std::size_t> by_name;
+    std::multimap<std::string_view, std::size_t> by_name;
     for (std::size_t i = 0; i < connections_.size(); ++i) by_name.emplace(model_.connections[i].name, i);
     for (const auto& [name, i] : by_name) {
       const Connection& c = model_.connections[i];
@@ -113,7 +132,7 @@ class Strategist {
     std::set<Index> periods;
     for (const std::size_t index : layer.incoming) {
       const Connection& c = model_.connections[index];
-      const Index period = age_of(model_, c) == 0 && !reads_trace(c) ? layers_[c.pre].held_for : 0;
+      const Index period = age_of(model_, c) == 0 && repeats(index) ? layers_[c.pre].held_for : 0;
       if (period > 0 && channel_periods.emplace(c.channel, period).first->second == period)
         connections_[index].held_for = period;
       periods.insert(connections_[index].held_for);
@@ -161,11 +180,12 @@ class Strategist {
     for (const Connection& c : model_.connections) {
       if (layers_[c.post].host) continue;
       sources[c.post].push_back(host_of(c.pre));
-      if (!reads_trace(c)) continue;
-      // The winners are those of the latest delivery, so the two connections must take their steps together.
-      const std::size_t pooled = model_.connections[*c.wiring.adjoint_of].post;
-      sources[c.post].push_back(pooled);
-      sources[pooled].push_back(c.post);
+      // Such connections must take their steps together.
+      for (const std::size_t followed : followed_by(c)) {
+        const std::size_t other = model_.connections[followed].post;
+        sources[c.post].push_back(other);
+        sources[other].push_back(c.post);
+      }
     }
     return sources;
   }
@@ -178,7 +198,9 @@ class Strategist {
       if (layers_[first].host) continue;
       const Index restarts = model_.layers[first].dynamics.states.empty() ? 0 : restart_period(model_, first);
       const bool loops = members.size() > 1 || std::ranges::count(sources[first], first) > 0;
-      const bool blocked = strategy_.block_steps > 1 && !loops && restarts != 1 && can_advance(first);
+      const bool blocked =
+          strategy_.block_steps > 1 && !loops && restarts != 1 && can_advance(first) &&
+          std::ranges::none_of(layers_[first].incoming, [this](std::size_t c) { return has_state(c); });
       auto& stages = strategy_.stages;
       if (blocked || stages.empty() || stages.back().blocked) stages.push_back({{}, blocked});
       if (blocked) cuts.insert(restarts);
@@ -221,7 +243,7 @@ class Strategist {
 
   bool can_fuse(std::size_t i) const {
     const Connection& c = model_.connections[i];
-    const bool spills = c.wiring.adjoint_of && !model_.connections[*c.wiring.adjoint_of].wiring.adjoint->reach.empty();
+    const bool spills = !spill_of(model_, c).empty();
     const bool source_changes = !connections_[i].recall && layers_[c.pre].stage == layers_[c.post].stage &&
                                 phase(host_of(c.pre)) == phase(c.post);
     if (connections_[i].held_for > 0 || spills || source_changes ||

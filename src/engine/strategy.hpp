@@ -55,12 +55,10 @@ struct Strategy {
 /// Blocks have at most `most_steps`.
 Strategy choose_strategy(const Model& model, const Router& router, Index most_steps);
 
-inline bool sees_this_step(const Model& model, const Connection& c) {
-  return model.layers[c.pre].phase < model.layers[c.post].phase;
+/// The halo that a transpose writes, and that is then folded.
+inline Halo spill_of(const Model& model, const Connection& c) {
+  return c.wiring.adjoint_of ? model.connections[*c.wiring.adjoint_of].wiring.adjoint->reach : Halo{};
 }
-
-/// How many steps old the activity is that a connection delivers.
-inline Index age_of(const Model& model, const Connection& c) { return c.delay + (sees_this_step(model, c) ? 0 : 1); }
 
 /// The steps between a layer's restarts, or 0.
 inline Index restart_period(const Model& model, std::size_t layer) {

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <limits>
+
+#include "core/element.hpp"
 
 namespace gsyn {
 namespace {
@@ -11,18 +12,6 @@ namespace {
 constexpr Index read_bytes = Index{1} << 20;
 constexpr Index gathered_bytes = Index{32} << 20;
 constexpr Index page_bytes = 4096;
-
-struct Half {
-  std::uint16_t bits;
-
-  explicit operator double() const {
-    const auto exponent = static_cast<int>((bits & 0x7C00U) >> 10U);
-    const auto fraction = static_cast<int>(bits & 0x3FFU);
-    double size = exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(fraction + 1024, exponent - 25);
-    if (exponent == 31) size = fraction == 0 ? HUGE_VAL : std::numeric_limits<double>::quiet_NaN();
-    return (bits & 0x8000U) != 0 ? -size : size;
-  }
-};
 
 struct Flag {
   std::uint8_t byte;
@@ -45,28 +34,38 @@ NpyReader::NpyReader(const std::filesystem::path& path, double scale)
   for (std::size_t axis = 1; axis < shape().size(); ++axis) row_length_ *= shape()[axis];
 }
 
-void NpyReader::read_rows(Index first, Index count, float* out) {
+template <class Number>
+void NpyReader::read_values(Index first, Index count, Number* out) {
   if (!header_.fortran_order) {
     const Index items_at_once = read_bytes / header_.item_bytes;
-    for (Index done = 0; done < count * row_length_; done += items_at_once) {
-      const Index items = std::min(items_at_once, count * row_length_ - done);
-      read_items(first * row_length_ + done, items);
+    for (Index done = 0; done < count; done += items_at_once) {
+      const Index items = std::min(items_at_once, count - done);
+      read_items(first + done, items);
       decode(0, items, out + done, 1);
     }
     return;
   }
-  for (Index row = first; row < first + count; ++row, out += row_length_) {
+  for (const Index end = first + count; first < end;) {
+    const Index row = first / row_length_;
     if (row < first_gathered_ || row >= first_gathered_ + gathered_rows_) gather_fortran_rows(row);
-    std::copy_n(&gathered_[(row - first_gathered_) * row_length_], row_length_, out);
+    for (Index i = first - first_gathered_ * row_length_; i < std::ssize(gathered_) && first < end;
+         ++i, ++first, ++out) {
+      *out = static_cast<Number>(gathered_[i]);
+      overflowed_ = overflowed_ || (std::isinf(*out) && !std::isinf(gathered_[i]));
+    }
   }
 }
+
+template void NpyReader::read_values(Index first, Index count, float* out);
+template void NpyReader::read_values(Index first, Index count, double* out);
 
 void NpyReader::read_items(Index first, Index count) {
   raw_.resize(count * header_.item_bytes);
   file_.read_at(header_.data_offset + first * header_.item_bytes, raw_);
 }
 
-void NpyReader::decode(Index first_item, Index count, float* out, Index out_step) {
+template <class Number>
+void NpyReader::decode(Index first_item, Index count, Number* out, Index out_step) {
   int overflows = 0;
   const auto decode_as = [&, swapped = header_.swapped, scale = scale_](auto item) {
     const std::byte* stored = &raw_[first_item * sizeof(item)];
@@ -76,7 +75,7 @@ void NpyReader::decode(Index first_item, Index count, float* out, Index out_step
       if (swapped) std::reverse(bytes.begin(), bytes.end());
       std::memcpy(&item, bytes.data(), sizeof(item));
       const auto exact = static_cast<double>(item);
-      const auto rounded = static_cast<float>(exact * scale);
+      const auto rounded = static_cast<Number>(exact * scale);
       overflows |= static_cast<int>(std::isinf(rounded) && !std::isinf(exact));
       out[i * out_step] = rounded;
     }
@@ -86,14 +85,14 @@ void NpyReader::decode(Index first_item, Index count, float* out, Index out_step
   if (header_.kind == 'i') with_type_of_size<std::int8_t, std::int16_t, std::int32_t, std::int64_t>(bytes, decode_as);
   if (header_.kind == 'u')
     with_type_of_size<std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t>(bytes, decode_as);
-  if (header_.kind == 'f') with_type_of_size<Half, float, double, long double>(bytes, decode_as);
+  if (header_.kind == 'f') with_type_of_size<Float16, float, double, long double>(bytes, decode_as);
   overflowed_ = overflowed_ || overflows != 0;
 }
 
 // The file is a run of columns, each of which holds one position of every row.
 void NpyReader::gather_fortran_rows(Index first) {
   first_gathered_ = first;
-  gathered_rows_ = std::min(rows() - first, ceil_div(gathered_bytes, row_length_ * Index{sizeof(float)}));
+  gathered_rows_ = std::min(rows() - first, ceil_div(gathered_bytes, row_length_ * Index{sizeof(double)}));
   gathered_.resize(gathered_rows_ * row_length_);
   const Index column_bytes = rows() * header_.item_bytes;
   const Index columns_at_once = column_bytes <= page_bytes ? read_bytes / column_bytes : 1;

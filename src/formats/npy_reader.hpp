@@ -1,12 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "formats/npy_header.hpp"
 
 namespace gsyn {
 
-/// Reads a .npy array of any real type, byte order and memory order as float32 in C order, by rows of its first axis.
+/// Reads a .npy array of any real type, byte order and memory order in C order. Its rows are those of the first axis.
 /// It keeps a bounded part of the file in memory, so the file may be of any size.
 class NpyReader {
  public:
@@ -17,26 +18,30 @@ class NpyReader {
   Index rows() const { return shape().empty() ? 1 : shape().front(); }
   Index row_length() const { return row_length_; }
 
-  void read_rows(Index first, Index count, float* out);
+  /// Reads `count` values from the one at `first` in C order on, as float or double.
+  template <class Number>
+  void read_values(Index first, Index count, Number* out);
+  void read_rows(Index first, Index count, float* out) { read_values(first * row_length_, count * row_length_, out); }
   /// Whether a finite value that was read has been too large for float32.
   bool overflowed() const { return overflowed_; }
 
   /// Calls visit(index in C order, value) for the whole array.
-  template <class Visit>
+  template <class Number = float, class Visit>
   void for_each_value(const Visit& visit) {
     constexpr Index values_at_once = Index{1} << 18;
-    const Index step = std::min(rows(), ceil_div(values_at_once, row_length_));
-    std::vector<float> values(step * row_length_);
-    for (Index first = 0; first < rows(); first += step) {
-      const Index count = std::min(step, rows() - first);
-      read_rows(first, count, values.data());
-      for (Index i = 0; i < count * row_length_; ++i) visit(first * row_length_ + i, values[i]);
+    const Index total = std::ranges::count(shape(), 0) > 0 ? 0 : rows() * row_length_;
+    std::vector<Number> values(std::min(total, values_at_once));
+    for (Index first = 0; first < total; first += values_at_once) {
+      const Index count = std::min(values_at_once, total - first);
+      read_values(first, count, values.data());
+      for (Index i = 0; i < count; ++i) visit(first + i, values[i]);
     }
   }
 
  private:
   void read_items(Index first, Index count);
-  void decode(Index first_item, Index count, float* out, Index out_step);
+  template <class Number>
+  void decode(Index first_item, Index count, Number* out, Index out_step);
   void gather_fortran_rows(Index first);
   Index column_position(Index column) const;
 
@@ -47,7 +52,7 @@ class NpyReader {
   bool overflowed_ = false;
   std::vector<std::byte> raw_;
   // In Fortran order a row is spread over the whole file, so many rows are gathered in one pass.
-  std::vector<float> gathered_;
+  std::vector<double> gathered_;
   Index first_gathered_ = 0;
   Index gathered_rows_ = 0;
 };

@@ -67,7 +67,9 @@ std::vector<double> gaussian_factors(const WindowAxis& axis, double sigma, bool 
 }
 
 WeightFormula build_gaussian(Params& params, const WeightShape& shape, const RandomStream& /*random*/) {
-  if (!shape.window) params.fail("type", "a Gaussian profile needs a kernel, so it is for the weights of a conv");
+  if (!shape.window)
+    params.fail("type",
+                "a Gaussian profile needs a kernel, so it is for the weights of a conv, a conv_transpose or a local");
   const bool same_feature = params.boolean("same_feature");
   if (same_feature && shape.in_features * shape.groups != shape.out_features) {
     params.fail("same_feature", fmt::format("found {} pre and {} post features, expected equal numbers",
@@ -80,7 +82,7 @@ WeightFormula build_gaussian(Params& params, const WeightShape& shape, const Ran
   return [=, kernel = Dims::of(1, shape.window->kernel(), 1), amplitude = params.number("amplitude")](Index index) {
     const Dims tap = unravel(index, kernel);
     const Index input = tap.n % shape.in_features;
-    const Index output = tap.n / shape.in_features;
+    const Index output = tap.n / shape.in_features / shape.out_cells;
     if (same_feature && output % shape.in_features != input) return 0.0;
     return amplitude * factors[0][tap.z] * factors[1][tap.y] * factors[2][tap.x];
   };
@@ -88,7 +90,7 @@ WeightFormula build_gaussian(Params& params, const WeightShape& shape, const Ran
 
 InitialiserType gaussian() {
   return {"gaussian",
-          "A Gaussian profile for a conv: amplitude · exp(−r² / (2 · sigma²)), at r cells from the kernel's centre.",
+          "A Gaussian profile for a kernel: amplitude · exp(−r² / (2 · sigma²)), at r cells from the kernel's centre.",
           {Key::number("sigma", "The width, in cells of the pre layer.").positive(),
            Key::number("amplitude", "The value at the centre.").fallback("1"),
            Key::boolean("normalise", "Makes amplitude the sum of each kernel instead.").fallback("false"),

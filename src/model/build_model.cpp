@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "model/typed_params.hpp"
+#include "model/wire_connections.hpp"
 
 namespace gsyn {
 namespace {
@@ -64,7 +64,7 @@ void check_not_made_by_a_typo(const Entry& entry, const Value& section, const st
 
 Shape read_shape(Params& params) {
   const Value& value = params.value("shape");
-  if (value.items.size() != 1 && value.items.size() != 3 && value.items.size() != 4) params.reject("shape", value);
+  if (value.items.empty() || value.items.size() > spatial_axes + 1) params.reject("shape", value);
   std::vector<Index> extents;
   for (const Value& item : value.items) {
     extents.push_back(params.integer_in("shape", item, 1, std::numeric_limits<Index>::max()));
@@ -165,31 +165,10 @@ class ModelBuilder {
   }
 
   void build_connections() {
-    auto all = read_section(registry_.connections, model_.connections);
-    model_.connection_names = Names(names_of(model_.connections));
-    for (const bool borrows : {false, true}) {
-      for (std::size_t i = 0; i < all.size(); ++i) {
-        if (all[i].type->borrows == borrows) build_connection(all[i], model_.connections[i]);
-      }
-    }
-    keep_resolved("connections", all, model_.connections);
-  }
-
-  void build_connection(TypedParams<ConnectionType>& typed, Connection& connection) {
-    Params& params = typed.params;
-    connection.pre = params.lookup("pre", "layer", model_.layer_names);
-    connection.post = params.lookup("post", "layer", model_.layer_names);
-    const Layer& post = model_.layers[connection.post];
-    if (post.dynamics.channels.empty()) {
-      params.fail("post", fmt::format("{} is of type {}, which takes no connections", quote(post.name), post.type));
-    }
-    connection.channel = params.lookup("channel", "channel", Names(post.dynamics.channels));
-    connection.delay = params.integer("delay");
-    connection.route = params.text("route");
-    connection.route_place = params.place("route");
-    connection.wiring = blame(connection.place, params.subject(), [&] {
-      return typed.type->build(params, {connection, model_.layers[connection.pre], post, model_, registry_});
-    });
+    std::vector<Connection> declared;
+    auto all = read_section(registry_.connections, declared);
+    wire_connections(all, declared, registry_, model_);
+    keep_resolved("connections", all, declared);
   }
 
   void settle_steps(Params& simulation) {

@@ -52,31 +52,52 @@ struct Layer : Part {
   Dynamics dynamics;
 };
 
+/// What a connection notes of each delivery for its adjoint: a 32-bit word for each neuron of one of its layers.
+struct Trace {
+  AnyOp op;  ///< runs on the connection's input
+  bool of_pre = false;
+};
+
 /// How to run a connection backwards.
 struct Adjoint {
-  AnyOp op;
+  AnyOp op;      ///< takes the connection's weights and parameters, and then the trace
   Halo reach{};  ///< the halo that `op` writes, which is then folded by the border of the connection's pre layer
-  /// If set, runs on the forward op's input, and leaves a 32-bit word for each post neuron as `op`'s second input.
-  std::optional<AnyOp> trace{};
+  std::optional<Trace> trace{};
+  Index memory = 0;  ///< as for a Wiring
 };
 
 /// What a connection type makes of its keys.
 struct Wiring {
-  AnyOp op;
+  AnyOp op;      ///< takes the activity, the weights and the parameters
   Halo reach{};  ///< the pre layer's halo that `op` reads
   float scale = 1;
   std::optional<Weights> weights{};
+  std::vector<Weights> parameters{};
   std::optional<Weights> bias{};
+  /// Runs on the activity before each delivery. Its outputs are the parameters that adapt.
+  std::optional<AnyOp> adapt{};
+  /// The floats that `op` keeps between steps as its second output. They are cleared with the pre layer's past
+  /// activity.
+  Index memory = 0;
+  bool draws = false;  ///< whether it takes random numbers on every step
   std::optional<Adjoint> adjoint{};
-  /// The connection whose adjoint `op` is. Its weights and trace are shared, never copied.
+  /// If set, makes `op`, `reach` and `adjoint` suit a pre layer with this border.
+  std::function<void(const Border&, Wiring&)> fit_border{};
+
+  /// The connection whose weights and parameters it shares. They are never copied.
+  std::optional<std::size_t> weights_of{};
+  /// The connection whose adjoint `op` is.
   std::optional<std::size_t> adjoint_of{};
 };
 
+/// A connection with several weight sets is one of these for each, and they follow each other.
 struct Connection : Part {
   std::size_t pre = 0;
   std::size_t post = 0;
   std::size_t channel = 0;
   Index delay = 0;
+  Index set = 0;
+  Index sets = 1;
   std::string route;
   Place route_place;
   Wiring wiring;
@@ -117,11 +138,20 @@ struct Model {
   std::vector<Connection> connections;
   std::vector<Probe> probes;
   Names layer_names;
-  Names input_names;  ///< with their positions among the layers
-  Names connection_names;
+  Names input_names;                      ///< with their positions among the layers
   std::vector<SampleSchedule> schedules;  ///< of each input layer, in the order of the file
   Value resolved;                         ///< the params with their defaults filled in; they describe the same model
   ParamsScope scope;
+
+  /// The connection that holds the weights and parameters of connection `i`.
+  std::size_t owner_of(std::size_t i) const { return connections[i].wiring.weights_of.value_or(i); }
 };
+
+inline bool sees_this_step(const Model& model, const Connection& c) {
+  return model.layers[c.pre].phase < model.layers[c.post].phase;
+}
+
+/// How many steps old the activity is that a connection delivers.
+inline Index age_of(const Model& model, const Connection& c) { return c.delay + (sees_this_step(model, c) ? 0 : 1); }
 
 }  // namespace gsyn

@@ -23,7 +23,7 @@ Keys every_layer() {
   constexpr Index farthest_phase = 1'000'000'000;
   return {
       Key::custom("shape", "The grid of neurons.",
-                  "[features], [height, width, features] or [depth, height, width, features]"),
+                  "[features], [width, features], [height, width, features] or [depth, height, width, features]"),
       Key::integer("phase", "Layers update in this order. Equal phases update together.", -farthest_phase,
                    farthest_phase)
           .optional("the layer's position in the file, from 0"),
@@ -42,7 +42,14 @@ Keys every_connection() {
       layer_key("post", "The layer that receives it."),
       Key::text("channel", "The GSyn channel that the result is added to.", "excitatory or inhibitory")
           .fallback("excitatory"),
-      Key::integer("delay", "Whole steps by which the activity arrives later.", 0).fallback("0"),
+      Key::custom("delay", "Whole steps by which the activity arrives later. A list gives a weight set to each delay.",
+                  "a whole number, or a list of them")
+          .fallback("0"),
+      Key::custom("release",
+                  "The chance that a synapse passes its activity on, drawn anew on each step. With rate, it passes on "
+                  "1 with a chance of activity · dt.",
+                  "a number from 0 to 1, or rate", {"rate"})
+          .optional("always"),
       Key::choice("route", "How to compute it. It overrides --route.", route_choices()).fallback("auto"),
   };
 }

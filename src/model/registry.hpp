@@ -18,7 +18,7 @@ struct Type {
   std::string doc;
   Keys keys;
   std::function<Build> build;
-  /// For a connection type that refers to another connection: it is built after those that do not.
+  /// For a connection type whose key `of` names another connection. That one is built first.
   bool borrows = false;
 };
 
@@ -29,6 +29,7 @@ struct Ends {
   const Layer& post;
   const Model& model;
   const Registry& registry;
+  std::size_t original = 0;  ///< for a type that borrows: the same weight set of the connection that it names
 };
 
 /// The value at an index of the weights, counted in PyTorch's order.

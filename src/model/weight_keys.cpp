@@ -16,23 +16,31 @@ std::vector<Index> position_in(const std::vector<Index>& shape, Index flat) {
   return position;
 }
 
-Weights from_file(Params& params, const std::string& key, const WeightShape& shape) {
+// With several `sets`, the file has them all, along a leading axis.
+Weights from_file(Params& params, const std::string& key, const WeightShape& shape, Index set, Index sets) {
   const std::filesystem::path path = params.file(key);
   const std::vector<Index> found = params.about(key, [&] { return NpyReader(path).shape(); });
-  if (found != shape.stored) {
-    params.fail(key, fmt::format("{} has shape {}, expected {}, which is {}", quote(path.string()), format_list(found),
-                                 format_list(shape.stored), shape.stored_axes));
+  std::vector<Index> stacked = shape.stored;
+  stacked.insert(stacked.begin(), sets);
+  if (sets > 1 ? found != stacked : found != shape.stored) {
+    params.fail(key, fmt::format("{} has shape {}, expected {}, which is {}{}", quote(path.string()),
+                                 format_list(found), format_list(sets > 1 ? stacked : shape.stored), shape.stored_axes,
+                                 sets > 1 ? " for each delay; or give a list of files" : ""));
   }
-  params.check_later(key, [path, found] {
+  const auto check_values = [path, found] {
     NpyReader(path).for_each_value([&](Index index, float value) {
       if (std::isfinite(value)) return;
       throw InputError(fmt::format("{} has {} at {}, expected finite float32 numbers", quote(path.string()),
                                    std::isnan(value) ? "NaN" : "an infinite or too large value",
                                    format_list(position_in(found, index))));
     });
-  });
-  return {shape,
-          [path]() -> RowReader { return std::bind_front(&NpyReader::read_rows, std::make_shared<NpyReader>(path)); }};
+  };
+  if (set == 0) params.check_later(key, check_values);
+  return {shape, [path, skipped = set * shape.rows(), length = shape.row_length()]() -> RowReader {
+            return [=, reader = std::make_shared<NpyReader>(path)](Index first, Index count, float* out) {
+              reader->read_values((skipped + first) * length, count * length, out);
+            };
+          }};
 }
 
 Weights from_formula(const WeightShape& shape, const WeightFormula& formula) {
@@ -43,7 +51,8 @@ Weights from_formula(const WeightShape& shape, const WeightFormula& formula) {
   return {shape, [read] { return RowReader(read); }};
 }
 
-Weights read_weights(Params& params, const std::string& key, const Ends& ends, const WeightShape& shape) {
+Weights read_set(Params& params, const std::string& key, const Ends& ends, const WeightShape& shape, Index set,
+                 Index sets) {
   const Value& value = params.value(key);
   if (Key::number("", "").accepts(value)) {
     return from_formula(shape, [constant = *value.number()](Index /*index*/) { return constant; });
@@ -54,7 +63,7 @@ Weights read_weights(Params& params, const std::string& key, const Ends& ends, c
       if (type.name == value.text)
         params.fail(key, fmt::format("write an initialiser as {{type: {}, ...}}", type.name));
     }
-    return from_file(params, key, shape);
+    return from_file(params, key, shape, set, sets);
   }
   TypedParams initialiser(ends.registry.initialisers, value, params.subject() + ": " + key, value.place,
                           params.scope());
@@ -66,15 +75,37 @@ Weights read_weights(Params& params, const std::string& key, const Ends& ends, c
 
 }  // namespace
 
+Key weights_key(std::string name, std::string doc) {
+  return Key::custom(std::move(name), std::move(doc), "a .npy file, a number or an initialiser");
+}
+
 Keys weight_keys(const std::string& order, const std::string& bias_doc) {
-  const std::string expectation = "a .npy file, a number or an initialiser";
-  return {Key::custom("weights", "A file is in PyTorch's order: " + order + ".", expectation),
-          Key::custom("bias", bias_doc, expectation).optional("none")};
+  return {weights_key("weights", "A file is in PyTorch's order: " + order + "."),
+          weights_key("bias", bias_doc).optional("none")};
+}
+
+Weights read_weights(Params& params, const std::string& key, const Ends& ends, const WeightShape& shape) {
+  return read_set(params, key, ends, shape, 0, 1);
+}
+
+void read_bias_key(Params& params, const Ends& ends, const WeightShape& shape, Wiring& wiring) {
+  if (params.has("bias") && ends.connection.set == 0) wiring.bias = read_weights(params, "bias", ends, shape.bias());
 }
 
 void read_weight_keys(Params& params, const Ends& ends, const WeightShape& shape, Wiring& wiring) {
-  wiring.weights = read_weights(params, "weights", ends, shape);
-  if (params.has("bias")) wiring.bias = read_weights(params, "bias", ends, shape.bias(ends.post.shape));
+  const std::string key = "weights";
+  const Connection& c = ends.connection;
+  if (Value list = params.value(key); list.is(Value::Kind::list) && params.value("delay").is(Value::Kind::list)) {
+    if (std::ssize(list.items) != c.sets)
+      params.fail(key, fmt::format("found {} sets, expected one for each of the {} delays", list.items.size(), c.sets));
+    Params own = params.item(key, c.set);
+    wiring.weights = read_weights(own, key, ends, shape);
+    list.items[c.set] = own.value(key);
+    params.resolve(key, list);
+  } else {
+    wiring.weights = read_set(params, key, ends, shape, c.set, c.sets);
+  }
+  read_bias_key(params, ends, shape, wiring);
 }
 
 }  // namespace gsyn

@@ -1,8 +1,19 @@
 #include "model/weights.hpp"
 
 #include <algorithm>
+#include <memory>
 
 namespace gsyn {
+namespace {
+
+// ", ky, kx" for a prefix of "k"
+std::string axes_text(const Shape& shape, const std::string& prefix) {
+  std::string text;
+  for (int axis = shape.first_axis(); axis < spatial_axes; ++axis) text += ", " + prefix + "zyx"[axis];
+  return text;
+}
+
+}  // namespace
 
 WeightShape WeightShape::conv(const Shape& pre, const Shape& post, const Window& window, Index groups) {
   const Index inputs = pre.features / groups;
@@ -10,18 +21,63 @@ WeightShape WeightShape::conv(const Shape& pre, const Shape& post, const Window&
   const Layout layout = Layout::nhwc(Dims::of(post.features, kernel, inputs));
   std::vector<Index> stored{post.features, inputs};
   stored.insert(stored.end(), kernel.begin() + pre.first_axis(), kernel.end());
-  const char* axes = pre.rank == spatial_axes ? "[out, in / groups, kz, ky, kx]" : "[out, in / groups, ky, kx]";
-  return {post.features, 1, inputs, window.taps(), layout, stored, axes, window, groups};
+  WeightShape shape{
+      post.features, 1,     inputs, window.taps(), layout, stored, "[out, in / groups" + axes_text(pre, "k") + "]",
+      window,        groups};
+  shape.bias_extent = Layout::flat(post.features).extent;
+  shape.bias_stored = {post.features};
+  shape.synapses = static_cast<double>(shape.row_length()) * static_cast<double>(post.neurons());
+  return shape;
+}
+
+WeightShape WeightShape::conv_transpose(const Shape& pre, const Shape& post, const Window& window, Index groups) {
+  WeightShape shape = conv(post, pre, window, groups);  // NOLINT(readability-suspicious-call-argument)
+  shape.stored_axes = "[in, out / groups" + axes_text(pre, "k") + "]";
+  shape.transposed = true;
+  shape.bias_extent.f = shape.bias_stored[0] = post.features;
+  return shape;
+}
+
+WeightShape WeightShape::local(const Shape& pre, const Shape& post, const Window& window, Index groups) {
+  WeightShape shape = conv(pre, post, window, groups);
+  shape.out_cells = post.cells();
+  shape.layout = Layout::nhwc(Dims::of(post.neurons(), window.kernel(), shape.in_features));
+  shape.stored.insert(shape.stored.begin() + 1, post.space.begin() + post.first_axis(), post.space.end());
+  shape.stored_axes = "[out" + axes_text(post, "") + ", in / groups" + axes_text(pre, "k") + "]";
+  shape.bias_extent = post.batched(1);
+  shape.bias_stored.assign(shape.stored.begin(), shape.stored.begin() + 1 + post.rank);
+  shape.bias_axes = "[out" + axes_text(post, "") + "]";
+  return shape;
 }
 
 WeightShape WeightShape::dense(const Shape& pre, const Shape& post) {
   const Layout layout = Layout::nhwc({post.neurons(), 1, 1, 1, pre.neurons()});
-  return {post.features, post.cells(), pre.features, pre.cells(), layout, {post.neurons(), pre.neurons()}, "[out, in]"};
+  WeightShape shape{post.features, post.cells(), pre.features, pre.cells(), layout, {post.neurons(), pre.neurons()},
+                    "[out, in]"};
+  shape.bias_extent = post.batched(1);
+  shape.bias_stored = {post.neurons()};
+  shape.synapses = static_cast<double>(layout.extent.count());
+  return shape;
 }
 
-WeightShape WeightShape::bias(const Shape& post) const {
-  const Dims extent = out_cells == 1 ? Dims{1, 1, 1, 1, out_features} : post.batched(1);
-  return {out_features, out_cells, 1, 1, Layout::nhwc(extent), {rows()}, "[out]"};
+WeightShape WeightShape::flat(Index count, const std::string& what) {
+  return {count, 1, 1, 1, Layout::flat(count), {count}, "[" + what + "]"};
+}
+
+WeightShape WeightShape::bias() const {
+  return {bias_extent.f, bias_extent.cells(), 1, 1, Layout::nhwc(bias_extent), bias_stored, bias_axes};
+}
+
+Index WeightShape::post_feature(Index row, Index column) const {
+  return transposed ? row / (out_features / groups) * in_features + column / taps : row / out_cells;
+}
+
+Weights Weights::of(const WeightShape& shape, std::vector<float> values) {
+  const RowReader read = [kept = std::make_shared<const std::vector<float>>(std::move(values)),
+                          length = shape.row_length()](Index first, Index count, float* out) {
+    std::copy_n(kept->begin() + first * length, count * length, out);
+  };
+  return {shape, [read] { return RowReader(read); }};
 }
 
 std::vector<float> Weights::load() const {

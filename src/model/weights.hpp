@@ -25,11 +25,22 @@ struct WeightShape {
   std::string stored_axes;         ///< the meaning of `stored`, for messages
   std::optional<Window> window{};  ///< of a convolution
   Index groups = 1;
+  bool transposed = false;  ///< whether its "out" features are those of the pre layer
+  Dims bias_extent{};       ///< it broadcasts over the post layer
+  std::vector<Index> bias_stored{};
+  std::string bias_axes = "[out]";
+  double synapses = 0;  ///< of one sample, with those that lie beyond the edge
 
   static WeightShape conv(const Shape& pre, const Shape& post, const Window& window, Index groups);
+  static WeightShape conv_transpose(const Shape& pre, const Shape& post, const Window& window, Index groups);
+  static WeightShape local(const Shape& pre, const Shape& post, const Window& window, Index groups);
   static WeightShape dense(const Shape& pre, const Shape& post);
-  /// One value for each row of these weights, laid out so that it broadcasts over `post`.
-  WeightShape bias(const Shape& post) const;
+  /// `count` values in a row, which are one for each of `what`.
+  static WeightShape flat(Index count, const std::string& what);
+  /// That of the bias that goes with these weights.
+  WeightShape bias() const;
+  /// The post feature that a weight feeds.
+  Index post_feature(Index row, Index column) const;
 
   Index rows() const { return out_features * out_cells; }
   Index row_length() const { return in_features * taps; }
@@ -39,7 +50,10 @@ struct WeightShape {
 struct Weights {
   WeightShape shape;
   std::function<RowReader()> open;  ///< gives rows in PyTorch's order
+  bool adapts = false;              ///< whether a run changes them
 
+  /// From values in PyTorch's order.
+  static Weights of(const WeightShape& shape, std::vector<float> values);
   /// The values in the order of `shape.layout`.
   std::vector<float> load() const;
 };

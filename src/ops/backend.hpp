@@ -2,22 +2,13 @@
 
 #include <functional>
 #include <memory>
-#include <stdexcept>
 #include <string>
 
 #include "ops/kernel_table.hpp"
 
 namespace gsyn {
 
-enum class Device { cpu, cuda };
-
 inline const char* device_name(Device device) { return device == Device::cuda ? "cuda" : "cpu"; }
-
-/// Thrown where a backend cannot be made because its device is absent. The message gives the reason.
-class DeviceUnavailable : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
 
 using Memory = std::unique_ptr<std::byte, void (*)(std::byte*)>;
 
@@ -38,6 +29,9 @@ class Backend {
   virtual Index available_bytes() const = 0;
   /// The fall in the card's free memory since the backend was made. On the CPU it is the process's peak.
   virtual Index used_bytes() const = 0;
+
+  /// Whether its kernels can reach this address, as far as the device can tell.
+  virtual bool can_reach(const void* address) const = 0;
 
   /// Zeroed device memory, aligned to Layout::alignment.
   virtual Memory allocate(Index bytes) = 0;

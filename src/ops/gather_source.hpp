@@ -63,10 +63,8 @@ struct Marking {
     if (i >= elements) return 0;
     Dims cell = unravel(i, source.extent);
     cell = {cell.n, cell.z - shift[0], cell.y - shift[1], cell.x - shift[2], cell.f};
-    const Dims& extent = activity.extent();
-    const bool inside =
-        cell.z >= 0 && cell.z < extent.z && cell.y >= 0 && cell.y < extent.y && cell.x >= 0 && cell.x < extent.x;
-    return inside ? activity.buffer[activity.layout.at(cell) + step * activity.layout.frame] : 0;
+    return activity.extent().holds_cell(cell) ? activity.buffer[activity.layout.at(cell) + step * activity.layout.frame]
+                                              : 0;
   }
 };
 

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <memory>
 #include <vector>
 
@@ -29,7 +30,13 @@ struct Signature {
   Blend blend;
   Coding coding = Coding::real;
   Precision precision = Precision::float32;
-  Index steps = 1;  ///< the longest block that one launch is given
+  Index steps = 1;                                            ///< the longest block that one launch is given
+  Index workspace_limit = std::numeric_limits<Index>::max();  ///< on a kernel's scratch and packed bytes together
+
+  /// The type of the first input, which most ops compute on.
+  ElementType type() const { return inputs.at(0).type; }
+  bool has_output(std::size_t i) const { return i < outputs.size() && outputs[i].present(); }
+  bool operator==(const Signature&) const = default;
 };
 
 /// How a connection has been delivered so far.
@@ -48,6 +55,14 @@ struct Binding {
   Index steps = 1;
   MethodTally* tally = nullptr;  ///< if set, a delivery adds to it
 
+  Signature signature(Blend blend) const {
+    Signature result{{}, {}, blend};
+    for (const auto& view : inputs) result.inputs.push_back(view.layout);
+    for (const auto& view : outputs) result.outputs.push_back(view.layout);
+    result.steps = steps;
+    return result;
+  }
+
   /// One step of the block.
   Binding at_step(Index step) const {
     Binding single = *this;
@@ -60,11 +75,16 @@ struct Binding {
 
   template <class T = float>
   View<const T> input(std::size_t i) const {
-    return {static_cast<const T*>(inputs.at(i).buffer), inputs.at(i).layout};
+    return inputs.at(i).as<T>();
   }
   template <class T = float>
   View<T> output(std::size_t i) const {
-    return {static_cast<T*>(outputs.at(i).buffer), outputs.at(i).layout};
+    return outputs.at(i).as<T>();
+  }
+  /// Has a null buffer if the output is absent, also where the list ends before it.
+  template <class T = float>
+  View<T> optional_output(std::size_t i) const {
+    return i < outputs.size() ? output<T>(i) : View<T>{};
   }
   float* scratch_at(Index byte_offset) const { return reinterpret_cast<float*>(scratch + byte_offset); }
   float* packed_weights() const { return reinterpret_cast<float*>(packed); }
@@ -85,6 +105,8 @@ struct Kernel {
   bool last_resort = false;
   /// Whether one launch can do all the steps of a block. Other kernels are launched once for each.
   bool takes_blocks = false;
+
+  bool fits(const Signature& signature) const { return scratch_bytes + packed_bytes <= signature.workspace_limit; }
 
   /// Sets aside aligned scratch memory and returns its offset.
   Index reserve_scratch(Index bytes) {

@@ -4,9 +4,19 @@
 
 namespace gsyn {
 
-void KernelTable::add_gathers(const std::string& route, const AnyPlanner& planner) {
+std::optional<Kernel> KernelTable::Route::plan(const AnyOp& op, const Signature& signature) const {
+  if (signature.coding == Coding::bits && !gathers) return std::nullopt;
+  std::optional<Kernel> kernel = planner(op, signature);
+  return kernel && kernel->fits(signature) ? kernel : std::nullopt;
+}
+
+void KernelTable::add_gathers(const std::string& route, const Mover& mover, const AnyPlanner& planner) {
+  const auto checked = [planner, mover](const AnyOp& op, const Signature& signature) -> std::optional<Kernel> {
+    if (signature.type() != ElementType::float32) return std::nullopt;
+    return with_nhwc_weights(signature, mover, std::bind_front(planner, op));
+  };
   for (const AnyOp& op : {AnyOp(Conv{}), AnyOp(ConvTranspose{}), AnyOp(Dense{}), AnyOp(DenseTranspose{})})
-    routes_[op.type()].push_back({route, planner, true});
+    routes_[op.type()].push_back({route, checked, true});
 }
 
 const std::vector<KernelTable::Route>& KernelTable::routes(const AnyOp& op) const {
@@ -17,9 +27,20 @@ const std::vector<KernelTable::Route>& KernelTable::routes(const AnyOp& op) cons
 
 std::optional<Kernel> KernelTable::plan(const AnyOp& op, const Signature& signature, std::string_view route) const {
   for (const Route& candidate : routes(op)) {
-    if (candidate.name == route) return candidate.plan(op, signature);
+    if (candidate.name != route) continue;
+    if (std::optional<Kernel> kernel = candidate.plan(op, signature)) return kernel;
   }
   return std::nullopt;
+}
+
+Routed KernelTable::best(const AnyOp& op, const Signature& signature) const {
+  std::optional<Routed> best;
+  for (const Route& route : routes(op)) {
+    if (std::optional<Kernel> kernel = route.plan(op, signature)) best = {std::move(*kernel), route.name};
+    if (best && !best->kernel.last_resort) break;
+  }
+  if (!best) throw std::logic_error("no kernel takes this " + std::string(op.name()));
+  return std::move(*best);
 }
 
 bool KernelTable::has_route(std::string_view route) const {

@@ -5,9 +5,14 @@
 #include <string>
 #include <vector>
 
-#include "ops/kernel.hpp"
+#include "ops/staging.hpp"
 
 namespace gsyn {
+
+struct Routed {
+  Kernel kernel;
+  std::string route;
+};
 
 /// The routes that one device has for each op.
 class KernelTable {
@@ -17,11 +22,15 @@ class KernelTable {
 
   struct Route {
     std::string name;
-    AnyPlanner plan;
+    AnyPlanner planner;
     bool gathers = false;  ///< only such a route heeds a signature's coding, so no other may be given bits
+
+    /// Also gives nothing where the kernel would pass the workspace limit.
+    std::optional<Kernel> plan(const AnyOp& op, const Signature& signature) const;
   };
 
   /// `planner` takes (const Op&, const Signature&). An op's routes are added in the order that `auto` prefers.
+  /// A name may come again, for a more general kernel that stands behind the first.
   template <class Op, class Plan>
   void add(std::string route, Plan planner) {
     const auto erased = [planner](const AnyOp& op, const Signature& signature) -> std::optional<Kernel> {
@@ -32,27 +41,29 @@ class KernelTable {
 
   /// For a kernel with nothing to plan. `launch` takes (const Op&, const Binding&, Blend).
   template <class Op, class Launch>
-  void add_direct(std::string route, Launch launch) {
-    add<Op>(std::move(route), [launch](const Op& op, const Signature& signature) {
-      return Kernel{[launch, op, blend = signature.blend](const Binding& io) { launch(op, io, blend); }};
+  void add_direct(std::string route, Launch launch, bool takes_blocks = false) {
+    add<Op>(std::move(route), [launch, takes_blocks](const Op& op, const Signature& signature) {
+      return Kernel{.launch = [launch, op, blend = signature.blend](const Binding& io) { launch(op, io, blend); },
+                    .takes_blocks = takes_blocks};
     });
   }
 
   /// Like add_direct, for a kernel that takes whole blocks.
   template <class Op, class Launch>
   void add_blocked(std::string route, Launch launch) {
-    add<Op>(std::move(route), [launch](const Op& op, const Signature& signature) {
-      return Kernel{.launch = [launch, op, blend = signature.blend](const Binding& io) { launch(op, io, blend); },
-                    .takes_blocks = true};
-    });
+    add_direct<Op>(std::move(route), launch, true);
   }
 
-  /// For a route that takes every op with weights as a Gather.
-  void add_gathers(const std::string& route, const AnyPlanner& planner);
+  /// For a route that takes convolutions, matrix products and their transposes as a Gather, in float32.
+  void add_gathers(const std::string& route, const Mover& mover, const AnyPlanner& planner);
 
   const std::vector<Route>& routes(const AnyOp& op) const;
   std::optional<Kernel> plan(const AnyOp& op, const Signature& signature, std::string_view route) const;
+  /// The route that `auto` prefers.
+  Routed best(const AnyOp& op, const Signature& signature) const;
   bool has_route(std::string_view route) const;
+  /// The route of the device's own general kernels.
+  const std::string& own_route() const { return routes(Tick{}).front().name; }
 
  private:
   std::map<std::type_index, std::vector<Route>> routes_;

@@ -8,12 +8,15 @@
 
 namespace gsyn {
 
-/// Cross-correlation. The weights are NHWC: [out features, kz, ky, kx, in features / groups].
+/// Cross-correlation. The weights are [out features, kz, ky, kx, in features / groups].
 struct Conv {
   static constexpr std::string_view name = "conv";
 
   Window window;
   Index groups = 1;
+
+  bool is_depthwise(const Dims& weights) const { return groups > 1 && weights.f == 1; }
+  bool operator==(const Conv&) const = default;
 };
 
 /// The adjoint of `forward`, on the same weights.
@@ -21,6 +24,32 @@ struct ConvTranspose {
   static constexpr std::string_view name = "conv_transpose";
 
   Conv forward;
+
+  bool operator==(const ConvTranspose&) const = default;
+};
+
+/// The gradient of the weights of `forward`. Inputs: its activity, and the gradient of its result.
+struct ConvWeightGradient {
+  static constexpr std::string_view name = "conv_weight_gradient";
+
+  Conv forward;
+
+  bool operator==(const ConvWeightGradient&) const = default;
+};
+
+/// A convolution with weights of its own at each output cell. They are [out cells × out features, kz, ky, kx, in
+/// features / groups].
+struct Local {
+  static constexpr std::string_view name = "local";
+
+  Conv geometry;
+};
+
+/// The adjoint of Local, on the same weights.
+struct LocalTranspose {
+  static constexpr std::string_view name = "local_transpose";
+
+  Conv geometry;
 };
 
 /// A matrix product. The weights are [outputs, inputs], and both sides are flattened in NHWC order.

@@ -15,6 +15,13 @@ struct Copy {
   static constexpr std::string_view name = "copy";
 };
 
+/// A Copy that a caller asks for between NHWC and NCHW, and that so has a choice of routes.
+struct ChangeLayout {
+  static constexpr std::string_view name = "change_layout";
+
+  bool operator==(const ChangeLayout&) const = default;
+};
+
 /// Writes a constant to its output.
 struct Fill {
   static constexpr std::string_view name = "fill";

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "ops/kernel.hpp"
@@ -8,44 +9,73 @@
 
 namespace gsyn {
 
-/// Pools each feature over undilated windows, each of which holds at least one cell of the input. An average divides
-/// by the cells that lie within the input. Input: the activity. Output: the result.
+/// The cell of a window's maximum, numbered in row order within its sample.
+using Winner = std::int32_t;
+
+/// Pools each feature over windows, each of which holds at least one cell of the input. Input: the activity. Outputs:
+/// the result and, if wanted, the winners of max pooling. With winners, the result may be absent.
 struct Pool {
   static constexpr std::string_view name = "pool";
   enum class Mode { max, average, sum };
 
   Window window;
   Mode mode = Mode::max;
+  bool last_tie_wins = false;
+  bool propagates_nan = false;  ///< otherwise a maximum takes NaN for minus infinity
+  /// Whether an average counts the padding, which ends `padding_after` cells past the last.
+  bool counts_padding = false;
+  Spatial padding_after{};
+  /// The number of the first cell. With 1, zeroed memory means that there is no winner yet.
+  Winner first_cell = 0;
+
+  /// The factor of one axis in what an average divides by.
+  GSYN_HOST_DEVICE Index counted_taps(int axis, Index output, Index length) const {
+    WindowAxis along = window.axes[axis];
+    if (counts_padding) {
+      length += along.padding + padding_after[axis];
+      along.padding = 0;
+    }
+    return along.taps_inside(output, length).size();
+  }
 
   /// What the sum of the window at `out` is divided by.
   GSYN_HOST_DEVICE Index divisor(const Dims& out, const Dims& inputs) const {
     if (mode != Mode::average) return 1;
-    return window.z().cells_inside(out.z, inputs.z).size() * window.y().cells_inside(out.y, inputs.y).size() *
-           window.x().cells_inside(out.x, inputs.x).size();
+    return counted_taps(0, out.z, inputs.z) * counted_taps(1, out.y, inputs.y) * counted_taps(2, out.x, inputs.x);
   }
+
+  GSYN_HOST_DEVICE Winner number_of(const Dims& cell, const Dims& inputs) const {
+    return first_cell + static_cast<Winner>((cell.z * inputs.y + cell.y) * inputs.x + cell.x);
+  }
+
+  /// For libraries, which have only averages: the factor that turns one over whole zero-padded windows into this
+  /// pooling. Gives nothing where there is none.
+  std::optional<double> whole_window_factor(const Dims& inputs, const Dims& outputs) const {
+    if (mode == Mode::sum) return static_cast<double>(window.taps());
+    const Dims last{0, outputs.z - 1, outputs.y - 1, outputs.x - 1, 0};
+    return counts_padding && divisor(last, inputs) == window.taps() ? std::optional(1.0) : std::nullopt;
+  }
+
+  /// Whether a library's pooling can be made to give the same.
+  bool suits_libraries(const Signature& signature, const Dims& inputs, const Dims& outputs) const {
+    const auto undilated = [](const WindowAxis& axis) { return axis.dilation == 1; };
+    return is_floating(signature.type()) && !signature.has_output(1) && std::ranges::all_of(window.axes, undilated) &&
+           (!counts_padding || whole_window_factor(inputs, outputs));
+  }
+
+  bool operator==(const Pool&) const = default;
 };
 
-/// A window's winning tap, counted from 1, so that zeroed memory means that there is no winner yet.
-using Winner = std::int32_t;
-
-/// Finds each window's maximum. Input: the activity. Output: a Winner for each output of max pooling.
+/// Max pooling's winners alone. Input: the activity. Output: the winners.
 struct PoolWinners {
   static constexpr std::string_view name = "pool_winners";
 
-  Window window;
-  bool last_tie_wins = false;
+  Pool pooling;
 
-  GSYN_HOST_DEVICE Winner at(const Dims& out, const View<const float>& in) const {
-    Winner winner = 0;
-    float best = 0;
-    window.for_each_input(out, in.extent(), [&](Index tap, const Dims& cell) {
-      const float value = in[cell];
-      if (winner == 0 || value > best || (last_tie_wins && value == best)) {
-        best = value;
-        winner = static_cast<Winner>(tap + 1);
-      }
-    });
-    return winner;
+  /// The operands of the Pool that does this.
+  static Binding as_pool(Binding io) {
+    io.outputs.insert(io.outputs.begin(), {nullptr, io.outputs[0].layout});
+    return io;
   }
 };
 
@@ -58,19 +88,7 @@ struct PoolTranspose {
   View<const Winner> winners_in(const Binding& io) const {
     return forward.mode == Pool::Mode::max ? io.input<Winner>(1) : View<const Winner>{};
   }
-
-  /// Gathers what the cell `to` receives, so that overlapping windows need no atomics.
-  template <class Sum>
-  GSYN_HOST_DEVICE Sum at(const Dims& to, const Dims& extent, const View<const float>& in,
-                          const View<const Winner>& winners) const {
-    Sum sum = 0;
-    forward.window.for_each_output(to, in.extent(), [&](Index tap, const Dims& from) {
-      if (forward.mode != Pool::Mode::max || winners[from] == tap + 1) {
-        sum += Sum{in[from]} / static_cast<Sum>(forward.divisor(from, extent));
-      }
-    });
-    return sum;
-  }
+  bool operator==(const PoolTranspose&) const = default;
 };
 
 }  // namespace gsyn

@@ -11,7 +11,7 @@ Layout flattened(const Layout& layout) {
   return rows;
 }
 
-Staging packed(const Layout& operand, Kernel& kernel, const Mover& mover) {
+Staging flat_rows(const Layout& operand, Kernel& kernel, const Mover& mover) {
   const Framing framing = Framing::whole(operand);
   return operand.is_nhwc() ? Staging(operand, framing) : Staging(operand, framing, Staging::Order::nhwc, kernel, mover);
 }
@@ -53,23 +53,32 @@ Staging::Staging(const Layout& operand, const Framing& framing)
 
 Staging::Staging(const Layout& operand, const Framing& framing, Order order, Kernel& kernel, Mover mover)
     : framing_(framing),
-      seen_(order == Order::nchw ? Layout::nchw(framing.extent(operand)) : Layout::nhwc(framing.extent(operand))),
+      seen_(order == Order::nchw ? Layout::nchw(framing.extent(operand), operand.type)
+                                 : Layout::nhwc(framing.extent(operand), operand.type)),
       order_(order),
-      scratch_offset_(kernel.reserve_scratch(float_bytes(seen_.extent.count()))),
+      scratch_offset_(kernel.reserve_scratch(seen_.bytes())),
       mover_(std::move(mover)) {}
 
-View<float> Staging::staged_part(const Binding& io) const {
+Staging Staging::packed(const Layout& operand, const Framing& framing, Order order, Kernel& kernel,
+                        const Mover& mover) {
+  const bool as_it_is = framing.covered == operand.extent.space() && framing.space == framing.covered;
+  if (as_it_is && operand.is_aligned() && (order == Order::nchw ? operand.is_nchw() : operand.is_nhwc()))
+    return {operand, framing};
+  return {operand, framing, order, kernel, mover};
+}
+
+View<void> Staging::staged_part(const Binding& io) const {
   return staged(io).with(seen_.crop_space(framing_.shift, framing_.covered));
 }
 
-const float* Staging::read(const View<const float>& in, const Binding& io) const {
+const void* Staging::read(const View<const void>& in, const Binding& io) const {
   if (scratch_offset_ < 0) return in.data();
   if (framing_.space != framing_.covered) mover_.fill(staged(io), 0, Blend::overwrite());
   mover_.copy(in.with(in.layout.crop_space({}, framing_.covered)), staged_part(io), Blend::overwrite());
   return staged(io).data();
 }
 
-void Staging::write(const View<float>& out, Blend blend, const Binding& io, const Compute& compute) const {
+void Staging::write(const View<void>& out, Blend blend, const Binding& io, const Compute& compute) const {
   if (scratch_offset_ < 0) return compute(out.data(), blend);
   if (framing_.covered != out.extent().space() && blend.beta != 1) {
     // The cells that no window covers still take their share of beta.
@@ -83,15 +92,22 @@ void Staging::write(const View<float>& out, Blend blend, const Binding& io, cons
               accumulates ? Blend::overwrite() : blend);
 }
 
-Kernel with_transposed_weights(Kernel kernel, const Signature& signature, const Mover& mover) {
-  const Dims& weights = signature.inputs[1].extent;
-  const Dims matrix{1, 1, 1, weights.n, weights.per_sample()};
-  kernel.packed_bytes = float_bytes(matrix.count());
-  kernel.pack = [matrix, mover](const Binding& io) {
-    mover.copy({io.input(1).data(), Layout::nhwc(matrix)}, {io.packed_weights(), Layout::nchw(matrix)},
-               Blend::overwrite());
+TransposedWeights::TransposedWeights(const Signature& signature, const Mover& mover, Kernel& kernel) {
+  const Layout& given = signature.inputs[1];
+  if (kernel.scratch_bytes + given.bytes() > signature.workspace_limit) return;
+  const Index outputs = given.extent.n;
+  const Dims step = Layout::nhwc(given.extent).stride;
+  packed_ = {given.extent, {1, step.z * outputs, step.y * outputs, step.x * outputs, outputs}, 0, 0, given.type};
+  kernel.packed_bytes = given.bytes();
+  kernel.pack = [packed = packed_, mover](const Binding& io) {
+    const View<const void>& weights = io.inputs[1];
+    if (!weights.layout.is_nhwc()) return mover.copy(weights, {io.packed, packed}, Blend::overwrite());
+    // As a change of layout, which goes by tiles.
+    const Dims matrix{1, 1, 1, packed.extent.n, packed.extent.per_sample()};
+    Layout rows = Layout::nhwc(matrix, packed.type);
+    rows.offset = weights.layout.offset;
+    mover.copy(weights.with(rows), {io.packed, Layout::nchw(matrix, packed.type)}, Blend::overwrite());
   };
-  return kernel;
 }
 
 std::optional<Kernel> with_flat_operands(const Signature& signature, const Mover& mover, const Planner& plan_flat) {
@@ -101,13 +117,14 @@ std::optional<Kernel> with_flat_operands(const Signature& signature, const Mover
   if (!signature.outputs[0].is_nhwc()) flat.blend = Blend::overwrite();
   std::optional<Kernel> kernel = plan_flat(flat);
   if (!kernel) return std::nullopt;
-  const Staging source = packed(signature.inputs[0], *kernel, mover);
-  const Staging target = packed(signature.outputs[0], *kernel, mover);
+  const Staging source = flat_rows(signature.inputs[0], *kernel, mover);
+  const Staging target = flat_rows(signature.outputs[0], *kernel, mover);
   kernel->launch = [=, product = kernel->launch, blend = signature.blend](const Binding& io) {
-    target.write(io.output(0), blend, io, [&](float* result, Blend /*planned*/) {
+    target.write(io.output(0), blend, io, [&](void* result, Blend /*planned*/) {
       Binding rows = io;
-      rows.inputs[0] = {source.read(io.input(0), io) - flat.inputs[0].offset, flat.inputs[0]};
-      rows.outputs[0] = {result - flat.outputs[0].offset, flat.outputs[0]};
+      rows.inputs[0] = {static_cast<const float*>(source.read(io.input(0), io)) - flat.inputs[0].offset,
+                        flat.inputs[0]};
+      rows.outputs[0] = {static_cast<float*>(result) - flat.outputs[0].offset, flat.outputs[0]};
       product(rows);
     });
   };
@@ -132,6 +149,28 @@ std::optional<Kernel> in_batch_slices(const Signature& signature, Index largest_
       part.outputs[0].layout = io.outputs[0].layout.crop_batch(first, count);
       (count == slice ? full : final)(part);
     }
+  };
+  return kernel;
+}
+
+std::optional<Kernel> with_nhwc_weights(const Signature& signature, const Mover& mover, const Planner& plan) {
+  const Layout& given = signature.inputs[1];
+  if (given.is_nhwc()) return plan(signature);
+  Signature with_copy = signature;
+  with_copy.inputs[1] = Layout::nhwc(given.extent, given.type);
+  std::optional<Kernel> kernel = plan(with_copy);
+  if (!kernel) return std::nullopt;
+  const Index offset = round_up(kernel->packed_bytes, Layout::alignment);
+  const auto rebound = [offset, layout = with_copy.inputs[1]](Binding io) {
+    io.inputs[1] = {io.packed + offset, layout};
+    return io;
+  };
+  kernel->packed_bytes = offset + given.bytes();
+  kernel->launch = [rebound, launch = kernel->launch](const Binding& io) { launch(rebound(io)); };
+  kernel->pack = [=, pack = kernel->pack](const Binding& io) {
+    const Binding inner = rebound(io);
+    mover.copy(io.inputs[1], {io.packed + offset, inner.inputs[1].layout}, Blend::overwrite());
+    if (pack) pack(inner);
   };
   return kernel;
 }

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+#include <limits>
+
 #include "core/halo.hpp"
 
 namespace gsyn {
@@ -14,6 +17,10 @@ struct Range {
 
 /// How a window slides along one axis. Tap k of output o lies on cell o · stride − padding + k · dilation.
 struct WindowAxis {
+  // These keep all window arithmetic far from overflow, and each number within cuDNN's int.
+  static constexpr Index longest_axis = std::numeric_limits<int>::max();
+  static constexpr Index longest_kernel = Index{1} << 20;
+
   Index kernel = 1;
   Index stride = 1;
   Index dilation = 1;
@@ -32,11 +39,26 @@ struct WindowAxis {
     return start >= 0 && start % stride == 0 && start / stride < outputs ? start / stride : -1;
   }
 
-  /// The cells of an undilated window that lie within an axis of `length`.
-  GSYN_HOST_DEVICE Range cells_inside(Index output, Index length) const {
-    const Index first = cell(output, 0);
-    return {first > 0 ? first : 0, first + kernel < length ? first + kernel : length};
+  /// The taps of a window that lie within an axis of `length`.
+  GSYN_HOST_DEVICE Range taps_inside(Index output, Index length) const {
+    const auto taps_below = [this](Index distance) {
+      if (distance <= 0) return Index{0};
+      return distance >= width() ? kernel : (dilation == 1 ? distance : ceil_div(distance, dilation));
+    };
+    return {taps_below(-cell(output, 0)), taps_below(length - cell(output, 0))};
   }
+
+  /// The first of `outputs` windows that has no tap within an axis of `length`, or -1.
+  Index first_empty(Index outputs, Index length) const {
+    for (Index output = 0; output < outputs; ++output) {
+      if (taps_inside(output, length).size() == 0) return output;
+      // Only taps further apart than the axis is long can straddle it.
+      if (dilation <= length) output = std::max(output, outputs - 2);
+    }
+    return -1;
+  }
+
+  bool operator==(const WindowAxis&) const = default;
 };
 
 /// A sliding window. Taps that fall outside the view that an op is given take no part.
@@ -83,6 +105,8 @@ struct Window {
       return axis.output(cell, tap, outputs.*along);
     });
   }
+
+  bool operator==(const Window&) const = default;
 
  private:
   template <class Visit, class Partner>

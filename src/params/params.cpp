@@ -91,6 +91,12 @@ Index Params::integer_in(std::string_view key, const Value& part, Index least, I
                    fmt::format("{}: {}: found {}, expected {}", subject_, key, part.description(), range.expectation));
 }
 
+Params Params::item(const std::string& key, std::size_t i) const {
+  Value map = Value::map(place_);
+  map.set(key, value(key).items.at(i));
+  return {map, {*find_key(key)}, subject_, place_, *scope_};
+}
+
 void Params::resolve(const std::string& key, Value value) {
   value.place = place(key);
   values_.set(key, std::move(value));
@@ -111,7 +117,7 @@ void Params::reject(std::string_view key, const Value& part) const {
 }
 
 void Params::warn(std::string_view key, const std::string& message) const {
-  scope_->warnings.push_back(place(key).prefix(subject_ + ": " + message));
+  if (warned_.insert(message).second) scope_->warnings.push_back(place(key).prefix(subject_ + ": " + message));
 }
 
 void Params::check_later(std::string_view key, std::function<void()> check) const {

@@ -42,6 +42,9 @@ class Params {
   /// Checks `part`, which is the key's value or an item of it.
   Index integer_in(std::string_view key, const Value& part, Index least, Index most) const;
 
+  /// The params in which `key` stands alone, with item `i` of its list as its value.
+  Params item(const std::string& key, std::size_t i) const;
+
   /// Puts a derived or normalised value into the resolved params. References to values do not outlast this.
   void resolve(const std::string& key, Value value);
   const Value& resolved() const { return values_; }
@@ -53,6 +56,7 @@ class Params {
   [[noreturn]] void fail(std::string_view key, const std::string& message) const;
   /// Fails with "found <part>, expected <what the key table says>".
   [[noreturn]] void reject(std::string_view key, const Value& part) const;
+  /// Gives each message once.
   void warn(std::string_view key, const std::string& message) const;
   /// Adds a data check, whose errors are blamed on the key.
   void check_later(std::string_view key, std::function<void()> check) const;
@@ -72,6 +76,7 @@ class Params {
   ParamsScope* scope_;
   Value values_;
   std::set<std::string, std::less<>> given_;
+  mutable std::set<std::string> warned_;
 };
 
 /// The message for a key that is not among `names`.

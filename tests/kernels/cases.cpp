@@ -60,14 +60,14 @@ Case pool_case(int seed) {
 
 Case pool_case_on(int seed, const Slide& slide) {
   Dice dice(seed);
-  const Pool pool{slide.window, std::array{Pool::Mode::max, Pool::Mode::average, Pool::Mode::sum}.at(seed % 3)};
+  const Pool pool{slide.window, std::array{Pool::Mode::max, Pool::Mode::average, Pool::Mode::sum}.at(seed % 3),
+                  dice.coin()};
   Case both = make_case(dice, seed, slide, pool, PoolTranspose{pool});
   both.text += " mode " + std::to_string(seed % 3);
   if (pool.mode == Pool::Mode::max) {
     Tensor& activity = both.forward.inputs[0];
     for_each_position(slide.wide, [&](const Dims& at) { activity[at] = std::round(4 * activity[at]) / 4; });
-    both.adjoint.inputs.push_back(
-        run_reference({PoolWinners{pool.window, dice.coin()}, {activity}, {dice.packed(slide.narrow)}})[0]);
+    both.adjoint.inputs.push_back(run_reference({PoolWinners{pool}, {activity}, {dice.packed(slide.narrow)}})[0]);
   }
   return both;
 }

@@ -119,7 +119,7 @@ TEST_P(UnpoolTest, Transpose) { expect_cases(pool_case, &Case::adjoint, 60); }
 TEST_P(UnpoolTest, PicksTheSameWinners) {
   for (int seed = 0; seed < 60; seed += 3) {
     const Call pooling = pool_case(seed).forward;
-    const Call call{PoolWinners{pooling.op.as<Pool>().window, seed % 2 == 0}, pooling.inputs, pooling.outputs};
+    const Call call{PoolWinners{pooling.op.as<Pool>()}, pooling.inputs, pooling.outputs};
     EXPECT_TRUE(identical(run(backend(), route(), call).value()[0], run_reference(call)[0])) << "seed " << seed;
   }
 }

@@ -142,9 +142,9 @@ Memory copy_to(Backend& backend, const void* host, Index bytes) {
 
 bool launch(Backend& backend, std::string_view route, const AnyOp& op, Binding binding, Blend blend, Coding coding,
             Precision precision) {
-  Signature signature{{}, {}, blend, coding, precision, binding.steps};
-  for (const auto& view : binding.inputs) signature.inputs.push_back(view.layout);
-  for (const auto& view : binding.outputs) signature.outputs.push_back(view.layout);
+  Signature signature = binding.signature(blend);
+  signature.coding = coding;
+  signature.precision = precision;
   const std::optional<Kernel> kernel = backend.kernels().plan(op, signature, route);
   if (!kernel) return false;
   const Memory scratch = poisoned(backend, kernel->scratch_bytes);

@@ -40,7 +40,8 @@ TEST(Reference, TiesGoToTheFirstOrTheLast) {
   const auto unpooled = [](bool last) {
     const Pool pool{along_x({3, 3})};
     const Tensor spikes = row({1, 0, 1, 0, 0, 0});
-    const Tensor winners = run_reference({PoolWinners{pool.window, last}, {spikes}, {row({0, 0})}})[0];
+    const Tensor winners =
+        run_reference({PoolWinners{{pool.window, Pool::Mode::max, last}}, {spikes}, {row({0, 0})}})[0];
     return run_reference({PoolTranspose{pool}, {row({5, 7}), winners}, {spikes}})[0].memory;
   };
   EXPECT_THAT(unpooled(false), ElementsAre(5, 0, 0, 7, 0, 0));

@@ -1,0 +1,76 @@
+#include "ops/batch_norm.hpp"
+
+#include <fmt/core.h>
+
+#include "connections/connections.hpp"
+#include "connections/shape_rules.hpp"
+#include "model/weight_keys.hpp"
+#include "ops/movement.hpp"
+
+namespace gsyn {
+namespace {
+
+void check_variances(const Weights& variances) {
+  const std::vector<float> values = variances.load();
+  const auto negative = std::ranges::find_if(values, [](float value) { return value < 0; });
+  if (negative != values.end())
+    throw InputError(fmt::format("found {} for feature {}, expected 0 or more", *negative, negative - values.begin()));
+}
+
+void warn_of_unused_keys(const Params& params, const std::string& statistics) {
+  if (statistics != "running" && params.number("momentum") != TrackMoments{}.momentum)
+    params.warn("momentum", "momentum only matters to statistics: running");
+  if (statistics == "batch" && (params.text("mean") != "0" || params.text("variance") != "1"))
+    params.warn("statistics", "statistics: batch uses neither mean nor variance");
+}
+
+Wiring build(Params& params, const Ends& ends) {
+  if (ends.pre.shape != ends.post.shape) refuse_shapes(params, ends, "the same shape");
+  const std::string statistics = params.text("statistics");
+  const BatchNorm norm{params.number("epsilon"), statistics == "batch", {params.number("momentum")}, true};
+  if (norm.tracking.momentum > 1)
+    params.fail("momentum", fmt::format("found {}, expected 0 to 1", norm.tracking.momentum));
+  if (statistics != "stored" && ends.pre.shape.cells() * ends.model.simulation.batch == 1)
+    params.fail("statistics",
+                fmt::format("{} needs more than one value of each feature, so a larger batch or a layer with cells",
+                            statistics));
+  warn_of_unused_keys(params, statistics);
+
+  const auto read = [&](const char* key) {
+    return read_weights(params, key, ends, WeightShape::flat(ends.pre.shape.features, "features"));
+  };
+  Wiring wiring{.op = norm,
+                .weights = read("scale"),
+                .parameters = {read("shift"), read("mean"), read("variance")},
+                .adjoint = Adjoint{BatchNormBackward{norm}}};
+  params.check_later("variance", [variances = wiring.parameters.back()] { check_variances(variances); });
+  if (norm.training) wiring.adjoint->trace = {Copy{}, true};
+  if (statistics == "running") {
+    wiring.adapt = norm.tracking;
+    wiring.parameters[1].adapts = wiring.parameters[2].adapts = true;
+  }
+  return wiring;
+}
+
+}  // namespace
+
+void add_batch_norm_connection(Registry& registry) {
+  registry.connections.add({"batch_norm",
+                            "Batch normalisation of each feature: scale · (A − mean) / √(variance + epsilon) + shift.",
+                            {Key::choice("statistics",
+                                         "With stored, mean and variance stay as given. With running, each step first "
+                                         "moves them towards its batch's. With batch, each step uses its batch's own.",
+                                         {"stored", "running", "batch"})
+                                 .fallback("stored"),
+                             weights_key("scale", "For each feature. PyTorch calls it weight.").fallback("1"),
+                             weights_key("shift", "For each feature. PyTorch calls it bias.").fallback("0"),
+                             weights_key("mean", "For each feature. PyTorch calls it running_mean.").fallback("0"),
+                             weights_key("variance", "For each feature. PyTorch calls it running_var.").fallback("1"),
+                             Key::number("epsilon", "What is added to the variance.").positive().fallback("0.00001"),
+                             Key::number("momentum", "The batch's share in the running statistics, from 0 to 1.")
+                                 .non_negative()
+                                 .fallback("0.1")},
+                            build});
+}
+
+}  // namespace gsyn

@@ -1,0 +1,51 @@
+#include <fmt/core.h>
+
+#include "connections/connections.hpp"
+#include "connections/shape_rules.hpp"
+#include "core/text.hpp"
+#include "model/weight_keys.hpp"
+
+namespace gsyn {
+namespace {
+
+Wiring build(Params& params, const Ends& ends) {
+  const Connection& original = ends.model.connections[ends.original];
+  const std::size_t owner = ends.model.owner_of(ends.original);
+  const std::optional<Weights>& weights = ends.model.connections[owner].wiring.weights;
+  const std::string name = quote(params.text("of"));
+  if (original.wiring.adjoint_of)
+    params.fail("of", name + " is a transpose; expected a connection that runs forwards, or a second transpose here");
+  if (!weights) params.fail("of", fmt::format("{} is of type {}, which has no weights to share", name, original.type));
+  require_shape_of_original(params, ends, "pre", "pre");
+  require_shape_of_original(params, ends, "post", "post");
+  if (original.sets > 1 && !params.given("delay"))
+    params.fail("of", fmt::format("{} has {} weight sets, so its clone needs a delay: a list, or one for all", name,
+                                  original.sets));
+
+  Wiring wiring = original.wiring;
+  wiring.weights = wiring.bias = std::nullopt;
+  wiring.parameters.clear();
+  wiring.adapt.reset();
+  wiring.weights_of = owner;
+  if (params.has("bias") && weights->shape.bias_stored.empty())
+    params.fail("bias", fmt::format("{} shares the weights of a {}, which takes no bias", quote(ends.connection.name),
+                                    ends.model.connections[owner].type));
+  if (original.wiring.bias && !params.has("bias"))
+    params.warn("of", fmt::format("the bias of {} is not shared; give the clone its own, or bias: 0 to confirm", name));
+  read_bias_key(params, ends, weights->shape, wiring);
+  return wiring;
+}
+
+}  // namespace
+
+void add_clone_connection(Registry& registry) {
+  registry.connections.add({"clone",
+                            "Another connection again, between layers of the same shapes, on its live weights. Its "
+                            "delay, release and bias are its own.",
+                            {Key::text("of", "The connection whose weights it shares.", "a connection's name"),
+                             weights_key("bias", "In the shape that the original's would have.").optional("none")},
+                            build,
+                            true});
+}
+
+}  // namespace gsyn

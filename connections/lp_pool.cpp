@@ -1,0 +1,36 @@
+#include <fmt/core.h>
+
+#include "connections/connections.hpp"
+#include "connections/shape_rules.hpp"
+#include "ops/feature_windows.hpp"
+#include "ops/movement.hpp"
+
+namespace gsyn {
+namespace {
+
+Wiring build(Params& params, const Ends& ends) {
+  const LpPool pool{params.number("power"), params.integer("width"), params.integer("stride")};
+  const Index features = ends.pre.shape.features;
+  if (pool.power < 1) params.fail("power", fmt::format("found {}, expected 1 or more", pool.power));
+  if (pool.width > features)
+    params.fail("width", fmt::format("found {}, expected at most the {} pre features", pool.width, features));
+  require_feature_windows(
+      params, ends, pool.window().outputs_within(features),
+      fmt::format(", which has a feature for each window of width {} and stride {}", pool.width, pool.stride));
+  return {.op = pool, .adjoint = Adjoint{.op = LpPoolBackward{pool}, .trace = Trace{Copy{}, true}}};
+}
+
+}  // namespace
+
+void add_lp_pool_connection(Registry& registry) {
+  registry.connections.add(
+      {"lp_pool",
+       "Lp pooling across features: (Σ abs(A)^power)^(1 / power). The post layer has (features − width) / stride + 1 "
+       "features, rounded down.",
+       {Key::number("power", "1 or more.").fallback("2"),
+        Key::integer("width", "Features in the window.", 1, most_windowed_features).fallback("2"),
+        Key::integer("stride", "Features between neighbouring windows.", 1, most_windowed_features).fallback("1")},
+       build});
+}
+
+}  // namespace gsyn

@@ -1,0 +1,126 @@
+#include "model/fold_batch_norms.hpp"
+
+#include <set>
+
+#include "core/text.hpp"
+#include "ops/batch_norm.hpp"
+#include "ops/routes.hpp"
+#include "ops/synapses.hpp"
+
+namespace gsyn {
+namespace {
+
+// gain · x + offset for each feature
+struct FeatureMaps {
+  std::vector<double> gains;
+  std::vector<double> offsets;
+
+  explicit FeatureMaps(const Wiring& norm) {
+    const auto parameter = [&norm](BatchNorm::Input which) { return norm.parameters[which - BatchNorm::shift].load(); };
+    const std::vector<float> scale = norm.weights->load();
+    const std::vector<float> shift = parameter(BatchNorm::shift);
+    const std::vector<float> mean = parameter(BatchNorm::mean);
+    const std::vector<float> variance = parameter(BatchNorm::variance);
+    for (std::size_t f = 0; f < scale.size(); ++f) {
+      gains.push_back(scale[f] / std::sqrt(variance[f] + norm.op.as<BatchNorm>().epsilon));
+      offsets.push_back(shift[f] - gains.back() * mean[f]);
+    }
+  }
+};
+
+// Without `original`, the values start as 0.
+Weights mapped(const WeightShape& shape, const std::optional<Weights>& original, const Wiring& norm,
+               bool with_offsets) {
+  return {shape, [=]() -> RowReader {
+            return [=, maps = FeatureMaps(norm), read = original ? original->open() : RowReader()](
+                       Index first, Index count, float* out) {
+              if (read) read(first, count, out);
+              for (Index row = first; row < first + count; ++row) {
+                for (Index column = 0; column < shape.row_length(); ++column, ++out) {
+                  const Index f = shape.post_feature(row, column);
+                  *out = static_cast<float>((read ? maps.gains[f] * *out : 0) + (with_offsets ? maps.offsets[f] : 0));
+                }
+              }
+            };
+          }};
+}
+
+void fold(const Model& model, Connection& first, const Connection& norm) {
+  const Index age = age_of(model, first);
+  first.name += "+" + norm.name;
+  first.post = norm.post;
+  first.channel = norm.channel;
+  first.delay = age - (sees_this_step(model, first) ? 0 : 1);
+  Wiring& wiring = first.wiring;
+  wiring.bias = mapped(wiring.weights->shape.bias(), wiring.bias, norm.wiring, true);
+  wiring.weights = mapped(wiring.weights->shape, wiring.weights, norm.wiring, false);
+}
+
+// Returns the new position of each part that stays.
+template <class Parts>
+std::vector<std::size_t> remove_at(Parts& parts, const std::set<std::size_t>& gone) {
+  std::vector<std::size_t> positions;
+  Parts kept;
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    positions.push_back(kept.size());
+    if (!gone.contains(i)) kept.push_back(std::move(parts[i]));
+  }
+  parts = std::move(kept);
+  return positions;
+}
+
+void remove_parts(Model& model, const std::set<std::size_t>& layers, const std::set<std::size_t>& connections) {
+  const std::vector<std::size_t> layer_at = remove_at(model.layers, layers);
+  const std::vector<std::size_t> connection_at = remove_at(model.connections, connections);
+  model.layer_names = Names(names_of(model.layers));
+  model.input_names = {};
+  for (std::size_t i = 0; i < model.layers.size(); ++i) {
+    Layer& layer = model.layers[i];
+    if (layer.restart_on) layer.restart_on = layer_at[*layer.restart_on];
+    if (layer.dynamics.source) model.input_names.add(layer.name, i);
+  }
+  for (Probe& probe : model.probes) probe.layer = layer_at[probe.layer];
+  for (Connection& c : model.connections) {
+    c.pre = layer_at[c.pre];
+    c.post = layer_at[c.post];
+    for (std::optional<std::size_t>* other : {&c.wiring.weights_of, &c.wiring.adjoint_of}) {
+      if (*other) *other = connection_at[**other];
+    }
+  }
+}
+
+}  // namespace
+
+void fold_batch_norms(Model& model) {
+  std::vector<std::vector<std::size_t>> incoming(model.layers.size());
+  std::vector<std::vector<std::size_t>> outgoing(model.layers.size());
+  std::set<std::size_t> shared;
+  for (std::size_t i = 0; i < model.connections.size(); ++i) {
+    const Connection& c = model.connections[i];
+    incoming[c.post].push_back(i);
+    outgoing[c.pre].push_back(i);
+    if (c.wiring.weights_of) shared.insert({i, *c.wiring.weights_of});
+  }
+  for (const Probe& probe : model.probes) outgoing[probe.layer].clear();
+
+  std::set<std::size_t> layers;
+  std::set<std::size_t> norms;
+  for (std::size_t i = 0; i < model.layers.size(); ++i) {
+    if (!model.layers[i].dynamics.relays || incoming[i].size() != 1 || outgoing[i].size() != 1) continue;
+    Connection& first = model.connections[incoming[i][0]];
+    const Connection& norm = model.connections[outgoing[i][0]];
+    const bool is_fixed_norm =
+        norm.wiring.op.is<BatchNorm>() && !norm.wiring.op.as<BatchNorm>().training && !norm.wiring.adapt;
+    // A later reader would see zeros on its first steps, where the folded bias has no such gap.
+    if (!is_fixed_norm || age_of(model, norm) > 0 || norm.route != automatic_route ||
+        !SynapseWalk::knows(first.wiring.op) || first.channel != 0 || shared.contains(incoming[i][0]) ||
+        shared.contains(outgoing[i][0]))
+      continue;
+    fold(model, first, norm);
+    layers.insert(i);
+    norms.insert(outgoing[i][0]);
+  }
+  if (!layers.empty()) remove_parts(model, layers, norms);
+}
+
+}  // namespace gsyn

@@ -1,0 +1,154 @@
+#include "model/wire_connections.hpp"
+
+#include <fmt/core.h>
+
+#include "ops/sparse.hpp"
+
+namespace gsyn {
+namespace {
+
+constexpr std::size_t most_weight_sets = 256;
+
+std::vector<Index> read_delays(Params& params) {
+  const Value& value = params.value("delay");
+  const bool is_list = value.is(Value::Kind::list);
+  if (is_list && (value.items.empty() || value.items.size() > most_weight_sets))
+    params.fail("delay", fmt::format("found {} delays, expected 1 to {}", value.items.size(), most_weight_sets));
+  std::vector<Index> delays;
+  for (const Value& item : is_list ? value.items : std::vector{value})
+    delays.push_back(params.integer_in("delay", item, 0, std::numeric_limits<int>::max()));
+  params.resolve("delay", is_list ? Value::list(delays) : Value::scalar(std::to_string(delays[0])));
+  return delays;
+}
+
+class Wirer {
+ public:
+  Wirer(std::vector<TypedParams<ConnectionType>>& all, const std::vector<Connection>& declared,
+        const Registry& registry, Model& model)
+      : all_(all),
+        declared_(declared),
+        registry_(registry),
+        model_(model),
+        originals_(all.size()),
+        delays_(all.size()),
+        firsts_(all.size()) {}
+
+  void wire() {
+    const std::vector<std::size_t> order = originals_first();
+    for (const std::size_t i : order) settle_delays(i);
+    for (std::size_t i = 0; i < all_.size(); ++i) add_sets(i);
+    for (const std::size_t i : order) {
+      for (std::size_t set = 0; set < delays_[i].size(); ++set) build(i, set);
+    }
+    // Last, so that clones and transposes borrow reliable synapses.
+    for (std::size_t i = 0; i < all_.size(); ++i) {
+      for (std::size_t set = 0; set < delays_[i].size() && all_[i].params.has("release"); ++set)
+        add_release(all_[i].params, model_.connections[firsts_[i] + set]);
+    }
+  }
+
+ private:
+  std::vector<std::size_t> originals_first() {
+    enum class Visit { none, begun, done };
+    const Names names(names_of(declared_));
+    std::vector<Visit> visits(all_.size());
+    std::vector<std::size_t> order;
+    for (std::size_t start = 0; start < all_.size(); ++start) {
+      std::vector<std::size_t> chain;
+      for (std::optional<std::size_t> i = start; i && visits[*i] != Visit::done; i = originals_[*i]) {
+        const Params& params = all_[*i].params;
+        if (visits[*i] == Visit::begun)
+          params.fail("of", fmt::format("{} leads back to this connection, expected one of another type",
+                                        quote(params.text("of"))));
+        visits[*i] = Visit::begun;
+        chain.push_back(*i);
+        if (all_[*i].type->borrows) originals_[*i] = params.lookup("of", "connection", names);
+      }
+      for (const std::size_t i : chain) visits[i] = Visit::done;
+      order.insert(order.end(), chain.rbegin(), chain.rend());
+    }
+    return order;
+  }
+
+  void settle_delays(std::size_t i) {
+    Params& params = all_[i].params;
+    std::vector<Index>& delays = delays_[i] = read_delays(params);
+    if (!originals_[i]) return;
+    const std::size_t sets = delays_[*originals_[i]].size();
+    if (delays.size() != 1 && delays.size() != sets) {
+      params.fail("delay", fmt::format("found {} delays, expected one, or as many as {} has, which is {}",
+                                       delays.size(), quote(params.text("of")), sets));
+    }
+    delays.resize(sets, Index{delays[0]});
+  }
+
+  void add_sets(std::size_t i) {
+    const Params& params = all_[i].params;
+    Connection c = declared_[i];
+    c.pre = params.lookup("pre", "layer", model_.layer_names);
+    c.post = params.lookup("post", "layer", model_.layer_names);
+    const Layer& post = model_.layers[c.post];
+    if (post.dynamics.channels.empty()) {
+      params.fail("post", fmt::format("{} is of type {}, which takes no connections", quote(post.name), post.type));
+    }
+    c.channel = params.lookup("channel", "channel", Names(post.dynamics.channels));
+    c.route = params.text("route");
+    c.route_place = params.place("route");
+    c.sets = std::ssize(delays_[i]);
+    firsts_[i] = model_.connections.size();
+    for (; c.set < c.sets; ++c.set) {
+      if (c.sets > 1) c.name = fmt::format("{}[{}]", declared_[i].name, c.set);
+      c.delay = delays_[i][c.set];
+      model_.connections.push_back(c);
+    }
+  }
+
+  void build(std::size_t i, std::size_t set) {
+    Params& params = all_[i].params;
+    Connection& c = model_.connections[firsts_[i] + set];
+    const Layer& pre = model_.layers[c.pre];
+    const Ends ends{c,      pre,       model_.layers[c.post],
+                    model_, registry_, originals_[i] ? firsts_[*originals_[i]] + set : 0};
+    c.wiring = blame(c.place, params.subject(), [&] { return all_[i].type->build(params, ends); });
+    if (c.wiring.fit_border) c.wiring.fit_border(pre.border, c.wiring);
+    if (c.sets > 1 && !SynapseWalk::knows(c.wiring.op))
+      params.fail(
+          "delay",
+          fmt::format("found a list, expected one number, since a connection of type {} has no weight sets", c.type));
+  }
+
+  void add_release(const Params& params, Connection& c) const {
+    Release release{RandomStream(model_.simulation.seed, c.name + "/release")};
+    if (const Value& value = params.value("release"); value.text == "rate") {
+      release.rate_step = static_cast<float>(model_.simulation.dt);
+    } else if (const double chance = value.number().value_or(-1); chance >= 0 && chance <= 1) {
+      release.probability = static_cast<float>(chance);
+    } else {
+      params.reject("release", value);
+    }
+    if (!SynapseWalk::knows(c.wiring.op) && !c.wiring.op.is<Sparse>())
+      params.fail("release",
+                  "it is for a conv, conv_transpose, local, dense or sparse, and for their clones and transposes");
+    if (release.probability == 1 && release.rate_step == 0) return;
+    c.wiring.op = Released{c.wiring.op, release};
+    c.wiring.draws = true;
+  }
+
+  std::vector<TypedParams<ConnectionType>>& all_;
+  const std::vector<Connection>& declared_;
+  const Registry& registry_;
+  Model& model_;
+  // For each declared connection.
+  std::vector<std::optional<std::size_t>> originals_;
+  std::vector<std::vector<Index>> delays_;
+  std::vector<std::size_t> firsts_;  // its first set among the model's connections
+};
+
+}  // namespace
+
+void wire_connections(std::vector<TypedParams<ConnectionType>>& all, const std::vector<Connection>& declared,
+                      const Registry& registry, Model& model) {
+  Wirer(all, declared, registry, model).wire();
+}
+
+}  // namespace gsyn
