@@ -17,6 +17,11 @@ else()
   target_sources(gsyn_cpu PRIVATE cpu/no_onednn.cpp)
 endif()
 
+gsyn_module(api USES cpu cudakernels SOURCES
+  api/arguments.cpp api/batch_norm.cpp api/bias.cpp api/call.cpp api/change_layout.cpp api/context.cpp api/conv.cpp
+  api/feature_windows.cpp api/pool.cpp api/tensor.cpp api/windows.cpp api/workshop.cpp)
+add_library(gsyn::ops ALIAS gsyn_api)
+
 gsyn_module(formats USES core SOURCES formats/file.cpp formats/npy_header.cpp formats/npy_reader.cpp)
 
 gsyn_module(params USES formats LIBRARIES yaml-cpp::yaml-cpp SOURCES
