@@ -52,12 +52,13 @@ std::optional<Kernel> plan_undelivered(const Card& card, const Neuron& neuron, c
 }  // namespace
 
 void add_advance_kernels(KernelTable& table, const Card& card, const GatherRoute& route) {
-  table.add<Advance>(route.name, [card, method = route.method](const Advance& op, const Signature& signature) {
+  const auto planner = [card, method = route.method](const Advance& op, const Signature& signature) {
     const auto fused = [&](const auto& neuron) { return plan_fused(card, method, neuron, op, signature); };
     const auto alone = [&](const auto& neuron) { return plan_undelivered(card, neuron, op, signature); };
     if (op.delivery) return plan_for_neuron(FusedNeurons{}, op.update, fused);
     return method == Method::dense ? plan_for_neuron(BuiltInNeurons{}, op.update, alone) : std::nullopt;
-  });
+  };
+  table.add<Advance>(route.name, planner, true);
 }
 
 }  // namespace gsyn::cuda

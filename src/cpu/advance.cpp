@@ -220,12 +220,13 @@ std::optional<Kernel> plan_with(const KernelTable& table, Method method, const A
 }  // namespace
 
 void add_advance_kernels(KernelTable& table, const GatherRoute& route) {
-  table.add<Advance>(route.name, [&table, method = route.method](const Advance& op, const Signature& signature) {
+  const auto planner = [&table, method = route.method](const Advance& op, const Signature& signature) {
     return plan_for_neuron(BuiltInNeurons{}, op.update, [&](const auto& neuron) {
       return plan_with(table, method, op, signature,
                        [neuron, op](const Binding& io, const Drive& drive) { Advancer(neuron, op, io, drive).run(); });
     });
-  });
+  };
+  table.add<Advance>(route.name, planner, true);
 }
 
 }  // namespace gsyn::cpu

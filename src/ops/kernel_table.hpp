@@ -32,11 +32,11 @@ class KernelTable {
   /// `planner` takes (const Op&, const Signature&). An op's routes are added in the order that `auto` prefers.
   /// A name may come again, for a more general kernel that stands behind the first.
   template <class Op, class Plan>
-  void add(std::string route, Plan planner) {
+  void add(std::string route, Plan planner, bool gathers = false) {
     const auto erased = [planner](const AnyOp& op, const Signature& signature) -> std::optional<Kernel> {
       return planner(op.as<Op>(), signature);
     };
-    routes_[typeid(Op)].push_back({std::move(route), erased});
+    routes_[typeid(Op)].push_back({std::move(route), erased, gathers});
   }
 
   /// For a kernel with nothing to plan. `launch` takes (const Op&, const Binding&, Blend).
