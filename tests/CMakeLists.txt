@@ -4,15 +4,26 @@ include(GoogleTest)
 add_executable(unit_tests unit/components_test.cpp unit/core_test.cpp unit/params_test.cpp unit/staging_test.cpp)
 target_link_libraries(unit_tests PRIVATE gsyn_engine GTest::gmock GTest::gtest_main)
 
-add_executable(kernel_tests kernels/cases.cpp kernels/delivery_test.cpp kernels/gather_test.cpp kernels/harness.cpp
-  kernels/huge_test.cpp
-  kernels/movement_test.cpp kernels/reference_test.cpp kernels/update_test.cpp)
-target_link_libraries(kernel_tests PRIVATE gsyn_cpu gsyn_cudakernels GTest::gmock GTest::gtest_main)
+add_library(test_harness STATIC kernels/harness.cpp)
+target_link_libraries(test_harness PUBLIC gsyn_cpu gsyn_cudakernels GTest::gmock)
 
-foreach(suite unit_tests kernel_tests)
+add_executable(kernel_tests kernels/cases.cpp kernels/delivery_test.cpp kernels/gather_test.cpp kernels/huge_test.cpp
+  kernels/movement_test.cpp kernels/reference_test.cpp kernels/update_test.cpp)
+target_link_libraries(kernel_tests PRIVATE test_harness GTest::gtest_main)
+
+add_executable(ops_tests ops/arrays.cpp ops/context_test.cpp ops/errors_test.cpp ops/families.cpp ops/property_test.cpp
+  ops/random_cases.cpp ops/stored_test.cpp ops/values_test.cpp)
+target_link_libraries(ops_tests PRIVATE gsyn::ops test_harness nlohmann_json::nlohmann_json GTest::gtest_main)
+if(GSYN_HAS_CUDA)
+  target_sources(ops_tests PRIVATE ops/stream_test.cpp)
+  target_link_libraries(ops_tests PRIVATE CUDA::cudart_static)
+endif()
+
+foreach(suite unit_tests kernel_tests ops_tests)
   # Optimising the test code would double the build time and gain little.
   target_compile_options(${suite} PRIVATE -O1)
-  gtest_discover_tests(${suite} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
+  gtest_discover_tests(${suite} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
 
 set(GSYN_PYTHON python3 CACHE STRING "A Python with NumPy and pytest, for the command-line tests")

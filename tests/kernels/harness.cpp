@@ -201,9 +201,13 @@ void PrintTo(const Target& target, std::ostream* out) {
   *out << device_name(target.device) << "_" << (target.route.ends_with("+events") ? "adaptive" : target.route);
 }
 
+std::unique_ptr<Backend> RouteTest::make_backend() const {
+  return GetParam().device == Device::cuda ? make_cuda_backend() : make_cpu_backend();
+}
+
 void RouteTest::SetUp() {
   try {
-    backend_ = GetParam().device == Device::cuda ? make_cuda_backend() : make_cpu_backend();
+    backend_ = make_backend();
   } catch (const DeviceUnavailable& error) {
     const char* required = std::getenv("GSYN_REQUIRE_GPU");
     if (required != nullptr && std::string_view(required) == "1") FAIL() << "GSYN_REQUIRE_GPU=1, but " << error.what();

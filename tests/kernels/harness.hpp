@@ -105,6 +105,7 @@ void PrintTo(const Target& target, std::ostream* out);
 class RouteTest : public ::testing::TestWithParam<Target> {
  protected:
   void SetUp() override;
+  std::unique_ptr<Backend> make_backend() const;
   Backend& backend() { return *backend_; }
   const std::string& route() const { return GetParam().route; }
   void expect_like_reference(const Call& call);
