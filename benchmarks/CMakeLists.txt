@@ -6,6 +6,12 @@ add_executable(deliveries deliveries.cpp)
 target_link_libraries(deliveries PRIVATE benchmark_timing gsyn_cpu fmt::fmt)
 
 if(GSYN_HAS_CUDA)
+  target_sources(benchmark_timing PRIVATE copy_rate.cpp)
+  target_link_libraries(benchmark_timing PUBLIC CUDA::cudart_static)
+
   add_executable(bandwidth bandwidth.cpp)
-  target_link_libraries(bandwidth PRIVATE benchmark_timing CUDA::cudart_static)
+  target_link_libraries(bandwidth PRIVATE benchmark_timing)
+
+  add_executable(operations operations.cpp)
+  target_link_libraries(operations PRIVATE benchmark_timing gsyn::ops fmt::fmt)
 endif()

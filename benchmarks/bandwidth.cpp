@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <vector>
 
+#include "benchmarks/copy_rate.hpp"
 #include "benchmarks/timing.hpp"
 #include "core/stores.hpp"
-#include "cudakernels/checks.hpp"
 #include "cudakernels/cuda_backend.hpp"
 #include "ops/movement.hpp"
 #include "ops/pool.hpp"
@@ -45,25 +45,6 @@ std::vector<Workload> workloads() {
           {"permute/gsyn_from_nchw", Copy{}, "native", {{Layout::nchw(post)}, {channel}, {}}, 0.8}};
 }
 
-// Bytes read plus bytes written per second: the best of several timings of a large cudaMemcpy.
-double copy_rate(Backend& backend) {
-  constexpr Index elements = Index{1} << 28;
-  constexpr int copies = 20;
-  const Memory from = random_buffer(backend, elements);
-  const Memory to = random_buffer(backend, elements);
-  double best = 0;
-  for (int i = 0; i < repetitions; ++i) {
-    const double seconds = seconds_of([&] {
-      for (int copy = 0; copy < copies; ++copy) {
-        GSYN_CHECK(cudaMemcpyAsync(to.get(), from.get(), float_bytes(elements), cudaMemcpyDeviceToDevice));
-      }
-      GSYN_CHECK(cudaDeviceSynchronize());
-    });
-    best = std::max(best, static_cast<double>(float_bytes(elements) * 2 * copies) / seconds);
-  }
-  return best;
-}
-
 void measure(benchmark::State& state, Backend& backend, const Workload& workload, double rate_of_copy) {
   const Layout& in = workload.signature.inputs[0];
   const KernelTimer timer(backend, workload.op, workload.signature, workload.route,
@@ -81,9 +62,7 @@ void measure(benchmark::State& state, Backend& backend, const Workload& workload
 
 void run_benchmarks() {
   const std::unique_ptr<Backend> backend = make_cuda_backend();
-  const double rate_of_copy = copy_rate(*backend);
-  benchmark::AddCustomContext("card", backend->description());
-  benchmark::AddCustomContext("copy rate in TB/s", std::to_string(rate_of_copy / 1e12));
+  const double rate_of_copy = report_copy_rate(*backend);
   for (const Workload& workload : workloads()) {
     add_benchmark(workload.name,
                   [&, workload](benchmark::State& state) { measure(state, *backend, workload, rate_of_copy); });
