@@ -56,7 +56,9 @@ class CudaBackend final : public Backend {
       add_tile_kernels(kernels(), card, route);
       add_advance_kernels(kernels(), card, route);
     };
+    add_small_depthwise_kernels(kernels(), card);
     add_depthwise_kernels(kernels(), card);
+    add_conv_product_kernels(kernels(), card);
     add_own({"native+events", Method::adaptive});
     add_copy_kernels(kernels(), compute_);
     add_feature_window_kernels(kernels(), compute_);

@@ -65,6 +65,7 @@ std::optional<Kernel> plan(Libraries& libraries, Order order, const AddBias& /*o
 }
 
 std::optional<Kernel> plan(Libraries& libraries, Order order, const BiasGradient& /*op*/, const Signature& signature) {
+  if (signature.type() == ElementType::bfloat16) return std::nullopt;
   const Call call(libraries, order, signature.inputs[0]);
   Kernel kernel;
   const Staging source = call.stage(signature.inputs[0], kernel);
@@ -88,8 +89,10 @@ std::optional<Kernel> plan(Libraries& libraries, Order /*order*/, const ChangeLa
 }
 
 // Gives null beyond cuDNN's limits.
-std::shared_ptr<cudnnLRNStruct> describe_lrn(const Lrn& op) {
-  if (op.size > CUDNN_LRN_MAX_N || op.k < CUDNN_LRN_MIN_K || op.beta < CUDNN_LRN_MIN_BETA) return nullptr;
+std::shared_ptr<cudnnLRNStruct> describe_lrn(const Lrn& op, ElementType type) {
+  if (type == ElementType::bfloat16 || op.size > CUDNN_LRN_MAX_N || op.k < CUDNN_LRN_MIN_K ||
+      op.beta < CUDNN_LRN_MIN_BETA)
+    return nullptr;
   auto lrn = create<LrnDescriptor>([](auto* made) { GSYN_CHECK(cudnnCreateLRNDescriptor(made)); });
   GSYN_CHECK(cudnnSetLRNDescriptor(lrn.get(), static_cast<unsigned>(op.size), op.alpha, op.beta, op.k));
   return lrn;
@@ -101,7 +104,7 @@ void run_lrn(const Call& call, cudnnLRNDescriptor_t lrn, const void* x, void* y,
 }
 
 std::optional<Kernel> plan(Libraries& libraries, Order order, const Lrn& op, const Signature& signature) {
-  const auto lrn = describe_lrn(op);
+  const auto lrn = describe_lrn(op, signature.type());
   if (!lrn) return std::nullopt;
   const Call call(libraries, order, signature.inputs[0]);
   Kernel kernel;
@@ -117,8 +120,10 @@ std::optional<Kernel> plan(Libraries& libraries, Order order, const Lrn& op, con
 
 // cuDNN wants the forward result too, so that is computed first.
 std::optional<Kernel> plan(Libraries& libraries, Order order, const LrnBackward& op, const Signature& signature) {
-  const auto lrn = describe_lrn(op.forward);
-  if (!lrn) return std::nullopt;
+  const auto lrn = describe_lrn(op.forward, signature.type());
+  // Its rounding error grows with the features, and beyond this many it is no longer that of float32.
+  constexpr Index most_features = 256;
+  if (!lrn || signature.inputs[0].extent.f > most_features) return std::nullopt;
   const Call call(libraries, order, signature.inputs[0]);
   Kernel kernel;
   const Staging gradient = call.stage(signature.inputs[0], kernel);

@@ -97,6 +97,7 @@ template <class T, int Width>
 struct GradientBody {
   static constexpr int terms = patch_side * patch_side;
   static constexpr int cells = 1;
+  static constexpr int resident_blocks = 2;
   using Sum = Wide<T>;
 
   struct Values {
@@ -191,7 +192,7 @@ std::optional<Kernel> plan_gradient(const Card& card, const ConvWeightGradient& 
   const auto multiplier = static_cast<int>(narrow.extent.f / wide.extent.f);
   const Positions patches(patches_of(op.forward.window));
   Kernel kernel;
-  const FeatureSums sums(card, narrow, patch_side * patch_side, static_cast<int>(patches.count()),
+  const FeatureSums sums(std::type_identity<GradientBody<float, 1>>{}, card, narrow, static_cast<int>(patches.count()),
                          multiplier == 1 ? FeatureSums::width_for(wide, narrow) : 1, signature, kernel);
   kernel.launch = [=, window = op.forward.window, blend = signature.blend](const Binding& io) {
     with_floating(io.inputs[0].layout.type, [&]<class T>(T) {

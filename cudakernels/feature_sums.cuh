@@ -5,6 +5,7 @@
 // A Body<T, Width> has:
 //   terms                        the sums that it keeps for each feature; it may have several groups of them
 //   cells                        the cells that a thread loads at once
+//   resident_blocks              the thread blocks that its registers allow on a multiprocessor
 //   Sum                          the type that one thread adds in
 //   load(position, group)        the values of a cell
 //   add(values, position, sums)  adds them to sums[terms][Width]
@@ -32,16 +33,14 @@ struct SumShape {
   /// A thread block for each feature, which needs no memory.
   static SumShape unsliced(const Dims& extent, int groups) { return {extent.f, groups, 1, 1}; }
 
-  static SumShape sliced(const Layout& layout, int groups, int width, const Card& card) {
-    constexpr Index blocks_per_multiprocessor = 4;
-    constexpr Index least_thread_cells = 8;
+  static SumShape sliced(const Layout& layout, int groups, int width, Index card_blocks) {
+    constexpr Index least_thread_cells = 4;
     // Where a thread adds in float32, this bounds its error.
     constexpr Index most_thread_cells = 1024;
     const Index vectors = layout.extent.f / width;
     const Index lanes = layout.is_planar() ? 1 : ceil_div(vectors, ceil_div(vectors, warp_size));
     const Index rounds = ceil_div(layout.extent.n * layout.extent.cells(), block_threads / lanes);
-    const Index filling =
-        std::max<Index>(blocks_per_multiprocessor * card.multiprocessors / (ceil_div(vectors, lanes) * groups), 1);
+    const Index filling = std::max<Index>(card_blocks / (ceil_div(vectors, lanes) * groups), 1);
     const Index slices =
         std::max({std::min(filling, rounds / least_thread_cells), ceil_div(rounds, most_thread_cells), Index{2}});
     return {layout.extent.f, groups, static_cast<int>(lanes), static_cast<int>(slices)};
@@ -52,14 +51,14 @@ struct SumShape {
 template <int Width, class Sum, class Body, class Take>
 __device__ void sum_slice(const Body& body, const Positions& firsts, const Spread<Body::cells>& spread,
                           const SumShape& shape, Index band, int group, int slice, const Take& take) {
-  __shared__ double shared[Width][block_threads];
+  __shared__ Sum shared[Body::terms * Width][block_threads + 4];
   const int slots = static_cast<int>(blockDim.x) / shape.lanes;
   const int slot = static_cast<int>(threadIdx.x) / shape.lanes;
   const Index feature = (band * shape.lanes + threadIdx.x % shape.lanes) * Width;
-  const Index share = round_up(ceil_div(firsts.count(), shape.slices), slots);
-  const Index end = feature < shape.features ? min((slice + 1) * share, firsts.count()) : 0;
+  const Index end = feature < shape.features ? firsts.count() : 0;
   Sum sums[Body::terms][Width] = {};
-  for (Index i = slice * share + slot; i < end; i += slots) {
+  await_earlier_kernels();
+  for (Index i = Index{slice} * slots + slot; i < end; i += Index{shape.slices} * slots) {
     Dims first = firsts[i];
     first.f = feature;
     const auto cell = [&](int c) { return Dims{first.n, first.z, first.y, first.x + spread.step(first, c), feature}; };
@@ -72,27 +71,18 @@ __device__ void sum_slice(const Body& body, const Positions& firsts, const Sprea
     }
   }
 #pragma unroll
-  for (int term = 0; term < Body::terms; ++term) {
-#pragma unroll
-    for (int l = 0; l < Width; ++l) shared[l][threadIdx.x] = sums[term][l];
-#pragma unroll 1
-    for (int left = slots; left > 1;) {
-      const int upper = left / 2;
-      left -= upper;
-      __syncthreads();
-#pragma unroll
-      for (int l = 0; l < Width && slot < upper; ++l)
-        shared[l][threadIdx.x] += shared[l][threadIdx.x + left * shape.lanes];
-    }
-#pragma unroll
-    for (int l = 0; l < Width && slot == 0 && feature < shape.features; ++l)
-      take(feature + l, term, shared[l][threadIdx.x]);
-    __syncthreads();
+  for (int k = 0; k < Body::terms * Width; ++k) shared[k][threadIdx.x] = sums[k / Width][k % Width];
+  __syncthreads();
+  for (int k = slot; k < Body::terms * Width && feature < shape.features; k += slots) {
+    double total = 0;
+#pragma unroll 8
+    for (int other = 0; other < slots; ++other) total += shared[k][other * shape.lanes + threadIdx.x % shape.lanes];
+    take(feature + k % Width, k / Width, total);
   }
 }
 
 template <int Width, class Body>
-__global__ void __launch_bounds__(block_threads)
+__global__ void __launch_bounds__(block_threads, Body::resident_blocks)
     slice_kernel(const __grid_constant__ Body body, const __grid_constant__ Positions firsts,
                  Spread<Body::cells> spread, SumShape shape, double* partial) {
   // The groups of a slice run together, and share its cells in the cache.
@@ -105,25 +95,34 @@ __global__ void __launch_bounds__(block_threads)
       });
 }
 
-// A warp for each feature and group.
+// A thread block for each feature and group.
 template <class Body>
 __global__ void __launch_bounds__(block_threads)
     finish_kernel(const __grid_constant__ Body body, SumShape shape, const double* partial) {
-  const Index job = (Index{blockIdx.x} * block_threads + threadIdx.x) / warp_size;
-  if (job >= shape.features * shape.groups) return;
+  __shared__ double of_warps[block_threads / warp_size][Body::terms];
+  const Index job = blockIdx.x;
   double totals[Body::terms] = {};
-#pragma unroll 4
-  for (int slice = lane_index(); slice < shape.slices; slice += warp_size) {
+  await_earlier_kernels();
+#pragma unroll 3
+  for (auto slice = static_cast<int>(threadIdx.x); slice < shape.slices; slice += static_cast<int>(blockDim.x)) {
 #pragma unroll
     for (int term = 0; term < Body::terms; ++term)
       totals[term] += partial[(job * Body::terms + term) * shape.slices + slice];
   }
 #pragma unroll
-  for (double& total : totals) {
+  for (int term = 0; term < Body::terms; ++term) {
+#pragma unroll
     for (int distance = warp_size / 2; distance > 0; distance /= 2)
-      total += __shfl_down_sync(whole_warp, total, distance);
+      totals[term] += __shfl_down_sync(whole_warp, totals[term], distance);
+    if (lane_index() == 0) of_warps[threadIdx.x / warp_size][term] = totals[term];
   }
-  if (lane_index() == 0) body.finish(job / shape.groups, static_cast<int>(job % shape.groups), totals);
+  __syncthreads();
+  if (threadIdx.x > 0) return;
+  for (unsigned warp = 1; warp < blockDim.x / warp_size; ++warp) {
+#pragma unroll
+    for (int term = 0; term < Body::terms; ++term) totals[term] += of_warps[warp][term];
+  }
+  body.finish(blockIdx.x / shape.groups, static_cast<int>(blockIdx.x % shape.groups), totals);
 }
 
 // A body that has `afterwards` goes on with the whole thread block, and is given what `finish` returned.
@@ -133,9 +132,10 @@ __global__ void __launch_bounds__(block_threads)
                     Spread<Body::cells> spread, SumShape shape) {
   const Index feature = blockIdx.x / shape.groups;
   const int group = static_cast<int>(blockIdx.x % shape.groups);
-  double totals[Body::terms];
+  __shared__ double totals[Body::terms];
   sum_slice<1, double>(body, firsts, spread, shape, feature, group, 0,
                        [&](Index /*feature*/, int term, double total) { totals[term] = total; });
+  __syncthreads();
   using Result = decltype(body.finish(feature, group, totals));
   if constexpr (std::is_void_v<Result>) {
     if (threadIdx.x == 0) body.finish(feature, group, totals);
@@ -152,13 +152,16 @@ class FeatureSums {
  public:
   /// `width` is that of the accesses that all operands allow. Without room for the slices' sums and `spare_bytes`
   /// more, it takes no scratch memory at all.
-  FeatureSums(const Card& card, const Layout& layout, int terms, int groups, int width, const Signature& signature,
-              Kernel& kernel, Index spare_bytes = 0)
-      : stream_(card.stream), shape_(SumShape::sliced(layout, groups, width, card)), width_(width) {
-    const Index bytes = round_up(shape_.partial_bytes(terms), Layout::alignment);
+  template <class Body>
+  FeatureSums(std::type_identity<Body> /*kind*/, const Card& card, const Layout& layout, int groups, int width,
+              const Signature& signature, Kernel& kernel, Index spare_bytes = 0)
+      : stream_(card.stream),
+        shape_(SumShape::sliced(layout, groups, width, Index{Body::resident_blocks} * card.multiprocessors)),
+        width_(width) {
+    const Index bytes = round_up(shape_.partial_bytes(Body::terms), Layout::alignment);
     if (bytes + round_up(spare_bytes, Layout::alignment) > signature.workspace_limit)
       shape_ = SumShape::unsliced(layout.extent, groups);
-    partial_offset_ = kernel.reserve_scratch(shape_.partial_bytes(terms));
+    partial_offset_ = kernel.reserve_scratch(shape_.partial_bytes(Body::terms));
   }
 
   bool is_sliced() const { return shape_.slices > 1; }
@@ -170,25 +173,21 @@ class FeatureSums {
     const Spread<Body<T, 1>::cells> spread(extent);
     const Positions firsts(spread.firsts(Dims::of(extent.n, extent.space(), 1)));
     const Index jobs = shape_.features * shape_.groups;
-    if (!is_sliced()) {
-      unsliced_kernel<<<grid_blocks(jobs), block_threads, 0, stream_>>>(narrowest, firsts, spread, shape_);
-      return GSYN_CHECK(cudaGetLastError());
-    }
+    if (!is_sliced())
+      return cuda::launch(stream_, {grid_blocks(jobs)}, unsliced_kernel<Body<T, 1>>, narrowest, firsts, spread, shape_);
     auto* partial = reinterpret_cast<double*>(io.scratch + partial_offset_);
     const unsigned blocks =
         grid_blocks(ceil_div(shape_.features / width_, shape_.lanes) * shape_.slices * shape_.groups);
-    const int threads = block_threads / shape_.lanes * shape_.lanes;
+    const Grid grid{blocks, static_cast<unsigned>(block_threads / shape_.lanes * shape_.lanes)};
     if (width_ == 1) {
-      slice_kernel<1><<<blocks, threads, 0, stream_>>>(narrowest, firsts, spread, shape_, partial);
+      cuda::launch(stream_, grid, slice_kernel<1, Body<T, 1>>, narrowest, firsts, spread, shape_, partial);
     } else {
-      constexpr int width = sum_width<T>;
-      slice_kernel<width>
-          <<<blocks, threads, 0, stream_>>>(Body<T, width>{arguments...}, firsts, spread, shape_, partial);
+      using WideBody = Body<T, sum_width<T>>;
+      cuda::launch(stream_, grid, slice_kernel<sum_width<T>, WideBody>, WideBody{arguments...}, firsts, spread, shape_,
+                   partial);
     }
-    GSYN_CHECK(cudaGetLastError());
-    finish_kernel<<<grid_blocks(ceil_div(jobs * warp_size, block_threads)), block_threads, 0, stream_>>>(
-        narrowest, shape_, partial);
-    GSYN_CHECK(cudaGetLastError());
+    const auto finishers = static_cast<unsigned>(std::min<Index>(round_up(shape_.slices, warp_size), block_threads));
+    cuda::launch(stream_, {grid_blocks(jobs), finishers}, finish_kernel<Body<T, 1>>, narrowest, shape_, partial);
   }
 
   /// The `width` for these operands.

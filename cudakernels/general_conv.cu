@@ -129,7 +129,7 @@ void multiply(cudaStream_t stream, Pass pass, const Conv& op, const Binding& io,
   GSYN_CHECK(cudaGetLastError());
 }
 
-void launch(cudaStream_t stream, Pass pass, const Conv& op, const Binding& io, Blend blend) {
+void run_pass(cudaStream_t stream, Pass pass, const Conv& op, const Binding& io, Blend blend) {
   const ElementType type = io.inputs[0].layout.type;
   if (type == ElementType::int8) return multiply<std::int8_t, std::int32_t>(stream, pass, op, io, blend);
   with_floating(type, [&]<class T>(T) { multiply<T, T>(stream, pass, op, io, blend); });
@@ -138,13 +138,13 @@ void launch(cudaStream_t stream, Pass pass, const Conv& op, const Binding& io, B
 }  // namespace
 
 void add_general_conv_kernels(KernelTable& table, cudaStream_t stream) {
-  table.add_direct<Conv>(native_route, std::bind_front(launch, stream, Pass::forward));
+  table.add_direct<Conv>(native_route, std::bind_front(run_pass, stream, Pass::forward));
   table.add_direct<ConvTranspose>(native_route, [stream](const ConvTranspose& op, const Binding& io, Blend blend) {
-    launch(stream, Pass::input_gradient, op.forward, io, blend);
+    run_pass(stream, Pass::input_gradient, op.forward, io, blend);
   });
   table.add_direct<ConvWeightGradient>(native_route,
                                        [stream](const ConvWeightGradient& op, const Binding& io, Blend blend) {
-                                         launch(stream, Pass::weight_gradient, op.forward, io, blend);
+                                         run_pass(stream, Pass::weight_gradient, op.forward, io, blend);
                                        });
 }
 

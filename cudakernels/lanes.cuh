@@ -84,4 +84,12 @@ void with_width(bool vectorise, const Action& action) {
   action(std::integral_constant<int, 1>{});
 }
 
+/// Returns action(T{}) for the floating types that are computed in float, and false for the others.
+template <class Action>
+bool with_float_sums(ElementType type, const Action& action) {
+  if (type == ElementType::float32) return action(float{});
+  if (type == ElementType::float16) return action(Float16{});
+  return type == ElementType::bfloat16 && action(BFloat16{});
+}
+
 }  // namespace gsyn::cuda

@@ -15,13 +15,59 @@ __device__ inline int lane_index() { return static_cast<int>(threadIdx.x % warp_
 
 inline unsigned grid_blocks(Index blocks) { return static_cast<unsigned>(std::min<Index>(blocks, 0x7FFFFFFF)); }
 
+/// Hides how a pointer to global memory was made, so that the compiler keeps it instead of working it out again for
+/// each access.
+template <class T>
+__device__ T* kept(T* address) {
+  asm("" : "+l"(address));
+  __builtin_assume(__isGlobal(address));
+  return address;
+}
+
+/// A kernel that `launch` starts must call this before it touches global memory. Until then, its start overlaps the
+/// end of the kernel before it.
+__device__ inline void await_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" : : : "memory");
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+struct Grid {
+  dim3 blocks;
+  dim3 threads = block_threads;
+};
+
+/// Whether the current GPU runs code in which await_earlier_kernels() waits. All kernels have the same targets.
+inline bool can_start_early(const void* kernel) {
+  thread_local int known_device = -1;
+  thread_local cudaFuncAttributes known{};
+  int device = 0;
+  GSYN_CHECK(cudaGetDevice(&device));
+  if (device != known_device) GSYN_CHECK(cudaFuncGetAttributes(&known, kernel));
+  known_device = device;
+  // Graphs cannot record such launches before CUDA 12.3.
+  return CUDART_VERSION >= 12030 && known.ptxVersion >= 90;
+}
+
+template <class... Parameters, class... Arguments>
+void launch(cudaStream_t stream, const Grid& grid, void (*kernel)(Parameters...), const Arguments&... arguments) {
+  cudaLaunchAttribute early{};
+  early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  early.val.programmaticStreamSerializationAllowed = 1;
+  const unsigned attributes = can_start_early(reinterpret_cast<const void*>(kernel)) ? 1 : 0;
+  const cudaLaunchConfig_t config{grid.blocks, grid.threads, 0, stream, &early, attributes};
+  GSYN_CHECK(cudaLaunchKernelEx(&config, kernel, arguments...));
+}
+
 template <int Width, class Body>
 __global__ void __launch_bounds__(block_threads)
-    for_each_kernel(const __grid_constant__ Positions groups, const __grid_constant__ Body body) {
-  const Index i = Index{blockIdx.x} * block_threads + threadIdx.x;
+    for_each_kernel(const __grid_constant__ Positions groups, const __grid_constant__ Body body, bool backwards) {
+  const Index i = Index{backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x} * block_threads + threadIdx.x;
   if (i >= groups.count()) return;
   Dims at = groups[i];
   at.f *= Width;
+  await_earlier_kernels();
   body(at);
 }
 
@@ -29,7 +75,8 @@ __global__ void __launch_bounds__(block_threads)
 struct Domain {
   Dims extent;
   Index steps = 1;
-  bool planar = false;  ///< whether neighbouring threads take neighbouring cells instead of features
+  bool planar = false;     ///< whether neighbouring threads take neighbouring cells instead of features
+  bool backwards = false;  ///< starts with what an earlier pass read last, which is still in the cache
 
   Domain(const Dims& each, Index count = 1, bool by_cells = false) : extent(each), steps(count), planar(by_cells) {}
   /// In the order of the layout's memory.
@@ -51,8 +98,7 @@ void for_each(cudaStream_t stream, Domain domain, const Body& body) {
   const Positions groups(domain.extent, domain.planar);
   if (groups.count() == 0) return;
   const dim3 grid(grid_blocks(ceil_div(groups.count(), block_threads)), static_cast<unsigned>(domain.steps));
-  for_each_kernel<Width><<<grid, block_threads, 0, stream>>>(groups, body);
-  GSYN_CHECK(cudaGetLastError());
+  launch(stream, {grid}, for_each_kernel<Width, Body>, groups, body, domain.backwards);
 }
 
 /// Launches Body<vector_width> where `vectorise` holds, and Body<1> elsewhere.

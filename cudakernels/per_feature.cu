@@ -16,6 +16,7 @@ template <class T, int Width>
 struct BiasGradientBody {
   static constexpr int terms = 1;
   static constexpr int cells = 2 * thread_cells;
+  static constexpr int resident_blocks = 3;
   using Sum = double;
 
   View<const T> in;
@@ -173,6 +174,7 @@ template <Reads What, class T, int Width>
 struct MomentsBody {
   static constexpr int terms = What == Reads::x ? 2 : 4;
   static constexpr int cells = thread_cells;
+  static constexpr int resident_blocks = What == Reads::x ? 3 : 2;
   using Sum = double;
   using Number = Wide<T>;
 
@@ -203,28 +205,36 @@ struct MomentsBody {
 
   __device__ Affine<Number> finish(Index feature, int /*group*/, const double (&totals)[terms]) const {
     const auto own = [feature](const auto& view) -> auto& { return view.template as<Number>()[only(feature)]; };
+    // All loads come before the first store, so that they wait together.
+    const auto given = [&own](const auto& view) -> double { return view.buffer != nullptr ? own(view) : 0; };
+    const double scale = given(io.scale);
+    const double shift = given(io.shift);
+    const double old_mean = io.op.training ? given(io.running_mean) : given(io.mean);
+    const double old_variance = io.op.training ? given(io.running_variance) : given(io.variance);
+    const double old_scale_gradient = io.parameter_blend.beta != 0 ? given(io.scale_gradient) : 0;
+    const double old_shift_gradient = io.parameter_blend.beta != 0 ? given(io.shift_gradient) : 0;
     const auto count = static_cast<double>(io.live_cells());
     const double pivot = static_cast<Number>(io.x.as<T>()[only(feature)]);
-    const double from_pivot = io.op.training ? totals[0] / count : own(io.mean) - pivot;
+    const double from_pivot = io.op.training ? totals[0] / count : old_mean - pivot;
     const double scatter = totals[1] / count - from_pivot * from_pivot;
-    const double variance = io.op.training ? (scatter < 0 ? 0 : scatter) : own(io.variance);
+    const double variance = io.op.training ? (scatter < 0 ? 0 : scatter) : old_variance;
     const double mean = pivot + from_pivot;
     if (io.running_mean.buffer != nullptr) {
-      own(io.running_mean) = io.op.tracking.moved(own(io.running_mean), mean);
-      own(io.running_variance) = io.op.tracking.moved_variance(own(io.running_variance), variance, count);
+      own(io.running_mean) = io.op.tracking.moved(old_mean, mean);
+      own(io.running_variance) = io.op.tracking.moved_variance(old_variance, variance, count);
     }
     if (io.out.buffer == nullptr) return {};
-    const double inverse = 1 / sqrt(variance + io.op.epsilon);
-    const double gain = own(io.scale) * inverse;
+    const double inverse = rsqrt(variance + io.op.epsilon);
+    const double gain = scale * inverse;
     double slope = gain;
     double offset = 0;
     if constexpr (What == Reads::x) {
-      offset = own(io.shift);
+      offset = shift;
     } else {
       const double of_scale = (totals[3] - from_pivot * totals[2]) * inverse;
       if (io.scale_gradient.buffer != nullptr) {
-        io.parameter_blend.store(own(io.scale_gradient), of_scale);
-        io.parameter_blend.store(own(io.shift_gradient), totals[2]);
+        own(io.scale_gradient) = static_cast<Number>(io.parameter_blend.mix(of_scale, old_scale_gradient));
+        own(io.shift_gradient) = static_cast<Number>(io.parameter_blend.mix(totals[2], old_shift_gradient));
       }
       slope = io.op.training ? -gain * inverse * of_scale / count : 0;
       offset = io.op.training ? -gain * totals[2] / count : 0;
@@ -255,7 +265,8 @@ using BackwardMoments = MomentsBody<Reads::both, T, Width>;
 template <Reads What, class T>
 void apply(cudaStream_t stream, const Operands& io, const Affine<Wide<T>>* table, Index steps) {
   const Spread<thread_cells> spread(io.out.extent());
-  const Domain threads(spread.firsts(io.out.extent()), steps, io.out.layout.is_planar());
+  Domain threads(spread.firsts(io.out.extent()), steps, io.out.layout.is_planar());
+  threads.backwards = table != nullptr;
   const bool vectorise = have_vectors(widest<T>, io.x.layout, io.dy.layout, io.out.layout) &&
                          (table != nullptr || have_vectors(widest<T>, io.scale.layout, io.shift.layout, io.mean.layout,
                                                            io.variance.layout));
@@ -280,8 +291,8 @@ Kernel plan_with_sums(const Card& card, const Op& op, const Signature& signature
   const Layout& x = What == Reads::x ? first : signature.inputs[BatchNormBackward::original];
   const Index table_bytes = x.extent.f * 4 * element_bytes(statistics_type(x.type));
   Kernel kernel;
-  const FeatureSums sums(card, x, Moments<float, 1>::terms, 1, FeatureSums::width_for(first, x), signature, kernel,
-                         table_bytes);
+  const FeatureSums sums(std::type_identity<Moments<float, 1>>{}, card, x, 1, FeatureSums::width_for(first, x),
+                         signature, kernel, table_bytes);
   const Index table_offset = kernel.reserve_scratch(sums.is_sliced() ? table_bytes : 0);
   kernel.launch = [=, stream = card.stream, blend = signature.blend](const Binding& io) {
     const Operands operands(op, io, blend);
@@ -297,7 +308,8 @@ Kernel plan_with_sums(const Card& card, const Op& op, const Signature& signature
 Kernel plan_bias_gradient(const Card& card, const BiasGradient& /*op*/, const Signature& signature) {
   const Layout& given = signature.inputs[0];
   Kernel kernel;
-  const FeatureSums sums(card, given, 1, 1, FeatureSums::width_for(given), signature, kernel);
+  const FeatureSums sums(std::type_identity<BiasGradientBody<float, 1>>{}, card, given, 1,
+                         FeatureSums::width_for(given), signature, kernel);
   kernel.launch = [sums, blend = signature.blend](const Binding& io) {
     View<const void> in = io.inputs[0];
     merge_cells({&in.layout});

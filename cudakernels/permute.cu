@@ -85,8 +85,7 @@ __device__ void store_tile_transposed(const Tile<Word>& tile, const TileSide& si
 template <class Word, int InWidth, int OutWidth>
 __global__ void __launch_bounds__(block_threads) permute_kernel(const __grid_constant__ Permutation<Word> p) {
   __shared__ Tile<Word> tile;
-  __shared__ Index cell_starts[tile_side];
-  __shared__ Index feature_starts[tile_side];
+  __shared__ Index starts[2][tile_side];  // of the cells, and of the features
   const Dims& extent = p.interleaved.extent;
   const Dims which = p.tiles[blockIdx.x];
   const Index first_cell = which.x * tile_side;
@@ -94,17 +93,19 @@ __global__ void __launch_bounds__(block_threads) permute_kernel(const __grid_con
 
   if (const int i = static_cast<int>(threadIdx.x); i < tile_side) {
     const Dims cell = p.cells[min(first_cell + i, extent.cells() - 1)];
-    cell_starts[i] = p.interleaved.at({which.n, cell.z, cell.y, cell.x, first_feature});
-    feature_starts[i] = p.planar_offset + (which.n * extent.f + first_feature + i) * extent.cells() + first_cell;
+    starts[0][i] = p.interleaved.at({which.n, cell.z, cell.y, cell.x, first_feature});
+    starts[1][i] = p.planar_offset + (which.n * extent.f + first_feature + i) * extent.cells() + first_cell;
   }
   __syncthreads();
   const int cells = static_cast<int>(std::min(Index{tile_side}, extent.cells() - first_cell));
   const int features = static_cast<int>(std::min(Index{tile_side}, extent.f - first_feature));
-  const TileSide interleaved{cell_starts, cells, features};
-  const TileSide planar{feature_starts, features, cells};
-  load_tile<InWidth>(p.in, p.to_planar ? interleaved : planar, tile);
+  const auto side = [&](bool planar) {
+    return TileSide{starts[planar ? 1 : 0], planar ? features : cells, planar ? cells : features};
+  };
+  await_earlier_kernels();
+  load_tile<InWidth>(p.in, side(!p.to_planar), tile);
   __syncthreads();
-  store_tile_transposed<OutWidth>(tile, p.to_planar ? planar : interleaved, p.out);
+  store_tile_transposed<OutWidth>(tile, side(p.to_planar), p.out);
 }
 
 template <class Word>
@@ -121,10 +122,9 @@ bool try_direction(cudaStream_t stream, const View<const void>& in, const View<v
                                permute_kernel<Word, wide, wide>};
   const bool wide_in = to_planar ? wide_interleaved : wide_planar;
   const bool wide_out = to_planar ? wide_planar : wide_interleaved;
-  kernels[(wide_in ? 2 : 0) + (wide_out ? 1 : 0)]<<<grid_blocks(tiles.count()), block_threads, 0, stream>>>(
-      {in.as<Word>().buffer, out.as<Word>().buffer, to_planar, interleaved, planar.offset,
-       Positions(Dims::of(1, extent.space(), 1)), tiles});
-  GSYN_CHECK(cudaGetLastError());
+  launch(stream, {grid_blocks(tiles.count())}, kernels[(wide_in ? 2 : 0) + (wide_out ? 1 : 0)],
+         Permutation<Word>{in.as<Word>().buffer, out.as<Word>().buffer, to_planar, interleaved, planar.offset,
+                           Positions(Dims::of(1, extent.space(), 1)), tiles});
   return true;
 }
 

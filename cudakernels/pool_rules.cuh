@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "cudakernels/launch.cuh"
+#include "cudakernels/quick_maths.cuh"
 #include "ops/pool.hpp"
 
 namespace gsyn::cuda {
@@ -84,7 +85,7 @@ struct PoolOperands {
   __device__ void store(const typename Rule::Item (&items)[Width], Wide<T> divisor, T* target, Winner* cells,
                         const LanesOf<T, Width>& old) const {
     LanesOf<T, Width> result;
-    const Wide<T> factor = Rule::sums ? 1 / divisor : 1;
+    const Wide<T> factor = Rule::sums ? reciprocal(divisor) : 1;
 #pragma unroll
     for (int l = 0; l < Width; ++l) {
       const auto sum = static_cast<Wide<T>>(Rule::value(items[l]));
@@ -123,8 +124,7 @@ struct UnpoolOperands {
 
 // For windows that overlap and have up to three cells on each axis. Each returns whether it took the work.
 
-bool try_small_pool(cudaStream_t stream, int multiprocessors, const Pool& op, const Binding& io, Blend blend);
-bool try_small_unpool(cudaStream_t stream, int multiprocessors, const PoolTranspose& op, const Binding& io,
-                      Blend blend);
+bool try_small_pool(const Card& card, const Pool& op, const Binding& io, Blend blend);
+bool try_small_unpool(const Card& card, const PoolTranspose& op, const Binding& io, Blend blend);
 
 }  // namespace gsyn::cuda

@@ -1,5 +1,6 @@
 // Deliveries with weights, into memory.
 
+#include "cudakernels/conv_product.hpp"
 #include "cudakernels/kernels.hpp"
 #include "cudakernels/launch.cuh"
 #include "cudakernels/tiles/row_events.cuh"
@@ -62,7 +63,8 @@ __global__ void __launch_bounds__(block_threads)
     collect_kernel(const __grid_constant__ Delivery delivery, const __grid_constant__ SumTarget partial,
                    int event_slices, View<float> out, BlendIn<float> blend) {
   const Tiling& tiling = delivery.tiling;
-  const int slices = tiling.events_by_row && *delivery.verdict ? event_slices : tiling.slices;
+  const int slices =
+      tiling.events_by_row && *delivery.verdict ? event_slices : (tiling.has_product ? 0 : tiling.slices);
   if (slices == 0) return;
   Dims groups = out.extent();
   groups.f /= Width;
@@ -85,15 +87,17 @@ __global__ void __launch_bounds__(block_threads)
 // Each method writes to the output if it can, and to partial sums otherwise.
 class DeliveryLaunch {
  public:
-  DeliveryLaunch(const Card& card, const Tiling& tiling, const Signature& signature, Kernel& kernel)
+  DeliveryLaunch(const Card& card, const Tiling& tiling, ConvProduct product, const Signature& signature,
+                 Kernel& kernel)
       : card_(card),
         tiling_(tiling),
         plan_(tiling, signature, card.stream, kernel),
         launch_tiles_(tiling, card),
+        product_(std::move(product)),
         blend_(signature.blend),
         sums_(Layout::nhwc(Dims::of(tiling.gather.rows.n, tiling.gather.rows.space(), tiling.columns()))) {
     const bool in_place = tiling.gather.in_place(signature.outputs[0]).has_value();
-    runs_tiles_ = !tiling.events_by_row || tiling.method != Method::events;
+    runs_tiles_ = !tiling.has_product && (!tiling.events_by_row || tiling.method != Method::events);
     if (runs_tiles_ && (tiling.slices > 1 || !in_place)) tile_slices_ = tiling.slices;
     if (tiling.events_by_row && !in_place) event_slices_ = 1;
     if (tiling.events_by_row && tiling.few_rows) event_slices_ = tiling.slices;
@@ -109,6 +113,7 @@ class DeliveryLaunch {
     if (tiling_.events_by_row)
       deliver_row_events(card_, delivery, order, std::max(event_slices_, 1), target(io, event_slices_));
     if (runs_tiles_) launch_tiles_(delivery, order, nullptr, {target(io, tile_slices_)});
+    if (tiling_.has_product) product_(io, delivery.verdict);
     if (tile_slices_ + event_slices_ == 0) return;
     const View<float> out = io.output(0);
     const bool wide = out.layout.has_feature_vectors(vector_width) && tiling_.gather.cell_columns() % vector_width == 0;
@@ -135,6 +140,7 @@ class DeliveryLaunch {
   Tiling tiling_;
   DeliveryPlan plan_;
   TileLauncher<BlendSink> launch_tiles_;
+  ConvProduct product_;
   Blend blend_;
   Layout sums_;
   Index sums_offset_;
@@ -144,13 +150,16 @@ class DeliveryLaunch {
 };
 
 std::optional<Kernel> plan(const Card& card, Method method, const AnyOp& op, const Signature& signature) {
+  const ConvProduct product = plan_conv_product(card, op, signature);
+  if (product && method == Method::dense)
+    return Kernel{.launch = [product](const Binding& io) { product(io, nullptr); }, .takes_blocks = true};
   const std::optional<Gather> gather = Gather::of(op, signature.inputs[0], signature.outputs[0]);
   if (!gather) return std::nullopt;
   const std::optional<Tiling> tiling =
-      Tiling::of(*gather, signature, method, card, signature.steps * gather->row_count(), false);
+      Tiling::of(*gather, signature, method, card, signature.steps * gather->row_count(), false, product != nullptr);
   if (!tiling) return std::nullopt;
   Kernel kernel;
-  kernel.launch = DeliveryLaunch(card, *tiling, signature, kernel);
+  kernel.launch = DeliveryLaunch(card, *tiling, product, signature, kernel);
   return kernel;
 }
 

@@ -43,8 +43,8 @@ void choose_cut(Tiling& tiling, const Card& card, Index rows, Index steps) {
 float event_density(const Tiling& tiling, Index rows) {
   // Here the weights' way from memory is all that counts, and the tensor cores are slower to take real activity.
   if (tiling.few_rows) return (tiling.real ? 7 : rows < 4 ? 0.55F : 1.4F) / static_cast<float>(rows);
-  const double segment_cost =
-      (tiling.real ? (tiling.strips == 1 ? 7 : 4) : 1.4) * tiling.segment_width / Segment::longest;
+  const double real_cost = tiling.strips == 1 && !tiling.has_product ? 7 : 4;
+  const double segment_cost = (tiling.real ? real_cost : 1.4) * tiling.segment_width / Segment::longest;
   const double tensor = tiling.group_tiles * tiling.segments * segment_cost;
   auto passes = static_cast<double>(ceil_div(tiling.gather.rows.f, row_event_columns));
   auto scan = static_cast<double>(ceil_div(tiling.segments, 2 * warp_size) * 20);
@@ -70,7 +70,8 @@ struct Regions {
     const bool has_plain = tiling.method != Method::dense || (!tiling.real && tiling.precision != Precision::float16);
     unscale = segments + round_up(tiling.segments * Index{sizeof(Segment)}, Layout::alignment);
     panels = unscale + round_up(float_bytes(tiling.columns()), Layout::alignment);
-    plain = panels + (tiling.method == Method::events ? 0 : tile_segments * tiling.tensor_bytes());
+    plain =
+        panels + (tiling.method == Method::events || tiling.has_product ? 0 : tile_segments * tiling.tensor_bytes());
     end = plain + (has_plain ? tile_segments * tiling.strips * tiling.event_bytes() : 0);
   }
 };
@@ -78,7 +79,7 @@ struct Regions {
 }  // namespace
 
 std::optional<Tiling> Tiling::of(const Gather& gather, const Signature& signature, Method method, const Card& card,
-                                 Index rows, bool fused) {
+                                 Index rows, bool fused, bool offers_product) {
   const Index steps = fused ? signature.steps : 1;
   if (rows > most_rows || !GatherSource::can_read(gather, signature.coding)) return std::nullopt;
   Tiling tiling{gather, signature.coding == Coding::real, signature.precision};
@@ -91,6 +92,7 @@ std::optional<Tiling> Tiling::of(const Gather& gather, const Signature& signatur
   tiling.few_rows = rows * steps <= few_row_count && gather.depth() * gather.rows.f * gather.groups >= many_weights;
   tiling.method = method;
   tiling.events_by_row = !fused && method != Method::dense && (tiling.few_rows || gather.rows.f > strip_columns);
+  tiling.has_product = offers_product && tiling.events_by_row && !tiling.few_rows && method == Method::adaptive;
   tiling.event_density = cuda::event_density(tiling, rows * steps);
   choose_cut(tiling, card, rows, steps);
   return tiling.jobs() > most_rows ? std::nullopt : std::optional(tiling);

@@ -49,13 +49,15 @@ struct Tiling {
   bool few_rows = false;
   /// Whether events have a kernel of their own, which is faster for many columns, or run in the tile kernel.
   bool events_by_row = false;
+  /// Whether dense input goes to a ConvProduct instead of the tile kernel, so that no panels are needed.
+  bool has_product = false;
   Method method = Method::dense;
   float event_density = 0;  ///< the share of active inputs below which events are faster
 
   /// `rows` run side by side. Where neurons follow in the same kernel, each goes through the block's steps in turn.
   /// Gives nothing where they are too many to index.
   static std::optional<Tiling> of(const Gather& gather, const Signature& signature, Method method, const Card& card,
-                                  Index rows, bool fused);
+                                  Index rows, bool fused, bool offers_product = false);
 
   GSYN_HOST_DEVICE int tile_columns() const { return strips * strip_columns; }
   GSYN_HOST_DEVICE int tiles() const { return static_cast<int>(gather.groups) * group_tiles; }
@@ -73,7 +75,7 @@ struct PackedWeights {
   int* too_wide;  ///< set where some column's weights span more powers of two than float16 parts can hold
   Segment* segments;
   float* unscale;     ///< for each column, the power of two that undoes the scaling of its panels
-  std::byte* panels;  ///< [tile, segment]; null on the events route
+  std::byte* panels;  ///< [tile, segment]; null where the tile kernel never multiplies
   float* plain;       ///< [strip, segment, input, column]; null where events never run
 
   static PackedWeights in(std::byte* memory, const Tiling& tiling);

@@ -33,6 +33,11 @@ struct Layout {
   GSYN_HOST_DEVICE Layout at_step(Index step) const { return {extent, stride, offset + step * frame, frame, type}; }
   Layout crop_space(const Spatial& origin, const Spatial& space) const;
   Layout crop_batch(Index first, Index count) const;
+  /// With each spatial axis running backwards.
+  Layout mirrored() const {
+    const Dims last{0, extent.z - 1, extent.y - 1, extent.x - 1, 0};
+    return {extent, {stride.n, -stride.z, -stride.y, -stride.x, stride.f}, at(last), frame, type};
+  }
   /// Repeats each axis of extent 1 up to `new_extent`.
   Layout broadcast(const Dims& new_extent) const;
 

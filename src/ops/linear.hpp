@@ -2,6 +2,7 @@
 
 // The ops with weights. Inputs: the activity and the weights. Output: the result.
 
+#include <optional>
 #include <string_view>
 
 #include "ops/window.hpp"
@@ -25,6 +26,15 @@ struct ConvTranspose {
 
   Conv forward;
 
+  /// At stride 1 it is a convolution with the weights mirrored. That one's padding may be negative.
+  std::optional<Conv> as_mirrored_conv() const {
+    Conv mirrored = forward;
+    for (WindowAxis& axis : mirrored.window.axes) {
+      if (axis.stride > 1) return std::nullopt;
+      axis.padding = axis.width() - 1 - axis.padding;
+    }
+    return mirrored;
+  }
   bool operator==(const ConvTranspose&) const = default;
 };
 
