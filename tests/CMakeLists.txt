@@ -29,3 +29,9 @@ endforeach()
 set(GSYN_PYTHON python3 CACHE STRING "A Python with NumPy and pytest, for the command-line tests")
 add_test(NAME command_line COMMAND ${GSYN_PYTHON} -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/cli)
 set_tests_properties(command_line PROPERTIES ENVIRONMENT "GSYN=$<TARGET_FILE:gsyn>;GSYN_SANITIZED=$<BOOL:${GSYN_SANITIZE}>")
+
+add_executable(operations_example ${PROJECT_SOURCE_DIR}/examples/operations.cpp)
+target_link_libraries(operations_example PRIVATE gsyn::ops)
+add_test(NAME operations_example COMMAND operations_example)
+# 54 · 6 + 63 · 7 + 90 · 10 + 99 · 11
+set_tests_properties(operations_example PROPERTIES PASS_REGULAR_EXPRESSION "^54 63 90 99 and .* 2754\n")
