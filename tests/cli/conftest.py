@@ -31,6 +31,12 @@ def call(*arguments, **options):
     return subprocess.run(command, capture_output=True, text=True, errors="replace", check=False, **options)
 
 
+def registered(family):
+    """The types that `gsyn list` shows under that heading."""
+    lines = call("list").stdout.split(f"\n{family}\n")[1].split("\n\n")[0].splitlines()
+    return [line.split()[0] for line in lines]
+
+
 @functools.cache
 def missing_gpu():
     result = call("check", FASHION / "model.yaml", "--device", "cuda")

@@ -1,4 +1,4 @@
-"""Seeded networks that mix every layer type but poisson, every connection type and every border."""
+"""Seeded networks that mix every layer type but poisson, the common connection types and every border."""
 
 import functools
 
@@ -41,6 +41,7 @@ class Generator:
         if kind != "transpose" and self.pick(True, False):
             target = self.pick(pre, None) if self.layers[pre]["type"] != "input" else None
             self.connect("transpose", post, target or self.layer(self.layers[pre]["shape"]), of=name)
+        return name
 
     def weights(self, shape):
         keys = {"weights": self.array(shape, 0.8 / np.sqrt(np.prod(shape[1:])))}
@@ -83,11 +84,14 @@ class Generator:
             self.connect("identity", pre, post, scale=self.pick(0.5, -0.75))
             self.connect("conv", post, post, kernel=[3] * len(cells), **self.weights([features] * 2 + [3] * len(cells)))
 
-    def model(self):
+    def build(self):
         shape = self.pick([6, 7, 2], [9, 5, 4], [5, 8, 1], [3, 4, 5, 2])
         self.layer(shape, type="input", source=self.array([SAMPLES, *shape], 1), hold=HOLD, scale=0.5)
         for kind in ["conv", "pool", "lateral", "conv", "pool", "dense"]:
             self.grow(self.pick(*[name for name, layer in self.layers.items() if len(layer["shape"]) > 1]), kind)
+
+    def model(self):
+        self.build()
         probes = {
             f"{name}-{variable}": {"type": "record", "layer": name, "variable": variable}
             for name, layer in self.layers.items()
@@ -100,10 +104,10 @@ class Generator:
 
 
 @functools.cache
-def random_model(seed):
+def random_model(seed, kind=Generator):
     """A model, its arrays and its results. It is redrawn until float32 rounding cannot flip a spike or a winner."""
     for attempt in range(1000):
-        generator = Generator([seed, attempt])
+        generator = kind([seed, attempt])
         model = generator.model()
         oracle = Oracle(model, generator.arrays).run(STEPS)
         largest = max(np.abs(history["activity"]).max() for history in oracle.history.values())

@@ -16,16 +16,28 @@ layers:
   cells: {type: lif, shape: [8, 6, 4], tau: 2, restart_on: image}
   small: {type: linear, shape: [4, 3, 4]}
   score: {type: integrator, shape: [5]}
+  twin: {type: linear, shape: [4, 3, 4]}
+  half: {type: linear, shape: [4, 3, 2]}
 connections:
   look: {type: conv, pre: image, post: cells, kernel: 3, weights: w.npy}
   shrink: {type: pool, pre: cells, post: small, mode: max}
   read: {type: dense, pre: small, post: score, weights: {type: normal, std: 0.1}}
   back: {type: transpose, pre: small, post: cells, of: shrink}
+  damp: {type: lrn, pre: small, post: twin, size: 3}
+  merge: {type: lp_pool, pre: small, post: half, power: 3, width: 3}
+  norm: {type: batch_norm, pre: small, post: twin, variance: 2}
+  some: {type: sparse, pre: small, post: twin, probability: 0.5, weights: 1}
+  again: {type: clone, pre: image, post: cells, of: look}
 probes:
   kept: {type: record, layer: cells, every: 1}
   right: {type: accuracy, layer: score, labels: labels.npy}
 """
-ARRAYS = {"x": np.ones((3, 8, 6, 2)), "w": np.ones((4, 2, 3, 3)), "labels": np.array([0, 4, 2])}
+ARRAYS = {
+    "x": np.ones((3, 8, 6, 2)),
+    "w": np.ones((4, 2, 3, 3)),
+    "labels": np.array([0, 4, 2]),
+    "pairs": np.array([[0, 47], [1, 48]]),
+}
 
 # The text to replace, its replacement with § where the message should point, and parts of the message.
 MISTAKES = [
@@ -77,6 +89,28 @@ MISTAKES = [
     ("every: 1", "region: {§z: [0, 1]}", ["unknown key 'z'"]),
     ("  kept:", "  §../kept:", ["without slashes"]),
     ("labels.npy", "§x.npy", ["expected [3]"]),
+    ("size: 3", "size: §0", ["found '0'"]),
+    ("lrn, pre: small, post: twin", "lrn, pre: small, post: §half", ["[4, 3, 2]", "[4, 3, 4]"]),
+    ("power: 3", "power: §0.5", ["found 0.5, expected 1 or more"]),
+    ("width: 3", "width: §5", ["found 5, expected at most the 4 pre features"]),
+    ("post: half, power: 3, width: 3", "post: §half, power: 3, width: 2", ["[4, 3, 3]"]),
+    ("variance: 2", "variance: §-2", ["found -2 for feature 0"]),
+    ("variance: 2", "variance: §w.npy", ["[4, 2, 3, 3], expected [4]"]),
+    ("variance: 2", "statistics: running, momentum: §2", ["found 2, expected 0 to 1"]),
+    ("probability: 0.5", "probability: §50", ["found 50, expected 0 to 1"]),
+    ("probability: 0.5", "probability: 0.5, sigma: 1, delay_range: [3, §2]", ["found '2'", "from 3"]),
+    ("probability: 0.5", "probability: 0.5, delay: §[1, 2]", ["use delay_range"]),
+    ("probability: 0.5", "synapses: §labels.npy", ["has shape [3]", "2 to 4 columns"]),
+    ("probability: 0.5", "synapses: §pairs.npy", ["post neuron 48 in row 1", "from 0 to 47"]),
+    ("probability: 0.5", "probability: §0.5, synapses: pairs.npy", ["the synapses come from a file"]),
+    ("probability: 0.5", "probability: 0.5, release: §1.5", ["found '1.5'"]),
+    ("mode: max", "release: §0.5", ["it is for a conv"]),
+    ("mode: max", "delay: §[0, 1]", ["has no weight sets"]),
+    ("weights: w.npy", "delay: [0, 1], weights: §w.npy", ["[4, 2, 3, 3]", "[2, 4, 2, 3, 3]"]),
+    ("weights: w.npy", "delay: [0, 1], weights: §[w.npy]", ["found"]),
+    ("of: look", "of: §shrink", ["no weights to share"]),
+    ("of: look", "of: look, delay: §[0, 1]", ["found 2 delays"]),
+    ("post: cells, of: look", "post: §small, of: look", ["[8, 6, 4]", "[4, 3, 4]"]),
 ]
 
 

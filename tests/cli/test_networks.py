@@ -4,14 +4,29 @@ import json
 
 import numpy as np
 import pytest
-from conftest import FASHION, SANITIZED, call
+from conftest import FASHION, PLAIN_PLAN, SANITIZED, call, registered
+from connection_models import model_of
 from random_models import random_model
 
 
 @pytest.mark.parametrize("seed", range(16))
 def test_random_network_matches_numpy(project, route, seed):
-    model, arrays, oracle = random_model(seed)
-    project.write(model, **arrays).run(*route)
+    assert_like_numpy(project, *random_model(seed), *route)
+
+
+@pytest.mark.parametrize("kind", registered("connections"))
+def test_every_registered_connection_type_matches_numpy(project, route, kind):
+    assert_like_numpy(project, *model_of(kind, 0), *route)
+
+
+@pytest.mark.parametrize("seed", range(1, 7))
+@pytest.mark.parametrize("kind", registered("connections"))
+def test_more_draws_of_each_connection_type(project, kind, seed):
+    assert_like_numpy(project, *model_of(kind, seed), *(PLAIN_PLAN if seed == 1 else []))
+
+
+def assert_like_numpy(project, model, arrays, oracle, *options):
+    project.write(model, **arrays).run(*options)
     for name, probe in model["probes"].items():
         expected = np.array(oracle.history[probe["layer"]][probe["variable"]])
         found = project.array(name)
@@ -51,9 +66,9 @@ def test_order_of_connections_and_threads_change_no_bit(on_each_device):
     assert outputs(on_each_device) == first
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [*range(4), *registered("connections")])
 def test_resolved_params_give_the_same_run(project, seed):
-    model, arrays, _ = random_model(seed)
+    model, arrays, _ = model_of(seed, 0) if isinstance(seed, str) else random_model(seed)
     project.write(model, **arrays).run("--set", "simulation.dt=1e-1")
     first, resolved = outputs(project), (project.output / "resolved.yaml").read_text()
     project.write(resolved).run()

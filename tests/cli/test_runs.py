@@ -74,6 +74,12 @@ def test_shipped_params_pass_the_check_without_warnings(model):
     assert (result.returncode, result.stderr) == (0, "")
 
 
+@pytest.mark.parametrize("name", ["complex_cells", "volume"])
+def test_shipped_models_fire(on_each_device, name):
+    on_each_device.write((ROOT / "params" / f"{name}.yaml").read_text(encoding="utf-8")).run("--steps", 100)
+    assert 0.005 < on_each_device.array("spikes").mean() < 0.3
+
+
 def test_the_numpy_example_runs(tmp_path):
     command = [sys.executable, ROOT / "examples" / "numpy_round_trip.py", "--gsyn", GSYN]
     result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, check=True)
@@ -213,7 +219,7 @@ def test_closed_standard_streams_do_not_reach_the_results(project):
     assert (project.output / "spikes.npy").read_bytes() == clean
 
 
-def test_models_of_the_same_name_get_their_own_default_folders(tmp_path):
+def test_model_of_the_same_name_get_their_own_default_folders(tmp_path):
     for name, steps in [("a", 3), ("b", 4), ("a", 5)]:
         (tmp_path / name).mkdir(exist_ok=True)
         (tmp_path / name / "model.yaml").write_text(NOISE)

@@ -67,11 +67,14 @@ Placed::Placed(Backend& backend, const Array& array, ElementType type, const Pla
   }
   const Index start = fence_elements + where.skew;
   elements_ = start + stride + fence_elements;
-  for (Index i = 0; i < shape_.count(); ++i) {
-    Index& offset = offsets_.emplace_back(start);
-    Index rest = i;
-    for (std::size_t axis = extents.size(); axis-- > 0; rest /= extents[axis])
-      offset += (rest % extents[axis] + halo(axis)) * strides[axis];
+  offsets_ = {start};
+  for (std::size_t axis = 0; axis < extents.size(); ++axis) {
+    std::vector<Index> finer;
+    finer.reserve(offsets_.size() * extents[axis]);
+    for (const Index offset : offsets_) {
+      for (Index i = 0; i < extents[axis]; ++i) finer.push_back(offset + (i + halo(axis)) * strides[axis]);
+    }
+    offsets_ = std::move(finer);
   }
   with_element(type, [&]<class T>(T) {
     std::vector<T> host(elements_, narrow<T>(fence));

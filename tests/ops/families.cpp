@@ -50,7 +50,7 @@ Family bias_family() {
 }
 
 template <auto Read, auto Shape, auto Forward, auto OfInput, auto OfWeights>
-Family conv_family(const std::string& name, Case (*draw)(Dice&)) {
+Family conv_family(const std::string& name, Case (*draw)(Dice&, Size)) {
   const auto plain = [](const Arguments& a) {
     Forward(a.context, a["x"], a["weights"], std::nullopt, a["y"], Read(a.options), a.scaling);
   };

@@ -46,10 +46,12 @@ struct Pass {
   std::vector<ElementType> integers{};  ///< that it takes beside the floating types
 };
 
+enum class Size { small, large };
+
 struct Family {
   std::string name;
   /// Options and inputs, without their values and without `dy`.
-  std::function<Case(Dice&)> draw;
+  std::function<Case(Dice&, Size)> draw;
   std::function<TensorShape(const Case&)> y_shape;
   std::vector<Pass> passes;  ///< the first gives `y`
   Names linear_in{};

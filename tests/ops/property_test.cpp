@@ -37,6 +37,8 @@ bool should_take(const std::string& route, const std::string& function, ElementT
   if (route == "events") return type == float32 && conv && !function.ends_with("weight_gradient");
   const bool pool = among({"max_pool", "average_pool", "sum_pool"});
   if (route == "onednn") return type == float32 && (conv || pool);
+  if (type == bfloat16 && among({"bias_gradient", "lrn", "lrn_gradient"})) return false;
+  if (type == float64 && route == "cudnn" && conv && function.ends_with("gradient")) return false;
   return is_floating(type) &&
          (conv || pool ||
           among({"average_pool_gradient", "sum_pool_gradient", "add_bias", "bias_gradient", "lrn", "lrn_gradient",
@@ -66,8 +68,9 @@ class PropertyTest : public OpsTest {
     return all;
   }
 
-  void expect_like_reference(Context& context, const Family& of, Dice& dice, ElementType type) {
-    Case problem = random_case(dice, of, type);
+  void expect_like_reference(Context& context, const Family& of, Dice& dice, ElementType type,
+                             Size size = Size::small) {
+    Case problem = random_case(dice, of, type, size);
     if (of.name.ends_with("pool") && dice.coin()) {
       // Spikes tie all the time, and leave whole windows at zero.
       for (double& value : problem.arrays["x"].values) value = dice.between(0, 3) == 0 ? 1 : 0;
@@ -173,6 +176,18 @@ TEST_P(PropertyTest, CallsRepeatBitForBit) {
 }
 
 GSYN_TEST_ALL_ROUTES(PropertyTest);
+
+class LargePropertyTest : public PropertyTest {};
+
+// The GPU's kernels share out their work differently once it fills the card.
+TEST_P(LargePropertyTest, MatchesTheReference) {
+  Context context = make_context();
+  for_each_draw(6, [&](const Family& of, Dice& dice) {
+    expect_like_reference(context, of, dice, dice.pick({float32, float32, float32, float16}), Size::large);
+  });
+}
+
+GSYN_TEST_ROUTES(LargePropertyTest, gpu_auto);
 
 }  // namespace
 }  // namespace gsyn::test

@@ -1,0 +1,118 @@
+"""Seeded networks for one connection type at a time, on 1-D, 2-D and 3-D layers, with its transposes.
+
+The tests take the types from the registry, so a new one fails until it has an `add_` method here.
+"""
+
+import functools
+
+import numpy as np
+from random_models import HOLD, SAMPLES, Generator, random_model
+
+
+class TypeGenerator(Generator):
+    def __init__(self, kind, seed):
+        super().__init__(seed)
+        self.add = getattr(self, f"add_{kind}")
+
+    def build(self):
+        for shape in [[11, 4], [5, 6, 8], [3, 4, 3, 2]]:
+            pre = self.layer(shape, type="input", source=self.array([SAMPLES, *shape], 1), hold=HOLD, scale=0.5)
+            first = self.connections[self.add(pre, self.layers[pre]["shape"])]
+            second = self.add(first["post"], self.layers[first["post"]]["shape"])
+            if self.connections[second]["type"] != "transpose":
+                self.add_transpose_of(second)
+        # A run refuses a route that nothing can take.
+        self.add_dense(pre, shape)
+
+    def add_transpose_of(self, name):
+        original = self.connections[name]
+        return self.connect("transpose", original["post"], self.layer(self.layers[original["pre"]]["shape"]), of=name)
+
+    def with_weights(self, kind, pre, post, shape, bias, **keys):
+        """Now and then it has several weight sets."""
+        sets = [self.array(shape, 0.6 / np.sqrt(np.prod(shape) / np.prod(bias))) for _ in range(self.pick(1, 1, 3))]
+        keys |= {"weights": sets, "delay": [2, 0, 1]} if len(sets) > 1 else {"weights": sets[0]}
+        return self.connect(kind, pre, self.layer(post), **keys, **self.pick({}, {"bias": self.array(bias, 0.2)}))
+
+    def groups(self, features):
+        groups = self.pick(1, 2, features) if features % 2 == 0 else 1
+        return groups, groups * self.pick(1, 1, 2)
+
+    def add_conv(self, pre, shape, kind="conv"):
+        (keys, cells), (groups, count) = self.window(shape[:-1], True), self.groups(shape[-1])
+        rows = [count, *cells] if kind == "local" else [count]
+        weights = [*rows, shape[-1] // groups, *keys["kernel"]]
+        return self.with_weights(kind, pre, [*cells, count], weights, rows, groups=groups, **keys)
+
+    def add_local(self, pre, shape):
+        return self.add_conv(pre, shape, "local")
+
+    def add_conv_transpose(self, pre, shape):
+        keys, cells = {"kernel": [], "stride": [], "dilation": [], "padding": []}, []
+        for n in shape[:-1]:
+            kernel, stride, dilation = self.pick(1, 2, 3, 4), self.pick(1, 2) if n < 7 else 1, self.pick(1, 1, 2)
+            span = (n - 1) * stride + (kernel - 1) * dilation + 1
+            total = self.pick(*range(max(kernel - 2, 0), (kernel - 1) * dilation + 1))
+            for key, value in zip(keys, [kernel, stride, dilation, [total // 3, total - total // 3]], strict=True):
+                keys[key].append(value)
+            cells.append(span - total + self.pick(*range(stride)))
+        groups = self.pick(1, 2) if shape[-1] % 2 == 0 else 1
+        weights = [shape[-1], 2 // groups, *keys["kernel"]]
+        return self.with_weights("conv_transpose", pre, [*cells, 2], weights, [2], groups=groups, **keys)
+
+    def add_pool(self, pre, shape):
+        keys, cells = self.window(shape[:-1], False)
+        if "stride" not in keys and min(shape[:-1]) > 2:
+            keys["dilation"] = [self.pick(1, 2) for _ in cells]
+        keys.update(mode=self.pick("max", "average", "sum"), ties=self.pick("first", "last"))
+        return self.connect("pool", pre, self.layer([*cells, shape[-1]]), include_border=self.pick(True, False), **keys)
+
+    def add_dense(self, pre, shape):
+        post = self.pick([5], [3, 2], [2, 3, 2])
+        return self.with_weights("dense", pre, post, [np.prod(post), np.prod(shape)], [np.prod(post)])
+
+    def add_identity(self, pre, shape):
+        return self.connect("identity", pre, self.layer(shape), scale=self.pick(0.5, -0.75))
+
+    def add_sparse(self, pre, shape):
+        post, count = self.pick(shape, [7], [3, 5, 2]), 300
+        ends = [self.random.integers(np.prod(end), size=count) for end in (shape, post)]
+        name = self.array([count, 4], 0.2)
+        self.arrays[name][:, [0, 1, 3]] = np.transpose([*ends, self.random.integers(self.pick(1, 4), size=count)])
+        return self.connect("sparse", pre, self.layer(post), synapses=name)
+
+    def add_lrn(self, pre, shape):
+        keys = {"size": self.pick(2, 3, 5, 20), "alpha": 1.5, "beta": self.pick(0.75, 0.5), "k": self.pick(1, 2)}
+        return self.connect("lrn", pre, self.layer(shape), **keys)
+
+    def add_lp_pool(self, pre, shape):
+        width, stride = min(self.pick(2, 3), shape[-1]), self.pick(1, 1, 2)
+        post = self.layer([*shape[:-1], (shape[-1] - width) // stride + 1])
+        return self.connect("lp_pool", pre, post, power=self.pick(2, 2.5, 3), width=width, stride=stride)
+
+    def add_batch_norm(self, pre, shape):
+        keys = {"statistics": self.pick("stored", "running", "batch"), "epsilon": 0.25}
+        for key in ["scale", "shift"] + ["mean", "variance"] * (keys["statistics"] != "batch"):
+            keys[key] = self.array(shape[-1:], 0.4)
+        if "variance" in keys:
+            self.arrays[keys["variance"]] = abs(self.arrays[keys["variance"]])
+        if keys["statistics"] == "running":
+            keys["momentum"] = 0.25
+        return self.connect("batch_norm", pre, self.layer(shape), **keys)
+
+    def add_clone(self, pre, shape):
+        add = self.pick(self.add_conv, self.add_local, self.add_dense, self.add_sparse, self.add_batch_norm)
+        name = (add if len(shape) > 1 else self.add_dense)(pre, shape)
+        original, source = self.connections[name], self.connections[self.add_identity(pre, shape)]["post"]
+        keys = {"bias": self.array(self.arrays[original["bias"]].shape, 0.2)} if "bias" in original else {}
+        if isinstance(original["delay"], list):
+            keys["delay"] = self.pick([0, 3, 1], 1)
+        return self.connect("clone", source, self.layer(self.layers[original["post"]]["shape"]), of=name, **keys)
+
+    def add_transpose(self, pre, shape):
+        return self.add_transpose_of(self.pick(self.add_conv, self.add_pool, self.add_lrn)(pre, shape))
+
+
+@functools.cache
+def model_of(kind, seed):
+    return random_model(seed, functools.partial(TypeGenerator, kind))
