@@ -23,7 +23,8 @@ struct QuickWinnerRule : WinnerRule<float> {
 template <class Rule, class T, int Rows, bool Skips>
 struct SmallPoolBody {
   static constexpr int width = widest<T>;
-  static constexpr int resident_blocks = (Rule::has_winners ? 3 : 4) + (Rows == 1 ? 1 : 0) - (width > 4 ? 1 : 0);
+  static constexpr int resident_blocks =
+      (Rule::has_winners && (!Skips || width > 4) ? 3 : 4) + (Rows == 1 ? 1 : 0) - (width > 4 ? 1 : 0);
   using Item = typename Rule::Item;
   using Items = Item[width];
 
@@ -34,8 +35,8 @@ struct SmallPoolBody {
   Planes<T> out{io.out, march};
   Planes<Winner> winners{io.winners, march};
 
-  // The cells under a thread's windows along one axis of a plane. A missing one repeats its neighbour, which changes
-  // no maximum. Where the last of a tie wins, they run backwards.
+  // The cells under a thread's windows along one axis of a plane. For a maximum, a missing one repeats its neighbour,
+  // and they run backwards where the last of a tie wins.
   template <int Count>
   struct Taps {
     int cell[Count];
@@ -44,7 +45,8 @@ struct SmallPoolBody {
     __device__ Taps(const SmallAxis& axis, int window, bool backwards) {
 #pragma unroll
       for (int i = 0; i < Count; ++i) {
-        cell[i] = axis.nearest(window, Rule::has_winners && backwards ? axis.kernel - 1 - min(i, axis.kernel - 1) : i);
+        const int tap = Rule::has_winners && backwards ? axis.kernel - 1 - min(i, axis.kernel - 1) : i;
+        cell[i] = Rule::sums ? axis.start(window) + i : axis.nearest(window, tap);
         exists[i] = !Rule::sums || axis.has(window, i);
       }
     }
@@ -55,23 +57,18 @@ struct SmallPoolBody {
 #pragma unroll
     for (int j = 0; j < Rows; ++j) {
       const T* row = kept(origin + (z * in.z + rows.cell[j] * in.y));
-      Items of_row;
 #pragma unroll
       for (int i = 0; i < small_window; ++i) {
-        const auto cell = Packed<T, width>::load(row + columns.cell[i] * in.x);
+        Packed<T, width> cell{};
+        if (rows.exists[j] && columns.exists[i]) cell = Packed<T, width>::load(row + columns.cell[i] * in.x);
         const Winner number =
             io.op.first_cell + (z * march.rows.cells + rows.cell[j]) * march.columns.cells + columns.cell[i];
 #pragma unroll
         for (int l = 0; l < width; ++l) {
           const Item item = Rule::item(io.op, cell.element[l], number);
-          if (i == 0) of_row[l] = columns.exists[i] ? item : Rule::none();
-          if (i > 0 && columns.exists[i]) Rule::merge(io.op, of_row[l], item);
+          if (i + j == 0) items[l] = item;
+          if (i + j > 0) Rule::merge(io.op, items[l], item);
         }
-      }
-#pragma unroll
-      for (int l = 0; l < width; ++l) {
-        if (j == 0) items[l] = rows.exists[j] ? of_row[l] : Rule::none();
-        if (j > 0 && rows.exists[j]) Rule::merge(io.op, items[l], of_row[l]);
       }
     }
   }
@@ -121,12 +118,9 @@ struct SmallPoolBody {
     Winner* cells = winners.start(own);
     const int first = max(along.start(own.first), 0);
     const int end = min(along.start(own.end - 1) + along.kernel, along.cells);
+    const int middle = march.rows.nearest(own.y, 1) * in.y + march.columns.nearest(own.x, 1) * in.x;
     const auto ask_for = [&](int z) {
-#pragma unroll
-      for (int k = 0; k < std::min(Rows, 2) * 2; ++k) {
-        if (z < end && k / 2 < march.rows.stride && k % 2 < march.columns.stride)
-          prefetch(origin + (z * in.z + rows.cell[k / 2] * in.y + columns.cell[k % 2] * in.x));
-      }
+      if (z < end) prefetch(origin + (z * in.z + middle));
     };
 #pragma unroll 1
     for (int z = first + 1; !Skips && z < first + lead; ++z) ask_for(z);
