@@ -11,6 +11,9 @@ namespace {
 
 using Fixed = unsigned long long;
 
+// About as many as a large card runs at once.
+constexpr Index card_warps = 8192;
+
 // Sizes order as their bits do, and NaN lies above them all.
 __device__ unsigned size_bits(float value) { return __float_as_uint(fabsf(value)); }
 
@@ -19,7 +22,7 @@ __device__ void raise_to_warp_peak(unsigned* peak, unsigned own) {
   if (lane_index() == 0 && largest > *peak) atomicMax(peak, largest);
 }
 
-// Each kernel's warps take 32 neighbouring neurons of one sample, so no thread leaves early.
+// Each warp stays within one sample, and no thread leaves early.
 struct Work {
   SparseHistory history;
   SynapseTable table;
@@ -27,8 +30,9 @@ struct Work {
   View<const float> in;
   const float* weights;
   View<float> out;
-  float* frames;  // the spare value of each has its largest size
+  float* frames;
   Fixed* sums;
+  double* units;  // for each sample
   Positions sources;
   Positions targets;
   BlendIn<float> blend;
@@ -36,19 +40,8 @@ struct Work {
   MethodTally* tally;
   std::optional<Release> release;
 
-  __device__ unsigned* peak(Index step, Index sample) const {
-    return reinterpret_cast<unsigned*>(frames + history.frame(step, sample) + history.sources);
-  }
-
-  // What 1 becomes in fixed point. It is NaN where some activity is not finite.
-  __device__ double scale(Index sample) const {
-    unsigned own = 0;
-    for (Index rank = lane_index(); rank < table.delay_count; rank += warp_size)
-      own = max(own, *peak(clock->step - table.delays[rank], sample));
-    const float largest = release && release->rate_step > 0 ? 1 : __uint_as_float(__reduce_max_sync(whole_warp, own));
-    const double bound = double{largest} * __uint_as_float(*largest_weight) * *table.fan_in;
-    if (!isfinite(bound)) return nan("");
-    return bound == 0 ? 1 : scalbn(1.0, 61 - ilogb(bound));
+  __device__ SparseFrame& frame(Index delay, Index sample) const {
+    return history.frame(frames, clock->step - delay, sample);
   }
 };
 
@@ -60,21 +53,50 @@ struct Remember : Work {
     if (at.f < sources.count()) {
       Dims from = sources[at.f];
       from.n = at.n;
-      value = frames[history.frame(clock->step, at.n) + at.f] = in[from];
+      value = in[from];
     }
-    raise_to_warp_peak(peak(clock->step, at.n), size_bits(value));
+    SparseFrame& latest = frame(0, at.n);
+    if (const unsigned active = __ballot_sync(whole_warp, value != 0); active != 0) {
+      const int first = __shfl_sync(whole_warp, lane_index() == 0 ? atomicAdd(&latest.count, __popc(active)) : 0, 0);
+      if (value != 0) latest.events()[first + __popc(active % (1U << lane_index()))] = {static_cast<int>(at.f), value};
+      raise_to_warp_peak(&latest.peak, size_bits(value));
+    }
     if (at.f < targets.count()) sums[at.n * targets.count() + at.f] = 0;
-    if (at.f == 0) *peak(clock->step + 1, at.n) = 0;
+    if (at.f == 0) frame(-1, at.n) = {};
   }
 };
 
-struct Scatter : Work {
+// What 1 becomes in fixed point. It is NaN where some activity is not finite.
+struct ChooseUnit : Work {
   __device__ void operator()(const Dims& at) const {
-    const float own = at.f < history.sources ? frames[history.frame(clock->step - table.delays[at.x], at.n) + at.f] : 0;
-    const Range links = own != 0 ? table.links_of(at.f, at.x) : Range{};
+    unsigned own = 0;
+#pragma unroll 4
+    for (Index rank = lane_index(); rank < table.delay_count; rank += warp_size)
+      own = max(own, frame(table.delays[rank], at.n).peak);
+    const float largest = release && release->rate_step > 0 ? 1 : __uint_as_float(__reduce_max_sync(whole_warp, own));
+    const double bound = double{largest} * __uint_as_float(*largest_weight) * *table.fan_in;
+    if (at.f == 0) units[at.n] = !isfinite(bound) ? nan("") : (bound == 0 ? 1 : scalbn(1.0, 61 - ilogb(bound)));
+  }
+};
+
+// The warps of one delay take turns at its events, so that a few events still spread over the card.
+struct Scatter : Work {
+  Index warps;
+
+  __device__ void operator()(const Dims& at) const {
+    const int delay = table.delays[at.x];
+    SparseFrame& past = frame(delay, at.n);
+    for (Index first = at.f / warp_size; first < past.count; first += warps * warp_size) {
+      const Index i = first + lane_index() * warps;
+      const SparseFrame::Event event = i < past.count ? past.events()[i] : SparseFrame::Event{};
+      deliver(at, event.value, i < past.count ? table.links_of(event.source, delay) : Range{});
+    }
+  }
+
+  __device__ void deliver(const Dims& at, float own, const Range& links) const {
     unsigned active = __ballot_sync(whole_warp, links.size() > 0);
     if (active == 0) return;
-    const double unit = scale(at.n);
+    const double unit = units[at.n];
     for (; active != 0; active &= active - 1) {
       const int lane = __ffs(static_cast<int>(active)) - 1;
       const float value = __shfl_sync(whole_warp, own, lane);
@@ -92,7 +114,7 @@ struct Scatter : Work {
 
 struct Collect : Work {
   __device__ void operator()(const Dims& at) const {
-    const double unit = scale(at.n);
+    const double unit = units[at.n];
     if (at.f >= targets.count()) return;
     Dims to = targets[at.f];
     to.n = at.n;
@@ -124,6 +146,7 @@ Kernel plan(cudaStream_t stream, const Sparse& op, const std::optional<Release>&
   const Index table_bytes = SynapseTable::bytes(op, sources.count());
   Kernel kernel;
   kernel.reserve_scratch(history.batch * targets.count() * Index{sizeof(Fixed)});
+  const Index units_offset = kernel.reserve_scratch(history.batch * Index{sizeof(double)});
   kernel.packed_bytes = table_bytes + Index{sizeof(unsigned)};
   kernel.pack = [=](const Binding& io) {
     // The largest weight follows the table, and starts as 0.
@@ -137,13 +160,14 @@ Kernel plan(cudaStream_t stream, const Sparse& op, const std::optional<Release>&
   };
   kernel.launch = [=, delay_count = std::ssize(op.delays()), blend = signature.blend](const Binding& io) {
     const Work work{history,
-                    SynapseTable::in(io.packed, delay_count, sources.count()),
+                    SynapseTable::in(io.packed, delay_count, sources.count(), std::ssize(op.list->entries)),
                     reinterpret_cast<const unsigned*>(io.packed + table_bytes),
                     io.input(0),
                     io.input(1).data(),
                     io.output(0),
                     io.output(1).data(),
                     reinterpret_cast<Fixed*>(io.scratch),
+                    reinterpret_cast<double*>(io.scratch + units_offset),
                     sources,
                     targets,
                     blend,
@@ -151,7 +175,9 @@ Kernel plan(cudaStream_t stream, const Sparse& op, const std::optional<Release>&
                     io.tally,
                     release};
     for_each(stream, whole_warps(history.batch, 1, std::max(sources.count(), targets.count())), Remember{work});
-    for_each(stream, whole_warps(history.batch, delay_count, sources.count()), Scatter{work});
+    for_each(stream, whole_warps(history.batch, 1, 1), ChooseUnit{work});
+    const Index warps = std::min(ceil_div(card_warps, history.batch * delay_count), sources.count());
+    for_each(stream, whole_warps(history.batch, delay_count, warps * warp_size), Scatter{work, warps});
     for_each(stream, whole_warps(history.batch, 1, targets.count()), Collect{work});
   };
   return kernel;

@@ -2,6 +2,8 @@
 
 #include "ops/sparse.hpp"
 
+#include <span>
+
 #include "cpu/elements.hpp"
 #include "cpu/kernels.hpp"
 
@@ -17,8 +19,28 @@ struct Pass {
   double* sums;
   const float* weights = io.input(1).data();
 
-  const float* activity(Index delay) const {
-    return io.output(1).data() + history.frame(io.clock->step - delay, sample);
+  SparseFrame& frame(Index delay) const { return history.frame(io.output(1).data(), io.clock->step - delay, sample); }
+  /// In the order of their sources.
+  std::span<SparseFrame::Event> events(Index delay) const {
+    return {frame(delay).events(), static_cast<std::size_t>(frame(delay).count)};
+  }
+
+  void remember() const {
+    const View<const float> in = io.input(0);
+    SparseFrame& latest = frame(0);
+    latest.count = 0;
+    std::int32_t source = 0;
+    for (Dims at{sample, 0, 0, 0, 0}; at.z < in.extent().z; ++at.z) {
+      for (at.y = 0; at.y < in.extent().y; ++at.y) {
+        for (at.x = 0; at.x < in.extent().x; ++at.x) {
+          const float* cell = &in[at];
+          for (Index f = 0; f < in.extent().f; ++f, ++source) {
+            if (const float value = cell[f * in.stride().f]; value != 0)
+              latest.events()[latest.count++] = {source, value};
+          }
+        }
+      }
+    }
   }
 
   void deliver(float value, Index synapse, Index target) const {
@@ -35,14 +57,12 @@ Kernel plan(const Sparse& op, const std::optional<Release>& release, const Signa
   kernel.reserve_scratch(sums.bytes());
   kernel.launch = [=, cost = history.sources + std::ssize(op.list->entries),
                    blend = signature.blend](const Binding& io) {
-    Layout latest = Layout::nhwc(io.inputs[0].extent());
-    latest.offset = history.frame(io.clock->step, 0);
-    latest.stride.n = history.sources + 1;
-    copy(io.inputs[0], {io.output(1).data(), latest}, Blend::overwrite());
     auto* all = reinterpret_cast<double*>(io.scratch);
     parallel_for(history.batch, cost, [&](Index sample) {
       std::fill_n(all + sample * sums.stride.n, sums.stride.n, 0.0);
-      deliver(Pass{io, history, release, sample, all + sample * sums.stride.n});
+      const Pass pass{io, history, release, sample, all + sample * sums.stride.n};
+      pass.remember();
+      deliver(pass);
     });
     const View<float> out = io.output(0);
     for_each_run(out.extent(), 1,
@@ -53,15 +73,14 @@ Kernel plan(const Sparse& op, const std::optional<Release>& release, const Signa
 
 Kernel plan_events(const Sparse& op, const std::optional<Release>& release, const Signature& signature) {
   const Index sources = signature.inputs[0].extent.per_sample();
-  Kernel kernel = plan(op, release, signature, [sources, delay_count = std::ssize(op.delays())](const Pass& pass) {
-    const SynapseTable table = SynapseTable::in(pass.io.packed, delay_count, sources);
-    for (Index rank = 0; rank < delay_count; ++rank) {
-      const float* activity = pass.activity(table.delays[rank]);
-      for (Index source = 0; source < sources; ++source) {
-        if (activity[source] == 0) continue;
-        const Range links = table.links_of(source, rank);
+  const Index delay_count = std::ssize(op.delays());
+  Kernel kernel = plan(op, release, signature, [=, synapses = std::ssize(op.list->entries)](const Pass& pass) {
+    const SynapseTable table = SynapseTable::in(pass.io.packed, delay_count, sources, synapses);
+    for (const std::int32_t delay : std::span(table.delays, delay_count)) {
+      for (const SparseFrame::Event event : pass.events(delay)) {
+        const Range links = table.links_of(event.source, delay);
         for (Index i = links.begin; i < links.end; ++i)
-          pass.deliver(activity[source], table.links[i].synapse, table.links[i].target);
+          pass.deliver(event.value, table.links[i].synapse, table.links[i].target);
       }
     }
     if (pass.sample == 0 && pass.io.tally != nullptr) ++pass.io.tally->event_steps;
@@ -77,8 +96,9 @@ Kernel plan_reference(const Sparse& op, const std::optional<Release>& release, c
   return plan(op, release, signature, [op](const Pass& pass) {
     for (Index i = 0; i < std::ssize(op.list->entries); ++i) {
       const SynapseList::Entry synapse = op.directed(i);
-      if (const float value = pass.activity(synapse.delay)[synapse.pre]; value != 0)
-        pass.deliver(value, i, synapse.post);
+      const auto events = pass.events(synapse.delay);
+      const auto found = std::ranges::lower_bound(events, synapse.pre, {}, &SparseFrame::Event::source);
+      if (found != events.end() && found->source == synapse.pre) pass.deliver(found->value, i, synapse.post);
     }
   });
 }

@@ -41,8 +41,20 @@ struct Sparse {
   std::vector<std::int32_t> delays() const { return transposed ? std::vector{0} : list->delays; }
 };
 
-/// The layout of a Sparse's memory: a ring of frames, in which each sample has its activity and then one spare value.
-/// No delay reads the slot that is written next.
+/// The active neurons of one sample on one step. It is followed by room for an event of every neuron.
+struct SparseFrame {
+  struct Event {
+    std::int32_t source;
+    float value;
+  };
+
+  std::int32_t count;
+  std::uint32_t peak;  ///< the bits of the largest size, for the routes that need it
+
+  GSYN_HOST_DEVICE Event* events() { return reinterpret_cast<Event*>(this + 1); }
+};
+
+/// The layout of a Sparse's memory: a ring of frames. No delay reads the slot that is written next.
 struct SparseHistory {
   Index slots;
   Index batch;
@@ -51,10 +63,11 @@ struct SparseHistory {
   static SparseHistory of(const Sparse& op, const Dims& in) {
     return {Index{op.delays().back()} + 2, in.n, in.per_sample()};
   }
-  Index values() const { return checked_count(std::array{slots, batch, sources + 1}); }
-  GSYN_HOST_DEVICE Index frame(Index step, Index sample) const {
-    return (floor_mod(step, slots) * batch + sample) * (sources + 1);
+  Index values() const { return checked_count(std::array{slots, batch, frame_values()}); }
+  GSYN_HOST_DEVICE SparseFrame& frame(float* memory, Index step, Index sample) const {
+    return *reinterpret_cast<SparseFrame*>(memory + (floor_mod(step, slots) * batch + sample) * frame_values());
   }
+  GSYN_HOST_DEVICE Index frame_values() const { return 2 * (sources + 1); }
 };
 
 /// The synapses, sorted by source and then by delay, in one block of memory.
@@ -69,14 +82,25 @@ struct SynapseTable {
   const std::int32_t* delays;
   const std::int32_t* starts;
   const Link* links;
+  const std::int32_t* link_delays;  ///< absent where there is only one delay
 
   static Index bytes(const Sparse& op, Index sources);
   static void build(const Sparse& op, Index sources, Index targets, std::byte* memory);
-  static SynapseTable in(const std::byte* memory, Index delay_count, Index sources);
+  static SynapseTable in(const std::byte* memory, Index delay_count, Index sources, Index synapses);
 
-  /// The links of one source that have the delay of this rank.
-  GSYN_HOST_DEVICE Range links_of(Index source, Index rank) const {
-    return {starts[source * delay_count + rank], starts[source * delay_count + rank + 1]};
+  GSYN_HOST_DEVICE Range links_of(Index source, std::int32_t delay) const {
+    const Range all{starts[source], starts[source + 1]};
+    if (delay_count == 1) return all;
+    const Index first = first_as_late(all, delay);
+    return {first, first < all.end && link_delays[first] == delay ? first_as_late({first, all.end}, delay + 1) : first};
+  }
+
+  GSYN_HOST_DEVICE Index first_as_late(Range among, std::int32_t delay) const {
+    while (among.begin < among.end) {
+      const Index middle = (among.begin + among.end) / 2;
+      among = link_delays[middle] < delay ? Range{middle + 1, among.end} : Range{among.begin, middle};
+    }
+    return among.begin;
   }
 };
 

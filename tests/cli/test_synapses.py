@@ -60,6 +60,19 @@ def test_each_synapse_draws_one_delay(on_each_device):
     assert_binomial(matrices.mean((1, 2)), np.array([0, 0, 0, 1, 1, 1, 1, 0]) / 4, 100 * 100)
 
 
+def test_many_delays_arrive_on_their_steps(project, route):
+    random = np.random.default_rng(0)
+    rows = np.stack([random.integers(end, size=40_000) for end in (9_000, 7, 5, 300)], 1)
+    x = (random.random((350, 9_000)) < np.linspace(0, 1, 350)[:, None] ** 8).astype(np.uint8)
+    model = two_layers([9_000], [7], {"type": "sparse", "synapses": "rows.npy"})
+    model["connections"]["other"] = {"type": "dense", "pre": "y", "post": "y", "weights": 0}
+    project.write(model, x=x, rows=rows).run(*route)
+    expected = np.zeros((650, 7))
+    for pre, post, weight, delay in rows:
+        expected[delay : delay + 350, post] += weight * x[:, pre]
+    np.testing.assert_array_equal(project.array("y")[:, 0], expected[:350])
+
+
 def test_a_list_of_pairs_takes_its_weights_in_the_order_of_the_file(on_each_device):
     model = two_layers([3], [2], {"type": "sparse", "synapses": "pairs.npy", "weights": "w.npy"})
     pairs = np.array([[2, 1], [0, 0], [2, 0], [0, 1], [2, 1]])
