@@ -104,43 +104,54 @@ struct LpRule {
   __device__ Number raised(Number size) const {
     return Square ? size * size : (power == 1 ? size : power_of(size, power));
   }
-  __device__ Number rooted(Number sum) const { return Square ? sqrt(sum) : (power == 1 ? sum : power_of(sum, root)); }
+  __device__ Number rooted(Number sum) const {
+    return Square ? square_root(sum) : (power == 1 ? sum : power_of(sum, root));
+  }
 
-  // Relative to the largest value, no power overflows or vanishes. Squares seldom need that.
+  // The norm is unit · root(sum). Relative to the largest value, no power overflows or vanishes. Squares seldom need
+  // that, and where none does it returns false, with the plain sums.
   template <class In>
-  __device__ void forward(const In& x, const Across& across, int window, Number (&result)[In::count]) const {
-    Number unit[In::count] = {};
-    Number sum[In::count] = {};
+  __device__ bool measure(const In& x, const Across& across, int window, Number (&unit)[In::count],
+                          Number (&sum)[In::count]) const {
     x.for_window(across, window, [&](int c, Number value) {
       unit[c] = fmax(unit[c], fabs(value));
       sum[c] += value * value;
     });
     bool plain = Square;
 #pragma unroll
-    for (int c = 0; c < In::count; ++c) {
-      plain = plain && (unit[c] == 0 || (unit[c] > Number{1e-14} && unit[c] < Number{1e14}));
-      result[c] = square_root(sum[c]);
-    }
-    if (plain) return;
+    for (const Number size : unit) plain = plain && (size == 0 || (size > Number{1e-14} && size < Number{1e14}));
+    if (plain) return false;
 #pragma unroll
     for (int c = 0; c < In::count; ++c) {
       sum[c] = 0;
       if (unit[c] == 0 || isinf(unit[c])) unit[c] = 1;
     }
     x.for_window(across, window, [&](int c, Number value) { sum[c] += raised(fabs(value) / unit[c]); });
+    return true;
+  }
+
+  template <class In>
+  __device__ void forward(const In& x, const Across& across, int window, Number (&result)[In::count]) const {
+    Number unit[In::count] = {};
+    Number sum[In::count] = {};
+    const bool scaled = measure(x, across, window, unit, sum);
 #pragma unroll
-    for (int c = 0; c < In::count; ++c) result[c] = unit[c] * rooted(sum[c]);
+    for (int c = 0; c < In::count; ++c) result[c] = (scaled ? unit[c] : 1) * rooted(sum[c]);
   }
 
   template <class In>
   __device__ void terms(const In& x, const Across& across, int window, const Number (&gradient)[In::count],
                         Terms<Number> (&terms)[In::count]) const {
     constexpr Number least = std::numeric_limits<Number>::min();
-    Number norm[In::count];
-    forward(x, across, window, norm);
+    Number unit[In::count] = {};
+    Number sum[In::count] = {};
+    const bool scaled = measure(x, across, window, unit, sum);
 #pragma unroll
-    for (int c = 0; c < In::count; ++c)
-      terms[c] = {gradient[c], Square ? reciprocal(norm[c] < least ? least : norm[c]) : norm[c]};
+    for (int c = 0; c < In::count; ++c) {
+      const Number norm = (scaled ? unit[c] : 1) * rooted(sum[c]);
+      terms[c] = Square ? Terms<Number>{gradient[c], reciprocal(norm < least ? least : norm)}
+                        : Terms<Number>{gradient[c] * rooted(sum[c]) / sum[c], unit[c]};
+    }
   }
 
   __device__ Number share(Number x, const Terms<Number>& terms, bool /*own_window*/) const {

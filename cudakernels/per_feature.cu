@@ -116,7 +116,7 @@ struct Cell {
   __device__ Wide<T> result(int l, const Affine<Wide<T>>& affine) const {
     if (What == Reads::dy) return affine.gain * dy.element[l];
     const Wide<T> of_x = affine.slope * (x.element[l] - affine.mean) + affine.offset;
-    return What == Reads::x ? of_x : of_x + affine.gain * dy.element[l];
+    return What == Reads::x ? of_x : (affine.slope == 0 ? affine.offset : of_x) + affine.gain * dy.element[l];
   }
 };
 
@@ -242,7 +242,7 @@ struct MomentsBody {
     // The offset makes up for the rounding of the mean.
     const auto rounded = static_cast<Number>(mean);
     const Affine<Number> affine{rounded, static_cast<Number>(gain), static_cast<Number>(slope),
-                                static_cast<Number>(offset + slope * (rounded - mean))};
+                                static_cast<Number>(slope == 0 ? offset : offset + slope * (rounded - mean))};
     if (table != nullptr) table[feature] = affine;
     return affine;
   }

@@ -20,7 +20,13 @@ endif()
 gsyn_module(api USES cpu cudakernels SOURCES
   api/arguments.cpp api/batch_norm.cpp api/bias.cpp api/call.cpp api/change_layout.cpp api/context.cpp api/conv.cpp
   api/feature_windows.cpp api/pool.cpp api/tensor.cpp api/windows.cpp api/workshop.cpp)
-add_library(gsyn::ops ALIAS gsyn_api)
+
+# A user's code gets the public headers, and none of gsyn's own flags or folders.
+add_library(gsyn_public_ops INTERFACE)
+target_link_libraries(gsyn_public_ops INTERFACE $<LINK_ONLY:gsyn_api>)
+target_include_directories(gsyn_public_ops INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_compile_features(gsyn_public_ops INTERFACE cxx_std_20)
+add_library(gsyn::ops ALIAS gsyn_public_ops)
 
 gsyn_module(formats USES core SOURCES formats/file.cpp formats/npy_header.cpp formats/npy_reader.cpp)
 

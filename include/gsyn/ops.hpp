@@ -24,7 +24,7 @@ constexpr Scaling accumulate(double scale = 1) { return {scale, 1}; }
 /// The cells beyond each end of each spatial axis.
 struct Padding {
   Extents before{0};
-  Extents after = before;
+  Extents after{};  ///< empty for the same as before
   bool fills_out = false;
 
   static Padding valid() { return {}; }
@@ -92,7 +92,7 @@ enum class Ties { first, last };
 struct PoolOptions {
   PoolMode mode = PoolMode::max;
   Extents kernel{2};
-  Extents stride = kernel;
+  Extents stride{};  ///< empty for the kernel
   Extents dilation{1};
   Padding padding{};
   bool ceil_mode = false;      ///< keeps a last window that overhangs the padding, unless it starts there

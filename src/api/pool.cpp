@@ -23,8 +23,10 @@ Geometry geometry_of(const Arguments& check, std::string_view argument, const Te
                      const PoolOptions& options) {
   const Form wide = spatial_form(check, argument, shape);
   const Spatial kernel = check.per_axis("kernel", options.kernel, wide, 1, WindowAxis::longest_kernel);
+  check.integer("mode", static_cast<Index>(options.mode), 0, static_cast<Index>(PoolMode::sum));
+  const Extents& stride = options.stride.empty() ? options.kernel : options.stride;
   const api::LaidWindow laid =
-      lay_window(check, argument, wide, {kernel, options.stride, options.dilation, options.padding, options.ceil_mode});
+      lay_window(check, argument, wide, {kernel, stride, options.dilation, options.padding, options.ceil_mode});
   check.integer("the kernel's taps", laid.window.taps(), 1, std::numeric_limits<Winner>::max());
   for (int axis = 0; axis < spatial_axes; ++axis) {
     if (const Index empty = laid.window.axes[axis].first_empty(laid.outputs[axis], wide.extent.space()[axis]);

@@ -19,7 +19,8 @@ LaidWindow lay_window(const Arguments& check, std::string_view argument, const F
   const Spatial stride = check.per_axis("stride", options.stride, wide, 1, longest);
   const Spatial dilation = check.per_axis("dilation", options.dilation, wide, 1, WindowAxis::longest_kernel);
   const Spatial before = check.per_axis("padding", options.padding.before, wide, 0, longest);
-  LaidWindow laid{{}, check.per_axis("padding", options.padding.after, wide, 0, longest), {}};
+  const Extents& ends = options.padding.after;
+  LaidWindow laid{{}, ends.empty() ? before : check.per_axis("padding", ends, wide, 0, longest), {}};
   if (options.padding.fills_out && (before != Spatial{} || laid.padding_after != Spatial{}))
     check.fail("padding", "both numbers and same", "one of the two");
   for (int axis = 0; axis < spatial_axes; ++axis) {

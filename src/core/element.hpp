@@ -87,7 +87,7 @@ GSYN_HOST_DEVICE T narrow(Number value) {
   }
 }
 
-constexpr bool is_floating(ElementType type) { return type != ElementType::int8 && type != ElementType::int32; }
+constexpr bool is_floating(ElementType type) { return type >= ElementType::float32 && type <= ElementType::bfloat16; }
 
 GSYN_HOST_DEVICE constexpr Index element_bytes(ElementType type) {
   if (type == ElementType::float64) return 8;
@@ -96,7 +96,8 @@ GSYN_HOST_DEVICE constexpr Index element_bytes(ElementType type) {
 }
 
 inline const char* element_name(ElementType type) {
-  return std::array{"float32", "float64", "float16", "bfloat16", "int8", "int32"}.at(static_cast<std::size_t>(type));
+  constexpr std::array names{"float32", "float64", "float16", "bfloat16", "int8", "int32", "unknown"};
+  return names.at(std::min(static_cast<std::size_t>(type), names.size() - 1));
 }
 
 /// The type of batch normalisation's parameters and statistics.

@@ -48,7 +48,12 @@ double lrn_base(const Lrn& op, const Features& x, Index f) {
 }
 
 // Relative to the largest value, no power overflows or vanishes.
-double lp_norm(const LpPool& op, const Features& x, Index output) {
+struct LpSum {
+  double unit;
+  double sum;
+};
+
+LpSum lp_sum(const LpPool& op, const Features& x, Index output) {
   const auto under = std::span(x).subspan(output * op.stride, op.width);
   double unit = 0;
   for (const double value : under) unit = std::max(unit, std::abs(value));
@@ -58,8 +63,10 @@ double lp_norm(const LpPool& op, const Features& x, Index output) {
     const double size = std::abs(value) / unit;
     sum += op.power == 2 ? size * size : std::pow(size, op.power);
   }
-  return unit * (op.power == 2 ? std::sqrt(sum) : std::pow(sum, 1 / op.power));
+  return {unit, sum};
 }
+
+double lp_root(const LpPool& op, double sum) { return op.power == 2 ? std::sqrt(sum) : std::pow(sum, 1 / op.power); }
 
 void lrn(const Lrn& op, const Binding& io, Blend blend) {
   for_each_feature_row(io, blend, [&op](const auto& rows, Features& y) {
@@ -85,7 +92,10 @@ void lrn_backward(const LrnBackward& backward, const Binding& io, Blend blend) {
 
 void lp_pool(const LpPool& op, const Binding& io, Blend blend) {
   for_each_feature_row(io, blend, [&op](const auto& rows, Features& y) {
-    for (Index f = 0; f < std::ssize(y); ++f) y[f] = lp_norm(op, rows[0], f);
+    for (Index f = 0; f < std::ssize(y); ++f) {
+      const auto [unit, sum] = lp_sum(op, rows[0], f);
+      y[f] = unit * lp_root(op, sum);
+    }
   });
 }
 
@@ -94,9 +104,10 @@ void lp_pool_backward(const LpPoolBackward& backward, const Binding& io, Blend b
   for_each_feature_row(io, blend, [&op](const auto& rows, Features& dx) {
     const auto& [dy, x] = rows;
     for (Index f = 0; f < std::ssize(dy); ++f) {
-      const double norm = lp_norm(op, x, f);
+      const auto [unit, sum] = lp_sum(op, x, f);
+      const double of_largest = dy[f] * lp_root(op, sum) / sum;
       for (Index i = f * op.stride; i < f * op.stride + op.width; ++i) {
-        if (x[i] != 0) dx[i] += dy[f] * std::copysign(std::pow(std::abs(x[i]) / norm, op.power - 1), x[i]);
+        if (x[i] != 0) dx[i] += of_largest * std::copysign(std::pow(std::abs(x[i]) / unit, op.power - 1), x[i]);
       }
     }
   });

@@ -62,6 +62,7 @@ TEST_P(ErrorTest, MixedDevicesWriteNothing) {
 
 TEST_P(ErrorTest, AWrongTypeWritesNothing) {
   expect_refusals([](TensorView& view) { view.type = bfloat16; }, "bfloat16");
+  expect_refusals([](TensorView& view) { view.type = static_cast<ElementType>(9); }, "found type unknown");
 }
 
 TEST_P(ErrorTest, ANullPointerWritesNothing) {

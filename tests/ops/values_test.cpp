@@ -71,22 +71,39 @@ TEST_P(ValueTest, IntegerSumsAreExactAndSaturate) {
 }
 
 TEST_P(ValueTest, LpPoolingNeitherOverflowsNorVanishes) {
-  for (const double power : {1.0, 2.0, 5.0, 300.0}) {
+  for (const double power : {1.0, 2.0, 5.0, 300.0, 1e16}) {
     for (const double unit : {0x1p-100, 1.0, 0x1p100}) {
       SCOPED_TRACE("power " + std::to_string(power) + ", 2^" + std::to_string(std::ilogb(unit)));
       const Case problem{{{{"power", {power}}, {"width", {2}}, {"stride", {2}}}},
                          {{"x", one_cell({unit, -unit, 0, 0, 0, -unit, 0, 0})}, {"dy", one_cell({1, 1, 1, 1})}}};
       const double norm = std::pow(2, 1 / power);
       EXPECT_TRUE(agrees(outputs("lp_pool", 0, problem).at("y"), one_cell({norm * unit, 0, unit, 0}), float32));
-      // The gradient's error grows with the power.
-      if (power > 10) continue;
       EXPECT_TRUE(
           agrees(outputs("lp_pool", 1, problem).at("dx"), one_cell({norm / 2, -norm / 2, 0, 0, 0, -1, 0, 0}), float32));
     }
   }
 }
 
+TEST_P(ValueTest, TheInputGradientOfInferenceDoesNotDependOnTheInput) {
+  const Array one{{{1}}, {1}};
+  const Case problem{{{{"epsilon", {0}}, {"momentum", {0}}}},
+                     {{"x", line({nan, infinity, 2})},
+                      {"dy", line({1, 2, 3})},
+                      {"scale", one},
+                      {"shift", one},
+                      {"mean", one},
+                      {"variance", {{{1}}, {4}}}}};
+  EXPECT_TRUE(agrees(outputs("batch_norm", 2, problem).at("dx"), line({0.5, 1, 1.5}), float32));
+}
+
 GSYN_TEST_ALL_ROUTES(ValueTest);
+
+TEST(OptionsTest, AssignedOptionsHaveTheSameDefaults) {
+  ops::PoolOptions options;
+  options.kernel = {3};
+  options.padding.before = {2};
+  EXPECT_THAT(ops::pool_shape({{1, 8, 11, 5}}, options).extents, ElementsAre(1, 4, 5, 5));
+}
 
 class OwnValueTest : public ValueTest {};
 
