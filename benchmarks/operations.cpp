@@ -201,7 +201,7 @@ class Bench {
 
   // Outputs overwrite the arena, so it is filled again for each recording.
   void refill(ElementType type) {
-    constexpr Index pattern = (Index{1} << 22) + 4099;
+    static constexpr Index pattern = (Index{1} << 22) + 4099;
     const auto draw = [this]<class T>(T) {
       std::vector<T> host(pattern);
       std::mt19937 engine(1);

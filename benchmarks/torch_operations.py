@@ -68,9 +68,9 @@ def prepare(name: str, nhwc: Sequence[int], dtype: torch.dtype, compiled: bool) 
         return lambda: planar.movedim(1, -1).contiguous()
     if name == "to_nchw_from_halo":
         store = channels_last([nhwc[0], *(n + 2 for n in nhwc[1:-1]), features], dtype)
-        return store[(..., *[slice(1, -1)] * axes)].contiguous
+        return lambda: store[(..., *[slice(1, -1)] * axes)].contiguous()
     if name.startswith("to_nchw"):
-        return x.contiguous
+        return lambda: x.contiguous()
 
     forward: Callable[[], Tensor]
     wanted = [x]

@@ -24,7 +24,7 @@ template <class Rule, class T, int Rows, bool Skips>
 struct SmallPoolBody {
   static constexpr int width = widest<T>;
   static constexpr int resident_blocks =
-      (Rule::has_winners && (!Skips || width > 4) ? 3 : 4) + (Rows == 1 ? 1 : 0) - (width > 4 ? 1 : 0);
+      (Rule::has_winners && (!Skips || Rows > 1 || width > 4) ? 3 : 4) + (Rows == 1 ? 1 : 0) - (width > 4 ? 1 : 0);
   using Item = typename Rule::Item;
   using Items = Item[width];
 
@@ -35,32 +35,42 @@ struct SmallPoolBody {
   Planes<T> out{io.out, march};
   Planes<Winner> winners{io.winners, march};
 
-  // The cells under a thread's windows along one axis of a plane. For a maximum, a missing one repeats its neighbour,
-  // and they run backwards where the last of a tie wins.
+  // The cells under a thread's windows along one axis of a plane, counted from `first`. A sum skips a missing one. For
+  // a maximum it repeats its neighbour, and they run backwards where the last of a tie wins.
   template <int Count>
   struct Taps {
+    int first;
     int cell[Count];
-    bool exists[Count];
 
-    __device__ Taps(const SmallAxis& axis, int window, bool backwards) {
+    __device__ Taps(const SmallAxis& axis, int window, bool backwards) : first(Rule::sums ? axis.start(window) : 0) {
 #pragma unroll
       for (int i = 0; i < Count; ++i) {
         const int tap = Rule::has_winners && backwards ? axis.kernel - 1 - min(i, axis.kernel - 1) : i;
-        cell[i] = Rule::sums ? axis.start(window) + i : axis.nearest(window, tap);
-        exists[i] = !Rule::sums || axis.has(window, i);
+        cell[i] = Rule::sums ? i : axis.nearest(window, tap);
       }
     }
   };
 
+  // A bit for each tap of a plane that lies on a cell. It is hidden from the compiler, as in kept().
+  __device__ unsigned taps_on_cells(const Marcher& own) const {
+    unsigned bits = 0;
+#pragma unroll
+    for (int k = 0; k < Rows * small_window; ++k)
+      bits |= march.rows.has(own.y, k / small_window) && march.columns.has(own.x, k % small_window) ? 1U << k : 0;
+    asm("" : "+r"(bits));
+    return bits;
+  }
+
   __device__ void reduce(const T* origin, int z, const Taps<Rows>& rows, const Taps<small_window>& columns,
-                         Items& items) const {
+                         unsigned on_cells, Items& items) const {
 #pragma unroll
     for (int j = 0; j < Rows; ++j) {
       const T* row = kept(origin + (z * in.z + rows.cell[j] * in.y));
 #pragma unroll
       for (int i = 0; i < small_window; ++i) {
         Packed<T, width> cell{};
-        if (rows.exists[j] && columns.exists[i]) cell = Packed<T, width>::load(row + columns.cell[i] * in.x);
+        if (!Rule::sums || (on_cells >> (j * small_window + i) & 1U) != 0)
+          cell = Packed<T, width>::load(row + columns.cell[i] * in.x);
         const Winner number =
             io.op.first_cell + (z * march.rows.cells + rows.cell[j]) * march.columns.cells + columns.cell[i];
 #pragma unroll
@@ -113,12 +123,14 @@ struct SmallPoolBody {
     const Taps<Rows> rows(march.rows, own.y, io.op.last_tie_wins);
     const Taps<small_window> columns(march.columns, own.x, io.op.last_tie_wins);
     const int plane_taps = counting.taps(1, march.rows, own.y) * counting.taps(2, march.columns, own.x);
-    const T* origin = in.origin(own);
+    const unsigned on_cells = taps_on_cells(own);
+    const int corner = rows.first * in.y + columns.first * in.x;
+    const T* origin = kept(in.origin(own) + corner);
     T* target = out.start(own);
     Winner* cells = winners.start(own);
     const int first = max(along.start(own.first), 0);
     const int end = min(along.start(own.end - 1) + along.kernel, along.cells);
-    const int middle = march.rows.nearest(own.y, 1) * in.y + march.columns.nearest(own.x, 1) * in.x;
+    const int middle = march.rows.nearest(own.y, 1) * in.y + march.columns.nearest(own.x, 1) * in.x - corner;
     const auto ask_for = [&](int z) {
       if (z < end) prefetch(origin + (z * in.z + middle));
     };
@@ -141,7 +153,7 @@ struct SmallPoolBody {
 #pragma unroll 1
       while (true) {
         if (!Skips) ask_for(z + lead);
-        z < end ? reduce(origin, z, rows, columns, latest) : clear(latest);
+        z < end ? reduce(origin, z, rows, columns, on_cells, latest) : clear(latest);
         merge_plane(sofar, latest);
         if (++z == past) break;
         copy(latest, previous);

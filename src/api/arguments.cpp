@@ -31,7 +31,7 @@ TensorShape Form::shape() const {
 }
 
 std::string shape_text(const Form& form) {
-  const std::string extents = format_list(form.shape().extents);
+  std::string extents = format_list(form.shape().extents);
   if (form.rank == 0) return extents;
   return fmt::format("{} ({}{})", extents, form.format == Format::nchw ? "NCHW" : "NHWC",
                      form.batched ? "" : ", unbatched");

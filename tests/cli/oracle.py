@@ -1,7 +1,7 @@
 """The rules of docs/models.md in float64 NumPy, sharing nothing with the engine."""
 
 import numpy as np
-from oracle_connections import BatchNorm, MaxPool, operator, sparse
+from oracle_connections import AcrossFeatures, BatchNorm, MaxPool, operator, sparse
 
 RANKS = {"clone": 1, "transpose": 2}
 
@@ -13,7 +13,9 @@ def without_bias(connection):
 class Oracle:
     """`history[layer][variable]` has [batch, neurons] for each step. `arrays` is keyed by file name."""
 
-    def __init__(self, model, arrays):
+    def __init__(self, model, arrays, jitter=0):
+        """`jitter` is a relative error for each result of a connection that is not linear."""
+        self.jitter, self.random = jitter, np.random.default_rng(0)
         self.layers, self.connections, self.arrays = model["layers"], model["connections"], arrays
         self.batch, self.dt = model["simulation"]["batch"], model["simulation"]["dt"]
         self.phase = {name: layer.get("phase", i) for i, (name, layer) in enumerate(self.layers.items())}
@@ -86,7 +88,10 @@ class Oracle:
                 if isinstance(part, BatchNorm):
                     part.live = self.live_share(step)
                 apply = part.backward if c["type"] == "transpose" else part.forward
-                channels[c["post"]][c.get("channel", "excitatory")] += apply(activity)
+                result = apply(activity)
+                if isinstance(part, AcrossFeatures | BatchNorm):
+                    result = result * (1 + self.jitter * self.random.uniform(-1, 1, result.shape))
+                channels[c["post"]][c.get("channel", "excitatory")] += result
         return channels
 
     def update(self, step, name, channels):

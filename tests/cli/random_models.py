@@ -103,14 +103,25 @@ class Generator:
         return {"simulation": simulation, "layers": self.layers, "connections": self.connections, "probes": probes}
 
 
+def is_steady(model, arrays, oracle):
+    """A loop through a gradient can magnify one rounding hundreds of times."""
+    shaken = Oracle(model, arrays, jitter=2e-7).run(STEPS)
+    return all(
+        np.allclose(values, oracle.history[layer][variable], rtol=4e-6, atol=4e-6)
+        for layer, history in shaken.history.items()
+        for variable, values in history.items()
+    )
+
+
 @functools.cache
 def random_model(seed, kind=Generator):
-    """A model, its arrays and its results. It is redrawn until float32 rounding cannot flip a spike or a winner."""
+    """A model, its arrays and its results. It is redrawn until float32 rounding cannot flip a spike or a winner,
+    or grow."""
     for attempt in range(1000):
         generator = kind([seed, attempt])
         model = generator.model()
         oracle = Oracle(model, generator.arrays).run(STEPS)
         largest = max(np.abs(history["activity"]).max() for history in oracle.history.values())
-        if oracle.margin() > 2e-5 and largest < 30:
+        if oracle.margin() > 2e-5 and largest < 30 and is_steady(model, generator.arrays, oracle):
             return model, {name.removesuffix(".npy"): array for name, array in generator.arrays.items()}, oracle
     raise AssertionError(f"no usable model for seed {seed}")

@@ -57,7 +57,7 @@ struct Family {
   Names linear_in{};
 
   /// The shape of any output.
-  TensorShape shape_of(const std::string& name, const Case& problem) const;
+  TensorShape shape_of(const std::string& array, const Case& problem) const;
 };
 
 const std::vector<Family>& families();
