@@ -2,8 +2,11 @@
 
 find_package(CLI11 REQUIRED)
 find_package(fmt 8 REQUIRED)
+find_package(JPEG REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(PNG 1.6 REQUIRED)
+find_package(Threads REQUIRED)
 find_package(yaml-cpp 0.7 REQUIRED)
 if(NOT TARGET yaml-cpp::yaml-cpp)
   add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp) # its name in 0.7

@@ -3,13 +3,15 @@ if(NOT GSYN_HAS_CUDA)
   return()
 endif()
 
-set(neuron_sources tiles/advance.cu tiles/fused_integrator.cu tiles/fused_lif.cu tiles/fused_linear.cu update.cu)
+set(neuron_sources
+  coding/step.cu portable.cu tiles/advance.cu tiles/fused_integrator.cu tiles/fused_lif.cu tiles/fused_linear.cu
+  update.cu)
 
 # The static runtime loads the driver only when asked, so the program also starts on a machine without one.
 gsyn_module(cudakernels USES ops LIBRARIES CUDA::cudart_static CUDA::cublas CUDNN::cudnn SOURCES
   checks.cpp conv_product.cu copy.cu cublas_dense.cpp cuda_backend.cpp cudnn_conv.cpp cudnn_features.cpp cudnn_pool.cpp
   cudnn_tensors.cpp depthwise.cu feature_tiles.cu feature_windows.cu general_conv.cu libraries.cpp movement.cu
   per_feature.cu permute.cu pool.cu small_depthwise.cu small_pool.cu small_unpool.cu sparse.cu synapses.cu
-  tiles/deliver.cu tiles/row_events.cu tiles/packing.cu tiles/tiling.cpp weight_slices.cu
+  coding/tiling.cpp tiles/deliver.cu tiles/row_events.cu tiles/packing.cu tiles/tiling.cpp weight_slices.cu
   ${neuron_sources})
 set_source_files_properties(${neuron_sources} PROPERTIES COMPILE_OPTIONS --fmad=false)

@@ -74,6 +74,8 @@ class CudaBackend final : public Backend {
     add_synapse_kernels(kernels(), compute_);
     add_sparse_kernels(kernels(), compute_);
     add_movement_kernels(kernels(), compute_);
+    add_coding_kernels(kernels(), card);
+    add_portable_kernels(kernels(), compute_);
     add_update_kernels(kernels(), compute_, properties.multiProcessorCount);
   }
 

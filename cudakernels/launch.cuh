@@ -36,6 +36,7 @@ __device__ inline void await_earlier_kernels() {
 struct Grid {
   dim3 blocks;
   dim3 threads = block_threads;
+  std::size_t shared_bytes = 0;
 };
 
 /// Whether the current GPU runs code in which await_earlier_kernels() waits. All kernels have the same targets.
@@ -56,7 +57,7 @@ void launch(cudaStream_t stream, const Grid& grid, void (*kernel)(Parameters...)
   early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   early.val.programmaticStreamSerializationAllowed = 1;
   const unsigned attributes = can_start_early(reinterpret_cast<const void*>(kernel)) ? 1 : 0;
-  const cudaLaunchConfig_t config{grid.blocks, grid.threads, 0, stream, &early, attributes};
+  const cudaLaunchConfig_t config{grid.blocks, grid.threads, grid.shared_bytes, stream, &early, attributes};
   GSYN_CHECK(cudaLaunchKernelEx(&config, kernel, arguments...));
 }
 

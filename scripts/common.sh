@@ -25,6 +25,8 @@ need_build_tools() {
   has_program ninja || required+=(ninja-build)
   has_header CLI/CLI.hpp || required+=(libcli11-dev)
   has_header fmt/core.h || required+=(libfmt-dev)
+  has_header jpeglib.h || required+=(libjpeg-dev)
+  has_header png.h || required+=(libpng-dev)
   has_header nlohmann/json.hpp || required+=(nlohmann-json3-dev)
   has_header yaml-cpp/yaml.h || required+=(libyaml-cpp-dev)
   has_header dnnl.hpp || optional+=(libdnnl-dev)
@@ -35,7 +37,7 @@ need_test_tools() {
   has_header gtest/gtest.h || required+=(libgtest-dev)
   has_header gmock/gmock.h || required+=(libgmock-dev)
   has_header benchmark/benchmark.h || required+=(libbenchmark-dev)
-  python_with numpy,pytest >/dev/null || required+=(python3-numpy python3-pytest)
+  python_with numpy,PIL,pytest >/dev/null || required+=(python3-numpy python3-pil python3-pytest)
 }
 
 apt_install() {

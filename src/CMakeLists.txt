@@ -7,9 +7,9 @@ gsyn_module(ops USES core SOURCES
   ops/gather.cpp ops/gather_source.cpp ops/kernel_table.cpp ops/sparse.cpp ops/staging.cpp ops/synapses.cpp)
 
 gsyn_module(cpu USES ops LIBRARIES OpenMP::OpenMP_CXX SOURCES
-  cpu/advance.cpp cpu/cpu_backend.cpp cpu/elements.cpp cpu/event_delivery.cpp cpu/event_sums.cpp cpu/movement.cpp
-  cpu/reference_feature_windows.cpp cpu/reference_linear.cpp cpu/reference_per_feature.cpp cpu/reference_pool.cpp
-  cpu/sparse.cpp cpu/update.cpp cpu/vectors.cpp)
+  cpu/advance.cpp cpu/coding_step.cpp cpu/correlate.cpp cpu/cpu_backend.cpp cpu/elements.cpp cpu/event_delivery.cpp
+  cpu/event_sums.cpp cpu/movement.cpp cpu/portable.cpp cpu/reference_feature_windows.cpp cpu/reference_linear.cpp
+  cpu/reference_per_feature.cpp cpu/reference_pool.cpp cpu/sparse.cpp cpu/update.cpp cpu/vectors.cpp)
 if(GSYN_HAS_ONEDNN)
   target_sources(gsyn_cpu PRIVATE cpu/onednn.cpp)
   target_link_libraries(gsyn_cpu PRIVATE OneDNN::dnnl)
@@ -28,28 +28,39 @@ target_include_directories(gsyn_public_ops INTERFACE ${PROJECT_SOURCE_DIR}/inclu
 target_compile_features(gsyn_public_ops INTERFACE cxx_std_20)
 add_library(gsyn::ops ALIAS gsyn_public_ops)
 
-gsyn_module(formats USES core SOURCES formats/file.cpp formats/npy_header.cpp formats/npy_reader.cpp)
+gsyn_module(formats USES core SOURCES
+  formats/csv_writer.cpp formats/file.cpp formats/npy_header.cpp formats/npy_reader.cpp)
+
+gsyn_module(images USES formats LIBRARIES JPEG::JPEG PNG::PNG SOURCES
+  images/fit.cpp images/image.cpp images/jpeg.cpp images/listing.cpp images/orientation.cpp images/png.cpp)
 
 gsyn_module(params USES formats LIBRARIES yaml-cpp::yaml-cpp SOURCES
   params/key.cpp params/overrides.cpp params/params.cpp params/value.cpp params/yaml.cpp)
 
 gsyn_module(model USES ops params LIBRARIES OpenMP::OpenMP_CXX SOURCES
-  model/build_model.cpp model/fold_batch_norms.cpp model/registry.cpp model/synapse_lists.cpp model/typed_params.cpp
+  model/build_model.cpp model/fold_batch_norms.cpp model/gap_junctions.cpp model/plasticity_keys.cpp
+  model/registry.cpp model/rhythm_keys.cpp model/samples.cpp model/synapse_lists.cpp model/typed_params.cpp
   model/weight_keys.cpp model/weights.cpp model/wire_connections.cpp)
 
 gsyn_module(initialisers USES model SOURCES initialisers/initialisers.cpp)
-gsyn_module(layers USES model SOURCES layers/driven.cpp layers/input.cpp)
-gsyn_module(probes USES model SOURCES probes/accuracy.cpp probes/followed_input.cpp probes/record.cpp)
+gsyn_module(layers USES images model LIBRARIES OpenMP::OpenMP_CXX Threads::Threads SOURCES
+  layers/conductance.cpp layers/firing_keys.cpp layers/images.cpp layers/input.cpp layers/lca.cpp
+  layers/neuron_keys.cpp layers/rate.cpp layers/source_keys.cpp layers/spiking.cpp)
+gsyn_module(learning USES model SOURCES learning/normalisers.cpp learning/rules.cpp)
+gsyn_module(probes USES model SOURCES
+  probes/accuracy.cpp probes/figures.cpp probes/record.cpp probes/rows.cpp probes/spikes.cpp probes/watch_keys.cpp
+  probes/weights.cpp)
 gsyn_module(output USES model LIBRARIES nlohmann_json::nlohmann_json SOURCES output/output_folder.cpp)
 
 gsyn_module(engine USES model cpu cudakernels SOURCES
-  engine/components.cpp engine/device_choice.cpp engine/executor.cpp engine/placement.cpp engine/plan.cpp
-  engine/program.cpp engine/queues.cpp engine/router.cpp engine/runner.cpp engine/strategy.cpp)
+  engine/coding_loop.cpp engine/components.cpp engine/device_choice.cpp engine/executor.cpp engine/learning_tasks.cpp
+  engine/placement.cpp engine/plan.cpp engine/probe_tasks.cpp engine/program.cpp
+  engine/queues.cpp engine/router.cpp engine/runner.cpp engine/strategy.cpp)
 
-gsyn_module(cli USES connections engine initialisers layers output probes
+gsyn_module(cli USES connections engine initialisers layers learning output probes
   LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json SOURCES
-  cli/bench.cpp cli/built_in_types.cpp cli/check.cpp cli/command_line.cpp cli/job.cpp cli/list.cpp cli/plan_text.cpp
-  cli/progress.cpp cli/run.cpp cli/summary.cpp cli/table.cpp)
+  cli/bench.cpp cli/built_in_types.cpp cli/check.cpp cli/command_line.cpp cli/job.cpp cli/learned_weights.cpp
+  cli/list.cpp cli/plan_text.cpp cli/progress.cpp cli/run.cpp cli/summary.cpp cli/table.cpp)
 
 add_executable(gsyn cli/main.cpp)
 target_link_libraries(gsyn PRIVATE gsyn_cli)

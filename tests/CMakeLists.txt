@@ -26,7 +26,7 @@ foreach(suite unit_tests kernel_tests ops_tests)
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
 
-set(GSYN_PYTHON python3 CACHE STRING "A Python with NumPy and pytest, for the command-line tests")
+set(GSYN_PYTHON python3 CACHE STRING "A Python with NumPy, Pillow and pytest, for the command-line tests")
 add_test(NAME command_line COMMAND ${GSYN_PYTHON} -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/cli)
 set_tests_properties(command_line PROPERTIES ENVIRONMENT "GSYN=$<TARGET_FILE:gsyn>;GSYN_SANITIZED=$<BOOL:${GSYN_SANITIZE}>")
 

@@ -56,7 +56,7 @@ void add_advance_kernels(KernelTable& table, const Card& card, const GatherRoute
     const auto fused = [&](const auto& neuron) { return plan_fused(card, method, neuron, op, signature); };
     const auto alone = [&](const auto& neuron) { return plan_undelivered(card, neuron, op, signature); };
     if (op.delivery) return plan_for_neuron(FusedNeurons{}, op.update, fused);
-    return method == Method::dense ? plan_for_neuron(BuiltInNeurons{}, op.update, alone) : std::nullopt;
+    return method == Method::dense ? plan_for_neuron(AdvancingNeurons{}, op.update, alone) : std::nullopt;
   };
   table.add<Advance>(route.name, planner, true);
 }

@@ -99,7 +99,8 @@ void print_figures(const Job& job, const RunResult& timed, const Json& figures) 
     return fmt::format("{:.3g}%", 100 * timed.active_share(model, layer));
   };
   const auto within = [&](std::size_t layer) {
-    const auto fused = strategy.layers[layer].fused;
+    const LayerStrategy& chosen = strategy.layers[layer];
+    const auto fused = chosen.loop ? chosen.loop->connections.back() : chosen.fused;
     return "within " + (fused ? model.connections[*fused].name : model.layers[layer].name);
   };
 
@@ -118,7 +119,9 @@ void print_figures(const Job& job, const RunResult& timed, const Json& figures) 
   for (std::size_t i = 0; i < model.layers.size(); ++i) {
     const LayerStrategy& layer = strategy.layers[i];
     layers.push_back({model.layers[i].name, percent(i), time_text(figures["layers"][i]),
-                      layer.host || layer.fused ? "updated " + within(layer.host.value_or(i)) : ""});
+                      layer.host || layer.fused || layer.loop || layer.loop_of
+                          ? "updated " + within(layer.host.value_or(layer.loop_of.value_or(i)))
+                          : ""});
   }
   print_table(layers);
 
@@ -127,7 +130,7 @@ void print_figures(const Job& job, const RunResult& timed, const Json& figures) 
   print_table(probes);
 
   std::cout << "\nThese times are from a further run, with a timer after each task. A layer's include its restarts and "
-               "halo.\n";
+               "halo, and a connection's its learning.\n";
   const auto number = [&figures](const char* key) { return figures[key].get<double>(); };
   std::cout << fmt::format("\n{:.1f} µs a step: the median of {} runs, which took {:.1f} to {:.1f}\n",
                            number("microseconds_per_step"), number("runs"), number("fastest_microseconds_per_step"),

@@ -3,17 +3,39 @@
 #include "connections/connections.hpp"
 #include "initialisers/initialisers.hpp"
 #include "layers/layers.hpp"
+#include "learning/learning.hpp"
 #include "probes/probes.hpp"
 
 namespace gsyn {
 
 Registry built_in_types() {
   Registry registry;
-  for (const auto& add :
-       {add_input_layer, add_driven_layers, add_conv_connection, add_pool_connection, add_dense_connection,
-        add_identity_connection, add_conv_transpose_connection, add_local_connection, add_sparse_connection,
-        add_lrn_connection, add_lp_pool_connection, add_batch_norm_connection, add_transpose_connection,
-        add_clone_connection, add_record_probe, add_accuracy_probe, add_initialisers}) {
+  for (const auto& add : {add_input_layer,
+                          add_images_layer,
+                          add_rate_layers,
+                          add_lca_layer,
+                          add_spiking_layers,
+                          add_conductance_layer,
+                          add_conv_connection,
+                          add_pool_connection,
+                          add_dense_connection,
+                          add_identity_connection,
+                          add_conv_transpose_connection,
+                          add_local_connection,
+                          add_sparse_connection,
+                          add_lrn_connection,
+                          add_lp_pool_connection,
+                          add_batch_norm_connection,
+                          add_transpose_connection,
+                          add_clone_connection,
+                          add_record_probe,
+                          add_spikes_probe,
+                          add_figure_probes,
+                          add_weights_probe,
+                          add_accuracy_probe,
+                          add_initialisers,
+                          add_learning_rules,
+                          add_normalisers}) {
     add(registry);
   }
   return registry;

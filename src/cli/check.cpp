@@ -47,11 +47,12 @@ void check_model(const ModelOptions& options) {
   }
   print_table(connections);
 
-  std::vector<Row> probes{{"probe", "type", "layer", "writes", "memory"}};
+  std::vector<Row> probes{{"probe", "type", "watches", "writes", "memory"}};
   for (const Probe& probe : model.probes) {
     std::vector<std::string> files;
-    for (const PlannedFile& file : probe.observation.files) files.push_back(file.name + ", " + format_size(file.bytes));
-    probes.push_back({probe.name, probe.type, model.layers[probe.layer].name, fmt::format("{}", fmt::join(files, "; ")),
+    for (const PlannedFile& file : probe.observation.files)
+      files.push_back(file.name + (file.bytes > 0 ? ", " + format_size(file.bytes) : ""));
+    probes.push_back({probe.name, probe.type, watched_text(model, probe), fmt::format("{}", fmt::join(files, "; ")),
                       format_size(bytes[&probe])});
   }
   print_table(probes);

@@ -30,8 +30,8 @@ struct Chapter {
 };
 
 std::vector<Chapter> chapters_of(const Registry& registry) {
-  return {Chapter(registry.layers), Chapter(registry.connections), Chapter(registry.probes),
-          Chapter(registry.initialisers)};
+  return {Chapter(registry.layers),       Chapter(registry.connections), Chapter(registry.probes),
+          Chapter(registry.initialisers), Chapter(registry.rules),       Chapter(registry.normalisers)};
 }
 
 void print_keys(const Keys& keys) {

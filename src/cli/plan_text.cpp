@@ -14,6 +14,13 @@ std::string kernel_text(const Model& model, const Strategy& strategy, std::size_
   const LayerStrategy& chosen = strategy.layers[layer];
   std::string text = model.layers[layer].name;
   if (chosen.fused) text = model.connections[*chosen.fused].name + " + " + text;
+  if (chosen.loop) {
+    text.clear();
+    for (const std::size_t i : chosen.loop->connections) {
+      const Connection& c = model.connections[i];
+      text += (text.empty() ? "" : " + ") + c.name + " + " + model.layers[c.post].name;
+    }
+  }
   if (chosen.pools) {
     const Connection& pooling = model.connections[*chosen.pools];
     text += " + " + pooling.name + " + " + model.layers[pooling.post].name;
@@ -28,6 +35,15 @@ std::string store_text(const LayerStrategy& layer) {
   return layer.keeps_values ? "floats" : "nothing";
 }
 
+std::string watched_text(const Model& model, const Probe& probe) {
+  std::string text;
+  for (const Watch& watch : probe.observation.watches) {
+    if (watch.of_weights()) return model.connections[watch.part].declared_name();
+    text += (text.empty() ? "" : ", ") + model.layers[watch.part].name;
+  }
+  return text;
+}
+
 std::vector<Row> schedule_rows(const Model& model, const Strategy& strategy) {
   std::vector<Row> rows{{"stage", "steps at a time", "work (+ joins what is fused)"}};
   for (std::size_t s = 0; s < strategy.stages.size(); ++s) {
@@ -39,11 +55,20 @@ std::vector<Row> schedule_rows(const Model& model, const Strategy& strategy) {
       const std::string pace = std::to_string(strategy.frames(i));
       for (const std::size_t c : layer.incoming) {
         const Index held_for = strategy.connections[c].held_for;
-        if (c == layer.fused) continue;
+        if (c == layer.fused || strategy.connections[c].in_loop) continue;
         rows.push_back({std::to_string(s + 1), held_for > 0 ? fmt::format("once in {}", held_for) : pace,
                         model.connections[c].name});
       }
-      rows.push_back({std::to_string(s + 1), pace, kernel_text(model, strategy, i)});
+      if (!layer.loop_of) rows.push_back({std::to_string(s + 1), pace, kernel_text(model, strategy, i)});
+    }
+    for (const std::size_t i : layers) {
+      for (const std::size_t index : strategy.layers[i].incoming) {
+        const Connection& c = model.connections[index];
+        if (!c.learning) continue;
+        const Index period = c.learning->period;
+        rows.push_back(
+            {std::to_string(s + 1), period > 1 ? fmt::format("once in {}", period) : "1", c.name + " learns"});
+      }
     }
   }
   return rows;
@@ -59,6 +84,7 @@ double event_share(const Job& job, const RunResult& result, std::size_t connecti
 }
 
 std::string event_share_text(const Job& job, const RunResult& result, std::size_t connection) {
+  if (job.program.plan.strategy.connections[connection].in_loop) return "";
   const double share = event_share(job, result, connection);
   return share > 0 || job.program.routes[connection].ends_with(events_route) ? fmt::format("{:.0f}%", 100 * share) : "";
 }

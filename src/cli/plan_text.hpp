@@ -9,6 +9,8 @@
 namespace gsyn {
 
 std::string store_text(const LayerStrategy& layer);
+/// The layers or the connection that a probe watches.
+std::string watched_text(const Model& model, const Probe& probe);
 /// The order of the work: a row for each unfused delivery and each layer's update, under a heading.
 std::vector<Row> schedule_rows(const Model& model, const Strategy& strategy);
 

@@ -5,6 +5,7 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
+#include "cli/learned_weights.hpp"
 #include "cli/progress.hpp"
 #include "cli/summary.hpp"
 #include "core/text.hpp"
@@ -37,9 +38,16 @@ void stop_on_signals() {
 }
 
 std::vector<PlannedFile> planned_files(const Model& model, const std::string& resolved) {
-  std::vector<PlannedFile> files{{resolved_name, static_cast<double>(resolved.size())}};
+  std::vector<PlannedFile> files = learned_weight_files(model);
+  files.insert(files.begin(), {resolved_name, static_cast<double>(resolved.size())});
+  const Names names(names_of(files));
   for (const Probe& probe : model.probes) {
-    files.insert(files.end(), probe.observation.files.begin(), probe.observation.files.end());
+    for (const PlannedFile& file : probe.observation.files) {
+      if (names.find(file.name))
+        throw InputError(probe.place, fmt::format("probe {}: learned weights go to {}, so it needs another name",
+                                                  quote(probe.name), quote(file.name)));
+      files.push_back(file);
+    }
   }
   return files;
 }
@@ -52,11 +60,14 @@ RunResult run_into(OutputFolder& folder, const Job& job, Runner& runner, const s
   folder.write_report(report_of(job, "running"));
 
   ProgressDisplay display(job.model.simulation.steps);
-  RunResult result = runner.run(std::bind_front(&OutputFolder::create, &folder), [&display](Index steps) {
+  const CreateFile create = std::bind_front(&OutputFolder::create, &folder);
+  RunResult result = runner.run(create, [&display](Index steps) {
     display.show(steps);
     return !stop_requested;
   });
   require_numbers(job.model, result);
+  save_learned_weights(job.model, runner.executor(), create);
+  if (result.bad_sample) std::rethrow_exception(result.bad_sample);
   return result;
 }
 
@@ -99,6 +110,8 @@ void run_model(const ModelOptions& options, const std::optional<std::string>& ou
   folder.seal_all();
   folder.write_report(report_of(job, complete ? "done" : "interrupted", &result));
   print_summary(job, result);
+  for (const PlannedFile& file : learned_weight_files(job.model))
+    std::cout << "learned weights are in " << file.name << '\n';
   std::cout << "results are in " << folder.path().string() << std::endl;
   if (!complete) {
     throw std::runtime_error(fmt::format("interrupted after step {} of {}", result.steps, job.model.simulation.steps));

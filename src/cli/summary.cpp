@@ -116,7 +116,9 @@ Json report_of(const Job& job, const std::string& status, const RunResult* resul
   }
   for (std::size_t i = 0; i < model.probes.size(); ++i) {
     const Probe& probe = model.probes[i];
-    Json entry{{"name", probe.name}, {"type", probe.type}, {"layer", model.layers[probe.layer].name}};
+    Json entry{{"name", probe.name},
+               {"type", probe.type},
+               {probe.observation.watches[0].of_weights() ? "connection" : "layer", watched_text(model, probe)}};
     if (result != nullptr && !result->probes.empty()) {
       for (const auto& [name, figure] : result->probes[i].figures)
         std::visit([&, &key = name](auto number) { entry[key] = number; }, figure);

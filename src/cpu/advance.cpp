@@ -144,7 +144,8 @@ class Advancer {
     float* activity = own.values != nullptr ? own.values + stored : unkept.data();
     const Site site{clock.sample_step, clock.first_sample + cell.at.n,
                     cell.packed - cell.at.n * operands_.packed.stride.n};
-    if (update_run(neuron_, run, count, site, activity).nans != 0) note_nan(*own.monitor, clock.step);
+    if (update_run([same = neuron_](int /*i*/) -> const Neuron& { return same; }, run, count, site, activity).nans != 0)
+      note_nan(*own.monitor, clock.step);
     for (std::size_t s = 0; s != run.states.size(); ++s) {
       if (operands_.traces[s].first != nullptr)
         std::copy_n(run.states[s], count, operands_.traces[s].at(step, cell.packed));
@@ -221,7 +222,7 @@ std::optional<Kernel> plan_with(const KernelTable& table, Method method, const A
 
 void add_advance_kernels(KernelTable& table, const GatherRoute& route) {
   const auto planner = [&table, method = route.method](const Advance& op, const Signature& signature) {
-    return plan_for_neuron(BuiltInNeurons{}, op.update, [&](const auto& neuron) {
+    return plan_for_neuron(AdvancingNeurons{}, op.update, [&](const auto& neuron) {
       return plan_with(table, method, op, signature,
                        [neuron, op](const Binding& io, const Drive& drive) { Advancer(neuron, op, io, drive).run(); });
     });

@@ -36,6 +36,9 @@ class CpuBackend final : public Backend {
     cpu::add_reference_pool_kernels(kernels());
     cpu::add_movement_kernels(kernels());
     cpu::add_update_kernels(kernels());
+    cpu::add_coding_kernels(kernels());
+    cpu::add_correlate_kernels(kernels());
+    cpu::add_portable_kernels(kernels());
   }
 
   Device device() const override { return Device::cpu; }

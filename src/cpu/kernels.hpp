@@ -11,8 +11,11 @@ inline constexpr const char* reference_route = "reference";
 inline constexpr const char* onednn_route = "onednn";
 
 void add_advance_kernels(KernelTable& table, const GatherRoute& route);
+void add_coding_kernels(KernelTable& table);
+void add_correlate_kernels(KernelTable& table);
 void add_event_kernels(KernelTable& table, const GatherRoute& route);
 void add_onednn_kernels(KernelTable& table);
+void add_portable_kernels(KernelTable& table);
 void add_reference_feature_window_kernels(KernelTable& table);
 void add_reference_linear_kernels(KernelTable& table);
 void add_reference_per_feature_kernels(KernelTable& table);

@@ -1,5 +1,6 @@
 #include "cpu/kernels.hpp"
 #include "cpu/update_run.hpp"
+#include "cpu/vectors.hpp"
 #include "neurons/neurons.hpp"
 
 namespace gsyn::cpu {
@@ -12,27 +13,30 @@ void update(const Update<Neuron>& op, const Binding& io, Blend /*blend*/) {
   const Dims& extent = operands.activity.extent();
   const Index row_length = extent.x * extent.f;
   const Dims runs{extent.n, extent.z, extent.y, 1, ceil_div(row_length, longest_run)};
+  const auto update_one = [&](const Dims& at) {
+    const Index start = at.f * longest_run;
+    const Index neuron = (at.z * extent.y + at.y) * row_length + start;
+    const Index first = at.n * extent.per_sample() + neuron;
+    Run<Neuron> arrays{operands.channels, operands.states};
+    for (const float*& channel : arrays.channels) channel = channel == nullptr ? nullptr : channel + first;
+    for (float*& state : arrays.states) state += first;
+    return update_run(
+        op.neuron, operands.settings, at.n, arrays, static_cast<int>(std::min(longest_run, row_length - start)),
+        {clock.sample_step, clock.first_sample + at.n, neuron}, &operands.activity[{at.n, at.z, at.y, 0, 0}] + start);
+  };
   // One task per stretch of runs, so that the threads seldom meet at the monitor.
   constexpr Index runs_per_task = 32;
-  parallel_for(
-      ceil_div(runs.count(), runs_per_task), runs_per_task * std::min(row_length, longest_run), [&](Index task) {
-        Tally total;
-        for (Index run = task * runs_per_task; run < std::min((task + 1) * runs_per_task, runs.count()); ++run) {
-          const Dims at = unravel(run, runs);
-          const Index start = at.f * longest_run;
-          const Index neuron = (at.z * extent.y + at.y) * row_length + start;
-          const Index first = at.n * extent.per_sample() + neuron;
-          Run<Neuron> arrays{operands.channels, operands.states};
-          for (const float*& channel : arrays.channels) channel = channel == nullptr ? nullptr : channel + first;
-          for (float*& state : arrays.states) state += first;
-          const Tally tally = update_run(op.neuron, arrays, static_cast<int>(std::min(longest_run, row_length - start)),
-                                         {clock.sample_step, clock.first_sample + at.n, neuron},
-                                         &operands.activity[{at.n, at.z, at.y, 0, 0}] + start);
-          total = {total.active + (at.n < clock.live_batch ? tally.active : 0), total.nans | tally.nans};
-        }
-        std::atomic_ref(operands.monitor->active) += total.active;
-        if (total.nans != 0) note_nan(*operands.monitor, clock.step);
-      });
+  const Index cost = runs_per_task * std::min(row_length, longest_run) * std::max<Index>(Neuron::state_count, 1);
+  parallel_for(ceil_div(runs.count(), runs_per_task), cost, [&, lanes = vector_lanes()](Index task) {
+    Tally total;
+    with_vectors(lanes, [&](auto /*lanes*/) {
+      for (Index run = task * runs_per_task; run < std::min((task + 1) * runs_per_task, runs.count()); ++run) {
+        const Dims at = unravel(run, runs);
+        total.add(update_one(at), at.n < clock.live_batch);
+      }
+    });
+    total.report(*operands.monitor, clock.step);
+  });
 }
 
 template <class... Neurons>

@@ -7,9 +7,23 @@
 
 namespace gsyn::cpu {
 
+/// Threads may be at different steps of a block, so a later one may get there first.
+inline void note_nan(Monitor& monitor, Index step) {
+  const std::atomic_ref first(monitor.first_nan_step);
+  const auto own = static_cast<std::uint64_t>(step + 1);
+  for (std::uint64_t seen = 0; (seen == 0 || own < seen) && !first.compare_exchange_weak(seen, own);) {
+  }
+}
+
 struct Tally {
-  int active = 0;
+  Index active = 0;
   int nans = 0;
+
+  void add(const Tally& more, bool live) { *this = {active + (live ? more.active : 0), nans | more.nans}; }
+  void report(Monitor& monitor, Index step) const {
+    std::atomic_ref(monitor.active) += active;
+    if (nans != 0) note_nan(monitor, step);
+  }
 };
 
 /// The channels and states of at most `longest_run` neighbouring neurons. A null channel is silent.
@@ -19,8 +33,9 @@ struct Run {
   std::array<float*, Neuron::state_count> states{};
 };
 
-template <class Neuron>
-Tally update_run(const Neuron neuron, Run<Neuron> run, int count, Site site, float* activity) {
+/// `neuron_at` gives the parameters of each.
+template <class Neuron, class NeuronAt>
+Tally update_run(const NeuronAt neuron_at, Run<Neuron> run, int count, Site site, float* activity) {
   static constexpr std::array<float, longest_run> silence{};
   for (const float*& channel : run.channels) channel = channel == nullptr ? silence.data() : channel;
   int active = 0;
@@ -33,7 +48,7 @@ Tally update_run(const Neuron neuron, Run<Neuron> run, int count, Site site, flo
     typename Neuron::State state;
     for (std::size_t c = 0; c != channels.size(); ++c) channels[c] = run.channels[c][i];
     for (std::size_t s = 0; s != state.size(); ++s) state[s] = run.states[s][i];
-    const float result = neuron.step(channels, state, {site.step, site.sample, site.neuron + i});
+    const float result = neuron_at(i).step(channels, state, {site.step, site.sample, site.neuron + i});
     for (std::size_t s = 0; s != state.size(); ++s) run.states[s][i] = state[s];
     activity[i] = result;
     active += static_cast<int>(result != 0);
@@ -42,12 +57,17 @@ Tally update_run(const Neuron neuron, Run<Neuron> run, int count, Site site, flo
   return {active, nans};
 }
 
-/// Threads may be at different steps of a block, so a later one may get there first.
-inline void note_nan(Monitor& monitor, Index step) {
-  const std::atomic_ref first(monitor.first_nan_step);
-  const auto own = static_cast<std::uint64_t>(step + 1);
-  for (std::uint64_t seen = 0; (seen == 0 || own < seen) && !first.compare_exchange_weak(seen, own);) {
-  }
+/// The same for neurons of batch element `element`, whose parameters `settings` may replace.
+template <class Neuron>
+Tally update_run(const Neuron& neuron, const Settings<Neuron>& settings, Index element, const Run<Neuron>& run,
+                 int count, const Site& site, float* activity) {
+  const auto own = [&](int i) {
+    Neuron set = neuron;
+    settings.apply(set, element, site.neuron + i);
+    return set;
+  };
+  if (settings.by_neuron) return update_run(own, run, count, site, activity);
+  return update_run([same = own(0)](int /*i*/) -> const Neuron& { return same; }, run, count, site, activity);
 }
 
 }  // namespace gsyn::cpu

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/learning.hpp"
+
 namespace gsyn {
 namespace {
 
@@ -23,7 +25,11 @@ Executor::Executor(const Model& model, const Program& program, Backend& backend)
     const Binding& binding = bindings_.emplace_back(bind(task, kernel));
     if (kernel.pack) kernel.pack(binding);
     // Libraries load code on their first call, which must not fall within a recording.
-    if (task.delivers && backend.device() != Device::cpu) kernel.launch(binding);
+    if ((task.delivers || task.op.is<Correlate>()) && backend.device() != Device::cpu) kernel.launch(binding);
+    for (const Operand& input : task.inputs) {
+      const Weights* weights = input.buffer ? plan.buffers[*input.buffer].weights : nullptr;
+      if (kernel.pack && weights != nullptr && weights->adapts) packers_[*input.buffer].push_back(i);
+    }
     if (std::count(cadences_.begin(), cadences_.end(), task.when) == 0) cadences_.push_back(task.when);
   }
 }
@@ -34,11 +40,13 @@ void Executor::restart(Launching launching) {
     if (plan.buffers[i].weights == nullptr && plan.buffers[i].bytes > 0)
       backend_.clear(address(i), plan.buffers[i].bytes);
   }
-  for (std::size_t i = 0; i < plan.setup.size(); ++i) program_.setup[i].launch(bind(plan.setup[i], program_.setup[i]));
   backend_.finish();
   for (BufferId i = 0; i < buffers_.size(); ++i) {
     if (plan.buffers[i].weights != nullptr && plan.buffers[i].weights->adapts) load(i);
   }
+  for (std::size_t i = 0; i < plan.setup.size(); ++i) program_.setup[i].launch(bind(plan.setup[i], program_.setup[i]));
+  for (const auto& [weights, tasks] : packers_) repack(weights);
+  backend_.finish();
   write(plan.schedules, model_.schedules.data(), plan.buffers[plan.schedules].bytes);
   task_seconds_.assign(plan.tasks.size(), 0);
   launching_ = launching;
@@ -64,6 +72,21 @@ void Executor::write(BufferId buffer, const void* host, Index bytes) {
 void Executor::load(BufferId buffer) {
   const Buffer& planned = program_.plan.buffers[buffer];
   write(buffer, planned.weights->load().data(), planned.bytes);
+}
+
+void Executor::repack(BufferId weights) const {
+  const auto found = packers_.find(weights);
+  if (found == packers_.end()) return;
+  for (const std::size_t task : found->second) program_.kernels[task].pack(bindings_[task]);
+}
+
+std::vector<float> Executor::weights_of(std::size_t connection) const {
+  const BufferId buffer = program_.plan.weights[connection].value();
+  const Index bytes = program_.plan.buffers[buffer].bytes;
+  std::vector<float> values(bytes / float_bytes(1));
+  backend_.download(values.data(), address(buffer), bytes);
+  backend_.finish();
+  return values;
 }
 
 Binding Executor::bind(const Task& task, const Kernel& kernel) {
@@ -118,7 +141,10 @@ void Executor::launch_task(std::size_t index, Range steps, Index block_start, co
     if (!task.when.due(step)) continue;
     Binding binding = bindings_[index].at_step(step - block_start);
     binding.steps = together;
-    backend_.within_range(task.owner != nullptr ? task.owner->name.c_str() : "clock", [&] { kernel.launch(binding); });
+    backend_.within_range(task.owner != nullptr ? task.owner->name.c_str() : "clock", [&] {
+      kernel.launch(binding);
+      if (task.changes_weights) repack(*task.outputs[0].buffer);
+    });
     after(index);
   }
 }

@@ -26,6 +26,8 @@ class Executor {
   void advance_to(Index end);
   Index steps_queued() const { return step_; }
   std::byte* address(BufferId buffer) const { return buffers_[buffer].get(); }
+  /// As they are once the queued steps are done, in the order of their layout.
+  std::vector<float> weights_of(std::size_t connection) const;
   /// Since the restart, if launching is timed.
   const std::vector<double>& task_seconds() const { return task_seconds_; }
 
@@ -37,6 +39,7 @@ class Executor {
   Memory allocate(Index bytes);
   void write(BufferId buffer, const void* host, Index bytes);
   void load(BufferId buffer);
+  void repack(BufferId weights) const;
   Binding bind(const Task& task, const Kernel& kernel);
   void queue_block(Range steps);
   void launch_block(Range steps, const AfterTask& after) const;
@@ -49,6 +52,7 @@ class Executor {
   std::vector<Memory> packed_weights_;
   Memory scratch_;
   std::vector<Binding> bindings_;
+  std::map<BufferId, std::vector<std::size_t>> packers_;  ///< the tasks that keep a copy of weights that change
   std::vector<Cadence> cadences_;
   std::map<Pattern, Backend::Action> graphs_;
   std::vector<double> task_seconds_;

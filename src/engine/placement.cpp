@@ -4,6 +4,7 @@
 
 #include "core/stores.hpp"
 #include "core/text.hpp"
+#include "ops/measure.hpp"
 
 namespace gsyn {
 namespace {
@@ -36,8 +37,9 @@ class Placer {
     plan_.tallies = add_buffer(std::ssize(connections_) * Index{sizeof(MethodTally)});
     place_each(model_.layers, &Placer::place_layer);
     place_each(model_.connections, &Placer::place_connection);
-    place_each(model_.probes, &Placer::place_probe);
-    return {std::move(layers_), std::move(connections_), std::move(recalled_)};
+    for (const TapStrategy& tap : strategy_.taps)
+      blame(model_.probes[tap.probe].place, quote(model_.probes[tap.probe].name), [&] { place_tap(tap); });
+    return {std::move(layers_), std::move(connections_), std::move(taps_), std::move(recalled_)};
   }
 
  private:
@@ -47,8 +49,6 @@ class Placer {
       blame(parts[i].place, quote(parts[i].name), [&] { (this->*place_one)(i); });
   }
 
-  Dims extent_of(std::size_t layer) const { return model_.layers[layer].shape.batched(model_.simulation.batch); }
-
   void choose_lengths() {
     plan_.longest_chunk = longest_chunk;
     const auto limit = [this](const Dims& frame, Index period) {
@@ -56,9 +56,9 @@ class Placer {
       plan_.longest_chunk = std::min(plan_.longest_chunk, frames * period);
     };
     for (std::size_t i = 0; i < layers_.size(); ++i) {
-      if (const auto& source = model_.layers[i].dynamics.source) limit(extent_of(i), source->schedule.hold);
+      if (const auto& source = model_.layers[i].dynamics.source) limit(model_.extent_of(i), source->frame_steps);
     }
-    for (const Probe& probe : model_.probes) limit(probe.observation.extent, probe.observation.period);
+    for (const TapStrategy& tap : strategy_.taps) limit(tap.watch->frame(), tap.period);
     plan_.longest_chunk = std::max(plan_.longest_chunk, strategy_.block_steps);
     plan_.longest_block = strategy_.block_steps > 1 ? strategy_.block_steps : steps_per_graph;
   }
@@ -90,7 +90,7 @@ class Placer {
     return {add_buffer(weights.shape.layout.bytes(), &owner, &weights), weights.shape.layout};
   }
 
-  DataStore store_of(std::size_t i) const { return {extent_of(i), strategy_.layers[i].halo}; }
+  DataStore store_of(std::size_t i) const { return {model_.extent_of(i), strategy_.layers[i].halo}; }
 
   Operand add_store(std::size_t i, Index frames) {
     const Layer& layer = model_.layers[i];
@@ -115,14 +115,15 @@ class Placer {
     const Layer& layer = model_.layers[i];
     const LayerStrategy& strategy = strategy_.layers[i];
     LayerPlacement& placed = layers_[i];
-    placed.channels.resize(layer.dynamics.source ? 1 : layer.dynamics.channels.size());
+    placed.channels.resize(std::max<std::size_t>(layer.dynamics.channels.size(), 1));
     placed.held_drives.resize(placed.channels.size());
-    if (layer.dynamics.source) placed.channels[0] = add_tensor(extent_of(i), layer, frames);
+    if (layer.dynamics.source) placed.channels[0] = add_tensor(model_.extent_of(i), layer, frames);
+    if (const auto shown = layer.dynamics.shows) placed.channels[0] = layers_[*shown].states[0];
     for (const std::size_t c : strategy.incoming) {
-      if (strategy.host || c == strategy.fused) continue;
+      if (strategy.host || c == strategy.fused || strategy_.connections[c].in_loop) continue;
       const bool held = strategy_.connections[c].held_for > 0;
       Operand& target = (held ? placed.held_drives : placed.channels)[model_.connections[c].channel];
-      if (!target.buffer) target = add_tensor(extent_of(i), layer, held ? 1 : frames);
+      if (!target.buffer) target = add_tensor(model_.extent_of(i), layer, held ? 1 : frames);
     }
     for (std::size_t c = 0; c < placed.channels.size(); ++c) {
       if (!placed.channels[c].buffer) placed.channels[c] = placed.held_drives[c];
@@ -139,7 +140,24 @@ class Placer {
     }
     if (slots == 0) return;
     layers_[i].history_ring.slots = slots;
-    layers_[i].history = add_ring(extent_of(i), model_.layers[i], slots);
+    layers_[i].history = add_ring(model_.extent_of(i), model_.layers[i], slots);
+  }
+
+  void place_parameters(std::size_t i) {
+    const Layer& layer = model_.layers[i];
+    LayerPlacement& placed = layers_[i];
+    const auto add_if_any = [&](const std::optional<Weights>& values) {
+      return values ? add_weights(*values, layer) : Operand{};
+    };
+    for (const NeuronValues& start : layer.dynamics.starts) placed.starts.push_back(add_if_any(start.by_neuron));
+    for (const std::optional<Weights>& values : layer.dynamics.parameters)
+      placed.parameters.push_back(add_if_any(values));
+    if (!layer.dynamics.adaptive_step) return;
+    const Index batch = model_.simulation.batch;
+    placed.parameters[layer.dynamics.adaptive_step->parameter] = add_tensor({batch, 1, 1, 1, 1}, layer);
+    placed.error_figures = add_tensor(Measure::figures_of(batch), layer);
+    placed.own_figures = add_tensor(Measure::figures_of(batch), layer);
+    placed.step_memory = add_tensor({batch, 1, 1, 1, AdaptTimeScale::memory_count}, layer);
   }
 
   void place_layer(std::size_t i) {
@@ -152,14 +170,16 @@ class Placer {
     if (strategy.keeps_bits) placed.bits = add_frames(store.interior(), store.elements(), frames, layer, true);
     placed.activity = strategy.keeps_values ? add_store(i, frames) : Operand{std::nullopt, placed.bits.layout};
     for (const bool traced : strategy.traced) {
-      placed.states.push_back(add_tensor(extent_of(i), layer));
-      placed.traces.push_back(traced ? add_tensor(extent_of(i), layer, frames) : Operand{});
+      placed.states.push_back(add_tensor(model_.extent_of(i), layer));
+      placed.traces.push_back(traced ? add_tensor(model_.extent_of(i), layer, frames) : Operand{});
     }
+    placed.monitor = {plan_.monitors, {.extent = {}, .stride = {}, .offset = static_cast<Index>(i)}};
+    place_parameters(i);
     place_channels(i, frames);
     place_history(i);
     if (const auto& source = layer.dynamics.source) {
       placed.feed = plan_.feeds.size();
-      plan_.feeds.push_back(add_queue(i, layer, extent_of(i), Cadence::first_of(source->schedule.hold)));
+      plan_.feeds.push_back(add_queue(i, layer, model_.extent_of(i), Cadence::first_of(source->frame_steps)));
     }
   }
 
@@ -182,22 +202,43 @@ class Placer {
     const Operand frame = source_of(i);
     placed.activity = frame.with(c.wiring.reach.add_to(frame.layout));
     if (c.wiring.weights) placed.weights = add_weights(*c.wiring.weights, c);
+    plan_.weights.push_back(placed.weights.buffer);
     for (const Weights& parameter : c.wiring.parameters) placed.parameters.push_back(add_weights(parameter, c));
     if (c.wiring.bias) placed.bias = add_weights(*c.wiring.bias, c);
     if (c.wiring.memory > 0) placed.memory = add_tensor(Layout::flat(c.wiring.memory).extent, c);
+    if (c.learning) place_learning(i, frame);
     if (!c.wiring.adjoint_of) return;
     const Connection& original = model_.connections[*c.wiring.adjoint_of];
     const Adjoint& adjoint = *original.wiring.adjoint;
     Operand& trace = connections_[*c.wiring.adjoint_of].trace;
     if (adjoint.trace && !trace.buffer)
-      trace = add_tensor(extent_of(adjoint.trace->of_pre ? original.pre : original.post), original);
+      trace = add_tensor(model_.extent_of(adjoint.trace->of_pre ? original.pre : original.post), original);
     const Index frames = strategy_.connections[i].held_for > 0 ? 1 : strategy_.frames(c.post);
-    if (!adjoint.reach.empty()) placed.spill = add_tensor(adjoint.reach.around(extent_of(c.post)), c, frames);
+    if (!adjoint.reach.empty()) placed.spill = add_tensor(adjoint.reach.around(model_.extent_of(c.post)), c, frames);
   }
 
-  void place_probe(std::size_t i) {
-    const Probe& probe = model_.probes[i];
-    plan_.taps.push_back(add_queue(i, probe, probe.observation.extent, Cadence::last_of(probe.observation.period)));
+  void place_learning(std::size_t i, const Operand& source) {
+    const Connection& c = model_.connections[i];
+    ConnectionPlacement& placed = connections_[i];
+    const bool recalled = strategy_.connections[i].recall.has_value();
+    Operand pre = recalled ? source : layers_[c.pre].activity;
+    pre.layout = c.wiring.reach.add_to(pre.layout);
+    if (!recalled && !sees_this_step(model_, c))
+      placed.fleeting_pre = std::exchange(pre, add_tensor(pre.layout.extent, c));
+    const std::optional<std::size_t> reward = c.learning->reward_layer;
+    placed.learning = {
+        {}, pre, layers_[c.post].activity, reward ? layers_[*reward].activity : Operand{}, placed.weights};
+    for (const Learning::Array& array : c.learning->arrays)
+      placed.learning.push_back(add_tensor(array.layout.extent, c));
+  }
+
+  void place_tap(const TapStrategy& tap) {
+    const Probe& probe = model_.probes[tap.probe];
+    const Watch& watch = *tap.watch;
+    TapPlacement& placed = taps_.emplace_back();
+    if (watch.summed) placed.sums = add_tensor(watch.extent, probe);
+    if (watch.reduction) placed.reduced = add_tensor(watch.frame(), probe, strategy_.frames(model_.layer_of(watch)));
+    plan_.taps.push_back(add_queue(tap.probe, probe, watch.frame(), Cadence::last_of(tap.period)));
   }
 
   const Model& model_;
@@ -205,6 +246,7 @@ class Placer {
   const Strategy& strategy_;
   std::vector<LayerPlacement> layers_;
   std::vector<ConnectionPlacement> connections_;
+  std::vector<TapPlacement> taps_;
   std::vector<std::map<Recall, Operand>> recalled_;
 };
 

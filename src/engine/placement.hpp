@@ -17,6 +17,13 @@ struct LayerPlacement {
   std::vector<Operand> held_drives;  ///< for each channel; it is the channel itself where nothing else is added
   std::vector<Operand> states;
   std::vector<Operand> traces;
+  std::vector<Operand> starts;      ///< for each state whose start differs between neurons
+  std::vector<Operand> parameters;  ///< for each that differs within the layer
+  Operand monitor;
+  /// For an adaptive step.
+  Operand error_figures;
+  Operand own_figures;
+  Operand step_memory;
   Operand history;
   Ring history_ring;
   std::optional<std::size_t> feed;  ///< among the plan's feeds
@@ -29,8 +36,16 @@ struct ConnectionPlacement {
   std::vector<Operand> parameters;
   Operand bias;
   Operand memory;
-  Operand trace;  ///< kept for the connection's adjoint
-  Operand spill;  ///< for an adjoint: its result with the halo that is still to be folded
+  Operand trace;                  ///< kept for the connection's adjoint
+  Operand spill;                  ///< for an adjoint: its result with the halo that is still to be folded
+  std::vector<Operand> learning;  ///< by Learning::Operand
+  /// The store that the rule's `pre` is copied from at the start of a step, if it changes within the step.
+  Operand fleeting_pre;
+};
+
+struct TapPlacement {
+  Operand sums;
+  Operand reduced;
 };
 
 struct Recall {
@@ -43,6 +58,7 @@ struct Recall {
 struct Placement {
   std::vector<LayerPlacement> layers;
   std::vector<ConnectionPlacement> connections;
+  std::vector<TapPlacement> taps;
   std::vector<std::map<Recall, Operand>> recalled;  ///< for each stage, the data stores that it fills from histories
 };
 

@@ -6,7 +6,7 @@
 #include <map>
 #include <utility>
 
-#include "engine/placement.hpp"
+#include "engine/tasks.hpp"
 
 namespace gsyn {
 namespace {
@@ -15,6 +15,7 @@ class TaskWriter {
  public:
   TaskWriter(const Model& model, const Placement& placement, Plan& plan)
       : model_(model),
+        placement_(placement),
         strategy_(plan.strategy),
         layers_(placement.layers),
         connections_(placement.connections),
@@ -24,6 +25,8 @@ class TaskWriter {
   void write() {
     add({plan_.tick, {{plan_.schedules, {}}}, {{plan_.started, {}}, {plan_.clocks, {}}}}, nullptr);
     plan_.stages.push_back({0, 1, true});
+    for (std::size_t i = 0; i < connections_.size(); ++i)
+      append(plan_.setup, normalising_tasks(model_.connections[i], connections_[i]));
     for (std::size_t i = 0; i < strategy_.stages.size(); ++i) {
       const std::size_t begin = plan_.tasks.size();
       write_stage(i);
@@ -50,15 +53,60 @@ class TaskWriter {
       add({read, {layer.history}, {frame}}, &model_.layers[recall.layer]);
       refresh_halo(recall.layer, frame);
     }
-    for (const auto& [phase, members] : phases) {
+    for_each_learner(stage, [this](const Connection& c, const ConnectionPlacement& placed) {
+      append(plan_.tasks, tasks_before_learning(model_, c, placed));
+    });
+    for (auto& [phase, members] : phases) {
+      std::ranges::stable_partition(members, [this](std::size_t i) { return !model_.layers[i].dynamics.shows; });
       // Every delivery of a phase comes before any of its updates, so its layers see each other's previous step.
       for (const std::size_t i : members) prepare_deliveries(i);
       for (const std::size_t i : members) deliver_to(i);
       for (const std::size_t i : members) update(i);
     }
-    for (const std::size_t i : strategy_.stages[stage].layers) {
-      for (const std::size_t probe : strategy_.layers[i].probes) observe(plan_.taps[probe]);
+    end_step(stage);
+  }
+
+  template <class Visit>
+  void for_each_learner(std::size_t stage, const Visit& visit) const {
+    for (const std::size_t layer : strategy_.stages[stage].layers) {
+      for (const std::size_t i : strategy_.layers[layer].incoming) {
+        if (model_.connections[i].learning) visit(model_.connections[i], connections_[i]);
+      }
     }
+  }
+
+  void end_step(std::size_t stage) {
+    for_each_learner(stage, [this](const Connection& c, const ConnectionPlacement& placed) {
+      append(plan_.tasks, learning_tasks(c, placed));
+    });
+    for (const std::size_t i : strategy_.stages[stage].layers) {
+      if (model_.layers[i].dynamics.adaptive_step) append(plan_.tasks, adaptive_step_tasks(model_, placement_, i));
+      for (const std::size_t tap : strategy_.layers[i].taps)
+        append(plan_.tasks, tap_tasks(model_, placement_, plan_, tap));
+    }
+  }
+
+  void start_states(std::size_t i) {
+    const Dynamics& dynamics = model_.layers[i].dynamics;
+    const LayerPlacement& layer = layers_[i];
+    const auto start = [&](const Task& task) {
+      plan_.setup.push_back(task);
+      if (const Index period = restart_period(model_, i); period > 0)
+        add(task, &model_.layers[i], Cadence::first_of(period));
+    };
+    for (std::size_t s = 0; s < layer.states.size(); ++s) {
+      if (s >= dynamics.starts.size()) {
+        clear_at_restart(layer.states[s], i);
+      } else if (const Operand& values = layer.starts[s]; values.buffer) {
+        const Layout repeated = Layout::nhwc(model_.layers[i].shape.batched(1)).broadcast(model_.extent_of(i));
+        start({Copy{}, {values.with(repeated)}, {layer.states[s]}});
+      } else {
+        start({Fill{dynamics.starts[s].uniform}, {}, {layer.states[s]}});
+      }
+    }
+    if (!dynamics.adaptive_step) return;
+    start({Fill{1}, {}, {layer.parameters[dynamics.adaptive_step->parameter]}});
+    clear_at_restart(layer.step_memory, i);
   }
 
   void clear_at_restart(const Operand& operand, std::size_t layer) {
@@ -76,7 +124,7 @@ class TaskWriter {
   // What a layer does before the step's first delivery.
   void start_step(std::size_t i) {
     const LayerPlacement& layer = layers_[i];
-    for (const Operand& state : layer.states) clear_at_restart(state, i);
+    start_states(i);
     for (const std::size_t c : strategy_.layers[i].incoming) {
       clear_at_restart(connections_[c].trace, model_.connections[c].pre);
       clear_at_restart(connections_[c].memory, model_.connections[c].pre);
@@ -114,7 +162,8 @@ class TaskWriter {
     const auto deliver_all = [&](bool held, const std::vector<Operand>& targets) {
       for (const std::size_t i : strategy_.layers[post].incoming) {
         const std::size_t channel = model_.connections[i].channel;
-        if (i != strategy_.layers[post].fused && (strategy_.connections[i].held_for > 0) == held)
+        const ConnectionStrategy& chosen = strategy_.connections[i];
+        if (i != strategy_.layers[post].fused && !chosen.in_loop && (chosen.held_for > 0) == held)
           deliver(i, targets[channel], std::exchange(betas[channel], 1));
       }
     };
@@ -155,18 +204,15 @@ class TaskWriter {
     }
   }
 
-  Operand monitor_of(std::size_t i) const {
-    return {plan_.monitors, {.extent = {}, .stride = {}, .offset = static_cast<Index>(i)}};
-  }
-
-  static void append(std::vector<Operand>& operands, const std::vector<Operand>& more) {
-    operands.insert(operands.end(), more.begin(), more.end());
+  template <class T>
+  static void append(std::vector<T>& items, const std::vector<T>& more) {
+    items.insert(items.end(), more.begin(), more.end());
   }
 
   Task advance_task(std::size_t i) const {
     const LayerPlacement& layer = layers_[i];
     const LayerStrategy& strategy = strategy_.layers[i];
-    Task task{advance_of(model_, i, strategy.fused, strategy.pools), {}, {layer.activity, layer.bits, monitor_of(i)}};
+    Task task{advance_of(model_, i, strategy.fused, strategy.pools), {}, {layer.activity, layer.bits, layer.monitor}};
     task.delivers = strategy.fused;
     if (const auto c = strategy.fused)
       task.inputs = {connections_[*c].activity, weights_owner(*c).weights, connections_[*c].bias};
@@ -174,7 +220,7 @@ class TaskWriter {
     append(task.inputs, layer.channels);
     if (strategy.pools) {
       const std::size_t pooled = model_.connections[*strategy.pools].post;
-      append(task.outputs, {layers_[pooled].activity, layers_[pooled].bits, monitor_of(pooled)});
+      append(task.outputs, {layers_[pooled].activity, layers_[pooled].bits, layers_[pooled].monitor});
     }
     task.outputs.resize(Advance::first_state);
     append(task.outputs, layer.states);
@@ -182,17 +228,35 @@ class TaskWriter {
     return task;
   }
 
+  void step_loop(std::size_t i, const CodingLoop& loop) {
+    const std::size_t forward = loop.connections.back();
+    Task task{loop.op, {weights_owner(forward).weights}, {}, {}, forward};
+    append(task.inputs, layers_[loop.error].channels);
+    append(task.inputs, layers_[i].channels);
+    append(task.inputs, layers_[i].parameters);
+    std::vector members{i, loop.error};
+    if (loop.reconstruction) members.push_back(*loop.reconstruction);
+    for (const std::size_t member : members) append(task.outputs, {layers_[member].activity, layers_[member].monitor});
+    task.outputs.resize(CodingStep::first_state);
+    append(task.outputs, layers_[i].states);
+    add(task, &model_.connections[forward]);
+    for (const std::size_t member : members) publish(member);
+  }
+
   void update(std::size_t i) {
     const LayerPlacement& layer = layers_[i];
     const LayerStrategy& strategy = strategy_.layers[i];
+    if (strategy.loop_of) return;
+    if (strategy.loop) return step_loop(i, *strategy.loop);
     if (strategy.advances) {
       const Part& fused_or_layer =
           strategy.fused ? static_cast<const Part&>(model_.connections[*strategy.fused]) : model_.layers[i];
       add(advance_task(i), &fused_or_layer);
     } else {
-      std::vector<Operand> outputs{layer.activity, monitor_of(i)};
-      append(outputs, layer.states);
-      add({model_.layers[i].dynamics.update, layer.channels, outputs}, &model_.layers[i]);
+      Task task{model_.layers[i].dynamics.update, layer.channels, {layer.activity, layer.monitor}};
+      append(task.inputs, layer.parameters);
+      append(task.outputs, layer.states);
+      add(task, &model_.layers[i]);
     }
     publish(i);
     if (strategy.pools) publish(model_.connections[*strategy.pools].post);
@@ -205,20 +269,8 @@ class TaskWriter {
       add({RingWrite{layer.history_ring}, {layer.activity}, {layer.history}}, &model_.layers[i]);
   }
 
-  void observe(const Queue& tap) {
-    const Probe& probe = model_.probes[tap.part];
-    const auto [kind, index] = probe.observation.variable;
-    const LayerPlacement& layer = layers_[probe.layer];
-    Operand source = layer.activity;
-    if (kind == Variable::Kind::state) source = layer.traces[index].buffer ? layer.traces[index] : layer.states[index];
-    if (kind == Variable::Kind::channel) source = layer.channels[index];
-    // A channel that nothing writes is zero, as the queue already is.
-    if (!source.buffer) return;
-    const Layout region = source.layout.crop(probe.observation.origin, probe.observation.extent);
-    add({RingWrite{tap.ring()}, {source.with(region)}, {tap.first_slot}}, &probe, tap.when);
-  }
-
   const Model& model_;
+  const Placement& placement_;
   const Strategy& strategy_;
   const std::vector<LayerPlacement>& layers_;
   const std::vector<ConnectionPlacement>& connections_;

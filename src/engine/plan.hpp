@@ -48,6 +48,8 @@ struct Task {
   std::optional<std::size_t> delivers{};  ///< the connection, for the one task of it that has a choice of route
   Cadence when{};
   const Part* owner = nullptr;  ///< whose name it bears in timings; null for the engine's own
+  /// Whether it ends a change of its first output, so that the kernels that read that must pack it again.
+  bool changes_weights = false;
 };
 
 /// A stretch of the plan's tasks.
@@ -78,7 +80,8 @@ struct Plan {
   std::vector<Task> tasks;
   std::vector<Stage> stages;
   std::vector<Queue> feeds;
-  std::vector<Queue> taps;
+  std::vector<Queue> taps;                       ///< as in the strategy
+  std::vector<std::optional<BufferId>> weights;  ///< of each connection that owns any
   Index longest_block = 1;
   Index longest_chunk = 1;  ///< the most steps that may run between two visits to the queues
 

@@ -71,7 +71,7 @@ Program plan_program(const Model& model, const Router& router, Index block_steps
 
 void choose_kernels(Program& program, const Model& model, const Router& router) {
   const Plan& plan = program.plan;
-  // A connection without a task of its own is pooling within an Advance.
+  // A connection without a task of its own is pooling within an Advance, or part of a loop.
   for (const Connection& c : model.connections) {
     const bool asked_for = c.route == router.own_route() || router.options().route == router.own_route();
     program.routes.push_back(asked_for ? router.own_route() : "fused");
@@ -88,6 +88,11 @@ void choose_kernels(Program& program, const Model& model, const Router& router) 
       program.scratch_bytes = std::max(program.scratch_bytes, routed.kernel.scratch_bytes);
       program.kernels.push_back(std::move(routed.kernel));
     }
+  }
+  for (const LayerStrategy& layer : plan.strategy.layers) {
+    if (!layer.loop) continue;
+    for (const std::size_t c : layer.loop->connections)
+      program.routes[c] = program.routes[layer.loop->connections.back()];
   }
   program.memory = memory_of(program);
 }

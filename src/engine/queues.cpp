@@ -34,26 +34,35 @@ void QueueMirror::download(Range frames) const {
                    [this](Index at, Index bytes) { backend_->download(host_.get() + at, device_ + at, bytes); });
 }
 
-void Feed::supply(Range steps) {
+void Feed::supply(Range& steps, std::exception_ptr& failure) {
   const Range frames = mirror_.frames(steps);
   for (Index number = frames.begin; number < frames.end; ++number) {
     const std::span<float> frame = mirror_.frame(number);
     const Index step = mirror_.step_of(number);
     const Index samples = schedule_.live_batch(step);
-    read_(schedule_.first_sample(step), samples, frame.data());
+    try {
+      read_(step, frame.data());
+    } catch (const InputError&) {
+      failure = std::current_exception();
+      steps.end = step;
+      break;
+    }
     std::fill(frame.begin() + std::ssize(frame) / schedule_.batch * samples, frame.end(), 0.0F);
   }
-  mirror_.upload(frames);
+  mirror_.upload(mirror_.frames(steps));
 }
 
 void Tap::drain(Range steps) {
   if (!sink_) return;
-  const Range frames = mirror_.frames(steps);
+  const Range frames = mirrors_.front().frames(steps);
   for (Index number = frames.begin; number < frames.end; ++number) {
-    Frame frame{mirror_.frame(number)};
-    if (const std::optional<SampleSchedule>& schedule = observation_->samples) {
-      frame.first_sample = schedule->first_sample(mirror_.step_of(number));
-      frame.samples = schedule->live_batch(mirror_.step_of(number));
+    const Index step = mirrors_.front().step_of(number);
+    Frame frame{step + 1, {}, batch_, {}};
+    for (const QueueMirror& mirror : mirrors_) frame.arrays.emplace_back(mirror.frame(number));
+    if (const std::optional<SampleStream>& stream = observation_->rhythm.samples) {
+      frame.elements = stream->schedule.live_batch(step);
+      for (Index element = 0; element < frame.elements; ++element)
+        frame.samples.push_back(stream->sample(step, element));
     }
     sink_->consume(frame);
   }

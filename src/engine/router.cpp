@@ -56,8 +56,15 @@ bool Router::advances(const Advance& op, const Signature& signature) const {
   return try_route(op, signature, own_route()).has_value();
 }
 
-bool Router::may_absorb(const Connection& pooling) const {
-  return named_route(pooling).value_or(own_route()) == own_route();
+std::optional<std::string> Router::route_of(const AnyOp& op, const Signature& signature) const {
+  for (const KernelTable::Route& route : backend_.kernels().routes(op)) {
+    if (route.plan(op, signature)) return route.name;
+  }
+  return std::nullopt;
+}
+
+bool Router::may_absorb(const Connection& connection, const std::string& route) const {
+  return named_route(connection).value_or(route) == route;
 }
 
 std::optional<std::string> Router::named_route(const Connection& connection) const {

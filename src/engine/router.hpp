@@ -28,8 +28,10 @@ class Router {
   bool gathers(const Connection& connection, const AnyOp& op, const Signature& signature) const;
   /// Whether the device can run an Advance that has no delivery.
   bool advances(const Advance& op, const Signature& signature) const;
-  /// Whether the pooling may become part of an Advance, which has the route of the device's own kernels.
-  bool may_absorb(const Connection& pooling) const;
+  /// The route by which the device would run the op, if any.
+  std::optional<std::string> route_of(const AnyOp& op, const Signature& signature) const;
+  /// Whether the connection may become part of an op that takes this route.
+  bool may_absorb(const Connection& connection, const std::string& route) const;
   const std::string& own_route() const { return backend_.kernels().own_route(); }
 
  private:

@@ -54,9 +54,8 @@ Runner::Runner(const Model& model, const Program& program, Backend& backend)
   for (const Queue& queue : plan_.feeds) {
     feeds_.emplace_back(*model.layers[queue.part].dynamics.source, QueueMirror(queue, executor_, backend));
   }
-  for (const Queue& queue : plan_.taps) {
-    taps_.emplace_back(model.probes[queue.part].observation, QueueMirror(queue, executor_, backend));
-  }
+  for (const Probe& probe : model.probes) taps_.emplace_back(probe.observation, model.simulation.batch);
+  for (const Queue& queue : plan_.taps) taps_[queue.part].add(QueueMirror(queue, executor_, backend));
 }
 
 RunResult Runner::run(const CreateFile& create, const Progress& progress) {
@@ -67,7 +66,9 @@ RunResult Runner::run(const CreateFile& create, const Progress& progress) {
 }
 
 RunResult Runner::rehearse(Launching launching) {
-  return run_steps(launching, [](Index /*steps*/) { return true; });
+  RunResult result = run_steps(launching, [](Index /*steps*/) { return true; });
+  if (result.bad_sample) std::rethrow_exception(result.bad_sample);
+  return result;
 }
 
 RunResult Runner::run_steps(Launching launching, const Progress& progress) {
@@ -76,10 +77,10 @@ RunResult Runner::run_steps(Launching launching, const Progress& progress) {
   const auto start = std::chrono::steady_clock::now();
   const Index total = model_.simulation.steps;
   Index length = 1;
-  Chunk running = queue_chunk(length, 0);
-  for (Index number = 1; running.steps.end < total; ++number) {
+  Chunk running = queue_chunk(length, 0, result);
+  for (Index number = 1; running.steps.end < total && !result.bad_sample; ++number) {
     const auto turn_start = std::chrono::steady_clock::now();
-    Chunk next = queue_chunk(length, number % 2);
+    Chunk next = queue_chunk(length, number % 2, result);
     retire(std::exchange(running, std::move(next)), result);
     if (result.nan || !progress(result.steps)) break;
     const Seconds turn = std::chrono::steady_clock::now() - turn_start;
@@ -97,10 +98,10 @@ RunResult Runner::run_steps(Launching launching, const Progress& progress) {
   return result;
 }
 
-Runner::Chunk Runner::queue_chunk(Index length, Index parity) {
+Runner::Chunk Runner::queue_chunk(Index length, Index parity, RunResult& result) {
   const Index first = executor_.steps_queued();
-  const Range steps{first, std::min(plan_.chunk_end(first, length), model_.simulation.steps)};
-  for (Feed& feed : feeds_) feed.supply(steps);
+  Range steps{first, std::min(plan_.chunk_end(first, length), model_.simulation.steps)};
+  for (Feed& feed : feeds_) feed.supply(steps, result.bad_sample);
   executor_.advance_to(steps.end);
   const Index bytes = plan_.buffers[plan_.monitors].bytes;
   std::byte* monitors = monitors_.get() + parity * bytes;

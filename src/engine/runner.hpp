@@ -18,6 +18,7 @@ struct RunResult {
   Index steps = 0;  ///< that the probes have seen
   double seconds = 0;
   std::optional<Nan> nan;                ///< the first, which stopped the run
+  std::exception_ptr bad_sample;         ///< the error of one that could not be read, before which the run stopped
   std::vector<std::uint64_t> active;     ///< for each layer, the updates that gave non-zero activity
   std::uint64_t updates_per_neuron = 0;  ///< over all steps and live batch elements
   std::vector<MethodTally> tallies;      ///< of each connection
@@ -47,6 +48,7 @@ class Runner {
   RunResult run(const CreateFile& create, const Progress& progress);
   /// Runs from the start as `run` does, but drops what the probes see.
   RunResult rehearse(Launching launching);
+  const Executor& executor() const { return executor_; }
 
  private:
   struct Chunk {
@@ -56,7 +58,7 @@ class Runner {
   };
 
   RunResult run_steps(Launching launching, const Progress& progress);
-  Chunk queue_chunk(Index length, Index parity);
+  Chunk queue_chunk(Index length, Index parity, RunResult& result);
   void retire(const Chunk& chunk, RunResult& result);
 
   const Model& model_;

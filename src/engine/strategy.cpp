@@ -7,6 +7,7 @@
 #include <set>
 
 #include "core/stores.hpp"
+#include "engine/coding_loop.hpp"
 #include "engine/components.hpp"
 #include "ops/pool.hpp"
 
@@ -46,6 +47,7 @@ class Strategist {
     for (const std::size_t i : by_phase) absorb_pooling(i);
     form_stages();
     for (std::size_t i = 0; i < connections_.size(); ++i) choose_source(i);
+    if (options_.fusion) fuse_coding_loops(model_, router_, strategy_);
     for (const std::size_t i : by_phase) fuse_delivery(i);
     for (const std::size_t i : by_phase) choose_stores(i);
     return std::move(strategy_);
@@ -54,14 +56,6 @@ class Strategist {
  private:
   Index phase(std::size_t layer) const { return model_.layers[layer].phase; }
   std::size_t host_of(std::size_t layer) const { return layers_[layer].host.value_or(layer); }
-  Dims extent_of(std::size_t layer) const { return model_.layers[layer].shape.batched(model_.simulation.batch); }
-
-  bool is_probed(std::size_t layer, Variable::Kind kind, std::size_t index) const {
-    return std::ranges::any_of(layers_[layer].probes, [&](std::size_t probe) {
-      const Variable& variable = model_.probes[probe].observation.variable;
-      return variable.kind == kind && variable.index == index;
-    });
-  }
 
   bool reads_trace(const Connection& c) const {
     return c.wiring.adjoint_of && model_.connections[*c.wiring.adjoint_of].wiring.adjoint->trace;
@@ -80,9 +74,11 @@ class Strategist {
     return model_.connections[i].wiring.adapt || model_.connections[i].wiring.memory > 0;
   }
 
-  // Whether the same activity always gives the same result.
-  bool repeats(std::size_t i) const {
-    return !has_state(i) && !model_.connections[i].wiring.draws && followed_by(model_.connections[i]).empty();
+  // Whether the same activity gives the same result throughout each period.
+  bool repeats(std::size_t i, Index period) const {
+    const std::optional<Learning>& learning = model_.connections[model_.owner_of(i)].learning;
+    return period > 0 && (!learning || learning->period % period == 0) && !has_state(i) &&
+           !model_.connections[i].wiring.draws && followed_by(model_.connections[i]).empty();
   }
 
   bool sees_only_binary(const Connection& c) const {
@@ -94,10 +90,10 @@ class Strategist {
   Signature delivery_signature(std::size_t i, Coding coding) const {
     const Connection& c = model_.connections[i];
     const Connection& owner = model_.connections[model_.owner_of(i)];
-    const Layout activity = DataStore(extent_of(c.pre), layers_[c.pre].halo).interior();
+    const Layout activity = DataStore(model_.extent_of(c.pre), layers_[c.pre].halo).interior();
     const Halo spill = spill_of(model_, c);
     return {{c.wiring.reach.add_to(activity), owner.wiring.weights ? owner.wiring.weights->shape.layout : Layout{}},
-            {Layout::nhwc(spill.around(extent_of(c.post)))},
+            {Layout::nhwc(spill.around(model_.extent_of(c.post)))},
             Blend::overwrite(),
             coding,
             options_.precision,
@@ -105,7 +101,8 @@ class Strategist {
   }
 
   bool can_advance(std::size_t i) const {
-    return router_.advances(advance_of(model_, i, {}, layers_[i].pools), {{}, {Layout::nhwc(extent_of(i))}, {}});
+    return !model_.layers[i].dynamics.varies() &&
+           router_.advances(advance_of(model_, i, {}, layers_[i].pools), {{}, {Layout::nhwc(model_.extent_of(i))}, {}});
   }
 
   void survey() {
@@ -119,20 +116,49 @@ class Strategist {
       layers_[c.post].incoming.push_back(i);
       if (reads_trace(c)) traced_poolings_.insert(*c.wiring.adjoint_of);
     }
-    for (std::size_t i = 0; i < model_.probes.size(); ++i) layers_[model_.probes[i].layer].probes.push_back(i);
+    for (std::size_t i = 0; i < model_.probes.size(); ++i) {
+      const Observation& observation = model_.probes[i].observation;
+      for (const Watch& watch : observation.watches) {
+        layers_[model_.layer_of(watch)].taps.push_back(strategy_.taps.size());
+        strategy_.taps.push_back({i, &watch, observation.rhythm.period});
+      }
+    }
+    find_readers();
+  }
+
+  void find_readers() {
+    const auto read = [this](std::size_t layer, Index period) {
+      layers_[layer].read_period = std::gcd(layers_[layer].read_period, period);
+    };
+    for (const TapStrategy& tap : strategy_.taps) {
+      if (tap.watch->variable.kind == Variable::Kind::activity)
+        read(tap.watch->part, tap.watch->summed ? 1 : tap.period);
+    }
+    for (const Connection& c : model_.connections) {
+      if (!c.learning) continue;
+      for (const std::size_t layer : {c.pre, c.post, c.learning->reward_layer.value_or(c.post)})
+        read(layer, c.learning->watch_period());
+    }
+    for (std::size_t i = 0; i < layers_.size(); ++i) {
+      if (const auto& adaptive = model_.layers[i].dynamics.adaptive_step) {
+        read(i, 1);
+        read(adaptive->error, 1);
+      }
+    }
   }
 
   // A channel holds the drive of one period only. A relay of nothing but held drive is held too.
   void find_held_deliveries(std::size_t i) {
     const Dynamics& dynamics = model_.layers[i].dynamics;
     LayerStrategy& layer = layers_[i];
-    if (dynamics.source && dynamics.source->schedule.hold > 1) layer.held_for = dynamics.source->schedule.hold;
+    if (dynamics.source && dynamics.source->frame_steps > 1) layer.held_for = dynamics.source->frame_steps;
     if (!options_.held_drive) return;
     std::map<std::size_t, Index> channel_periods;
     std::set<Index> periods;
     for (const std::size_t index : layer.incoming) {
       const Connection& c = model_.connections[index];
-      const Index period = age_of(model_, c) == 0 && repeats(index) ? layers_[c.pre].held_for : 0;
+      const Index period =
+          age_of(model_, c) == 0 && repeats(index, layers_[c.pre].held_for) ? layers_[c.pre].held_for : 0;
       if (period > 0 && channel_periods.emplace(c.channel, period).first->second == period)
         connections_[index].held_for = period;
       periods.insert(connections_[index].held_for);
@@ -157,8 +183,9 @@ class Strategist {
     };
     return is_max_pooling(c) && layers_[c.post].binary && model_.layers[c.post].dynamics.relays &&
            age_of(model_, c) == 0 && c.wiring.reach.empty() && tiles_its_layer(c.wiring.op.as<Pool>().window) &&
-           !traced_poolings_.contains(index) && !is_probed(c.post, Variable::Kind::channel, 0) &&
-           std::ranges::none_of(layers_[c.post].outgoing, reads_in_between) && router_.may_absorb(c);
+           !traced_poolings_.contains(index) && !strategy_.is_watched(c.post, Variable::Kind::channel, 0) &&
+           std::ranges::none_of(layers_[c.post].outgoing, reads_in_between) &&
+           router_.may_absorb(c, router_.own_route());
   }
 
   void absorb_pooling(std::size_t i) {
@@ -177,15 +204,23 @@ class Strategist {
   // A pooled layer is one node with its host.
   std::vector<std::vector<std::size_t>> dependencies() const {
     std::vector<std::vector<std::size_t>> sources(layers_.size());
-    for (const Connection& c : model_.connections) {
+    // They must then take their steps together, and one by one.
+    const auto tie = [&](std::size_t first, std::size_t second) {
+      sources[host_of(first)].push_back(host_of(second));
+      sources[host_of(second)].push_back(host_of(first));
+    };
+    for (std::size_t i = 0; i < connections_.size(); ++i) {
+      const Connection& c = model_.connections[i];
       if (layers_[c.post].host) continue;
       sources[c.post].push_back(host_of(c.pre));
-      // Such connections must take their steps together.
-      for (const std::size_t followed : followed_by(c)) {
-        const std::size_t other = model_.connections[followed].post;
-        sources[c.post].push_back(other);
-        sources[other].push_back(c.post);
-      }
+      for (const std::size_t followed : followed_by(c)) tie(c.post, model_.connections[followed].post);
+      if (const Connection& owner = model_.connections[model_.owner_of(i)]; owner.learning) tie(c.post, owner.post);
+      if (c.learning && c.learning->reward_layer) tie(c.post, *c.learning->reward_layer);
+    }
+    for (std::size_t i = 0; i < layers_.size(); ++i) {
+      const Dynamics& dynamics = model_.layers[i].dynamics;
+      if (dynamics.shows) tie(i, *dynamics.shows);
+      if (dynamics.adaptive_step) tie(i, dynamics.adaptive_step->error);
     }
     return sources;
   }
@@ -210,6 +245,9 @@ class Strategist {
       }
     }
     for (const LayerStrategy& layer : layers_) cuts.insert(layer.held_for);
+    for (const TapStrategy& tap : strategy_.taps) {
+      if (tap.watch->summed && strategy_.is_blocked(tap.watch->part)) cuts.insert(tap.period);
+    }
     cuts.erase(0);
     if (std::ranges::none_of(strategy_.stages, &StageStrategy::blocked)) {
       strategy_.block_steps = 1;
@@ -235,7 +273,7 @@ class Strategist {
     if (!sees_only_binary(c) || layers_[c.post].host) return;
     const Border& border = model_.layers[c.pre].border;
     const bool halo_is_zero = pre.halo.empty() || (!border.copies_cells() && border.value == 0);
-    const bool as_bits = options_.pruning && in_place && halo_is_zero && extent_of(c.pre).f % 8 == 0 &&
+    const bool as_bits = options_.pruning && in_place && halo_is_zero && model_.extent_of(c.pre).f % 8 == 0 &&
                          can_advance(host_of(c.pre)) &&
                          router_.gathers(c, c.wiring.op, delivery_signature(i, Coding::bits));
     chosen.coding = as_bits ? Coding::bits : Coding::spikes;
@@ -247,7 +285,7 @@ class Strategist {
     const bool source_changes = !connections_[i].recall && layers_[c.pre].stage == layers_[c.post].stage &&
                                 phase(host_of(c.pre)) == phase(c.post);
     if (connections_[i].held_for > 0 || spills || source_changes ||
-        is_probed(c.post, Variable::Kind::channel, c.channel))
+        strategy_.is_watched(c.post, Variable::Kind::channel, c.channel))
       return false;
     return router_.gathers(c, advance_of(model_, c.post, i, layers_[c.post].pools),
                            delivery_signature(i, connections_[i].coding));
@@ -255,14 +293,14 @@ class Strategist {
 
   void fuse_delivery(std::size_t i) {
     LayerStrategy& layer = layers_[i];
-    if (!options_.fusion || layer.host) return;
+    if (!options_.fusion || layer.host || layer.loop || layer.loop_of || model_.layers[i].dynamics.varies()) return;
     const auto found = std::ranges::find_if(layer.incoming, [this](std::size_t c) { return can_fuse(c); });
     if (found != layer.incoming.end()) layer.fused = *found;
   }
 
   void choose_stores(std::size_t i) {
     LayerStrategy& layer = layers_[i];
-    bool values_are_read = is_probed(i, Variable::Kind::activity, 0);
+    bool values_are_read = layer.read_period > 0 || layer.loop || layer.loop_of;
     for (const std::size_t c : layer.outgoing) {
       if (c != layer.pools) (connections_[c].coding == Coding::bits ? layer.keeps_bits : values_are_read) = true;
     }
@@ -270,12 +308,11 @@ class Strategist {
     layer.advances = !layer.host &&
                      (strategy_.is_blocked(i) || layer.fused || layer.pools || layer.keeps_bits || !layer.keeps_values);
     layer.traced.resize(model_.layers[i].dynamics.states.size());
-    for (const std::size_t probe : layer.probes) {
-      const Observation& wanted = model_.probes[probe].observation;
-      const bool ends_block =
-          std::ranges::any_of(strategy_.cuts, [&wanted](Index cut) { return wanted.period % cut == 0; });
-      if (wanted.variable.kind == Variable::Kind::state && strategy_.is_blocked(i) && !ends_block)
-        layer.traced[wanted.variable.index] = true;
+    for (const std::size_t index : layer.taps) {
+      const TapStrategy& tap = strategy_.taps[index];
+      const bool ends_block = std::ranges::any_of(strategy_.cuts, [&tap](Index cut) { return tap.period % cut == 0; });
+      if (tap.watch->variable.kind == Variable::Kind::state && strategy_.is_blocked(i) && !ends_block)
+        layer.traced[tap.watch->variable.index] = true;
     }
   }
 

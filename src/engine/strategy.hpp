@@ -6,13 +6,22 @@
 #include <vector>
 
 #include "engine/router.hpp"
+#include "ops/coding_step.hpp"
 
 namespace gsyn {
+
+/// A sparse code with its error, which one CodingStep updates in the code's phase.
+struct CodingLoop {
+  std::size_t error = 0;
+  std::optional<std::size_t> reconstruction;  ///< a layer between the code and the error
+  std::vector<std::size_t> connections;       ///< round the loop, from the code back to it
+  CodingStep op;
+};
 
 struct LayerStrategy {
   std::vector<std::size_t> incoming;  ///< connections, in the order in which they are summed
   std::vector<std::size_t> outgoing;
-  std::vector<std::size_t> probes;
+  std::vector<std::size_t> taps;
   Halo halo;
   std::size_t stage = 0;
   bool binary = false;
@@ -22,7 +31,11 @@ struct LayerStrategy {
   std::optional<std::size_t> fused;  ///< the connection that its Advance delivers
   std::optional<std::size_t> pools;  ///< the pooling that its Advance does
   std::optional<std::size_t> host;   ///< the layer whose Advance pools into this one, which so has no work of its own
+  std::optional<CodingLoop> loop;
+  std::optional<std::size_t> loop_of;  ///< the code whose loop it is in, if that is another layer
 
+  /// Whatever is not a connection reads its activity only after multiples of this many steps; 0 for never.
+  Index read_period = 0;
   bool keeps_values = true;
   bool keeps_bits = false;
   std::vector<bool> traced;  ///< the states that probes need in the middle of a block
@@ -32,6 +45,14 @@ struct ConnectionStrategy {
   Index held_for = 0;           ///< if above 0, it delivers only every so many steps
   std::optional<Index> recall;  ///< the age of the frame that it needs from its pre layer's history
   Coding coding = Coding::real;
+  bool in_loop = false;  ///< whether a CodingStep delivers it
+};
+
+/// One watch of a probe.
+struct TapStrategy {
+  std::size_t probe = 0;
+  const Watch* watch = nullptr;
+  Index period = 1;
 };
 
 /// Layers that finish a block of steps before the next stage starts on it.
@@ -43,11 +64,18 @@ struct StageStrategy {
 struct Strategy {
   std::vector<LayerStrategy> layers;
   std::vector<ConnectionStrategy> connections;
+  std::vector<TapStrategy> taps;
   std::vector<StageStrategy> stages;
   Index block_steps = 1;    ///< the most that a blocked stage does at once; 1 where there is none
   std::vector<Index> cuts;  ///< a block ends before every multiple of these
 
   bool is_blocked(std::size_t layer) const { return stages[layers[layer].stage].blocked; }
+  bool is_watched(std::size_t layer, Variable::Kind kind, std::optional<std::size_t> index = {}) const {
+    return std::ranges::any_of(layers[layer].taps, [&](std::size_t tap) {
+      const Variable& variable = taps[tap].watch->variable;
+      return variable.kind == kind && variable.index == index.value_or(variable.index);
+    });
+  }
   /// The steps of a block that the layer's arrays hold at once.
   Index frames(std::size_t layer) const { return is_blocked(layer) ? block_steps : 1; }
 };
@@ -63,7 +91,7 @@ inline Halo spill_of(const Model& model, const Connection& c) {
 /// The steps between a layer's restarts, or 0.
 inline Index restart_period(const Model& model, std::size_t layer) {
   const std::optional<std::size_t> input = model.layers[layer].restart_on;
-  return input ? model.layers[*input].dynamics.source->schedule.hold : 0;
+  return input ? model.layers[*input].dynamics.source->stream.schedule.hold : 0;
 }
 
 /// The Advance of a layer, with these connections as its delivery and its pooling.

@@ -40,7 +40,9 @@ class OutputFile {
 
   void append(std::span<const std::byte> bytes);
   void append(std::string_view text) { append(std::as_bytes(std::span(text))); }
-  /// Hands what was appended to the system, and only then rewrites the file's first bytes.
+  /// Hands what was appended to the system.
+  void flush() { require(std::fflush(file_.get()) == 0); }
+  /// Flushes, and only then rewrites the file's first bytes.
   void rewrite_start(std::string_view text);
   void close();
 

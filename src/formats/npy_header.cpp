@@ -155,11 +155,11 @@ NpyHeader read_npy_header(const InputFile& file) {
   }
 }
 
-std::string format_npy_header(const std::vector<Index>& shape) {
+std::string format_npy_header(const std::vector<Index>& shape, std::string_view type) {
   constexpr Index widest_extent = 20;
   constexpr Index data_alignment = 64;
   constexpr Index preamble = 10;
-  std::string text = fmt::format("{{'descr': '{}f4', 'fortran_order': False, 'shape': ({},), }}", native_order,
+  std::string text = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({},), }}", native_order, type,
                                  fmt::join(shape, ", "));
   const Index longest = std::ssize(text) + widest_extent - std::ssize(std::to_string(shape.front()));
   const Index length = round_up(preamble + longest + 1, data_alignment) - preamble;

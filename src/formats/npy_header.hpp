@@ -20,7 +20,7 @@ struct NpyHeader {
 /// Throws InputError unless the file holds a whole array of real numbers.
 NpyHeader read_npy_header(const InputFile& file);
 
-/// The header of a float32 array in C order. Its length does not depend on the first extent.
-std::string format_npy_header(const std::vector<Index>& shape);
+/// The header of an array in C order, of a `type` such as f4. Its length does not depend on the first extent.
+std::string format_npy_header(const std::vector<Index>& shape, std::string_view type);
 
 }  // namespace gsyn

@@ -3,53 +3,99 @@
 #include "core/text.hpp"
 #include "formats/npy_reader.hpp"
 #include "layers/layers.hpp"
-#include "neurons/neurons.hpp"
+#include "layers/source_keys.hpp"
 
 namespace gsyn {
 namespace {
 
-Index count_samples(const Params& params, const std::filesystem::path& path, const Shape& shape) {
-  const std::vector<Index> found = params.about("source", [&] { return NpyReader(path).shape(); });
-  const std::vector<Index> wanted = shape.extents();
-  std::vector<Index> sample(found.begin() + (found.empty() ? 0 : 1), found.end());
-  if (sample.size() + 1 == wanted.size()) sample.push_back(1);
-  if (found.empty() || sample != wanted) {
-    std::string hint;
-    if (std::is_permutation(sample.begin(), sample.end(), wanted.begin(), wanted.end())) hint = "; features come last";
-    if (found == wanted) hint = "; a single sample needs a leading axis of 1";
-    params.fail("source", fmt::format("{} has shape {}, expected [samples, {}{}", quote(path.string()),
-                                      format_list(found), shape.text().substr(1), hint));
-  }
-  if (found[0] == 0)
-    params.fail("source", fmt::format("{} has no samples; expected at least one", quote(path.string())));
-  return found[0];
+// The shape behind the first `leading` axes, with a trailing 1 restored.
+std::vector<Index> frame_shape(const std::vector<Index>& found, std::size_t leading, const Shape& shape) {
+  if (found.size() < leading) return {};
+  std::vector<Index> frame(found.begin() + static_cast<Index>(leading), found.end());
+  if (std::ssize(frame) == shape.rank) frame.push_back(1);
+  return frame;
 }
 
-Dynamics build(Params& params, const Layer& layer, const Simulation& simulation) {
+std::vector<Index> checked_shape(const Params& params, const std::filesystem::path& path, const Shape& shape) {
+  std::vector<Index> found = params.about("source", [&] { return NpyReader(path).shape(); });
+  const std::vector<Index> wanted = shape.extents();
+  const bool sequence = params.boolean("sequence");
+  if (const std::vector<Index> frame = frame_shape(found, sequence ? 2 : 1, shape); frame != wanted) {
+    std::string hint;
+    if (std::is_permutation(frame.begin(), frame.end(), wanted.begin(), wanted.end())) hint = "; features come last";
+    if (frame_shape(found, 2, shape) == wanted) hint = "; if the second axis is time, set sequence: true";
+    if (sequence ? frame_shape(found, 1, shape) == wanted : found == wanted)
+      hint = "; a single sample needs a leading axis of 1";
+    params.fail("source", fmt::format("{} has shape {}, expected [samples, {}{}{}", quote(path.string()),
+                                      format_list(found), sequence ? "frames, " : "", shape.text().substr(1), hint));
+  }
+  if (found[0] == 0 || (sequence && found[1] == 0)) {
+    params.fail("source", fmt::format("{} has no {}; expected at least one", quote(path.string()),
+                                      found[0] == 0 ? "samples" : "frames"));
+  }
+  return found;
+}
+
+class ArrayReader {
+ public:
+  ArrayReader(const std::filesystem::path& path, const Source& source, Index neurons, Levelling levelling)
+      // Where nothing else is done, the values are scaled before they are rounded.
+      : reader_(path, levelling.kind == Levelling::Kind::none ? levelling.scale : 1),
+        stream_(source.stream),
+        frame_steps_(source.frame_steps),
+        neurons_(neurons),
+        levelling_(levelling) {}
+
+  /// Returns false where a value is too large for float32.
+  bool read(Index step, float* out) {
+    const Index frames = stream_.schedule.hold / frame_steps_;
+    const Index frame = step / frame_steps_ % frames;
+    const Index live = stream_.schedule.live_batch(step);
+    const Index together = frames == 1 && !stream_.shuffle ? live : 1;
+    for (Index element = 0; element < live; element += together) {
+      reader_.read_values((stream_.sample(step, element) * frames + frame) * neurons_, together * neurons_,
+                          out + element * neurons_);
+    }
+    for (Index element = 0; element < live && levelling_.kind != Levelling::Kind::none; ++element) {
+      if (!levelling_.apply({out + element * neurons_, out + (element + 1) * neurons_})) return false;
+    }
+    return !reader_.overflowed();
+  }
+
+ private:
+  NpyReader reader_;
+  SampleStream stream_;
+  Index frame_steps_;
+  Index neurons_;
+  Levelling levelling_;
+};
+
+Dynamics build(Params& params, const Layer& layer, const Model& model) {
   const std::filesystem::path path = params.file("source");
-  const SampleSchedule schedule{count_samples(params, path, layer.shape), simulation.batch, params.integer("hold")};
+  const std::vector<Index> found = checked_shape(params, path, layer.shape);
+  Source source = read_source(params, found[0], params.boolean("sequence") ? found[1] : 1, model);
   const std::string too_large =
       fmt::format("{}: source: {} has a value that is too large for float32 once it is scaled", params.subject(),
                   quote(path.string()));
-  const auto open = [path, too_large, place = params.place("source"), scale = params.number("scale")]() -> RowReader {
-    return [=, reader = std::make_shared<NpyReader>(path, scale)](Index first, Index count, float* out) {
-      reader->read_rows(first, count, out);
-      if (reader->overflowed()) throw InputError(place, too_large);
+  source.open = [=, place = params.place("source"), neurons = layer.shape.neurons(),
+                 levelling = Levelling(params)]() -> SampleReader {
+    return [=, reader = std::make_shared<ArrayReader>(path, source, neurons, levelling)](Index step, float* out) {
+      if (!reader->read(step, out)) throw InputError(place, too_large);
     };
   };
-  return {.update = Update<InputNeuron>{}, .channels = {}, .source = Source{schedule, open}};
+  return showing(source);
 }
 
 }  // namespace
 
 void add_input_layer(Registry& registry) {
-  registry.layers.add(
-      {"input",
-       "Shows the samples of a file in turn. Batch element b of round r gets sample r · batch + b.",
-       {Key::text("source", "[samples, …shape]; a trailing 1 may be missing. It is streamed.", "a .npy file"),
-        Key::number("scale", "Multiplies every value.").fallback("1"),
-        Key::integer("hold", "Steps for which each sample is shown.", 1).fallback("1")},
-       build});
+  const Keys own{
+      Key::text("source", "[samples, …shape]; a trailing 1 may be missing. It is streamed.", "a .npy file"),
+      Key::boolean("sequence", "The source is [samples, frames, …shape], and a sample shows its frames in turn.")
+          .fallback("false")};
+  registry.layers.add({"input",
+                       "Shows the samples of a file in turn. Batch element b of round r gets sample r · batch + b.",
+                       own + source_keys(), build});
 }
 
 }  // namespace gsyn

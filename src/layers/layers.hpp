@@ -5,7 +5,10 @@
 namespace gsyn {
 
 void add_input_layer(Registry& registry);
-/// The layers that are driven by G = excitatory − inhibitory.
-void add_driven_layers(Registry& registry);
+void add_images_layer(Registry& registry);
+void add_rate_layers(Registry& registry);
+void add_spiking_layers(Registry& registry);
+void add_conductance_layer(Registry& registry);
+void add_lca_layer(Registry& registry);
 
 }  // namespace gsyn

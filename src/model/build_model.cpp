@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "model/gap_junctions.hpp"
 #include "model/wire_connections.hpp"
 
 namespace gsyn {
@@ -100,8 +101,10 @@ class ModelBuilder {
     build_layers();
     build_connections();
     settle_steps(simulation);
+    warn_of_unreached_learning();
     model_.resolved.set("simulation", simulation.resolved());
     build_probes();
+    add_gap_junctions(model_);
     return std::move(model_);
   }
 
@@ -150,10 +153,13 @@ class ModelBuilder {
       if (!params.has("phase")) params.resolve("phase", Value::scalar(std::to_string(i)));
       layer.phase = params.integer("phase");
       params.about("shape", [&] { return Layout::nhwc(layer.shape.batched(model_.simulation.batch)); });
-      layer.dynamics = all[i].type->build(params, layer, model_.simulation);
+    }
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      Layer& layer = model_.layers[i];
+      layer.dynamics = all[i].type->build(all[i].params, layer, model_);
       if (layer.dynamics.source) {
         model_.input_names.add(layer.name, i);
-        model_.schedules.push_back(layer.dynamics.source->schedule);
+        model_.schedules.push_back(layer.dynamics.source->stream.schedule);
       }
     }
     for (std::size_t i = 0; i < all.size(); ++i) {
@@ -176,8 +182,9 @@ class ModelBuilder {
     Index supply = most_steps;
     for (const Layer& layer : model_.layers) {
       if (!layer.dynamics.source) continue;
-      const SampleSchedule& schedule = layer.dynamics.source->schedule;
-      const Index steps = std::min(schedule.rounds(), most_steps / schedule.hold) * schedule.hold;
+      const SampleSchedule& schedule = layer.dynamics.source->stream.schedule;
+      const Index epoch = std::min(schedule.rounds(), most_steps / schedule.hold) * schedule.hold;
+      const Index steps = std::min(layer.dynamics.source->epochs, most_steps / epoch) * epoch;
       if (shortest != nullptr && steps != supply && !simulation.has("steps")) {
         simulation.warn("steps",
                         fmt::format("the inputs {} and {} last {} and {} steps, and the run ends with the shortest",
@@ -198,16 +205,24 @@ class ModelBuilder {
     }
   }
 
+  void warn_of_unreached_learning() {
+    for (const Connection& c : model_.connections) {
+      if (!c.learning || c.set > 0 || c.learning->period <= model_.simulation.steps) continue;
+      model_.scope.warnings.push_back(
+          c.place.prefix(fmt::format("connection {}: its weights first change after step {}, and the run has {}",
+                                     quote(c.declared_name()), c.learning->period, model_.simulation.steps)));
+    }
+  }
+
   void build_probes() {
     auto all = read_section(registry_.probes, model_.probes);
     for (std::size_t i = 0; i < all.size(); ++i) {
       Params& params = all[i].params;
       Probe& probe = model_.probes[i];
-      probe.layer = params.lookup("layer", "layer", model_.layer_names);
       probe.observation = all[i].type->build(params, probe, model_);
-      if (probe.observation.period > model_.simulation.steps) {
+      if (probe.observation.rhythm.period > model_.simulation.steps) {
         params.warn("every", fmt::format("its first frame is due after step {}, and the run has {}",
-                                         probe.observation.period, model_.simulation.steps));
+                                         probe.observation.rhythm.period, model_.simulation.steps));
       }
     }
     keep_resolved("probes", all, model_.probes);

@@ -69,6 +69,21 @@ std::vector<std::size_t> remove_at(Parts& parts, const std::set<std::size_t>& go
   return positions;
 }
 
+// Visits each mention of a layer, or of a connection's weights, by something that only reads it.
+template <class OfLayer, class OfWeights>
+void for_each_onlooker(Model& model, const OfLayer& of_layer, const OfWeights& of_weights) {
+  for (Layer& layer : model.layers) {
+    if (layer.dynamics.shows) of_layer(*layer.dynamics.shows);
+    if (layer.dynamics.adaptive_step) of_layer(layer.dynamics.adaptive_step->error);
+  }
+  for (Connection& c : model.connections) {
+    if (c.learning && c.learning->reward_layer) of_layer(*c.learning->reward_layer);
+  }
+  for (Probe& probe : model.probes) {
+    for (Watch& watch : probe.observation.watches) watch.of_weights() ? of_weights(watch.part) : of_layer(watch.part);
+  }
+}
+
 void remove_parts(Model& model, const std::set<std::size_t>& layers, const std::set<std::size_t>& connections) {
   const std::vector<std::size_t> layer_at = remove_at(model.layers, layers);
   const std::vector<std::size_t> connection_at = remove_at(model.connections, connections);
@@ -79,7 +94,9 @@ void remove_parts(Model& model, const std::set<std::size_t>& layers, const std::
     if (layer.restart_on) layer.restart_on = layer_at[*layer.restart_on];
     if (layer.dynamics.source) model.input_names.add(layer.name, i);
   }
-  for (Probe& probe : model.probes) probe.layer = layer_at[probe.layer];
+  for_each_onlooker(
+      model, [&layer_at](std::size_t& layer) { layer = layer_at[layer]; },
+      [&connection_at](std::size_t& connection) { connection = connection_at[connection]; });
   for (Connection& c : model.connections) {
     c.pre = layer_at[c.pre];
     c.post = layer_at[c.post];
@@ -100,8 +117,11 @@ void fold_batch_norms(Model& model) {
     incoming[c.post].push_back(i);
     outgoing[c.pre].push_back(i);
     if (c.wiring.weights_of) shared.insert({i, *c.wiring.weights_of});
+    if (c.wiring.weights && c.wiring.weights->adapts) shared.insert(i);
   }
-  for (const Probe& probe : model.probes) outgoing[probe.layer].clear();
+  for_each_onlooker(
+      model, [&outgoing](std::size_t layer) { outgoing[layer].clear(); },
+      [&shared](std::size_t connection) { shared.insert(connection); });
 
   std::set<std::size_t> layers;
   std::set<std::size_t> norms;

@@ -2,11 +2,13 @@
 
 // A checked model, as plain data. Every front end produces one, and nothing after it knows which did.
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "model/sink.hpp"
+#include "model/learning.hpp"
+#include "model/observation.hpp"
 #include "model/weights.hpp"
 #include "ops/clock.hpp"
 #include "ops/op.hpp"
@@ -28,20 +30,41 @@ struct Part {
   Place place;
 };
 
-/// The samples that an input layer shows. They arrive in the one channel of its update.
-struct Source {
-  SampleSchedule schedule;
-  std::function<RowReader()> open;
+/// The values of a neuron's parameter, or of a state at the start.
+struct NeuronValues {
+  float uniform = 0;
+  std::optional<Weights> by_neuron{};  ///< flat, in NHWC order
+};
+
+/// Sets a parameter of a sparse code for each batch element, from its energy.
+struct AdaptiveStep {
+  AnyOp op;
+  std::size_t error = 0;  ///< the layer
+  std::size_t parameter = 0;
 };
 
 /// What a layer type makes of its keys.
 struct Dynamics {
   AnyOp update;
   std::vector<std::string> channels;  ///< those that connections may name
-  std::vector<std::string> states{};  ///< each starts at 0
+  std::vector<std::string> states{};
   bool spiking = false;
   bool relays = false;  ///< its activity is its first channel less its second, and nothing else
   std::optional<Source> source{};
+  std::vector<NeuronValues> starts{};  ///< of the first few states; the others start at 0
+  /// For each of the neuron's parameters, unless the update has its one value.
+  std::vector<std::optional<Weights>> parameters{};
+  /// A Measure whose energy is the cost of a sparse code. Other layers count half the sum of their squares.
+  std::optional<Reduction> cost{};
+  std::optional<AdaptiveStep> adaptive_step{};
+  /// A channel that takes its pre layers' potentials. The one after it takes the sum of the weights.
+  std::optional<std::size_t> gap_channel{};
+  /// The layer whose first state arrives in the one channel of its update.
+  std::optional<std::size_t> shows{};
+
+  bool varies() const {
+    return adaptive_step || std::ranges::any_of(parameters, [](const auto& values) { return values.has_value(); });
+  }
 };
 
 struct Layer : Part {
@@ -101,34 +124,20 @@ struct Connection : Part {
   std::string route;
   Place route_place;
   Wiring wiring;
-};
+  std::optional<Learning> learning;
+  std::vector<AnyOp> normalisers;  ///< they run on the weights at the start, and after each change
 
-/// One of a layer's arrays.
-struct Variable {
-  enum class Kind { activity, state, channel };
-
-  Kind kind = Kind::activity;
-  std::size_t index = 0;
-};
-
-struct PlannedFile {
-  std::string name;
-  double bytes = 0;
-};
-
-/// What a probe type makes of its keys.
-struct Observation {
-  Variable variable{};
-  Dims origin{};  ///< of the region
-  Dims extent{};
-  Index period = 1;                         ///< a frame follows steps period, 2 · period, …
-  std::optional<SampleSchedule> samples{};  ///< set where each frame ends a batch of samples
-  std::vector<PlannedFile> files{};
-  std::function<std::unique_ptr<Sink>(const CreateFile&)> open{};
+  /// Its name without the number of its set.
+  std::string declared_name() const { return sets > 1 ? name.substr(0, name.rfind('[')) : name; }
+  /// That of a file with all its weight sets.
+  std::vector<Index> stored_shape() const {
+    std::vector<Index> shape = wiring.weights->shape.stored;
+    if (sets > 1) shape.insert(shape.begin(), sets);
+    return shape;
+  }
 };
 
 struct Probe : Part {
-  std::size_t layer = 0;
   Observation observation;
 };
 
@@ -145,6 +154,11 @@ struct Model {
 
   /// The connection that holds the weights and parameters of connection `i`.
   std::size_t owner_of(std::size_t i) const { return connections[i].wiring.weights_of.value_or(i); }
+  /// The layer in whose steps a probe's array is taken.
+  std::size_t layer_of(const Watch& watch) const {
+    return watch.of_weights() ? connections[watch.part].post : watch.part;
+  }
+  Dims extent_of(std::size_t layer) const { return layers[layer].shape.batched(simulation.batch); }
 };
 
 inline bool sees_this_step(const Model& model, const Connection& c) {

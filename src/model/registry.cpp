@@ -1,5 +1,6 @@
 #include "model/registry.hpp"
 
+#include "model/rhythm_keys.hpp"
 #include "ops/routes.hpp"
 
 namespace gsyn {
@@ -40,7 +41,8 @@ Keys every_connection() {
   return {
       layer_key("pre", "The layer whose activity is delivered."),
       layer_key("post", "The layer that receives it."),
-      Key::text("channel", "The GSyn channel that the result is added to.", "excitatory or inhibitory")
+      Key::text("channel", "The GSyn channel that the result is added to.",
+                "excitatory, inhibitory, or another that the post layer has")
           .fallback("excitatory"),
       Key::custom("delay", "Whole steps by which the activity arrives later. A list gives a weight set to each delay.",
                   "a whole number, or a list of them")
@@ -50,6 +52,14 @@ Keys every_connection() {
                   "1 with a chance of activity · dt.",
                   "a number from 0 to 1, or rate", {"rate"})
           .optional("always"),
+      Key::custom("learn",
+                  "Changes the weights of a conv, conv_transpose, local or dense during the run, and saves them at its "
+                  "end as NAME.weights.npy.",
+                  "a learning rule, or none", {"none"})
+          .optional("none"),
+      Key::custom("normalise", "For the same types. It applies at the start, and after each change of the weights.",
+                  "a normaliser, a list of them, or none", {"none"})
+          .optional("none"),
       Key::choice("route", "How to compute it. It overrides --route.", route_choices()).fallback("auto"),
   };
 }
@@ -60,7 +70,9 @@ Registry::Registry()
     : simulation_keys(simulation()),
       layers{"layer", every_layer()},
       connections{"connection", every_connection()},
-      probes{"probe", {layer_key("layer", "The layer to watch.")}},
-      initialisers{"initialiser", {}} {}
+      probes{"probe", {}},
+      initialisers{"initialiser", {}},
+      rules{"learning rule", rhythm_keys("The weights change after steps N, 2N, …, or after each sample's last step.")},
+      normalisers{"normaliser", {}} {}
 
 }  // namespace gsyn

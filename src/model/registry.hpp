@@ -35,9 +35,13 @@ struct Ends {
 /// The value at an index of the weights, counted in PyTorch's order.
 using WeightFormula = std::function<double(Index)>;
 
-using LayerType = Type<Dynamics(Params&, const Layer&, const Simulation&)>;
+/// The model has its layers' names, shapes and phases, and nothing more of them.
+using LayerType = Type<Dynamics(Params&, const Layer&, const Model&)>;
 using ConnectionType = Type<Wiring(Params&, const Ends&)>;
 using ProbeType = Type<Observation(Params&, const Probe&, const Model&)>;
+/// Both are given a connection that has its wiring. The Learning that a rule returns gets its period afterwards.
+using RuleType = Type<Learning(Params&, const Ends&)>;
+using NormaliserType = Type<AnyOp(Params&, const Ends&)>;
 using InitialiserType = Type<WeightFormula(Params&, const WeightShape&, const RandomStream&)>;
 
 /// The types of one kind, and the keys that they all have.
@@ -64,6 +68,8 @@ struct Registry {
   Catalogue<ConnectionType> connections;
   Catalogue<ProbeType> probes;
   Catalogue<InitialiserType> initialisers;
+  Catalogue<RuleType> rules;
+  Catalogue<NormaliserType> normalisers;
 };
 
 inline constexpr Index most_steps = Index{1} << 48;

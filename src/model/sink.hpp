@@ -13,9 +13,10 @@ namespace gsyn {
 
 /// What a probe sees at one step.
 struct Frame {
-  std::span<const float> values;  ///< the probe's region, packed NHWC, for the whole batch
-  Index first_sample = 0;         ///< for a probe that follows samples: that of batch element 0
-  Index samples = 0;              ///< and the batch elements that hold one
+  Index step = 0;                              ///< counted from 1
+  std::vector<std::span<const float>> arrays;  ///< of each watch, packed NHWC, for the whole batch
+  Index elements = 0;                          ///< of the batch that count; only a probe that follows samples omits any
+  std::vector<Index> samples;                  ///< for such a probe, the stored sample of each
 };
 
 struct ProbeResult {

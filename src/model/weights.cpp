@@ -72,6 +72,17 @@ Index WeightShape::post_feature(Index row, Index column) const {
   return transposed ? row / (out_features / groups) * in_features + column / taps : row / out_cells;
 }
 
+std::vector<float> WeightShape::as_stored(std::span<const float> values) const {
+  std::vector<float> ordered;
+  ordered.reserve(values.size());
+  for (Index row = 0; row < rows(); ++row) {
+    for (Index input = 0; input < in_features; ++input) {
+      for (Index tap = 0; tap < taps; ++tap) ordered.push_back(values[row_start(row) + tap * in_features + input]);
+    }
+  }
+  return ordered;
+}
+
 Weights Weights::of(const WeightShape& shape, std::vector<float> values) {
   const RowReader read = [kept = std::make_shared<const std::vector<float>>(std::move(values)),
                           length = shape.row_length()](Index first, Index count, float* out) {
@@ -90,7 +101,7 @@ std::vector<float> Weights::load() const {
   for (Index row = 0; row < shape.rows(); ++row) {
     if (row % rows_at_once == 0) read(row, std::min(rows_at_once, shape.rows() - row), rows.data());
     const float* from = &rows[row % rows_at_once * length];
-    float* to = &values[(row % shape.out_cells * shape.out_features + row / shape.out_cells) * length];
+    float* to = &values[shape.row_start(row)];
     for (Index input = 0; input < shape.in_features; ++input) {
       for (Index tap = 0; tap < shape.taps; ++tap) to[tap * shape.in_features + input] = *from++;
     }

@@ -42,8 +42,13 @@ struct WeightShape {
   /// The post feature that a weight feeds.
   Index post_feature(Index row, Index column) const;
 
+  /// From the order of `layout` to PyTorch's.
+  std::vector<float> as_stored(std::span<const float> values) const;
+
   Index rows() const { return out_features * out_cells; }
   Index row_length() const { return in_features * taps; }
+  /// Where a row of PyTorch's order starts in `layout`.
+  Index row_start(Index row) const { return (row % out_cells * out_features + row / out_cells) * row_length(); }
 };
 
 /// Weights that have been checked, but not yet read or drawn.

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "model/gap_junctions.hpp"
+#include "model/plasticity_keys.hpp"
 #include "ops/sparse.hpp"
 
 namespace gsyn {
@@ -111,6 +113,8 @@ class Wirer {
                     model_, registry_, originals_[i] ? firsts_[*originals_[i]] + set : 0};
     c.wiring = blame(c.place, params.subject(), [&] { return all_[i].type->build(params, ends); });
     if (c.wiring.fit_border) c.wiring.fit_border(pre.border, c.wiring);
+    read_plasticity(params, ends, c);
+    check_gap_junction(params, c, model_);
     if (c.sets > 1 && !SynapseWalk::knows(c.wiring.op))
       params.fail(
           "delay",

@@ -97,7 +97,8 @@ struct Kernel {
 
   /// Queues the work. It must not allocate or wait, since it may be recorded into a graph.
   Launch launch;
-  /// If set, fills `packed` from the weights. It runs before the first launch and after the weights change.
+  /// If set, fills `packed` from the weights. It runs before the first launch and after the weights change. For
+  /// weights that can learn, it must not allocate or wait either.
   Launch pack{};
   Index scratch_bytes = 0;
   Index packed_bytes = 0;

@@ -54,14 +54,20 @@ struct FoldHalo {
   Halo halo;
   Border border;
 
+  /// Calls visit(position in the whole) for the neuron at `cell` of the interior, and for each repeat of it.
+  template <class Visit>
+  GSYN_HOST_DEVICE void for_each_copy(const Dims& cell, const Dims& interior, const Visit& visit) const {
+    for_each_image(0, cell.z, interior.z, [&](Index z) {
+      for_each_image(1, cell.y, interior.y, [&](Index y) {
+        for_each_image(2, cell.x, interior.x, [&](Index x) { visit(Dims{cell.n, z, y, x, cell.f}); });
+      });
+    });
+  }
+
   template <class Sum>
   GSYN_HOST_DEVICE Sum at(const Dims& to, const Dims& interior, const View<const float>& whole) const {
     Sum sum = 0;
-    for_each_image(0, to.z, interior.z, [&](Index z) {
-      for_each_image(1, to.y, interior.y, [&](Index y) {
-        for_each_image(2, to.x, interior.x, [&](Index x) { sum += whole[{to.n, z, y, x, to.f}]; });
-      });
-    });
+    for_each_copy(to, interior, [&](const Dims& copy) { sum += whole[copy]; });
     return sum;
   }
 

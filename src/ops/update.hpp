@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <string_view>
+#include <utility>
 
 #include "ops/clock.hpp"
 #include "ops/kernel.hpp"
@@ -24,15 +25,53 @@ struct Monitor {
 
 /// Advances every neuron of a layer by one step.
 ///
-/// A Neuron has `channel_count`, `state_count`, `spiking` (its activity is 0 or 1) and a host-and-device
-/// `float step(channels, state&, site)` that returns the activity. Inputs: each channel, packed and aligned, or absent
-/// where nothing delivers to it. Outputs: the activity, with packed rows; the Monitor; then each state variable, packed
-/// and aligned.
+/// A Neuron has `channel_count`, `state_count`, `spiking` (its activity is 0 or 1), and two host-and-device functions:
+/// `float step(channels, state&, site)` returns the activity, and `parameters()` the addresses of the members that
+/// may differ within a layer. Inputs: each channel, packed and aligned, or absent where nothing delivers to it; then
+/// the Settings. Outputs: the activity, with packed rows; the Monitor; then each state variable, packed and aligned.
 template <class Neuron>
 struct Update {
   static constexpr std::string_view name = "update";
 
   Neuron neuron;
+};
+
+/// Values that replace a parameter: a flat array with one for each neuron, or an array with one for each batch element.
+struct Setting {
+  const float* values = nullptr;
+  Index element_stride = 0;
+  Index neuron_stride = 0;
+
+  /// It is absent where the input is, or the list ends before it.
+  static Setting of(const Binding& io, std::size_t input) {
+    if (input >= io.inputs.size() || io.inputs[input].buffer == nullptr) return {};
+    const View<const float> view = io.input(input);
+    return {view.data(), view.extent().n > 1 ? view.stride().n : 0, view.extent().f > 1 ? 1 : 0};
+  }
+  GSYN_HOST_DEVICE void apply(float& parameter, Index element, Index neuron) const {
+    if (values != nullptr) parameter = values[element * element_stride + neuron * neuron_stride];
+  }
+};
+
+/// A Setting for each of a neuron's parameters.
+template <class Neuron>
+struct Settings {
+  std::array<Setting, std::tuple_size_v<decltype(std::declval<Neuron>().parameters())>> each{};
+  bool any = false;
+  bool by_neuron = false;
+
+  Settings(const Binding& io, std::size_t first) {
+    for (Setting& setting : each) {
+      setting = Setting::of(io, first++);
+      any |= setting.values != nullptr;
+      by_neuron |= setting.neuron_stride != 0;
+    }
+  }
+
+  GSYN_HOST_DEVICE void apply(Neuron& neuron, Index element, Index index) const {
+    const auto parameters = neuron.parameters();
+    for (std::size_t i = 0; i != each.size(); ++i) each[i].apply(*parameters[i], element, index);
+  }
 };
 
 /// The operands of an Update, in a form that can be passed to a GPU kernel.
@@ -42,8 +81,10 @@ struct UpdateOperands {
   std::array<float*, Neuron::state_count> states{};
   View<float> activity;
   Monitor* monitor;
+  Settings<Neuron> settings;
 
-  explicit UpdateOperands(const Binding& io) : activity(io.output(0)), monitor(io.output<Monitor>(1).data()) {
+  explicit UpdateOperands(const Binding& io)
+      : activity(io.output(0)), monitor(io.output<Monitor>(1).data()), settings(io, Neuron::channel_count) {
     for (std::size_t i = 0; i != channels.size(); ++i) channels[i] = io.input(i).data();
     for (std::size_t i = 0; i != states.size(); ++i) states[i] = io.output(2 + i).data();
   }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/text.hpp"
 
@@ -53,6 +54,20 @@ Key Key::non_negative() const {
   return key;
 }
 
+Key Key::fraction() const {
+  Key key = non_negative();
+  key.most_number = std::nextafter(1.0F, 0.0F);
+  key.expectation = "a number of 0 or more, below 1";
+  return key;
+}
+
+Key Key::or_file() const {
+  Key key = *this;
+  key.takes_file = true;
+  key.expectation += ", or a .npy file";
+  return key;
+}
+
 Key Key::fallback(std::string text) const {
   Key key = optional(std::move(text));
   key.has_fallback = true;
@@ -70,7 +85,8 @@ bool Key::accepts(const Value& value) const {
     case Kind::integer:
       return value.integer() && *value.integer() >= least_integer && *value.integer() <= most_integer;
     case Kind::number:
-      return value.number() && *value.number() >= least_number && *value.number() <= std::numeric_limits<float>::max();
+      if (takes_file && value.text.ends_with(".npy")) return true;
+      return value.number() && *value.number() >= least_number && *value.number() <= most_number;
     case Kind::boolean:
       return value.boolean().has_value();
     case Kind::choice:

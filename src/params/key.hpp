@@ -25,6 +25,10 @@ struct Key {
 
   Key positive() const;
   Key non_negative() const;
+  /// For a number: it must be below 1 too.
+  Key fraction() const;
+  /// For a number: a .npy file of such numbers will do too.
+  Key or_file() const;
   Key fallback(std::string text) const;
   /// `meaning` tells the reader what happens without the key.
   Key optional(std::string meaning) const;
@@ -42,6 +46,8 @@ struct Key {
   Index least_integer = 0;
   Index most_integer = 0;
   double least_number = std::numeric_limits<float>::lowest();
+  double most_number = std::numeric_limits<float>::max();
+  bool takes_file = false;
 };
 
 using Keys = std::vector<Key>;

@@ -13,7 +13,7 @@ namespace {
 void normalise(const Key& key, Value& value) {
   if (key.kind == Key::Kind::integer) value.text = std::to_string(*value.integer());
   if (key.kind == Key::Kind::boolean) value.text = *value.boolean() ? "true" : "false";
-  if (key.kind == Key::Kind::number) {
+  if (key.kind == Key::Kind::number && value.number()) {
     value.text = fmt::format("{}", *value.number());
     const std::size_t exponent = value.text.find('e');
     if (exponent != std::string::npos && value.text.find('.') == std::string::npos) value.text.insert(exponent, ".0");
@@ -111,7 +111,8 @@ void Params::fail(std::string_view key, const std::string& message) const {
 void Params::reject(std::string_view key, const Value& part) const {
   const Key& rule = *find_key(key);
   std::string expected = "expected " + rule.expectation;
-  if (rule.kind == Key::Kind::number && part.number() && *part.number() > 0) expected += " within float32's range";
+  if (rule.kind == Key::Kind::number && part.number() && *part.number() > 0 && rule.most_number > 1)
+    expected += " within float32's range";
   expected += suggestion(part.text, rule.choices);
   throw InputError(part.place, fmt::format("{}: {}: found {}, {}", subject_, key, part.description(), expected));
 }

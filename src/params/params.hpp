@@ -67,9 +67,9 @@ class Params {
     return blame(place(key), subject_ + ": " + std::string(key), action);
   }
 
- private:
   const Key* find_key(std::string_view name) const;
 
+ private:
   Keys keys_;
   std::string subject_;
   Place place_;

@@ -5,8 +5,9 @@
 
 #include "core/text.hpp"
 #include "formats/npy_reader.hpp"
-#include "probes/followed_input.hpp"
+#include "model/rhythm_keys.hpp"
 #include "probes/probes.hpp"
+#include "probes/watch_keys.hpp"
 
 namespace gsyn {
 namespace {
@@ -19,14 +20,14 @@ class Scorer final : public Sink {
   Scorer(const std::filesystem::path& labels, Index classes) : reader_(labels), classes_(classes) {}
 
   void consume(const Frame& frame) override {
-    labels_.resize(frame.samples);
-    reader_.read_rows(frame.first_sample, frame.samples, labels_.data());
-    for (Index b = 0; b < frame.samples; ++b) {
-      const auto scores = frame.values.subspan(b * classes_, classes_);
+    for (Index b = 0; b < frame.elements; ++b) {
+      const auto scores = frame.arrays[0].subspan(b * classes_, classes_);
       const Index answer = std::max_element(scores.begin(), scores.end()) - scores.begin();
-      correct_ += static_cast<float>(answer) == labels_[b] ? 1 : 0;
+      float label = 0;
+      reader_.read_rows(frame.samples[b], 1, &label);
+      correct_ += static_cast<float>(answer) == label ? 1 : 0;
     }
-    samples_ += frame.samples;
+    samples_ += frame.elements;
   }
 
   ProbeResult finish() override {
@@ -41,7 +42,6 @@ class Scorer final : public Sink {
  private:
   NpyReader reader_;
   Index classes_;
-  std::vector<float> labels_;
   Index correct_ = 0;
   Index samples_ = 0;
 };
@@ -54,18 +54,17 @@ void check_labels(const std::filesystem::path& path, Index classes) {
   });
 }
 
-Observation build(Params& params, const Probe& probe, const Model& model) {
-  const Shape& shape = model.layers[probe.layer].shape;
-  const Index classes = shape.neurons();
+Observation build(Params& params, const Probe& /*probe*/, const Model& model) {
+  const Watched watched = read_watch(params, model);
+  const Index classes = watched.region.neurons();
   if (classes > most_classes) {
     params.fail("layer", fmt::format("found {} neurons, expected at most {} classes", classes, most_classes));
   }
-  Observation observation{.extent = shape.batched(model.simulation.batch)};
-  follow_samples(params, "type", probe, model, observation);
+  Observation observation{{watched.watch}, follow_samples(params, "type", model.layers[watched.watch.part], model)};
 
   const std::filesystem::path path = params.file("labels");
   const std::vector<Index> found = params.about("labels", [&] { return NpyReader(path).shape(); });
-  const Index samples = observation.samples->samples;
+  const Index samples = observation.rhythm.samples->stored;
   if (found != std::vector{samples} && found != std::vector<Index>{samples, 1}) {
     params.fail("labels", fmt::format("{} has shape {}, expected [{}]: one class number for each sample",
                                       quote(path.string()), format_list(found), samples));
@@ -82,7 +81,8 @@ void add_accuracy_probe(Registry& registry) {
       {"accuracy",
        "Prints the share of samples whose largest activity at their last step is at the label. Of equal "
        "activities, the first counts.",
-       {Key::text("labels", "[samples], with neurons counted from 0.", "a .npy file"), followed_input_key()},
+       {watched_layer_key(), Key::text("labels", "[samples], with neurons counted from 0.", "a .npy file"),
+        followed_input_key()},
        build});
 }
 

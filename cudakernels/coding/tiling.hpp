@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+
+#include "cudakernels/card.hpp"
+#include "ops/coding_step.hpp"
+
+namespace gsyn::cuda {
+
+/// How tiles of the code cover the error along y, or along its rows of x and features together.
+struct CodingAxis {
+  int cells;   ///< of the code
+  int length;  ///< of the error
+  int kernel;
+  int stride;
+  int padding;
+  int tile;  ///< cells, a power of two
+  int tiles;
+  int pitch;      ///< from one tile's footprint to the next
+  int footprint;  ///< what the windows of a tile cover; only neighbours overlap
+};
+
+/// A thread block takes one tile of one batch element.
+struct CodingTiling {
+  static constexpr int static_shared_bytes = 64;
+
+  CodingAxis y;
+  CodingAxis x;
+  int features;
+  Index batch;
+
+  /// Gives nothing for three axes, a dilation, windows that leave gaps, or a kernel too large for any tile.
+  static std::optional<CodingTiling> choose(const Card& card, const CodingStep& op, const Signature& signature);
+
+  GSYN_HOST_DEVICE int cells() const { return y.tile * x.tile; }
+  GSYN_HOST_DEVICE int taps() const { return y.kernel * x.kernel; }
+  GSYN_HOST_DEVICE int tap_blocks() const { return (taps() + 15) / 16; }
+  GSYN_HOST_DEVICE int feature_blocks() const { return (features + 15) / 16; }
+  GSYN_HOST_DEVICE int footprint() const { return y.footprint * x.footprint; }
+  GSYN_HOST_DEVICE Index tiles() const { return batch * y.tiles * x.tiles; }
+  /// Between the cells' patches in shared memory. The spare floats spread them over the banks.
+  GSYN_HOST_DEVICE int patch_pitch() const { return tap_blocks() * 16 + 8; }
+  /// The patches, the code, the footprint, and the scales of the first two.
+  Index shared_bytes() const {
+    return float_bytes(Index{cells()} * (patch_pitch() + feature_blocks() * 16) + footprint() + tap_blocks() +
+                       feature_blocks());
+  }
+};
+
+}  // namespace gsyn::cuda

@@ -1,0 +1,12 @@
+#pragma once
+
+// The files in which a run leaves the weights of each connection that learns.
+
+#include "engine/executor.hpp"
+
+namespace gsyn {
+
+std::vector<PlannedFile> learned_weight_files(const Model& model);
+void save_learned_weights(const Model& model, const Executor& executor, const CreateFile& create);
+
+}  // namespace gsyn

@@ -1,0 +1,71 @@
+#include "engine/tasks.hpp"
+#include "ops/measure.hpp"
+
+namespace gsyn {
+namespace {
+
+Task reducing(const Reduction& reduction, const LayerPlacement& layer, const Operand& source, const Operand& result) {
+  Task task{reduction.op, {source}, {result}};
+  for (const std::size_t parameter : reduction.parameters) task.inputs.push_back(layer.parameters[parameter]);
+  return task;
+}
+
+Operand array_of(const Model& model, const Placement& placement, const Watch& watch) {
+  if (watch.of_weights()) return placement.connections[watch.part].weights;
+  const LayerPlacement& layer = placement.layers[watch.part];
+  const std::size_t index = watch.variable.index;
+  switch (watch.variable.kind) {
+    case Variable::Kind::state:
+      return layer.traces[index].buffer ? layer.traces[index] : layer.states[index];
+    case Variable::Kind::channel:
+      return layer.channels[index];
+    case Variable::Kind::time_scale: {
+      const Operand& scales = layer.parameters[model.layers[watch.part].dynamics.adaptive_step->parameter];
+      return scales.with(scales.layout.broadcast(model.extent_of(watch.part)));
+    }
+    default:
+      return layer.activity;
+  }
+}
+
+}  // namespace
+
+Tasks adaptive_step_tasks(const Model& model, const Placement& placement, std::size_t layer) {
+  const Dynamics& dynamics = model.layers[layer].dynamics;
+  const AdaptiveStep& step = *dynamics.adaptive_step;
+  const LayerPlacement& placed = placement.layers[layer];
+  Tasks tasks{
+      {Measure{}, {placement.layers[step.error].activity}, {placed.error_figures}},
+      reducing(*dynamics.cost, placed, placed.activity, placed.own_figures),
+      {step.op, {placed.error_figures, placed.own_figures}, {placed.parameters[step.parameter], placed.step_memory}}};
+  for (Task& task : tasks) task.owner = &model.layers[layer];
+  return tasks;
+}
+
+Tasks tap_tasks(const Model& model, const Placement& placement, const Plan& plan, std::size_t tap) {
+  const Watch& watch = *plan.strategy.taps[tap].watch;
+  const Queue& queue = plan.taps[tap];
+  const TapPlacement& placed = placement.taps[tap];
+  Operand source = array_of(model, placement, watch);
+  Tasks tasks;
+  // A channel that nothing writes is zero, as the queue already is.
+  if (!source.buffer) return tasks;
+  const auto add = [&](Task task, Cadence when) {
+    task.when = when;
+    task.owner = &model.probes[queue.part];
+    tasks.push_back(std::move(task));
+  };
+  source.layout = source.layout.crop(watch.origin, watch.extent);
+  if (watch.summed) {
+    add({Fill{0}, {}, {placed.sums}}, Cadence::first_of(queue.when.period));
+    add({Accumulate{}, {std::exchange(source, placed.sums)}, {placed.sums}}, {});
+  }
+  if (watch.reduction) {
+    add(reducing(*watch.reduction, placement.layers[model.layer_of(watch)], source, placed.reduced), queue.when);
+    source = placed.reduced;
+  }
+  add({RingWrite{queue.ring()}, {source}, {queue.first_slot}}, queue.when);
+  return tasks;
+}
+
+}  // namespace gsyn

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "formats/file.hpp"
+
+namespace gsyn {
+
+/// Streams a table of numbers. A flush ends with a whole row.
+class CsvWriter {
+ public:
+  /// No column's name may start with users' text, which a spreadsheet could take for a formula.
+  CsvWriter(OutputFile file, const std::vector<std::string>& columns);
+
+  void add(Index number);
+  /// With the fewest digits that give the same float back.
+  void add(float number);
+  /// With 15 digits, which hides the rounding of a product such as 3 · 0.1.
+  void add(double number);
+  void end_row();
+  void flush();
+  void close();
+
+ private:
+  OutputFile file_;
+  std::string row_;
+};
+
+}  // namespace gsyn

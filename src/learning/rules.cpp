@@ -1,0 +1,171 @@
+#include <fmt/core.h>
+
+#include "core/text.hpp"
+#include "learning/learning.hpp"
+#include "ops/learning.hpp"
+
+namespace gsyn {
+namespace {
+
+// A rule's own copy of one side's activity, and its trace.
+struct Side {
+  std::size_t now = Learning::none;
+  std::size_t trace = Learning::none;
+};
+
+class RuleBuilder {
+ public:
+  RuleBuilder(Params& params, const Ends& ends) : params_(params), ends_(ends) {}
+
+  double decay(const std::string& tau_key) const {
+    return std::exp(-ends_.model.simulation.dt / params_.number(tau_key));
+  }
+
+  /// With a key for its time constant, it has a trace. That of the pre side has this step's activity too.
+  Side follow(Learning::Operand side, const std::string& tau_key = "") {
+    const Index batch = ends_.model.simulation.batch;
+    const bool is_pre = side == Learning::pre;
+    const Layout layout = Layout::nhwc(is_pre ? ends_.connection.wiring.reach.around(ends_.pre.shape.batched(batch))
+                                              : ends_.post.shape.batched(batch));
+    const bool traced = !tau_key.empty();
+    const Side kept{learning.add_array(layout, traced), traced ? learning.add_array(layout, true) : Learning::none};
+    const FollowActivity op{traced ? static_cast<float>(decay(tau_key)) : 0, is_pre};
+    learning.watch.push_back({op, {side}, {kept.now, kept.trace}});
+    return kept;
+  }
+
+  std::size_t add_like_weights() { return learning.add_array(weights(), false); }
+
+  std::size_t add_for_each_element() {
+    Dims extent = weights().extent;
+    extent.n = checked_count(std::array{extent.n, ends_.model.simulation.batch});
+    per_element_ = learning.add_array(Layout::nhwc(extent), true);
+    return per_element_;
+  }
+
+  void correlate(std::size_t pre, std::size_t post, double factor, std::size_t target) {
+    const Correlate op{Pairing::of(ends_.connection.wiring.op), target == per_element_};
+    learning.watch.push_back({op, {pre, post}, {target}, {factor, 1}});
+  }
+
+  /// Ends with the change of the weights, within `min` and `max`.
+  Learning finish(ChangeWeights op, std::size_t pending, std::size_t pending_loss = Learning::none) {
+    if (params_.has("min")) op.least = params_.single("min");
+    if (params_.has("max")) op.most = params_.single("max");
+    if (op.most < op.least)
+      params_.fail("max", fmt::format("found {}, expected at least min, which is {}", op.most, op.least));
+    const std::size_t velocity = op.momentum > 0 ? add_like_weights() : Learning::none;
+    learning.update.push_back({op, {}, {Learning::weights, pending, pending_loss, velocity}});
+    return std::move(learning);
+  }
+
+  Learning learning;
+
+ private:
+  const Layout& weights() const { return ends_.connection.wiring.weights->shape.layout; }
+
+  Params& params_;
+  const Ends& ends_;
+  std::size_t per_element_ = Learning::none;
+};
+
+Key min_key() { return Key::number("min", "The least weight after a change."); }
+Key max_key() { return Key::number("max", "The largest weight after a change."); }
+
+RuleType hebbian() {
+  const auto build = [](Params& params, const Ends& ends) {
+    RuleBuilder rule(params, ends);
+    rule.learning.watches_every_step = params.boolean("accumulate");
+    const Side pre = rule.follow(Learning::pre);
+    const Side post = rule.follow(Learning::post);
+    const std::size_t pending = rule.add_like_weights();
+    rule.correlate(pre.now, post.now, params.number("rate"), pending);
+    return rule.finish({params.single("momentum"), params.single("decay")}, pending);
+  };
+  return {
+      "hebbian",
+      "change = rate · Σ pre · post − decay · W + momentum · the last change. The sum is over the batch and over the "
+      "synapses that share a weight.",
+      {Key::number("rate", "The learning rate. A negative one is anti-Hebbian."),
+       Key::number("momentum", "The share of a change that is added to the next.").fraction().fallback("0"),
+       Key::number("decay", "The share of each weight that a change takes off.").fraction().fallback("0"),
+       Key::boolean("accumulate", "Sums over all steps since the last change, and not over its own step alone.")
+           .fallback("false"),
+       min_key().optional("no bound"), max_key().optional("no bound")},
+      build};
+}
+
+Keys timing_keys() {
+  return {Key::number("potentiation", "The gain for a pre spike that arrives in the step of a post spike."),
+          Key::number("depression", "The loss for a pre spike just after a post spike, as a positive number."),
+          Key::number("tau_pre", "The time constant of the gain, as the pre spike comes earlier.")
+              .positive()
+              .fallback("20"),
+          Key::number("tau_post", "The time constant of the loss, as it comes later.").positive().fallback("20"),
+          min_key().fallback("0"),
+          max_key().optional("no bound")};
+}
+
+void pair_spikes(RuleBuilder& rule, const Params& params, std::size_t gains, std::size_t losses) {
+  const Side pre = rule.follow(Learning::pre, "tau_pre");
+  const Side post = rule.follow(Learning::post, "tau_post");
+  const double potentiation = params.number("potentiation");
+  const double depression = params.number("depression");
+  if (potentiation > 0 && depression < 0)
+    params.warn("depression", "depression is taken off, so a negative one makes both orders of spikes potentiate");
+  if (potentiation != 0) rule.correlate(pre.trace, post.now, potentiation, gains);
+  if (depression != 0) rule.correlate(pre.now, post.trace, -depression, losses);
+}
+
+RuleType stdp() {
+  const auto build = [](Params& params, const Ends& ends) {
+    const bool soft = params.text("bounds") == "soft";
+    if (soft && !params.has("max")) params.fail("bounds", "soft bounds need the key 'max'");
+    RuleBuilder rule(params, ends);
+    const std::size_t gains = rule.add_like_weights();
+    const std::size_t losses = soft ? rule.add_like_weights() : gains;
+    pair_spikes(rule, params, gains, losses);
+    return rule.finish({}, gains, soft ? losses : Learning::none);
+  };
+  return {"stdp",
+          "Spike-timing-dependent plasticity over all pairs. With t from a pre spike's arrival to a post spike, a pair "
+          "adds "
+          "potentiation · exp(−t / tau_pre) if t ≥ 0, and takes depression · exp(t / tau_post) off otherwise.",
+          timing_keys() + Keys{Key::choice("bounds", "soft also multiplies gains by max − W, and losses by W − min.",
+                                           {"hard", "soft"})
+                                   .fallback("hard")},
+          build};
+}
+
+RuleType reward_stdp() {
+  const auto build = [](Params& params, const Ends& ends) {
+    RuleBuilder rule(params, ends);
+    rule.learning.reward_layer = params.lookup("reward", "layer", ends.model.layer_names);
+    if (const Layer& reward = ends.model.layers[*rule.learning.reward_layer]; reward.shape.neurons() != 1)
+      params.fail("reward", fmt::format("{} has shape {}, expected [1]", quote(reward.name), reward.shape.text()));
+    const std::size_t pending = rule.add_like_weights();
+    const std::size_t eligibility = rule.add_for_each_element();
+    pair_spikes(rule, params, eligibility, eligibility);
+    const GateByReward gate{params.number("tau_eligibility") > 0 ? static_cast<float>(rule.decay("tau_eligibility"))
+                                                                 : 0};
+    rule.learning.watch.push_back({gate, {Learning::reward}, {pending, eligibility}});
+    return rule.finish({}, pending);
+  };
+  return {"reward_stdp",
+          "STDP gated by a reward. The pairs of stdp add to an eligibility for each weight and batch element, and each "
+          "step changes the weight by reward · eligibility.",
+          Keys{Key::text("reward", "Its one neuron's activity is the reward of each batch element.", "a layer's name"),
+               Key::number("tau_eligibility", "The time constant of the eligibility. With 0 it lasts for its own step.")
+                   .non_negative()
+                   .fallback("0")} +
+              timing_keys(),
+          build};
+}
+
+}  // namespace
+
+void add_learning_rules(Registry& registry) {
+  for (const auto& describe : {hebbian, stdp, reward_stdp}) registry.rules.add(describe());
+}
+
+}  // namespace gsyn

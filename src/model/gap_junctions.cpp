@@ -1,0 +1,64 @@
+#include "model/gap_junctions.hpp"
+
+#include "neurons/rate.hpp"
+#include "ops/movement.hpp"
+#include "ops/sparse.hpp"
+#include "ops/synapses.hpp"
+
+namespace gsyn {
+namespace {
+
+bool is_gap_junction(const Connection& c, const Model& model) {
+  return model.layers[c.post].dynamics.gap_channel == c.channel;
+}
+
+// Users' names have no slashes, so these cannot clash with theirs.
+std::size_t companion(Model& model, std::size_t original, const std::string& what, const Dynamics& dynamics) {
+  Layer layer = model.layers[original];
+  layer.name += "/" + what;
+  if (const auto known = model.layer_names.find(layer.name)) return *known;
+  layer.type = what;
+  layer.dynamics = dynamics;
+  model.layer_names.add(layer.name, model.layers.size());
+  model.layers.push_back(std::move(layer));
+  return model.layers.size() - 1;
+}
+
+Connection strength_of(Model& model, std::size_t i) {
+  Connection c = model.connections[i];
+  c.name += "/strength";
+  c.sets = 1;
+  c.pre = companion(model, c.pre, "ones", {Update<RateNeuron>{{{}, {.least = 1, .most = 1}}}, {"", ""}});
+  if (float& beyond = model.layers[c.pre].border.value; beyond != 0) beyond = 1;
+  ++c.channel;
+  if (c.wiring.weights) c.wiring.weights_of = i;
+  c.wiring.weights.reset();
+  c.learning.reset();
+  c.normalisers.clear();
+  return c;
+}
+
+}  // namespace
+
+void check_gap_junction(const Params& params, const Connection& c, const Model& model) {
+  if (!is_gap_junction(c, model)) return;
+  const AnyOp& op = c.wiring.op;
+  if (!SynapseWalk::knows(op) && !op.is<Sparse>() && !op.is<Copy>())
+    params.fail("channel", "gap junctions need a conv, conv_transpose, local, dense, sparse or identity");
+  for (const char* key : {"bias", "release"}) {
+    if (params.has(key)) params.fail(key, "gap junctions take no such key");
+  }
+}
+
+void add_gap_junctions(Model& model) {
+  for (std::size_t i = 0, count = model.connections.size(); i < count; ++i) {
+    if (!is_gap_junction(model.connections[i], model)) continue;
+    model.connections.push_back(strength_of(model, i));
+    std::size_t& pre = model.connections[i].pre;
+    const std::vector<std::string>& states = model.layers[pre].dynamics.states;
+    if (!states.empty() && states.front() == "v")
+      pre = companion(model, pre, "v", {.update = Update<InputNeuron>{}, .channels = {}, .shows = pre});
+  }
+}
+
+}  // namespace gsyn

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/samples.hpp"
+#include "model/sink.hpp"
+#include "ops/op.hpp"
+
+namespace gsyn {
+
+/// One of a layer's arrays, or a connection's weights.
+struct Variable {
+  enum class Kind { activity, state, channel, time_scale, weights };
+
+  Kind kind = Kind::activity;
+  std::size_t index = 0;
+};
+
+/// What the device makes of an array before the host sees it.
+struct Reduction {
+  AnyOp op;
+  Dims result;
+  std::vector<std::size_t> parameters{};  ///< those of the layer's neurons that are its further inputs
+};
+
+/// An array that a probe brings to the host.
+struct Watch {
+  std::size_t part = 0;  ///< the layer or, for weights, the connection that owns them
+  Variable variable{};
+  Dims origin{};  ///< of the region
+  Dims extent{};
+  bool summed = false;  ///< over the steps since the last frame
+  std::optional<Reduction> reduction{};
+
+  bool of_weights() const { return variable.kind == Variable::Kind::weights; }
+  Dims frame() const { return reduction ? reduction->result : extent; }
+};
+
+/// When a probe takes a frame, or a rule changes weights: after steps period, 2 · period, …
+struct Rhythm {
+  Index period = 1;
+  std::optional<SampleStream> samples{};  ///< set where each of those ends a batch of samples
+
+  /// The batch elements that hold a sample, summed over a run's frames.
+  double elements_within(Index steps, Index batch) const {
+    const Index frames = steps / period;
+    const double all = static_cast<double>(frames) * static_cast<double>(batch);
+    if (!samples) return all;
+    const SampleSchedule& schedule = samples->schedule;
+    const Index short_batches = frames / schedule.rounds();
+    return all - static_cast<double>(short_batches) * static_cast<double>(schedule.rounds() * batch - schedule.samples);
+  }
+};
+
+struct PlannedFile {
+  std::string name;
+  double bytes = 0;  ///< as far as they are known in advance
+};
+
+/// What a probe type makes of its keys.
+struct Observation {
+  std::vector<Watch> watches;
+  Rhythm rhythm{};
+  std::vector<PlannedFile> files{};
+  std::function<std::unique_ptr<Sink>(const CreateFile&)> open{};
+};
+
+}  // namespace gsyn

@@ -1,0 +1,57 @@
+#include "model/plasticity_keys.hpp"
+
+#include <fmt/core.h>
+
+#include "model/rhythm_keys.hpp"
+#include "model/typed_params.hpp"
+#include "ops/synapses.hpp"
+
+namespace gsyn {
+namespace {
+
+bool asks_for(const Params& params, const std::string& key, const Connection& c) {
+  if (!params.has(key) || params.text(key) == "none") return false;
+  if (c.wiring.weights_of)
+    params.fail(key, fmt::format("a {} follows the weights of {}, so give that connection this key", c.type,
+                                 quote(params.text("of"))));
+  if (!SynapseWalk::knows(c.wiring.op)) params.fail(key, "it is for a conv, conv_transpose, local or dense");
+  return true;
+}
+
+template <class T>
+TypedParams<T> typed(const Params& params, const std::string& key, const Value& value, const Catalogue<T>& catalogue) {
+  if (value.is(Value::Kind::scalar) && std::ranges::count(names_of(catalogue.types), value.text) > 0)
+    params.fail(key, fmt::format("write a {} as {{type: {}, ...}}", catalogue.kind, value.text));
+  if (!value.is(Value::Kind::map)) params.reject(key, value);
+  return {catalogue, value, params.subject() + ": " + key, value.place, params.scope()};
+}
+
+Learning read_rule(Params& params, const Ends& ends) {
+  TypedParams rule = typed(params, "learn", params.value("learn"), ends.registry.rules);
+  Learning learning = rule.type->build(rule.params, ends);
+  learning.period = read_rhythm(rule.params, ends.post, ends.model).period;
+  params.resolve("learn", rule.params.resolved());
+  return learning;
+}
+
+std::vector<AnyOp> read_normalisers(Params& params, const Ends& ends) {
+  Value given = params.value("normalise");
+  std::vector<AnyOp> ops;
+  for (Value& item : given.is(Value::Kind::list) ? std::span(given.items) : std::span(&given, 1)) {
+    TypedParams normaliser = typed(params, "normalise", item, ends.registry.normalisers);
+    ops.push_back(normaliser.type->build(normaliser.params, ends));
+    item = normaliser.params.resolved();
+  }
+  params.resolve("normalise", given);
+  return ops;
+}
+
+}  // namespace
+
+void read_plasticity(Params& params, const Ends& ends, Connection& connection) {
+  if (asks_for(params, "learn", connection)) connection.learning = read_rule(params, ends);
+  if (asks_for(params, "normalise", connection)) connection.normalisers = read_normalisers(params, ends);
+  if (connection.learning || !connection.normalisers.empty()) connection.wiring.weights->adapts = true;
+}
+
+}  // namespace gsyn

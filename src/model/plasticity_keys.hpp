@@ -1,0 +1,10 @@
+#pragma once
+
+#include "model/registry.hpp"
+
+namespace gsyn {
+
+/// Reads `learn` and `normalise` into the connection of `ends`, which has its wiring.
+void read_plasticity(Params& params, const Ends& ends, Connection& connection);
+
+}  // namespace gsyn

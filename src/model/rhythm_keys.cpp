@@ -1,0 +1,46 @@
+#include "model/rhythm_keys.hpp"
+
+namespace gsyn {
+namespace {
+
+const Layer& followed_input(const Params& params, std::string_view blamed_key, const Layer& layer, const Model& model) {
+  if (params.has("input")) return model.layers[params.lookup("input", "input layer", model.input_names)];
+  if (layer.dynamics.source) return layer;
+  if (layer.restart_on) return model.layers[*layer.restart_on];
+  const Layer* first = nullptr;
+  for (const Layer& input : model.layers) {
+    if (!input.dynamics.source) continue;
+    if (first == nullptr) first = &input;
+    if (input.dynamics.source->stream != first->dynamics.source->stream)
+      params.fail("input", "the input layers differ in their samples or their hold, so this key must name one");
+  }
+  if (first == nullptr) params.fail(blamed_key, "this follows samples, and the model has no input layer");
+  return *first;
+}
+
+}  // namespace
+
+Key followed_input_key() {
+  return Key::text("input", "The input whose samples are followed.", "an input layer's name")
+      .optional("the layer's restart_on, or else the model's input");
+}
+
+Keys rhythm_keys(std::string every_doc) {
+  return {Key::custom("every", std::move(every_doc), "a number of steps, or sample", {"sample"}).fallback("1"),
+          followed_input_key()};
+}
+
+Rhythm follow_samples(const Params& params, std::string_view blamed_key, const Layer& layer, const Model& model) {
+  const SampleStream& stream = followed_input(params, blamed_key, layer, model).dynamics.source->stream;
+  return {stream.schedule.hold, stream};
+}
+
+Rhythm read_rhythm(Params& params, const Layer& layer, const Model& model) {
+  if (params.text("every") == "sample") return follow_samples(params, "every", layer, model);
+  const Index period = params.integer_in("every", params.value("every"), 1, most_steps);
+  params.resolve("every", Value::scalar(std::to_string(period)));
+  if (params.has("input")) params.fail("input", "this key is only for 'every: sample'");
+  return {period};
+}
+
+}  // namespace gsyn

@@ -1,0 +1,18 @@
+#pragma once
+
+// The keys of what happens every so many steps, or at the end of each sample.
+
+#include "model/registry.hpp"
+
+namespace gsyn {
+
+/// `input`, which names the layer whose samples are followed.
+Key followed_input_key();
+/// `every` and `input`.
+Keys rhythm_keys(std::string every_doc);
+
+/// At the end of each of the samples that `layer` sees. `blamed_key` is the key that asked for samples.
+Rhythm follow_samples(const Params& params, std::string_view blamed_key, const Layer& layer, const Model& model);
+Rhythm read_rhythm(Params& params, const Layer& layer, const Model& model);
+
+}  // namespace gsyn

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+
+#include "ops/clock.hpp"
+
+namespace gsyn {
+
+/// Which of its stored samples an input layer shows, and when.
+struct SampleStream {
+  SampleSchedule schedule;
+  Index stored = 0;
+  Index first = 0;                         ///< the schedule's samples are those from here on
+  std::optional<std::uint64_t> shuffle{};  ///< the seed
+
+  /// How often the input has started again before this step.
+  Index pass(Index step) const { return step / schedule.hold / schedule.rounds(); }
+  /// The stored sample that a live batch element shows. Users' seeded results rest on it, so it must not change.
+  Index sample(Index step, Index element) const;
+  bool operator==(const SampleStream&) const = default;
+};
+
+/// Writes what the live batch elements show from a step on.
+using SampleReader = std::function<void(Index step, float* out)>;
+
+/// The samples that an input layer shows. They arrive in the one channel of its update.
+struct Source {
+  SampleStream stream;
+  Index epochs = 1;
+  Index frame_steps = 1;  ///< for which its activity stays the same; a sequence has several frames in a sample
+  std::function<SampleReader()> open{};
+};
+
+}  // namespace gsyn

@@ -1,0 +1,89 @@
+#pragma once
+
+// Neurons whose activity is a function of their potential.
+
+#include <cmath>
+#include <limits>
+
+#include "core/exponential.hpp"
+#include "neurons/basic.hpp"
+
+namespace gsyn {
+
+/// 0 up to the threshold, and then a line that rises until it meets A = V.
+struct Threshold {
+  float level = 0;
+  float slope = 1;  ///< 1 is a soft threshold, infinity a hard one, and anything between a firm one
+  bool two_sided = false;
+
+  GSYN_HOST_DEVICE float operator()(float v) const {
+    const float mirrored = v * (two_sided ? -1.0F : 1.0F);
+    const float size = choose(mirrored > v, mirrored, v);
+    const float ramp = (size - level) * slope;
+    // With a negative level, a soft threshold lies above A = V from the start.
+    const float ceiling = size - choose(slope == 1, std::min(level, 0.0F), 0);
+    const float passed = ramp < ceiling ? ramp : ceiling;
+    const float result = choose(size > level, passed, 0);
+    return choose(mirrored > v, 0 - result, result);
+  }
+};
+
+struct Transfer {
+  enum class Kind { linear, threshold, sigmoid, piecewise };
+  static constexpr int most_points = 16;
+
+  Kind kind = Kind::linear;
+  Threshold threshold{};  ///< of a sigmoid: its middle, and 1 over its width
+  float least = -std::numeric_limits<float>::infinity();
+  float most = std::numeric_limits<float>::infinity();
+  std::array<std::array<float, 2>, most_points> points{};  ///< the last is repeated
+
+  GSYN_HOST_DEVICE auto parameters() { return std::array{&threshold.level, &threshold.slope, &least, &most}; }
+
+  GSYN_HOST_DEVICE float operator()(float v) const {
+    float a = v;
+    if (kind == Kind::threshold) a = threshold(v);
+    if (kind == Kind::sigmoid) a = 1 / (1 + Exponential::of((threshold.level - v) * threshold.slope).value());
+    if (kind == Kind::piecewise) a = between_points(v);
+    return a < least ? least : (a > most ? most : a);
+  }
+
+ private:
+  GSYN_HOST_DEVICE float between_points(float v) const {
+    float a = v < points[0][0] ? points[0][1] : points[most_points - 1][1];
+    for (int i = 1; i < most_points; ++i) {
+      const auto [from, from_a] = points[i - 1];
+      const auto [to, to_a] = points[i];
+      if (v >= from && v < to) a = from_a + (to_a - from_a) * ((v - from) / (to - from));
+    }
+    return a;
+  }
+};
+
+struct RateNeuron : DrivenNeuron<0> {
+  Transfer transfer;
+
+  GSYN_HOST_DEVICE auto parameters() { return transfer.parameters(); }
+
+  GSYN_HOST_DEVICE float step(const Channels& channels, State& /*state*/, const Site& /*site*/) const {
+    return transfer(drive(channels));
+  }
+};
+
+struct LeakyIntegratorNeuron : DrivenNeuron<1> {
+  float leak = 0;  ///< the share of V that is lost in a step
+  float gain = 1;
+  Transfer transfer;
+
+  GSYN_HOST_DEVICE auto parameters() {
+    const auto [level, slope, least, most] = transfer.parameters();
+    return std::array{&leak, &gain, level, slope, least, most};
+  }
+
+  GSYN_HOST_DEVICE float step(const Channels& channels, State& state, const Site& /*site*/) const {
+    state[0] += gain * drive(channels) - leak * state[0];
+    return transfer(state[0]);
+  }
+};
+
+}  // namespace gsyn

@@ -1,0 +1,39 @@
+#pragma once
+
+// Ops whose arithmetic is written once for every device.
+//
+// Such an op has `run(device, binding, blend)`, and `scratch_bytes(signature)` if it needs any. The device offers:
+//   each(extent, body)        calls body(position) for every element;
+//   teams(count, cost, body)  calls body(unit, team) on each member of a team for every unit. A team has a `size`, a
+//                             `member` number, and `sum` and `max` of a double over its members, which all must call.
+
+#include "ops/kernel_table.hpp"
+#include "ops/learning.hpp"
+#include "ops/measure.hpp"
+#include "ops/normalise.hpp"
+
+namespace gsyn {
+
+template <class Op, class Device>
+void add_portable(KernelTable& table, const std::string& route, const Device& device) {
+  table.add<Op>(route, [device](const Op& op, const Signature& signature) {
+    Kernel kernel{[device, op, blend = signature.blend](const Binding& io) { op.run(device, io, blend); }};
+    if constexpr (requires { Op::scratch_bytes(signature); }) kernel.reserve_scratch(Op::scratch_bytes(signature));
+    return kernel;
+  });
+}
+
+template <class Device>
+void add_portable_ops(KernelTable& table, const std::string& route, const Device& device) {
+  add_portable<Measure>(table, route, device);
+  add_portable<Accumulate>(table, route, device);
+  add_portable<PackFlags>(table, route, device);
+  add_portable<AdaptTimeScale>(table, route, device);
+  add_portable<FollowActivity>(table, route, device);
+  add_portable<Correlate>(table, route, device);
+  add_portable<GateByReward>(table, route, device);
+  add_portable<ChangeWeights>(table, route, device);
+  add_portable<Normalise>(table, route, device);
+}
+
+}  // namespace gsyn

@@ -1,0 +1,22 @@
+#pragma once
+
+// The keys that say which array a probe watches.
+
+#include "model/registry.hpp"
+
+namespace gsyn {
+
+Key watched_layer_key();
+Key variable_key();
+Key region_key();
+Key format_key(std::string doc);
+
+struct Watched {
+  Watch watch;
+  Shape region;
+};
+
+/// From `layer` and, where the type has them, `variable` and `region`.
+Watched read_watch(Params& params, const Model& model);
+
+}  // namespace gsyn

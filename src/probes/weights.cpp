@@ -1,0 +1,51 @@
+#include "model/rhythm_keys.hpp"
+#include "ops/synapses.hpp"
+#include "probes/array_sink.hpp"
+#include "probes/probes.hpp"
+
+namespace gsyn {
+namespace {
+
+// The first weight set of the connection that the key names.
+std::size_t find_owner(const Params& params, const Model& model) {
+  Names names;
+  for (std::size_t i = 0; i < model.connections.size(); ++i) {
+    if (model.connections[i].set == 0) names.add(model.connections[i].declared_name(), i);
+  }
+  const std::size_t owner = model.owner_of(params.lookup("connection", "connection", names));
+  const AnyOp& op = model.connections[owner].wiring.op;
+  if (!SynapseWalk::knows(op.is<Released>() ? op.as<Released>().delivery : op))
+    params.fail("connection", "expected a conv, conv_transpose, local or dense, or a clone or transpose of one");
+  return owner;
+}
+
+Observation build(Params& params, const Probe& probe, const Model& model) {
+  const std::size_t owner = find_owner(params, model);
+  const Connection& c = model.connections[owner];
+  const WeightShape& shape = c.wiring.weights->shape;
+  Observation observation{{}, read_rhythm(params, model.layers[c.post], model)};
+  Watch watch{owner, {Variable::Kind::weights}, {}, shape.layout.extent};
+  for (; watch.part < owner + c.sets; ++watch.part) observation.watches.push_back(watch);
+  const std::string file = probe.name + ".npy";
+  const Index frames = model.simulation.steps / observation.rhythm.period;
+  observation.files = {{file, static_cast<double>(frames) * static_cast<double>(c.sets * shape.layout.bytes())}};
+  observation.open = [file, shape, row_shape = c.stored_shape()](const CreateFile& create) {
+    return std::make_unique<ArraySink<>>(create, file, row_shape, [shape](const Frame& frame, NpyWriter<>& writer) {
+      for (std::size_t set = 0; set < frame.arrays.size(); ++set)
+        writer.append(set == 0 ? 1 : 0, shape.as_stored(frame.arrays[set]));
+    });
+  };
+  return observation;
+}
+
+}  // namespace
+
+void add_weights_probe(Registry& registry) {
+  registry.probes.add(
+      {"weights", "Streams snapshots of a connection's weights to NAME.npy, as [frames, …PyTorch's order].",
+       Keys{Key::text("connection", "The connection to watch.", "a connection's name")} +
+           rhythm_keys("A snapshot follows the learning of steps N, 2N, …, or of each sample's last step."),
+       build});
+}
+
+}  // namespace gsyn
