@@ -30,6 +30,21 @@ probes:
 """
 
 
+LEARNING = """
+simulation: {batch: 4}
+layers:
+  noise: {type: poisson, shape: [16, 16, 2], rate: 0.05}
+  cells: {type: lif, shape: [8, 8, 8], tau: 10}
+connections:
+  drive:
+    {type: conv, pre: noise, post: cells, kernel: 4, weights: {type: uniform}, normalise: {type: sum, to: 18},
+     learn: {type: stdp, potentiation: 0.001, depression: 0.001}}
+probes:
+  rate: {type: rates, layer: cells, every: 100}
+  weights: {type: weights, connection: drive, every: 1000}
+"""
+
+
 def gpu_megabytes() -> float:
     query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
     return sum(map(float, subprocess.check_output(query, text=True).split())) * 2**20 / 1e6
@@ -67,13 +82,10 @@ def time_fashion(run: list[str], routes: list[str], output: Path) -> None:
     print(f"on {report['device_description']}")
 
 
-def measure_memory(run: list[str], on_gpu: bool, folder: Path) -> None:
-    lengths = [20_000, 200_000, 1_000_000]
-    np.save(folder / "frames.npy", np.random.default_rng(0).integers(2, size=(max(lengths), 16, 16, 2), dtype=np.uint8))
-    (folder / "streaming.yaml").write_text(STREAMING)
-    print("\n    steps  host MB  GPU MB")
+def measure_memory(run: list[str], on_gpu: bool, model: Path, lengths: list[int]) -> None:
+    print(f"\n{model.stem}\n    steps  host MB  GPU MB")
     for steps in lengths:
-        host, gpu = peak_megabytes([*run, str(folder / "streaming.yaml"), "--steps", str(steps)], on_gpu)
+        host, gpu = peak_megabytes([*run, str(model), "--steps", str(steps)], on_gpu)
         print(f"{steps:9} {host:8.1f} {gpu:7.0f}")
 
 
@@ -81,12 +93,23 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--gsyn", default=os.fspath(ROOT / "build" / "gsyn"), help="the gsyn program")
     parser.add_argument("--device", choices=ROUTES, required=True)
+    parts = ["fashion", "streaming", "stdp"]
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        output = Path(name) / "results"
-        run = [options.gsyn, "run", "--device", options.device, "--output", str(output)]
-        time_fashion(run, ROUTES[options.device], output)
-        measure_memory(run, options.device == "cuda", Path(name))
+        folder, on_gpu = Path(name), options.device == "cuda"
+        run = [options.gsyn, "run", "--device", options.device, "--output", str(folder / "results")]
+        if "fashion" in options.only:
+            time_fashion(run, ROUTES[options.device], folder / "results")
+        if "streaming" in options.only:
+            lengths = [20_000, 200_000, 1_000_000]
+            frames = np.random.default_rng(0).integers(2, size=(max(lengths), 16, 16, 2), dtype=np.uint8)
+            np.save(folder / "frames.npy", frames)
+            (folder / "streaming.yaml").write_text(STREAMING)
+            measure_memory(run, on_gpu, folder / "streaming.yaml", lengths)
+        if "stdp" in options.only:
+            (folder / "stdp.yaml").write_text(LEARNING)
+            measure_memory(run, on_gpu, folder / "stdp.yaml", [10_000, 100_000])
 
 
 if __name__ == "__main__":

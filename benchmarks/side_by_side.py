@@ -7,11 +7,14 @@ import argparse
 import json
 import os
 import subprocess
+import tempfile
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch_baseline
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -28,7 +31,8 @@ class Comparison:
     def bench(self, model: Path, *options: str) -> Figures:
         command = [str(self.build / "gsyn"), "bench", str(model), "--json", *options]
         figures: Figures = json.loads(subprocess.check_output(command))
-        figures["firing_rates"] = [layer["active_share"] for layer in figures["layers"] if layer["type"] == "lif"]
+        layers = [layer for layer in figures["layers"] if layer["type"] in ("lif", "lca")]
+        figures["firing_rates"] = [layer["active_share"] for layer in layers]
         return figures
 
     def workload(self, name: str, *options: str) -> Figures:
@@ -65,6 +69,19 @@ class Comparison:
     def odd(self) -> None:
         self.race("odd, float32", self.workload("odd"), torch_baseline.compiled("odd", "float32"), 3)
 
+    def lca(self, batch: int) -> None:
+        hold, samples = 400, 4
+        images = np.random.default_rng(0).standard_normal((samples * batch, 32, 32, 3), np.float32)
+        with tempfile.TemporaryDirectory() as folder:
+            np.save(Path(folder) / "images.npy", images)
+            options = ["--set", f"simulation.batch={batch}", "--set", f"layers.image.source={folder}/images.npy"]
+            ours = self.workload("lca", *options)
+            rule = f"{{type: hebbian, every: sample, rate: {1e-3 / batch}, momentum: 0.5}}"
+            learning = self.workload("lca", *options, "--set", f"connections.dictionary.learn={rule}")
+        self.race(f"lca{batch}, float32", ours, torch_baseline.compiled_lca(images[:batch], hold), 3)
+        growth = learning["microseconds_per_step"] / ours["microseconds_per_step"]
+        self.judge(f"lca{batch}: growth in time with learning", growth, 1.1, False, gsyn=learning)
+
     def conv(self) -> None:
         program = self.build / "benchmarks" / "deliveries"
         report = json.loads(
@@ -94,6 +111,8 @@ class Comparison:
 PARTS: dict[str, Callable[[Comparison], None]] = {
     "spiking": Comparison.spiking,
     "odd": Comparison.odd,
+    "lca16": partial(Comparison.lca, batch=16),
+    "lca256": partial(Comparison.lca, batch=256),
     "conv": Comparison.conv,
     "fashion": Comparison.fashion,
 }

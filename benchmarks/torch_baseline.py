@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import numpy.typing as npt
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -25,7 +26,7 @@ class Network:
 @dataclass
 class Timing:
     microseconds_per_step: float
-    firing_rates: list[float]  # of each LIF layer
+    firing_rates: list[float]  # of each LIF or LCA layer
 
 
 NETWORKS = {
@@ -108,6 +109,33 @@ def compiled(name: str, precision: str) -> Timing:
         timing = Timing(replayed_microseconds(lambda: fast(frames)), [])
         forward(frames, timing.firing_rates)
     return timing
+
+
+def compiled_lca(images: npt.NDArray[np.float32], steps: int) -> Timing:
+    """The `lca` workload in float32, compiled and replayed as a CUDA graph. Its one rate is the code's activity."""
+    last = torch.channels_last
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+    torch.compiler.reset()
+    torch.manual_seed(0)
+    image = torch.from_numpy(images).to("cuda").permute(0, 3, 1, 2)
+    w = F.normalize(torch.randn(128, 192, device="cuda")).view(128, 3, 8, 8).contiguous(memory_format=last)
+    v = torch.zeros(len(image), 128, 16, 16, device="cuda").contiguous(memory_format=last)
+
+    def forward() -> None:
+        a = F.relu(v - 0.55)
+        error = image - F.conv_transpose2d(a, w, stride=2, padding=3)
+        v.add_((F.conv2d(error, w, stride=2, padding=3) + a - v) * 0.01)
+
+    with torch.no_grad():
+        fast = torch.compile(forward, dynamic=False)
+        microseconds = replayed_microseconds(lambda: [fast() for _ in range(STEPS)])
+        v.zero_()
+        shares = []
+        for _ in range(steps):
+            fast()
+            shares.append((v > 0.55).float().mean().item())
+    return Timing(microseconds, [statistics.mean(shares)])
 
 
 def eager_fashion(folder: Path, threads: int) -> Timing:
