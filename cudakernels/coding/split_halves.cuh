@@ -14,6 +14,8 @@
 namespace gsyn::cuda {
 
 inline constexpr int block_side = 16;
+/// A right factor is read ahead, by up to this many blocks and scales beyond its end.
+inline constexpr int spare_blocks = 4;
 
 /// A lane's share of `Blocks` blocks of 16 rows.
 template <int Blocks>
@@ -29,15 +31,16 @@ struct SplitBlock {
   Packed<unsigned, 4> low[warp_size];
 };
 
+enum class Side { left, right };
+
 /// The whole warp splits blocks that share one scale. Returns what undoes it.
-template <int Blocks>
+template <Side Factor, int Blocks>
 __device__ float split(const LaneValues<Blocks>& values, SplitBlock* out) {
-  unsigned largest = 0;
+  float largest = 0;
 #pragma unroll
-  for (int i = 0; i < Blocks * 8; ++i)
-    largest = max(largest, __float_as_uint(fabsf(values[i / 8][i / 4 % 2].lane[i % 4])));
+  for (int i = 0; i < Blocks * 8; ++i) largest = fmaxf(largest, fabsf(values[i / 8][i / 4 % 2].lane[i % 4]));
   // The largest value comes to lie between 2^14 and 2^15.
-  const unsigned exponent = max(__reduce_max_sync(whole_warp, largest) >> 23U, 15U);
+  const unsigned exponent = max(__reduce_max_sync(whole_warp, __float_as_uint(largest)) >> 23U, 15U);
   const float scale = __uint_as_float((268 - exponent) << 23U);
 #pragma unroll
   for (int block = 0; block < Blocks; ++block) {
@@ -45,8 +48,11 @@ __device__ float split(const LaneValues<Blocks>& values, SplitBlock* out) {
     Packed<unsigned, 4> low;
 #pragma unroll
     for (int word = 0; word < 4; ++word) {
-      const float first = values[block][word % 2].lane[word / 2 * 2] * scale;
-      const float second = values[block][word % 2].lane[word / 2 * 2 + 1] * scale;
+      // In the order in which the tensor cores want their registers.
+      const int half = Factor == Side::left ? word % 2 : word / 2;
+      const int pair = Factor == Side::left ? word / 2 : word % 2;
+      const float first = values[block][half].lane[2 * pair] * scale;
+      const float second = values[block][half].lane[2 * pair + 1] * scale;
       const __half2 rounded = __floats2half2_rn(first, second);
       const __half2 rest = __floats2half2_rn(first - __low2float(rounded), second - __high2float(rounded));
       memcpy(&high.element[word], &rounded, sizeof(rounded));
@@ -72,54 +78,74 @@ __device__ inline void add_product(float (&sums)[4], const Packed<unsigned, 4>& 
       "%3};"
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
       : "r"(left.element[0]), "r"(left.element[1]), "r"(left.element[2]), "r"(left.element[3]),
-        "r"(right.element[half]), "r"(right.element[half + 2]));
+        "r"(right.element[2 * half]), "r"(right.element[2 * half + 1]));
 }
 
 /// One warp's product of `Blocks` · 16 rows in shared memory with 16 columns in global memory.
 template <int Blocks>
 __device__ void multiply(const SplitFactor& left, const SplitFactor& right, int depth, LaneValues<Blocks>& sums) {
   // With fewer rows, a block of the right factor is used up sooner, so more must be on their way.
-  constexpr int ahead = Blocks >= 4 ? 2 : 4;
+  constexpr int ahead = Blocks >= 4 ? spare_blocks / 2 : spare_blocks;
   Packed<unsigned, 4> highs[ahead];
   Packed<unsigned, 4> lows[ahead];
   float scales[ahead];
+  const Packed<unsigned, 4>* coming = kept(&right.blocks->high[lane_index()]);
+  const float* coming_scales = kept(right.scales);
   const auto fetch = [&](int slot, int k) {
-    if (k >= depth) return;
-    highs[slot] = right.blocks[k].high[lane_index()];
-    lows[slot] = right.blocks[k].low[lane_index()];
-    scales[slot] = right.scales[k];
+    highs[slot] = coming[k * 2 * warp_size];
+    lows[slot] = coming[(k * 2 + 1) * warp_size];
+    scales[slot] = coming_scales[k];
   };
 #pragma unroll
   for (int slot = 0; slot < ahead; ++slot) fetch(slot, slot);
 #pragma unroll
   for (int i = 0; i < Blocks * 2; ++i) sums[i / 2][i % 2] = Lanes<4>::all(0);
-#pragma unroll 1
-  for (int first = 0; first < depth; first += ahead) {
+  const Packed<unsigned, 4>* own = &left.blocks->high[lane_index()];
+  const float* own_scales = left.scales;
+  const auto take = [&](int slot) {
+    const float scale = own_scales[slot] * scales[slot];
+    // Each pass has several products that do not wait for each other.
+    constexpr int together = Blocks > 1 ? 2 : 1;
 #pragma unroll
-    for (int slot = 0; slot < ahead; ++slot) {
-      const int k = first + slot;
-      if (k >= depth) break;
-      const float scale = left.scales[k] * scales[slot];
+    for (int first = 0; first < Blocks; first += together) {
+      // The tensor cores round towards zero, so each block starts from 0, and is then added with proper rounding.
+      float parts[2 * together][4] = {};
 #pragma unroll
-      for (int block = 0; block < Blocks; ++block) {
-        const Packed<unsigned, 4> high = left.blocks[k * Blocks + block].high[lane_index()];
-        const Packed<unsigned, 4> low = left.blocks[k * Blocks + block].low[lane_index()];
+      for (int pass = 0; pass < 3; ++pass) {
 #pragma unroll
-        for (int half = 0; half < 2; ++half) {
-          // The tensor cores round towards zero, so each block starts from 0, and is then added with proper rounding.
-          float part[4] = {};
-          add_product(part, low, highs[slot], half);
-          add_product(part, high, lows[slot], half);
-          add_product(part, high, highs[slot], half);
-#pragma unroll
-          for (int i = 0; i < 4; ++i) {
-            float& sum = sums[block][i / 2].lane[half * 2 + i % 2];
-            sum = fmaf(part[i], scale, sum);
-          }
+        for (int i = 0; i < 2 * together; ++i) {
+          const int is_low = pass == 0 ? 1 : 0;
+          const Packed<unsigned, 4> rows = own[((slot * Blocks + first + i / 2) * 2 + is_low) * warp_size];
+          add_product(parts[i], rows, pass == 1 ? lows[slot] : highs[slot], i % 2);
         }
       }
-      fetch(slot, k + ahead);
+#pragma unroll
+      for (int i = 0; i < 8 * together; ++i) {
+        float& sum = sums[first + i / 8][i % 4 / 2].lane[i / 4 % 2 * 2 + i % 2];
+        sum = fmaf(parts[i / 4][i % 4], scale, sum);
+      }
     }
+  };
+#pragma unroll 1
+  for (; depth > ahead; depth -= ahead) {
+#pragma unroll
+    for (int slot = 0; slot < ahead; ++slot) {
+      take(slot);
+      fetch(slot, slot + ahead);
+    }
+    coming += ahead * 2 * warp_size;
+    coming_scales += ahead;
+    own += ahead * Blocks * 2 * warp_size;
+    own_scales += ahead;
+  }
+  if (depth == ahead) {
+#pragma unroll
+    for (int slot = 0; slot < ahead; ++slot) take(slot);
+    return;
+  }
+#pragma unroll
+  for (int slot = 0; slot < ahead - 1; ++slot) {
+    if (slot < depth) take(slot);
   }
 }
 

@@ -16,59 +16,73 @@ struct CodeNeurons {
   std::array<float*, Neuron::state_count> states;
 };
 
-// Turns the projected error in `values` into the activity.
-template <int Blocks, class Neuron>
+// Turns the projected error in `values` into the activity. Without `Extras`, the code has no Settings and no channels.
+template <bool Extras, int Blocks, class Neuron>
 __device__ void update(const CodingOperands& io, const CodeNeurons<Neuron>& code, const CodingTile<Blocks>& tile,
-                       int feature_block, bool stores_activity, LaneValues<Blocks>& values,
-                       typename CodingTile<Blocks>::Tally& tally) {
+                       int feature_block, LaneValues<Blocks>& values, typename CodingTile<Blocks>::Tally& tally) {
   constexpr int state_count = Neuron::state_count;
   // As many states as the registers hold are loaded at once.
   constexpr int together = std::min(2 * Blocks, 8 / state_count);
   const int row_length = io.tiling.x.cells * io.tiling.features;
   const Index first_neuron = Index{tile.sample()} * io.tiling.y.cells * row_length;
+  float* arrays[state_count];
+#pragma unroll
+  for (int s = 0; s < state_count; ++s) arrays[s] = kept(code.states[s] + first_neuron);
 #pragma unroll
   for (int first = 0; first < 2 * Blocks; first += together) {
     Lanes<4> states[together][state_count];
+    int numbers[together];
 #pragma unroll
     for (int i = 0; i < together; ++i) {
       const auto at = tile.neurons_at(feature_block, lane_row((first + i) / 2, i % 2));
+      numbers[i] = at.exist ? at.y * row_length + at.in_row : -1;
 #pragma unroll
-      for (int s = 0; s < state_count; ++s)
-        states[i][s] = at.exist ? Lanes<4>::load(code.states[s] + first_neuron + (at.y * row_length + at.in_row))
-                                : Lanes<4>::all(0);
+      for (int s = 0; s < state_count; ++s) {
+        if (at.exist) states[i][s] = Lanes<4>::load(arrays[s] + numbers[i]);
+      }
     }
 #pragma unroll
     for (int i = 0; i < together; ++i) {
-      const auto at = tile.neurons_at(feature_block, lane_row((first + i) / 2, i % 2));
       Lanes<4>& own = values[(first + i) / 2][i % 2];
-      if (!at.exist) {
+      if (numbers[i] < 0) {
         own = Lanes<4>::all(0);
         continue;
       }
-      const int number = at.y * row_length + at.in_row;
       const auto channel = [&](const Sheet<const float>& sheet) {
-        return sheet ? Lanes<4>::load(sheet.at(tile.sample(), at.y, at.in_row)) : Lanes<4>::all(0);
+        return Extras && sheet ? Lanes<4>::load(sheet.of(tile.sample()) + numbers[i]) : Lanes<4>::all(0);
       };
       const Lanes<4> excitatory = channel(io.code_channels[0]);
       const Lanes<4> inhibitory = channel(io.code_channels[1]);
 #pragma unroll
       for (int l = 0; l < 4; ++l) {
         Neuron neuron = code.neuron;
-        if (code.settings.any) code.settings.apply(neuron, tile.sample(), number + l);
-        const typename Neuron::Channels channels{own.lane[l] + excitatory.lane[l], inhibitory.lane[l]};
+        if (Extras && code.settings.any) code.settings.apply(neuron, tile.sample(), numbers[i] + l);
+        const float drive = Extras ? (own.lane[l] + excitatory.lane[l]) - inhibitory.lane[l] : own.lane[l];
         typename Neuron::State state;
 #pragma unroll
         for (int s = 0; s < state_count; ++s) state[s] = states[i][s].lane[l];
-        own.lane[l] = neuron.step(channels, state, {});
+        own.lane[l] = neuron.step({drive, 0}, state, {});
 #pragma unroll
         for (int s = 0; s < state_count; ++s) states[i][s].lane[l] = state[s];
-        tally.note(CodingOperands::code, own.lane[l]);
-        tally.nans[CodingOperands::code] |= any_nan(state) | any_nan(channels);
+        if (own.lane[l] != 0) ++tally.active[CodingOperands::code];
+        tally.sizes[CodingOperands::code] += fabsf(state[0]);
       }
 #pragma unroll
-      for (int s = 0; s < state_count; ++s) states[i][s].store(code.states[s] + first_neuron + number);
-      if (stores_activity) own.store(io.activities[CodingOperands::code].at(tile.sample(), at.y, at.in_row));
+      for (int s = 0; s < state_count; ++s) states[i][s].store(arrays[s] + numbers[i]);
     }
+  }
+}
+
+// Calls visit(a lane's four values, their place in the stored activity).
+template <int Blocks, class Visit>
+__device__ void for_each_stored(const CodingOperands& io, const CodingTile<Blocks>& tile, int feature_block,
+                                LaneValues<Blocks>& values, const Visit& visit) {
+  const Sheet<float>& sheet = io.activities[CodingOperands::code];
+  float* const stored = sheet.of(tile.sample());
+#pragma unroll
+  for (int i = 0; i < 2 * Blocks; ++i) {
+    const auto at = tile.neurons_at(feature_block, lane_row(i / 2, i % 2));
+    if (at.exist) visit(values[i / 2][i % 2], stored + (at.y * sheet.row_stride + at.in_row));
   }
 }
 
@@ -87,8 +101,8 @@ __device__ void prefetch_states(const CodingOperands& io, const CodeNeurons<Neur
   }
 }
 
-template <int Blocks, class Neuron>
-__global__ void __launch_bounds__(block_threads, 2)
+template <int Blocks, bool Extras, class Neuron>
+__global__ void __launch_bounds__(CodingTile<Blocks>::threads, 512 / CodingTile<Blocks>::threads)
     step_kernel(const __grid_constant__ CodingOperands io, const __grid_constant__ CodeNeurons<Neuron> code) {
   extern __shared__ __align__(16) float shared[];
   __shared__ unsigned active[CodingOperands::member_count];
@@ -100,20 +114,23 @@ __global__ void __launch_bounds__(block_threads, 2)
   const bool live = tile.sample() < io.clock->live_batch;
   prefetch_states(io, code, tile);
   const bool starts = (io.restart_period > 0 ? step % io.restart_period : step) == 0;
-  tile.find_error(starts ? nullptr : tile.piece(step & 1), tally);
+  tile.find_error(step & 1, starts, tally);
   const bool stores_activity = io.activity_period > 0 && step % io.activity_period + 2 >= io.activity_period;
   __syncthreads();
   tile.split_windows();
   __syncthreads();
   tile.set_code([&](int block, LaneValues<Blocks>& values) {
     tile.project(block, values);
-    update(io, code, tile, block, stores_activity, values, tally);
+    update<Extras>(io, code, tile, block, values, tally);
+    if (stores_activity)
+      for_each_stored(io, tile, block, values, [](const Lanes<4>& own, float* place) { own.store(place); });
   });
 #pragma unroll
   for (int member = 0; member < CodingOperands::member_count; ++member) {
     const unsigned count = __reduce_add_sync(whole_warp, tally.active[member]);
     if (lane_index() == 0 && count > 0) atomicAdd(&active[member], count);
-    if (tally.nans[member] != 0) atomicCAS(reinterpret_cast<Count*>(&io.monitors[member]->first_nan_step), 0, step + 1);
+    if (isnan(tally.sizes[member]))
+      atomicCAS(reinterpret_cast<Count*>(&io.monitors[member]->first_nan_step), 0, step + 1);
   }
   __syncthreads();
   if (live && threadIdx.x < CodingOperands::member_count && active[threadIdx.x] > 0)
@@ -125,18 +142,15 @@ __global__ void __launch_bounds__(block_threads, 2)
 
 // Leaves the pieces that the stored activity gives with the present weights, for a step of either parity.
 template <int Blocks>
-__global__ void __launch_bounds__(block_threads, 2) resume_kernel(const __grid_constant__ CodingOperands io) {
+__global__ void __launch_bounds__(CodingTile<Blocks>::threads, 512 / CodingTile<Blocks>::threads)
+    resume_kernel(const __grid_constant__ CodingOperands io) {
   extern __shared__ __align__(16) float shared[];
   const CodingTile<Blocks> tile(io, shared);
   await_earlier_kernels();
   tile.set_code([&](int block, LaneValues<Blocks>& values) {
 #pragma unroll
-    for (int i = 0; i < 2 * Blocks; ++i) {
-      const auto at = tile.neurons_at(block, lane_row(i / 2, i % 2));
-      values[i / 2][i % 2] =
-          at.exist ? Lanes<4>::load(io.activities[CodingOperands::code].at(tile.sample(), at.y, at.in_row))
-                   : Lanes<4>::all(0);
-    }
+    for (int i = 0; i < 2 * Blocks; ++i) values[i / 2][i % 2] = Lanes<4>::all(0);
+    for_each_stored(io, tile, block, values, [](Lanes<4>& own, const float* place) { own = Lanes<4>::load(place); });
   });
   __syncthreads();
   tile.reconstruct();
@@ -166,12 +180,14 @@ struct SplitWeights {
           column < columns && term < terms ? weights[column * column_stride + term * term_stride] : 0;
     }
     const Index block = at.y * ceil_div(terms, block_side) + at.x;
-    const float scale = split(values, out.blocks + block);
+    const float scale = split<Side::right>(values, out.blocks + block);
     if (at.f == 0) out.scales[block] = scale;
   }
 };
 
-Index weight_blocks(const CodingTiling& tiling) { return Index{tiling.tap_blocks()} * tiling.feature_blocks(); }
+Index weight_blocks(const CodingTiling& tiling) {
+  return Index{tiling.tap_blocks} * tiling.feature_blocks + spare_blocks;
+}
 
 // The packed memory has the blocks of both factors, their scales, and the pieces.
 CodingOperands operands_of(const CodingTiling& tiling, const CodingStep& op, const Binding& io) {
@@ -205,19 +221,21 @@ CodingOperands operands_of(const CodingTiling& tiling, const CodingStep& op, con
 
 template <int Blocks, class Neuron>
 Kernel plan(const Card& card, const CodingTiling& tiling, const CodingStep& op, const Neuron& neuron) {
-  const Grid grid{grid_blocks(tiling.tiles()), block_threads, static_cast<std::size_t>(tiling.shared_bytes())};
+  const Grid grid{grid_blocks(tiling.tiles()), CodingTile<Blocks>::threads,
+                  static_cast<std::size_t>(tiling.shared_bytes())};
   // The limit belongs to the function, so it must suit every model that uses it.
   const int most_shared = card.shared_bytes - CodingTiling::static_shared_bytes;
-  GSYN_CHECK(
-      cudaFuncSetAttribute(step_kernel<Blocks, Neuron>, cudaFuncAttributeMaxDynamicSharedMemorySize, most_shared));
+  const std::array steps{step_kernel<Blocks, false, Neuron>, step_kernel<Blocks, true, Neuron>};
+  for (const auto step : steps)
+    GSYN_CHECK(cudaFuncSetAttribute(step, cudaFuncAttributeMaxDynamicSharedMemorySize, most_shared));
   GSYN_CHECK(cudaFuncSetAttribute(resume_kernel<Blocks>, cudaFuncAttributeMaxDynamicSharedMemorySize, most_shared));
   Kernel kernel;
   kernel.packed_bytes = 2 * weight_blocks(tiling) * Index{sizeof(SplitBlock) + sizeof(float)} +
-                        float_bytes(2 * tiling.tiles() * tiling.footprint());
+                        float_bytes(2 * tiling.tiles() * tiling.footprint);
   kernel.pack = [=](const Binding& io) {
     const CodingOperands operands = operands_of(tiling, op, io);
     const float* weights = io.input(CodingStep::weights).data();
-    const int taps = tiling.taps();
+    const int taps = tiling.taps;
     for (const SplitWeights& factor : {SplitWeights{weights, tiling.features, taps, taps, 1, operands.forward},
                                        SplitWeights{weights, taps, 1, tiling.features, taps, operands.backward}})
       for_each(card.stream, factor.extent(), factor);
@@ -226,7 +244,9 @@ Kernel plan(const Card& card, const CodingTiling& tiling, const CodingStep& op, 
   kernel.launch = [=](const Binding& io) {
     CodeNeurons<Neuron> code{neuron, {io, CodingStep::first_setting}, {}};
     for (std::size_t s = 0; s < code.states.size(); ++s) code.states[s] = io.output(CodingStep::first_state + s).data();
-    launch(card.stream, grid, step_kernel<Blocks, Neuron>, operands_of(tiling, op, io), code);
+    const bool has_channels =
+        io.inputs[CodingStep::excitatory].buffer != nullptr || io.inputs[CodingStep::inhibitory].buffer != nullptr;
+    launch(card.stream, grid, steps[code.settings.any || has_channels], operands_of(tiling, op, io), code);
   };
   return kernel;
 }

@@ -9,6 +9,14 @@
 
 namespace gsyn::cuda {
 
+/// Like `kept`, for shared memory. The compiler would read a special register for each conditional access.
+template <class T>
+__device__ T* kept_in_shared(T* address) {
+  auto offset = static_cast<unsigned>(__cvta_generic_to_shared(address));
+  asm volatile("" : "+r"(offset));
+  return static_cast<T*>(__cvta_shared_to_generic(offset));
+}
+
 /// A layer's array, with the positions within a sample as ints.
 template <class T>
 struct Sheet {
@@ -22,9 +30,7 @@ struct Sheet {
         row_stride(static_cast<int>(view.stride().y)) {}
 
   __device__ explicit operator bool() const { return first != nullptr; }
-  __device__ T* at(int sample, int y, int in_row) const {
-    return first + sample * sample_stride + (y * row_stride + in_row);
-  }
+  __device__ T* of(int sample) const { return kept(first + sample * sample_stride); }
 };
 
 /// What a step needs but the neuron.
@@ -51,76 +57,88 @@ struct CodingOperands {
 template <int Blocks>
 class CodingTile {
  public:
+  static constexpr int threads = Blocks == 4 ? 256 : 256;
+
   __device__ CodingTile(const CodingOperands& operands, float* shared) : io_(operands), tiling_(operands.tiling) {
     unsigned rest = blockIdx.x;
     tile_x_ = io_.tiles_x.take(rest);
     tile_y_ = io_.tiles_y.take(rest);
     sample_ = static_cast<int>(rest);
-    patches_ = shared;
-    float* code = patches_ + Blocks * block_side * tiling_.patch_pitch();
-    footprint_ = code + Blocks * block_side * tiling_.feature_blocks() * block_side;
+    patches_ = kept_in_shared(shared);
+    float* code = patches_ + Blocks * block_side * tiling_.patch_pitch;
+    footprint_ = code + Blocks * block_side * tiling_.feature_blocks * block_side;
     // The windows of the error are used up before the patches of the reconstruction take their place.
-    windows_ = {reinterpret_cast<SplitBlock*>(patches_), footprint_ + tiling_.footprint()};
-    code_ = {reinterpret_cast<SplitBlock*>(code), windows_.scales + tiling_.tap_blocks()};
+    windows_ = {reinterpret_cast<SplitBlock*>(patches_), footprint_ + tiling_.footprint};
+    code_ = {reinterpret_cast<SplitBlock*>(code), windows_.scales + tiling_.tap_blocks};
   }
 
   /// What each Member of the loop has shown this thread.
   struct Tally {
     unsigned active[CodingOperands::member_count] = {};
-    int nans[CodingOperands::member_count] = {};
+    float sizes[CodingOperands::member_count] = {};  ///< a sum that is NaN only if a value is
 
     __device__ void note(int member, float activity) {
-      active[member] += activity != 0;
-      nans[member] |= activity != activity;
+      if (activity != 0) ++active[member];
+      sizes[member] += fabsf(activity);
     }
   };
 
   __device__ int sample() const { return sample_; }
   __device__ float* piece(Index parity) const {
-    return io_.pieces + (parity * gridDim.x + blockIdx.x) * tiling_.footprint();
+    return io_.pieces + (parity * gridDim.x + blockIdx.x) * tiling_.footprint;
   }
 
-  /// With a null `piece`, the reconstruction is zero.
-  __device__ void find_error(const float* piece, Tally& tally) const {
+  /// Reads the pieces of this parity, unless the reconstruction `is_zero`.
+  __device__ void find_error(Index parity, bool is_zero, Tally& tally) const {
     // Their loads are all in flight together.
-    constexpr int together = 3;
-    const int count = tiling_.footprint();
-    for (int first = threadIdx.x; first < count; first += together * block_threads) {
+    constexpr int together = Blocks == 4 ? 6 : (1024 + threads - 1) / threads;
+    const Sheet<float>& errors = io_.activities[CodingOperands::error];
+    const Sheet<float>& guesses = io_.activities[CodingOperands::reconstruction];
+    const Sources sources{kept(piece(parity)), io_.error_channels[0].of(sample_), io_.error_channels[1].of(sample_),
+                          is_zero};
+    float* const error_sheet = errors.of(sample_);
+    float* const guess_sheet = guesses.of(sample_);
+#pragma unroll 1
+    for (int first = threadIdx.x; first < tiling_.footprint; first += together * threads) {
       Pixel pixels[together];
 #pragma unroll
-      for (int i = 0; i < together; ++i) pixels[i] = load_pixel(piece, first + i * block_threads);
+      for (int i = 0; i < together; ++i) pixels[i] = load_pixel(sources, first + i * threads);
 #pragma unroll
       for (int i = 0; i < together; ++i) {
         const Pixel& pixel = pixels[i];
         // Each tile that shares the pixel gets the same bits, since addition commutes.
         const float sum = (pixel.parts[0] + pixel.parts[1]) + (pixel.parts[2] + pixel.parts[3]);
         const float error = (pixel.excitatory - pixel.inhibitory) + io_.gain * sum;
-        if (first + i * block_threads < count) footprint_[first + i * block_threads] = error;
-        if (!pixel.owned) continue;
-        *io_.activities[CodingOperands::error].at(sample_, pixel.y, pixel.x) = error;
+        if (first + i * threads < tiling_.footprint) footprint_[first + i * threads] = error;
+        if (pixel.owned_y < 0) continue;
+        error_sheet[pixel.owned_y * errors.row_stride + pixel.x] = error;
         tally.note(CodingOperands::error, error);
-        if (!io_.activities[CodingOperands::reconstruction]) continue;
-        *io_.activities[CodingOperands::reconstruction].at(sample_, pixel.y, pixel.x) = sum;
+        if (!guesses) continue;
+        guess_sheet[pixel.owned_y * guesses.row_stride + pixel.x] = sum;
         tally.note(CodingOperands::reconstruction, sum);
       }
     }
   }
 
   __device__ void split_windows() const {
-    for (int block = warp(); block < tiling_.tap_blocks(); block += warps) {
+    const float* corners[Blocks * 2];
+#pragma unroll
+    for (int i = 0; i < Blocks * 2; ++i) {
+      const int cell = lane_row(i / 2, i % 2);
+      corners[i] =
+          footprint_ + (row_of(cell) * tiling_.y.stride * tiling_.x.footprint + column_of(cell) * tiling_.x.stride);
+    }
+#pragma unroll 1
+    for (int block = warp(); block < tiling_.tap_blocks; block += warps) {
       LaneValues<Blocks> values;
 #pragma unroll
       for (int term = 0; term < 4; ++term) {
-        unsigned tap = block * block_side + lane_term() + term;
-        const bool exists = tap < tiling_.taps();
+        // The weights beyond the last tap are 0, so any value of the window will do there.
+        unsigned tap = min(block * block_side + lane_term() + term, tiling_.taps - 1);
         const int in_row = io_.kernel_x.take(tap);
-        const float* corner = footprint_ + (static_cast<int>(tap) * tiling_.x.footprint + in_row);
+        const int offset = static_cast<int>(tap) * tiling_.x.footprint + in_row;
 #pragma unroll
-        for (int i = 0; i < Blocks * 2; ++i) {
-          const int cell = lane_row(i / 2, i % 2);
-          const int offset = row_of(cell) * tiling_.y.stride * tiling_.x.footprint + column_of(cell) * tiling_.x.stride;
-          values[i / 2][i % 2].lane[term] = exists ? corner[offset] : 0;
-        }
+        for (int i = 0; i < Blocks * 2; ++i) values[i / 2][i % 2].lane[term] = corners[i][offset];
       }
       keep(values, windows_, block);
     }
@@ -144,7 +162,8 @@ class CodingTile {
   /// Calls find_activity(feature block, LaneValues&), and keeps the result for `reconstruct`.
   template <class FindActivity>
   __device__ void set_code(const FindActivity& find_activity) const {
-    for (int block = warp(); block < tiling_.feature_blocks(); block += warps) {
+#pragma unroll 1
+    for (int block = warp(); block < tiling_.feature_blocks; block += warps) {
       LaneValues<Blocks> values;
       find_activity(block, values);
       keep(values, code_, block);
@@ -152,57 +171,78 @@ class CodingTile {
   }
 
   __device__ void project(int feature_block, LaneValues<Blocks>& sums) const {
-    multiply(windows_, io_.forward + feature_block * tiling_.tap_blocks(), tiling_.tap_blocks(), sums);
+    multiply(windows_, io_.forward + feature_block * tiling_.tap_blocks, tiling_.tap_blocks, sums);
   }
 
   __device__ void reconstruct() const {
-    for (int block = warp(); block < tiling_.tap_blocks(); block += warps) {
+#pragma unroll 1
+    for (int block = warp(); block < tiling_.tap_blocks; block += warps) {
       LaneValues<Blocks> sums;
-      multiply(code_, io_.backward + block * tiling_.feature_blocks(), tiling_.feature_blocks(), sums);
+      multiply(code_, io_.backward + block * tiling_.feature_blocks, tiling_.feature_blocks, sums);
 #pragma unroll
       for (int i = 0; i < Blocks * 2; ++i)
         sums[i / 2][i % 2].store(patches_ +
-                                 (lane_row(i / 2, i % 2) * tiling_.patch_pitch() + block * block_side + lane_term()));
+                                 (lane_row(i / 2, i % 2) * tiling_.patch_pitch + block * block_side + lane_term()));
     }
   }
 
   /// Each pixel of the footprint sums the patches that lie on it.
   __device__ void overlay_patches(float* piece) const {
-    constexpr int together = 4;
+    constexpr int side = 4;
     const CodingAxis& y = tiling_.y;
     const CodingAxis& x = tiling_.x;
-    const int to_left = x.stride - tiling_.patch_pitch();
-    for (int i = threadIdx.x; i < tiling_.footprint(); i += block_threads) {
+    const int to_left = x.stride - tiling_.patch_pitch;
+    const int to_above = y.stride * x.kernel - x.tile * tiling_.patch_pitch;
+    const auto square = [&](const float* patch, int rows, int columns) {
+      float sums[side];
+#pragma unroll
+      for (int row = 0; row < side; ++row) {
+        const int count = row < rows ? columns : 0;
+        const float* line = kept_in_shared(patch + row * to_above);
+        float parts[side];
+#pragma unroll
+        for (int i = 0; i < side; ++i) parts[i] = i < count ? line[i * to_left] : 0;
+        sums[row] = (parts[0] + parts[1]) + (parts[2] + parts[3]);
+      }
+      return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    };
+    const bool fits_square = y.kernel <= side * y.stride && x.kernel <= side * x.stride;
+    piece = kept(piece);
+#pragma unroll 1
+    for (int i = threadIdx.x; i < tiling_.footprint; i += threads) {
       unsigned pixel_y = i;
       const int pixel_x = io_.footprint_x.take(pixel_y);
       const Overlap rows = overlap(static_cast<int>(pixel_y), y, io_.stride_y);
       const Overlap columns = overlap(pixel_x, x, io_.stride_x);
       const float* patch =
-          patches_ + ((rows.last * x.tile + columns.last) * tiling_.patch_pitch() + rows.tap * x.kernel + columns.tap);
-      float sum = 0;
-      for (int row = 0; row < rows.count; ++row, patch += y.stride * x.kernel - x.tile * tiling_.patch_pitch()) {
+          patches_ + ((rows.last * x.tile + columns.last) * tiling_.patch_pitch + rows.tap * x.kernel + columns.tap);
+      float sum = square(patch, rows.count, columns.count);
 #pragma unroll 1
-        for (int first = 0; first < columns.count; first += together) {
-          float parts[together];
-#pragma unroll
-          for (int j = 0; j < together; ++j) parts[j] = first + j < columns.count ? patch[(first + j) * to_left] : 0;
-          sum += (parts[0] + parts[1]) + (parts[2] + parts[3]);
-        }
+      for (int row = 0; !fits_square && row < rows.count; row += side) {
+#pragma unroll 1
+        for (int column = row == 0 ? side : 0; column < columns.count; column += side)
+          sum += square(patch + (row * to_above + column * to_left), rows.count - row, columns.count - column);
       }
       piece[i] = sum;
     }
   }
 
  private:
-  static constexpr int warps = block_threads / warp_size;
+  static constexpr int warps = threads / warp_size;
 
   struct Pixel {
     float parts[4] = {};
     float excitatory = 0;
     float inhibitory = 0;
-    bool owned = false;
-    int y = 0;
+    int owned_y = -1;  // of the tiles that share a pixel, the last publishes it
     int x = 0;
+  };
+
+  struct Sources {
+    const float* piece;
+    const float* excitatory;
+    const float* inhibitory;
+    bool is_zero;
   };
 
   // The cells whose windows lie on a pixel, from the last one back, and that one's tap.
@@ -222,39 +262,39 @@ class CodingTile {
     return {cell, tap, min(static_cast<int>(earlier), cell) + 1};
   }
 
-  // The way to the other tile whose footprint has this pixel: -1, 1, or 0 for none.
-  __device__ static int neighbour(int pixel, int tile, const CodingAxis& axis) {
-    if (pixel >= axis.pitch) return tile + 1 < axis.tiles ? 1 : 0;
-    return tile > 0 && pixel + axis.pitch < axis.footprint ? -1 : 0;
+  // The way to the same pixel of the other tile that has it, or 0. `forwards` leads to that of the next tile.
+  __device__ static int to_neighbour(int pixel, int tile, const CodingAxis& axis, int forwards) {
+    const int shared_before = tile > 0 ? axis.footprint - axis.pitch : 0;
+    const int shared_from = tile + 1 < axis.tiles ? axis.pitch : axis.footprint;
+    return pixel < shared_before ? -forwards : (pixel >= shared_from ? forwards : 0);
   }
 
-  __device__ Pixel load_pixel(const float* piece, int i) const {
+  __device__ Pixel load_pixel(const Sources& from, int i) const {
     const CodingAxis& y = tiling_.y;
     const CodingAxis& x = tiling_.x;
     unsigned own_y = i;
     const int own_x = io_.footprint_x.take(own_y);
     Pixel pixel;
-    pixel.y = tile_y_ * y.pitch + static_cast<int>(own_y) - y.padding;
-    pixel.x = tile_x_ * x.pitch + own_x - x.padding;
-    const bool exists =
-        i < tiling_.footprint() && pixel.y >= 0 && pixel.y < y.length && pixel.x >= 0 && pixel.x < x.length;
-    const int down = neighbour(static_cast<int>(own_y), tile_y_, y);
-    const int right = neighbour(own_x, tile_x_, x);
-    const Index to_row = down * (Index{x.tiles} * tiling_.footprint() - y.pitch * x.footprint);
-    const int to_column = right * (tiling_.footprint() - x.pitch);
-    const bool has_parts = exists && piece != nullptr;
-    pixel.owned = exists && down != 1 && right != 1;
-    if (has_parts) pixel.parts[0] = __ldcg(piece + i);
-    if (has_parts && right != 0) pixel.parts[1] = __ldcg(piece + (i + to_column));
-    if (has_parts && down != 0) pixel.parts[2] = __ldcg(piece + to_row + i);
-    if (has_parts && down != 0 && right != 0) pixel.parts[3] = __ldcg(piece + to_row + (i + to_column));
-    if (exists && io_.error_channels[0]) pixel.excitatory = *io_.error_channels[0].at(sample_, pixel.y, pixel.x);
-    if (exists && io_.error_channels[1]) pixel.inhibitory = *io_.error_channels[1].at(sample_, pixel.y, pixel.x);
+    const int pixel_y = tile_y_ * y.pitch - y.padding + static_cast<int>(own_y);
+    pixel.x = tile_x_ * x.pitch - x.padding + own_x;
+    const bool exists = (i < tiling_.footprint) & (static_cast<unsigned>(pixel_y) < static_cast<unsigned>(y.length)) &
+                        (static_cast<unsigned>(pixel.x) < static_cast<unsigned>(x.length));
+    const int down =
+        to_neighbour(static_cast<int>(own_y), tile_y_, y, x.tiles * tiling_.footprint - y.pitch * x.footprint);
+    const int right = to_neighbour(own_x, tile_x_, x, tiling_.footprint - x.pitch);
+    const bool has_parts = exists & !from.is_zero;
+    if (exists & (max(down, right) <= 0)) pixel.owned_y = pixel_y;
+    if (has_parts) pixel.parts[0] = __ldcg(from.piece + i);
+    if (has_parts & (right != 0)) pixel.parts[1] = __ldcg(from.piece + (i + right));
+    if (has_parts & (down != 0)) pixel.parts[2] = __ldcg(from.piece + (i + down));
+    if (has_parts & (down != 0) & (right != 0)) pixel.parts[3] = __ldcg(from.piece + (i + down + right));
+    if (exists && io_.error_channels[0]) pixel.excitatory = from.excitatory[pixel_y * x.length + pixel.x];
+    if (exists && io_.error_channels[1]) pixel.inhibitory = from.inhibitory[pixel_y * x.length + pixel.x];
     return pixel;
   }
 
   __device__ static void keep(const LaneValues<Blocks>& values, const SplitFactor& factor, int block) {
-    const float scale = split(values, factor.blocks + block * Blocks);
+    const float scale = split<Side::left>(values, factor.blocks + block * Blocks);
     if (lane_index() == 0) factor.scales[block] = scale;
   }
 

@@ -38,8 +38,10 @@ std::optional<CodingTiling> CodingTiling::choose(const Card& card, const CodingS
       const auto x = cut(op.window.x(), code.x, error.x, error.f, width);
       if (!y || !x || Index{y->footprint} * x->footprint > card.shared_bytes) continue;
       const CodingTiling tiling{*y, *x, static_cast<int>(code.f), code.n};
-      if (tiling.shared_bytes() + static_shared_bytes > card.shared_bytes || tiling.tiles() > largest_sample) continue;
-      if (!best || std::pair(tiling.tiles(), tiling.footprint()) < std::pair(best->tiles(), best->footprint()))
+      if (tiling.shared_bytes() + static_shared_bytes > card.shared_bytes ||
+          std::max(tiling.tiles(), Index{x->tiles} * tiling.footprint) > largest_sample)
+        continue;
+      if (!best || std::pair(tiling.tiles(), tiling.footprint) < std::pair(best->tiles(), best->footprint))
         best = tiling;
     }
     if (best) chosen = best;

@@ -28,22 +28,21 @@ struct CodingTiling {
   CodingAxis x;
   int features;
   Index batch;
+  int taps = y.kernel * x.kernel;
+  int tap_blocks = (taps + 15) / 16;
+  int feature_blocks = (features + 15) / 16;
+  int footprint = y.footprint * x.footprint;
+  /// Between the cells' patches in shared memory. The spare floats spread them over the banks.
+  int patch_pitch = tap_blocks * 16 + 8;
 
   /// Gives nothing for three axes, a dilation, windows that leave gaps, or a kernel too large for any tile.
   static std::optional<CodingTiling> choose(const Card& card, const CodingStep& op, const Signature& signature);
 
-  GSYN_HOST_DEVICE int cells() const { return y.tile * x.tile; }
-  GSYN_HOST_DEVICE int taps() const { return y.kernel * x.kernel; }
-  GSYN_HOST_DEVICE int tap_blocks() const { return (taps() + 15) / 16; }
-  GSYN_HOST_DEVICE int feature_blocks() const { return (features + 15) / 16; }
-  GSYN_HOST_DEVICE int footprint() const { return y.footprint * x.footprint; }
-  GSYN_HOST_DEVICE Index tiles() const { return batch * y.tiles * x.tiles; }
-  /// Between the cells' patches in shared memory. The spare floats spread them over the banks.
-  GSYN_HOST_DEVICE int patch_pitch() const { return tap_blocks() * 16 + 8; }
+  int cells() const { return y.tile * x.tile; }
+  Index tiles() const { return batch * y.tiles * x.tiles; }
   /// The patches, the code, the footprint, and the scales of the first two.
   Index shared_bytes() const {
-    return float_bytes(Index{cells()} * (patch_pitch() + feature_blocks() * 16) + footprint() + tap_blocks() +
-                       feature_blocks());
+    return float_bytes(Index{cells()} * (patch_pitch + feature_blocks * 16) + footprint + tap_blocks + feature_blocks);
   }
 };
 

@@ -51,9 +51,10 @@ void read_transfer(const LayerKeys& keys, NeuronBuilder<Neuron>& builder) {
   const std::string name = keys.params.text("transfer");
   transfer.kind = Kind::threshold;
   if (name == "linear") transfer.kind = Kind::linear;
+  if (name == "soft") transfer.kind = Kind::soft;
   if (name == "sigmoid") transfer.kind = Kind::sigmoid;
   if (name == "piecewise") transfer.kind = Kind::piecewise;
-  const bool is_threshold = transfer.kind == Kind::threshold;
+  const bool is_threshold = transfer.kind == Kind::threshold || transfer.kind == Kind::soft;
   keys.only_for("threshold", is_threshold || name == "sigmoid", "a soft, hard, firm or sigmoid transfer");
   keys.only_for("width", name == "firm" || name == "sigmoid", "a firm or sigmoid transfer");
   keys.only_for("signed", is_threshold, "a soft, hard or firm transfer");

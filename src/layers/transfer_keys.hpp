@@ -12,10 +12,12 @@ inline constexpr const char* thresholds_doc =
 inline PerNeuron threshold_slope(const LayerKeys& keys, const PerNeuron& level) {
   const std::string kind = keys.params.text("transfer");
   if (kind == "soft") return 1;
-  if (kind == "hard") return std::numeric_limits<double>::infinity();
+  static constexpr double steepest = std::numeric_limits<float>::max();
+  if (kind == "hard") return steepest;
   if (level.least() < 0) keys.params.fail("threshold", "a firm threshold cannot be negative");
   if (!keys.params.has("width")) return 2;
-  return PerNeuron::of([](double own, double width) { return (own + width) / width; }, level, keys["width"]);
+  return PerNeuron::of([](double own, double width) { return std::min((own + width) / width, steepest); }, level,
+                       keys["width"]);
 }
 
 }  // namespace gsyn

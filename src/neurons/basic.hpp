@@ -20,6 +20,15 @@ GSYN_HOST_DEVICE inline float choose(bool condition, float yes, float no) {
 #endif
 }
 
+/// For NaN it gives either bound.
+GSYN_HOST_DEVICE inline float clamped(float value, float least, float most) {
+#ifdef __CUDA_ARCH__
+  return fminf(fmaxf(value, least), most);
+#else
+  return choose(value < most, choose(value > least, value, least), most);
+#endif
+}
+
 template <std::size_t ChannelCount, std::size_t StateCount, bool Spiking>
 struct BasicNeuron {
   static constexpr bool spiking = Spiking;

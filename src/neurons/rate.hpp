@@ -13,23 +13,22 @@ namespace gsyn {
 /// 0 up to the threshold, and then a line that rises until it meets A = V.
 struct Threshold {
   float level = 0;
-  float slope = 1;  ///< 1 is a soft threshold, infinity a hard one, and anything between a firm one
+  float slope = 1;  ///< 1 is a soft threshold, the largest float a hard one, and anything between a firm one
   bool two_sided = false;
 
+  /// The soft threshold, also for a negative level.
+  GSYN_HOST_DEVICE float excess(float v) const {
+    return v - clamped(v, choose(two_sided, -level, -std::numeric_limits<float>::infinity()), level);
+  }
+
   GSYN_HOST_DEVICE float operator()(float v) const {
-    const float mirrored = v * (two_sided ? -1.0F : 1.0F);
-    const float size = choose(mirrored > v, mirrored, v);
-    const float ramp = (size - level) * slope;
-    // With a negative level, a soft threshold lies above A = V from the start.
-    const float ceiling = size - choose(slope == 1, std::min(level, 0.0F), 0);
-    const float passed = ramp < ceiling ? ramp : ceiling;
-    const float result = choose(size > level, passed, 0);
-    return choose(mirrored > v, 0 - result, result);
+    const float ramp = excess(v) * slope;
+    return choose(std::abs(ramp) < std::abs(v), ramp, v);
   }
 };
 
 struct Transfer {
-  enum class Kind { linear, threshold, sigmoid, piecewise };
+  enum class Kind { linear, soft, threshold, sigmoid, piecewise };
   static constexpr int most_points = 16;
 
   Kind kind = Kind::linear;
@@ -42,6 +41,7 @@ struct Transfer {
 
   GSYN_HOST_DEVICE float operator()(float v) const {
     float a = v;
+    if (kind == Kind::soft) a = threshold.excess(v);
     if (kind == Kind::threshold) a = threshold(v);
     if (kind == Kind::sigmoid) a = 1 / (1 + Exponential::of((threshold.level - v) * threshold.slope).value());
     if (kind == Kind::piecewise) a = between_points(v);

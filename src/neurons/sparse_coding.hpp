@@ -42,7 +42,7 @@ struct IstaNeuron : SparseCodingNeuron<2> {
     auto& [code, change] = state;
     const float rate = time_scale * dt_over_tau;
     const Threshold shrink{rate * threshold.level, 1, threshold.two_sided};
-    const float next = shrink(code + (rate * drive(channels) + momentum * change));
+    const float next = shrink.excess(code + (rate * drive(channels) + momentum * change));
     change = next - code;
     return code = next;
   }
