@@ -57,7 +57,8 @@ struct CodingOperands {
 template <int Blocks>
 class CodingTile {
  public:
-  static constexpr int threads = Blocks == 4 ? 256 : 256;
+  /// A small tile has its multiprocessor to itself, so it needs more warps of its own to hide their waits.
+  static constexpr int threads = Blocks == 4 ? 256 : 384;
 
   __device__ CodingTile(const CodingOperands& operands, float* shared) : io_(operands), tiling_(operands.tiling) {
     unsigned rest = blockIdx.x;
@@ -91,7 +92,7 @@ class CodingTile {
   /// Reads the pieces of this parity, unless the reconstruction `is_zero`.
   __device__ void find_error(Index parity, bool is_zero, Tally& tally) const {
     // Their loads are all in flight together.
-    constexpr int together = Blocks == 4 ? 6 : (1024 + threads - 1) / threads;
+    constexpr int together = Blocks == 4 ? 6 : 3;
     const Sheet<float>& errors = io_.activities[CodingOperands::error];
     const Sheet<float>& guesses = io_.activities[CodingOperands::reconstruction];
     const Sources sources{kept(piece(parity)), io_.error_channels[0].of(sample_), io_.error_channels[1].of(sample_),

@@ -1,5 +1,8 @@
 #include "cli/learned_weights.hpp"
 
+#include <cmath>
+
+#include "core/text.hpp"
 #include "formats/npy_header.hpp"
 
 namespace gsyn {
@@ -22,12 +25,16 @@ void save_learned_weights(const Model& model, const Executor& executor, const Cr
   for (std::size_t i = 0; i < model.connections.size(); ++i) {
     const Connection& c = model.connections[i];
     if (!c.learning || c.set > 0) continue;
+    std::vector<std::vector<float>> sets;
+    for (Index set = 0; set < c.sets; ++set) {
+      sets.push_back(c.wiring.weights->shape.as_stored(executor.weights_of(i + set)));
+      if (!std::ranges::all_of(sets.back(), [](float weight) { return std::isfinite(weight); }))
+        throw std::runtime_error("the weights of connection " + quote(c.declared_name()) +
+                                 " are no longer finite. Lower its rate, or bound them");
+    }
     OutputFile file = create(file_of(c));
     file.append(format_npy_header(c.stored_shape(), "f4"));
-    for (Index set = 0; set < c.sets; ++set) {
-      const std::vector<float> values = c.wiring.weights->shape.as_stored(executor.weights_of(i + set));
-      file.append(std::as_bytes(std::span(values)));
-    }
+    for (const std::vector<float>& values : sets) file.append(std::as_bytes(std::span(values)));
     file.close();
   }
 }

@@ -8,12 +8,13 @@ namespace gsyn {
 namespace {
 
 constexpr Index most_channels = 4;
-using Pixel = std::array<float, most_channels>;
+// Sums are in double, so that a flat image stays flat, and normalising finds no ripple to magnify.
+using Pixel = std::array<double, most_channels>;
 
 // The source pixels that make one pixel of the result.
 struct Taps {
   Index first = 0;
-  std::vector<float> weights;
+  std::vector<double> weights;
 };
 
 // A triangle filter. It is widened where the image shrinks, so that fine detail does not alias.
@@ -30,9 +31,9 @@ std::vector<Taps> axis_taps(Index source, Index resized, Index target, double po
     Taps& taps = all[i];
     taps.first = std::max<Index>(static_cast<Index>(std::floor(centre - radius)) + 1, 0);
     for (Index j = taps.first; j < source && static_cast<double>(j) < centre + radius; ++j)
-      taps.weights.push_back(static_cast<float>(1 - std::abs(static_cast<double>(j) - centre) / radius));
+      taps.weights.push_back(1 - std::abs(static_cast<double>(j) - centre) / radius);
     const double sum = std::accumulate(taps.weights.begin(), taps.weights.end(), 0.0);
-    for (float& weight : taps.weights) weight = static_cast<float>(weight / sum);
+    for (double& weight : taps.weights) weight /= sum;
   }
   return all;
 }
@@ -40,12 +41,12 @@ std::vector<Taps> axis_taps(Index source, Index resized, Index target, double po
 void convert(const Pixel& pixel, Index from, Index to, float* out) {
   const bool has_colour = from >= 3;
   if (to >= 3) {
-    for (int c = 0; c < 3; ++c) out[c] = pixel[has_colour ? c : 0];
+    for (int c = 0; c < 3; ++c) out[c] = static_cast<float>(pixel[has_colour ? c : 0]);
   } else {
     // ITU-R BT.601
-    out[0] = has_colour ? 0.299F * pixel[0] + 0.587F * pixel[1] + 0.114F * pixel[2] : pixel[0];
+    out[0] = static_cast<float>(has_colour ? 0.299 * pixel[0] + 0.587 * pixel[1] + 0.114 * pixel[2] : pixel[0]);
   }
-  if (to % 2 == 0) out[to - 1] = from % 2 == 0 ? pixel[from - 1] : 1;
+  if (to % 2 == 0) out[to - 1] = from % 2 == 0 ? static_cast<float>(pixel[from - 1]) : 1;
 }
 
 std::array<Index, 2> resized_size(const Fit& fit, const Image& image) {
@@ -68,22 +69,22 @@ void Fit::apply(const Image& image, std::array<double, 2> position, float* out) 
   const std::vector<Taps> rows = axis_taps(image.height, size[0], height, position[0]);
   const std::vector<Taps> columns = axis_taps(image.width, size[1], width, position[1]);
   std::fill_n(out, height * width * channels, 0.0F);
-  std::vector<float> line(image.width * image.channels);
+  std::vector<double> line(image.width * image.channels);
   for (Index y = 0; y < height; ++y) {
     if (rows[y].weights.empty()) continue;
-    std::ranges::fill(line, 0.0F);
+    std::ranges::fill(line, 0.0);
     const std::uint16_t* source = &image.values[rows[y].first * line.size()];
-    for (const float weight : rows[y].weights) {
-      for (float& sum : line) sum += weight * static_cast<float>(*source++);
+    for (const double weight : rows[y].weights) {
+      for (double& sum : line) sum += weight * *source++;
     }
     for (Index x = 0; x < width; ++x) {
       if (columns[x].weights.empty()) continue;
       Pixel pixel{};
-      const float* from = &line[columns[x].first * image.channels];
-      for (const float weight : columns[x].weights) {
+      const double* from = &line[columns[x].first * image.channels];
+      for (const double weight : columns[x].weights) {
         for (Index c = 0; c < image.channels; ++c) pixel[c] += weight * *from++;
       }
-      for (float& value : pixel) value /= Image::full;
+      for (double& value : pixel) value /= Image::full;
       convert(pixel, image.channels, channels, out + (y * width + x) * channels);
     }
   }

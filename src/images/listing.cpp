@@ -23,23 +23,33 @@ std::string extension_of(const fs::path& path) {
   return text;
 }
 
+bool is_named_as_image(const fs::path& path) {
+  const std::string extension = extension_of(path);
+  return extension == ".png" || extension == ".jpg" || extension == ".jpeg";
+}
+
 // Hidden entries are the thumbnails, checkpoints and resource forks of other programs.
 std::vector<fs::path> search_folder(const fs::path& folder) {
   std::vector<fs::path> found;
   try {
+    std::vector within{fs::canonical(folder)};
     const auto options = fs::directory_options::follow_directory_symlink;
     for (auto entry = fs::recursive_directory_iterator(folder, options); entry != fs::end(entry); ++entry) {
-      const std::string extension = extension_of(entry->path());
       if (entry->path().filename().string().starts_with('.')) {
         entry.disable_recursion_pending();
-      } else if ((extension == ".png" || extension == ".jpg" || extension == ".jpeg") && !entry->is_directory()) {
+      } else if (entry->is_directory()) {
+        within.resize(entry.depth() + 1);
+        within.push_back(fs::canonical(entry->path()));
+        if (std::ranges::count(within, within.back()) > 1)
+          throw InputError(quote(entry->path().string()) + " is a link to a folder that it lies in");
+      } else if (is_named_as_image(entry->path())) {
         found.push_back(entry->path());
       }
     }
   } catch (const fs::filesystem_error& error) {
     throw InputError(fmt::format("cannot search {}: {}", quote(folder.string()), error.code().message()));
   }
-  std::ranges::sort(found);
+  std::ranges::sort(found, {}, &fs::path::native);
   return found;
 }
 
@@ -70,7 +80,12 @@ std::vector<fs::path> read_list(const fs::path& list) {
 std::vector<fs::path> list_images(const fs::path& path) {
   std::error_code unreadable;
   const bool is_folder = fs::is_directory(path, unreadable);
-  if (!is_folder && extension_of(path) != ".txt") return {InputFile(path).path()};
+  if (!is_folder && extension_of(path) != ".txt") {
+    const InputFile file(path);
+    if (is_named_as_image(path)) return {file.path()};
+    throw InputError(quote(path.string()) +
+                     " is no folder, and does not end in .png, .jpg, .jpeg or, for a list, .txt");
+  }
   std::vector<fs::path> found = is_folder ? search_folder(path) : read_list(path);
   if (found.empty()) throw InputError(quote(path.string()) + " has no PNG or JPEG images; expected at least one");
   return found;

@@ -45,9 +45,9 @@ void check_gap_junction(const Params& params, const Connection& c, const Model& 
   const AnyOp& op = c.wiring.op;
   if (!SynapseWalk::knows(op) && !op.is<Sparse>() && !op.is<Copy>())
     params.fail("channel", "gap junctions need a conv, conv_transpose, local, dense, sparse or identity");
-  for (const char* key : {"bias", "release"}) {
-    if (params.has(key)) params.fail(key, "gap junctions take no such key");
-  }
+  if (params.has("release")) params.fail("release", "gap junctions are always open");
+  if (params.has("bias") && params.value("bias").number() != 0.0)
+    params.fail("bias", "gap junctions take no bias but 0");
 }
 
 void add_gap_junctions(Model& model) {

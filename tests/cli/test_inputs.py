@@ -224,3 +224,19 @@ probes:
     )
     np.testing.assert_array_equal(on_each_device.array("sums")[..., 0], hold * films.sum(1))
     assert "set sequence: true" in on_each_device.refusal("--set", "layers.film.sequence=false")
+
+
+@pytest.mark.parametrize("normalise", ["standard", "range"])
+def test_a_flat_image_stays_flat_when_it_is_resized(project, pictures, normalise):
+    for grey in (200, 255, 77, 3):
+        Image.new("RGB", (50 + grey, 37), (grey, grey, 9)).save(pictures / f"{grey}.png")
+    assert not seen(project, [16, 16, 1], normalise=normalise).any()
+
+
+def test_paths_are_sorted_by_their_bytes_and_links_cannot_loop(project, pictures):
+    numbered(pictures, ["cat-2/a.png", "cat/10.png", "cat/2.png"])
+    (pictures / "dog").symlink_to("cat-2")
+    assert list(seen(project, [1, 1, 1], scale=255).ravel().round()) == [0, 1, 2, 0]
+    (pictures / "cat" / "loop").symlink_to("..")
+    assert "is a link to a folder that it lies in" in project.refusal()
+    assert "for a list, .txt" in project.refusal("--set", "layers.eye.source=model.yaml")

@@ -288,3 +288,12 @@ def test_bad_learning_keys_are_named(project, assignment, message):
 
 def test_a_probe_cannot_take_the_file_of_the_weights(project):
     assert "needs another name" in project.write(SETS.replace("seen:", "w.weights:")).refusal()
+
+
+def test_weights_that_overflow_are_a_failure(project):
+    result = project.write(SETS).attempt(
+        "--set", "connections.w.learn={type: hebbian, rate: 3e38, every: 20, accumulate: true}"
+    )
+    assert result.returncode == 1
+    assert "no longer finite" in result.stderr
+    assert not (project.output / "w.weights.npy").exists()
