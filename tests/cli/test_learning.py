@@ -8,17 +8,36 @@ RULES = {
     "hebbian": {"type": "hebbian", "rate": 0.002, "momentum": 0.6, "decay": 0.02, "every": 3, "max": 0.4},
     "summed": {"type": "hebbian", "rate": -0.001, "accumulate": True, "every": "sample"},
     "stdp": {"type": "stdp", "potentiation": 0.004, "depression": 0.003, "tau_pre": 2, "tau_post": 3, "min": -0.3},
-    "soft": {"type": "stdp", "potentiation": 0.002, "depression": 0.003, "min": -1, "max": 1, "bounds": "soft", "every": 2},
-    "gated": {"type": "reward_stdp", "reward": "reward", "tau_eligibility": 2, "potentiation": 0.002, "depression": 0.001}
+    "soft": {
+        "type": "stdp",
+        "potentiation": 0.002,
+        "depression": 0.003,
+        "min": -1,
+        "max": 1,
+        "bounds": "soft",
+        "every": 2,
+    },
+    "gated": {
+        "type": "reward_stdp",
+        "reward": "reward",
+        "tau_eligibility": 2,
+        "potentiation": 0.002,
+        "depression": 0.001,
+    }
     | {"min": -9, "every": 4},
-}  # fmt: skip
+}
 # The keys, the pre layer, the post layer's shape and the weights' shape.
 KINDS = {
-    "conv": ({"kernel": [3, 2], "dilation": [1, 2], "groups": 2}, {"shape": [6, 8, 4], "border": "wrap"}, [3, 8, 6], (6, 2, 3, 2)),
+    "conv": (
+        {"kernel": [3, 2], "dilation": [1, 2], "groups": 2},
+        {"shape": [6, 8, 4], "border": "wrap"},
+        [3, 8, 6],
+        (6, 2, 3, 2),
+    ),
     "conv_transpose": ({"kernel": [3, 4], "delay": 1}, {"shape": [5, 4, 3]}, [5, 8, 2], (3, 2, 3, 4)),
     "local": ({"kernel": [3]}, {"shape": [6, 2], "border": "mirror", "phase": 99}, [3, 4], (4, 3, 2, 3)),
     "dense": ({}, {"shape": [2, 3, 2]}, [3, 2], (6, 12)),
-}  # fmt: skip
+}
 BATCH, SAMPLES, FRAMES, DT = 3, 5, 6, 0.5
 STEPS = 2 * FRAMES
 
@@ -223,9 +242,11 @@ def normalised(w, members, kind):
 def test_normalisers(on_each_device, kind):
     cases = {f"{norm} {per}": (norm, per) for norm in ("sum", "l2", "max", "zero_mean") for per in ("pre", "post")}
     keys = {
-        name: {"normalise": [{"type": "non_negative"}, {"type": norm, "per": per} | ({} if "zero" in norm else {"to": 2})]}
+        name: {
+            "normalise": [{"type": "non_negative"}, {"type": norm, "per": per} | ({} if "zero" in norm else {"to": 2})]
+        }
         for name, (norm, per) in cases.items()
-    }  # fmt: skip
+    }
     keys["learns"] = {"normalise": {"type": "l2", "to": 2}, "learn": {"type": "hebbian", "rate": 0.01}}
     model, arrays = learning_model(kind, keys)
     arrays["w"] += 0.45
@@ -249,7 +270,8 @@ layers:
   noise: {type: poisson, shape: [4, 3], rate: 0.3}
   out: {type: linear, shape: [2, 5]}
 connections:
-  w: {type: local, pre: noise, post: out, kernel: 2, delay: [0, 2], weights: {type: normal}, learn: {type: hebbian, rate: 0.01}}
+  w: {type: local, pre: noise, post: out, kernel: 2, delay: [0, 2], weights: {type: normal},
+      learn: {type: hebbian, rate: 0.01}}
 probes:
   seen: {type: weights, connection: w, every: 10}
 """

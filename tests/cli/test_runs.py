@@ -270,3 +270,11 @@ def test_an_input_larger_than_the_memory_streams(project, fortran_order):
     )
     assert result.returncode == 0, result.stderr
     assert project.array("corner").ravel().tolist() == [0] * 2047 + [7]
+
+
+@pytest.mark.skipif(SANITIZED, reason="too slow under the sanitizers")
+def test_the_shipped_dictionary_learns(tmp_path):
+    options = ["--device", "cpu", "--output", tmp_path, "--steps", 2500]
+    assert call("run", ROOT / "params" / "dictionary.yaml", *options).returncode == 0
+    errors = np.genfromtxt(tmp_path / "energy.csv", delimiter=",", names=True)["of_error"]
+    assert errors[-80:].mean() < 0.4 * errors[:16].mean()

@@ -134,10 +134,24 @@ LOOPS = {
     "large tiles": (18, [32, 32, 3], [16, 16, 128], {"kernel": [8, 8], "padding": 3}, "plain", {}),
     "middling tiles": (9, [22, 30, 1], [11, 15, 36], {"kernel": [6, 5], **LEARNS}, "with guess", {"momentum": 0.5}),
     "small tiles": (2, [19, 13, 2], [19, 13, 20], {"kernel": [3, 5], **LEARNS}, "generative", {"method": "ista"}),
-    "ragged": (35, [27, 20, 3], [9, 10, 12], {"kernel": [7, 2]}, "generative", {"threshold": "levels.npy", "signed": True}),
-    "tall": (1, [150, 5, 1], [75, 5, 4], {"kernel": [4, 3]}, "plain", {"adaptive_step": "code error", "step_growth": 0.03}),
+    "ragged": (
+        35,
+        [27, 20, 3],
+        [9, 10, 12],
+        {"kernel": [7, 2]},
+        "generative",
+        {"threshold": "levels.npy", "signed": True},
+    ),
+    "tall": (
+        1,
+        [150, 5, 1],
+        [75, 5, 4],
+        {"kernel": [4, 3]},
+        "plain",
+        {"adaptive_step": "code error", "step_growth": 0.03},
+    ),
     "one axis": (3, [300, 2], [75, 168], {"kernel": [48], **LEARNS}, "plain", {"transfer": "firm", "width": 1}),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", LOOPS)
