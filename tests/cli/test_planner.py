@@ -235,5 +235,6 @@ def test_bench_counts_what_a_run_counts(on_each_device):
 
 
 @pytest.mark.parametrize("workload", sorted((ROOT / "benchmarks" / "workloads").glob("*.yaml")), ids=lambda p: p.stem)
-def test_workloads_are_valid(workload):
-    assert schedule(workload, "--device", "cpu")
+def test_workloads_are_valid(project, workload):
+    project.write(workload.read_text(encoding="utf-8"), images=np.zeros((1, 32, 32, 3)))
+    assert schedule(project.model, "--device", "cpu")
