@@ -57,7 +57,8 @@ class TaskWriter {
       append(plan_.tasks, tasks_before_learning(model_, c, placed));
     });
     for (auto& [phase, members] : phases) {
-      std::ranges::stable_partition(members, [this](std::size_t i) { return !model_.layers[i].dynamics.shows; });
+      std::stable_partition(members.begin(), members.end(),
+                            [this](std::size_t i) { return !model_.layers[i].dynamics.shows; });
       // Every delivery of a phase comes before any of its updates, so its layers see each other's previous step.
       for (const std::size_t i : members) prepare_deliveries(i);
       for (const std::size_t i : members) deliver_to(i);
