@@ -45,7 +45,7 @@ using Prepare = std::function<Action(Context&, Tensors&, const TensorShape&)>;
 using Operations = std::vector<std::pair<std::string, Prepare>>;
 
 template <class Function, class... Arguments>
-Action call(Function function, Context& context, Arguments... arguments) {
+Action call(Function function, Context& context, const Arguments&... arguments) {
   return [=, &context] { function(context, arguments...); };
 }
 

@@ -24,7 +24,7 @@ void warn_of_unused_keys(const Params& params, const std::string& statistics) {
     params.warn("statistics", "statistics: batch uses neither mean nor variance");
 }
 
-Wiring build(Params& params, const Ends& ends) {
+Wiring build_batch_norm(Params& params, const Ends& ends) {
   if (ends.pre.shape != ends.post.shape) refuse_shapes(params, ends, "the same shape");
   const std::string statistics = params.text("statistics");
   const BatchNorm norm{params.number("epsilon"), statistics == "batch", {params.number("momentum")}, true};
@@ -70,7 +70,7 @@ void add_batch_norm_connection(Registry& registry) {
                              Key::number("momentum", "The batch's share in the running statistics, from 0 to 1.")
                                  .non_negative()
                                  .fallback("0.1")},
-                            build});
+                            build_batch_norm});
 }
 
 }  // namespace gsyn

@@ -8,7 +8,7 @@
 namespace gsyn {
 namespace {
 
-Wiring build(Params& params, const Ends& ends) {
+Wiring build_clone(Params& params, const Ends& ends) {
   const Connection& original = ends.model.connections[ends.original];
   const std::size_t owner = ends.model.owner_of(ends.original);
   const std::optional<Weights>& weights = ends.model.connections[owner].wiring.weights;
@@ -44,7 +44,7 @@ void add_clone_connection(Registry& registry) {
                             "delay, release and bias are its own.",
                             {Key::text("of", "The connection whose weights it shares.", "a connection's name"),
                              weights_key("bias", "In the shape that the original's would have.").optional("none")},
-                            build,
+                            build_clone,
                             true});
 }
 

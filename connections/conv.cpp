@@ -5,7 +5,7 @@
 namespace gsyn {
 namespace {
 
-Wiring build(Params& params, const Ends& ends) {
+Wiring build_conv(Params& params, const Ends& ends) {
   const Conv conv = read_conv(params, ends);
   Wiring wiring = wire_over_halo<Conv, ConvTranspose>(conv, ends);
   read_weight_keys(params, ends, WeightShape::conv(ends.pre.shape, ends.post.shape, conv.window, conv.groups), wiring);
@@ -20,7 +20,7 @@ void add_conv_connection(Registry& registry) {
   registry.connections.add({"conv",
                             "Cross-correlation, as in PyTorch. The padding holds the pre layer's border. With a group "
                             "for each pre feature it is depthwise.",
-                            keys, build});
+                            keys, build_conv});
 }
 
 }  // namespace gsyn

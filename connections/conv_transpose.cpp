@@ -16,7 +16,7 @@ Halo feeding_halo(const Window& window, const Shape& pre, const Shape& post) {
   return halo;
 }
 
-Wiring build(Params& params, const Ends& ends) {
+Wiring build_conv_transpose(Params& params, const Ends& ends) {
   const Conv conv = read_conv(params, ends, Slides::over_post);
   const Halo halo = feeding_halo(conv.window, ends.pre.shape, ends.post.shape);
   Conv from_halo = conv;
@@ -47,7 +47,7 @@ void add_conv_transpose_connection(Registry& registry) {
   registry.connections.add({"conv_transpose",
                             "Transposed convolution, as in PyTorch: each pre cell adds its kernel to the post layer. "
                             "Cells of the pre layer's border do so too.",
-                            keys, build});
+                            keys, build_conv_transpose});
 }
 
 }  // namespace gsyn

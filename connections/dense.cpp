@@ -5,7 +5,7 @@
 namespace gsyn {
 namespace {
 
-Wiring build(Params& params, const Ends& ends) {
+Wiring build_dense(Params& params, const Ends& ends) {
   Wiring wiring{.op = Dense{}, .adjoint = Adjoint{DenseTranspose{}}};
   read_weight_keys(params, ends, WeightShape::dense(ends.pre.shape, ends.post.shape), wiring);
   return wiring;
@@ -17,7 +17,7 @@ void add_dense_connection(Registry& registry) {
   registry.connections.add({"dense", "A matrix product from every pre neuron to every post neuron.",
                             weight_keys("[out, in], with each layer flattened features first",
                                         "One value for each post neuron, added on every step."),
-                            build});
+                            build_dense});
 }
 
 }  // namespace gsyn

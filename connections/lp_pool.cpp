@@ -8,7 +8,7 @@
 namespace gsyn {
 namespace {
 
-Wiring build(Params& params, const Ends& ends) {
+Wiring build_lp_pool(Params& params, const Ends& ends) {
   const LpPool pool{params.number("power"), params.integer("width"), params.integer("stride")};
   const Index features = ends.pre.shape.features;
   if (pool.power < 1) params.fail("power", fmt::format("found {}, expected 1 or more", pool.power));
@@ -30,7 +30,7 @@ void add_lp_pool_connection(Registry& registry) {
        {Key::number("power", "1 or more.").fallback("2"),
         Key::integer("width", "Features in the window.", 1, most_windowed_features).fallback("2"),
         Key::integer("stride", "Features between neighbouring windows.", 1, most_windowed_features).fallback("1")},
-       build});
+       build_lp_pool});
 }
 
 }  // namespace gsyn

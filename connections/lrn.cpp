@@ -6,7 +6,7 @@
 namespace gsyn {
 namespace {
 
-Wiring build(Params& params, const Ends& ends) {
+Wiring build_lrn(Params& params, const Ends& ends) {
   require_feature_windows(params, ends, ends.pre.shape.features, "");
   const Lrn lrn{params.integer("size"), params.number("alpha"), params.number("beta"), params.number("k")};
   return {.op = lrn, .adjoint = Adjoint{.op = LrnBackward{lrn}, .trace = Trace{Copy{}, true}}};
@@ -24,7 +24,7 @@ void add_lrn_connection(Registry& registry) {
         Key::number("alpha", "The weight of the window's mean square.").non_negative().fallback("0.0001"),
         Key::number("beta", "The exponent.").non_negative().fallback("0.75"),
         Key::number("k", "What is added to the weighted mean square.").positive().fallback("1")},
-       build});
+       build_lrn});
 }
 
 }  // namespace gsyn

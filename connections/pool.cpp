@@ -19,7 +19,7 @@ void check_windows_hold_cells(const Params& params, const Window& window, const 
   }
 }
 
-Wiring build(Params& params, const Ends& ends) {
+Wiring build_pool(Params& params, const Ends& ends) {
   const Shape& pre = ends.pre.shape;
   const Shape& post = ends.post.shape;
   Pool pool{read_window(params, ends)};
@@ -68,7 +68,7 @@ void add_pool_connection(Registry& registry) {
                .fallback("false"),
            Key::choice("ties", "Which of equal maxima, in row order, a transpose unpools to.", {"first", "last"})
                .fallback("first")};
-  registry.connections.add({"pool", "Pools each feature over a window.", keys, build});
+  registry.connections.add({"pool", "Pools each feature over a window.", keys, build_pool});
 }
 
 }  // namespace gsyn

@@ -57,7 +57,7 @@ void draw_delays(Params& params, const Ends& ends, std::vector<SynapseList::Entr
   }
 }
 
-Wiring build(Params& params, const Ends& ends) {
+Wiring build_sparse(Params& params, const Ends& ends) {
   if (params.value("delay").is(Value::Kind::list))
     params.fail("delay", "found a list, expected one number; for a delay of each synapse, use delay_range");
   if (std::max(ends.pre.shape.neurons(), ends.post.shape.neurons()) > most_synapses)
@@ -105,7 +105,7 @@ void add_sparse_connection(Registry& registry) {
                   "[least, most]")
           .optional("the fourth column of synapses, or 0")};
   registry.connections.add(
-      {"sparse", "A list of synapses, each with a weight and a delay, delivered by events.", keys, build});
+      {"sparse", "A list of synapses, each with a weight and a delay, delivered by events.", keys, build_sparse});
 }
 
 }  // namespace gsyn

@@ -7,7 +7,7 @@
 namespace gsyn {
 namespace {
 
-Wiring build(Params& params, const Ends& ends) {
+Wiring build_transpose(Params& params, const Ends& ends) {
   const Connection& original = ends.model.connections[ends.original];
   const std::optional<Adjoint>& adjoint = original.wiring.adjoint;
   if (!adjoint) {
@@ -35,7 +35,7 @@ void add_transpose_connection(Registry& registry) {
        "halo back onto the cells that it came from. Max pooling is unpooled to the winners of its latest delivery, and "
        "lrn, lp_pool and batch_norm take their backward pass at its input.",
        {Key::text("of", "The connection to run backwards.", "a connection's name")},
-       build,
+       build_transpose,
        true});
 }
 

@@ -15,3 +15,4 @@ gsyn_module(cudakernels USES ops LIBRARIES CUDA::cudart_static CUDA::cublas CUDN
   coding/tiling.cpp tiles/deliver.cu tiles/row_events.cu tiles/packing.cu tiles/tiling.cpp weight_slices.cu
   ${neuron_sources})
 set_source_files_properties(${neuron_sources} PROPERTIES COMPILE_OPTIONS --fmad=false)
+set_target_properties(gsyn_cudakernels PROPERTIES UNITY_BUILD OFF)

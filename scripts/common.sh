@@ -4,6 +4,9 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
+# The build folders then share the objects that they compile alike.
+export CCACHE_BASEDIR=$PWD
+
 required=()
 optional=()
 

@@ -16,6 +16,8 @@ if(GSYN_HAS_ONEDNN)
 else()
   target_sources(gsyn_cpu PRIVATE cpu/no_onednn.cpp)
 endif()
+# Apart, so that builds with and without oneDNN share the rest through ccache.
+set_source_files_properties(cpu/onednn.cpp cpu/no_onednn.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 gsyn_module(api USES cpu cudakernels SOURCES
   api/arguments.cpp api/batch_norm.cpp api/bias.cpp api/call.cpp api/change_layout.cpp api/context.cpp api/conv.cpp

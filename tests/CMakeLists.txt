@@ -19,16 +19,24 @@ if(GSYN_HAS_CUDA)
   target_link_libraries(ops_tests PRIVATE CUDA::cudart_static)
 endif()
 
+set(discovery DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 foreach(suite unit_tests kernel_tests ops_tests)
   # Optimising the test code would double the build time and gain little.
   target_compile_options(${suite} PRIVATE -O1)
-  gtest_discover_tests(${suite} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
-    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  gtest_discover_tests(${suite} ${discovery} TEST_FILTER "-Huge*")
 endforeach()
+# Each of these takes half of a large card.
+gtest_discover_tests(kernel_tests ${discovery} TEST_FILTER "Huge*" PROPERTIES RUN_SERIAL ON)
 
 set(GSYN_PYTHON python3 CACHE STRING "A Python with NumPy, Pillow and pytest, for the command-line tests")
-add_test(NAME command_line COMMAND ${GSYN_PYTHON} -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/cli)
-set_tests_properties(command_line PROPERTIES ENVIRONMENT "GSYN=$<TARGET_FILE:gsyn>;GSYN_SANITIZED=$<BOOL:${GSYN_SANITIZE}>")
+file(GLOB command_line_tests CONFIGURE_DEPENDS cli/test_*.py)
+foreach(file ${command_line_tests})
+  cmake_path(GET file STEM name)
+  add_test(NAME cli.${name} COMMAND ${GSYN_PYTHON} -m pytest -q -p no:cacheprovider ${file})
+  # The cost starts these long tests first.
+  set_tests_properties(cli.${name} PROPERTIES
+    COST 100 ENVIRONMENT "GSYN=$<TARGET_FILE:gsyn>;GSYN_SANITIZED=$<BOOL:${GSYN_SANITIZE}>")
+endforeach()
 
 add_executable(operations_example ${PROJECT_SOURCE_DIR}/examples/operations.cpp)
 target_link_libraries(operations_example PRIVATE gsyn::ops)

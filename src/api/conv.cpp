@@ -17,14 +17,15 @@ struct Named {
   const TensorShape& shape;
 };
 
-struct Geometry {
+struct ConvGeometry {
   Conv op;
   Form wide;
   Form weights;
   Form narrow;
 };
 
-Index groups_of(const Arguments& check, const ConvOptions& options, const Geometry& g, std::string_view /*weights*/) {
+Index groups_of(const Arguments& check, const ConvOptions& options, const ConvGeometry& g,
+                std::string_view /*weights*/) {
   const Index groups = options.groups;
   if (groups < 1 || g.wide.extent.f % groups != 0 || g.weights.extent.n % groups != 0) {
     check.fail("groups", std::to_string(groups),
@@ -33,7 +34,8 @@ Index groups_of(const Arguments& check, const ConvOptions& options, const Geomet
   return groups;
 }
 
-Index groups_of(const Arguments& check, const DepthwiseOptions& options, const Geometry& g, std::string_view weights) {
+Index groups_of(const Arguments& check, const DepthwiseOptions& options, const ConvGeometry& g,
+                std::string_view weights) {
   const Index features = g.wide.extent.f;
   const Index multiplier =
       check.integer("multiplier", options.multiplier, 1, std::numeric_limits<Index>::max() / features);
@@ -44,12 +46,12 @@ Index groups_of(const Arguments& check, const DepthwiseOptions& options, const G
 }
 
 template <class Options>
-Geometry geometry_of(const Arguments& check, const Named& wide, const Named& weights, const Options& options) {
+ConvGeometry geometry_of(const Arguments& check, const Named& wide, const Named& weights, const Options& options) {
   // The output features take the place of the batch.
-  Geometry g{{},
-             spatial_form(check, wide.name, wide.shape),
-             check.form(weights.name, {weights.shape.extents, weights.shape.format}),
-             {}};
+  ConvGeometry g{{},
+                 spatial_form(check, wide.name, wide.shape),
+                 check.form(weights.name, {weights.shape.extents, weights.shape.format}),
+                 {}};
   if (g.weights.rank != g.wide.rank || !weights.shape.batched) {
     check.fail(weights.name, "shape " + shape_text(check.form(weights.name, weights.shape)),
                fmt::format("{} axes for the {} spatial axes of {}, with the output features as the batch",
@@ -68,7 +70,7 @@ Geometry geometry_of(const Arguments& check, const Named& wide, const Named& wei
 template <class Options>
 void forward(Call call, const ConstTensorView& x, const ConstTensorView& weights,
              const std::optional<ConstTensorView>& bias, const TensorView& y, const Options& options, Scaling scaling) {
-  const Geometry g = geometry_of(call, {"x", x.shape}, {"weights", weights.shape}, options);
+  const ConvGeometry g = geometry_of(call, {"x", x.shape}, {"weights", weights.shape}, options);
   const ElementType type = call.type("x", x.type, {ElementType::int8});
   const ElementType sums = type == ElementType::int8 ? ElementType::int32 : type;
   const std::vector inputs{call.input("x", x, g.wide, type), call.input("weights", weights, g.weights, type)};
@@ -82,7 +84,7 @@ void forward(Call call, const ConstTensorView& x, const ConstTensorView& weights
 template <class Options>
 void input_gradient(Call call, const ConstTensorView& dy, const ConstTensorView& weights, const TensorView& dx,
                     const Options& options, Scaling scaling) {
-  const Geometry g = geometry_of(call, {"dx", dx.shape}, {"weights", weights.shape}, options);
+  const ConvGeometry g = geometry_of(call, {"dx", dx.shape}, {"weights", weights.shape}, options);
   const ElementType type = call.type("dy", dy.type);
   const std::vector inputs{call.input("dy", dy, g.narrow, type), call.input("weights", weights, g.weights, type)};
   call.run(ConvTranspose{g.op}, inputs, {call.output("dx", dx, g.wide, type)}, call.blend(scaling, type));
@@ -91,7 +93,7 @@ void input_gradient(Call call, const ConstTensorView& dy, const ConstTensorView&
 template <class Options>
 void weight_gradient(Call call, const ConstTensorView& x, const ConstTensorView& dy, const TensorView& dweights,
                      const Options& options, Scaling scaling) {
-  const Geometry g = geometry_of(call, {"x", x.shape}, {"dweights", dweights.shape}, options);
+  const ConvGeometry g = geometry_of(call, {"x", x.shape}, {"dweights", dweights.shape}, options);
   const ElementType type = call.type("x", x.type);
   const std::vector inputs{call.input("x", x, g.wide, type), call.input("dy", dy, g.narrow, type)};
   call.run(ConvWeightGradient{g.op}, inputs, {call.output("dweights", dweights, g.weights, type)},

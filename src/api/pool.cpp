@@ -13,14 +13,14 @@ using api::Arguments;
 using api::Call;
 using api::Form;
 
-struct Geometry {
+struct PoolGeometry {
   Pool op;
   Form wide;
   Form narrow;
 };
 
-Geometry geometry_of(const Arguments& check, std::string_view argument, const TensorShape& shape,
-                     const PoolOptions& options) {
+PoolGeometry geometry_of(const Arguments& check, std::string_view argument, const TensorShape& shape,
+                         const PoolOptions& options) {
   const Form wide = spatial_form(check, argument, shape);
   const Spatial kernel = check.per_axis("kernel", options.kernel, wide, 1, WindowAxis::longest_kernel);
   check.integer("mode", static_cast<Index>(options.mode), 0, static_cast<Index>(PoolMode::sum));
@@ -52,7 +52,7 @@ ElementType type_of(const Call& call, std::string_view argument, ElementType fou
   return call.type(argument, found, {ElementType::int8, ElementType::int32});
 }
 
-void check_can_have_winners(const Call& call, const Geometry& g) {
+void check_can_have_winners(const Call& call, const PoolGeometry& g) {
   if (g.op.mode != Pool::Mode::max) call.fail("winners", "a tensor", "none, since only max pooling has winners");
   call.integer("the cells of a sample with winners", g.wide.extent.cells(), 1, std::numeric_limits<Winner>::max());
 }
@@ -66,7 +66,7 @@ TensorShape pool_shape(const TensorShape& x, const PoolOptions& options) {
 void pool(Context& context, const ConstTensorView& x, const TensorView& y, const std::optional<TensorView>& winners,
           const PoolOptions& options, Scaling scaling) {
   Call call(context, "pool");
-  const Geometry g = geometry_of(call, "x", x.shape, options);
+  const PoolGeometry g = geometry_of(call, "x", x.shape, options);
   const ElementType type = type_of(call, "x", x.type, options);
   const View<const void> in = call.input("x", x, g.wide, type);
   std::vector outputs{call.output("y", y, g.narrow, type)};
@@ -80,7 +80,7 @@ void pool(Context& context, const ConstTensorView& x, const TensorView& y, const
 void pool_gradient(Context& context, const ConstTensorView& dy, const std::optional<ConstTensorView>& winners,
                    const TensorView& dx, const PoolOptions& options, Scaling scaling) {
   Call call(context, "pool_gradient");
-  const Geometry g = geometry_of(call, "dx", dx.shape, options);
+  const PoolGeometry g = geometry_of(call, "dx", dx.shape, options);
   const ElementType type = type_of(call, "dy", dy.type, options);
   std::vector inputs{call.input("dy", dy, g.narrow, type)};
   if (winners) {

@@ -50,6 +50,7 @@ void check_model(const ModelOptions& options) {
   std::vector<Row> probes{{"probe", "type", "watches", "writes", "memory"}};
   for (const Probe& probe : model.probes) {
     std::vector<std::string> files;
+    files.reserve(probe.observation.files.size());
     for (const PlannedFile& file : probe.observation.files)
       files.push_back(file.name + (file.bytes > 0 ? ", " + format_size(file.bytes) : ""));
     probes.push_back({probe.name, probe.type, watched_text(model, probe), fmt::format("{}", fmt::join(files, "; ")),

@@ -18,7 +18,7 @@ std::array<SynapseDefaults, 3> synapse_defaults() {
   return {{{"excitatory", "0", "5"}, {"inhibitory", "-80", "10"}, {"slow_inhibitory", "-90", "100"}}};
 }
 
-Dynamics build(Params& params, const Layer& layer, const Model& model) {
+Dynamics build_conductance(Params& params, const Layer& layer, const Model& model) {
   const LayerKeys keys(params, layer, model);
   NeuronBuilder<ConductanceNeuron> builder(layer, {{}, RandomStream(model.simulation.seed, layer.name)});
   ConductanceNeuron& neuron = builder.neuron;
@@ -82,7 +82,7 @@ void add_conductance_layer(Registry& registry) {
        "LIF whose channels open conductances. Each step adds the channels excitatory, inhibitory and slow_inhibitory "
        "to their g, in units of the leak, and follows tau · dV/dt = rest − V + Σ g · (reversal − V). A connection into "
        "the channel gap adds w · (V of pre − V). The defaults are in mV and ms.",
-       keys, build});
+       keys, build_conductance});
 }
 
 }  // namespace gsyn

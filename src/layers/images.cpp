@@ -95,7 +95,7 @@ std::vector<std::filesystem::path> read_paths(Params& params) {
   return paths;
 }
 
-Dynamics build(Params& params, const Layer& layer, const Model& model) {
+Dynamics build_images(Params& params, const Layer& layer, const Model& model) {
   const Shape& shape = layer.shape;
   if (shape.rank != 2 || shape.features > 4) {
     params.fail("shape", "found " + shape.text() +
@@ -138,7 +138,7 @@ void add_images_layer(Registry& registry) {
       {"images",
        "An input of PNG and JPEG images, with values from 0 to 1. The layer's features choose grey (1), "
        "grey and alpha (2), RGB (3) or RGBA (4).",
-       own + source_keys(), build});
+       own + source_keys(), build_images});
 }
 
 }  // namespace gsyn

@@ -70,7 +70,7 @@ class ArrayReader {
   Levelling levelling_;
 };
 
-Dynamics build(Params& params, const Layer& layer, const Model& model) {
+Dynamics build_input(Params& params, const Layer& layer, const Model& model) {
   const std::filesystem::path path = params.file("source");
   const std::vector<Index> found = checked_shape(params, path, layer.shape);
   Source source = read_source(params, found[0], params.boolean("sequence") ? found[1] : 1, model);
@@ -95,7 +95,7 @@ void add_input_layer(Registry& registry) {
           .fallback("false")};
   registry.layers.add({"input",
                        "Shows the samples of a file in turn. Batch element b of round r gets sample r · batch + b.",
-                       own + source_keys(), build});
+                       own + source_keys(), build_input});
 }
 
 }  // namespace gsyn

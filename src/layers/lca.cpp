@@ -50,7 +50,7 @@ Dynamics choose_neuron(const LayerKeys& keys) {
   return dynamics_of<LcaNeuron<true>>(keys, momentum, {"v", "change"});
 }
 
-Dynamics build(Params& params, const Layer& layer, const Model& model) {
+Dynamics build_lca(Params& params, const Layer& layer, const Model& model) {
   const LayerKeys keys(params, layer, model);
   const bool adapts =
       params.has("adaptive_step") && (params.text("adaptive_step") != "none" || model.layer_names.find("none"));
@@ -90,7 +90,7 @@ void add_lca_layer(Registry& registry) {
             .optional("none"),
         Key::number("step_growth", "The share by which an adaptive step grows.").positive().optional("0.1"),
         Key::number("longest_step", "The bound on an adaptive step.").positive().optional("tau")},
-       build});
+       build_lca});
 }
 
 }  // namespace gsyn

@@ -67,6 +67,7 @@ Shape read_shape(Params& params) {
   const Value& value = params.value("shape");
   if (value.items.empty() || value.items.size() > spatial_axes + 1) params.reject("shape", value);
   std::vector<Index> extents;
+  extents.reserve(value.items.size());
   for (const Value& item : value.items) {
     extents.push_back(params.integer_in("shape", item, 1, std::numeric_limits<Index>::max()));
   }

@@ -5,7 +5,7 @@ namespace {
 
 const Layer& followed_input(const Params& params, std::string_view blamed_key, const Layer& layer, const Model& model) {
   if (params.has("input")) return model.layers[params.lookup("input", "input layer", model.input_names)];
-  if (layer.dynamics.source) return layer;
+  if (layer.dynamics.source) return layer;  // NOLINT(bugprone-return-const-ref-from-parameter): it is the model's
   if (layer.restart_on) return model.layers[*layer.restart_on];
   const Layer* first = nullptr;
   for (const Layer& input : model.layers) {

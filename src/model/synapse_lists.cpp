@@ -12,12 +12,10 @@
 namespace gsyn {
 namespace {
 
-using Entry = SynapseList::Entry;
-
 constexpr double farthest_sigmas = 5;
 
 void require_room(double synapses) {
-  constexpr double bytes_each = sizeof(Entry) + sizeof(SynapseTable::Link) + 2 * sizeof(float);
+  constexpr double bytes_each = sizeof(SynapseList::Entry) + sizeof(SynapseTable::Link) + 2 * sizeof(float);
   if (synapses > most_synapses)
     throw InputError(fmt::format("it gives {:.3g} synapses, expected fewer than 2^31", synapses));
   if (const auto available = static_cast<double>(available_host_bytes()); synapses * bytes_each > available) {
@@ -123,7 +121,7 @@ ListedSynapses read_synapses(const std::filesystem::path& path, const Shape& pre
   }
   require_room(static_cast<double>(shape[0]));
   const Index columns = shape[1];
-  ListedSynapses listed{std::vector<Entry>(shape[0]), {}, columns == 4};
+  ListedSynapses listed{std::vector<SynapseList::Entry>(shape[0]), {}, columns == 4};
   if (columns > 2) listed.weights.emplace(shape[0]);
   reader.for_each_value<double>([&](Index index, double value) {
     const Index row = index / columns;
@@ -146,11 +144,11 @@ ListedSynapses read_synapses(const std::filesystem::path& path, const Shape& pre
   return listed;
 }
 
-std::vector<Entry> draw_synapses(const SynapseRule& rule, const Shape& pre, const Shape& post,
-                                 const RandomStream& random) {
+std::vector<SynapseList::Entry> draw_synapses(const SynapseRule& rule, const Shape& pre, const Shape& post,
+                                              const RandomStream& random) {
   const double expected = expected_synapses(rule, pre, post);
   require_room(expected);
-  std::vector<Entry> entries;
+  std::vector<SynapseList::Entry> entries;
   entries.reserve(static_cast<std::size_t>(expected + 6 * std::sqrt(expected)));
   for (Index neuron = 0; neuron < post.neurons(); ++neuron) {
     const auto add = [&](Index source) {

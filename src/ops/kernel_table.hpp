@@ -33,7 +33,8 @@ class KernelTable {
   /// A name may come again, for a more general kernel that stands behind the first.
   template <class Op, class Plan>
   void add(std::string route, Plan planner, bool gathers = false) {
-    const auto erased = [planner](const AnyOp& op, const Signature& signature) -> std::optional<Kernel> {
+    const auto erased = [planner = std::move(planner)](const AnyOp& op,
+                                                       const Signature& signature) -> std::optional<Kernel> {
       return planner(op.as<Op>(), signature);
     };
     routes_[typeid(Op)].push_back({std::move(route), erased, gathers});

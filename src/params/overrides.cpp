@@ -50,6 +50,7 @@ void apply_override(Value& root, std::string_view assignment, const Place& place
     Value* existing = map->find(key);
     if (existing == nullptr && value.is(Value::Kind::nothing)) {
       std::vector<std::string> keys;
+      keys.reserve(map->entries.size());
       for (const Entry& entry : map->entries) keys.push_back(entry.key);
       throw InputError(place, fmt::format("there is no {} to remove; {}", quote(key), expected_one_of(key, keys)));
     }

@@ -54,7 +54,7 @@ void check_labels(const std::filesystem::path& path, Index classes) {
   });
 }
 
-Observation build(Params& params, const Probe& /*probe*/, const Model& model) {
+Observation build_accuracy(Params& params, const Probe& /*probe*/, const Model& model) {
   const Watched watched = read_watch(params, model);
   const Index classes = watched.region.neurons();
   if (classes > most_classes) {
@@ -83,7 +83,7 @@ void add_accuracy_probe(Registry& registry) {
        "activities, the first counts.",
        {watched_layer_key(), Key::text("labels", "[samples], with neurons counted from 0.", "a .npy file"),
         followed_input_key()},
-       build});
+       build_accuracy});
 }
 
 }  // namespace gsyn

@@ -6,7 +6,7 @@
 namespace gsyn {
 namespace {
 
-Observation build(Params& params, const Probe& probe, const Model& model) {
+Observation build_record(Params& params, const Probe& probe, const Model& model) {
   const Watched watched = read_watch(params, model);
   Observation observation{{watched.watch}, read_rhythm(params, model.layers[watched.watch.part], model)};
   write_array(observation, probe, model, watched.region.extents());
@@ -20,7 +20,7 @@ void add_record_probe(Registry& registry) {
                        Keys{watched_layer_key(), variable_key(), region_key()} +
                            rhythm_keys("N gives [frames, batch, …shape] after steps N, 2N, …; sample gives [samples, "
                                        "…shape] at each sample's last step."),
-                       build});
+                       build_record});
 }
 
 }  // namespace gsyn

@@ -24,7 +24,7 @@ struct FlagReader {
   }
 };
 
-Observation build(Params& params, const Probe& probe, const Model& model) {
+Observation build_spikes(Params& params, const Probe& probe, const Model& model) {
   Watch watch = read_watch(params, model).watch;
   watch.reduction = {PackFlags{}, PackFlags::words_of(watch.extent)};
   const FlagReader reader{Layout::nhwc(model.extent_of(watch.part)).crop(watch.origin, watch.extent)};
@@ -57,7 +57,7 @@ void add_spikes_probe(Registry& registry) {
        "Lists each spike, or other activity that is not 0, in NAME.csv. Neurons are numbered through the "
        "whole layer, with the features running fastest.",
        {watched_layer_key(), region_key(), format_key("NAME.npy has int64 rows of step, batch element and neuron.")},
-       build});
+       build_spikes});
 }
 
 }  // namespace gsyn

@@ -19,7 +19,7 @@ std::size_t find_owner(const Params& params, const Model& model) {
   return owner;
 }
 
-Observation build(Params& params, const Probe& probe, const Model& model) {
+Observation build_weights(Params& params, const Probe& probe, const Model& model) {
   const std::size_t owner = find_owner(params, model);
   const Connection& c = model.connections[owner];
   const WeightShape& shape = c.wiring.weights->shape;
@@ -45,7 +45,7 @@ void add_weights_probe(Registry& registry) {
       {"weights", "Streams snapshots of a connection's weights to NAME.npy, as [frames, …PyTorch's order].",
        Keys{Key::text("connection", "The connection to watch.", "a connection's name")} +
            rhythm_keys("A snapshot follows the learning of steps N, 2N, …, or of each sample's last step."),
-       build});
+       build_weights});
 }
 
 }  // namespace gsyn
