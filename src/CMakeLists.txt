@@ -16,8 +16,8 @@ if(GSYN_HAS_ONEDNN)
 else()
   target_sources(gsyn_cpu PRIVATE cpu/no_onednn.cpp)
 endif()
-# Apart, so that builds with and without oneDNN share the rest through ccache.
-set_source_files_properties(cpu/onednn.cpp cpu/no_onednn.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# What is inlined into a kernel must not depend on the files beside it.
+set_target_properties(gsyn_cpu PROPERTIES UNITY_BUILD OFF)
 
 gsyn_module(api USES cpu cudakernels SOURCES
   api/arguments.cpp api/batch_norm.cpp api/bias.cpp api/call.cpp api/change_layout.cpp api/context.cpp api/conv.cpp

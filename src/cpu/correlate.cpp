@@ -63,10 +63,10 @@ class RowSums {
 };
 
 void correlate(const Correlate& op, const Binding& io, Blend blend) {
-  constexpr Index most_row_shares = 256;
+  constexpr Index most_shares = 256;
   const View<float> out = io.output(0);
   const Index rows = out.extent().n;
-  const Index per_share = ceil_div(rows, most_row_shares);
+  const Index per_share = ceil_div(rows, most_shares);
   const Index cost = per_share * out.extent().per_sample() * ceil_div(op.pairing.narrow(io).extent().count(), rows);
   parallel_for(ceil_div(rows, per_share), cost, [&, lanes = vector_lanes()](Index share) {
     RowSums sums(op, io);
