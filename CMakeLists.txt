@@ -2,9 +2,10 @@ cmake_minimum_required(VERSION 3.22)
 
 file(STRINGS include/gsyn/version.hpp version_line REGEX "version = ")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
-project(gsyn VERSION ${version} DESCRIPTION "A connection and delivery engine for layered spiking models" LANGUAGES CXX)
+project(gsyn VERSION ${version} DESCRIPTION "A connection and delivery engine for layered spiking models" LANGUAGES C CXX)
 
 set(GSYN_CUDA AUTO CACHE STRING "Build the GPU routes: AUTO, ON or OFF")
+set(GSYN_MPI AUTO CACHE STRING "Build for several ranks: AUTO, ON or OFF")
 set(GSYN_ONEDNN AUTO CACHE STRING "Build the onednn route: AUTO, ON or OFF")
 option(GSYN_TESTS "Build the tests and benchmarks" OFF)
 option(GSYN_WERROR "Treat warnings as errors" OFF)

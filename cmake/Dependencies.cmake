@@ -1,12 +1,14 @@
-# Finds the libraries. Sets GSYN_HAS_CUDA and GSYN_HAS_ONEDNN, and writes what was left out to left-out.txt.
+# Finds the libraries. Sets GSYN_HAS_CUDA, GSYN_HAS_MPI and GSYN_HAS_ONEDNN, and writes what was left out to left-out.txt.
 
 find_package(CLI11 REQUIRED)
 find_package(fmt 8 REQUIRED)
+find_package(HDF5 1.10.7 REQUIRED COMPONENTS C) # looking for it needs a C compiler
 find_package(JPEG REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(PNG 1.6 REQUIRED)
 find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
 find_package(yaml-cpp 0.7 REQUIRED)
 if(NOT TARGET yaml-cpp::yaml-cpp)
   add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp) # its name in 0.7
@@ -55,6 +57,16 @@ if(GSYN_HAS_CUDA)
   endif()
 else()
   leave_out(GSYN_CUDA "the GPU routes" "${cuda_problem}")
+endif()
+
+set(GSYN_HAS_MPI OFF)
+if(GSYN_MPI)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI 3 QUIET COMPONENTS CXX)
+  set(GSYN_HAS_MPI ${MPI_CXX_FOUND})
+endif()
+if(NOT GSYN_HAS_MPI)
+  leave_out(GSYN_MPI "runs on several ranks" "MPI was not found")
 endif()
 
 set(GSYN_HAS_ONEDNN OFF)

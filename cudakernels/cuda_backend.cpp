@@ -197,6 +197,12 @@ std::unique_ptr<Backend> make_cuda_backend(std::optional<void*> stream) {
   return std::make_unique<cuda::CudaBackend>(cuda::usable_device(), stream);
 }
 
+void take_card(Index turn) {
+  int count = 0;
+  // make_cuda_backend says why there is none.
+  if (cudaGetDeviceCount(&count) == cudaSuccess && count > 0) GSYN_CHECK(cudaSetDevice(static_cast<int>(turn % count)));
+}
+
 bool built_with_cuda() { return true; }
 
 }  // namespace gsyn

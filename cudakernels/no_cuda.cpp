@@ -8,6 +8,8 @@ std::unique_ptr<Backend> make_cuda_backend(std::optional<void*> /*stream*/) {
   throw DeviceUnavailable("this gsyn was built without CUDA");
 }
 
+void take_card(Index /*turn*/) {}
+
 bool built_with_cuda() { return false; }
 
 }  // namespace gsyn

@@ -28,11 +28,14 @@ need_build_tools() {
   has_program ninja || required+=(ninja-build)
   has_header CLI/CLI.hpp || required+=(libcli11-dev)
   has_header fmt/core.h || required+=(libfmt-dev)
+  has_header hdf5.h || has_header hdf5/serial/hdf5.h || required+=(libhdf5-dev)
+  has_header zlib.h || required+=(zlib1g-dev)
   has_header jpeglib.h || required+=(libjpeg-dev)
   has_header png.h || required+=(libpng-dev)
   has_header nlohmann/json.hpp || required+=(nlohmann-json3-dev)
   has_header yaml-cpp/yaml.h || required+=(libyaml-cpp-dev)
   has_header dnnl.hpp || optional+=(libdnnl-dev)
+  { has_program mpicxx && has_program mpirun; } || optional+=(libopenmpi-dev openmpi-bin)
   has_program ccache || optional+=(ccache)
 }
 

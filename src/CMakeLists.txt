@@ -1,10 +1,20 @@
 # One library for each folder, lowest first. neurons/ has only headers, and lies between ops and the back ends.
 
 gsyn_module(core SOURCES
-  core/error.cpp core/halo.cpp core/host_memory.cpp core/index.cpp core/layout.cpp core/shape.cpp core/text.cpp)
+  core/box.cpp core/error.cpp core/halo.cpp core/host_memory.cpp core/index.cpp core/layout.cpp core/shape.cpp
+  core/text.cpp)
+
+gsyn_module(ranks USES core SOURCES ranks/collector.cpp ranks/cores.cpp ranks/world.cpp)
+if(GSYN_HAS_MPI)
+  target_sources(gsyn_ranks PRIVATE ranks/mpi.cpp)
+  target_link_libraries(gsyn_ranks PRIVATE MPI::MPI_CXX)
+else()
+  target_sources(gsyn_ranks PRIVATE ranks/no_mpi.cpp)
+endif()
 
 gsyn_module(ops USES core SOURCES
-  ops/gather.cpp ops/gather_source.cpp ops/kernel_table.cpp ops/sparse.cpp ops/staging.cpp ops/synapses.cpp)
+  ops/gather.cpp ops/gather_source.cpp ops/kernel_table.cpp ops/sparse.cpp ops/staging.cpp ops/synapses.cpp
+  ops/window_cut.cpp)
 
 gsyn_module(cpu USES ops LIBRARIES OpenMP::OpenMP_CXX SOURCES
   cpu/advance.cpp cpu/coding_step.cpp cpu/correlate.cpp cpu/cpu_backend.cpp cpu/elements.cpp cpu/event_delivery.cpp
@@ -37,12 +47,13 @@ gsyn_module(images USES formats LIBRARIES JPEG::JPEG PNG::PNG SOURCES
   images/fit.cpp images/image.cpp images/jpeg.cpp images/listing.cpp images/orientation.cpp images/png.cpp)
 
 gsyn_module(params USES formats LIBRARIES yaml-cpp::yaml-cpp SOURCES
-  params/key.cpp params/overrides.cpp params/params.cpp params/value.cpp params/yaml.cpp)
+  params/key.cpp params/overrides.cpp params/params.cpp params/sweep.cpp params/value.cpp params/yaml.cpp)
 
 gsyn_module(model USES ops params LIBRARIES OpenMP::OpenMP_CXX SOURCES
   model/build_model.cpp model/fold_batch_norms.cpp model/gap_junctions.cpp model/plasticity_keys.cpp
   model/registry.cpp model/rhythm_keys.cpp model/samples.cpp model/synapse_lists.cpp model/typed_params.cpp
-  model/weight_keys.cpp model/weights.cpp model/wire_connections.cpp)
+  model/weight_keys.cpp model/weights.cpp model/wire_connections.cpp
+  model/choose_split.cpp model/rank_model.cpp model/split.cpp model/tile_connections.cpp)
 
 gsyn_module(initialisers USES model SOURCES initialisers/initialisers.cpp)
 gsyn_module(layers USES images model LIBRARIES OpenMP::OpenMP_CXX Threads::Threads SOURCES
@@ -54,15 +65,20 @@ gsyn_module(probes USES model SOURCES
   probes/weights.cpp)
 gsyn_module(output USES model LIBRARIES nlohmann_json::nlohmann_json SOURCES output/output_folder.cpp)
 
-gsyn_module(engine USES model cpu cudakernels SOURCES
+gsyn_module(engine USES model cpu cudakernels ranks SOURCES
   engine/coding_loop.cpp engine/components.cpp engine/device_choice.cpp engine/executor.cpp engine/learning_tasks.cpp
   engine/placement.cpp engine/plan.cpp engine/probe_tasks.cpp engine/program.cpp
-  engine/queues.cpp engine/router.cpp engine/runner.cpp engine/strategy.cpp)
+  engine/queues.cpp engine/router.cpp engine/runner.cpp engine/strategy.cpp
+  engine/courier.cpp engine/delivery_tasks.cpp engine/exchange.cpp engine/state.cpp engine/tap.cpp engine/task_list.cpp)
 
-gsyn_module(cli USES connections engine initialisers layers learning output probes
+gsyn_module(checkpoint USES engine LIBRARIES HDF5::HDF5 ZLIB::ZLIB SOURCES
+  checkpoint/arrays.cpp checkpoint/checksum.cpp checkpoint/hdf5_file.cpp checkpoint/identity.cpp checkpoint/series.cpp)
+
+gsyn_module(cli USES checkpoint connections engine initialisers layers learning output probes
   LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json SOURCES
   cli/bench.cpp cli/built_in_types.cpp cli/check.cpp cli/command_line.cpp cli/job.cpp cli/learned_weights.cpp
-  cli/list.cpp cli/plan_text.cpp cli/progress.cpp cli/run.cpp cli/summary.cpp cli/table.cpp)
+  cli/list.cpp cli/plan_text.cpp cli/progress.cpp cli/run.cpp cli/summary.cpp cli/table.cpp
+  cli/checkpointer.cpp cli/run_sweep.cpp cli/signals.cpp)
 
 add_executable(gsyn cli/main.cpp)
 target_link_libraries(gsyn PRIVATE gsyn_cli)

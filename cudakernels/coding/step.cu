@@ -208,7 +208,7 @@ CodingOperands operands_of(const CodingTiling& tiling, const CodingStep& op, con
       std::countr_zero(static_cast<unsigned>(tiling.x.tile)),
       op.gain,
       op.restart_period,
-      op.activity_period,
+      io.may_be_saved ? 1 : op.activity_period,
       io.clock,
       {split_blocks, scales},
       {split_blocks + blocks, scales + blocks},

@@ -23,23 +23,27 @@ constexpr double enough_seconds = 1;
 struct Measurement {
   RunResult timed;              ///< with the time of each task
   std::vector<double> seconds;  ///< of each whole run, from the fastest up
-  Index device_bytes = 0;
+  Index device_bytes = 0;       ///< of the rank that takes most
+  Index host_bytes = 0;
 
   double median() const { return seconds[seconds.size() / 2]; }
   double microseconds_per_step(double total) const { return 1e6 * total / static_cast<double>(timed.steps); }
 };
 
 Measurement measure(const Job& job) {
-  Runner runner(job.model, job.program, *job.device.backend);
+  Runner runner(job.own, job.program, *job.device.backend, job.ranks);
   require_numbers(job.model, runner.rehearse(Launching::one_by_one));
   Measurement measurement;
-  for (double total = 0; measurement.seconds.size() < (total < enough_seconds ? most_runs : fewest_runs);) {
+  for (double total = 0;
+       measurement.seconds.size() < (job.ranks.all(total < enough_seconds) ? most_runs : fewest_runs);) {
     total += measurement.seconds.emplace_back(runner.rehearse(Launching::recorded).seconds);
   }
   std::ranges::sort(measurement.seconds);
   // Another program on the same card can hide some of the use, but not what the plan allocates.
   measurement.device_bytes = std::max(job.device.backend->used_bytes(), static_cast<Index>(job.program.memory.device));
   measurement.timed = runner.rehearse(Launching::timed);
+  measurement.device_bytes = job.ranks.reduced(measurement.device_bytes, Group::Reduce::most);
+  measurement.host_bytes = job.ranks.reduced(peak_host_bytes(), Group::Reduce::most);
   return measurement;
 }
 
@@ -66,9 +70,9 @@ Json figures_of(const Job& job, const Measurement& measurement) {
     for (std::size_t i = 0; i < parts.size(); ++i)
       figures[section][i]["microseconds_per_step"] = measurement.microseconds_per_step(seconds[&parts[i]]);
   };
-  add_times("layers", model.layers);
-  add_times("connections", model.connections);
-  add_times("probes", model.probes);
+  add_times("layers", job.own.layers);
+  add_times("connections", job.own.connections);
+  add_times("probes", job.own.probes);
   double operations = 0;
   for (std::size_t i = 0; i < model.connections.size(); ++i) {
     const double own = synaptic_operations(job, timed, i);
@@ -83,7 +87,8 @@ Json figures_of(const Job& job, const Measurement& measurement) {
                   {"slowest_microseconds_per_step", measurement.microseconds_per_step(measurement.seconds.back())},
                   {"synaptic_operations_per_second", operations / measurement.median()},
                   {"peak_device_bytes", measurement.device_bytes},
-                  {"peak_host_bytes", peak_host_bytes()}});
+                  {"peak_host_bytes", measurement.host_bytes},
+                  {"bytes_sent_per_step", bytes_sent_per_step(job.program.plan)}});
   return figures;
 }
 
@@ -144,10 +149,13 @@ void print_figures(const Job& job, const RunResult& timed, const Json& figures) 
 
 }  // namespace
 
-void bench_model(const ModelOptions& options, bool as_json) {
-  const Job job(options);
-  if (!as_json) std::cout << job.headline() << std::endl;
+void bench_model(const ModelOptions& options, bool as_json, Group& ranks) {
+  const Request request(options);
+  if (request.sweep) throw InputError("bench times one model, and this is a sweep; add --set sweep=null");
+  const Job job(request.root, options, ranks);
+  if (!as_json && ranks.is_root()) std::cout << job.headline() << std::endl;
   const Measurement measurement = measure(job);
+  if (!ranks.is_root()) return;
   const Json figures = figures_of(job, measurement);
   if (as_json) {
     std::cout << figures.dump(2, ' ', false, Json::error_handler_t::replace) << std::endl;

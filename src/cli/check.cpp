@@ -7,6 +7,7 @@
 #include "cli/plan_text.hpp"
 #include "cli/table.hpp"
 #include "core/text.hpp"
+#include "engine/exchange.hpp"
 
 namespace gsyn {
 namespace {
@@ -22,12 +23,23 @@ std::string halo_text(const Halo& halo, const Shape& shape) {
 
 }  // namespace
 
-void check_model(const ModelOptions& options) {
-  const Job job(options);
-  const Model& model = job.model;
+void check_model(const ModelOptions& options, Group& ranks) {
+  const Request request(options);
+  Group alone;
+  for (Index run = 1; request.sweep && run < request.sweep->runs(); ++run)
+    load_model(request.params_of(run), options, alone);
+  const Job job(request.params_of(0), options, ranks, true);
+  if (!ranks.is_root()) return;
+  const Model& model = job.own;
   const Strategy& strategy = job.program.plan.strategy;
   std::map<const Part*, double> bytes = bytes_by_owner(job.program);
   std::cout << job.headline() << '\n';
+  if (request.sweep) std::cout << fmt::format("This is the first of the sweep's {} runs.\n", request.sweep->runs());
+  const bool is_split = model.seat.split.ranks() > 1;
+  if (is_split) {
+    std::cout << fmt::format("Shapes and memory are those of rank {}, whose batch is {}.\n", model.seat.rank(),
+                             model.simulation.batch);
+  }
 
   std::vector<Row> layers{{"layer", "type", "shape", "phase", "halo", "stored as", "memory"}};
   for (std::size_t i = 0; i < model.layers.size(); ++i) {
@@ -64,6 +76,7 @@ void check_model(const ModelOptions& options) {
   std::cout << fmt::format("\nmemory: {} on {}, and {} of main memory for reading and writing\n",
                            format_bytes(memory.device), device_name(job.device.backend->device()),
                            format_size(memory.staging));
+  if (is_split) std::cout << fmt::format("sends: {} a step\n", format_bytes(bytes_sent_per_step(job.program.plan)));
 }
 
 }  // namespace gsyn

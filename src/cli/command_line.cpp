@@ -42,6 +42,9 @@ void add_model_options(CLI::App& command, ModelOptions& options) {
   command.add_option("--threads", options.threads, "CPU threads (default: OMP_NUM_THREADS, or every core)")
       ->type_name("N")
       ->check(follows(Key::integer("", "", 1, most_cpu_threads)));
+  command
+      .add_option("--split", options.split, "How MPI ranks share the work, as in batch=2,y=2,x=2 (default: by batch)")
+      ->type_name("AXIS=N,...");
   command.add_option("--set", options.assignments, "Change or add a key, as in layers.conv1.tau=4; null removes one")
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false);
@@ -75,7 +78,7 @@ void reject_extras(const CLI::App& command) {
 
 }  // namespace
 
-void run_command_line(int argc, char** argv) {
+void run_command_line(int argc, char** argv, Group& ranks) {
   CLI::App app("gsyn runs layered spiking networks from YAML files, on a GPU or on the CPU.", "gsyn");
   app.set_version_flag("--version", fmt::format("gsyn {} ({})", version, build_features()));
   app.footer("Exit status: 0 done, 2 bad input, 1 any other failure.");
@@ -88,6 +91,8 @@ void run_command_line(int argc, char** argv) {
   run->add_option("--output", output, "The folder for the results (default: output/ and the file's name)")
       ->type_name("DIR")
       ->check(follows(Key::text("", "", "a folder")));
+  bool resume = false;
+  run->add_flag("--resume", resume, "Go on from the newest good checkpoint in that folder")->disable_flag_override();
   CLI::App* check = app.add_subcommand("check", "Validate a model, and print its shapes, routes, fusions and memory");
   add_model_options(*check, options);
   bool as_json = false;
@@ -104,7 +109,7 @@ void run_command_line(int argc, char** argv) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {
-    app.exit(request);
+    if (ranks.is_root()) app.exit(request);
     return;
   } catch (const CLI::ParseError& error) {
     throw InputError(fmt::format("{}\nRun with --help for the options.", error.what()));
@@ -113,10 +118,10 @@ void run_command_line(int argc, char** argv) {
   if (app.get_subcommands().empty()) throw InputError("expected a command\n" + app.help());
   reject_extras(*app.get_subcommands().front());
 
-  if (run->parsed()) run_model(options, output);
-  if (check->parsed()) check_model(options);
-  if (bench->parsed()) bench_model(options, as_json);
-  if (list->parsed()) markdown ? print_reference() : list_types(type);
+  if (run->parsed()) run_model(options, output, resume, ranks);
+  if (check->parsed()) check_model(options, ranks);
+  if (bench->parsed()) bench_model(options, as_json, ranks);
+  if (list->parsed() && ranks.is_root()) markdown ? print_reference() : list_types(type);
 }
 
 }  // namespace gsyn

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "engine/options.hpp"
+#include "ranks/group.hpp"
 
 namespace gsyn {
 
@@ -16,12 +17,13 @@ struct ModelOptions {
   PlanOptions plan;  ///< all but its precision
   std::optional<std::string> steps;
   std::optional<std::string> threads;
+  std::optional<std::string> split;
   std::vector<std::string> assignments;
 };
 
-void run_model(const ModelOptions& options, const std::optional<std::string>& output);
-void check_model(const ModelOptions& options);
-void bench_model(const ModelOptions& options, bool as_json);
+void run_model(const ModelOptions& options, const std::optional<std::string>& output, bool resume, Group& ranks);
+void check_model(const ModelOptions& options, Group& ranks);
+void bench_model(const ModelOptions& options, bool as_json, Group& ranks);
 /// Every type in a line, or with a name, that type's keys.
 void list_types(const std::string& name);
 /// docs/params.md

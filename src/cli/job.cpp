@@ -1,40 +1,54 @@
 #include "cli/job.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <iostream>
+#include <utility>
 
 #include "cli/built_in_types.hpp"
 #include "core/text.hpp"
 #include "cpu/cpu_backend.hpp"
 #include "model/build_model.hpp"
+#include "model/choose_split.hpp"
 #include "model/fold_batch_norms.hpp"
+#include "model/rank_model.hpp"
 #include "params/overrides.hpp"
 #include "params/yaml.hpp"
+#include "ranks/cores.hpp"
+#include "ranks/on_root.hpp"
+#include "ranks/world.hpp"
 
 namespace gsyn {
 namespace {
 
-Model load_model(const ModelOptions& options) {
-  Value root = read_yaml_file(options.file);
-  for (const std::string& assignment : options.assignments) {
-    apply_override(root, assignment, Place::named("--set " + quote(assignment)));
-  }
-  if (options.steps) {
-    const Place place = Place::named("--steps");
-    if (!Value::scalar(*options.steps).integer()) {
-      throw InputError(place, fmt::format("found {}, expected a whole number", quote(*options.steps)));
-    }
-    apply_override(root, "simulation.steps=" + *options.steps, place);
-  }
-  Model model = build_model(root, options.file, built_in_types());
-  if (options.plan.fusion) fold_batch_norms(model);
-  return model;
+Seat seat_in(const ModelOptions& options, const Model& model, const Group& ranks, bool pretends) {
+  const Split split = parse_split(options.split, ranks.size());
+  const bool has_no_ranks = pretends && ranks.size() == 1;
+  check_split(split, model, has_no_ranks ? split.ranks() : ranks.size());
+  Seat seat = Seat::of(split, ranks.rank());
+  for (int axis = 0; has_no_ranks && axis < split_axes; ++axis) seat.at[axis] = split.parts[axis] / 2;
+  return seat;
 }
 
-ChosenDevice open_device(const ModelOptions& options, const Model& model) {
+void choose_threads(const ModelOptions& options, Group& ranks) {
+  const bool chosen = options.threads || std::getenv("OMP_NUM_THREADS") != nullptr;
   if (options.threads) set_cpu_threads(static_cast<int>(Value::scalar(*options.threads).integer().value()));
+  if (!chosen && ranks.cpu_share()) set_cpu_threads(static_cast<int>(*ranks.cpu_share()));
+  const Index own_cpus = std::ranges::count(allowed_cpus(), 1);
+  const bool could_use_more =
+      chosen ? cpu_threads() > own_cpus : sysconf(_SC_NPROCESSORS_ONLN) > ranks.node_size() * own_cpus;
+  static bool warned = false;
+  if (!ranks.all(!was_launched() || !could_use_more || !is_bound_to_one_core()) && ranks.is_root() &&
+      !std::exchange(warned, true)) {
+    std::cerr << "warning: the launcher has bound all of a rank's threads to one core. Use mpirun --bind-to none or "
+                 "--map-by slot:PE=CORES, or --threads 1 if one is enough\n";
+  }
+}
+
+ChosenDevice open_device(const ModelOptions& options, const Model& model, Group& ranks) {
+  choose_threads(options, ranks);
   if (cpu_threads() > most_cpu_threads) {
     throw InputError(fmt::format("OMP_NUM_THREADS: found {}, expected at most {}; or use --threads", cpu_threads(),
                                  most_cpu_threads));
@@ -43,14 +57,19 @@ ChosenDevice open_device(const ModelOptions& options, const Model& model) {
   for (const Device device : {Device::cpu, Device::cuda}) {
     if (options.device == device_name(device)) wanted = device;
   }
-  return choose_device(wanted, options.plan.route, model);
+  ChosenDevice chosen = choose_device(wanted, options.plan.route, model, ranks);
+  const Index gpus = ranks.reduced(chosen.backend->device() == Device::cuda ? 1 : 0, Group::Reduce::sum);
+  if (gpus > 0 && gpus < ranks.size())
+    throw InputError(fmt::format("only {} of the {} ranks have a usable GPU; use --device cpu, or other machines", gpus,
+                                 ranks.size()));
+  return chosen;
 }
 
 // Settles the precision that the device will really use.
-PlanOptions plan_options(ModelOptions& options, Device device) {
+PlanOptions plan_options(ModelOptions& options, Device device, Model& own) {
   if (device == Device::cpu && options.precision != precision_names[0]) {
-    std::cerr << fmt::format("warning: --precision {} is for the GPU; the CPU computes in float32\n",
-                             options.precision);
+    own.scope.warnings.push_back(
+        fmt::format("--precision {} is for the GPU; the CPU computes in float32", options.precision));
     options.precision = precision_names[0];
   }
   PlanOptions plan = options.plan;
@@ -61,20 +80,50 @@ PlanOptions plan_options(ModelOptions& options, Device device) {
 
 }  // namespace
 
-Job::Job(const ModelOptions& given)
-    : options(given),
-      model(load_model(given)),
-      device(open_device(given, model)),
-      program(compile(model, *device.backend, plan_options(options, device.backend->device()))) {
-  for (const auto& check : model.scope.data_checks) check();
-  for (const std::string& warning : model.scope.warnings) std::cerr << "warning: " << warning << '\n';
+Request::Request(const ModelOptions& options) : root(read_yaml_file(options.file)) {
+  std::vector<std::pair<std::string, Place>> overrides;
+  overrides.reserve(options.assignments.size() + 1);
+  for (const std::string& assignment : options.assignments)
+    overrides.emplace_back(assignment, Place::named("--set " + quote(assignment)));
+  if (options.steps) {
+    const Place& place = overrides.emplace_back("simulation.steps=" + *options.steps, Place::named("--steps")).second;
+    if (!Value::scalar(*options.steps).integer())
+      throw InputError(place, fmt::format("found {}, expected a whole number", quote(*options.steps)));
+  }
+  for (const auto& [assignment, place] : overrides) apply_override(root, assignment, place);
+  sweep = Sweep::take_from(root, Registry().sweep_keys);
+  for (const auto& [assignment, place] : overrides) {
+    if (sweep && std::ranges::count(sweep->settings(), key_of(assignment), &Sweep::Setting::key) > 0)
+      throw InputError(place, "the sweep sets this key; change its list, or drop the sweep with --set sweep=null");
+  }
+}
+
+Model load_model(const Value& params, const ModelOptions& options, Group& ranks) {
+  Model model = build_model(params, options.file, built_in_types());
+  take_weights_from_checkpoint(model, ranks);
+  return model;
+}
+
+Job::Job(const Value& params, const ModelOptions& given, Group& all, bool pretends)
+    : options(given), ranks(all), model(load_model(params, given, all)), fixed_weights(fixed_weights_of(model)) {
+  if (options.plan.fusion) fold_batch_norms(model);
+  own = rank_model(model, seat_in(options, model, ranks, pretends));
+  device = open_device(options, model, ranks);
+  program = compile(own, *device.backend, plan_options(options, device.backend->device(), own), ranks);
+  on_root(ranks, [this] {
+    for (const auto& check : model.scope.data_checks) check();
+    for (const std::string& warning : own.scope.warnings) std::cerr << "warning: " + warning + '\n';
+    return std::string();
+  });
 }
 
 std::string Job::headline() const {
   const Simulation& simulation = model.simulation;
-  return fmt::format("{}: {} step{}, batch {}, dt {}, {} on {}", options.file, simulation.steps,
+  const Split& split = own.seat.split;
+  return fmt::format("{}: {} step{}, batch {}, dt {}, {} on {}{}", options.file, simulation.steps,
                      simulation.steps == 1 ? "" : "s", simulation.batch, simulation.dt, options.precision,
-                     device.text());
+                     device.text(),
+                     split.ranks() > 1 ? fmt::format(", {} ranks as {}", split.ranks(), split.text()) : "");
 }
 
 }  // namespace gsyn

@@ -1,14 +1,29 @@
 #pragma once
 
+#include "checkpoint/arrays.hpp"
 #include "cli/commands.hpp"
 #include "engine/device_choice.hpp"
 #include "engine/program.hpp"
+#include "params/sweep.hpp"
 
 namespace gsyn {
 
-/// A model that has passed every check, and is planned for its device. Making one prints the model's warnings.
+/// A params file with the command line's overrides.
+struct Request {
+  explicit Request(const ModelOptions& options);
+
+  Value params_of(Index run) const { return sweep ? sweep->params_of(root, run) : root; }
+
+  Value root;
+  std::optional<Sweep> sweep;
+};
+
+Model load_model(const Value& params, const ModelOptions& options, Group& ranks);
+
+/// A model that has passed every check, and is planned for this rank's device. The root prints its warnings.
 struct Job {
-  explicit Job(const ModelOptions& given);
+  /// With `pretends`, a process on its own takes the seat in the middle of any split, and cannot run.
+  Job(const Value& params, const ModelOptions& given, Group& all, bool pretends = false);
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
 
@@ -16,7 +31,10 @@ struct Job {
   std::string headline() const;
 
   ModelOptions options;
+  Group& ranks;
   Model model;
+  FixedWeights fixed_weights;  ///< as the user gave them, before any is folded
+  Model own;                   ///< this rank's share
   ChosenDevice device;
   Program program;
 };

@@ -3,6 +3,8 @@
 #include <cmath>
 
 #include "core/text.hpp"
+#include "engine/placement.hpp"
+#include "engine/runner.hpp"
 #include "formats/npy_header.hpp"
 
 namespace gsyn {
@@ -21,21 +23,25 @@ std::vector<PlannedFile> learned_weight_files(const Model& model) {
   return files;
 }
 
-void save_learned_weights(const Model& model, const Executor& executor, const CreateFile& create) {
-  for (std::size_t i = 0; i < model.connections.size(); ++i) {
-    const Connection& c = model.connections[i];
+void save_learned_weights(const Job& job, const Executor& executor, const CreateFile& create) {
+  for (std::size_t i = 0; i < job.own.connections.size(); ++i) {
+    const Connection& c = job.own.connections[i];
     if (!c.learning || c.set > 0) continue;
     std::vector<std::vector<float>> sets;
     for (Index set = 0; set < c.sets; ++set) {
-      sets.push_back(c.wiring.weights->shape.as_stored(executor.weights_of(i + set)));
-      if (!std::ranges::all_of(sets.back(), [](float weight) { return std::isfinite(weight); }))
-        throw std::runtime_error("the weights of connection " + quote(c.declared_name()) +
-                                 " are no longer finite. Lower its rate, or bound them");
+      sets.push_back(
+          c.wiring.weights->shape.as_stored(executor.read(job.program.plan.placement->connections[i + set].weights)));
+      if (!job.ranks.all(std::ranges::all_of(sets.back(), [](float weight) { return std::isfinite(weight); })))
+        throw Diverged("the weights of connection " + quote(c.declared_name()) +
+                       " are no longer finite. Lower its rate, or bound them");
     }
-    OutputFile file = create(file_of(c));
-    file.append(format_npy_header(c.stored_shape(), "f4"));
-    for (const std::vector<float>& values : sets) file.append(std::as_bytes(std::span(values)));
-    file.close();
+    std::optional<OutputFile> file;
+    if (job.ranks.is_root())
+      file.emplace(create(file_of(c))).append(format_npy_header(job.model.connections[i].stored_shape(), "f4"));
+    const Collector collector(job.ranks, c.tiles.stored);
+    for (const std::vector<float>& values : sets)
+      collector.stream(values, [&file](const Slab& slab) { file->append(std::as_bytes(slab.values)); });
+    if (file) file->close();
   }
 }
 

@@ -2,11 +2,12 @@
 
 // The files in which a run leaves the weights of each connection that learns.
 
+#include "cli/job.hpp"
 #include "engine/executor.hpp"
 
 namespace gsyn {
 
 std::vector<PlannedFile> learned_weight_files(const Model& model);
-void save_learned_weights(const Model& model, const Executor& executor, const CreateFile& create);
+void save_learned_weights(const Job& job, const Executor& executor, const CreateFile& create);
 
 }  // namespace gsyn

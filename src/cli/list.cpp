@@ -51,10 +51,16 @@ void print_markdown_keys(const Keys& keys) {
   }
 }
 
+std::vector<std::pair<std::string, Keys>> sections_of(const Registry& registry) {
+  return {{"simulation", registry.simulation_keys},
+          {"checkpoint", registry.checkpoint_keys},
+          {"sweep", registry.sweep_keys}};
+}
+
 std::string first_sentence(const std::string& text) { return text.substr(0, (text + " ").find(". ")); }
 
 void print_overview(const std::vector<Chapter>& chapters) {
-  std::cout << "Types that params can name. 'gsyn list TYPE' and 'gsyn list simulation' give the keys.\n";
+  std::cout << "Types that params can name. 'gsyn list' with a type, simulation, checkpoint or sweep gives its keys.\n";
   for (const Chapter& chapter : chapters) {
     std::vector<Row> rows{{chapter.kind + "s", ""}};
     for (const Chapter::Item& item : chapter.items) rows.push_back({"  " + item.name, first_sentence(item.doc)});
@@ -74,10 +80,12 @@ void list_types(const std::string& name) {
   const Registry registry = built_in_types();
   const std::vector<Chapter> chapters = chapters_of(registry);
   if (name.empty()) return print_overview(chapters);
-  std::vector<std::string> names{"simulation"};
-  if (name == names.front()) {
-    std::cout << "simulation (section)\n";
-    return print_keys(registry.simulation_keys);
+  std::vector<std::string> names;
+  for (const auto& [section, keys] : sections_of(registry)) {
+    names.push_back(section);
+    if (section != name) continue;
+    std::cout << section << " (section)\n";
+    return print_keys(keys);
   }
   for (const Chapter& chapter : chapters) {
     for (const Chapter::Item& item : chapter.items) {
@@ -94,9 +102,11 @@ void print_reference() {
   const Registry registry = built_in_types();
   std::cout << "# Params reference\n\n"
                "Every key of a params file. [models.md](models.md) explains how they work together.\n"
-               "This page is generated from the key tables: `gsyn list --markdown > docs/params.md`.\n\n"
-               "## Keys of `simulation`\n";
-  print_markdown_keys(registry.simulation_keys);
+               "This page is generated from the key tables: `gsyn list --markdown > docs/params.md`.\n";
+  for (const auto& [section, keys] : sections_of(registry)) {
+    std::cout << fmt::format("\n## Keys of `{}`\n", section);
+    print_markdown_keys(keys);
+  }
   for (const Chapter& chapter : chapters_of(registry)) {
     std::cout << fmt::format("\n## Types of {0}\n\nEvery {0} has a `type`{1}\n", chapter.kind,
                              chapter.common_keys.empty() ? "." : " and these keys.");

@@ -8,7 +8,9 @@
 #include <new>
 
 #include "cli/command_line.hpp"
+#include "cli/signals.hpp"
 #include "core/error.hpp"
+#include "ranks/world.hpp"
 
 namespace {
 
@@ -22,23 +24,41 @@ void occupy_closed_streams() {
   }
 }
 
+struct Ending {
+  int status = 0;
+  std::string message{};
+};
+
+template <class Work>
+Ending attempt(const Work& work) {
+  try {
+    work();
+    return std::cout.flush() ? Ending{} : Ending{failure, "gsyn: cannot write to standard output"};
+  } catch (const gsyn::InputError& error) {
+    return {bad_input, (error.placed() ? "" : "gsyn: ") + std::string(error.what())};
+  } catch (const std::bad_alloc&) {
+    return {failure, "gsyn: out of main memory"};
+  } catch (const std::exception& error) {
+    return {failure, "gsyn: " + std::string(error.what())};
+  }
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   occupy_closed_streams();
   // A write past a file size limit then fails like any other, and is reported.
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
-  try {
-    gsyn::run_command_line(argc, argv);
-    if (std::cout.flush()) return 0;
-    std::cerr << "gsyn: cannot write to standard output\n";
-  } catch (const gsyn::InputError& error) {
-    std::cerr << (error.placed() ? "" : "gsyn: ") << error.what() << '\n';
-    return bad_input;
-  } catch (const std::bad_alloc&) {
-    std::cerr << "gsyn: out of main memory\n";
-  } catch (const std::exception& error) {
-    std::cerr << "gsyn: " << error.what() << '\n';
-  }
-  return failure;
+  std::unique_ptr<gsyn::World> world = std::make_unique<gsyn::World>();
+  const Ending ending = attempt([&] {
+    gsyn::listen_for_save_signal();
+    world = gsyn::join_world();
+    gsyn::run_command_line(argc, argv, world->ranks());
+  });
+  if (ending.status == 0) return 0;
+  const bool speaks = world->claim_failure();
+  if (speaks) std::cerr << ending.message + '\n';
+  world->abandon(ending.status);
+  // The launcher would end the rank that speaks as soon as another had failed.
+  return speaks ? ending.status : 0;
 }

@@ -33,8 +33,8 @@ std::string format_duration(double seconds) {
 
 }  // namespace
 
-ProgressDisplay::ProgressDisplay(Index total_steps)
-    : total_(total_steps), on_terminal_(stderr_can_redraw()), next_due_(on_terminal_ ? 0 : 1) {}
+ProgressDisplay::ProgressDisplay(Index first_step, Index total_steps)
+    : first_(first_step), total_(total_steps), on_terminal_(stderr_can_redraw()), next_due_(on_terminal_ ? 0 : 1) {}
 
 ProgressDisplay::~ProgressDisplay() {
   if (drawn_) std::cerr << clear_line;
@@ -42,14 +42,14 @@ ProgressDisplay::~ProgressDisplay() {
 
 void ProgressDisplay::show(Index steps) {
   const double elapsed = std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
-  if (elapsed < next_due_) return;
+  if (elapsed < next_due_ || steps == first_) return;
   // Plain lines thin out to one a minute, so that the log of a long job stays short.
   next_due_ = elapsed + (on_terminal_ ? 0.1 : std::clamp(elapsed / 2, 2.0, 60.0));
   const double share = static_cast<double>(steps) / static_cast<double>(total_);
-  const double speed = static_cast<double>(steps) / elapsed;
+  const double speed = static_cast<double>(steps - first_) / elapsed;
   const std::string text =
       fmt::format("step {} of {} ({:.0f}%), {:.{}f} steps/s, {} left", steps, total_, std::floor(100 * share), speed,
-                  speed < 100 ? 1 : 0, format_duration(elapsed / share - elapsed));
+                  speed < 100 ? 1 : 0, format_duration(static_cast<double>(total_ - steps) / speed));
   if (!on_terminal_) {
     std::cerr << text + '\n';
     return;

@@ -9,7 +9,7 @@ namespace gsyn {
 /// Shows a run's progress on standard error: a bar on a terminal, and otherwise a plain line now and then.
 class ProgressDisplay {
  public:
-  explicit ProgressDisplay(Index total_steps);
+  ProgressDisplay(Index first_step, Index total_steps);
   ProgressDisplay(const ProgressDisplay&) = delete;
   ProgressDisplay& operator=(const ProgressDisplay&) = delete;
   /// Takes the bar away.
@@ -18,6 +18,7 @@ class ProgressDisplay {
   void show(Index steps);
 
  private:
+  Index first_;
   Index total_;
   bool on_terminal_;
   bool drawn_ = false;

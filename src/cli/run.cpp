@@ -1,41 +1,20 @@
+#include "cli/run.hpp"
+
 #include <fmt/core.h>
 
-#include <atomic>
-#include <csignal>
 #include <iostream>
 #include <nlohmann/json.hpp>
 
 #include "cli/learned_weights.hpp"
 #include "cli/progress.hpp"
+#include "cli/signals.hpp"
 #include "cli/summary.hpp"
 #include "core/text.hpp"
-#include "output/output_folder.hpp"
 #include "params/yaml.hpp"
+#include "ranks/on_root.hpp"
 
 namespace gsyn {
 namespace {
-
-constexpr const char* resolved_name = "resolved.yaml";
-
-std::atomic<bool> stop_requested = false;
-
-// The first signal lets the run close its files. A second one ends the process at once.
-void stop_on_signals() {
-  struct sigaction action {};
-  action.sa_handler = [](int /*signal*/) { stop_requested = true; };
-  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
-  const auto require = [](bool succeeded) {
-    if (!succeeded) throw std::system_error(errno, std::generic_category(), "cannot handle signals");
-  };
-  struct sigaction hangup {};
-  require(sigaction(SIGHUP, nullptr, &hangup) == 0);
-  const bool under_nohup = hangup.sa_handler == SIG_IGN;
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
-    if (signal != SIGHUP || !under_nohup) require(sigaction(signal, &action, nullptr) == 0);
-  }
-  // The results matter more than a reader of the messages that has gone away.
-  require(std::signal(SIGPIPE, SIG_IGN) != SIG_ERR);
-}
 
 std::vector<PlannedFile> planned_files(const Model& model, const std::string& resolved) {
   std::vector<PlannedFile> files = learned_weight_files(model);
@@ -52,22 +31,40 @@ std::vector<PlannedFile> planned_files(const Model& model, const std::string& re
   return files;
 }
 
-RunResult run_into(OutputFolder& folder, const Job& job, Runner& runner, const std::string& resolved) {
+void claim(OutputFolder& folder, const Job& job) {
+  for (const std::filesystem::path& kept : folder.claim(report_of(job, "running")))
+    std::cerr << fmt::format("warning: an earlier run did not finish, so its file is kept as {}\n",
+                             quote(kept.string()));
+}
+
+void write_params(OutputFolder& folder, const Job& job, const std::string& resolved) {
   OutputFile params = folder.create(resolved_name);
   params.append(resolved);
   params.close();
   folder.seal(resolved_name);
   folder.write_report(report_of(job, "running"));
+}
 
-  ProgressDisplay display(job.model.simulation.steps);
-  const CreateFile create = std::bind_front(&OutputFolder::create, &folder);
-  RunResult result = runner.run(create, [&display](Index steps) {
-    display.show(steps);
-    return !stop_requested;
+RunResult run_into(const OutputFolder* folder, const Job& job, Runner& runner, Checkpointer& checkpoints, bool speaks) {
+  const CreateFile create = std::bind_front(&OutputFolder::create, folder);
+  runner.open(create);
+  const Index first_step = checkpoints.restore(runner);
+  if (speaks && first_step > 0) std::cout << "resuming after step " << first_step << std::endl;
+  ProgressDisplay display(first_step, job.model.simulation.steps);
+  bool signalled = false;
+  const auto poll = [&](Index steps) {
+    if (speaks) display.show(steps);
+    const bool stops = was_told_to_stop();
+    signalled = take_save_signal();
+    return Runner::Wish{stops, stops || signalled || (folder != nullptr && checkpoints.is_overdue())};
+  };
+  RunResult result = runner.run(poll, [&](const RunResult& so_far) {
+    checkpoints.save(runner, so_far);
+    if (speaks && signalled) std::cout << "saved a checkpoint after step " << so_far.steps << std::endl;
   });
   require_numbers(job.model, result);
-  save_learned_weights(job.model, runner.executor(), create);
-  if (result.bad_sample) std::rethrow_exception(result.bad_sample);
+  save_learned_weights(job, runner.executor(), create);
+  if (!result.bad_sample.empty()) throw InputError::placed_already(result.bad_sample);
   return result;
 }
 
@@ -84,38 +81,55 @@ void record_failure(OutputFolder& folder, const Job& job, const std::string& mes
 
 }  // namespace
 
-void run_model(const ModelOptions& options, const std::optional<std::string>& output) {
-  const Job job(options);
+Index run_job(const Job& job, const std::filesystem::path& output, Resume resume, bool quiet) {
   const std::string resolved = format_yaml(job.model.resolved);
-  OutputFolder folder(output ? std::filesystem::path(*output) : default_output_folder(options.file),
-                      planned_files(job.model, resolved), job.model.scope.files);
-  std::cout << job.headline() << std::endl;
-  std::optional<Runner> runner(std::in_place, job.model, job.program, *job.device.backend);
+  const bool speaks = job.ranks.is_root() && !quiet;
+  std::unique_ptr<OutputFolder> folder;
+  on_root(job.ranks, [&] {
+    folder = std::make_unique<OutputFolder>(output, planned_files(job.model, resolved), job.model.scope.files,
+                                            resume == Resume::yes);
+    return std::string();
+  });
+  Checkpointer checkpoints(job, folder.get(), resume);
+  if (speaks) std::cout << job.headline() << std::endl;
+  std::optional<Runner> runner(std::in_place, job.own, job.program, *job.device.backend, job.ranks);
 
-  stop_on_signals();
-  for (const std::filesystem::path& kept : folder.claim(report_of(job, "running"))) {
-    std::cerr << fmt::format("warning: an earlier run did not finish, so its file is kept as {}\n",
-                             quote(kept.string()));
-  }
+  if (!was_told_to_stop()) listen_for_stop_signals();
+  checkpoints.clear_the_way();
+  if (folder) claim(*folder, job);
   RunResult result;
   try {
-    result = run_into(folder, job, *runner, resolved);
+    if (folder) write_params(*folder, job, resolved);
+    result = run_into(folder.get(), job, *runner, checkpoints, speaks);
   } catch (const std::exception& error) {
     // The probes' files must be closed before they are sealed.
     runner.reset();
-    record_failure(folder, job, error.what());
+    if (folder) record_failure(*folder, job, error.what());
     throw;
   }
-  const bool complete = result.steps == job.model.simulation.steps;
-  folder.seal_all();
-  folder.write_report(report_of(job, complete ? "done" : "interrupted", &result));
+  if (!folder) return result.steps;
+  folder->seal_all();
+  folder->write_report(report_of(job, result.steps == job.model.simulation.steps ? "done" : "interrupted", &result));
+  if (quiet) return result.steps;
   print_summary(job, result);
   for (const PlannedFile& file : learned_weight_files(job.model))
     std::cout << "learned weights are in " << file.name << '\n';
-  std::cout << "results are in " << folder.path().string() << std::endl;
-  if (!complete) {
-    throw std::runtime_error(fmt::format("interrupted after step {} of {}", result.steps, job.model.simulation.steps));
-  }
+  if (checkpoints.latest())
+    std::cout << "the newest checkpoint is " << checkpoints.latest()->lexically_relative(output).string() << '\n';
+  std::cout << "results are in " << output.string() << std::endl;
+  return result.steps;
+}
+
+void run_model(const ModelOptions& options, const std::optional<std::string>& output, bool resume, Group& ranks) {
+  const Request request(options);
+  const std::filesystem::path folder =
+      on_root(ranks, [&] { return output ? *output : default_output_folder(options.file).string(); });
+  if (request.sweep) return run_sweep(request, options, folder, ranks);
+  const Job job(request.root, options, ranks);
+  const Index steps = run_job(job, folder, resume ? Resume::yes : Resume::no, false);
+  if (steps < job.model.simulation.steps)
+    throw std::runtime_error(
+        fmt::format("interrupted after step {} of {}; --resume goes on from there", steps, job.model.simulation.steps));
 }
 
 }  // namespace gsyn

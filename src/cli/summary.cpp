@@ -76,10 +76,10 @@ void print_summary(const Job& job, const RunResult& result) {
   }
   print_table(probes);
 
+  const Index steps = result.steps - result.first_step;
   const double speed = result.steps_per_second();
-  std::cout << fmt::format("\n{} step{} in {:.3f} s: {:.{}f} steps/s in {}\n", result.steps,
-                           result.steps == 1 ? "" : "s", result.seconds, speed, speed < 100 ? 1 : 0,
-                           job.options.precision)
+  std::cout << fmt::format("\n{} step{} in {:.3f} s: {:.{}f} steps/s in {}\n", steps, steps == 1 ? "" : "s",
+                           result.seconds, speed, speed < 100 ? 1 : 0, job.options.precision)
             << std::flush;
   warn_of_extremes(model, result);
 }
@@ -91,6 +91,9 @@ Json report_of(const Job& job, const std::string& status, const RunResult* resul
               {"model", std::filesystem::absolute(job.options.file).string()},
               {"device", device_name(job.device.backend->device())},
               {"device_description", job.device.backend->description()},
+              {"ranks", job.own.seat.split.ranks()},
+              {"split", job.own.seat.split.text()},
+              {"checkpointed", model.checkpointing.wanted},
               {"route", job.options.plan.route},
               {"precision", job.options.precision},
               {"block_steps", job.program.plan.strategy.block_steps},
@@ -100,8 +103,10 @@ Json report_of(const Job& job, const std::string& status, const RunResult* resul
               {"memory_bytes", static_cast<Index>(job.program.memory.device)},
               {"steps_planned", model.simulation.steps}};
   if (result != nullptr) {
-    report.update(
-        {{"steps", result->steps}, {"seconds", result->seconds}, {"steps_per_second", result->steps_per_second()}});
+    report.update({{"steps", result->steps},
+                   {"resumed_after_step", result->first_step},
+                   {"seconds", result->seconds},
+                   {"steps_per_second", result->steps_per_second()}});
   }
   for (const char* section : {"layers", "connections", "probes"}) report[section] = Json::array();
   for (std::size_t i = 0; i < model.layers.size(); ++i) report["layers"].push_back(layer_report(model, i, result));

@@ -26,6 +26,13 @@ class InputError : public std::runtime_error {
   InputError(const Place& place, const std::string& message)
       : std::runtime_error(place.prefix(message)), placed_(place.source != nullptr) {}
 
+  /// From the text of one that had a place.
+  static InputError placed_already(const std::string& message) {
+    InputError error(message);
+    error.placed_ = true;
+    return error;
+  }
+
   bool placed() const { return placed_; }
 
  private:

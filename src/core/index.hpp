@@ -24,6 +24,7 @@ struct Dims {
   Index f = 0;
 
   static Dims of(Index n, const Spatial& space, Index f) { return {n, space[0], space[1], space[2], f}; }
+  static Dims of(std::span<const Index> five) { return {five[0], five[1], five[2], five[3], five[4]}; }
   Spatial space() const { return {z, y, x}; }
   GSYN_HOST_DEVICE Index cells() const { return z * y * x; }
   GSYN_HOST_DEVICE Index per_sample() const { return cells() * f; }

@@ -2,7 +2,6 @@
 
 #include <numeric>
 
-#include "core/stores.hpp"
 #include "ops/linear.hpp"
 #include "ops/movement.hpp"
 
@@ -35,9 +34,9 @@ class LoopFinder {
   bool is_plain(std::size_t i, Index age) const {
     const Connection& c = model_.connections[i];
     const Border& border = model_.layers[c.pre].border;
-    return c.wiring.op.is<Op>() && c.delay == 0 && age_of(model_, c) == age && !c.wiring.bias &&
-           spill_of(model_, c).empty() && !border.copies_cells() && border.value == 0 &&
-           !strategy_.is_watched(c.post, Variable::Kind::channel);
+    return c.wiring.op.is<Op>() && c.delay == 0 && age_of(model_, c) == age && !c.wiring.bias && !c.tiles.spills &&
+           model_.layers[c.pre].tiles.cut.none() && model_.layers[c.post].tiles.cut.none() && !border.copies_cells() &&
+           border.value == 0 && !strategy_.is_watched(c.post, Variable::Kind::channel);
   }
 
   // Whether the layer is a relay that may be updated as late as the code.
@@ -79,16 +78,14 @@ class LoopFinder {
 
   bool is_possible(const CodingLoop& loop) const {
     Signature signature{{}, std::vector<Layout>(CodingStep::first_state), {}};
-    const auto store_of = [this](std::size_t i) {
-      return DataStore(model_.extent_of(i), strategy_.layers[i].halo).interior();
-    };
+    const auto store_of = [this](std::size_t i) { return strategy_.store_of(model_, i).interior(); };
     signature.outputs[CodingStep::activity] = store_of(code_);
     signature.outputs[CodingStep::error] = store_of(loop.error);
     if (loop.reconstruction) signature.outputs[CodingStep::reconstruction] = store_of(*loop.reconstruction);
     const std::optional<std::string> route = router_.route_of(loop.op, signature);
-    return route && std::ranges::all_of(loop.connections, [&](std::size_t i) {
-             return router_.may_absorb(model_.connections[i], *route);
-           });
+    return router_.everywhere(route && std::ranges::all_of(loop.connections, [&](std::size_t i) {
+                                return router_.may_absorb(model_.connections[i], *route);
+                              }));
   }
 
   const Model& model_;

@@ -6,6 +6,7 @@
 
 #include "model/model.hpp"
 #include "ops/backend.hpp"
+#include "ranks/group.hpp"
 
 namespace gsyn {
 
@@ -17,8 +18,10 @@ struct ChosenDevice {
   std::string text() const;
 };
 
-/// Opens the wanted device. Without one it opens the GPU, unless there is none or a CPU route was named.
-ChosenDevice choose_device(std::optional<Device> wanted, const std::string& route, const Model& model);
+/// Opens the wanted device. Without one it opens the GPU, unless there is none or a CPU route was named. The ranks
+/// of a machine take its GPUs in turn.
+ChosenDevice choose_device(std::optional<Device> wanted, const std::string& route, const Model& model,
+                           const Group& ranks);
 
 /// The optional parts that this build has, and those that it lacks.
 std::string build_features();

@@ -1,6 +1,8 @@
 #include "engine/executor.hpp"
 
 #include <algorithm>
+#include <chrono>
+#include <cstring>
 
 #include "ops/learning.hpp"
 
@@ -10,14 +12,26 @@ namespace {
 // Many probes with unrelated periods could otherwise make ever more patterns.
 constexpr std::size_t most_graphs = 256;
 
+// Calls visit(place in the buffer, place among the packed values) for each cell.
+template <class Visit>
+void for_each_stored_cell(const Layout& layout, const Visit& visit) {
+  for (Index packed = 0; packed < layout.extent.count(); packed += layout.extent.f)
+    visit(layout.at(unravel(packed, layout.extent)), packed);
+}
+
 }  // namespace
 
-Executor::Executor(const Model& model, const Program& program, Backend& backend)
-    : model_(model), program_(program), backend_(backend), scratch_(allocate(program.scratch_bytes)) {
+Executor::Executor(const Model& model, const Program& program, Backend& backend, Group& ranks)
+    : model_(model),
+      program_(program),
+      backend_(backend),
+      courier_(program.plan, model.seat, backend, ranks),
+      scratch_(allocate(program.scratch_bytes)) {
   const Plan& plan = program.plan;
   for (const Buffer& buffer : plan.buffers) {
     buffers_.push_back(allocate(buffer.bytes));
     if (buffer.weights != nullptr) load(buffers_.size() - 1);
+    if (!buffer.table.empty()) upload(buffers_.size() - 1, buffer.table.data(), buffer.bytes);
   }
   for (std::size_t i = 0; i < plan.tasks.size(); ++i) {
     const Task& task = plan.tasks[i];
@@ -37,33 +51,49 @@ Executor::Executor(const Model& model, const Program& program, Backend& backend)
 void Executor::restart(Launching launching) {
   const Plan& plan = program_.plan;
   for (BufferId i = 0; i < buffers_.size(); ++i) {
-    if (plan.buffers[i].weights == nullptr && plan.buffers[i].bytes > 0)
+    if (plan.buffers[i].weights == nullptr && plan.buffers[i].table.empty() && plan.buffers[i].bytes > 0)
       backend_.clear(address(i), plan.buffers[i].bytes);
   }
   backend_.finish();
   for (BufferId i = 0; i < buffers_.size(); ++i) {
     if (plan.buffers[i].weights != nullptr && plan.buffers[i].weights->adapts) load(i);
   }
-  for (std::size_t i = 0; i < plan.setup.size(); ++i) program_.setup[i].launch(bind(plan.setup[i], program_.setup[i]));
+  for (std::size_t i = 0; i < plan.setup.size(); ++i) {
+    const Task& task = plan.setup[i];
+    if (needs_host(task.op)) {
+      courier_.run(task, address(*task.outputs[0].buffer), 1);
+    } else {
+      program_.setup[i].launch(bind(task, program_.setup[i]));
+    }
+  }
   for (const auto& [weights, tasks] : packers_) repack(weights);
   backend_.finish();
-  write(plan.schedules, model_.schedules.data(), plan.buffers[plan.schedules].bytes);
+  upload(plan.schedules, model_.schedules.data(), plan.buffers[plan.schedules].bytes);
   task_seconds_.assign(plan.tasks.size(), 0);
   launching_ = launching;
-  step_ = 0;
+  first_step_ = step_ = 0;
+}
+
+void Executor::resume_at(Index step) {
+  first_step_ = step_ = step;
+  upload(program_.plan.started, &step, sizeof(step));
+  for (std::size_t i = 0; i < bindings_.size(); ++i) {
+    if (program_.kernels[i].pack) program_.kernels[i].pack(bindings_[i]);
+  }
+  backend_.finish();
 }
 
 void Executor::advance_to(Index end) {
   while (step_ < end) {
     const Range steps{step_, std::min(end, program_.plan.block_end(step_))};
-    queue_block(steps);
+    queue_block(steps, steps.end == end);
     step_ = steps.end;
   }
 }
 
 Memory Executor::allocate(Index bytes) { return bytes > 0 ? backend_.allocate(bytes) : Memory(nullptr, nullptr); }
 
-void Executor::write(BufferId buffer, const void* host, Index bytes) {
+void Executor::upload(BufferId buffer, const void* host, Index bytes) {
   if (bytes == 0) return;
   backend_.upload(address(buffer), host, bytes);
   backend_.finish();
@@ -71,7 +101,7 @@ void Executor::write(BufferId buffer, const void* host, Index bytes) {
 
 void Executor::load(BufferId buffer) {
   const Buffer& planned = program_.plan.buffers[buffer];
-  write(buffer, planned.weights->load().data(), planned.bytes);
+  upload(buffer, planned.weights->load().data(), planned.bytes);
 }
 
 void Executor::repack(BufferId weights) const {
@@ -80,13 +110,48 @@ void Executor::repack(BufferId weights) const {
   for (const std::size_t task : found->second) program_.kernels[task].pack(bindings_[task]);
 }
 
-std::vector<float> Executor::weights_of(std::size_t connection) const {
-  const BufferId buffer = program_.plan.weights[connection].value();
-  const Index bytes = program_.plan.buffers[buffer].bytes;
-  std::vector<float> values(bytes / float_bytes(1));
-  backend_.download(values.data(), address(buffer), bytes);
+std::vector<std::byte> Executor::bytes_of(BufferId buffer) const {
+  std::vector<std::byte> bytes(program_.plan.buffers[buffer].bytes);
+  backend_.download(bytes.data(), address(buffer), std::ssize(bytes));
   backend_.finish();
+  return bytes;
+}
+
+std::vector<float> Executor::read(const Operand& operand, bool as_bits) const {
+  const Layout& layout = operand.layout;
+  std::vector<float> values(layout.extent.count());
+  if (values.empty()) return values;
+  if (!as_bits && layout.is_nhwc()) {
+    backend_.download(values.data(), address(*operand.buffer) + float_bytes(layout.offset), layout.bytes());
+    backend_.finish();
+    return values;
+  }
+  const std::vector<std::byte> bytes = bytes_of(*operand.buffer);
+  for_each_stored_cell(layout, [&](Index at, Index packed) {
+    if (!as_bits) std::memcpy(&values[packed], &bytes[float_bytes(at)], float_bytes(layout.extent.f));
+    for (Index f = 0; as_bits && f < layout.extent.f; ++f)
+      values[packed + f] = static_cast<float>(std::to_integer<unsigned>(bytes[(at + f) / 8]) >> f % 8 & 1U);
+  });
   return values;
+}
+
+void Executor::write(const Operand& operand, std::span<const float> values, bool as_bits) {
+  const Layout& layout = operand.layout;
+  if (layout.extent.count() == 0) return;
+  if (!as_bits && layout.is_nhwc()) {
+    backend_.upload(address(*operand.buffer) + float_bytes(layout.offset), values.data(), layout.bytes());
+    return backend_.finish();
+  }
+  std::vector<std::byte> bytes = bytes_of(*operand.buffer);
+  for_each_stored_cell(layout, [&](Index at, Index packed) {
+    if (!as_bits) std::memcpy(&bytes[float_bytes(at)], &values[packed], float_bytes(layout.extent.f));
+    for (Index f = 0; as_bits && f < layout.extent.f; ++f) {
+      const std::byte bit = std::byte{1} << f % 8;
+      std::byte& byte = bytes[(at + f) / 8];
+      byte = values[packed + f] != 0 ? byte | bit : byte & ~bit;
+    }
+  });
+  upload(*operand.buffer, bytes.data(), std::ssize(bytes));
 }
 
 Binding Executor::bind(const Task& task, const Kernel& kernel) {
@@ -97,56 +162,84 @@ Binding Executor::bind(const Task& task, const Kernel& kernel) {
   binding.scratch = scratch_.get();
   if (kernel.packed_bytes > 0) binding.packed = packed_weights_.emplace_back(allocate(kernel.packed_bytes)).get();
   binding.clock = reinterpret_cast<const Clock*>(address(program_.plan.clocks));
-  if (task.delivers) binding.tally = reinterpret_cast<MethodTally*>(address(program_.plan.tallies)) + *task.delivers;
+  if (task.delivers && !task.is_rim)
+    binding.tally = reinterpret_cast<MethodTally*>(address(program_.plan.tallies)) + *task.delivers;
   return binding;
 }
 
-void Executor::queue_block(Range steps) {
-  if (launching_ == Launching::timed) {
-    std::vector<std::size_t> tasks;
-    const std::vector<double> laps = backend_.time([&](const Backend::Action& lap) {
-      launch_block(steps, [&](std::size_t task) {
-        tasks.push_back(task);
-        lap();
-      });
-    });
-    for (std::size_t i = 0; i < tasks.size(); ++i) task_seconds_[tasks[i]] += laps[i];
-    return;
-  }
-  Pattern pattern;
-  for (Index step = steps.begin; step < steps.end; ++step) {
-    for (const Cadence& cadence : cadences_) pattern.push_back(cadence.due(step));
-  }
-  const auto launches = [this, steps] { launch_block(steps, [](std::size_t /*task*/) {}); };
-  if (launching_ == Launching::one_by_one || (graphs_.size() == most_graphs && !graphs_.contains(pattern)))
-    return launches();
-  if (!graphs_.contains(pattern)) graphs_.emplace(pattern, backend_.record(launches));
-  graphs_.at(pattern)();
-}
-
-void Executor::launch_block(Range steps, const AfterTask& after) const {
-  for (const Stage& stage : program_.plan.stages) {
+std::vector<Executor::Stretch> Executor::calls_of(Range steps, bool may_be_saved) const {
+  const Plan& plan = program_.plan;
+  std::vector<Stretch> stretches;
+  const auto add_calls = [&](std::size_t index, Range own) {
+    const Task& task = plan.tasks[index];
+    const Index together = program_.kernels[index].takes_blocks && task.when.period == 1 ? own.size() : 1;
+    for (Index step = own.begin; step < own.end; step += together) {
+      if (!is_due(task.when, step)) continue;
+      if (stretches.empty() || needs_host(task.op) || is_on_host(stretches.back())) stretches.emplace_back();
+      stretches.back().push_back({index, step - steps.begin, together, may_be_saved && step + together == steps.end});
+    }
+  };
+  for (const Stage& stage : plan.stages) {
     const Index stride = stage.blocked ? steps.size() : 1;
     for (Index first = steps.begin; first < steps.end; first += stride) {
-      for (std::size_t i = stage.begin; i < stage.end; ++i) launch_task(i, {first, first + stride}, steps.begin, after);
+      for (std::size_t i = stage.begin; i < stage.end; ++i) add_calls(i, {first, first + stride});
     }
   }
+  return stretches;
 }
 
-void Executor::launch_task(std::size_t index, Range steps, Index block_start, const AfterTask& after) const {
-  const Task& task = program_.plan.tasks[index];
-  const Kernel& kernel = program_.kernels[index];
-  const Index together = kernel.takes_blocks && task.when.period == 1 ? steps.size() : 1;
-  for (Index step = steps.begin; step < steps.end; step += together) {
-    if (!task.when.due(step)) continue;
-    Binding binding = bindings_[index].at_step(step - block_start);
-    binding.steps = together;
-    backend_.within_range(task.owner != nullptr ? task.owner->name.c_str() : "clock", [&] {
-      kernel.launch(binding);
-      if (task.changes_weights) repack(*task.outputs[0].buffer);
-    });
-    after(index);
+void Executor::queue_block(Range steps, bool may_be_saved) {
+  if (launching_ == Launching::timed) {
+    for (const Stretch& stretch : calls_of(steps, may_be_saved)) time_stretch(stretch);
+    return;
   }
+  Pattern pattern{may_be_saved};
+  for (Index step = steps.begin; step < steps.end; ++step) {
+    for (const Cadence& cadence : cadences_) pattern.push_back(is_due(cadence, step));
+  }
+  if (launching_ == Launching::one_by_one || !graphs_.contains(pattern)) {
+    const bool records = launching_ == Launching::recorded && graphs_.size() < most_graphs;
+    std::vector<Backend::Action> actions;
+    for (const Stretch& stretch : calls_of(steps, may_be_saved)) {
+      const Backend::Action launches = [this, stretch] {
+        for (const Call& call : stretch) launch(call);
+      };
+      if (records) actions.push_back(is_on_host(stretch) ? launches : backend_.record(launches));
+      if (!records) launches();
+    }
+    if (!records) return;
+    graphs_.emplace(pattern, std::move(actions));
+  }
+  for (const Backend::Action& action : graphs_.at(pattern)) action();
+}
+
+void Executor::time_stretch(const Stretch& stretch) {
+  if (is_on_host(stretch)) {
+    const auto start = std::chrono::steady_clock::now();
+    launch(stretch.front());
+    task_seconds_[stretch.front().task] +=
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    return;
+  }
+  const std::vector<double> laps = backend_.time([&](const Backend::Action& lap) {
+    for (const Call& call : stretch) {
+      launch(call);
+      lap();
+    }
+  });
+  for (std::size_t i = 0; i < stretch.size(); ++i) task_seconds_[stretch[i].task] += laps[i];
+}
+
+void Executor::launch(const Call& call) {
+  const Task& task = program_.plan.tasks[call.task];
+  backend_.within_range(task.owner != nullptr ? task.owner->name.c_str() : "clock", [&] {
+    if (needs_host(task.op)) return courier_.run(task, address(*task.outputs[0].buffer), call.steps);
+    Binding binding = bindings_[call.task].at_step(call.offset);
+    binding.steps = call.steps;
+    binding.may_be_saved = call.may_be_saved;
+    program_.kernels[call.task].launch(binding);
+    if (task.changes_weights) repack(*task.outputs[0].buffer);
+  });
 }
 
 }  // namespace gsyn

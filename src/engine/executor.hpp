@@ -3,6 +3,7 @@
 #include <map>
 #include <vector>
 
+#include "engine/courier.hpp"
 #include "engine/program.hpp"
 
 namespace gsyn {
@@ -18,45 +19,64 @@ enum class Launching {
 class Executor {
  public:
   /// Allocates and loads the weights. `restart` must follow.
-  Executor(const Model& model, const Program& program, Backend& backend);
+  Executor(const Model& model, const Program& program, Backend& backend, Group& ranks);
 
   /// Returns everything to the time before the first step.
   void restart(Launching launching);
-  /// Queues the steps before `end`, and does not wait for them.
+  /// Goes on after this many steps. The state must have been written since the restart.
+  void resume_at(Index step);
+  /// Queues the steps before `end`. It waits for them only where ranks exchange something.
   void advance_to(Index end);
   Index steps_queued() const { return step_; }
   std::byte* address(BufferId buffer) const { return buffers_[buffer].get(); }
-  /// As they are once the queued steps are done, in the order of their layout.
-  std::vector<float> weights_of(std::size_t connection) const;
+  /// The packed values of an operand once the queued steps are done. It may be a store of bits.
+  std::vector<float> read(const Operand& operand, bool as_bits = false) const;
+  void write(const Operand& operand, std::span<const float> values, bool as_bits = false);
   /// Since the restart, if launching is timed.
   const std::vector<double>& task_seconds() const { return task_seconds_; }
 
  private:
   /// For each step of a block, which cadences are due.
   using Pattern = std::vector<bool>;
-  using AfterTask = std::function<void(std::size_t)>;
+
+  struct Call {
+    std::size_t task = 0;
+    Index offset = 0;  ///< of its first step within the block
+    Index steps = 1;
+    bool may_be_saved = false;
+  };
+  /// Calls for the device, or one for the host.
+  using Stretch = std::vector<Call>;
 
   Memory allocate(Index bytes);
-  void write(BufferId buffer, const void* host, Index bytes);
+  std::vector<std::byte> bytes_of(BufferId buffer) const;
+  void upload(BufferId buffer, const void* host, Index bytes);
   void load(BufferId buffer);
   void repack(BufferId weights) const;
   Binding bind(const Task& task, const Kernel& kernel);
-  void queue_block(Range steps);
-  void launch_block(Range steps, const AfterTask& after) const;
-  void launch_task(std::size_t index, Range steps, Index block_start, const AfterTask& after) const;
+  bool is_due(const Cadence& cadence, Index step) const {
+    return cadence.due(step) || (cadence.on_resume && step == first_step_);
+  }
+  std::vector<Stretch> calls_of(Range steps, bool may_be_saved) const;
+  void queue_block(Range steps, bool may_be_saved);
+  void time_stretch(const Stretch& stretch);
+  void launch(const Call& call);
+  bool is_on_host(const Stretch& stretch) const { return needs_host(program_.plan.tasks[stretch.front().task].op); }
 
   const Model& model_;
   const Program& program_;
   Backend& backend_;
+  Courier courier_;
   std::vector<Memory> buffers_;
   std::vector<Memory> packed_weights_;
   Memory scratch_;
   std::vector<Binding> bindings_;
   std::map<BufferId, std::vector<std::size_t>> packers_;  ///< the tasks that keep a copy of weights that change
   std::vector<Cadence> cadences_;
-  std::map<Pattern, Backend::Action> graphs_;
+  std::map<Pattern, std::vector<Backend::Action>> graphs_;
   std::vector<double> task_seconds_;
   Launching launching_ = Launching::recorded;
+  Index first_step_ = 0;
   Index step_ = 0;
 };
 

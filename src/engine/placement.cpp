@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
-#include "core/stores.hpp"
 #include "core/text.hpp"
+#include "engine/tasks.hpp"
 #include "ops/measure.hpp"
+#include "ops/shared_moments.hpp"
 
 namespace gsyn {
 namespace {
@@ -29,7 +30,7 @@ class Placer {
 
   Placement place() {
     choose_lengths();
-    plan_.tick = {model_.simulation.batch, std::ssize(model_.schedules)};
+    plan_.tick = {model_.whole_batch, std::ssize(model_.schedules), model_.elements().begin, model_.simulation.batch};
     plan_.started = add_buffer(sizeof(Index));
     plan_.clocks = add_buffer(plan_.longest_block * Index{sizeof(Clock)});
     plan_.schedules = add_buffer(plan_.tick.schedule_count * Index{sizeof(SampleSchedule)});
@@ -39,7 +40,8 @@ class Placer {
     place_each(model_.connections, &Placer::place_connection);
     for (const TapStrategy& tap : strategy_.taps)
       blame(model_.probes[tap.probe].place, quote(model_.probes[tap.probe].name), [&] { place_tap(tap); });
-    return {std::move(layers_), std::move(connections_), std::move(taps_), std::move(recalled_)};
+    for (auto& [buffer, store] : shared_) place_halo_wire(store);
+    return {std::move(layers_), std::move(connections_), std::move(taps_), std::move(recalled_), std::move(shared_)};
   }
 
  private:
@@ -52,7 +54,8 @@ class Placer {
   void choose_lengths() {
     plan_.longest_chunk = longest_chunk;
     const auto limit = [this](const Dims& frame, Index period) {
-      const Index frames = std::clamp<Index>(chunk_bytes / float_bytes(frame.count()), 1, longest_chunk);
+      const Index frames =
+          std::clamp<Index>(chunk_bytes / float_bytes(std::max<Index>(frame.count(), 1)), 1, longest_chunk);
       plan_.longest_chunk = std::min(plan_.longest_chunk, frames * period);
     };
     for (std::size_t i = 0; i < layers_.size(); ++i) {
@@ -90,11 +93,42 @@ class Placer {
     return {add_buffer(weights.shape.layout.bytes(), &owner, &weights), weights.shape.layout};
   }
 
-  DataStore store_of(std::size_t i) const { return {model_.extent_of(i), strategy_.layers[i].halo}; }
+  Operand add_table(std::vector<Index> table, const Part& owner) {
+    const BufferId buffer = add_buffer(std::ssize(table) * Index{sizeof(Index)}, &owner);
+    plan_.buffers[buffer].table = std::move(table);
+    return {buffer, {}};
+  }
+
+  WirePlacement add_wire(CellRouting routing, Wire wire, const Dims& extent, Index frames, const Part& owner) {
+    Mail& mail = routing.mail;
+    mail.entry_bytes = extent.n * wire.cell_bytes(extent.f);
+    const Operand buffer{add_buffer(frames * mail.received.end * mail.entry_bytes, &owner), {}};
+    return {wire, std::make_shared<const Mail>(std::move(mail)), buffer, add_table(std::move(routing.packed), owner),
+            add_table(std::move(routing.unpacked), owner)};
+  }
+
+  // Notes that something reads these cells of a store, which is the layer's own unless it is a recalled frame.
+  void share(std::size_t layer, const Cover& cells, bool early, const Operand& recalled = {}, Index frames = 0) {
+    const LayerTiles& tiles = model_.layers[layer].tiles;
+    if (tiles.cut.none() || cells.merged(tiles.cover) == tiles.cover) return;
+    const LayerPlacement& own = layers_[layer];
+    const SharedStore fresh = recalled.buffer
+                                  ? SharedStore{layer, recalled, {}, frames, tiles.cover}
+                                  : SharedStore{layer, own.activity, own.bits, strategy_.frames(layer), tiles.cover};
+    SharedStore& store = shared_.emplace(*(recalled.buffer ? recalled.buffer : own.store()), fresh).first->second;
+    store.cover = store.cover.merged(cells);
+    store.read_late |= !early;
+  }
+
+  void place_halo_wire(SharedStore& store) {
+    const Layer& layer = model_.layers[store.layer];
+    store.wire = add_wire(route_halo(model_.seat, layer.tiles, store.cover, layer.border, store.values.layout),
+                          {strategy_.layers[store.layer].binary}, store.values.layout.extent, store.frames, layer);
+  }
 
   Operand add_store(std::size_t i, Index frames) {
     const Layer& layer = model_.layers[i];
-    const DataStore store = store_of(i);
+    const DataStore store = strategy_.store_of(model_, i);
     const Operand interior = add_frames(store.interior(), store.elements(), frames, layer);
     for (Index step = 0; step < frames && !store.halo().empty() && layer.border.value != 0; ++step) {
       const Layout frame = interior.layout.at_step(step);
@@ -165,7 +199,7 @@ class Placer {
     const LayerStrategy& strategy = strategy_.layers[i];
     const Index frames = strategy.held_for > 0 ? 1 : strategy_.frames(i);
     LayerPlacement& placed = layers_[i];
-    const DataStore store = store_of(i);
+    const DataStore store = strategy_.store_of(model_, i);
     placed.bits.layout = store.interior();
     if (strategy.keeps_bits) placed.bits = add_frames(store.interior(), store.elements(), frames, layer, true);
     placed.activity = strategy.keeps_values ? add_store(i, frames) : Operand{std::nullopt, placed.bits.layout};
@@ -189,10 +223,12 @@ class Placer {
     LayerPlacement& pre = layers_[c.pre];
     if (!strategy.recall) {
       pre.read_before_update |= !sees_this_step(model_, c);
+      if (i != strategy_.layers[c.pre].pools) share(c.pre, c.tiles.reads, !sees_this_step(model_, c));
       return strategy.coding == Coding::bits ? pre.bits : pre.activity;
     }
     Operand& frame = recalled_[strategy_.layers[c.post].stage][{c.pre, *strategy.recall}];
     if (!frame.buffer) frame = add_store(c.pre, strategy_.frames(c.post));
+    share(c.pre, c.tiles.reads, false, frame, strategy_.frames(c.post));
     return frame;
   }
 
@@ -202,19 +238,39 @@ class Placer {
     const Operand frame = source_of(i);
     placed.activity = frame.with(c.wiring.reach.add_to(frame.layout));
     if (c.wiring.weights) placed.weights = add_weights(*c.wiring.weights, c);
-    plan_.weights.push_back(placed.weights.buffer);
+    const auto spans_slices = [&c](const AnyOp& op) { return needs_whole_weights(op, c.tiles); };
+    if (std::ranges::any_of(c.normalisers, spans_slices))
+      placed.whole_weights = add_tensor(c.tiles.slice.whole.extent, c);
     for (const Weights& parameter : c.wiring.parameters) placed.parameters.push_back(add_weights(parameter, c));
     if (c.wiring.bias) placed.bias = add_weights(*c.wiring.bias, c);
     if (c.wiring.memory > 0) placed.memory = add_tensor(Layout::flat(c.wiring.memory).extent, c);
     if (c.learning) place_learning(i, frame);
+    const Index frames = strategy_.connections[i].held_for > 0 ? 1 : strategy_.frames(c.post);
+    if (c.tiles.spills) place_spill(i, frames);
+    if (shares_moments(c)) {
+      placed.totals = {add_buffer(frames * frame.layout.extent.f * Index{sizeof(Totals)}, &c),
+                       Layout::flat(frame.layout.extent.f)};
+      placed.totals.layout.frame = frames > 1 ? frame.layout.extent.f : 0;
+    }
     if (!c.wiring.adjoint_of) return;
     const Connection& original = model_.connections[*c.wiring.adjoint_of];
     const Adjoint& adjoint = *original.wiring.adjoint;
     Operand& trace = connections_[*c.wiring.adjoint_of].trace;
     if (adjoint.trace && !trace.buffer)
-      trace = add_tensor(model_.extent_of(adjoint.trace->of_pre ? original.pre : original.post), original);
-    const Index frames = strategy_.connections[i].held_for > 0 ? 1 : strategy_.frames(c.post);
-    if (!adjoint.reach.empty()) placed.spill = add_tensor(adjoint.reach.around(model_.extent_of(c.post)), c, frames);
+      trace = add_tensor(adjoint.trace->of_pre ? model_.extent_of(original.pre) : result_of(original), original);
+  }
+
+  Dims result_of(const Connection& c) const { return c.tiles.spill.around(model_.extent_of(c.post)); }
+
+  void place_spill(std::size_t i, Index frames) {
+    const Connection& c = model_.connections[i];
+    const LayerTiles& post = model_.layers[c.post].tiles;
+    ConnectionPlacement& placed = connections_[i];
+    placed.spill = add_tensor(result_of(c), c, frames);
+    if (post.cut.none() && c.tiles.partial.none()) return;
+    placed.spill_wire = add_wire(
+        route_spill(model_.seat, post, c.tiles.writes, fold_border(model_, c), c.tiles.partial, placed.spill.layout),
+        {}, result_of(c), frames, c);
   }
 
   void place_learning(std::size_t i, const Operand& source) {
@@ -226,10 +282,15 @@ class Placer {
     if (!recalled && !sees_this_step(model_, c))
       placed.fleeting_pre = std::exchange(pre, add_tensor(pre.layout.extent, c));
     const std::optional<std::size_t> reward = c.learning->reward_layer;
-    placed.learning = {
-        {}, pre, layers_[c.post].activity, reward ? layers_[*reward].activity : Operand{}, placed.weights};
-    for (const Learning::Array& array : c.learning->arrays)
-      placed.learning.push_back(add_tensor(array.layout.extent, c));
+    const Operand post = layers_[c.post].activity.with(c.tiles.spill.add_to(layers_[c.post].activity.layout));
+    share(c.post, c.tiles.writes, false);
+    placed.learning = {{}, pre, post, reward ? layers_[*reward].activity : Operand{}, placed.weights};
+    for (const Learning::Array& array : c.learning->arrays) {
+      using Kind = Learning::Array::Kind;
+      Dims extent = (array.kind == Kind::pre ? pre : (array.kind == Kind::post ? post : placed.weights)).layout.extent;
+      if (array.kind == Kind::element_changes) extent.n = checked_count(std::array{extent.n, model_.simulation.batch});
+      placed.learning.push_back(add_tensor(extent, c));
+    }
   }
 
   void place_tap(const TapStrategy& tap) {
@@ -248,6 +309,7 @@ class Placer {
   std::vector<ConnectionPlacement> connections_;
   std::vector<TapPlacement> taps_;
   std::vector<std::map<Recall, Operand>> recalled_;
+  std::map<BufferId, SharedStore> shared_;
 };
 
 }  // namespace

@@ -5,9 +5,29 @@
 #include <map>
 #include <vector>
 
-#include "engine/plan.hpp"
+#include "engine/exchange.hpp"
 
 namespace gsyn {
+
+/// The buffers that take cells to other ranks.
+struct WirePlacement {
+  Wire wire;
+  std::shared_ptr<const Mail> mail;
+  Operand buffer;
+  Operand packed;
+  Operand unpacked;
+};
+
+/// A data store whose halo has cells of other tiles.
+struct SharedStore {
+  std::size_t layer = 0;
+  Operand values;
+  Operand bits;
+  Index frames = 1;
+  Cover cover;             ///< what its readers need
+  bool read_late = false;  ///< after the step has written it
+  WirePlacement wire{};
+};
 
 /// Each operand is an interior. A data store's halo lies around it.
 struct LayerPlacement {
@@ -28,6 +48,8 @@ struct LayerPlacement {
   Ring history_ring;
   std::optional<std::size_t> feed;  ///< among the plan's feeds
   bool read_before_update = false;  ///< whether a connection reads the previous step's activity in place
+
+  std::optional<BufferId> store() const { return activity.buffer ? activity.buffer : bits.buffer; }
 };
 
 struct ConnectionPlacement {
@@ -36,9 +58,12 @@ struct ConnectionPlacement {
   std::vector<Operand> parameters;
   Operand bias;
   Operand memory;
-  Operand trace;                  ///< kept for the connection's adjoint
-  Operand spill;                  ///< for an adjoint: its result with the halo that is still to be folded
-  std::vector<Operand> learning;  ///< by Learning::Operand
+  Operand trace;                            ///< kept for the connection's adjoint
+  Operand spill;                            ///< its result, where that is still to be folded into the channel
+  std::optional<WirePlacement> spill_wire;  ///< where other ranks take part in that
+  Operand totals;                           ///< of a batch normalisation over several ranks
+  Operand whole_weights;                    ///< for normalisers that need other ranks' slices
+  std::vector<Operand> learning;            ///< by Learning::Operand
   /// The store that the rule's `pre` is copied from at the start of a step, if it changes within the step.
   Operand fleeting_pre;
 };
@@ -60,6 +85,7 @@ struct Placement {
   std::vector<ConnectionPlacement> connections;
   std::vector<TapPlacement> taps;
   std::vector<std::map<Recall, Operand>> recalled;  ///< for each stage, the data stores that it fills from histories
+  std::map<BufferId, SharedStore> shared;           ///< by the buffer of its values, or else of its bits
 };
 
 /// Fills in all of `plan` but its stages. Its strategy must be set.

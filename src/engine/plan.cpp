@@ -13,13 +13,13 @@ namespace {
 
 class TaskWriter {
  public:
-  TaskWriter(const Model& model, const Placement& placement, Plan& plan)
+  TaskWriter(const Model& model, Plan& plan)
       : model_(model),
-        placement_(placement),
+        placement_(*plan.placement),
         strategy_(plan.strategy),
-        layers_(placement.layers),
-        connections_(placement.connections),
-        recalled_(placement.recalled),
+        layers_(placement_.layers),
+        connections_(placement_.connections),
+        recalled_(placement_.recalled),
         plan_(plan) {}
 
   void write() {
@@ -30,16 +30,16 @@ class TaskWriter {
     for (std::size_t i = 0; i < strategy_.stages.size(); ++i) {
       const std::size_t begin = plan_.tasks.size();
       write_stage(i);
+      // Only between blocked stages does every task come equally often.
+      const bool goes_on =
+          i + 1 < strategy_.stages.size() && strategy_.stages[i].blocked && strategy_.stages[i + 1].blocked;
+      if (!goes_on) tasks_.end_exchanges();
       plan_.stages.push_back({begin, plan_.tasks.size(), strategy_.stages[i].blocked});
     }
   }
 
  private:
-  void add(Task task, const Part* owner, Cadence when = {}) {
-    task.owner = owner;
-    task.when = when;
-    plan_.tasks.push_back(std::move(task));
-  }
+  void add(Task task, const Part* owner, Cadence when = {}) { tasks_.add(std::move(task), owner, when); }
 
   void write_stage(std::size_t stage) {
     std::map<Index, std::vector<std::size_t>> phases;
@@ -51,16 +51,18 @@ class TaskWriter {
       const LayerPlacement& layer = layers_[recall.layer];
       const RingRead read{layer.history_ring, recall.age, restart_period(model_, recall.layer)};
       add({read, {layer.history}, {frame}}, &model_.layers[recall.layer]);
-      refresh_halo(recall.layer, frame);
+      refresh_halo(recall.layer, frame, frame.buffer);
     }
     for_each_learner(stage, [this](const Connection& c, const ConnectionPlacement& placed) {
-      append(plan_.tasks, tasks_before_learning(model_, c, placed));
+      tasks_.append(tasks_before_learning(model_, c, placed));
     });
     for (auto& [phase, members] : phases) {
       std::stable_partition(members.begin(), members.end(),
                             [this](std::size_t i) { return !model_.layers[i].dynamics.shows; });
       // Every delivery of a phase comes before any of its updates, so its layers see each other's previous step.
-      for (const std::size_t i : members) prepare_deliveries(i);
+      for (const std::size_t i : members) {
+        for (const std::size_t c : strategy_.layers[i].incoming) prepare_delivery(model_, placement_, c, tasks_);
+      }
       for (const std::size_t i : members) deliver_to(i);
       for (const std::size_t i : members) update(i);
     }
@@ -78,12 +80,11 @@ class TaskWriter {
 
   void end_step(std::size_t stage) {
     for_each_learner(stage, [this](const Connection& c, const ConnectionPlacement& placed) {
-      append(plan_.tasks, learning_tasks(c, placed));
+      tasks_.append(learning_tasks(c, placed));
     });
     for (const std::size_t i : strategy_.stages[stage].layers) {
-      if (model_.layers[i].dynamics.adaptive_step) append(plan_.tasks, adaptive_step_tasks(model_, placement_, i));
-      for (const std::size_t tap : strategy_.layers[i].taps)
-        append(plan_.tasks, tap_tasks(model_, placement_, plan_, tap));
+      if (model_.layers[i].dynamics.adaptive_step) tasks_.append(adaptive_step_tasks(model_, placement_, i));
+      for (const std::size_t tap : strategy_.layers[i].taps) tasks_.append(tap_tasks(model_, placement_, plan_, tap));
     }
   }
 
@@ -115,11 +116,23 @@ class TaskWriter {
     if (operand.buffer && period > 0) add({Fill{0}, {}, {operand}}, &model_.layers[layer], Cadence::first_of(period));
   }
 
-  void refresh_halo(std::size_t layer, const Operand& interior, Cadence when = {}) {
+  const SharedStore* shared(std::optional<BufferId> store) const {
+    const auto found = store ? placement_.shared.find(*store) : placement_.shared.end();
+    return found == placement_.shared.end() ? nullptr : &found->second;
+  }
+
+  void refresh_halo(std::size_t layer, const Operand& interior, std::optional<BufferId> store, Cadence when = {}) {
+    const Layer& part = model_.layers[layer];
+    if (const SharedStore* between_tiles = shared(store)) return tasks_.start_exchange(*between_tiles, &part, when);
     const Halo& halo = strategy_.layers[layer].halo;
-    const Border& border = model_.layers[layer].border;
-    if (halo.empty() || !border.copies_cells() || !interior.buffer) return;
-    add({FillHalo{halo, border}, {}, {interior.with(halo.add_to(interior.layout))}}, &model_.layers[layer], when);
+    if (part.tiles.cut.any() || halo.empty() || !part.border.copies_cells() || !interior.buffer) return;
+    add({FillHalo{halo, part.border}, {}, {interior.with(halo.add_to(interior.layout))}}, &part, when);
+  }
+
+  // A halo that only the next step reads is exchanged at its start, so that its deliveries overlap with that.
+  bool refreshes_early(std::size_t layer) const {
+    const SharedStore* store = shared(layers_[layer].store());
+    return store != nullptr && !store->read_late;
   }
 
   // What a layer does before the step's first delivery.
@@ -130,29 +143,17 @@ class TaskWriter {
       clear_at_restart(connections_[c].trace, model_.connections[c].pre);
       clear_at_restart(connections_[c].memory, model_.connections[c].pre);
     }
-    if (const Index period = restart_period(model_, i); layer.read_before_update && period > 0) {
+    if (layer.read_before_update) {
       clear_at_restart(layer.activity, i);
-      refresh_halo(i, layer.activity, Cadence::first_of(period));
       if (const auto bits = layer.bits.buffer)
         clear_at_restart({bits, Layout::flat(plan_.buffers[*bits].bytes / float_bytes(1))}, i);
+      refresh_halo(i, layer.activity, layer.store(),
+                   Cadence::holding(refreshes_early(i) ? 1 : restart_period(model_, i)));
     }
     if (layer.feed) {
       const Queue& feed = plan_.feeds[*layer.feed];
-      add({RingRead{feed.ring()}, {feed.first_slot}, {layer.channels[0]}}, &model_.layers[i], feed.when);
-    }
-  }
-
-  void prepare_deliveries(std::size_t post) {
-    for (const std::size_t i : strategy_.layers[post].incoming) {
-      const Connection& c = model_.connections[i];
-      const ConnectionPlacement& placed = connections_[i];
-      if (placed.trace.buffer) add({c.wiring.adjoint->trace->op, {placed.activity}, {placed.trace}}, &c);
-      if (!c.wiring.adapt) continue;
-      std::vector<Operand> adapting;
-      for (std::size_t p = 0; p < placed.parameters.size(); ++p) {
-        if (c.wiring.parameters[p].adapts) adapting.push_back(placed.parameters[p]);
-      }
-      add({*c.wiring.adapt, {placed.activity}, adapting}, &c);
+      add({RingRead{feed.ring()}, {feed.first_slot}, {layer.channels[0]}}, &model_.layers[i],
+          Cadence::holding(feed.when.period));
     }
   }
 
@@ -165,7 +166,7 @@ class TaskWriter {
         const std::size_t channel = model_.connections[i].channel;
         const ConnectionStrategy& chosen = strategy_.connections[i];
         if (i != strategy_.layers[post].fused && !chosen.in_loop && (chosen.held_for > 0) == held)
-          deliver(i, targets[channel], std::exchange(betas[channel], 1));
+          deliver(model_, plan_, i, targets[channel], std::exchange(betas[channel], 1), tasks_);
       }
     };
     deliver_all(true, layer.held_drives);
@@ -178,32 +179,6 @@ class TaskWriter {
   }
 
   const ConnectionPlacement& weights_owner(std::size_t i) const { return connections_[model_.owner_of(i)]; }
-
-  void deliver(std::size_t i, const Operand& channel, float beta) {
-    const Connection& c = model_.connections[i];
-    const ConnectionPlacement& placed = connections_[i];
-    const ConnectionStrategy& strategy = strategy_.connections[i];
-    const Cadence when = Cadence::first_of(std::max<Index>(strategy.held_for, 1));
-    std::vector<Operand> inputs{placed.activity};
-    if (weights_owner(i).weights.buffer) inputs.push_back(weights_owner(i).weights);
-    append(inputs, weights_owner(i).parameters);
-    if (const auto original = c.wiring.adjoint_of; original && connections_[*original].trace.buffer)
-      inputs.push_back(connections_[*original].trace);
-
-    if (placed.spill.buffer) {
-      const Connection& original = model_.connections[*c.wiring.adjoint_of];
-      const FoldHalo fold{original.wiring.adjoint->reach, model_.layers[original.pre].border};
-      add({c.wiring.op, inputs, {placed.spill}, {c.wiring.scale, 0}, i}, &c, when);
-      add({fold, {placed.spill}, {channel}, {1, beta}}, &c, when);
-    } else {
-      std::vector outputs{channel};
-      if (placed.memory.buffer) outputs.push_back(placed.memory);
-      add({c.wiring.op, inputs, outputs, {c.wiring.scale, beta}, i}, &c, when);
-    }
-    if (const Operand& bias = placed.bias; bias.buffer) {
-      add({Copy{}, {bias.with(bias.layout.broadcast(channel.layout.extent))}, {channel}, Blend::add()}, &c, when);
-    }
-  }
 
   template <class T>
   static void append(std::vector<T>& items, const std::vector<T>& more) {
@@ -265,9 +240,13 @@ class TaskWriter {
 
   void publish(std::size_t i) {
     const LayerPlacement& layer = layers_[i];
-    refresh_halo(i, layer.activity);
+    // A restart clears a held layer's halo within its period.
+    const Index held_for =
+        restart_period(model_, i) == 0 && shared(layer.store()) != nullptr ? strategy_.layers[i].held_for : 0;
+    if (!refreshes_early(i))
+      refresh_halo(i, layer.activity, layer.store(), Cadence::holding(std::max<Index>(held_for, 1)));
     if (layer.history.buffer)
-      add({RingWrite{layer.history_ring}, {layer.activity}, {layer.history}}, &model_.layers[i]);
+      tasks_.add_meanwhile({RingWrite{layer.history_ring}, {layer.activity}, {layer.history}}, &model_.layers[i]);
   }
 
   const Model& model_;
@@ -277,12 +256,19 @@ class TaskWriter {
   const std::vector<ConnectionPlacement>& connections_;
   const std::vector<std::map<Recall, Operand>>& recalled_;
   Plan& plan_;
+  TaskList tasks_{plan_.tasks};
 };
 
 }  // namespace
 
+Index Plan::block_start(Index step) const {
+  Index last_cut = 0;
+  for (const Index cut : strategy.cuts) last_cut = std::max(last_cut, step / cut * cut);
+  return step - (step - last_cut) % strategy.block_steps;
+}
+
 Index Plan::block_end(Index step) const {
-  Index end = step + longest_block;
+  Index end = block_start(step) + longest_block;
   for (const Index cut : strategy.cuts) end = std::min(end, round_up(step + 1, cut));
   return end;
 }
@@ -297,8 +283,8 @@ Index Plan::chunk_end(Index step, Index length) const {
 Plan make_plan(const Model& model, Strategy strategy) {
   Plan plan;
   plan.strategy = std::move(strategy);
-  const Placement placement = place(model, plan);
-  TaskWriter(model, placement, plan).write();
+  plan.placement = std::make_shared<const Placement>(place(model, plan));
+  TaskWriter(model, plan).write();
   return plan;
 }
 

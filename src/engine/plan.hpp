@@ -12,11 +12,12 @@ namespace gsyn {
 
 using BufferId = std::size_t;
 
-/// Device memory, zero at the start unless it holds weights.
+/// Device memory, zero at the start unless it holds weights or a table.
 struct Buffer {
   Index bytes = 0;
   const Part* owner = nullptr;  ///< null for the engine's own few bytes
   const Weights* weights = nullptr;
+  std::vector<Index> table{};
 };
 
 struct Operand {
@@ -30,8 +31,13 @@ struct Operand {
 struct Cadence {
   Index period = 1;
   Index phase = 0;
+  bool on_resume = false;  ///< also the first step of a resumed run, since a checkpoint lacks what it leaves
 
   static Cadence first_of(Index period) { return {period, 0}; }
+  /// For work whose result stands for a period, or with 0 for the whole run.
+  static Cadence holding(Index period) {
+    return {period > 0 ? period : std::numeric_limits<Index>::max(), 0, period != 1};
+  }
   static Cadence last_of(Index period) { return {period, period - 1}; }
 
   bool due(Index step) const { return step % period == phase; }
@@ -45,11 +51,12 @@ struct Task {
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;
   Blend blend = Blend::overwrite();
-  std::optional<std::size_t> delivers{};  ///< the connection, for the one task of it that has a choice of route
+  std::optional<std::size_t> delivers{};  ///< the connection, for the tasks of it that have a choice of route
   Cadence when{};
   const Part* owner = nullptr;  ///< whose name it bears in timings; null for the engine's own
   /// Whether it ends a change of its first output, so that the kernels that read that must pack it again.
   bool changes_weights = false;
+  bool is_rim = false;  ///< a further piece of a delivery, which neither counts nor names the route
 };
 
 /// A stretch of the plan's tasks.
@@ -72,6 +79,8 @@ struct Queue {
   Index bytes() const { return float_bytes(slots * frame_values()); }
 };
 
+struct Placement;
+
 /// It points into the model, which must outlive it.
 struct Plan {
   Strategy strategy;
@@ -80,8 +89,8 @@ struct Plan {
   std::vector<Task> tasks;
   std::vector<Stage> stages;
   std::vector<Queue> feeds;
-  std::vector<Queue> taps;                       ///< as in the strategy
-  std::vector<std::optional<BufferId>> weights;  ///< of each connection that owns any
+  std::vector<Queue> taps;  ///< as in the strategy
+  std::shared_ptr<const Placement> placement;
   Index longest_block = 1;
   Index longest_chunk = 1;  ///< the most steps that may run between two visits to the queues
 
@@ -92,6 +101,8 @@ struct Plan {
   BufferId monitors = 0;  ///< one for each layer
   BufferId tallies = 0;   ///< one for each connection
 
+  /// Where the time block starts that a step lies in.
+  Index block_start(Index step) const;
   /// Where the block that starts at `step` ends.
   Index block_end(Index step) const;
   /// The end of about `length` steps. It splits no time block, since `auto` decides block by block.

@@ -38,6 +38,10 @@ Tasks adaptive_step_tasks(const Model& model, const Placement& placement, std::s
       {Measure{}, {placement.layers[step.error].activity}, {placed.error_figures}},
       reducing(*dynamics.cost, placed, placed.activity, placed.own_figures),
       {step.op, {placed.error_figures, placed.own_figures}, {placed.parameters[step.parameter], placed.step_memory}}};
+  // Only the energy is read, and that adds up over tiles.
+  for (const Tasks& sums : {sum_over_ranks(placed.error_figures, model.layers[step.error].tiles.cut),
+                            sum_over_ranks(placed.own_figures, model.layers[layer].tiles.cut)})
+    tasks.insert(tasks.end() - 1, sums.begin(), sums.end());
   for (Task& task : tasks) task.owner = &model.layers[layer];
   return tasks;
 }
@@ -49,7 +53,7 @@ Tasks tap_tasks(const Model& model, const Placement& placement, const Plan& plan
   Operand source = array_of(model, placement, watch);
   Tasks tasks;
   // A channel that nothing writes is zero, as the queue already is.
-  if (!source.buffer) return tasks;
+  if (!source.buffer || !watch.portion.speaks) return tasks;
   const auto add = [&](Task task, Cadence when) {
     task.when = when;
     task.owner = &model.probes[queue.part];

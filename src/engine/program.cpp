@@ -7,6 +7,7 @@
 
 #include "core/host_memory.hpp"
 #include "core/text.hpp"
+#include "engine/courier.hpp"
 #include "ops/routes.hpp"
 
 namespace gsyn {
@@ -40,6 +41,8 @@ MemoryNeed memory_of(const Program& program) {
   for (const auto* queues : {&plan.feeds, &plan.taps}) {
     for (const Queue& queue : *queues) need.staging += static_cast<double>(queue.bytes());
   }
+  for (const BufferId buffer : Courier::buffers_of(plan))
+    need.staging += static_cast<double>(plan.buffers[buffer].bytes);
   return need;
 }
 
@@ -55,11 +58,12 @@ void require_memory(const Program& program, double needed, Index available, cons
                                quote(largest->first->name), format_size(largest->second), advice));
 }
 
-void require_memory(const Program& program, const Backend& backend, const char* advice) {
+void require_memory(const Program& program, const Backend& backend, const Group& ranks, const char* advice) {
   const MemoryNeed& need = program.memory;
   const bool on_host = backend.device() == Device::cpu;
   if (!on_host) require_memory(program, need.device, backend.available_bytes(), "GPU memory", advice);
-  require_memory(program, need.staging + (on_host ? need.device : 0), available_host_bytes(), "main memory", advice);
+  require_memory(program, need.staging + (on_host ? need.device : 0), available_host_bytes() / ranks.node_size(),
+                 ranks.node_size() > 1 ? "main memory for each rank" : "main memory", advice);
 }
 
 Program plan_program(const Model& model, const Router& router, Index block_steps) {
@@ -76,19 +80,27 @@ void choose_kernels(Program& program, const Model& model, const Router& router) 
     const bool asked_for = c.route == router.own_route() || router.options().route == router.own_route();
     program.routes.push_back(asked_for ? router.own_route() : "fused");
   }
+  const Kernel on_host{.launch = {}, .takes_blocks = true};
   for (const Task& task : plan.setup)
-    program.setup.push_back(router.best(task.op, signature_of(task, plan, router.options(), false)).kernel);
+    program.setup.push_back(
+        needs_host(task.op) ? on_host : router.best(task.op, signature_of(task, plan, router.options(), false)).kernel);
   for (const Stage& stage : plan.stages) {
     for (std::size_t i = stage.begin; i < stage.end; ++i) {
       const Task& task = plan.tasks[i];
+      if (needs_host(task.op)) {
+        program.kernels.push_back(on_host);
+        continue;
+      }
       const Signature signature = signature_of(task, plan, router.options(), stage.blocked);
       Routed routed = task.delivers ? router.deliver(model.connections[*task.delivers], task.op, signature)
                                     : router.best(task.op, signature);
-      if (task.delivers) program.routes[*task.delivers] = routed.route;
+      if (task.delivers && !task.is_rim) program.routes[*task.delivers] = routed.route;
+      program.chooses_by_block |= signature.steps > 1 && routed.route.ends_with("+events");
       program.scratch_bytes = std::max(program.scratch_bytes, routed.kernel.scratch_bytes);
       program.kernels.push_back(std::move(routed.kernel));
     }
   }
+  program.chooses_by_block = !router.everywhere(!program.chooses_by_block);
   for (const LayerStrategy& layer : plan.strategy.layers) {
     if (!layer.loop) continue;
     for (const std::size_t c : layer.loop->connections)
@@ -104,9 +116,9 @@ std::optional<Program> with_longest_blocks(const Model& model, const Router& rou
     Program program = plan_program(model, router, steps);
     steps = program.plan.strategy.block_steps;
     if (steps == 1) break;
-    if (program.memory.total() > budget) continue;
+    if (!router.everywhere(program.memory.total() <= budget)) continue;
     choose_kernels(program, model, router);
-    if (program.memory.total() <= budget) return program;
+    if (router.everywhere(program.memory.total() <= budget)) return program;
   }
   return std::nullopt;
 }
@@ -122,21 +134,21 @@ std::map<const Part*, double> bytes_by_owner(const Program& program) {
   return bytes;
 }
 
-Program compile(const Model& model, Backend& backend, const PlanOptions& options) {
-  const Router router(backend, options);
+Program compile(const Model& model, Backend& backend, const PlanOptions& options, Group& ranks) {
+  const Router router(backend, options, ranks);
   Program program = plan_program(model, router, 1);
   // Checked twice, so that no library is asked to plan for tensors that cannot exist.
-  require_memory(program, backend, "");
+  require_memory(program, backend, ranks, "");
   choose_kernels(program, model, router);
-  if (options.route != automatic_route && std::ranges::count(program.routes, options.route) == 0) {
+  if (options.route != automatic_route && router.everywhere(std::ranges::count(program.routes, options.route) == 0)) {
     throw InputError(fmt::format("--route {}: no connection of this model can take it", options.route));
   }
-  require_memory(program, backend,
+  require_memory(program, backend, ranks,
                  ", and a library's route, such as cublas or onednn, keeps fewer copies of the weights");
   if (!options.time_blocking) return program;
   std::optional<Program> blocked = with_longest_blocks(model, router, program.memory.total());
   if (!blocked) return program;
-  require_memory(*blocked, backend, ", and with --no-time-blocking it fits");
+  require_memory(*blocked, backend, ranks, ", and with --no-time-blocking it fits");
   return std::move(*blocked);
 }
 

@@ -25,13 +25,17 @@ struct Program {
   std::vector<std::string> routes;  ///< that each connection took
   Index scratch_bytes = 0;
   MemoryNeed memory;
+  bool chooses_by_block = false;  ///< whether a route follows the activity of whole time blocks, on any rank
+
+  /// The last step up to which a run of this many steps gives the bits of a longer one.
+  Index settled_steps(Index steps) const { return chooses_by_block ? plan.block_start(steps) : steps; }
 };
 
 /// The device memory of each layer, connection and probe that has any, with the routes' own copies of the weights.
 std::map<const Part*, double> bytes_by_owner(const Program& program);
 
 /// Plans the model and chooses its routes. Throws InputError where a route cannot be met or the model does not fit.
-/// The model must outlive the result.
-Program compile(const Model& model, Backend& backend, const PlanOptions& options);
+/// It takes a rank's model, which must outlive the result.
+Program compile(const Model& model, Backend& backend, const PlanOptions& options, Group& ranks);
 
 }  // namespace gsyn

@@ -8,7 +8,7 @@ QueueMirror::QueueMirror(const Queue& queue, const Executor& executor, Backend& 
     : queue_(queue),
       backend_(&backend),
       device_(executor.address(*queue.first_slot.buffer)),
-      host_(backend.allocate_staging(queue.bytes())) {}
+      host_(backend.allocate_staging(std::max<Index>(queue.bytes(), 1))) {}
 
 std::span<float> QueueMirror::frame(Index number) const {
   return {reinterpret_cast<float*>(host_.get()) + number % queue_.slots * queue_.frame_values(),
@@ -17,7 +17,7 @@ std::span<float> QueueMirror::frame(Index number) const {
 
 template <class Copy>
 void QueueMirror::for_each_stretch(Range frames, const Copy& copy) const {
-  while (frames.size() > 0) {
+  while (frames.size() > 0 && queue_.frame_values() > 0) {
     const Index slot = frames.begin % queue_.slots;
     const Index count = std::min(frames.size(), queue_.slots - slot);
     copy(float_bytes(slot * queue_.frame_values()), float_bytes(count * queue_.frame_values()));
@@ -34,39 +34,33 @@ void QueueMirror::download(Range frames) const {
                    [this](Index at, Index bytes) { backend_->download(host_.get() + at, device_ + at, bytes); });
 }
 
-void Feed::supply(Range& steps, std::exception_ptr& failure) {
-  const Range frames = mirror_.frames(steps);
+Feed::Feed(const Model& model, std::size_t layer, QueueMirror mirror)
+    : schedule_(model.layers[layer].dynamics.source->stream.schedule),
+      part_{model.elements(), model.portion_of(layer, model.layers[layer].tiles.cover)},
+      mirror_(std::move(mirror)) {
+  Portion& tile = part_.tile;
+  tile.whole[0] = tile.box.extent[0] = 1;
+  tile.box.origin[0] = 0;
+  read_ = model.layers[layer].dynamics.source->open(part_);
+}
+
+void Feed::supply(Range& steps, bool starts_run, std::string& failure) {
+  Range frames = mirror_.frames(steps);
+  if (starts_run && mirror_.step_of(frames.begin) > steps.begin) --frames.begin;
   for (Index number = frames.begin; number < frames.end; ++number) {
     const std::span<float> frame = mirror_.frame(number);
     const Index step = mirror_.step_of(number);
-    const Index samples = schedule_.live_batch(step);
     try {
       read_(step, frame.data());
-    } catch (const InputError&) {
-      failure = std::current_exception();
-      steps.end = step;
+    } catch (const InputError& error) {
+      failure = error.what();
+      steps.end = std::max(step, steps.begin);
+      frames.end = number;
       break;
     }
-    std::fill(frame.begin() + std::ssize(frame) / schedule_.batch * samples, frame.end(), 0.0F);
+    std::fill(frame.begin() + part_.tile.box.count() * part_.live(schedule_, step).size(), frame.end(), 0.0F);
   }
-  mirror_.upload(mirror_.frames(steps));
-}
-
-void Tap::drain(Range steps) {
-  if (!sink_) return;
-  const Range frames = mirrors_.front().frames(steps);
-  for (Index number = frames.begin; number < frames.end; ++number) {
-    const Index step = mirrors_.front().step_of(number);
-    Frame frame{step + 1, {}, batch_, {}};
-    for (const QueueMirror& mirror : mirrors_) frame.arrays.emplace_back(mirror.frame(number));
-    if (const std::optional<SampleStream>& stream = observation_->rhythm.samples) {
-      frame.elements = stream->schedule.live_batch(step);
-      for (Index element = 0; element < frame.elements; ++element)
-        frame.samples.push_back(stream->sample(step, element));
-    }
-    sink_->consume(frame);
-  }
-  if (frames.size() > 0) sink_->flush();
+  mirror_.upload(frames);
 }
 
 }  // namespace gsyn

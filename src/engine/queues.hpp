@@ -2,8 +2,6 @@
 
 // The host's ends of the plan's queues.
 
-#include <exception>
-
 #include "engine/executor.hpp"
 
 namespace gsyn {
@@ -35,38 +33,17 @@ class QueueMirror {
 /// Reads an input layer's samples ahead of the steps that show them.
 class Feed {
  public:
-  Feed(const Source& source, QueueMirror mirror)
-      : schedule_(source.stream.schedule), read_(source.open()), mirror_(std::move(mirror)) {}
+  Feed(const Model& model, std::size_t layer, QueueMirror mirror);
 
-  /// Stops at a sample that cannot be read. It then ends `steps` there, and sets `failure`.
-  void supply(Range& steps, std::exception_ptr& failure);
+  /// Stops at a sample that cannot be read. It then ends `steps` there, and sets `failure`. The first steps
+  /// of a run may start within a frame.
+  void supply(Range& steps, bool starts_run, std::string& failure);
 
  private:
   SampleSchedule schedule_;
+  SamplePart part_;
   SampleReader read_;
   QueueMirror mirror_;
-};
-
-/// Brings a probe's frames back and hands them to its sink.
-class Tap {
- public:
-  Tap(const Observation& observation, Index batch) : observation_(&observation), batch_(batch) {}
-
-  /// For each watch in turn.
-  void add(QueueMirror mirror) { mirrors_.push_back(std::move(mirror)); }
-  void open(const CreateFile& create) { sink_ = observation_->open(create); }
-  void fetch(Range steps) const {
-    for (const QueueMirror& mirror : mirrors_) mirror.download(mirror.frames(steps));
-  }
-  /// The frames of these steps must have arrived. They are dropped unless the tap is open.
-  void drain(Range steps);
-  ProbeResult finish() { return sink_->finish(); }
-
- private:
-  const Observation* observation_;
-  Index batch_;
-  std::vector<QueueMirror> mirrors_;
-  std::unique_ptr<Sink> sink_;
 };
 
 }  // namespace gsyn

@@ -10,7 +10,8 @@
 
 namespace gsyn {
 
-Router::Router(const Backend& backend, const PlanOptions& options) : backend_(backend), options_(options) {
+Router::Router(const Backend& backend, const PlanOptions& options, Group& ranks)
+    : backend_(backend), options_(options), ranks_(ranks) {
   if (const auto reason = absence(options.route); reason && options.route != automatic_route) {
     throw InputError(fmt::format("--route {}: nothing can take it: {}", options.route, *reason));
   }

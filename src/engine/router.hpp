@@ -7,6 +7,7 @@
 #include "model/model.hpp"
 #include "ops/advance.hpp"
 #include "ops/backend.hpp"
+#include "ranks/group.hpp"
 
 namespace gsyn {
 
@@ -14,9 +15,12 @@ namespace gsyn {
 class Router {
  public:
   /// Throws InputError where the device lacks the named route.
-  Router(const Backend& backend, const PlanOptions& options);
+  Router(const Backend& backend, const PlanOptions& options, Group& ranks);
 
   const PlanOptions& options() const { return options_; }
+  /// Tiles differ, and all ranks must still take their steps alike. So whatever the planner decides from a tile's
+  /// geometry goes through this, and on every rank.
+  bool everywhere(bool holds) const { return ranks_.all(holds); }
 
   /// The route that `auto` prefers.
   Routed best(const AnyOp& op, const Signature& signature) const;
@@ -42,6 +46,7 @@ class Router {
 
   const Backend& backend_;
   PlanOptions options_;
+  Group& ranks_;
 };
 
 }  // namespace gsyn

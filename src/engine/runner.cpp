@@ -17,14 +17,19 @@ using Seconds = std::chrono::duration<double>;
 constexpr Seconds chunk_time{0.1};
 
 // Among the layers that went wrong on the earliest step, the one that updated first is the cause.
-std::optional<RunResult::Nan> first_nan(const Model& model, std::span<const Monitor> monitors) {
+std::optional<RunResult::Nan> first_nan(const Model& model, std::span<const Monitor> monitors, Group& ranks) {
+  constexpr Index never = std::numeric_limits<Index>::max();
+  std::vector<Index> steps;
+  for (const Monitor& monitor : monitors)
+    steps.push_back(monitor.first_nan_step > 0 ? static_cast<Index>(monitor.first_nan_step) : never);
+  ranks.reduce(steps, Group::Reduce::least);
   std::optional<RunResult::Nan> first;
-  for (std::size_t i = 0; i < monitors.size(); ++i) {
-    const auto step = static_cast<Index>(monitors[i].first_nan_step);
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    const Index step = steps[i];
     const auto order = [&model](const RunResult::Nan& nan) {
       return std::pair(nan.step, model.layers[nan.layer].phase);
     };
-    if (step > 0 && (!first || order({i, step}) < order(*first))) first = {i, step};
+    if (step != never && (!first || order({i, step}) < order(*first))) first = {i, step};
   }
   return first;
 }
@@ -39,72 +44,121 @@ double RunResult::active_share(const Model& model, std::size_t layer) const {
 
 void require_numbers(const Model& model, const RunResult& result) {
   if (!result.nan) return;
-  throw std::runtime_error(
+  throw Diverged(
       fmt::format("layer {} holds NaN at step {}, so the run stopped. Look for NaN in its input, "
                   "or for feedback that grows without bound",
                   quote(model.layers[result.nan->layer].name), result.nan->step));
 }
 
-Runner::Runner(const Model& model, const Program& program, Backend& backend)
+Runner::Runner(const Model& model, const Program& program, Backend& backend, Group& ranks)
     : model_(model),
       plan_(program.plan),
       backend_(backend),
-      executor_(model, program, backend),
-      monitors_(backend.allocate_staging(2 * plan_.buffers[plan_.monitors].bytes)) {
-  for (const Queue& queue : plan_.feeds) {
-    feeds_.emplace_back(*model.layers[queue.part].dynamics.source, QueueMirror(queue, executor_, backend));
-  }
-  for (const Probe& probe : model.probes) taps_.emplace_back(probe.observation, model.simulation.batch);
+      ranks_(ranks),
+      executor_(model, program, backend, ranks),
+      monitors_(backend.allocate_staging(2 * plan_.buffers[plan_.monitors].bytes)),
+      settled_steps_(program.settled_steps(model.simulation.steps)) {
+  for (const Queue& queue : plan_.feeds) feeds_.emplace_back(model, queue.part, QueueMirror(queue, executor_, backend));
+  for (const Probe& probe : model.probes) taps_.emplace_back(model, probe.observation, ranks);
   for (const Queue& queue : plan_.taps) taps_[queue.part].add(QueueMirror(queue, executor_, backend));
+  executor_.restart(Launching::recorded);
+  start_.active.resize(model.layers.size());
+  start_.tallies.resize(model.connections.size());
 }
 
-RunResult Runner::run(const CreateFile& create, const Progress& progress) {
+void Runner::open(const CreateFile& create) {
   for (Tap& tap : taps_) tap.open(create);
-  RunResult result = run_steps(Launching::recorded, progress);
+}
+
+void Runner::for_each_count(RunResult& result, const Counts& visit) {
+  result.active.resize(model_.layers.size());
+  result.tallies.resize(model_.connections.size());
+  visit("updates_per_neuron", result.updates_per_neuron);
+  for (std::size_t i = 0; i < model_.layers.size(); ++i)
+    visit("layers/" + model_.layers[i].name + "/active", result.active[i]);
+  for (std::size_t i = 0; i < model_.connections.size(); ++i) {
+    auto steps = static_cast<Index>(result.tallies[i].event_steps);
+    visit("connections/" + model_.connections[i].name + "/event_steps", steps);
+    result.tallies[i].event_steps = steps;
+  }
+  for (std::size_t i = 0; i < taps_.size(); ++i) {
+    Index number = 0;
+    for (Index* count : taps_[i].counts())
+      visit(fmt::format("probes/{}/count_{}", model_.probes[i].name, number++), *count);
+  }
+}
+
+void Runner::resume(const RunResult& so_far) {
+  start_ = so_far;
+  start_.first_step = so_far.steps;
+  executor_.resume_at(so_far.steps);
+}
+
+RunResult Runner::run(const Poll& poll, const Save& save) {
+  RunResult result = run_steps(poll, save);
   for (Tap& tap : taps_) result.probes.push_back(tap.finish());
   return result;
 }
 
 RunResult Runner::rehearse(Launching launching) {
-  RunResult result = run_steps(launching, [](Index /*steps*/) { return true; });
-  if (result.bad_sample) std::rethrow_exception(result.bad_sample);
+  executor_.restart(launching);
+  RunResult result = run_steps([](Index /*steps*/) { return Wish{}; }, [](const RunResult& /*so_far*/) {});
+  if (!result.bad_sample.empty()) throw InputError::placed_already(result.bad_sample);
   return result;
 }
 
-RunResult Runner::run_steps(Launching launching, const Progress& progress) {
-  executor_.restart(launching);
-  RunResult result;
+Index Runner::next_checkpoint(Index step) const {
+  const Checkpointing& checkpointing = model_.checkpointing;
+  const Index periodic =
+      checkpointing.every > 0 ? round_up(step + 1, checkpointing.every) : std::numeric_limits<Index>::max();
+  return checkpointing.wanted && step < settled_steps_ ? std::min(periodic, settled_steps_) : periodic;
+}
+
+RunResult Runner::run_steps(const Poll& poll, const Save& save) {
+  RunResult result = start_;
   const auto start = std::chrono::steady_clock::now();
-  const Index total = model_.simulation.steps;
   Index length = 1;
-  Chunk running = queue_chunk(length, 0, result);
-  for (Index number = 1; running.steps.end < total && !result.bad_sample; ++number) {
+  std::optional<Chunk> running;
+  for (Index saved = result.steps; !result.nan;) {
     const auto turn_start = std::chrono::steady_clock::now();
-    Chunk next = queue_chunk(length, number % 2, result);
-    retire(std::exchange(running, std::move(next)), result);
-    if (result.nan || !progress(result.steps)) break;
+    const Wish own = running ? poll(result.steps) : Wish{};
+    std::array<Index, 3> wishes{own.stop ? 1 : 0, own.save ? 1 : 0, -length};
+    ranks_.reduce(wishes, Group::Reduce::most);
+    length = -wishes[2];
+    const Index queued = executor_.steps_queued();
+    const bool ends = wishes[0] != 0 || queued == model_.simulation.steps || !result.bad_sample.empty();
+    const bool is_due = wishes[1] != 0 || (ends && model_.checkpointing.wanted) || next_checkpoint(saved) == queued;
+    if (running && (ends || is_due)) {
+      retire(*std::exchange(running, std::nullopt), result);
+      add_up_counts(result);
+      if (is_due && !result.nan && std::exchange(saved, queued) < queued) save(result);
+    }
+    if (ends || result.nan) break;
+    if (const std::optional<Chunk> earlier = std::exchange(running, queue_chunk(length, result)))
+      retire(*earlier, result);
     const Seconds turn = std::chrono::steady_clock::now() - turn_start;
     if (turn < chunk_time) length = std::min(2 * length, plan_.longest_chunk);
     if (turn > 4 * chunk_time) length = ceil_div(length, 2);
   }
-  if (!result.nan) retire(running, result);
   backend_.finish();
   result.seconds = Seconds(std::chrono::steady_clock::now() - start).count();
   result.task_seconds = executor_.task_seconds();
-  result.tallies.resize(model_.connections.size());
-  if (const Index bytes = plan_.buffers[plan_.tallies].bytes; bytes > 0)
-    backend_.download(result.tallies.data(), executor_.address(plan_.tallies), bytes);
-  backend_.finish();
   return result;
 }
 
-Runner::Chunk Runner::queue_chunk(Index length, Index parity, RunResult& result) {
+Runner::Chunk Runner::queue_chunk(Index length, RunResult& result) {
   const Index first = executor_.steps_queued();
-  Range steps{first, std::min(plan_.chunk_end(first, length), model_.simulation.steps)};
-  for (Feed& feed : feeds_) feed.supply(steps, result.bad_sample);
+  Range steps{first, std::min({plan_.chunk_end(first, length), model_.simulation.steps, next_checkpoint(first)})};
+  const Index planned_end = steps.end;
+  for (Feed& feed : feeds_) feed.supply(steps, first == start_.steps, result.bad_sample);
+  const Index own_end = std::exchange(steps.end, ranks_.reduced(steps.end, Group::Reduce::least));
+  if (steps.end < planned_end) {
+    const Index finder = ranks_.reduced(own_end == steps.end ? ranks_.rank() : ranks_.size(), Group::Reduce::least);
+    result.bad_sample = ranks_.broadcast(result.bad_sample, finder);
+  }
   executor_.advance_to(steps.end);
   const Index bytes = plan_.buffers[plan_.monitors].bytes;
-  std::byte* monitors = monitors_.get() + parity * bytes;
+  std::byte* monitors = monitors_.get() + chunks_++ % 2 * bytes;
   backend_.snapshot(monitors, executor_.address(plan_.monitors), bytes);
   for (const Tap& tap : taps_) tap.fetch(steps);
   return {steps, {reinterpret_cast<const Monitor*>(monitors), model_.layers.size()}, backend_.fence()};
@@ -112,14 +166,26 @@ Runner::Chunk Runner::queue_chunk(Index length, Index parity, RunResult& result)
 
 void Runner::retire(const Chunk& chunk, RunResult& result) {
   chunk.wait();
-  result.nan = first_nan(model_, chunk.monitors);
+  result.nan = first_nan(model_, chunk.monitors, ranks_);
   result.steps = result.nan ? result.nan->step : chunk.steps.end;
   for (Tap& tap : taps_) tap.drain({chunk.steps.begin, result.steps});
-  result.active.clear();
-  for (const Monitor& monitor : chunk.monitors) result.active.push_back(monitor.active);
-  for (Index step = chunk.steps.begin; step < chunk.steps.end; ++step) {
-    result.updates_per_neuron += plan_.tick.at(step, model_.schedules.data()).live_batch;
+  for (std::size_t i = 0; i < chunk.monitors.size(); ++i) {
+    const bool speaks = model_.seat.speaks(model_.layers[i].tiles.cut | batch_axis);
+    result.active[i] = speaks ? static_cast<Index>(chunk.monitors[i].active) : 0;
   }
+  for (Index step = chunk.steps.begin; step < chunk.steps.end; ++step)
+    result.updates_per_neuron += plan_.tick.of_whole_batch(step, model_.schedules.data()).live_batch;
+}
+
+// From what this rank has counted since its start to the counts of the whole run.
+void Runner::add_up_counts(RunResult& result) const {
+  ranks_.reduce(result.active, Group::Reduce::sum);
+  if (const Index bytes = plan_.buffers[plan_.tallies].bytes; bytes > 0)
+    backend_.download(result.tallies.data(), executor_.address(plan_.tallies), bytes);
+  backend_.finish();
+  for (std::size_t i = 0; i < result.active.size(); ++i) result.active[i] += start_.active[i];
+  for (std::size_t i = 0; i < result.tallies.size(); ++i)
+    result.tallies[i].event_steps += start_.tallies[i].event_steps;
 }
 
 }  // namespace gsyn

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "engine/queues.hpp"
+#include "engine/tap.hpp"
 #include "ops/update.hpp"
 
 namespace gsyn {
@@ -15,19 +15,25 @@ struct RunResult {
     Index step = 0;  ///< counted from 1
   };
 
-  Index steps = 0;  ///< that the probes have seen
+  Index first_step = 0;  ///< the steps before a run that was resumed
+  Index steps = 0;       ///< that the probes have seen, from the very start
   double seconds = 0;
-  std::optional<Nan> nan;                ///< the first, which stopped the run
-  std::exception_ptr bad_sample;         ///< the error of one that could not be read, before which the run stopped
-  std::vector<std::uint64_t> active;     ///< for each layer, the updates that gave non-zero activity
-  std::uint64_t updates_per_neuron = 0;  ///< over all steps and live batch elements
-  std::vector<MethodTally> tallies;      ///< of each connection
-  std::vector<double> task_seconds;      ///< of a timed rehearsal
+  std::optional<Nan> nan;            ///< the first, which stopped the run
+  std::string bad_sample;            ///< the error of one that could not be read, before which the run stopped
+  std::vector<Index> active;         ///< for each layer, the updates that gave non-zero activity
+  Index updates_per_neuron = 0;      ///< over all steps and live batch elements
+  std::vector<MethodTally> tallies;  ///< of each connection, on this rank
+  std::vector<double> task_seconds;  ///< of a timed rehearsal
   std::vector<ProbeResult> probes;
 
-  double steps_per_second() const { return seconds > 0 ? static_cast<double>(steps) / seconds : 0; }
+  double steps_per_second() const { return seconds > 0 ? static_cast<double>(steps - first_step) / seconds : 0; }
   /// The share of a layer's updates that gave non-zero activity.
   double active_share(const Model& model, std::size_t layer) const;
+};
+
+/// A run that cannot go on for its numbers. All its ranks throw it together.
+struct Diverged : std::runtime_error {
+  using std::runtime_error::runtime_error;
 };
 
 /// Throws, with the layer and the step, where the run met a NaN.
@@ -37,18 +43,31 @@ void require_numbers(const Model& model, const RunResult& result);
 /// previous one's output.
 class Runner {
  public:
-  /// Is told the steps done so far, a few times a second, and returns whether to go on.
-  using Progress = std::function<bool(Index steps)>;
+  /// What one rank wants. All do what any wants.
+  struct Wish {
+    bool stop = false;
+    bool save = false;
+  };
+  /// Is told the steps done so far, a few times a second.
+  using Poll = std::function<Wish(Index steps)>;
+  /// Is called on every rank, between steps, with the probes' files flushed.
+  using Save = std::function<void(const RunResult& so_far)>;
+  /// What a checkpoint keeps beside the arrays, by name.
+  using Counts = std::function<void(const std::string& name, Index& count)>;
 
-  /// Takes all the memory of the run. It writes no file yet.
-  Runner(const Model& model, const Program& program, Backend& backend);
+  /// Takes all the memory of the run, and stands before the first step. It writes no file yet.
+  Runner(const Model& model, const Program& program, Backend& backend, Group& ranks);
   Runner(const Runner&) = delete;
   Runner& operator=(const Runner&) = delete;
 
-  RunResult run(const CreateFile& create, const Progress& progress);
+  void open(const CreateFile& create);
+  void for_each_count(RunResult& result, const Counts& visit);
+  /// Goes on from there. The state must have been written.
+  void resume(const RunResult& so_far);
+  RunResult run(const Poll& poll, const Save& save);
   /// Runs from the start as `run` does, but drops what the probes see.
   RunResult rehearse(Launching launching);
-  const Executor& executor() const { return executor_; }
+  Executor& executor() { return executor_; }
 
  private:
   struct Chunk {
@@ -57,17 +76,24 @@ class Runner {
     Backend::Action wait;
   };
 
-  RunResult run_steps(Launching launching, const Progress& progress);
-  Chunk queue_chunk(Index length, Index parity, RunResult& result);
+  /// The first step after this one that a checkpoint is planned to follow.
+  Index next_checkpoint(Index step) const;
+  RunResult run_steps(const Poll& poll, const Save& save);
+  Chunk queue_chunk(Index length, RunResult& result);
   void retire(const Chunk& chunk, RunResult& result);
+  void add_up_counts(RunResult& result) const;
 
   const Model& model_;
   const Plan& plan_;
   Backend& backend_;
+  Group& ranks_;
   Executor executor_;
   Memory monitors_;
   std::vector<Feed> feeds_;
   std::vector<Tap> taps_;
+  Index settled_steps_;
+  RunResult start_;
+  Index chunks_ = 0;
 };
 
 }  // namespace gsyn

@@ -6,7 +6,6 @@
 #include <numeric>
 #include <set>
 
-#include "core/stores.hpp"
 #include "engine/coding_loop.hpp"
 #include "engine/components.hpp"
 #include "ops/pool.hpp"
@@ -32,7 +31,8 @@ class Strategist {
       : model_(model), router_(router), options_(router.options()) {
     strategy_.layers.resize(model.layers.size());
     strategy_.connections.resize(model.connections.size());
-    strategy_.block_steps = std::min(most_steps, model.simulation.steps);
+    // A run that may be extended takes the blocks of a longer one.
+    strategy_.block_steps = model.checkpointing.wanted ? most_steps : std::min(most_steps, model.simulation.steps);
   }
 
   Strategy choose() {
@@ -83,17 +83,17 @@ class Strategist {
 
   bool sees_only_binary(const Connection& c) const {
     const Border& border = model_.layers[c.pre].border;
-    return layers_[c.pre].binary && (c.wiring.reach.empty() || border.value == 0 || border.value == 1);
+    return layers_[c.pre].binary &&
+           (border.value == 0 || border.value == 1 || router_.everywhere(c.wiring.reach.empty()));
   }
 
   // The signatures that the router is asked about have the geometry that the tasks will have.
   Signature delivery_signature(std::size_t i, Coding coding) const {
     const Connection& c = model_.connections[i];
     const Connection& owner = model_.connections[model_.owner_of(i)];
-    const Layout activity = DataStore(model_.extent_of(c.pre), layers_[c.pre].halo).interior();
-    const Halo spill = spill_of(model_, c);
+    const Layout activity = strategy_.store_of(model_, c.pre).interior();
     return {{c.wiring.reach.add_to(activity), owner.wiring.weights ? owner.wiring.weights->shape.layout : Layout{}},
-            {Layout::nhwc(spill.around(model_.extent_of(c.post)))},
+            {Layout::nhwc(c.tiles.spill.around(model_.extent_of(c.post)))},
             Blend::overwrite(),
             coding,
             options_.precision,
@@ -102,7 +102,8 @@ class Strategist {
 
   bool can_advance(std::size_t i) const {
     return !model_.layers[i].dynamics.varies() &&
-           router_.advances(advance_of(model_, i, {}, layers_[i].pools), {{}, {Layout::nhwc(model_.extent_of(i))}, {}});
+           router_.everywhere(router_.advances(advance_of(model_, i, {}, layers_[i].pools),
+                                               {{}, {Layout::nhwc(model_.extent_of(i))}, {}}));
   }
 
   void survey() {
@@ -112,6 +113,7 @@ class Strategist {
     for (const auto& [name, i] : by_name) {
       const Connection& c = model_.connections[i];
       layers_[c.pre].halo = layers_[c.pre].halo.merged(c.wiring.reach);
+      if (c.learning) layers_[c.post].halo = layers_[c.post].halo.merged(c.tiles.spill);
       layers_[c.pre].outgoing.push_back(i);
       layers_[c.post].incoming.push_back(i);
       if (reads_trace(c)) traced_poolings_.insert(*c.wiring.adjoint_of);
@@ -182,7 +184,8 @@ class Strategist {
       return next.delay == 0 && phase(next.post) > phase(c.pre) && phase(next.post) <= phase(c.post);
     };
     return is_max_pooling(c) && layers_[c.post].binary && model_.layers[c.post].dynamics.relays &&
-           age_of(model_, c) == 0 && c.wiring.reach.empty() && tiles_its_layer(c.wiring.op.as<Pool>().window) &&
+           age_of(model_, c) == 0 &&
+           router_.everywhere(c.wiring.reach.empty() && tiles_its_layer(c.wiring.op.as<Pool>().window)) &&
            !traced_poolings_.contains(index) && !strategy_.is_watched(c.post, Variable::Kind::channel, 0) &&
            std::ranges::none_of(layers_[c.post].outgoing, reads_in_between) &&
            router_.may_absorb(c, router_.own_route());
@@ -248,6 +251,7 @@ class Strategist {
     for (const TapStrategy& tap : strategy_.taps) {
       if (tap.watch->summed && strategy_.is_blocked(tap.watch->part)) cuts.insert(tap.period);
     }
+    cuts.insert(model_.checkpointing.every);
     cuts.erase(0);
     if (std::ranges::none_of(strategy_.stages, &StageStrategy::blocked)) {
       strategy_.block_steps = 1;
@@ -272,23 +276,22 @@ class Strategist {
     if (!in_place) chosen.recall = age;
     if (!sees_only_binary(c) || layers_[c.post].host) return;
     const Border& border = model_.layers[c.pre].border;
-    const bool halo_is_zero = pre.halo.empty() || (!border.copies_cells() && border.value == 0);
+    const bool halo_is_zero = (!border.copies_cells() && border.value == 0) || router_.everywhere(pre.halo.empty());
     const bool as_bits = options_.pruning && in_place && halo_is_zero && model_.extent_of(c.pre).f % 8 == 0 &&
                          can_advance(host_of(c.pre)) &&
-                         router_.gathers(c, c.wiring.op, delivery_signature(i, Coding::bits));
+                         router_.everywhere(router_.gathers(c, c.wiring.op, delivery_signature(i, Coding::bits)));
     chosen.coding = as_bits ? Coding::bits : Coding::spikes;
   }
 
   bool can_fuse(std::size_t i) const {
     const Connection& c = model_.connections[i];
-    const bool spills = !spill_of(model_, c).empty();
     const bool source_changes = !connections_[i].recall && layers_[c.pre].stage == layers_[c.post].stage &&
                                 phase(host_of(c.pre)) == phase(c.post);
-    if (connections_[i].held_for > 0 || spills || source_changes ||
+    if (connections_[i].held_for > 0 || c.tiles.spills || source_changes ||
         strategy_.is_watched(c.post, Variable::Kind::channel, c.channel))
       return false;
-    return router_.gathers(c, advance_of(model_, c.post, i, layers_[c.post].pools),
-                           delivery_signature(i, connections_[i].coding));
+    return router_.everywhere(router_.gathers(c, advance_of(model_, c.post, i, layers_[c.post].pools),
+                                              delivery_signature(i, connections_[i].coding)));
   }
 
   void fuse_delivery(std::size_t i) {

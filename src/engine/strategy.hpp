@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "core/stores.hpp"
 #include "engine/router.hpp"
 #include "ops/coding_step.hpp"
 
@@ -76,17 +77,15 @@ struct Strategy {
       return variable.kind == kind && variable.index == index.value_or(variable.index);
     });
   }
+  DataStore store_of(const Model& model, std::size_t layer) const {
+    return {model.extent_of(layer), layers[layer].halo};
+  }
   /// The steps of a block that the layer's arrays hold at once.
   Index frames(std::size_t layer) const { return is_blocked(layer) ? block_steps : 1; }
 };
 
 /// Blocks have at most `most_steps`.
 Strategy choose_strategy(const Model& model, const Router& router, Index most_steps);
-
-/// The halo that a transpose writes, and that is then folded.
-inline Halo spill_of(const Model& model, const Connection& c) {
-  return c.wiring.adjoint_of ? model.connections[*c.wiring.adjoint_of].wiring.adjoint->reach : Halo{};
-}
 
 /// The steps between a layer's restarts, or 0.
 inline Index restart_period(const Model& model, std::size_t layer) {

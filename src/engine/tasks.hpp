@@ -1,13 +1,22 @@
 #pragma once
 
-// The tasks of learning and of probes, which the plan puts around a step's deliveries and updates.
+// The tasks that the plan puts around a step's updates.
 
-#include "engine/placement.hpp"
+#include "engine/task_list.hpp"
 
 namespace gsyn {
 
-using Tasks = std::vector<Task>;
+/// For a connection, before the first delivery of its phase: its trace and its running statistics.
+void prepare_delivery(const Model& model, const Placement& placement, std::size_t connection, TaskList& tasks);
+void deliver(const Model& model, const Plan& plan, std::size_t connection, const Operand& channel, float beta,
+             TaskList& tasks);
+/// Whether it takes the statistics of a batch that lies on several ranks.
+bool shares_moments(const Connection& c);
+/// What the cells of a spill beyond the post layer's edge repeat.
+Border fold_border(const Model& model, const Connection& c);
 
+/// Whether a normaliser takes weights together that lie on several ranks.
+bool needs_whole_weights(const AnyOp& normaliser, const ConnectionTiles& tiles);
 /// For the set-up.
 Tasks normalising_tasks(const Connection& c, const ConnectionPlacement& placed);
 /// For a connection that learns: before a step's first delivery, and after its last update.

@@ -8,7 +8,7 @@ namespace gsyn {
 namespace {
 
 std::string field(const std::string& text) {
-  if (text.find_first_of(",;\"") == std::string::npos) return text;
+  if (text.find_first_of(",;\"\n\r") == std::string::npos) return text;
   std::string quoted = "\"";
   for (const char letter : text) quoted.append(letter == '"' ? 2 : 1, letter);
   return quoted + '"';
@@ -17,7 +17,8 @@ std::string field(const std::string& text) {
 }  // namespace
 
 CsvWriter::CsvWriter(OutputFile file, const std::vector<std::string>& columns) : file_(std::move(file)) {
-  for (const std::string& column : columns) row_ += field(column) + ',';
+  if (file_.kept_bytes() > 0) return;
+  for (const std::string& column : columns) add_text(column, false);
   end_row();
   flush();
 }
@@ -25,6 +26,11 @@ CsvWriter::CsvWriter(OutputFile file, const std::vector<std::string>& columns) :
 void CsvWriter::add(Index number) { fmt::format_to(std::back_inserter(row_), "{},", number); }
 void CsvWriter::add(float number) { fmt::format_to(std::back_inserter(row_), "{},", number); }
 void CsvWriter::add(double number) { fmt::format_to(std::back_inserter(row_), "{:.15g},", number); }
+
+void CsvWriter::add_text(const std::string& text, bool is_number) {
+  const bool looks_like_formula = !is_number && text.find_first_of("=+-@\t\r") == 0;
+  row_ += field((looks_like_formula ? "'" : "") + text) + ',';
+}
 
 void CsvWriter::end_row() {
   row_.back() = '\n';

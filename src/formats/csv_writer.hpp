@@ -7,10 +7,9 @@
 
 namespace gsyn {
 
-/// Streams a table of numbers. A flush ends with a whole row.
+/// Streams a table. A flush ends with a whole row.
 class CsvWriter {
  public:
-  /// No column's name may start with users' text, which a spreadsheet could take for a formula.
   CsvWriter(OutputFile file, const std::vector<std::string>& columns);
 
   void add(Index number);
@@ -18,6 +17,8 @@ class CsvWriter {
   void add(float number);
   /// With 15 digits, which hides the rounding of a product such as 3 · 0.1.
   void add(double number);
+  /// Text that a spreadsheet would take for a formula gets a leading apostrophe.
+  void add_text(const std::string& text, bool is_number);
   void end_row();
   void flush();
   void close();

@@ -73,6 +73,12 @@ OutputFile::OutputFile(fs::path path) : path_(std::move(path)), file_(std::fopen
   require(file_ != nullptr);
 }
 
+OutputFile::OutputFile(fs::path path, Index kept_bytes)
+    : path_(std::move(path)), file_(std::fopen(path_.c_str(), "r+be")), kept_bytes_(kept_bytes) {
+  require(file_ != nullptr && ftruncate(fileno(file_.get()), kept_bytes) == 0 &&
+          std::fseek(file_.get(), 0, SEEK_END) == 0);
+}
+
 void OutputFile::append(std::span<const std::byte> bytes) {
   require(std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) == bytes.size());
 }
@@ -91,6 +97,14 @@ void OutputFile::require(bool succeeded) const {
   if (succeeded) return;
   const int cause = errno;
   throw std::system_error(cause, std::generic_category(), "cannot write " + quote(path_.string()));
+}
+
+void sync_to_disk(const fs::path& path) {
+  const std::unique_ptr<std::FILE, FileCloser> file(std::fopen(path.c_str(), "re"));
+  // Some file systems cannot sync a folder.
+  if (file && (fsync(fileno(file.get())) == 0 || errno == EINVAL)) return;
+  const int cause = errno;
+  throw std::system_error(cause, std::generic_category(), "cannot write " + quote(path.string()));
 }
 
 }  // namespace gsyn

@@ -37,7 +37,10 @@ class InputFile {
 class OutputFile {
  public:
   explicit OutputFile(std::filesystem::path path);
+  /// Goes on with an existing one, which is cut to this length.
+  OutputFile(std::filesystem::path path, Index kept_bytes);
 
+  Index kept_bytes() const { return kept_bytes_; }
   void append(std::span<const std::byte> bytes);
   void append(std::string_view text) { append(std::as_bytes(std::span(text))); }
   /// Hands what was appended to the system.
@@ -51,6 +54,10 @@ class OutputFile {
 
   std::filesystem::path path_;
   std::unique_ptr<std::FILE, FileCloser> file_;
+  Index kept_bytes_ = 0;
 };
+
+/// Waits until what a file or a folder holds has reached the disk.
+void sync_to_disk(const std::filesystem::path& path);
 
 }  // namespace gsyn

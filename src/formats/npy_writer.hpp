@@ -11,18 +11,25 @@ namespace gsyn {
 template <class Number = float>
 class NpyWriter {
  public:
-  NpyWriter(OutputFile file, std::vector<Index> row_shape) : file_(std::move(file)), shape_(std::move(row_shape)) {
+  NpyWriter(OutputFile file, std::vector<Index> row_shape)
+      : file_(std::move(file)), row_length_(checked_count(row_shape)), shape_(std::move(row_shape)) {
     shape_.insert(shape_.begin(), 0);
-    file_.append(format_npy_header(shape_, type));
+    const std::string header = format_npy_header(shape_, type);
+    if (file_.kept_bytes() == 0) file_.append(header);
+    values_ = std::max<Index>(file_.kept_bytes() - std::ssize(header), 0) / Index{sizeof(Number)};
     flush();
   }
 
-  void append(Index rows, std::span<const Number> values) {
+  /// They need not end a row.
+  void append(std::span<const Number> values) {
     file_.append(std::as_bytes(values));
-    shape_.front() += rows;
+    values_ += std::ssize(values);
   }
 
-  void flush() { file_.rewrite_start(format_npy_header(shape_, type)); }
+  void flush() {
+    shape_.front() = values_ / row_length_;
+    file_.rewrite_start(format_npy_header(shape_, type));
+  }
 
   void close() {
     flush();
@@ -35,7 +42,9 @@ class NpyWriter {
   static constexpr std::string_view type = std::is_same_v<Number, float> ? "f4" : "i8";
 
   OutputFile file_;
+  Index row_length_;
   std::vector<Index> shape_;
+  Index values_ = 0;
 };
 
 }  // namespace gsyn

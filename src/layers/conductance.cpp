@@ -51,7 +51,7 @@ Dynamics build_conductance(Params& params, const Layer& layer, const Model& mode
     params.warn("noise_rate", "noise_rate has no effect while the noise of each channel is 0");
   if (neuron.noisy) builder.set(neuron.noise_chance, chance);
 
-  Dynamics dynamics = builder.dynamics(states, {firing.start});
+  Dynamics dynamics = builder.random_dynamics(states, {firing.start});
   dynamics.channels = channels;
   dynamics.channels.insert(dynamics.channels.end(), {"gap", "gap_strength"});
   dynamics.gap_channel = ConductanceNeuron::gap;

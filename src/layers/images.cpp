@@ -23,18 +23,19 @@ struct Album {
 
   Index values() const { return fit.height * fit.width * fit.channels; }
 
-  std::vector<float> decode(Index step, Range elements) const {
-    std::vector<float> frames(elements.size() * values());
+  std::vector<float> decode(Index step, Range elements, const SamplePart& part) const {
+    std::vector<float> frames(elements.size() * part.tile.box.count());
+    std::vector<float> frame(values());
     for (Index i = 0; i < elements.size(); ++i) {
       const Index sample = stream.sample(step, elements.begin + i);
       // Just short of a half, so that an odd pixel falls at the end.
       constexpr double centre = 0.5 - 0x1p-45;
-      const std::span frame(&frames[i * values()], values());
       fit.apply(read_image(paths[sample]),
                 random_crop ? random_crop->uniform_pair(sample, stream.pass(step)) : std::array{centre, centre},
                 frame.data());
       if (!levelling.apply(frame))
         throw InputError("an image has a value that is too large for float32 once it is scaled");
+      part.crop(frame.data(), &frames[i * part.tile.box.count()]);
     }
     return frames;
   }
@@ -43,13 +44,13 @@ struct Album {
 // Decodes the coming batches on threads of their own. An error waits until its batch is due.
 class DecodingAhead {
  public:
-  explicit DecodingAhead(std::shared_ptr<const Album> album)
-      : album_(std::move(album)), threads_(omp_get_max_threads()) {}
+  DecodingAhead(std::shared_ptr<const Album> album, SamplePart part)
+      : album_(std::move(album)), part_(std::move(part)), threads_(omp_get_max_threads()) {}
 
   void read(Index step, float* out) {
     if (!ahead_.empty() && ahead_.front().step != step) ahead_.clear();
     const SampleSchedule& schedule = album_->stream.schedule;
-    while (std::ssize(ahead_) <= ceil_div(threads_, schedule.batch))
+    while (std::ssize(ahead_) <= ceil_div(threads_, part_.elements.size()))
       start(ahead_.empty() ? step : ahead_.back().step + schedule.hold);
     Batch due = std::move(ahead_.front());
     ahead_.pop_front();
@@ -63,16 +64,17 @@ class DecodingAhead {
   };
 
   void start(Index step) {
-    const Index live = album_->stream.schedule.live_batch(step);
-    const Index per_thread = ceil_div(live, threads_);
+    const Range live = part_.live(album_->stream.schedule, step);
+    const Index per_thread = ceil_div(live.size(), threads_);
     ahead_.push_back({step});
-    for (Index first = 0; first < live; first += per_thread) {
+    for (Index first = live.begin; first < live.end; first += per_thread) {
       ahead_.back().shares.push_back(std::async(std::launch::async, &Album::decode, album_, step,
-                                                Range{first, std::min(first + per_thread, live)}));
+                                                Range{first, std::min(first + per_thread, live.end)}, part_));
     }
   }
 
   std::shared_ptr<const Album> album_;
+  SamplePart part_;
   Index threads_;
   std::deque<Batch> ahead_;
 };
@@ -110,8 +112,9 @@ Dynamics build_images(Params& params, const Layer& layer, const Model& model) {
   if (params.text("crop") == "random") random_crop.emplace(model.simulation.seed, layer.name + "/crop");
   const auto album =
       std::make_shared<const Album>(Album{std::move(paths), source.stream, fit, Levelling(params), random_crop});
-  source.open = [album, place = params.place("source"), subject = params.subject() + ": source"]() -> SampleReader {
-    return [=, ahead = std::make_shared<DecodingAhead>(album)](Index step, float* out) {
+  source.open = [album, place = params.place("source"),
+                 subject = params.subject() + ": source"](const SamplePart& part) -> SampleReader {
+    return [=, ahead = std::make_shared<DecodingAhead>(album, part)](Index step, float* out) {
       blame(place, subject, [&] { ahead->read(step, out); });
     };
   };

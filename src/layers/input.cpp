@@ -38,26 +38,30 @@ std::vector<Index> checked_shape(const Params& params, const std::filesystem::pa
 
 class ArrayReader {
  public:
-  ArrayReader(const std::filesystem::path& path, const Source& source, Index neurons, Levelling levelling)
+  ArrayReader(const std::filesystem::path& path, const Source& source, Index neurons, Levelling levelling,
+              SamplePart part)
       // Where nothing else is done, the values are scaled before they are rounded.
       : reader_(path, levelling.kind == Levelling::Kind::none ? levelling.scale : 1),
         stream_(source.stream),
         frame_steps_(source.frame_steps),
         neurons_(neurons),
-        levelling_(levelling) {}
+        levelling_(levelling),
+        part_(std::move(part)),
+        sample_(part_.is_whole() ? 0 : neurons) {}
 
   /// Returns false where a value is too large for float32.
   bool read(Index step, float* out) {
     const Index frames = stream_.schedule.hold / frame_steps_;
     const Index frame = step / frame_steps_ % frames;
-    const Index live = stream_.schedule.live_batch(step);
-    const Index together = frames == 1 && !stream_.shuffle ? live : 1;
-    for (Index element = 0; element < live; element += together) {
-      reader_.read_values((stream_.sample(step, element) * frames + frame) * neurons_, together * neurons_,
-                          out + element * neurons_);
-    }
-    for (Index element = 0; element < live && levelling_.kind != Levelling::Kind::none; ++element) {
-      if (!levelling_.apply({out + element * neurons_, out + (element + 1) * neurons_})) return false;
+    const Range live = part_.live(stream_.schedule, step);
+    const Index together = frames == 1 && !stream_.shuffle && sample_.empty() ? live.size() : 1;
+    for (Index element = live.begin; element < live.end; element += together) {
+      float* read = sample_.empty() ? out : sample_.data();
+      reader_.read_values((stream_.sample(step, element) * frames + frame) * neurons_, together * neurons_, read);
+      for (Index i = 0; i < together && levelling_.kind != Levelling::Kind::none; ++i) {
+        if (!levelling_.apply({read + i * neurons_, read + (i + 1) * neurons_})) return false;
+      }
+      out = sample_.empty() ? out + together * neurons_ : part_.crop(read, out);
     }
     return !reader_.overflowed();
   }
@@ -68,6 +72,8 @@ class ArrayReader {
   Index frame_steps_;
   Index neurons_;
   Levelling levelling_;
+  SamplePart part_;
+  std::vector<float> sample_;  // whole, before it is cropped
 };
 
 Dynamics build_input(Params& params, const Layer& layer, const Model& model) {
@@ -78,8 +84,8 @@ Dynamics build_input(Params& params, const Layer& layer, const Model& model) {
       fmt::format("{}: source: {} has a value that is too large for float32 once it is scaled", params.subject(),
                   quote(path.string()));
   source.open = [=, place = params.place("source"), neurons = layer.shape.neurons(),
-                 levelling = Levelling(params)]() -> SampleReader {
-    return [=, reader = std::make_shared<ArrayReader>(path, source, neurons, levelling)](Index step, float* out) {
+                 levelling = Levelling(params)](const SamplePart& part) -> SampleReader {
+    return [=, reader = std::make_shared<ArrayReader>(path, source, neurons, levelling, part)](Index step, float* out) {
       if (!reader->read(step, out)) throw InputError(place, too_large);
     };
   };

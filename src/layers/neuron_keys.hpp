@@ -97,6 +97,13 @@ class NeuronBuilder {
     return made;
   }
 
+  /// For neurons that draw random numbers.
+  Dynamics random_dynamics(std::vector<std::string> states, const std::vector<PerNeuron>& starts = {}) const {
+    Dynamics made = dynamics(std::move(states), starts);
+    made.on_tile = [own = neuron](const TileNumbers& numbers) { return Update<OnTile<Neuron>>{{own, numbers}}; };
+    return made;
+  }
+
   Neuron neuron;
 
  private:

@@ -112,7 +112,7 @@ Dynamics build_poisson(Params& params, const Layer& layer, const Model& model) {
   const RandomStream random(model.simulation.seed, layer.name);
   NeuronBuilder<PoissonNeuron> builder(layer, {{}, random, 0, static_cast<float>(keys.dt)});
   builder.set(builder.neuron.rate, rate);
-  return builder.dynamics({});
+  return builder.random_dynamics({});
 }
 
 LayerType poisson() {

@@ -7,6 +7,8 @@
 namespace gsyn {
 namespace {
 
+using ArrayKind = Learning::Array::Kind;
+
 // A rule's own copy of one side's activity, and its trace.
 struct Side {
   std::size_t now = Learning::none;
@@ -23,24 +25,20 @@ class RuleBuilder {
 
   /// With a key for its time constant, it has a trace. That of the pre side has this step's activity too.
   Side follow(Learning::Operand side, const std::string& tau_key = "") {
-    const Index batch = ends_.model.simulation.batch;
     const bool is_pre = side == Learning::pre;
-    const Layout layout = Layout::nhwc(is_pre ? ends_.connection.wiring.reach.around(ends_.pre.shape.batched(batch))
-                                              : ends_.post.shape.batched(batch));
+    const std::string name = is_pre ? "pre" : "post";
+    const ArrayKind kind = is_pre ? ArrayKind::pre : ArrayKind::post;
     const bool traced = !tau_key.empty();
-    const Side kept{learning.add_array(layout, traced), traced ? learning.add_array(layout, true) : Learning::none};
+    const Side kept{learning.add_array(name, kind, traced),
+                    traced ? learning.add_array(name + "_trace", kind, true) : Learning::none};
     const FollowActivity op{traced ? static_cast<float>(decay(tau_key)) : 0, is_pre};
     learning.watch.push_back({op, {side}, {kept.now, kept.trace}});
     return kept;
   }
 
-  std::size_t add_like_weights() { return learning.add_array(weights(), false); }
-
-  std::size_t add_for_each_element() {
-    Dims extent = weights().extent;
-    extent.n = checked_count(std::array{extent.n, ends_.model.simulation.batch});
-    per_element_ = learning.add_array(Layout::nhwc(extent), true);
-    return per_element_;
+  std::size_t add_changes(const std::string& name = "pending") { return learning.add_array(name, ArrayKind::changes); }
+  std::size_t add_eligibility() {
+    return per_element_ = learning.add_array("eligibility", ArrayKind::element_changes, true);
   }
 
   void correlate(std::size_t pre, std::size_t post, double factor, std::size_t target) {
@@ -54,7 +52,7 @@ class RuleBuilder {
     if (params_.has("max")) op.most = params_.single("max");
     if (op.most < op.least)
       params_.fail("max", fmt::format("found {}, expected at least min, which is {}", op.most, op.least));
-    const std::size_t velocity = op.momentum > 0 ? add_like_weights() : Learning::none;
+    const std::size_t velocity = op.momentum > 0 ? learning.add_array("velocity", ArrayKind::weights) : Learning::none;
     learning.update.push_back({op, {}, {Learning::weights, pending, pending_loss, velocity}});
     return std::move(learning);
   }
@@ -62,8 +60,6 @@ class RuleBuilder {
   Learning learning;
 
  private:
-  const Layout& weights() const { return ends_.connection.wiring.weights->shape.layout; }
-
   Params& params_;
   const Ends& ends_;
   std::size_t per_element_ = Learning::none;
@@ -78,7 +74,7 @@ RuleType hebbian() {
     rule.learning.watches_every_step = params.boolean("accumulate");
     const Side pre = rule.follow(Learning::pre);
     const Side post = rule.follow(Learning::post);
-    const std::size_t pending = rule.add_like_weights();
+    const std::size_t pending = rule.add_changes();
     rule.correlate(pre.now, post.now, params.number("rate"), pending);
     return rule.finish({params.single("momentum"), params.single("decay")}, pending);
   };
@@ -122,8 +118,8 @@ RuleType stdp() {
     const bool soft = params.text("bounds") == "soft";
     if (soft && !params.has("max")) params.fail("bounds", "soft bounds need the key 'max'");
     RuleBuilder rule(params, ends);
-    const std::size_t gains = rule.add_like_weights();
-    const std::size_t losses = soft ? rule.add_like_weights() : gains;
+    const std::size_t gains = rule.add_changes();
+    const std::size_t losses = soft ? rule.add_changes("pending_loss") : gains;
     pair_spikes(rule, params, gains, losses);
     return rule.finish({}, gains, soft ? losses : Learning::none);
   };
@@ -143,8 +139,8 @@ RuleType reward_stdp() {
     rule.learning.reward_layer = params.lookup("reward", "layer", ends.model.layer_names);
     if (const Layer& reward = ends.model.layers[*rule.learning.reward_layer]; reward.shape.neurons() != 1)
       params.fail("reward", fmt::format("{} has shape {}, expected [1]", quote(reward.name), reward.shape.text()));
-    const std::size_t pending = rule.add_like_weights();
-    const std::size_t eligibility = rule.add_for_each_element();
+    const std::size_t pending = rule.add_changes();
+    const std::size_t eligibility = rule.add_eligibility();
     pair_spikes(rule, params, eligibility, eligibility);
     const GateByReward gate{params.number("tau_eligibility") > 0 ? static_cast<float>(rule.decay("tau_eligibility"))
                                                                  : 0};

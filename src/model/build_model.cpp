@@ -25,7 +25,7 @@ bool holds_templates(const Entry& entry, const std::vector<std::string>& section
 }
 
 void check_sections(const Value& root) {
-  const std::vector<std::string> sections{"simulation", "layers", "connections", "probes"};
+  const std::vector<std::string> sections{"simulation", "layers", "connections", "probes", "checkpoint", "sweep"};
   if (!root.is(Kind::map)) {
     throw InputError(root.place, fmt::format("found {}, expected a mapping with the sections simulation, layers, "
                                              "connections and probes",
@@ -103,8 +103,10 @@ class ModelBuilder {
     build_connections();
     settle_steps(simulation);
     warn_of_unreached_learning();
+    if (simulation.has("weights_from")) simulation.file("weights_from");
     model_.resolved.set("simulation", simulation.resolved());
     build_probes();
+    read_checkpointing();
     add_gap_junctions(model_);
     return std::move(model_);
   }
@@ -227,6 +229,15 @@ class ModelBuilder {
       }
     }
     keep_resolved("probes", all, model_.probes);
+  }
+
+  void read_checkpointing() {
+    const Entry* section = root_.entry("checkpoint");
+    if (section == nullptr) return;
+    const Params params(section->value, registry_.checkpoint_keys, "checkpoint", section->place, model_.scope);
+    model_.checkpointing = {true, params.has("every") ? params.integer("every") : 0,
+                            params.has("seconds") ? params.number("seconds") : 0, params.integer("keep")};
+    model_.resolved.set("checkpoint", params.resolved());
   }
 
   const Value& root_;

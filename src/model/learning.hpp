@@ -1,9 +1,10 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <vector>
 
-#include "core/layout.hpp"
+#include "core/index.hpp"
 #include "ops/op.hpp"
 
 namespace gsyn {
@@ -14,7 +15,16 @@ struct Learning {
   enum Operand : std::size_t { none, pre, post, reward, weights, first_array };
 
   struct Array {
-    Layout layout;
+    enum class Kind {
+      pre,              ///< a value for each neuron that the operand `pre` has
+      post,             ///< likewise
+      weights,          ///< a value for each weight
+      changes,          ///< a sum over synapses for each weight, which ranks add up before the update that clears it
+      element_changes,  ///< such a sum for each batch element, which stays with its rank
+    };
+
+    std::string name;  ///< in checkpoints, so it must not change
+    Kind kind = Kind::weights;
     bool restarts = false;  ///< it is cleared whenever the pre or the post layer restarts
   };
 
@@ -35,8 +45,8 @@ struct Learning {
   Index watch_period() const { return watches_every_step ? 1 : period; }
 
   /// Returns its operand.
-  std::size_t add_array(const Layout& layout, bool restarts) {
-    arrays.push_back({layout, restarts});
+  std::size_t add_array(std::string name, Array::Kind kind, bool restarts = false) {
+    arrays.push_back({std::move(name), kind, restarts});
     return first_array + arrays.size() - 1;
   }
 };

@@ -9,7 +9,9 @@
 
 #include "model/learning.hpp"
 #include "model/observation.hpp"
+#include "model/split.hpp"
 #include "model/weights.hpp"
+#include "neurons/on_tile.hpp"
 #include "ops/clock.hpp"
 #include "ops/op.hpp"
 #include "params/params.hpp"
@@ -21,6 +23,13 @@ struct Simulation {
   double dt = 1;
   std::uint64_t seed = 0;
   Index steps = 0;
+};
+
+struct Checkpointing {
+  bool wanted = false;  ///< whether the run ends with one; a signal asks for one in any run
+  Index every = 0;      ///< steps; 0 for never
+  double seconds = 0;   ///< likewise
+  Index keep = 2;
 };
 
 /// What layers, connections and probes have in common.
@@ -61,6 +70,8 @@ struct Dynamics {
   std::optional<std::size_t> gap_channel{};
   /// The layer whose first state arrives in the one channel of its update.
   std::optional<std::size_t> shows{};
+  /// Set where the neurons draw random numbers: the update for a tile of the layer.
+  std::function<AnyOp(const TileNumbers&)> on_tile{};
 
   bool varies() const {
     return adaptive_step || std::ranges::any_of(parameters, [](const auto& values) { return values.has_value(); });
@@ -73,6 +84,7 @@ struct Layer : Part {
   Index phase = 0;
   std::optional<std::size_t> restart_on;  ///< an input layer
   Dynamics dynamics;
+  LayerTiles tiles;  ///< in a rank's model
 };
 
 /// What a connection notes of each delivery for its adjoint: a 32-bit word for each neuron of one of its layers.
@@ -126,6 +138,7 @@ struct Connection : Part {
   Wiring wiring;
   std::optional<Learning> learning;
   std::vector<AnyOp> normalisers;  ///< they run on the weights at the start, and after each change
+  ConnectionTiles tiles;           ///< in a rank's model
 
   /// Its name without the number of its set.
   std::string declared_name() const { return sets > 1 ? name.substr(0, name.rfind('[')) : name; }
@@ -151,6 +164,15 @@ struct Model {
   std::vector<SampleSchedule> schedules;  ///< of each input layer, in the order of the file
   Value resolved;                         ///< the params with their defaults filled in; they describe the same model
   ParamsScope scope;
+  Checkpointing checkpointing;
+  /// In a rank's model, where the batch and the layers' shapes are those of its own share.
+  Seat seat;
+  Index whole_batch = 1;
+
+  Range elements() const { return share_of(whole_batch, seat.split.parts[0], seat.at[0]); }
+  /// Of an array with the batch and a layer's axes, of whose cells each rank holds those of `cover`. The whole array
+  /// has the cells `all`, or else the layer's.
+  Portion portion_of(std::size_t layer, const Cover& cover, std::optional<Cells> all = {}) const;
 
   /// The connection that holds the weights and parameters of connection `i`.
   std::size_t owner_of(std::size_t i) const { return connections[i].wiring.weights_of.value_or(i); }

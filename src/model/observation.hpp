@@ -33,9 +33,11 @@ struct Watch {
   Dims extent{};
   bool summed = false;  ///< over the steps since the last frame
   std::optional<Reduction> reduction{};
+  /// In a rank's model: its part of the region or of the weights. The region is empty where it does not speak.
+  Portion portion{};
 
   bool of_weights() const { return variable.kind == Variable::Kind::weights; }
-  Dims frame() const { return reduction ? reduction->result : extent; }
+  Dims frame() const { return reduction && extent.count() > 0 ? reduction->result : extent; }
 };
 
 /// When a probe takes a frame, or a rule changes weights: after steps period, 2 · period, …

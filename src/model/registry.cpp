@@ -17,6 +17,27 @@ Keys simulation() {
       Key::integer("seed", "Seeds every random number.", 0, std::numeric_limits<Index>::max()).fallback("0"),
       Key::integer("steps", "Steps to run. An input that runs out starts again.", 1, most_steps)
           .optional("until an input is used up"),
+      Key::text("weights_from", "Connections start with the weights that those of the same name have there.",
+                "a checkpoint, or the output folder of a run")
+          .optional("the connections' own keys"),
+  };
+}
+
+Keys checkpoint() {
+  return {
+      Key::integer("every", "A checkpoint follows steps N, 2N, …", 1, most_steps).optional("never"),
+      Key::number("seconds", "A checkpoint follows this much wall-clock time without one.")
+          .positive()
+          .optional("never"),
+      Key::integer("keep", "How many of the newest are kept.", 1).fallback("2"),
+  };
+}
+
+Keys sweep() {
+  const std::string lists = "a mapping from keys, such as layers.cells.tau, to lists of values";
+  return {
+      Key::custom("product", "Every combination of these values is run.", lists).optional("none"),
+      Key::custom("in_step", "These keys change together, so their lists are equally long.", lists).optional("none"),
   };
 }
 
@@ -68,6 +89,8 @@ Keys every_connection() {
 
 Registry::Registry()
     : simulation_keys(simulation()),
+      checkpoint_keys(checkpoint()),
+      sweep_keys(sweep()),
       layers{"layer", every_layer()},
       connections{"connection", every_connection()},
       probes{"probe", {}},

@@ -64,6 +64,8 @@ struct Registry {
   Registry();
 
   Keys simulation_keys;
+  Keys checkpoint_keys;
+  Keys sweep_keys;
   Catalogue<LayerType> layers;
   Catalogue<ConnectionType> connections;
   Catalogue<ProbeType> probes;

@@ -4,7 +4,9 @@
 #include <functional>
 #include <optional>
 
+#include "core/box.hpp"
 #include "ops/clock.hpp"
+#include "ops/window.hpp"
 
 namespace gsyn {
 
@@ -22,7 +24,23 @@ struct SampleStream {
   bool operator==(const SampleStream&) const = default;
 };
 
-/// Writes what the live batch elements show from a step on.
+/// The batch elements and the cells that a rank shows.
+struct SamplePart {
+  Range elements;
+  Portion tile;  ///< of one sample
+
+  /// Those of the elements that hold a sample at this step.
+  Range live(const SampleSchedule& schedule, Index step) const {
+    return {elements.begin, std::min(elements.end, schedule.live_batch(step))};
+  }
+  bool is_whole() const { return tile.box.extent == tile.whole; }
+  /// Returns the end of what it wrote.
+  float* crop(const float* sample, float* out) const {
+    return copy_out(tile.box, Box::all_of(tile.whole), sample, out);
+  }
+};
+
+/// Writes what the live batch elements of its part show from a step on.
 using SampleReader = std::function<void(Index step, float* out)>;
 
 /// The samples that an input layer shows. They arrive in the one channel of its update.
@@ -30,7 +48,7 @@ struct Source {
   SampleStream stream;
   Index epochs = 1;
   Index frame_steps = 1;  ///< for which its activity stays the same; a sequence has several frames in a sample
-  std::function<SampleReader()> open{};
+  std::function<SampleReader(const SamplePart&)> open{};
 };
 
 }  // namespace gsyn

@@ -6,6 +6,8 @@
 namespace gsyn {
 namespace {
 
+constexpr Index values_at_once = Index{1} << 18;
+
 // ", ky, kx" for a prefix of "k"
 std::string axes_text(const Shape& shape, const std::string& prefix) {
   std::string text;
@@ -44,6 +46,7 @@ WeightShape WeightShape::local(const Shape& pre, const Shape& post, const Window
   shape.layout = Layout::nhwc(Dims::of(post.neurons(), window.kernel(), shape.in_features));
   shape.stored.insert(shape.stored.begin() + 1, post.space.begin() + post.first_axis(), post.space.end());
   shape.stored_axes = "[out" + axes_text(post, "") + ", in / groups" + axes_text(pre, "k") + "]";
+  shape.fine = shape.stored;
   shape.bias_extent = post.batched(1);
   shape.bias_stored.assign(shape.stored.begin(), shape.stored.begin() + 1 + post.rank);
   shape.bias_axes = "[out" + axes_text(post, "") + "]";
@@ -57,6 +60,11 @@ WeightShape WeightShape::dense(const Shape& pre, const Shape& post) {
   shape.bias_extent = post.batched(1);
   shape.bias_stored = {post.neurons()};
   shape.synapses = static_cast<double>(layout.extent.count());
+  shape.fine.clear();
+  for (const Shape& side : {post, pre}) {
+    shape.fine.push_back(side.features);
+    shape.fine.insert(shape.fine.end(), side.space.begin() + side.first_axis(), side.space.end());
+  }
   return shape;
 }
 
@@ -92,7 +100,6 @@ Weights Weights::of(const WeightShape& shape, std::vector<float> values) {
 }
 
 std::vector<float> Weights::load() const {
-  constexpr Index values_at_once = Index{1} << 18;
   const Index length = shape.row_length();
   const Index rows_at_once = std::min(shape.rows(), ceil_div(values_at_once, length));
   std::vector<float> values(shape.rows() * length);
@@ -107,6 +114,35 @@ std::vector<float> Weights::load() const {
     }
   }
   return values;
+}
+
+Weights Weights::sliced(const WeightShape& part, const Portion& portion) const {
+  const auto open_part = [all = *this, part, portion] {
+    std::vector<float> values(portion.box.count());
+    WeightStream stream(all);
+    float* out = values.data();
+    for_each_stretch(portion.box, Box::all_of(portion.whole),
+                     [&](Index first, Index length) { out = stream.read(first, length, out); });
+    return of(part, std::move(values)).open();
+  };
+  return {part, open_part, adapts};
+}
+
+float* WeightStream::read(Index first, Index count, float* out) {
+  while (count > 0) {
+    if (first < first_kept_ || first >= first_kept_ + std::ssize(kept_)) {
+      const Index row = first / row_length_;
+      const Index rows = std::min(rows_ - row, ceil_div(std::min(count, values_at_once), row_length_));
+      first_kept_ = row * row_length_;
+      kept_.resize(rows * row_length_);
+      read_(row, rows, kept_.data());
+    }
+    const Index length = std::min(count, first_kept_ + std::ssize(kept_) - first);
+    out = std::copy_n(&kept_[first - first_kept_], length, out);
+    first += length;
+    count -= length;
+  }
+  return out;
 }
 
 }  // namespace gsyn

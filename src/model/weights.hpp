@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/box.hpp"
 #include "core/shape.hpp"
 #include "ops/window.hpp"
 
@@ -30,6 +31,8 @@ struct WeightShape {
   std::vector<Index> bias_stored{};
   std::string bias_axes = "[out]";
   double synapses = 0;  ///< of one sample, with those that lie beyond the edge
+  /// The axes of `stored`, with those of a matrix taken apart into features and cells.
+  Extents fine = stored;
 
   static WeightShape conv(const Shape& pre, const Shape& post, const Window& window, Index groups);
   static WeightShape conv_transpose(const Shape& pre, const Shape& post, const Window& window, Index groups);
@@ -61,6 +64,25 @@ struct Weights {
   static Weights of(const WeightShape& shape, std::vector<float> values);
   /// The values in the order of `shape.layout`.
   std::vector<float> load() const;
+  /// A box of them, with this shape.
+  Weights sliced(const WeightShape& part, const Portion& portion) const;
+};
+
+/// Reads stretches of weights in PyTorch's order, and keeps only a few rows.
+class WeightStream {
+ public:
+  explicit WeightStream(const Weights& weights)
+      : read_(weights.open()), rows_(weights.shape.rows()), row_length_(weights.shape.row_length()) {}
+
+  /// Returns the end of what it wrote.
+  float* read(Index first, Index count, float* out);
+
+ private:
+  RowReader read_;
+  Index rows_;
+  Index row_length_;
+  Index first_kept_ = 0;
+  std::vector<float> kept_;
 };
 
 }  // namespace gsyn

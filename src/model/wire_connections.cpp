@@ -52,7 +52,6 @@ class Wirer {
  private:
   std::vector<std::size_t> originals_first() {
     enum class Visit { none, begun, done };
-    const Names names(names_of(declared_));
     std::vector<Visit> visits(all_.size());
     std::vector<std::size_t> order;
     for (std::size_t start = 0; start < all_.size(); ++start) {
@@ -64,7 +63,7 @@ class Wirer {
                                         quote(params.text("of"))));
         visits[*i] = Visit::begun;
         chain.push_back(*i);
-        if (all_[*i].type->borrows) originals_[*i] = params.lookup("of", "connection", names);
+        if (all_[*i].type->borrows) originals_[*i] = params.lookup("of", "connection", names_);
       }
       for (const std::size_t i : chain) visits[i] = Visit::done;
       order.insert(order.end(), chain.rbegin(), chain.rend());
@@ -100,6 +99,8 @@ class Wirer {
     firsts_[i] = model_.connections.size();
     for (; c.set < c.sets; ++c.set) {
       if (c.sets > 1) c.name = fmt::format("{}[{}]", declared_[i].name, c.set);
+      if (c.sets > 1 && names_.find(c.name))
+        params.fail("delay", fmt::format("its weight set {} has the name of another connection", quote(c.name)));
       c.delay = delays_[i][c.set];
       model_.connections.push_back(c);
     }
@@ -142,6 +143,7 @@ class Wirer {
   const std::vector<Connection>& declared_;
   const Registry& registry_;
   Model& model_;
+  Names names_{names_of(declared_)};
   // For each declared connection.
   std::vector<std::optional<std::size_t>> originals_;
   std::vector<std::vector<Index>> delays_;

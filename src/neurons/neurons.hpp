@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "neurons/conductance.hpp"
+#include "neurons/on_tile.hpp"
 #include "neurons/rate.hpp"
 #include "neurons/sparse_coding.hpp"
 #include "neurons/spiking.hpp"
@@ -18,11 +19,12 @@ struct NeuronList {
 };
 
 /// Those that an Advance takes.
-using AdvancingNeurons = NeuronList<InputNeuron, LinearNeuron, IntegratorNeuron, LifNeuron, PoissonNeuron,
-                                    RefractoryLifNeuron, CurrentLifNeuron, IzhikevichNeuron, LcaNeuron<false>>;
+using AdvancingNeurons =
+    NeuronList<InputNeuron, LinearNeuron, IntegratorNeuron, LifNeuron, PoissonNeuron, RefractoryLifNeuron,
+               CurrentLifNeuron, IzhikevichNeuron, LcaNeuron<false>, OnTile<PoissonNeuron>>;
 /// Those that an Update takes.
-using BuiltInNeurons =
-    AdvancingNeurons::With<LcaNeuron<true>, IstaNeuron, RateNeuron, LeakyIntegratorNeuron, ConductanceNeuron>;
+using BuiltInNeurons = AdvancingNeurons::With<LcaNeuron<true>, IstaNeuron, RateNeuron, LeakyIntegratorNeuron,
+                                              ConductanceNeuron, OnTile<ConductanceNeuron>>;
 using SparseCodingNeurons = NeuronList<LcaNeuron<false>, LcaNeuron<true>, IstaNeuron>;
 
 /// Returns plan(neuron) for the neuron of `update`, or nothing where it is not in the list.

@@ -37,8 +37,19 @@ struct Tick {
 
   Index batch = 1;
   Index schedule_count = 0;
+  /// The elements of the batch that this rank runs.
+  Index first_element = 0;
+  Index elements = batch;
 
   GSYN_HOST_DEVICE Clock at(Index step, const SampleSchedule* schedules) const {
+    Clock clock = of_whole_batch(step, schedules);
+    const Index live = clock.live_batch - first_element;
+    clock.live_batch = live < 0 ? 0 : (live < elements ? live : elements);
+    clock.first_sample += first_element;
+    return clock;
+  }
+
+  GSYN_HOST_DEVICE Clock of_whole_batch(Index step, const SampleSchedule* schedules) const {
     if (schedule_count == 0) return {step, batch, 0, step};
     const SampleSchedule& lead = schedules[0];
     const Index passes = step / lead.hold / lead.rounds();

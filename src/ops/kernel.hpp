@@ -54,6 +54,7 @@ struct Binding {
   const Clock* clock = nullptr;  ///< one for each step
   Index steps = 1;
   MethodTally* tally = nullptr;  ///< if set, a delivery adds to it
+  bool may_be_saved = false;     ///< whether a checkpoint may follow, so that the kernel must store all its outputs
 
   Signature signature(Blend blend) const {
     Signature result{{}, {}, blend};

@@ -7,10 +7,12 @@
 //   teams(count, cost, body)  calls body(unit, team) on each member of a team for every unit. A team has a `size`, a
 //                             `member` number, and `sum` and `max` of a double over its members, which all must call.
 
+#include "ops/cell_transfer.hpp"
 #include "ops/kernel_table.hpp"
 #include "ops/learning.hpp"
 #include "ops/measure.hpp"
 #include "ops/normalise.hpp"
+#include "ops/shared_moments.hpp"
 
 namespace gsyn {
 
@@ -19,6 +21,7 @@ void add_portable(KernelTable& table, const std::string& route, const Device& de
   table.add<Op>(route, [device](const Op& op, const Signature& signature) {
     Kernel kernel{[device, op, blend = signature.blend](const Binding& io) { op.run(device, io, blend); }};
     if constexpr (requires { Op::scratch_bytes(signature); }) kernel.reserve_scratch(Op::scratch_bytes(signature));
+    if constexpr (requires { Op::takes_blocks; }) kernel.takes_blocks = Op::takes_blocks;
     return kernel;
   });
 }
@@ -34,6 +37,12 @@ void add_portable_ops(KernelTable& table, const std::string& route, const Device
   add_portable<GateByReward>(table, route, device);
   add_portable<ChangeWeights>(table, route, device);
   add_portable<Normalise>(table, route, device);
+  add_portable<PackCells>(table, route, device);
+  add_portable<UnpackCells>(table, route, device);
+  add_portable<SumCells>(table, route, device);
+  add_portable<FeatureTotals>(table, route, device);
+  add_portable<TrackTotals>(table, route, device);
+  add_portable<NormaliseByTotals>(table, route, device);
 }
 
 }  // namespace gsyn

@@ -13,6 +13,7 @@ struct Range {
   Index end = 0;
 
   GSYN_HOST_DEVICE Index size() const { return end > begin ? end - begin : 0; }
+  bool operator==(const Range&) const = default;
 };
 
 /// How a window slides along one axis. Tap k of output o lies on cell o · stride − padding + k · dilation.

@@ -36,17 +36,23 @@ fs::path first_numbered(const fs::path& path, const Usable& usable) {
 
 }  // namespace
 
+Json report_in(const fs::path& folder) {
+  if (!fs::is_regular_file(folder / report_name)) return Json::object();
+  Json report = Json::parse(std::ifstream(folder / report_name), nullptr, false);
+  return report.is_object() ? report : Json::object();
+}
+
 fs::path default_output_folder(const fs::path& model) {
   return first_numbered("output" / model.stem(), [&model](const fs::path& folder) {
-    if (!fs::is_regular_file(folder / report_name)) return true;
-    const auto report = nlohmann::json::parse(std::ifstream(folder / report_name), nullptr, false);
+    const Json report = report_in(folder);
     if (!report.contains("model") || !report["model"].is_string()) return true;
     std::error_code gone;
     return fs::equivalent(report["model"].get<std::string>(), model, gone);
   });
 }
 
-OutputFolder::OutputFolder(fs::path path, std::vector<PlannedFile> files, const std::vector<fs::path>& inputs)
+OutputFolder::OutputFolder(fs::path path, std::vector<PlannedFile> files, const std::vector<fs::path>& inputs,
+                           bool resumes)
     : path_(std::move(path)), planned_(std::move(files)) {
   if (is_taken(path_) && !fs::is_directory(path_)) {
     throw InputError(fmt::format("--output: {} is a file, expected a folder", quote(path_.string())));
@@ -56,27 +62,43 @@ OutputFolder::OutputFolder(fs::path path, std::vector<PlannedFile> files, const 
   if (error) throw std::system_error(error, "cannot create the output folder " + quote(path_.string()));
   lock();
   read_earlier_report();
-  for (const PlannedFile& file : planned_) check_replaceable(file.name, inputs);
-  check_space();
+  for (const PlannedFile& file : planned_) check_replaceable(file.name, inputs, resumes);
+  check_space(resumes);
+}
+
+void OutputFolder::go_on_with(const std::string& name, Index bytes) {
+  const std::optional<Stamp> stamp = stamp_of(name);
+  if (!stamp || std::cmp_less(stamp->bytes, bytes)) {
+    throw InputError(fmt::format("--resume: {} had {} bytes at the checkpoint, and is now {}",
+                                 quote((path_ / name).string()), bytes, stamp ? "shorter" : "missing"));
+  }
+  continued_[name] = bytes;
+}
+
+Index OutputFolder::sync(const std::string& name) const {
+  sync_to_disk(path_ / name);
+  return static_cast<Index>(fs::file_size(path_ / name));
 }
 
 std::vector<fs::path> OutputFolder::claim(const Json& report) {
   std::vector<fs::path> kept;
   for (const PlannedFile& file : planned_) {
     const bool sealed = std::exchange(owned_[file.name], std::nullopt).has_value();
-    if (sealed || !is_taken(path_ / file.name)) continue;
+    if (sealed || continued_.contains(file.name) || !is_taken(path_ / file.name)) continue;
     kept.push_back(
         first_numbered(path_ / ("unfinished-" + file.name), [](const fs::path& name) { return !is_taken(name); }));
     fs::rename(path_ / file.name, kept.back());
   }
   write_report(report);
-  for (const PlannedFile& file : planned_) fs::remove(path_ / file.name);
+  for (const PlannedFile& file : planned_) {
+    if (!continued_.contains(file.name)) fs::remove(path_ / file.name);
+  }
   return kept;
 }
 
 OutputFile OutputFolder::create(const std::string& name) const {
   if (!owned_.contains(name)) throw std::logic_error("the output file " + quote(name) + " was not planned");
-  return OutputFile(path_ / name);
+  return continued_.contains(name) ? OutputFile(path_ / name, continued_.at(name)) : OutputFile(path_ / name);
 }
 
 void OutputFolder::seal(const std::string& name) {
@@ -107,6 +129,7 @@ void OutputFolder::write_report(const Json& report) const {
   try {
     file.append(whole.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
     file.close();
+    sync_to_disk(draft);
     fs::rename(draft, path_ / report_name);
   } catch (const std::system_error& error) {
     fs::remove(draft);
@@ -138,6 +161,7 @@ void OutputFolder::read_earlier_report() {
   try {
     const auto report = nlohmann::json::parse(std::ifstream(path_ / report_name));
     if (report.at("generator") != generator) refuse(report_name, foreign);
+    awaits_resume_ = report.value("checkpointed", false) && report.at("status") != "done";
     for (const auto& file : report.at("files")) {
       const auto name = file.at("name").get<std::string>();
       if (!stamp_of(name)) continue;
@@ -149,23 +173,26 @@ void OutputFolder::read_earlier_report() {
   }
 }
 
-void OutputFolder::check_replaceable(const std::string& name, const std::vector<fs::path>& inputs) const {
+void OutputFolder::check_replaceable(const std::string& name, const std::vector<fs::path>& inputs, bool resumes) const {
   if (!is_taken(path_ / name)) return;
   const auto owned = owned_.find(name);
   if (owned == owned_.end()) refuse(name, "gsyn did not write it");
-  if (owned->second && owned->second != stamp_of(name)) refuse(name, "it has changed since gsyn wrote it");
+  const std::optional<Stamp> now = stamp_of(name);
+  if (owned->second && (resumes ? owned->second->bytes != now->bytes : owned->second != now))
+    refuse(name, "it has changed since gsyn wrote it");
   for (const fs::path& input : inputs) {
     if (std::error_code gone; fs::equivalent(input, path_ / name, gone)) refuse(name, "the run reads it");
   }
 }
 
-void OutputFolder::check_space() const {
+void OutputFolder::check_space(bool resumes) const {
   double needed = 0;
   auto available = static_cast<double>(fs::space(path_).available);
   for (const PlannedFile& file : planned_) {
     needed += file.bytes;
     const auto replaced = owned_.find(file.name);
-    if (replaced != owned_.end() && replaced->second) available += static_cast<double>(replaced->second->bytes);
+    if (replaced != owned_.end() && (replaced->second || resumes))
+      available += static_cast<double>(stamp_of(file.name)->bytes);
   }
   if (needed <= available) return;
   throw std::system_error(std::make_error_code(std::errc::no_space_on_device),

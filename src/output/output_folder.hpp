@@ -19,11 +19,18 @@ class OutputFolder {
   static constexpr int format_version = 1;
 
   /// Creates and locks the folder, and checks that `files` may be written and will fit. It changes no file.
-  /// `inputs` are the files that the run reads.
+  /// `inputs` are the files that the run reads. A run that `resumes` knows files by their size alone, since a copy of a
+  /// folder has new times.
   OutputFolder(std::filesystem::path path, std::vector<PlannedFile> files,
-               const std::vector<std::filesystem::path>& inputs);
+               const std::vector<std::filesystem::path>& inputs, bool resumes = false);
 
   const std::filesystem::path& path() const { return path_; }
+  /// Whether the run that was here before asked for checkpoints, and did not finish.
+  bool awaits_resume() const { return awaits_resume_; }
+  /// Before `claim`: a planned file stays, and `create` will cut it to this length.
+  void go_on_with(const std::string& name, Index bytes);
+  /// Waits until a planned file is on the disk, and returns its length.
+  Index sync(const std::string& name) const;
   /// Removes an earlier run's copies of the planned files, and writes run.json to claim their names. A file that was
   /// never sealed may have been changed unseen, so it is renamed instead. Returns those new names.
   std::vector<std::filesystem::path> claim(const nlohmann::ordered_json& report);
@@ -45,8 +52,8 @@ class OutputFolder {
   std::optional<Stamp> stamp_of(const std::string& name) const;
   void lock();
   void read_earlier_report();
-  void check_replaceable(const std::string& name, const std::vector<std::filesystem::path>& inputs) const;
-  void check_space() const;
+  void check_replaceable(const std::string& name, const std::vector<std::filesystem::path>& inputs, bool resumes) const;
+  void check_space(bool resumes) const;
   [[noreturn]] void refuse(const std::string& name, const std::string& reason) const;
 
   std::filesystem::path path_;
@@ -54,7 +61,12 @@ class OutputFolder {
   std::unique_ptr<std::FILE, FileCloser> lock_;
   /// Without a stamp while a file is being written, and after a run that was killed.
   std::map<std::string, std::optional<Stamp>> owned_;
+  std::map<std::string, Index> continued_;
+  bool awaits_resume_ = false;
 };
+
+/// The run.json of a folder, or an empty object where there is none that can be read.
+nlohmann::ordered_json report_in(const std::filesystem::path& folder);
 
 /// output/ and the model file's stem, with a number added where that holds the results of another file.
 std::filesystem::path default_output_folder(const std::filesystem::path& model);

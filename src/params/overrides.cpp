@@ -30,15 +30,18 @@ std::string_view first_key(const Value& map, std::string_view path) {
 
 void apply_override(Value& root, std::string_view assignment, const Place& place) {
   const std::size_t equals = assignment.find('=');
-  std::string_view path = trimmed(assignment.substr(0, equals));
   if (equals == std::string_view::npos || trimmed(assignment.substr(equals + 1)).empty()) {
     throw InputError(place, "expected KEY=VALUE, such as layers.conv1.tau=4");
   }
+  set_key(root, key_of(assignment), parse_yaml(std::string(assignment.substr(equals + 1)), place, false), place);
+}
+
+std::string_view key_of(std::string_view assignment) { return trimmed(assignment.substr(0, assignment.find('='))); }
+
+void set_key(Value& root, std::string_view path, const Value& value, const Place& place) {
   if (std::count(path.begin(), path.end(), '.') >= yaml_limits::nesting) {
     throw InputError(place, fmt::format("the nesting is deeper than the limit of {} levels", yaml_limits::nesting));
   }
-  const Value value = parse_yaml(std::string(assignment.substr(equals + 1)), place, false);
-
   Value* map = &root;
   for (std::string parent = "the file";;) {
     if (map->is(Value::Kind::nothing)) map->kind = Value::Kind::map;

@@ -20,15 +20,22 @@ class Scorer final : public Sink {
   Scorer(const std::filesystem::path& labels, Index classes) : reader_(labels), classes_(classes) {}
 
   void consume(const Frame& frame) override {
-    for (Index b = 0; b < frame.elements; ++b) {
-      const auto scores = frame.arrays[0].subspan(b * classes_, classes_);
-      const Index answer = std::max_element(scores.begin(), scores.end()) - scores.begin();
-      float label = 0;
-      reader_.read_rows(frame.samples[b], 1, &label);
-      correct_ += static_cast<float>(answer) == label ? 1 : 0;
-    }
+    float best = 0;
+    Index answer = 0;
+    frame.read([&](Index first, std::span<const float> scores) {
+      for (Index i = first; i < std::min(first + std::ssize(scores), frame.elements * classes_); ++i) {
+        if (i % classes_ == 0 || scores[i - first] > best)
+          std::tie(best, answer) = std::pair(scores[i - first], i % classes_);
+        if (i % classes_ < classes_ - 1) continue;
+        float label = 0;
+        reader_.read_rows(frame.samples[i / classes_], 1, &label);
+        correct_ += static_cast<float>(answer) == label ? 1 : 0;
+      }
+    });
     samples_ += frame.elements;
   }
+
+  std::vector<Index*> counts() override { return {&correct_, &samples_}; }
 
   ProbeResult finish() override {
     ProbeResult result{"no sample reached its last step", {{"correct", correct_}, {"samples", samples_}}};

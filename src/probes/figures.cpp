@@ -17,7 +17,7 @@ Keys table_keys() {
 Reduction measured(const Model& model) { return {Measure{}, Measure::figures_of(model.simulation.batch)}; }
 
 float figure(const Frame& frame, std::size_t watch, Index element, int which) {
-  return frame.arrays[watch][element * Measure::figure_count + which];
+  return frame.figures[watch][element * Measure::figure_count + which];
 }
 
 Observation observe(Params& params, const Model& model, const std::vector<Watch>& watches) {
@@ -55,7 +55,7 @@ Observation build_energy(Params& params, const Probe& probe, const Model& model)
   Observation observation = observe(params, model, terms);
   write_table(observation, params, probe, model, columns, [](const Frame& frame, Index element, float* out) {
     out[0] = 0;
-    for (std::size_t i = 0; i < frame.arrays.size(); ++i)
+    for (std::size_t i = 0; i < frame.figures.size(); ++i)
       out[0] += out[i + 1] = figure(frame, i, element, Measure::energy);
   });
   return observation;
@@ -78,10 +78,7 @@ Observation build_rates(Params& params, const Probe& probe, const Model& model) 
     return observation;
   }
   if (params.has("format") && params.text("format") == "csv") params.fail("format", "the rates of neurons need npy");
-  const auto make = [time, neurons = watched.region.neurons()](const Frame& frame, Index element, float* out) {
-    for (const float sum : frame.arrays[0].subspan(element * neurons, neurons)) *out++ = static_cast<float>(sum / time);
-  };
-  write_array(observation, probe, model, watched.region.extents(), make);
+  write_array(observation, probe, model, watched.region.extents(), time);
   return observation;
 }
 

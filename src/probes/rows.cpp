@@ -5,31 +5,48 @@
 
 namespace gsyn {
 
-void write_array(Observation& observation, const Probe& probe, const Model& model, const std::vector<Index>& row_shape,
-                 const RowMaker& make) {
-  const Index length = checked_count(row_shape);
-  const bool by_sample = observation.rhythm.samples.has_value();
-  std::vector<Index> shape = row_shape;
-  if (!by_sample) shape.insert(shape.begin(), model.simulation.batch);
+namespace {
+
+void write_rows(Observation& observation, const Probe& probe, const Model& model, std::vector<Index> shape,
+                const ArraySink<>::Append& append) {
   const std::string file = probe.name + ".npy";
   const double rows = observation.rhythm.elements_within(model.simulation.steps, model.simulation.batch);
-  observation.files = {{file, rows * static_cast<double>(length) * sizeof(float)}};
+  observation.files = {{file, rows * static_cast<double>(checked_count(shape)) * sizeof(float)}};
+  if (!observation.rhythm.samples) shape.insert(shape.begin(), model.simulation.batch);
   observation.open = [=](const CreateFile& create) {
-    const auto append = [=, row = std::vector<float>()](const Frame& frame, NpyWriter<>& writer) mutable {
-      const Index rows_of_frame = by_sample ? frame.elements : 1;
-      if (!make) return writer.append(rows_of_frame, frame.arrays[0].first(frame.elements * length));
-      row.resize(frame.elements * length);
-      for (Index element = 0; element < frame.elements; ++element) make(frame, element, &row[element * length]);
-      writer.append(rows_of_frame, row);
-    };
     return std::make_unique<ArraySink<>>(create, file, shape, append);
   };
 }
 
+}  // namespace
+
+void write_array(Observation& observation, const Probe& probe, const Model& model, const std::vector<Index>& row_shape,
+                 double divisor) {
+  const auto append = [length = checked_count(row_shape), divisor](const Frame& frame, NpyWriter<>& writer) {
+    frame.read([&](Index first, std::span<const float> values) {
+      values = values.first(std::clamp<Index>(frame.elements * length - first, 0, std::ssize(values)));
+      if (values.empty()) return;
+      if (divisor == 1) return writer.append(values);
+      std::vector<float> divided(values.size());
+      std::ranges::transform(values, divided.begin(), [=](float value) { return static_cast<float>(value / divisor); });
+      writer.append(divided);
+    });
+  };
+  write_rows(observation, probe, model, row_shape, append);
+}
+
 void write_table(Observation& observation, const Params& params, const Probe& probe, const Model& model,
                  const std::vector<std::string>& columns, const RowMaker& make) {
-  if (params.has("format") && params.text("format") == "npy")
-    return write_array(observation, probe, model, {std::ssize(columns)}, make);
+  if (params.has("format") && params.text("format") == "npy") {
+    return write_rows(
+        observation, probe, model, {std::ssize(columns)},
+        [make, row = std::vector<float>(columns.size())](const Frame& frame, NpyWriter<>& writer) mutable {
+          for (Index element = 0; element < frame.elements; ++element) {
+            make(frame, element, row.data());
+            writer.append(row);
+          }
+        });
+  }
   constexpr double usual_field_bytes = 9;
   const std::string file = probe.name + ".csv";
   const double rows = observation.rhythm.elements_within(model.simulation.steps, model.simulation.batch);

@@ -9,17 +9,16 @@
 namespace gsyn {
 namespace {
 
-// Turns the flags of a region into the numbers of the neurons in the whole layer.
+// Turns places in a region into the numbers of the neurons in the whole layer.
 struct FlagReader {
   Layout region;
 
   template <class Visit>
   void for_each_spike(const Frame& frame, const Visit& visit) const {
-    const Index words = PackFlags::words_of(region.extent).f;
-    for (Index word = 0; word < frame.elements * words; ++word) {
-      for (auto flags = static_cast<unsigned>(frame.arrays[0][word]); flags != 0; flags &= flags - 1)
-        visit(word / words,
-              region.at(unravel(word % words * PackFlags::per_word + std::countr_zero(flags), region.extent)));
+    for (const Index place : frame.active) {
+      Dims at = unravel(place, region.extent);
+      const Index element = std::exchange(at.n, 0);
+      visit(element, region.at(at));
     }
   }
 };
@@ -32,7 +31,7 @@ Observation build_spikes(Params& params, const Probe& probe, const Model& model)
   const std::string file = probe.name + (as_array ? ".npy" : ".csv");
   const auto to_array = [reader](const Frame& frame, NpyWriter<Index>& writer) {
     reader.for_each_spike(frame, [&](Index element, Index neuron) {
-      writer.append(1, std::array{frame.step, element, neuron});
+      writer.append(std::array{frame.step, element, neuron});
     });
   };
   const auto to_table = [reader](const Frame& frame, TableSink& table) {

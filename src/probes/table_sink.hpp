@@ -29,6 +29,7 @@ class TableSink final : public Sink {
 
   void consume(const Frame& frame) override { append_(frame, *this); }
   void flush() override { writer_.flush(); }
+  std::vector<Index*> counts() override { return {&rows_}; }
 
   ProbeResult finish() override {
     writer_.close();

@@ -29,10 +29,10 @@ Observation build_weights(Params& params, const Probe& probe, const Model& model
   const std::string file = probe.name + ".npy";
   const Index frames = model.simulation.steps / observation.rhythm.period;
   observation.files = {{file, static_cast<double>(frames) * static_cast<double>(c.sets * shape.layout.bytes())}};
-  observation.open = [file, shape, row_shape = c.stored_shape()](const CreateFile& create) {
-    return std::make_unique<ArraySink<>>(create, file, row_shape, [shape](const Frame& frame, NpyWriter<>& writer) {
-      for (std::size_t set = 0; set < frame.arrays.size(); ++set)
-        writer.append(set == 0 ? 1 : 0, shape.as_stored(frame.arrays[set]));
+  observation.open = [file, sets = c.sets, row_shape = c.stored_shape()](const CreateFile& create) {
+    return std::make_unique<ArraySink<>>(create, file, row_shape, [sets](const Frame& frame, NpyWriter<>& writer) {
+      for (Index set = 0; set < sets; ++set)
+        frame.read([&writer](Index /*first*/, std::span<const float> values) { writer.append(values); });
     });
   };
   return observation;

@@ -1,5 +1,6 @@
 import functools
 import json
+import math
 import os
 import subprocess
 from dataclasses import dataclass
@@ -26,9 +27,36 @@ ROUTES = [
 ]
 
 
-def call(*arguments, **options):
-    command = [GSYN, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, errors="replace", check=False, **options)
+def launcher(ranks):
+    """What goes before gsyn on a command line."""
+    if ranks is None:
+        return []
+    if built_without("MPI"):
+        pytest.skip("this gsyn was built without MPI")
+    # Shared memory alone starts quickly. Open MPI never frees some of its own memory.
+    settings = ["--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "odls_base_sigkill_timeout", "0"]
+    environment = ["-x", "ASAN_OPTIONS=detect_leaks=0", "-x", "OMP_NUM_THREADS=1"]
+    return ["mpirun", "--allow-run-as-root", "--oversubscribe", *settings, *environment, "-np", str(ranks)]
+
+
+def ranks_of(arguments):
+    """Those that a --split among the arguments needs."""
+    if "--split" not in arguments:
+        return None
+    split = arguments[arguments.index("--split") + 1]
+    return math.prod(int(part.split("=")[1]) for part in split.split(","))
+
+
+def call(*arguments, ranks=None, timeout=600, **options):
+    command = [*launcher(ranks), GSYN, *map(str, arguments)]
+    return subprocess.run(
+        command, capture_output=True, text=True, errors="replace", check=False, timeout=timeout, **options
+    )
+
+
+@functools.cache
+def built_without(part):
+    return f"without {part}" in call("--version").stdout
 
 
 def registered(family):
@@ -48,7 +76,7 @@ def require(device, route="auto"):
         if os.environ.get("GSYN_REQUIRE_GPU") == "1":
             pytest.fail(f"GSYN_REQUIRE_GPU=1, but {missing_gpu()}")
         pytest.skip(missing_gpu())
-    if route == "onednn" and "without oneDNN" in call("--version").stdout:
+    if route == "onednn" and built_without("oneDNN"):
         pytest.skip("this gsyn was built without oneDNN")
 
 
@@ -79,15 +107,19 @@ class Project:
         return ["run", str(self.model), "--output", str(self.output), *device, *map(str, extra)]
 
     def attempt(self, *extra, **options):
-        return call(*self.arguments(*extra), **options)
+        return call(*self.arguments(*extra), **{"ranks": ranks_of(extra)} | options)
 
-    def run(self, *extra):
-        result = self.attempt(*extra)
+    def start(self, *extra, **options):
+        command = [*launcher(ranks_of(extra)), GSYN, *self.arguments(*extra)]
+        return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+
+    def run(self, *extra, **options):
+        result = self.attempt(*extra, **options)
         assert result.returncode == 0, result.stderr
         return result
 
-    def refusal(self, *extra):
-        result = self.attempt(*extra)
+    def refusal(self, *extra, **options):
+        result = self.attempt(*extra, **options)
         assert result.returncode == 2, result.stdout + result.stderr
         return result.stderr
 

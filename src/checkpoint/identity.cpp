@@ -1,0 +1,90 @@
+#include "checkpoint/identity.hpp"
+
+#include <fmt/format.h>
+
+#include <map>
+#include <set>
+
+#include "checkpoint/checksum.hpp"
+#include "core/text.hpp"
+#include "params/yaml.hpp"
+
+namespace gsyn {
+namespace {
+
+// Only the two ends of a large file are read, since an input may be larger than any run ever reads.
+std::string fingerprint(const std::filesystem::path& path) {
+  constexpr Index end_bytes = Index{4} << 20;
+  if (std::filesystem::is_directory(path)) return "a folder";
+  const InputFile file(path);
+  const Index size = file.size();
+  const unsigned long start = checksum(file, {0, std::min(size, end_bytes)});
+  return fmt::format("a file of {} bytes with checksum {:08x}", size,
+                     checksum(file, {std::max(end_bytes, size - end_bytes), size}, start));
+}
+
+void flatten(const Value& value, const std::string& path, const std::set<std::string>& files, Value& flat) {
+  if (value.is(Value::Kind::scalar)) {
+    std::string text = files.contains(value.text) ? fingerprint(value.text) : value.text;
+    if (const auto number = value.number())
+      text = value.integer() ? std::to_string(*value.integer()) : fmt::format("{}", *number);
+    if (const auto truth = value.boolean()) text = *truth ? "true" : "false";
+    flat.entries.push_back({path, {}, Value::scalar(text)});
+  }
+  for (std::size_t i = 0; i < value.items.size(); ++i)
+    flatten(value.items[i], fmt::format("{}[{}]", path, i), files, flat);
+  for (const Entry& entry : value.entries)
+    flatten(entry.value, path.empty() ? entry.key : path + "." + entry.key, files, flat);
+}
+
+std::map<std::string, std::string> keys_of(const std::string& identity) {
+  std::map<std::string, std::string> keys;
+  for (const Entry& entry : parse_yaml(identity, {}, false).entries) keys[entry.key] = entry.value.text;
+  return keys;
+}
+
+}  // namespace
+
+std::string identity_of(const Model& model) {
+  Value params = model.resolved;
+  const auto drop = [](Value& map, std::string_view key) {
+    std::erase_if(map.entries, [key](const Entry& entry) { return entry.key == key; });
+  };
+  drop(params, "checkpoint");
+  drop(*params.find("simulation"), "steps");
+  for (Entry& connection : params.find("connections")->entries) drop(connection.value, "route");
+  for (Entry& layer : params.find("layers")->entries) drop(layer.value, "epochs");
+  // A folder of images is known only by their number.
+  for (const Layer& layer : model.layers) {
+    if (const auto& source = layer.dynamics.source)
+      params.find("layers")
+          ->find(layer.name)
+          ->set("stored_samples", Value::scalar(std::to_string(source->stream.stored)));
+  }
+  std::set<std::string> files;
+  for (const std::filesystem::path& file : model.scope.files) files.insert(std::filesystem::absolute(file).string());
+  Value flat = Value::map();
+  flatten(params, "", files, flat);
+  return format_yaml(flat);
+}
+
+std::optional<std::string> difference(const std::string& saved, const std::string& present) {
+  constexpr std::size_t most_named = 3;
+  std::map<std::string, std::array<std::string, 2>> both;
+  for (const int side : {0, 1}) {
+    for (const auto& [key, text] : keys_of(side == 0 ? saved : present))
+      both.try_emplace(key, std::array<std::string, 2>{"absent", "absent"}).first->second[side] = quote(text);
+  }
+  std::vector<std::string> found;
+  for (const auto& [key, texts] : both) {
+    if (texts[0] != texts[1]) found.push_back(fmt::format("{} was {} and is now {}", quote(key), texts[0], texts[1]));
+  }
+  if (found.empty()) return std::nullopt;
+  if (const std::size_t count = found.size(); count > most_named + 1) {
+    found.resize(most_named);
+    found.push_back(fmt::format("{} more keys differ", count - most_named));
+  }
+  return fmt::format("{}", fmt::join(found, "; "));
+}
+
+}  // namespace gsyn

@@ -1,0 +1,157 @@
+#include "cli/checkpointer.hpp"
+
+#include <fmt/core.h>
+
+#include <iostream>
+
+#include "checkpoint/identity.hpp"
+#include "core/text.hpp"
+#include "gsyn/version.hpp"
+#include "params/yaml.hpp"
+#include "ranks/on_root.hpp"
+
+namespace gsyn {
+namespace {
+
+std::vector<std::string> probe_files(const Model& model) {
+  std::vector<std::string> names;
+  for (const Probe& probe : model.probes) {
+    for (const PlannedFile& file : probe.observation.files) names.push_back(file.name);
+  }
+  return names;
+}
+
+}  // namespace
+
+Checkpointer::Checkpointer(const Job& job, OutputFolder* folder, Resume resume)
+    : job_(job), folder_(folder), series_(folder != nullptr ? folder->path() : "") {
+  const std::string path = on_root(job.ranks, [&] { return choose(resume); });
+  if (!path.empty()) source_.emplace(path, Hdf5File::Mode::read);
+}
+
+std::string Checkpointer::choose(Resume resume) {
+  identity_ = identity_of(job_.model);
+  if (resume != Resume::no) found_ = series_.newest_good();
+  if (!found_.good && !found_.damaged.empty()) {
+    throw InputError(fmt::format("--resume: every checkpoint in {} is damaged; remove them to start again",
+                                 quote(series_.folder().string())));
+  }
+  if (!found_.good) {
+    if (resume == Resume::yes)
+      std::cerr << fmt::format("warning: there is no checkpoint in {}, so the run starts at its first step\n",
+                               quote(folder_->path().string()));
+    refuse_to_lose_work();
+    return "";
+  }
+  const Hdf5File file(*found_.good, Hdf5File::Mode::read);
+  const Index step = file.number("step").value_or(0);
+  std::optional<std::string> objection = difference(file.text("identity"), identity_);
+  if (objection) objection = "is from a different model: " + *objection;
+  if (!objection && step > job_.model.simulation.steps)
+    objection = fmt::format("follows step {}, and the run has only {}; --steps counts from the start of the whole run",
+                            step, job_.model.simulation.steps);
+  if (objection && resume == Resume::yes)
+    throw InputError(fmt::format("--resume: {} {}", quote(found_.good->string()), *objection));
+  if (objection) {
+    found_ = {};
+    refuse_to_lose_work();
+    return "";
+  }
+  if (const Index settled = file.number("settled_step").value(); settled < step && step < job_.model.simulation.steps)
+    go_back_to(settled);
+  if (!found_.good) return "";
+  const Hdf5File chosen(*found_.good, Hdf5File::Mode::read);
+  for (const std::string& name : probe_files(job_.model))
+    folder_->go_on_with(name, chosen.number("files/" + name).value());
+  return std::filesystem::absolute(*found_.good).string();
+}
+
+// The earlier run ended within a time block, and chose its routes from that part of it.
+void Checkpointer::go_back_to(Index step) {
+  const std::filesystem::path earlier = series_.file_at(step);
+  if (step > 0 && !(std::filesystem::exists(earlier) && is_intact_checkpoint(earlier))) return;
+  superseded_ = std::exchange(found_.good, step > 0 ? std::optional(earlier) : std::nullopt);
+}
+
+void Checkpointer::refuse_to_lose_work() const {
+  for (const std::filesystem::path& file : series_.files()) {
+    if (folder_->awaits_resume()) {
+      throw InputError(fmt::format(
+          "{} has the checkpoints of a run that did not finish; go on with --resume, or remove them to start again",
+          quote(series_.folder().string())));
+    }
+    for (const std::filesystem::path& input : job_.model.scope.files) {
+      if (std::error_code gone; std::filesystem::equivalent(input, file, gone))
+        throw InputError(fmt::format("the run would replace {}, but reads it; choose another folder with --output",
+                                     quote(file.string())));
+    }
+  }
+}
+
+void Checkpointer::clear_the_way() {
+  if (folder_ == nullptr) return;
+  series_.discard_draft();
+  if (superseded_) std::filesystem::remove(*superseded_);
+  if (!found_.good) series_.keep_newest(0);
+  for (const std::filesystem::path& damaged : found_.damaged) {
+    std::cerr << fmt::format(
+        "warning: a checkpoint is damaged, so the run goes on from an older one. It is kept as {}\n",
+        quote(CheckpointSeries::set_aside(damaged).string()));
+  }
+}
+
+Index Checkpointer::restore(Runner& runner) {
+  if (!source_) return 0;
+  RunResult so_far;
+  so_far.steps = source_->number("step").value();
+  restore_arrays(*source_, state_arrays(job_.own, job_.program.plan, runner.executor(), so_far.steps),
+                 source_->text("split") == job_.own.seat.split.text());
+  // A layer that only one of the two plans has folded away has no count.
+  runner.for_each_count(so_far,
+                        [this](const std::string& name, Index& count) { count = source_->number(name).value_or(0); });
+  runner.resume(so_far);
+  source_.reset();
+  return so_far.steps;
+}
+
+bool Checkpointer::is_overdue() const {
+  const double interval = job_.model.checkpointing.seconds;
+  return interval > 0 &&
+         std::chrono::duration<double>(std::chrono::steady_clock::now() - last_saved_).count() >= interval;
+}
+
+void Checkpointer::describe(Hdf5File& file, Runner& runner, RunResult& so_far) const {
+  file.add_number("format", checkpoint_format);
+  file.add_number("step", so_far.steps);
+  file.add_number("settled_step", job_.program.settled_steps(so_far.steps));
+  file.add_text("version", std::string(version));
+  file.add_text("split", job_.own.seat.split.text());
+  file.add_text("params", format_yaml(job_.model.resolved));
+  file.add_text("identity", identity_);
+  for (const std::string& name : probe_files(job_.model)) file.add_number("files/" + name, folder_->sync(name));
+  runner.for_each_count(so_far, [&file](const std::string& name, Index& count) { file.add_number(name, count); });
+}
+
+void Checkpointer::save(Runner& runner, RunResult so_far) {
+  const std::vector<StateArray> arrays = state_arrays(job_.own, job_.program.plan, runner.executor(), so_far.steps);
+  if (folder_ == nullptr) {
+    save_arrays(nullptr, arrays, job_.ranks);
+  } else {
+    try {
+      Hdf5File file(series_.new_draft(), Hdf5File::Mode::create);
+      describe(file, runner, so_far);
+      save_arrays(&file, arrays, job_.ranks);
+      save_weights(file, job_.fixed_weights);
+      file.close();
+      found_.good = series_.commit_draft(so_far.steps);
+    } catch (...) {
+      series_.discard_draft();
+      throw;
+    }
+    series_.keep_newest(job_.model.checkpointing.keep +
+                        (job_.program.settled_steps(so_far.steps) < so_far.steps ? 1 : 0));
+  }
+  last_saved_ = std::chrono::steady_clock::now();
+}
+
+}  // namespace gsyn

@@ -1,0 +1,75 @@
+#include "core/box.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+namespace gsyn {
+namespace {
+
+constexpr Index slab_values = Index{1} << 20;
+
+}  // namespace
+
+Index Box::count() const { return std::accumulate(extent.begin(), extent.end(), Index{1}, std::multiplies()); }
+
+Box Box::overlap(const Box& other) const {
+  Box both = *this;
+  for (std::size_t axis = 0; axis < extent.size(); ++axis) {
+    both.origin[axis] = std::max(origin[axis], other.origin[axis]);
+    const Index end = std::min(origin[axis] + extent[axis], other.origin[axis] + other.extent[axis]);
+    both.extent[axis] = std::max<Index>(end - both.origin[axis], 0);
+  }
+  return both;
+}
+
+Portion Portion::stacked(Index length, Index first, Index count) const {
+  Portion portion = *this;
+  portion.whole.insert(portion.whole.begin(), length);
+  portion.box.origin.insert(portion.box.origin.begin(), first);
+  portion.box.extent.insert(portion.box.extent.begin(), count);
+  return portion;
+}
+
+void for_each_stretch(const Box& part, const Box& within, const std::function<void(Index, Index)>& visit) {
+  if (part.count() == 0) return;
+  Index length = 1;
+  for (std::size_t axis = part.extent.size(); axis-- > 0;) {
+    length *= part.extent[axis];
+    if (part.extent[axis] != within.extent[axis]) break;
+  }
+  for (Index done = 0, count = part.count(); done < count; done += length) {
+    Index first = 0;
+    Index stride = 1;
+    Index rest = done;
+    for (std::size_t axis = part.extent.size(); axis-- > 0;) {
+      first += (part.origin[axis] - within.origin[axis] + rest % part.extent[axis]) * stride;
+      rest /= part.extent[axis];
+      stride *= within.extent[axis];
+    }
+    visit(first, length);
+  }
+}
+
+void for_each_slab(const Extents& whole, const std::function<void(const Box&, Index)>& visit) {
+  const Index count = Box::all_of(whole).count();
+  for (Index first = 0; first < count;) {
+    Box slab = Box::all_of(whole);
+    Index rest = first;
+    Index inner = 1;
+    for (std::size_t axis = whole.size(); axis-- > 0;) {
+      slab.origin[axis] = rest % whole[axis];
+      slab.extent[axis] = std::clamp<Index>(slab_values / inner, 1, whole[axis] - slab.origin[axis]);
+      rest /= whole[axis];
+      inner *= whole[axis];
+    }
+    visit(slab, first);
+    first += slab.count();
+  }
+}
+
+float* copy_out(const Box& part, const Box& within, const float* from, float* to) {
+  for_each_stretch(part, within, [&](Index first, Index length) { to = std::copy_n(from + first, length, to); });
+  return to;
+}
+
+}  // namespace gsyn

@@ -1,0 +1,43 @@
+#pragma once
+
+// Rectangular parts of arrays with any number of axes, in C order.
+
+#include <functional>
+#include <vector>
+
+#include "core/index.hpp"
+
+namespace gsyn {
+
+using Extents = std::vector<Index>;
+
+struct Box {
+  Extents origin;
+  Extents extent;
+
+  static Box all_of(const Extents& whole) { return {Extents(whole.size()), whole}; }
+  Index count() const;
+  Box overlap(const Box& other) const;
+};
+
+/// What one rank holds of an array.
+struct Portion {
+  Extents whole;
+  Box box;
+  bool speaks = true;  ///< false on all but one of the ranks that hold the same values
+
+  static Portion all_of(const Extents& whole, bool speaks = true) { return {whole, Box::all_of(whole), speaks}; }
+  /// With a further axis in front, of which it holds `count` from `first` on.
+  Portion stacked(Index length, Index first, Index count) const;
+};
+
+/// Calls visit(first, length) for the contiguous stretches that `part` has in a packed array of `within`, in order.
+void for_each_stretch(const Box& part, const Box& within, const std::function<void(Index, Index)>& visit);
+
+/// Calls visit(slab, its first element) for contiguous slabs of a few megabytes that make up the array, in order.
+void for_each_slab(const Extents& whole, const std::function<void(const Box&, Index)>& visit);
+
+/// Copies `part` out of a packed array of `within`, and returns the end of the copy.
+float* copy_out(const Box& part, const Box& within, const float* from, float* to);
+
+}  // namespace gsyn

@@ -1,0 +1,140 @@
+// The tasks of a delivery that is no part of an update.
+
+#include "engine/tasks.hpp"
+#include "ops/linear.hpp"
+#include "ops/shared_moments.hpp"
+
+namespace gsyn {
+namespace {
+
+const BatchNorm* training_norm(const AnyOp& op) {
+  const BatchNorm* norm = op.is<BatchNormBackward>() ? &op.as<BatchNormBackward>().forward : nullptr;
+  if (op.is<BatchNorm>()) norm = &op.as<BatchNorm>();
+  return norm != nullptr && norm->training ? norm : nullptr;
+}
+
+void add_totals(const Connection& c, const Operand& x, const Operand& dy, const Operand& totals, Cadence when,
+                TaskList& tasks) {
+  tasks.add({FeatureTotals{}, {x, dy}, {totals}}, &c, when);
+  tasks.add({SumOverRanks{c.tiles.summed, totals.layout.extent.f * Index{sizeof(Totals)}, true}, {}, {totals}}, &c,
+            when);
+}
+
+// The outputs whose windows need nothing from the halo, if they are most of them.
+std::optional<Cells> interior_of(const Model& model, const Connection& c, const Sliding& sliding, const Task& task) {
+  const Layer& pre = model.layers[c.pre];
+  const Spatial inputs = task.inputs[0].layout.extent.space();
+  const Dims& outputs = task.outputs[0].layout.extent;
+  Cells interior;
+  for (int axis = 0; axis < spatial_axes; ++axis) {
+    const Range tile = model.seat.cells(pre.tiles.cover)[axis];
+    const bool constant = !pre.border.copies_cells();
+    const Range ready{constant && tile.begin == 0 ? 0 : c.wiring.reach.before[axis],
+                      inputs[axis] - (constant && tile.end == pre.tiles.whole[axis] ? 0 : c.wiring.reach.after[axis])};
+    interior[axis] = {outputs.space()[axis], 0};
+    for (Index output = 0; output < outputs.space()[axis]; ++output) {
+      const auto cut = sliding.cut(axis, {output, output + 1}, inputs[axis]);
+      if (!cut) return std::nullopt;
+      if (cut->inputs.begin >= ready.begin && cut->inputs.end <= ready.end)
+        interior[axis] = {std::min(interior[axis].begin, output), output + 1};
+    }
+  }
+  return 2 * Dims::of(1, space_of(interior), 1).cells() > outputs.cells() ? std::optional(interior) : std::nullopt;
+}
+
+Task piece_of(Task task, const Sliding& sliding, const Cells& outputs) {
+  Layout& in = task.inputs[0].layout;
+  Cells inputs;
+  Spatial padding{};
+  for (int axis = 0; axis < spatial_axes; ++axis) {
+    const Sliding::Cut cut = sliding.cut(axis, outputs[axis], in.extent.space()[axis]).value();
+    inputs[axis] = cut.inputs;
+    padding[axis] = cut.padding;
+  }
+  task.op = with_padding(task.op, padding);
+  in = in.crop_space(corner_of(inputs), space_of(inputs));
+  task.outputs[0].layout = task.outputs[0].layout.crop_space(corner_of(outputs), space_of(outputs));
+  return task;
+}
+
+// While the halo is on its way, the interior is computed. The rim follows.
+void add_overlapping(const Model& model, const Connection& c, const Task& task, Cadence when, TaskList& tasks) {
+  const std::optional<Sliding> sliding = task.op.is<Local>() ? std::nullopt : Sliding::of(task.op);
+  const std::optional<Cells> interior =
+      sliding && tasks.is_under_way(task.inputs[0]) ? interior_of(model, c, *sliding, task) : std::nullopt;
+  if (!interior) return tasks.add(task, &c, when);
+  tasks.add_meanwhile(piece_of(task, *sliding, *interior), &c, when);
+  const Dims& extent = task.outputs[0].layout.extent;
+  Cells rest{{{0, extent.z}, {0, extent.y}, {0, extent.x}}};
+  for (int axis = 0; axis < spatial_axes; ++axis) {
+    const Range inner = (*interior)[axis];
+    for (const Range side : {Range{0, inner.begin}, Range{inner.end, extent.space()[axis]}}) {
+      if (side.size() == 0) continue;
+      rest[axis] = side;
+      Task rim = piece_of(task, *sliding, rest);
+      rim.is_rim = true;
+      tasks.add(rim, &c, when);
+    }
+    rest[axis] = inner;
+  }
+}
+
+}  // namespace
+
+bool shares_moments(const Connection& c) {
+  return c.tiles.summed.any() &&
+         (training_norm(c.wiring.op) != nullptr || (c.wiring.adapt && c.wiring.adapt->is<TrackMoments>()));
+}
+
+Border fold_border(const Model& model, const Connection& c) {
+  return c.wiring.adjoint_of ? model.layers[model.connections[*c.wiring.adjoint_of].pre].border : Border{};
+}
+
+void prepare_delivery(const Model& model, const Placement& placement, std::size_t connection, TaskList& tasks) {
+  const Connection& c = model.connections[connection];
+  const ConnectionPlacement& placed = placement.connections[connection];
+  if (placed.trace.buffer) tasks.add({c.wiring.adjoint->trace->op, {placed.activity}, {placed.trace}}, &c);
+  if (!c.wiring.adapt) return;
+  std::vector<Operand> adapting;
+  for (std::size_t p = 0; p < placed.parameters.size(); ++p) {
+    if (c.wiring.parameters[p].adapts) adapting.push_back(placed.parameters[p]);
+  }
+  if (!placed.totals.buffer) return tasks.add({*c.wiring.adapt, {placed.activity}, adapting}, &c);
+  add_totals(c, placed.activity, {}, placed.totals, {}, tasks);
+  tasks.add({TrackTotals{c.wiring.adapt->as<TrackMoments>()}, {placed.totals}, adapting}, &c);
+}
+
+void deliver(const Model& model, const Plan& plan, std::size_t connection, const Operand& channel, float beta,
+             TaskList& tasks) {
+  const Connection& c = model.connections[connection];
+  const std::vector<ConnectionPlacement>& all = plan.placement->connections;
+  const ConnectionPlacement& placed = all[connection];
+  const ConnectionPlacement& owner = all[model.owner_of(connection)];
+  const Cadence when = Cadence::holding(std::max<Index>(plan.strategy.connections[connection].held_for, 1));
+  const Operand trace = c.wiring.adjoint_of ? all[*c.wiring.adjoint_of].trace : Operand{};
+
+  Task task{c.wiring.op, {placed.activity}, {channel}, {c.wiring.scale, beta}, connection};
+  if (owner.weights.buffer) task.inputs.push_back(owner.weights);
+  task.inputs.insert(task.inputs.end(), owner.parameters.begin(), owner.parameters.end());
+  if (trace.buffer) task.inputs.push_back(trace);
+  if (c.tiles.spills) std::tie(task.outputs[0], task.blend.beta) = std::pair(placed.spill, 0);
+  if (placed.memory.buffer) task.outputs.push_back(placed.memory);
+  if (const BatchNorm* norm = training_norm(c.wiring.op); norm != nullptr && placed.totals.buffer) {
+    const Operand& x = trace.buffer ? trace : placed.activity;
+    const Operand dy = trace.buffer ? placed.activity : Operand{};
+    add_totals(c, x, dy, placed.totals, when, tasks);
+    task.op = NormaliseByTotals{norm->epsilon};
+    task.inputs = {x, dy, owner.weights, owner.parameters[0], placed.totals};
+  }
+  add_overlapping(model, c, task, when, tasks);
+
+  if (placed.spill_wire) {
+    tasks.fold(*placed.spill_wire, placed.spill, channel, beta, &c, when);
+  } else if (c.tiles.spills) {
+    tasks.add({FoldHalo{c.tiles.spill, fold_border(model, c)}, {placed.spill}, {channel}, {1, beta}}, &c, when);
+  }
+  if (const Operand& bias = placed.bias; bias.buffer)
+    tasks.add({Copy{}, {bias.with(bias.layout.broadcast(channel.layout.extent))}, {channel}, Blend::add()}, &c, when);
+}
+
+}  // namespace gsyn

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "engine/queues.hpp"
+#include "ranks/collector.hpp"
+
+namespace gsyn {
+
+/// Brings a probe's frames back from every rank, and hands them to its sink on the root.
+class Tap {
+ public:
+  Tap(const Model& model, const Observation& observation, Group& ranks)
+      : model_(&model), observation_(&observation), ranks_(&ranks) {}
+
+  /// For each watch in turn.
+  void add(QueueMirror mirror);
+  void open(const CreateFile& create);
+  void fetch(Range steps) const {
+    for (const Line& line : lines_) line.mirror.download(line.mirror.frames(steps));
+  }
+  /// The frames of these steps must have arrived. They are dropped unless the tap is open.
+  void drain(Range steps);
+  std::vector<Index*> counts() { return sink_ ? sink_->counts() : std::vector<Index*>{}; }
+  ProbeResult finish() { return sink_ ? sink_->finish() : ProbeResult{}; }
+
+ private:
+  struct Line {
+    const Watch* watch;
+    QueueMirror mirror;
+    Collector collector;
+  };
+
+  std::vector<float> figures_of(const Line& line, Index number) const;
+  std::vector<Index> active_of(const Line& line, Index number) const;
+  void stream(const Line& line, Index number, const SlabVisitor& visit) const;
+  void pass_on(Index number);
+
+  const Model* model_;
+  const Observation* observation_;
+  Group* ranks_;
+  std::vector<Line> lines_;
+  bool is_open_ = false;
+  std::unique_ptr<Sink> sink_;
+};
+
+}  // namespace gsyn
