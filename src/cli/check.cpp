@@ -76,7 +76,9 @@ void check_model(const ModelOptions& options, Group& ranks) {
   std::cout << fmt::format("\nmemory: {} on {}, and {} of main memory for reading and writing\n",
                            format_bytes(memory.device), device_name(job.device.backend->device()),
                            format_size(memory.staging));
-  if (is_split) std::cout << fmt::format("sends: {} a step\n", format_bytes(bytes_sent_per_step(job.program.plan)));
+  const Traffic traffic = Traffic::of(job.program.plan);
+  if (is_split)
+    std::cout << fmt::format("sends: {:.0f} bytes in {:.3g} exchanges a step\n", traffic.bytes, traffic.exchanges);
 }
 
 }  // namespace gsyn

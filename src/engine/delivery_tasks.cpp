@@ -130,6 +130,11 @@ void deliver(const Model& model, const Plan& plan, std::size_t connection, const
 
   if (placed.spill_wire) {
     tasks.fold(*placed.spill_wire, placed.spill, channel, beta, &c, when);
+  } else if (c.tiles.spills && c.tiles.partial.any()) {
+    const Layout& spill = placed.spill.layout;
+    tasks.add({SumOverRanks{c.tiles.partial, std::max(spill.bytes(), float_bytes(spill.frame))}, {}, {placed.spill}},
+              &c, when);
+    tasks.add({Copy{}, {placed.spill}, {channel}, {1, beta}}, &c, when);
   } else if (c.tiles.spills) {
     tasks.add({FoldHalo{c.tiles.spill, fold_border(model, c)}, {placed.spill}, {channel}, {1, beta}}, &c, when);
   }

@@ -116,15 +116,20 @@ CellRouting route_spill(const Seat& seat, const LayerTiles& tiles, const Cover& 
   return routing;
 }
 
-double bytes_sent_per_step(const Plan& plan) {
-  double total = 0;
-  for (const Task& task : plan.tasks) {
-    Index bytes = task.op.is<SumOverRanks>() ? task.op.as<SumOverRanks>().bytes : 0;
-    if (task.op.is<SendMail>())
-      bytes = task.op.as<SendMail>().mail->sent.size() * task.op.as<SendMail>().mail->entry_bytes;
-    total += static_cast<double>(bytes) / static_cast<double>(task.when.period);
+Traffic Traffic::of(const Plan& plan) {
+  Traffic traffic;
+  for (const Stage& stage : plan.stages) {
+    for (const Task& task : std::span(plan.tasks).subspan(stage.begin, stage.end - stage.begin)) {
+      const Mail* mail = task.op.is<SendMail>() ? task.op.as<SendMail>().mail.get() : nullptr;
+      if (mail == nullptr && !task.op.is<SumOverRanks>()) continue;
+      const auto period = static_cast<double>(task.when.period);
+      traffic.bytes += static_cast<double>(mail != nullptr ? mail->sent.size() * mail->entry_bytes
+                                                           : task.op.as<SumOverRanks>().bytes) /
+                       period;
+      traffic.exchanges += 1 / (stage.blocked && period == 1 ? static_cast<double>(plan.strategy.block_steps) : period);
+    }
   }
-  return total;
+  return traffic;
 }
 
 }  // namespace gsyn

@@ -65,7 +65,12 @@ CellRouting route_halo(const Seat& seat, const LayerTiles& tiles, const Cover& c
 CellRouting route_spill(const Seat& seat, const LayerTiles& tiles, const Cover& cover, const Border& border,
                         SplitAxes partial, const Layout& spill);
 
-/// What the rank sends in an average step.
-double bytes_sent_per_step(const Plan& plan);
+/// What a rank sends in an average step.
+struct Traffic {
+  double bytes = 0;
+  double exchanges = 0;  ///< the times that it waits for others
+
+  static Traffic of(const Plan& plan);
+};
 
 }  // namespace gsyn

@@ -267,7 +267,7 @@ class Placer {
     const LayerTiles& post = model_.layers[c.post].tiles;
     ConnectionPlacement& placed = connections_[i];
     placed.spill = add_tensor(result_of(c), c, frames);
-    if (post.cut.none() && c.tiles.partial.none()) return;
+    if (post.cut.none() && (c.tiles.partial.none() || c.tiles.writes == post.cover)) return;
     placed.spill_wire = add_wire(
         route_spill(model_.seat, post, c.tiles.writes, fold_border(model_, c), c.tiles.partial, placed.spill.layout),
         {}, result_of(c), frames, c);

@@ -60,7 +60,7 @@ struct ConnectionPlacement {
   Operand memory;
   Operand trace;                            ///< kept for the connection's adjoint
   Operand spill;                            ///< its result, where that is still to be folded into the channel
-  std::optional<WirePlacement> spill_wire;  ///< where other ranks take part in that
+  std::optional<WirePlacement> spill_wire;  ///< where ranks have different cells of that
   Operand totals;                           ///< of a batch normalisation over several ranks
   Operand whole_weights;                    ///< for normalisers that need other ranks' slices
   std::vector<Operand> learning;            ///< by Learning::Operand

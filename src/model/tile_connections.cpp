@@ -12,6 +12,7 @@
 #include "ops/linear.hpp"
 #include "ops/movement.hpp"
 #include "ops/pool.hpp"
+#include "ops/sparse.hpp"
 
 namespace gsyn {
 namespace {
@@ -78,8 +79,9 @@ class Tiler {
   bool can_tile(const Connection& c) const {
     const AnyOp& op = c.wiring.op;
     if (c.wiring.adjoint_of)
-      return Sliding::of(op) || works_cell_by_cell(op) || is_any_of<LocalTranspose, PoolTranspose, DenseTranspose>(op);
-    return op.is<Dense>() || works_cell_by_cell(op) || reading_of(c);
+      return Sliding::of(op) || works_cell_by_cell(op) ||
+             is_any_of<LocalTranspose, PoolTranspose, DenseTranspose, Sparse>(op);
+    return is_any_of<Dense, Sparse>(op) || works_cell_by_cell(op) || reading_of(c);
   }
 
   void pad(Connection& c, const Spatial& padding) const {
@@ -117,6 +119,8 @@ class Tiler {
       tiles.writes = forward.tiles.reads;
       tiles.partial = pre.cut;
       if (const auto sliding = Sliding::of(forward.wiring.op)) pad(c, sliding->window.padding());
+    } else if (c.wiring.op.is<Sparse>()) {
+      tiles.reads = all_of(c.pre);
     } else if (post.cut.any()) {
       tiles.reads = all_of(c.pre);
       tiles.slice.cut = post.cut;
@@ -135,8 +139,43 @@ class Tiler {
     tiles.spill = halo_between(seat_.cells(post.cover), seat_.cells(tiles.writes));
     c.wiring.reach = halo_between(seat_.cells(tiles_of(c.pre).cover), seat_.cells(tiles.reads));
     c.wiring.memory = c.wiring.memory / own_.whole_batch * own_.simulation.batch;
+    if (c.wiring.op.is<Sparse>() && !untiled_.contains(whole_.owner_of(i))) keep_own_synapses(c);
     if (c.wiring.weights) slice_weights(c);
     if (c.wiring.bias && c.wiring.bias->shape.out_cells > 1 && post.cut.any()) slice_bias(c);
+  }
+
+  // Those into the own tile or, for a transpose, out of it.
+  void keep_own_synapses(Connection& c) const {
+    const Sparse all = c.wiring.op.as<Sparse>();
+    const std::size_t layer = all.transposed ? c.pre : c.post;
+    const Dims corner = Dims::of(0, corner_of(seat_.cells(tiles_of(layer).cover)), 0);
+    const Layout tile = Layout::nhwc(own_.layers[layer].shape.batched(1));
+    std::vector<SynapseList::Entry> entries;
+    std::vector<std::size_t> places;
+    for (std::size_t place = 0; place < all.list->entries.size(); ++place) {
+      SynapseList::Entry entry = all.list->entries[place];
+      const Dims at = unravel(entry.post, whole_.layers[layer].shape.batched(1));
+      const Dims within{0, at.z - corner.z, at.y - corner.y, at.x - corner.x, at.f};
+      if (!tile.extent.holds_cell(within)) continue;
+      entry.post = static_cast<std::int32_t>(tile.at(within));
+      entries.push_back(entry);
+      places.push_back(place);
+    }
+    const auto list = std::make_shared<SynapseList>(std::move(entries));
+    // Every rank remembers equally many steps, as a checkpoint does.
+    list->delays = all.list->delays;
+    const Sparse own{list, all.transposed};
+    c.wiring.op = own;
+    c.wiring.memory = SparseHistory::of(own, c.wiring.reach.around(own_.extent_of(c.pre))).values();
+    if (!c.wiring.weights) return;
+    const WeightShape shape = WeightShape::flat(std::ssize(places), "synapses");
+    c.wiring.weights =
+        Weights{shape, [shape, places, weights = *c.wiring.weights] {
+                  const std::vector<float> values = weights.load();
+                  std::vector<float> kept(places.size());
+                  std::ranges::transform(places, kept.begin(), [&](std::size_t place) { return values[place]; });
+                  return Weights::of(shape, std::move(kept)).open();
+                }};
   }
 
   // Narrows the spatial axes that start at `first`.

@@ -123,6 +123,14 @@ def noisy_model():
                 "delay_range": [0, 4],
                 "release": 0.5,
             },
+            "echo": {
+                "type": "sparse",
+                "pre": "plain",
+                "post": "sums",
+                "probability": 0.01,
+                "weights": -1,
+                "delay_range": [1, 9],
+            },
         },
         "probes": {
             "noise": {"type": "record", "layer": "noise"},
