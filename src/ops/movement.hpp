@@ -75,16 +75,19 @@ struct FoldHalo {
   template <class Visit>
   GSYN_HOST_DEVICE void for_each_image(int axis, Index cell, Index length, const Visit& visit) const {
     const Index before = halo.before[axis];
-    const auto every = [&](Index period, Index image) {
-      for (Index i = floor_mod(image + before, period); i < before + length + halo.after[axis]; i += period) visit(i);
-    };
-    if (border.rule == Border::Rule::constant) {
-      visit(cell + before);
-    } else if (border.rule == Border::Rule::wrap) {
-      every(length, cell);
-    } else {
-      every(2 * length, cell);
-      every(2 * length, -1 - cell);
+    const Index whole = before + length + halo.after[axis];
+    const bool mirrors = border.rule == Border::Rule::mirror;
+    const Index period = mirrors ? 2 * length : (border.rule == Border::Rule::wrap ? length : whole);
+    // One loop and one call, since nested visits would be inlined many times over.
+    bool mirrored_next = mirrors;
+    for (Index i = floor_mod(before + cell, period); i < whole || mirrored_next;) {
+      if (i < whole) {
+        visit(i);
+        i += period;
+      } else {
+        i = floor_mod(before - 1 - cell, period);
+        mirrored_next = false;
+      }
     }
   }
 };
