@@ -72,7 +72,8 @@ gsyn_module(engine USES model cpu cudakernels ranks SOURCES
   engine/courier.cpp engine/delivery_tasks.cpp engine/exchange.cpp engine/state.cpp engine/tap.cpp engine/task_list.cpp)
 
 gsyn_module(checkpoint USES engine LIBRARIES HDF5::HDF5 ZLIB::ZLIB SOURCES
-  checkpoint/arrays.cpp checkpoint/checksum.cpp checkpoint/hdf5_file.cpp checkpoint/identity.cpp checkpoint/series.cpp)
+  checkpoint/arrays.cpp checkpoint/checksum.cpp checkpoint/hdf5_file.cpp checkpoint/identity.cpp checkpoint/series.cpp
+  checkpoint/start_weights.cpp)
 
 gsyn_module(cli USES checkpoint connections engine initialisers layers learning output probes
   LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json SOURCES

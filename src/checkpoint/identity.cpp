@@ -52,6 +52,14 @@ std::string identity_of(const Model& model) {
   };
   drop(params, "checkpoint");
   drop(*params.find("simulation"), "steps");
+  // What it holds may change or vanish, since a run's own checkpoint has all its weights.
+  if (Value* source = params.find("simulation")->find("weights_from")) {
+    source->text = (std::filesystem::path(source->text) / "")
+                       .lexically_normal()
+                       .parent_path()
+                       .lexically_proximate(std::filesystem::absolute(model.scope.folder / ".").lexically_normal())
+                       .string();
+  }
   for (Entry& connection : params.find("connections")->entries) drop(connection.value, "route");
   for (Entry& layer : params.find("layers")->entries) drop(layer.value, "epochs");
   // A folder of images is known only by their number.

@@ -152,7 +152,8 @@ void print_figures(const Job& job, const RunResult& timed, const Json& figures) 
 void bench_model(const ModelOptions& options, bool as_json, Group& ranks) {
   const Request request(options);
   if (request.sweep) throw InputError("bench times one model, and this is a sweep; add --set sweep=null");
-  const Job job(request.root, options, ranks);
+  Job job(request.root, options, ranks);
+  job.find_start_weights();
   if (!as_json && ranks.is_root()) std::cout << job.headline() << std::endl;
   const Measurement measurement = measure(job);
   if (!ranks.is_root()) return;

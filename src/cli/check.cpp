@@ -25,10 +25,9 @@ std::string halo_text(const Halo& halo, const Shape& shape) {
 
 void check_model(const ModelOptions& options, Group& ranks) {
   const Request request(options);
-  Group alone;
-  for (Index run = 1; request.sweep && run < request.sweep->runs(); ++run)
-    load_model(request.params_of(run), options, alone);
-  const Job job(request.params_of(0), options, ranks, true);
+  for (Index run = 1; request.sweep && run < request.sweep->runs(); ++run) load_model(request.params_of(run), options);
+  Job job(request.params_of(0), options, ranks, true);
+  job.find_start_weights();
   if (!ranks.is_root()) return;
   const Model& model = job.own;
   const Strategy& strategy = job.program.plan.strategy;
@@ -39,6 +38,11 @@ void check_model(const ModelOptions& options, Group& ranks) {
   if (is_split) {
     std::cout << fmt::format("Shapes and memory are those of rank {}, whose batch is {}.\n", model.seat.rank(),
                              model.simulation.batch);
+  }
+  if (ranks.size() < model.seat.split.tiles()) {
+    std::cout << fmt::format(
+        "A run fuses only what every tile can. With mpirun -np {} in front, this check asks them all.\n",
+        model.seat.split.ranks());
   }
 
   std::vector<Row> layers{{"layer", "type", "shape", "phase", "halo", "stored as", "memory"}};

@@ -23,10 +23,19 @@ std::vector<std::string> probe_files(const Model& model) {
 
 }  // namespace
 
-Checkpointer::Checkpointer(const Job& job, OutputFolder* folder, Resume resume)
+Checkpointer::Checkpointer(Job& job, OutputFolder* folder, Resume resume)
     : job_(job), folder_(folder), series_(folder != nullptr ? folder->path() : "") {
   const std::string path = on_root(job.ranks, [&] { return choose(resume); });
-  if (!path.empty()) source_.emplace(path, Hdf5File::Mode::read);
+  if (!path.empty()) {
+    source_.emplace(path, Hdf5File::Mode::read);
+    job.start_weights.take_from(path);
+    return;
+  }
+  job.find_start_weights();
+  on_root(job.ranks, [this] {
+    refuse_to_lose_start_weights();
+    return std::string();
+  });
 }
 
 std::string Checkpointer::choose(Resume resume) {
@@ -50,7 +59,7 @@ std::string Checkpointer::choose(Resume resume) {
   if (!objection && step > job_.model.simulation.steps)
     objection = fmt::format("follows step {}, and the run has only {}; --steps counts from the start of the whole run",
                             step, job_.model.simulation.steps);
-  if (objection && resume == Resume::yes)
+  if (objection && was_asked_for(resume))
     throw InputError(fmt::format("--resume: {} {}", quote(found_.good->string()), *objection));
   if (objection) {
     found_ = {};
@@ -74,17 +83,17 @@ void Checkpointer::go_back_to(Index step) {
 }
 
 void Checkpointer::refuse_to_lose_work() const {
+  if (!folder_->awaits_resume() || series_.files().empty()) return;
+  throw InputError(fmt::format(
+      "{} has the checkpoints of a run that did not finish; go on with --resume, or remove them to start again",
+      quote(series_.folder().string())));
+}
+
+void Checkpointer::refuse_to_lose_start_weights() const {
   for (const std::filesystem::path& file : series_.files()) {
-    if (folder_->awaits_resume()) {
-      throw InputError(fmt::format(
-          "{} has the checkpoints of a run that did not finish; go on with --resume, or remove them to start again",
-          quote(series_.folder().string())));
-    }
-    for (const std::filesystem::path& input : job_.model.scope.files) {
-      if (std::error_code gone; std::filesystem::equivalent(input, file, gone))
-        throw InputError(fmt::format("the run would replace {}, but reads it; choose another folder with --output",
-                                     quote(file.string())));
-    }
+    if (std::error_code gone; std::filesystem::equivalent(job_.start_weights.found(), file, gone))
+      throw InputError(fmt::format("the run would replace {}, but reads it; choose another folder with --output",
+                                   quote(file.string())));
   }
 }
 
@@ -100,15 +109,22 @@ void Checkpointer::clear_the_way() {
   }
 }
 
-Index Checkpointer::restore(Runner& runner) {
+Index Checkpointer::start(Runner& runner) {
+  fixed_arrays_ =
+      arrays_of(job_.fixed_weights, fixed_arrays(job_.own, job_.program.plan, runner.executor()), job_.ranks.is_root());
+  job_.start_weights.close();
   if (!source_) return 0;
   RunResult so_far;
   so_far.steps = source_->number("step").value();
   restore_arrays(*source_, state_arrays(job_.own, job_.program.plan, runner.executor(), so_far.steps),
                  source_->text("split") == job_.own.seat.split.text());
   // A layer that only one of the two plans has folded away has no count.
-  runner.for_each_count(so_far,
-                        [this](const std::string& name, Index& count) { count = source_->number(name).value_or(0); });
+  runner.for_each_count(so_far, [this](const std::string& name, Index& count) {
+    count = source_->number(name).value_or(0);
+    if (folder_ != nullptr && name.starts_with("layers/") && !source_->number(name))
+      std::cerr << fmt::format("warning: the earlier plan did not count {}, so the summary understates it\n",
+                               quote(name));
+  });
   runner.resume(so_far);
   source_.reset();
   return so_far.steps;
@@ -133,7 +149,8 @@ void Checkpointer::describe(Hdf5File& file, Runner& runner, RunResult& so_far) c
 }
 
 void Checkpointer::save(Runner& runner, RunResult so_far) {
-  const std::vector<StateArray> arrays = state_arrays(job_.own, job_.program.plan, runner.executor(), so_far.steps);
+  std::vector<StateArray> arrays = state_arrays(job_.own, job_.program.plan, runner.executor(), so_far.steps);
+  arrays.insert(arrays.end(), fixed_arrays_.begin(), fixed_arrays_.end());
   if (folder_ == nullptr) {
     save_arrays(nullptr, arrays, job_.ranks);
   } else {
@@ -141,7 +158,6 @@ void Checkpointer::save(Runner& runner, RunResult so_far) {
       Hdf5File file(series_.new_draft(), Hdf5File::Mode::create);
       describe(file, runner, so_far);
       save_arrays(&file, arrays, job_.ranks);
-      save_weights(file, job_.fixed_weights);
       file.close();
       found_.good = series_.commit_draft(so_far.steps);
     } catch (...) {

@@ -12,19 +12,23 @@ namespace gsyn {
 enum class Resume {
   no,
   yes,
+  if_any,         ///< likewise, but without a warning where there is no checkpoint
   if_same_model,  ///< and otherwise from the start
 };
+
+inline bool was_asked_for(Resume resume) { return resume == Resume::yes || resume == Resume::if_any; }
 
 /// Saves and resumes one run. Every rank makes every call, and only the root has a folder.
 class Checkpointer {
  public:
-  /// Finds the checkpoint to go on from, and refuses what would lose work. It changes no file.
-  Checkpointer(const Job& job, OutputFolder* folder, Resume resume);
+  /// Finds the checkpoint to go on from, or else the job's start weights, and refuses what would lose work. It changes
+  /// no file.
+  Checkpointer(Job& job, OutputFolder* folder, Resume resume);
 
   /// Takes away the checkpoints that will not match the output files any more.
   void clear_the_way();
   /// The runner's probes must be open. Returns the steps that were done before.
-  Index restore(Runner& runner);
+  Index start(Runner& runner);
   /// Whether the wall-clock interval has passed.
   bool is_overdue() const;
   void save(Runner& runner, RunResult so_far);
@@ -35,15 +39,17 @@ class Checkpointer {
   std::string choose(Resume resume);
   void go_back_to(Index step);
   void refuse_to_lose_work() const;
+  void refuse_to_lose_start_weights() const;
   void describe(Hdf5File& file, Runner& runner, RunResult& so_far) const;
 
-  const Job& job_;
+  Job& job_;
   OutputFolder* folder_;
   CheckpointSeries series_;
   std::string identity_;
   CheckpointSeries::Search found_;
   std::optional<std::filesystem::path> superseded_;
   std::optional<Hdf5File> source_;
+  std::vector<StateArray> fixed_arrays_;
   std::chrono::steady_clock::time_point last_saved_ = std::chrono::steady_clock::now();
 };
 

@@ -78,6 +78,10 @@ PlanOptions plan_options(ModelOptions& options, Device device, Model& own) {
   return plan;
 }
 
+void print_warnings(const std::vector<std::string>& warnings) {
+  for (const std::string& warning : warnings) std::cerr << "warning: " + warning + '\n';
+}
+
 }  // namespace
 
 Request::Request(const ModelOptions& options) : root(read_yaml_file(options.file)) {
@@ -93,29 +97,33 @@ Request::Request(const ModelOptions& options) : root(read_yaml_file(options.file
   for (const auto& [assignment, place] : overrides) apply_override(root, assignment, place);
   sweep = Sweep::take_from(root, Registry().sweep_keys);
   for (const auto& [assignment, place] : overrides) {
-    if (sweep && std::ranges::count(sweep->settings(), key_of(assignment), &Sweep::Setting::key) > 0)
+    if (sweep && sweep->replaces(key_of(assignment)))
       throw InputError(place, "the sweep sets this key; change its list, or drop the sweep with --set sweep=null");
   }
 }
 
-Model load_model(const Value& params, const ModelOptions& options, Group& ranks) {
-  Model model = build_model(params, options.file, built_in_types());
-  take_weights_from_checkpoint(model, ranks);
-  return model;
+Model load_model(const Value& params, const ModelOptions& options) {
+  return build_model(params, options.file, built_in_types());
 }
 
 Job::Job(const Value& params, const ModelOptions& given, Group& all, bool pretends)
-    : options(given), ranks(all), model(load_model(params, given, all)), fixed_weights(fixed_weights_of(model)) {
+    : options(given),
+      ranks(all),
+      model(load_model(params, given)),
+      start_weights(model),
+      fixed_weights(fixed_weights_of(model)) {
   if (options.plan.fusion) fold_batch_norms(model);
   own = rank_model(model, seat_in(options, model, ranks, pretends));
   device = open_device(options, model, ranks);
   program = compile(own, *device.backend, plan_options(options, device.backend->device(), own), ranks);
   on_root(ranks, [this] {
     for (const auto& check : model.scope.data_checks) check();
-    for (const std::string& warning : own.scope.warnings) std::cerr << "warning: " + warning + '\n';
+    print_warnings(own.scope.warnings);
     return std::string();
   });
 }
+
+void Job::find_start_weights() { print_warnings(start_weights.find(ranks)); }
 
 std::string Job::headline() const {
   const Simulation& simulation = model.simulation;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "checkpoint/arrays.hpp"
+#include "checkpoint/start_weights.hpp"
 #include "cli/commands.hpp"
 #include "engine/device_choice.hpp"
 #include "engine/program.hpp"
@@ -18,7 +19,7 @@ struct Request {
   std::optional<Sweep> sweep;
 };
 
-Model load_model(const Value& params, const ModelOptions& options, Group& ranks);
+Model load_model(const Value& params, const ModelOptions& options);
 
 /// A model that has passed every check, and is planned for this rank's device. The root prints its warnings.
 struct Job {
@@ -27,13 +28,16 @@ struct Job {
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
 
+  /// For a run from the first step, before it loads any weights.
+  void find_start_weights();
   /// "model.yaml: 64 steps, batch 250, dt 1, float32 on cpu (2 threads)"
   std::string headline() const;
 
   ModelOptions options;
   Group& ranks;
   Model model;
-  FixedWeights fixed_weights;  ///< as the user gave them, before any is folded
+  StartWeights start_weights;
+  NamedWeights fixed_weights;  ///< as the user gave them, before any is folded
   Model own;                   ///< this rank's share
   ChosenDevice device;
   Program program;

@@ -48,7 +48,7 @@ void write_params(OutputFolder& folder, const Job& job, const std::string& resol
 RunResult run_into(const OutputFolder* folder, const Job& job, Runner& runner, Checkpointer& checkpoints, bool speaks) {
   const CreateFile create = std::bind_front(&OutputFolder::create, folder);
   runner.open(create);
-  const Index first_step = checkpoints.restore(runner);
+  const Index first_step = checkpoints.start(runner);
   if (speaks && first_step > 0) std::cout << "resuming after step " << first_step << std::endl;
   ProgressDisplay display(first_step, job.model.simulation.steps);
   bool signalled = false;
@@ -64,13 +64,14 @@ RunResult run_into(const OutputFolder* folder, const Job& job, Runner& runner, C
   });
   require_numbers(job.model, result);
   save_learned_weights(job, runner.executor(), create);
-  if (!result.bad_sample.empty()) throw InputError::placed_already(result.bad_sample);
+  if (!result.bad_sample.empty()) throw JointError(InputError::placed_already(result.bad_sample));
   return result;
 }
 
-void record_failure(OutputFolder& folder, const Job& job, const std::string& message) {
+void record_failure(OutputFolder& folder, const Job& job, const std::exception& failure) {
   nlohmann::ordered_json report = report_of(job, "failed");
-  report["error"] = message;
+  report["error"] = failure.what();
+  report["diverged"] = dynamic_cast<const Diverged*>(&failure) != nullptr;
   folder.seal_all();
   try {
     folder.write_report(report);
@@ -81,13 +82,13 @@ void record_failure(OutputFolder& folder, const Job& job, const std::string& mes
 
 }  // namespace
 
-Index run_job(const Job& job, const std::filesystem::path& output, Resume resume, bool quiet) {
+Index run_job(Job& job, const std::filesystem::path& output, Resume resume, bool quiet) {
   const std::string resolved = format_yaml(job.model.resolved);
   const bool speaks = job.ranks.is_root() && !quiet;
   std::unique_ptr<OutputFolder> folder;
   on_root(job.ranks, [&] {
     folder = std::make_unique<OutputFolder>(output, planned_files(job.model, resolved), job.model.scope.files,
-                                            resume == Resume::yes);
+                                            was_asked_for(resume));
     return std::string();
   });
   Checkpointer checkpoints(job, folder.get(), resume);
@@ -104,7 +105,7 @@ Index run_job(const Job& job, const std::filesystem::path& output, Resume resume
   } catch (const std::exception& error) {
     // The probes' files must be closed before they are sealed.
     runner.reset();
-    if (folder) record_failure(*folder, job, error.what());
+    if (folder) record_failure(*folder, job, error);
     throw;
   }
   if (!folder) return result.steps;
@@ -124,8 +125,8 @@ void run_model(const ModelOptions& options, const std::optional<std::string>& ou
   const Request request(options);
   const std::filesystem::path folder =
       on_root(ranks, [&] { return output ? *output : default_output_folder(options.file).string(); });
-  if (request.sweep) return run_sweep(request, options, folder, ranks);
-  const Job job(request.root, options, ranks);
+  if (request.sweep) return run_sweep(request, options, folder, resume, ranks);
+  Job job(request.root, options, ranks);
   const Index steps = run_job(job, folder, resume ? Resume::yes : Resume::no, false);
   if (steps < job.model.simulation.steps)
     throw std::runtime_error(

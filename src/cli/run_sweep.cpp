@@ -18,38 +18,50 @@ using Json = nlohmann::ordered_json;
 
 constexpr const char* table_name = "sweep.csv";
 
+// How a run stands.
+struct Outcome {
+  bool has_report = false;  // of these params
+  std::string error{};
+};
+
+// How often a run is saved changes none of its results.
+std::string without_checkpointing(Value params) {
+  std::erase_if(params.entries, [](const Entry& entry) { return entry.key == "checkpoint"; });
+  return format_yaml(params);
+}
+
 bool is_finished(const std::filesystem::path& folder, const Model& model, const ModelOptions& options) {
   const Json report = report_in(folder);
-  const std::string resolved = format_yaml(model.resolved);
   const bool precise_enough =
       report.value("precision", "") == options.precision || report.value("precision", "") == precision_names[0];
   return report.value("status", "") == "done" && precise_enough && std::filesystem::exists(folder / resolved_name) &&
-         read_text(folder / resolved_name, std::ssize(resolved) + 1) == resolved;
+         without_checkpointing(read_yaml_file((folder / resolved_name).string())) ==
+             without_checkpointing(model.resolved);
 }
 
-// It also checks every run's params before any starts.
-std::vector<Index> unfinished_runs(const Request& request, const ModelOptions& options,
-                                   const std::filesystem::path& output, Group& ranks) {
+// It also checks every run's params and split before any starts.
+std::vector<Outcome> earlier_outcomes(const Request& request, const ModelOptions& options, const Split& split,
+                                      const std::filesystem::path& output, Group& ranks) {
   std::vector<Index> finished(request.sweep->runs());
-  Group alone;
-  for (Index run = ranks.rank(); run < std::ssize(finished); run += ranks.size())
-    finished[run] =
-        is_finished(output / request.sweep->folder_of(run), load_model(request.params_of(run), options, alone), options)
-            ? 1
-            : 0;
-  ranks.reduce(finished, Group::Reduce::most);
-  std::vector<Index> runs;
-  for (Index run = 0; run < std::ssize(finished); ++run) {
-    if (finished[run] == 0) runs.push_back(run);
+  for (Index run = ranks.rank(); run < std::ssize(finished); run += ranks.size()) {
+    const Model model = load_model(request.params_of(run), options);
+    const std::string name = request.sweep->folder_of(run);
+    blame({}, "the sweep's run " + quote(name), [&] { check_split(split, model, split.ranks()); });
+    finished[run] = is_finished(output / name, model, options) ? 1 : 0;
   }
-  return runs;
+  ranks.reduce(finished, Group::Reduce::most);
+  std::vector<Outcome> outcomes;
+  outcomes.reserve(finished.size());
+  for (const Index flag : finished) outcomes.push_back({flag != 0});
+  return outcomes;
 }
 
 // The cells of a run's row that come from its run.json, by column.
-Json results_in(const std::filesystem::path& folder, bool is_current) {
-  const Json report = is_current ? report_in(folder) : Json::object();
+Json results_in(const std::filesystem::path& folder, const Outcome& outcome) {
+  if (!outcome.error.empty()) return {{"status", "failed"}, {"error", outcome.error}};
+  const Json report = outcome.has_report ? report_in(folder) : Json::object();
   Json cells{{"status", report.value("status", "waiting")}};
-  for (const char* key : {"steps", "seconds", "error"}) {
+  for (const char* key : {"steps", "steps_per_second"}) {
     if (report.contains(key)) cells[key] = report[key];
   }
   for (const char* section : {"probes", "layers"}) {
@@ -62,14 +74,16 @@ Json results_in(const std::filesystem::path& folder, bool is_current) {
   return cells;
 }
 
-void write_sweep_table(const OutputFolder& folder, const Sweep& sweep, const std::vector<Index>& is_current) {
+void write_sweep_table(OutputFolder& folder, const Sweep& sweep, const std::vector<Outcome>& outcomes,
+                       const Json& report) {
   std::vector<Json> rows;
   Json results = Json::object();
   for (Index run = 0; run < sweep.runs(); ++run)
-    results.update(rows.emplace_back(results_in(folder.path() / sweep.folder_of(run), is_current[run] != 0)));
+    results.update(rows.emplace_back(results_in(folder.path() / sweep.folder_of(run), outcomes[run])));
   std::vector<std::string> columns{"folder"};
   for (const Sweep::Setting& setting : sweep.settings()) columns.push_back(setting.key);
   for (const auto& result : results.items()) columns.push_back(result.key());
+  folder.claim(report);
   CsvWriter table(folder.create(table_name), columns);
   for (Index run = 0; run < sweep.runs(); ++run) {
     table.add_text(sweep.folder_of(run), false);
@@ -82,68 +96,79 @@ void write_sweep_table(const OutputFolder& folder, const Sweep& sweep, const std
     table.end_row();
   }
   table.close();
+  folder.seal_all();
+  folder.write_report(report);
 }
 
-// Returns whether it is done. Numbers that diverge end only their own run.
-bool run_one(const Request& request, Index run, const ModelOptions& options, const std::filesystem::path& output,
-             Group& team) {
+// A fault of one run ends only that run, if its whole team knows of it.
+Outcome run_one(const Request& request, Index run, const ModelOptions& options, const std::filesystem::path& output,
+                Resume resume, Group& team) {
   const std::string name = request.sweep->folder_of(run);
-  std::string outcome;
+  Outcome outcome{true};
+  std::string success;
   try {
-    const Job job(request.params_of(run), options, team);
-    outcome =
-        run_job(job, output / name, Resume::if_same_model, true) == job.model.simulation.steps ? "done" : "interrupted";
-    if (team.is_root())
-      std::cout << fmt::format("{}: {}, in {} on {}\n", name, outcome, job.options.precision, job.device.text())
-                << std::flush;
+    Job job(request.params_of(run), options, team);
+    const bool done = run_job(job, output / name, resume, true) == job.model.simulation.steps;
+    success = fmt::format("{}, in {} on {}", done ? "done" : "interrupted", job.options.precision, job.device.text());
   } catch (const Diverged& error) {
-    if (team.is_root()) std::cout << fmt::format("{}: {}\n", name, error.what()) << std::flush;
+    outcome.error = error.what();
+  } catch (const InputError& error) {
+    if (team.size() > 1 && dynamic_cast<const JointError*>(&error) == nullptr) throw;
+    outcome.error = error.what();
   }
-  return outcome == "done";
+  if (team.is_root()) std::cout << fmt::format("{}: {}{}\n", name, success, outcome.error) << std::flush;
+  return outcome;
 }
 
 }  // namespace
 
-void run_sweep(const Request& request, const ModelOptions& options, const std::filesystem::path& output, Group& ranks) {
+void run_sweep(const Request& request, const ModelOptions& options, const std::filesystem::path& output, bool resume,
+               Group& ranks) {
   const Sweep& sweep = *request.sweep;
-  const Index team_size = parse_split(options.split, 1).ranks();
+  const Split split = parse_split(options.split, 1);
+  const Index team_size = split.ranks();
   if (ranks.size() % team_size != 0) {
     throw InputError(
         fmt::format("--split: each run of the sweep takes {0} ranks, and there are {1}; start gsyn with mpirun -np "
                     "{0}, or a multiple",
                     team_size, ranks.size()));
   }
-  const std::vector<Index> runs = unfinished_runs(request, options, output, ranks);
+  std::vector<Outcome> outcomes = earlier_outcomes(request, options, split, output, ranks);
+  std::vector<Index> runs;
+  for (Index run = 0; run < sweep.runs(); ++run) {
+    if (!outcomes[run].has_report) runs.push_back(run);
+  }
   Json report{
       {"status", "running"}, {"model", std::filesystem::absolute(options.file).string()}, {"runs", sweep.runs()}};
   std::optional<OutputFolder> folder;
   on_root(ranks, [&] {
-    folder.emplace(output, std::vector<PlannedFile>{{table_name}}, std::vector<std::filesystem::path>{}).claim(report);
+    folder.emplace(output, std::vector<PlannedFile>{{table_name}}, std::vector<std::filesystem::path>{});
+    write_sweep_table(*folder, sweep, outcomes, report);
     std::cout << fmt::format("{}: a sweep of {} runs, of which {} are already finished", options.file, sweep.runs(),
                              sweep.runs() - std::ssize(runs))
               << std::endl;
     return std::string();
   });
 
+  const Index teams = ranks.size() / team_size;
   const std::unique_ptr<Group> team = ranks.subgroup(ranks.rank() / team_size);
-  std::vector<Index> is_current(sweep.runs(), 1);
-  Index not_done = 0;
-  for (Index i = ranks.rank() / team_size; i < std::ssize(runs); i += ranks.size() / team_size) {
-    const bool goes_on = team->all(!was_told_to_stop());
-    is_current[runs[i]] = goes_on ? 1 : 0;
-    if (!(goes_on && run_one(request, runs[i], options, output, *team)) && team->is_root()) ++not_done;
-  }
+  for (Index i = ranks.rank() / team_size; i < std::ssize(runs) && team->all(!was_told_to_stop()); i += teams)
+    outcomes[runs[i]] =
+        run_one(request, runs[i], options, output, resume ? Resume::if_any : Resume::if_same_model, *team);
   ranks.meet();
-  ranks.reduce(is_current, Group::Reduce::least);
-  not_done = ranks.reduced(not_done, Group::Reduce::sum);
+  Index not_done = 0;
+  for (Index i = 0; i < std::ssize(runs); ++i) {
+    Outcome& outcome = outcomes[runs[i]];
+    outcome = {ranks.reduced(outcome.has_report ? 1 : 0, Group::Reduce::most) != 0,
+               ranks.broadcast(outcome.error, i % teams * team_size)};
+    if (folder && results_in(output / sweep.folder_of(runs[i]), outcome)["status"] != "done") ++not_done;
+  }
   if (folder) {
-    write_sweep_table(*folder, sweep, is_current);
     report["status"] = not_done == 0 ? "done" : (was_told_to_stop() ? "interrupted" : "failed");
-    folder->seal_all();
-    folder->write_report(report);
+    write_sweep_table(*folder, sweep, outcomes, report);
     std::cout << "results are in " << (output / table_name).string() << std::endl;
   }
-  ranks.meet();
+  not_done = ranks.reduced(not_done, Group::Reduce::most);
   if (not_done > 0)
     throw std::runtime_error(
         fmt::format("{} of the {} runs did not finish; {} says which", not_done, sweep.runs(), table_name));

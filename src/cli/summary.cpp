@@ -102,6 +102,7 @@ Json report_of(const Job& job, const std::string& status, const RunResult* resul
               {"seed", model.simulation.seed},
               {"memory_bytes", static_cast<Index>(job.program.memory.device)},
               {"steps_planned", model.simulation.steps}};
+  if (!job.start_weights.found().empty()) report["weights_from"] = job.start_weights.found().string();
   if (result != nullptr) {
     report.update({{"steps", result->steps},
                    {"resumed_after_step", result->first_step},

@@ -51,16 +51,19 @@ void for_each_stretch(const Box& part, const Box& within, const std::function<vo
 }
 
 void for_each_slab(const Extents& whole, const std::function<void(const Box&, Index)>& visit) {
-  const Index count = Box::all_of(whole).count();
-  for (Index first = 0; first < count;) {
+  for_each_slab(whole, 0, Box::all_of(whole).count(), visit);
+}
+
+void for_each_slab(const Extents& whole, Index first, Index end, const std::function<void(const Box&, Index)>& visit) {
+  while (first < end) {
     Box slab = Box::all_of(whole);
     Index rest = first;
-    Index inner = 1;
+    Index room = std::min(slab_values, end - first);
     for (std::size_t axis = whole.size(); axis-- > 0;) {
       slab.origin[axis] = rest % whole[axis];
-      slab.extent[axis] = std::clamp<Index>(slab_values / inner, 1, whole[axis] - slab.origin[axis]);
+      slab.extent[axis] = std::clamp<Index>(room, 1, whole[axis] - slab.origin[axis]);
       rest /= whole[axis];
-      inner *= whole[axis];
+      room = slab.origin[axis] == 0 ? room / whole[axis] : 0;
     }
     visit(slab, first);
     first += slab.count();

@@ -36,6 +36,8 @@ void for_each_stretch(const Box& part, const Box& within, const std::function<vo
 
 /// Calls visit(slab, its first element) for contiguous slabs of a few megabytes that make up the array, in order.
 void for_each_slab(const Extents& whole, const std::function<void(const Box&, Index)>& visit);
+/// The same for the elements from `first` to before `end`.
+void for_each_slab(const Extents& whole, Index first, Index end, const std::function<void(const Box&, Index)>& visit);
 
 /// Copies `part` out of a packed array of `within`, and returns the end of the copy.
 float* copy_out(const Box& part, const Box& within, const float* from, float* to);

@@ -1,6 +1,7 @@
 // The tasks of a delivery that is no part of an update.
 
 #include "engine/tasks.hpp"
+#include "ops/gather_source.hpp"
 #include "ops/linear.hpp"
 #include "ops/shared_moments.hpp"
 
@@ -57,26 +58,36 @@ Task piece_of(Task task, const Sliding& sliding, const Cells& outputs) {
   return task;
 }
 
-// While the halo is on its way, the interior is computed. The rim follows.
-void add_overlapping(const Model& model, const Connection& c, const Task& task, Cadence when, TaskList& tasks) {
-  const std::optional<Sliding> sliding = task.op.is<Local>() ? std::nullopt : Sliding::of(task.op);
-  const std::optional<Cells> interior =
-      sliding && tasks.is_under_way(task.inputs[0]) ? interior_of(model, c, *sliding, task) : std::nullopt;
-  if (!interior) return tasks.add(task, &c, when);
-  tasks.add_meanwhile(piece_of(task, *sliding, *interior), &c, when);
+// The interior, and then the sides of the rim.
+Tasks pieces_of(const Task& task, const Sliding& sliding, const Cells& interior) {
+  Tasks pieces{piece_of(task, sliding, interior)};
   const Dims& extent = task.outputs[0].layout.extent;
   Cells rest{{{0, extent.z}, {0, extent.y}, {0, extent.x}}};
   for (int axis = 0; axis < spatial_axes; ++axis) {
-    const Range inner = (*interior)[axis];
-    for (const Range side : {Range{0, inner.begin}, Range{inner.end, extent.space()[axis]}}) {
+    for (const Range side : {Range{0, interior[axis].begin}, Range{interior[axis].end, extent.space()[axis]}}) {
       if (side.size() == 0) continue;
       rest[axis] = side;
-      Task rim = piece_of(task, *sliding, rest);
-      rim.is_rim = true;
-      tasks.add(rim, &c, when);
+      pieces.emplace_back(piece_of(task, sliding, rest)).is_rim = true;
     }
-    rest[axis] = inner;
+    rest[axis] = interior[axis];
   }
+  return pieces;
+}
+
+// While the halo is on its way, the interior is computed. The rim follows.
+void add_overlapping(const Model& model, const Connection& c, const Task& task, Coding coding, Cadence when,
+                     TaskList& tasks) {
+  const std::optional<Sliding> sliding = task.op.is<Local>() ? std::nullopt : Sliding::of(task.op);
+  const std::optional<Cells> interior =
+      sliding && tasks.is_under_way(task.inputs[0]) ? interior_of(model, c, *sliding, task) : std::nullopt;
+  const Tasks pieces = interior ? pieces_of(task, *sliding, *interior) : Tasks{};
+  const auto can_read = [coding](const Task& piece) {
+    const std::optional<Gather> gather = Gather::of(piece.op, piece.inputs[0].layout, piece.outputs[0].layout);
+    return !gather || GatherSource::can_read(*gather, coding);
+  };
+  if (pieces.empty() || !std::ranges::all_of(pieces, can_read)) return tasks.add(task, &c, when);
+  tasks.add_meanwhile(pieces.front(), &c, when);
+  for (const Task& rim : std::span(pieces).subspan(1)) tasks.add(rim, &c, when);
 }
 
 }  // namespace
@@ -126,7 +137,7 @@ void deliver(const Model& model, const Plan& plan, std::size_t connection, const
     task.op = NormaliseByTotals{norm->epsilon};
     task.inputs = {x, dy, owner.weights, owner.parameters[0], placed.totals};
   }
-  add_overlapping(model, c, task, when, tasks);
+  add_overlapping(model, c, task, plan.strategy.connections[connection].coding, when, tasks);
 
   if (placed.spill_wire) {
     tasks.fold(*placed.spill_wire, placed.spill, channel, beta, &c, when);

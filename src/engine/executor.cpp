@@ -84,9 +84,12 @@ void Executor::resume_at(Index step) {
 }
 
 void Executor::advance_to(Index end) {
+  // Only a coding loop skips outputs, so no other plan needs a second set of graphs.
+  const bool skips_outputs = std::ranges::any_of(program_.plan.strategy.layers,
+                                                 [](const LayerStrategy& layer) { return layer.loop.has_value(); });
   while (step_ < end) {
     const Range steps{step_, std::min(end, program_.plan.block_end(step_))};
-    queue_block(steps, steps.end == end);
+    queue_block(steps, skips_outputs && steps.end == end);
     step_ = steps.end;
   }
 }

@@ -42,6 +42,13 @@ class StateLister {
     return std::move(arrays_);
   }
 
+  std::vector<StateArray> list_fixed() {
+    for (std::size_t i = 0; i < model_.connections.size(); ++i) {
+      if (!model_.connections[i].wiring.op.is<Sparse>()) add_weights(i, false);
+    }
+    return std::move(arrays_);
+  }
+
  private:
   StateArray& add_plain(std::string name, Portion portion, const Operand& operand) {
     Executor* executor = executor_;
@@ -117,17 +124,29 @@ class StateLister {
     arrays_.push_back({std::move(name), std::move(portion), read, write});
   }
 
+  void add_weights(std::size_t i, bool adapting) {
+    const Connection& c = model_.connections[i];
+    const ConnectionPlacement& placed = placement_.connections[i];
+    std::size_t parameter = 0;
+    for (const auto& [name, weights] : named_weights(c)) {
+      const auto add = [&, &path = name, &own = *weights](const Portion& portion, const Operand& operand) {
+        if (own.adapts == adapting) add_like_weights(path, portion, operand, own.shape);
+      };
+      if (c.wiring.weights && weights == &*c.wiring.weights) {
+        add(c.tiles.stored, placed.weights);
+      } else if (parameter < placed.parameters.size()) {
+        add(Portion::all_of(weights->shape.fine, model_.seat.speaks({})), placed.parameters[parameter++]);
+      } else {
+        add(c.tiles.bias, placed.bias);
+      }
+    }
+  }
+
   void add_connection(std::size_t i) {
     const Connection& c = model_.connections[i];
     const ConnectionPlacement& placed = placement_.connections[i];
     const std::string path = "connections/" + c.name;
-    const auto all = named_weights(c);
-    for (std::size_t w = 0; w < all.size(); ++w) {
-      const WeightShape& shape = all[w].second->shape;
-      if (!all[w].second->adapts) continue;
-      add_like_weights(all[w].first, w == 0 ? c.tiles.stored : Portion::all_of(shape.fine, model_.seat.speaks({})),
-                       w == 0 ? placed.weights : placed.parameters[w - 1], shape);
-    }
+    add_weights(i, true);
     if (placed.trace.buffer) add_trace(path + "/trace", c, placed.trace);
     const AnyOp& op = c.wiring.op.is<Released>() ? c.wiring.op.as<Released>().delivery : c.wiring.op;
     if (op.is<Sparse>() && op.as<Sparse>().delays().back() > 0) add_events(path + "/past", c, op.as<Sparse>(), placed);
@@ -216,6 +235,10 @@ class StateLister {
 
 std::vector<StateArray> state_arrays(const Model& model, const Plan& plan, Executor& executor, Index step) {
   return StateLister(model, plan, executor, step).list();
+}
+
+std::vector<StateArray> fixed_arrays(const Model& model, const Plan& plan, Executor& executor) {
+  return StateLister(model, plan, executor, 0).list_fixed();
 }
 
 }  // namespace gsyn

@@ -18,6 +18,8 @@ struct StateArray {
 
 /// The arrays as they are after this many steps. They refer to the executor.
 std::vector<StateArray> state_arrays(const Model& model, const Plan& plan, Executor& executor, Index step);
+/// The weights that no run changes, apart from those of listed synapses, which have no place in a tile.
+std::vector<StateArray> fixed_arrays(const Model& model, const Plan& plan, Executor& executor);
 
 /// The weights, the bias and the parameters that a connection owns, with their paths. `Owner` is a Connection, or a
 /// constant one.

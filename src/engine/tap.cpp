@@ -9,6 +9,7 @@ namespace {
 
 // A tile's figures travel with the number of its neurons behind them.
 constexpr Index counted_figures = Measure::figure_count + 1;
+constexpr Index stretch_neurons = Index{1} << 18;
 
 template <class Op>
 bool reduces_by(const Watch& watch) {
@@ -82,23 +83,35 @@ std::vector<float> Tap::figures_of(const Line& line, Index number) const {
   return figures;
 }
 
-std::vector<Index> Tap::active_of(const Line& line, Index number) const {
+void Tap::stream_active(const Line& line, Index number, const std::function<void(Index)>& visit) const {
   const Watch& watch = *line.watch;
-  const Layout region =
-      Layout::nhwc(Dims::of(watch.portion.whole)).crop(Dims::of(watch.portion.box.origin), watch.extent);
+  const Layout whole = Layout::nhwc(Dims::of(watch.portion.whole));
+  const Layout region = whole.crop(Dims::of(watch.portion.box.origin), watch.extent);
+  // The ranks' lists are merged for one stretch of the region at a time.
+  Index stretches_done = 0;
+  std::vector<Index> active;
+  const auto end_stretches = [&](Index count) {
+    for (; stretches_done < count; ++stretches_done) {
+      std::vector<Index> all;
+      for (const std::vector<Index>& more : ranks_->gather(active)) {
+        const auto middle = all.insert(all.end(), more.begin(), more.end());
+        std::ranges::inplace_merge(all, middle);
+      }
+      std::ranges::for_each(all, visit);
+      active.clear();
+    }
+  };
   const std::span<const float> flags = line.mirror.frame(number);
   const Index words = PackFlags::words_of(watch.extent).f;
-  std::vector<Index> active;
   for (Index word = 0; word < std::ssize(flags); ++word) {
     const Index first = word / words * watch.extent.per_sample() + word % words * PackFlags::per_word;
-    for (auto bits = static_cast<unsigned>(flags[word]); bits != 0; bits &= bits - 1)
-      active.push_back(region.at(unravel(first + std::countr_zero(bits), watch.extent)));
+    for (auto bits = static_cast<unsigned>(flags[word]); bits != 0; bits &= bits - 1) {
+      const Index place = region.at(unravel(first + std::countr_zero(bits), watch.extent));
+      end_stretches(place / stretch_neurons);
+      active.push_back(place);
+    }
   }
-  if (ranks_->size() == 1) return active;
-  std::vector<Index> all;
-  for (const std::vector<Index>& more : ranks_->gather(active)) all.insert(all.end(), more.begin(), more.end());
-  std::ranges::sort(all);
-  return all;
+  end_stretches(ceil_div(whole.extent.count(), stretch_neurons));
 }
 
 void Tap::stream(const Line& line, Index number, const SlabVisitor& visit) const {
@@ -116,16 +129,21 @@ void Tap::pass_on(Index number) {
       frame.samples.push_back(samples->sample(step, element));
   }
   std::deque<const Line*> unread;
+  const Line* unread_flags = nullptr;
   for (const Line& line : lines_) {
     if (reduces_by<Measure>(*line.watch)) frame.figures.push_back(figures_of(line, number));
-    if (reduces_by<PackFlags>(*line.watch)) frame.active = active_of(line, number);
+    if (reduces_by<PackFlags>(*line.watch)) unread_flags = &line;
     if (!line.watch->reduction) unread.push_back(&line);
   }
   frame.read = [&](const auto& visit) {
     stream(*unread.at(0), number, [&visit](const Slab& slab) { visit(slab.first, slab.values); });
     unread.pop_front();
   };
+  frame.for_each_active = [&](const auto& visit) {
+    stream_active(*std::exchange(unread_flags, nullptr), number, visit);
+  };
   if (sink_) sink_->consume(frame);
+  if (unread_flags != nullptr) frame.for_each_active([](Index /*place*/) {});
   while (!unread.empty()) frame.read([](Index /*first*/, std::span<const float> /*values*/) {});
 }
 

@@ -30,7 +30,7 @@ class Tap {
   };
 
   std::vector<float> figures_of(const Line& line, Index number) const;
-  std::vector<Index> active_of(const Line& line, Index number) const;
+  void stream_active(const Line& line, Index number, const std::function<void(Index)>& visit) const;
   void stream(const Line& line, Index number, const SlabVisitor& visit) const;
   void pass_on(Index number);
 

@@ -18,8 +18,8 @@ struct Frame {
   std::vector<Index> samples;  ///< for such a probe, the stored sample of each
   /// For each watch with a Measure, the figures of the whole batch.
   std::vector<std::vector<float>> figures{};
-  /// For a watch with PackFlags, the places of the active neurons in the packed region, rising.
-  std::vector<Index> active{};
+  /// For a watch with PackFlags, hands over the place of each active neuron in the packed region, rising.
+  std::function<void(const std::function<void(Index)>&)> for_each_active{};
   /// Hands over the next watch without a reduction, in stretches, each with the place of its first value. A region is
   /// packed NHWC for the whole batch, and weights are in PyTorch's order.
   std::function<void(const std::function<void(Index first, std::span<const float>)>&)> read{};

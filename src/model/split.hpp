@@ -91,6 +91,7 @@ struct ConnectionTiles {
   SplitAxes summed;
   WeightSlice slice;
   Portion stored;  ///< of the weights, in PyTorch's order with the axes of WeightShape::fine
+  Portion bias;
 };
 
 }  // namespace gsyn

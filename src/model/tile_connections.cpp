@@ -141,7 +141,7 @@ class Tiler {
     c.wiring.memory = c.wiring.memory / own_.whole_batch * own_.simulation.batch;
     if (c.wiring.op.is<Sparse>() && !untiled_.contains(whole_.owner_of(i))) keep_own_synapses(c);
     if (c.wiring.weights) slice_weights(c);
-    if (c.wiring.bias && c.wiring.bias->shape.out_cells > 1 && post.cut.any()) slice_bias(c);
+    if (c.wiring.bias) slice_bias(c);
   }
 
   // Those into the own tile or, for a transpose, out of it.
@@ -212,13 +212,11 @@ class Tiler {
   }
 
   void slice_bias(Connection& c) const {
-    const Shape& all = whole_.layers[c.post].shape;
-    const Shape& tile = own_.layers[c.post].shape;
-    Extents axes{all.features};
-    axes.insert(axes.end(), all.space.begin() + all.first_axis(), all.space.end());
-    Portion portion = Portion::all_of(axes);
+    const SplitAxes cut = c.wiring.bias->shape.out_cells > 1 ? tiles_of(c.post).cut : SplitAxes{};
+    Portion& portion = c.tiles.bias = Portion::all_of(c.wiring.bias->shape.fine, seat_.speaks(cut));
+    if (cut.none()) return;
     narrow(portion.box, 1, c.post, tiles_of(c.post).cover);
-    c.wiring.bias = c.wiring.bias->sliced(WeightShape::dense({}, tile).bias(), portion);
+    c.wiring.bias = c.wiring.bias->sliced(WeightShape::dense({}, own_.layers[c.post].shape).bias(), portion);
   }
 
   const Model& whole_;

@@ -65,6 +65,7 @@ WeightShape WeightShape::dense(const Shape& pre, const Shape& post) {
     shape.fine.push_back(side.features);
     shape.fine.insert(shape.fine.end(), side.space.begin() + side.first_axis(), side.space.end());
   }
+  shape.bias_fine.assign(shape.fine.begin(), shape.fine.begin() + 1 + post.rank);
   return shape;
 }
 
@@ -73,7 +74,9 @@ WeightShape WeightShape::flat(Index count, const std::string& what) {
 }
 
 WeightShape WeightShape::bias() const {
-  return {bias_extent.f, bias_extent.cells(), 1, 1, Layout::nhwc(bias_extent), bias_stored, bias_axes};
+  WeightShape shape{bias_extent.f, bias_extent.cells(), 1, 1, Layout::nhwc(bias_extent), bias_stored, bias_axes};
+  if (!bias_fine.empty()) shape.fine = bias_fine;
+  return shape;
 }
 
 Index WeightShape::post_feature(Index row, Index column) const {

@@ -33,6 +33,7 @@ struct WeightShape {
   double synapses = 0;  ///< of one sample, with those that lie beyond the edge
   /// The axes of `stored`, with those of a matrix taken apart into features and cells.
   Extents fine = stored;
+  Extents bias_fine{};  ///< likewise, where that differs from `bias_stored`
 
   static WeightShape conv(const Shape& pre, const Shape& post, const Window& window, Index groups);
   static WeightShape conv_transpose(const Shape& pre, const Shape& post, const Window& window, Index groups);

@@ -161,7 +161,8 @@ void OutputFolder::read_earlier_report() {
   try {
     const auto report = nlohmann::json::parse(std::ifstream(path_ / report_name));
     if (report.at("generator") != generator) refuse(report_name, foreign);
-    awaits_resume_ = report.value("checkpointed", false) && report.at("status") != "done";
+    awaits_resume_ =
+        report.value("checkpointed", false) && report.at("status") != "done" && !report.value("diverged", false);
     for (const auto& file : report.at("files")) {
       const auto name = file.at("name").get<std::string>();
       if (!stamp_of(name)) continue;

@@ -25,7 +25,7 @@ class OutputFolder {
                const std::vector<std::filesystem::path>& inputs, bool resumes = false);
 
   const std::filesystem::path& path() const { return path_; }
-  /// Whether the run that was here before asked for checkpoints, and did not finish.
+  /// Whether checkpoints here may hold unfinished work: no run is on record, or it asked for them and could go on.
   bool awaits_resume() const { return awaits_resume_; }
   /// Before `claim`: a planned file stays, and `create` will cut it to this length.
   void go_on_with(const std::string& name, Index bytes);
@@ -62,7 +62,7 @@ class OutputFolder {
   /// Without a stamp while a file is being written, and after a run that was killed.
   std::map<std::string, std::optional<Stamp>> owned_;
   std::map<std::string, Index> continued_;
-  bool awaits_resume_ = false;
+  bool awaits_resume_ = true;
 };
 
 /// The run.json of a folder, or an empty object where there is none that can be read.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 
 #include "core/random.hpp"
 #include "core/text.hpp"
@@ -77,11 +78,19 @@ std::optional<Sweep> Sweep::take_from(Value& root, const Keys& keys) {
   return sweep;
 }
 
+bool Sweep::replaces(std::string_view key) const {
+  return std::ranges::any_of(
+      settings_, [key](const Setting& setting) { return key == setting.key || key.starts_with(setting.key + "."); });
+}
+
 Value Sweep::params_of(Value root, Index run) const {
+  // A key comes before those within it, which it would otherwise undo.
+  std::multimap<std::ptrdiff_t, const Setting*> by_depth;
+  for (const Setting& setting : settings_) by_depth.emplace(std::ranges::count(setting.key, '.'), &setting);
   // Without a line, a misspelt name is reported as one that an override made.
-  for (const Setting& setting : settings_)
-    set_key(root, setting.key, setting.value(run),
-            Place::named(setting.values.place.prefix("sweep of " + quote(setting.key))));
+  for (const auto& [depth, setting] : by_depth)
+    set_key(root, setting->key, setting->value(run),
+            Place::named(setting->values.place.prefix("sweep of " + quote(setting->key))));
   return root;
 }
 

@@ -25,6 +25,8 @@ class Sweep {
 
   Index runs() const { return runs_; }
   const std::vector<Setting>& settings() const { return settings_; }
+  /// Whether it sets this key, or one that contains it.
+  bool replaces(std::string_view key) const;
   Value params_of(Value root, Index run) const;
   /// A name that follows from the run's values, so that it keeps its folder when the lists grow.
   std::string folder_of(Index run) const;

@@ -15,11 +15,11 @@ struct FlagReader {
 
   template <class Visit>
   void for_each_spike(const Frame& frame, const Visit& visit) const {
-    for (const Index place : frame.active) {
+    frame.for_each_active([&](Index place) {
       Dims at = unravel(place, region.extent);
       const Index element = std::exchange(at.n, 0);
       visit(element, region.at(at));
-    }
+    });
   }
 };
 

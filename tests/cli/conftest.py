@@ -1,3 +1,4 @@
+import contextlib
 import functools
 import json
 import math
@@ -54,6 +55,15 @@ def call(*arguments, ranks=None, timeout=600, **options):
     )
 
 
+def children_of(process):
+    found = []
+    for status in Path("/proc").glob("[0-9]*/status"):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if f"\nPPid:\t{process.pid}\n" in status.read_text(errors="replace"):
+                found.append(int(status.parent.name))
+    return sorted(found)
+
+
 @functools.cache
 def built_without(part):
     return f"without {part}" in call("--version").stdout
@@ -107,7 +117,9 @@ class Project:
         return ["run", str(self.model), "--output", str(self.output), *device, *map(str, extra)]
 
     def attempt(self, *extra, **options):
-        return call(*self.arguments(*extra), **{"ranks": ranks_of(extra)} | options)
+        if "ranks" not in options:
+            options["ranks"] = ranks_of(extra)
+        return call(*self.arguments(*extra), **options)
 
     def start(self, *extra, **options):
         command = [*launcher(ranks_of(extra)), GSYN, *self.arguments(*extra)]

@@ -1,5 +1,7 @@
 """A run that is resumed against one that never stopped."""
 
+import copy
+import os
 import re
 import resource
 import shutil
@@ -9,7 +11,7 @@ import zlib
 
 import numpy as np
 import pytest
-from conftest import PLAIN_PLAN, ROOT, SANITIZED, Project, registered
+from conftest import PLAIN_PLAN, ROOT, SANITIZED, Project, children_of, registered
 from connection_models import model_of
 from outputs import assert_close, assert_equal, outputs_of
 from spiking_models import spiking_model
@@ -131,6 +133,27 @@ def test_fifty_kills_change_no_bit(on_each_device):
     found = outputs_of(project)
     shutil.rmtree(project.output)
     assert_equal(found, unbroken(project, *steps))
+
+
+def test_ranks_that_are_killed_resume_bit_for_bit(on_each_device):
+    project, random, split = on_each_device.write(LOOP), np.random.default_rng(1), ["--split", "batch=2,y=2"]
+    project.run("--steps", 10, *split)
+    for kill in range(4):
+        reached = max(steps_saved(project))
+        with project.start("--resume", "--steps", 10**6, *split) as process:
+            try:
+                wait_until(lambda reached=reached: max(steps_saved(project), default=0) > reached, process)
+                time.sleep(random.uniform(0, 0.03))
+                os.kill(children_of(process)[kill], signal.SIGKILL)
+                process.communicate(timeout=60)
+            finally:
+                process.terminate()
+        assert process.returncode != 0
+    options = ["--steps", max(steps_saved(project)) + 25, *split]
+    project.run("--resume", *options)
+    found = outputs_of(project)
+    shutil.rmtree(project.output)
+    assert_equal(found, unbroken(project, *options))
 
 
 def written_since(path, before):
@@ -272,6 +295,84 @@ def test_a_new_run_starts_from_the_weights_of_another(project):
     message = project.refusal("--set", "simulation.weights_from=first", "--set", "connections.back.kernel=5")
     assert "[8, 8, 3, 3] there, and [8, 8, 5, 5] here" in message
     assert "no checkpoint" in project.refusal("--set", "simulation.weights_from=model.yaml")
+
+
+@pytest.mark.parametrize("kind", registered("connections"))
+def test_every_connection_type_passes_its_weights_on(on_each_device, kind):
+    """The second run's own weights are other ones, and its ranks hold other parts of them."""
+    model, arrays = copy.deepcopy(model_of(kind, 2)[:2])
+    for connection in model["connections"].values():
+        if connection.get("statistics") == "running":
+            connection["statistics"] = "stored"
+            del connection["momentum"]
+    project = on_each_device.write(model | AT_THE_END, **arrays)
+    project.run("--steps", 1, "--split", "y=2")
+    project.output.rename(project.folder / "first")
+    expected = unbroken(project, "--split", "x=3")
+    named = str([c | {"synapses": None} for c in model["connections"].values()])
+    project.write(model, **{name: array / 2 for name, array in arrays.items() if f"'{name}.npy'" in named})
+    project.run("--split", "x=3", "--set", "simulation.weights_from=first")
+    assert_equal(outputs_of(project), expected)
+
+
+@pytest.mark.parametrize("options", [[], ["--no-fusion"]], ids=["folded", "plain"])
+def test_a_checkpoint_has_the_weights_in_use_whatever_became_of_their_files(on_each_device, options):
+    project = on_each_device.write(
+        """
+layers: {a: {type: poisson, shape: [5, 5, 2], rate: 0.3}, b: {type: linear, shape: [5, 5, 2]},
+         c: {type: linear, shape: [5, 5, 2]}}
+connections:
+  conv: {type: conv, pre: a, post: b, kernel: 3, weights: w.npy, bias: b.npy}
+  norm: {type: batch_norm, pre: b, post: c, scale: 2, mean: 0.5}
+probes: {c: {type: record, layer: c, every: 1000}}
+""",
+        w=np.random.default_rng(0).normal(size=(2, 2, 3, 3)),
+        b=[1.0, 2.0],
+    )
+    expected = unbroken(project, "--steps", 1000, *options)
+    with project.start("--steps", 10**8, *options) as process:
+        try:
+            wait_until(lambda: written_since(project.output / "c.npy", None), process)
+            wait_until(lambda: (project.output / "c.npy").stat().st_size > 200, process)
+            np.save(project.folder / "w.npy", np.ones((2, 2, 3, 3)))
+            (project.folder / "b.npy").unlink()
+        finally:
+            process.terminate()
+        assert "--resume goes on" in process.communicate()[1]
+    project.output.rename(project.folder / "first")
+    project.run("--steps", 1000, *options, "--set", "connections.conv.bias=0", "--set", "simulation.weights_from=first")
+    assert_equal(outputs_of(project), expected)
+
+
+def test_a_run_resumes_without_the_source_of_its_weights(project):
+    project.write(LOOP).run("--set", "simulation.seed=9")
+    project.output.rename(project.folder / "first")
+    options = ["--set", "simulation.weights_from=first"]
+    expected = unbroken(project, *options)
+    project.run("--steps", 20, *options)
+    assert project.report()["weights_from"].endswith("first/checkpoints/step-000000040.h5")
+    shutil.rmtree(project.folder / "first")
+    message = project.refusal("--resume", "--set", "simulation.weights_from=second")
+    assert "'simulation.weights_from' was 'first' and is now 'second'" in message
+    project.run("--resume", "--set", "simulation.weights_from=./first/")
+    assert_equal(outputs_of(project), expected)
+
+
+def test_checkpoints_without_their_run_are_not_replaced(project):
+    project.write(LOOP).run()
+    for path in project.output.glob("*.*"):
+        path.unlink()
+    assert "remove them to start again" in project.refusal()
+    assert steps_saved(project) == [30, 40]
+
+
+def test_a_count_that_the_earlier_plan_lacks_gets_a_warning(project):
+    project.write("""
+checkpoint: {}
+layers: {a: {type: poisson, shape: [4], rate: 0.3}, b: {type: linear, shape: [4]}, c: {type: linear, shape: [4]}}
+connections: {dense: {type: dense, pre: a, post: b, weights: 1}, norm: {type: batch_norm, pre: b, post: c}}
+""").run("--steps", 32)
+    assert "did not count 'layers/b/active'" in project.run("--resume", "--steps", 64, "--no-fusion").stderr
 
 
 def test_a_run_of_format_1_resumes(on_each_device):

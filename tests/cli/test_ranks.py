@@ -7,7 +7,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from conftest import GSYN, PLAIN_PLAN, SANITIZED, call, launcher, registered
+from conftest import GSYN, PLAIN_PLAN, SANITIZED, call, children_of, launcher, registered
 from connection_models import model_of
 from outputs import assert_close, assert_equal, outputs_of
 from PIL import Image
@@ -108,6 +108,20 @@ def test_the_interior_and_the_rim_of_a_tile_fit_together(on_each_device):
     assert_close(outputs_of(on_each_device), expected)
 
 
+@pytest.mark.parametrize(("side", "padding", "split"), [(29, 2, "y=2"), (33, 0, "y=2,x=2"), (31, 1, "y=3")])
+def test_spikes_reach_the_rim_of_a_transposed_convolution(on_each_device, side, padding, split):
+    on_each_device.write(f"""
+simulation: {{steps: 4}}
+layers: {{noise: {{type: poisson, shape: [16, 16, 8], rate: 0.1}}, wide: {{type: linear, shape: [{side}, {side}, 2]}}}}
+connections:
+  up: {{type: conv_transpose, pre: noise, post: wide, kernel: 3, stride: 2, padding: {padding}, weights: 0.5}}
+probes: {{wide: {{type: record, layer: wide}}}}
+""").run()
+    expected = outputs_of(on_each_device)
+    on_each_device.run("--split", split)
+    assert_close(outputs_of(on_each_device), expected)
+
+
 def test_gap_junctions_and_images_cross_tiles(project):
     for number, pixels in enumerate(np.random.default_rng(0).integers(256, size=(5, 9, 11), dtype=np.uint8)):
         Image.fromarray(pixels).save(project.folder / f"{number}.png")
@@ -135,17 +149,27 @@ def test_an_array_of_many_slabs_keeps_its_order(project):
     np.testing.assert_array_equal(project.array("x")[0], values)
 
 
+def test_the_spikes_of_a_large_layer_keep_their_order(project):
+    values = np.random.default_rng(0).random((2, 500, 601, 2)) < 0.01
+    values[0, 200:] = False
+    layers = {"x": {"type": "input", "shape": [500, 601, 2], "source": "x.npy"}}
+    probes = {"spikes": {"type": "spikes", "layer": "x", "format": "npy"}}
+    project.write({"simulation": {"batch": 2}, "layers": layers, "probes": probes}, x=values).run("--split", "y=2,x=2")
+    np.testing.assert_array_equal(project.array("spikes")[:, 1:], np.argwhere(values.reshape(2, -1)))
+
+
 def test_tiles_keep_the_fast_plan_and_send_bits(on_each_device):
     project = on_each_device.write(SHEET)
     plans = [
-        call("check", project.model, "--device", project.device, *split).stdout
-        for split in ([], ["--split", "y=3,x=4"])
+        call("check", project.model, "--device", project.device, *split, ranks=ranks).stdout
+        for split, ranks in [([], None), (["--split", "y=3,x=2"], 6), (["--split", "y=3,x=4"], None)]
     ]
-    whole, tiled = (plan[plan.index("\nstage") : plan.index("\nmemory")] for plan in plans)
+    whole, tiled, _ = (plan[plan.index("\nstage") : plan.index("\nmemory")] for plan in plans)
     assert "cells + pool + pooled" in tiled
-    assert project.device == "cuda" or tiled == whole
+    assert tiled == whole
     # The 4 × 4 tile in the middle sends four edges and four corners: 20 cells, with a byte for each of 2 elements.
-    assert "sends: 40 bytes" in plans[1]
+    assert "sends: 40 bytes" in plans[2]
+    assert "With mpirun -np 12 in front" in plans[2]
 
 
 def test_bench_counts_the_whole_model(project):
@@ -172,7 +196,7 @@ def test_bench_counts_the_whole_model(project):
     ],
 )
 def test_a_split_that_cannot_work_is_refused_once(project, ranks, options, message):
-    assert call(*project.write(SHEET).arguments(*options), ranks=ranks).stderr.count(message) == 1
+    assert project.write(SHEET).refusal(*options, ranks=ranks).count(message) == 1
 
 
 @pytest.mark.parametrize(("value", "status", "message"), [(np.nan, 1, "holds NaN at step 2"), (1e60, 2, "too large")])
@@ -220,7 +244,7 @@ def test_without_a_launcher_no_other_process_starts(project):
     with project.write(SHEET).start("--steps", 10**8, "--set", "probes=null") as process:
         try:
             assert "100000000 steps" in process.stdout.readline()
-            children = subprocess.run(["pgrep", "-P", str(process.pid)], capture_output=True, check=False).stdout
+            children = children_of(process)
         finally:
             process.kill()
-    assert children == b""
+    assert children == []

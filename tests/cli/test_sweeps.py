@@ -56,7 +56,42 @@ def test_a_rerun_does_only_what_is_missing(project):
     )
     assert (len(times()), len(rows_of(project))) == (8, 8)
     assert before.items() < times().items()
+    assert "of which 6 are" in project.run("--set", "checkpoint.seconds=1800").stdout
     assert "of which 0 are" in project.run("--set", "layers.cells.threshold=0.5").stdout
+
+
+def test_resume_refuses_to_replace_longer_runs(project):
+    project.write(MODEL + "checkpoint: {}\nsweep: {product: {simulation.seed: [1, 2]}}").run("--steps", 40)
+    assert project.attempt("--resume").returncode == 1
+    assert all("follows step 40" in row["error"] for row in rows_of(project))
+    assert "of which 2 are" in project.run("--resume", "--steps", 40).stdout
+
+
+def test_a_key_within_a_swept_section_is_set_after_it(project):
+    section = "layers.cells: [{type: lif, tau: 9, shape: [6, 6, 2]}]"
+    project.write(MODEL + f"sweep: {{product: {{layers.cells.tau: [2, 3], {section}}}}}").run()
+    for row in rows_of(project):
+        assert f"tau: {row['layers.cells.tau']}\n" in (project.output / row["folder"] / "resolved.yaml").read_text()
+    assert "the sweep sets this key" in project.refusal("--set", "layers.cells.threshold=2")
+
+
+@pytest.mark.parametrize(("ranks", "options"), [(None, []), (2, []), (4, ["--split", "batch=2"])])
+def test_a_run_with_a_bad_sample_spares_the_others(project, ranks, options):
+    model = """
+simulation: {batch: 2}
+layers: {x: {type: input, shape: [1], source: good.npy}}
+sweep: {product: {layers.x.source: [good.npy, bad.npy, fine.npy]}}
+"""
+    project.write(model, good=np.ones((4, 1)), fine=np.ones((4, 1)), bad=np.array([[1], [1], [1], [1e60]]))
+    assert project.attempt(*options, ranks=ranks).returncode == 1
+    found = [(row["status"], "too large" in row["error"]) for row in rows_of(project)]
+    assert found == [("done", False), ("failed", True), ("done", False)]
+
+
+def test_a_split_must_suit_every_run(project):
+    project.write(MODEL + "sweep: {product: {simulation.batch: [2, 1]}}")
+    assert "run 'batch=1': the split" in project.refusal("--split", "batch=2")
+    assert not project.output.exists()
 
 
 def test_an_interrupted_sweep_goes_on_within_its_run(project):
@@ -64,6 +99,7 @@ def test_an_interrupted_sweep_goes_on_within_its_run(project):
     with project.start("--steps", 10**8, "--set", "probes.spikes.every=100000") as process:
         try:
             wait_until((project.output / "seed=1" / "spikes.npy").exists, process)
+            assert [row["status"] for row in rows_of(project)] == ["waiting", "waiting"]
         finally:
             process.send_signal(signal.SIGTERM)
         assert "2 of the 2 runs did not finish" in process.communicate()[1]
@@ -76,6 +112,7 @@ def test_an_interrupted_sweep_goes_on_within_its_run(project):
 def test_a_run_that_diverges_spares_the_others(project):
     project.write("""
 simulation: {steps: 50}
+checkpoint: {every: 1}
 layers: {a: {type: poisson, shape: [2], rate: 1}, b: {type: linear, shape: [2]}}
 connections:
   in: {type: identity, pre: a, post: b}
@@ -85,6 +122,7 @@ sweep: {product: {connections.up.scale: [1e30, 0.5]}}
 """)
     assert project.attempt().returncode == 1
     assert [(row["status"], "NaN" in row["error"]) for row in rows_of(project)] == [("failed", True), ("done", False)]
+    project.run("--set", "layers.a.rate=0")
 
 
 def test_values_stay_text(project):
