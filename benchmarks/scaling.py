@@ -1,6 +1,7 @@
 """What splitting a run over ranks costs: measured on CPU cores, and projected for many GPUs.
 
 python3 benchmarks/scaling.py measure --ranks 8
+python3 benchmarks/scaling.py memory --ranks 8
 python3 benchmarks/scaling.py project --microseconds 115
 """
 
@@ -36,17 +37,22 @@ def enlarged(y: int, x: int, dropped: list[str]) -> list[str]:
     return [str(SPIKING), *[f"--set={setting}" for setting in settings]]
 
 
+def first_stages(y: int, x: int, batch: int, steps: int) -> list[str]:
+    options = ["--device=cpu", "--route=events", "--threads=1", f"--steps={steps}"]
+    return [*enlarged(y, x, AFTER_THREE_STAGES), f"--set=simulation.batch={batch}", *options]
+
+
+def launch(ranks: int) -> list[str]:
+    return ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-np", str(ranks)]
+
+
 def measure(gsyn: str, ranks: int, steps: int, repeats: int) -> None:
     cpus = sorted(os.sched_getaffinity(0))
     if len(cpus) < ranks:
         raise SystemExit(f"{ranks} ranks need as many cores, and there are {len(cpus)}")
-    options = ["--device=cpu", "--route=events", "--threads=1", f"--steps={steps}"]
 
-    def command(verb: str, y: int, x: int, batch: int) -> list[str]:
-        return [gsyn, verb, *enlarged(y, x, AFTER_THREE_STAGES), f"--set=simulation.batch={batch}", *options]
-
-    def launch(count: int) -> list[str]:
-        return ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-np", str(count)]
+    def command(y: int, x: int, batch: int) -> list[str]:
+        return [gsyn, "run", *first_stages(y, x, batch, steps)]
 
     def slowest(commands: list[list[str]]) -> float:
         """Milliseconds a step."""
@@ -64,9 +70,9 @@ def measure(gsyn: str, ranks: int, steps: int, repeats: int) -> None:
 
     y, x = grid(ranks)
     cases = {
-        "independent": [command("run", 1, 1, 1)] * ranks,
-        "batch": [launch(ranks) + command("run", 1, 1, ranks)],
-        "tiles": [[*launch(ranks), *command("run", y, x, 1), f"--split=y={y},x={x}"]],
+        "independent": [command(1, 1, 1)] * ranks,
+        "batch": [launch(ranks) + command(1, 1, ranks)],
+        "tiles": [[*launch(ranks), *command(y, x, 1), f"--split=y={y},x={x}"]],
     }
     rounds = [{name: slowest(commands) for name, commands in cases.items()} for _ in range(repeats)]
     times = {name: statistics.median(found[name] for found in rounds) for name in cases}
@@ -74,11 +80,14 @@ def measure(gsyn: str, ranks: int, steps: int, repeats: int) -> None:
     for name, time in times.items():
         print(f"{name:12} {time:8.2f} {1 - times['independent'] / time:6.1%}")
 
-    print(f"\nframes of {128 * y} by {128 * x}\ntiles  MB of the largest rank")
+
+def memory(gsyn: str, ranks: int) -> None:
+    y, x = grid(ranks)
+    print(f"frames of {128 * y} by {128 * x}\ntiles  peak MB of the largest rank")
     for count in (count for count in range(1, ranks + 1) if ranks % count == 0):
         split = "--split=y={},x={}".format(*grid(count))
-        figures = json.loads(subprocess.check_output([*launch(count), *command("bench", y, x, 1), split, "--json"]))
-        print(f"{count:5} {figures['peak_host_bytes'] / 1e6:8.1f}")
+        command = [*launch(count), gsyn, "bench", *first_stages(y, x, 1, 32), split, "--json"]
+        print(f"{count:5} {json.loads(subprocess.check_output(command))['peak_host_bytes'] / 1e6:8.1f}")
 
 
 def project(gsyn: str, device: str, compute: float, latency: float, gigabytes: float) -> None:
@@ -103,6 +112,8 @@ def main() -> None:
     measuring.add_argument("--ranks", type=int, default=8)
     measuring.add_argument("--steps", type=int, default=128)
     measuring.add_argument("--repeats", type=int, default=5)
+    sizing = verbs.add_parser("memory", help="cut one large frame into ever more tiles; any number of cores will do")
+    sizing.add_argument("--ranks", type=int, default=8)
     projecting = verbs.add_parser("project", help="add a model of the exchanges to the time of one GPU")
     projecting.add_argument("--microseconds", type=float, required=True, help="of a step of `spiking` on one GPU")
     projecting.add_argument("--device", default="auto", help="whose plan gives the bytes")
@@ -113,6 +124,8 @@ def main() -> None:
     options = parser.parse_args()
     if options.verb == "measure":
         measure(options.gsyn, options.ranks, options.steps, options.repeats)
+    elif options.verb == "memory":
+        memory(options.gsyn, options.ranks)
     else:
         project(options.gsyn, options.device, options.microseconds, options.latency, options.gigabytes)
 
