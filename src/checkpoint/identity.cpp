@@ -25,7 +25,8 @@ std::string fingerprint(const std::filesystem::path& path) {
 
 void flatten(const Value& value, const std::string& path, const std::set<std::string>& files, Value& flat) {
   if (value.is(Value::Kind::scalar)) {
-    std::string text = files.contains(value.text) ? fingerprint(value.text) : value.text;
+    std::string text =
+        files.contains(value.text) && path != "simulation.weights_from" ? fingerprint(value.text) : value.text;
     if (const auto number = value.number())
       text = value.integer() ? std::to_string(*value.integer()) : fmt::format("{}", *number);
     if (const auto truth = value.boolean()) text = *truth ? "true" : "false";
@@ -53,13 +54,9 @@ std::string identity_of(const Model& model) {
   drop(params, "checkpoint");
   drop(*params.find("simulation"), "steps");
   // What it holds may change or vanish, since a run's own checkpoint has all its weights.
-  if (Value* source = params.find("simulation")->find("weights_from")) {
-    source->text = (std::filesystem::path(source->text) / "")
-                       .lexically_normal()
-                       .parent_path()
-                       .lexically_proximate(std::filesystem::absolute(model.scope.folder / ".").lexically_normal())
-                       .string();
-  }
+  if (Value* source = params.find("simulation")->find("weights_from"))
+    source->text =
+        (std::filesystem::path(model.simulation.weights_from) / "").lexically_normal().parent_path().string();
   for (Entry& connection : params.find("connections")->entries) drop(connection.value, "route");
   for (Entry& layer : params.find("layers")->entries) drop(layer.value, "epochs");
   // A folder of images is known only by their number.

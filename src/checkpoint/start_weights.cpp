@@ -59,12 +59,16 @@ std::vector<std::string> StartWeights::find(Group& ranks) {
       return path;
     });
   });
-  take_from(found_);
+  file_->emplace(found_, Hdf5File::Mode::read);
   return warnings;
 }
 
-void StartWeights::take_from(const std::filesystem::path& checkpoint) {
-  if (key_) file_->emplace(checkpoint, Hdf5File::Mode::read);
+void StartWeights::resume_from(const std::filesystem::path& own_checkpoint) {
+  if (key_) found_ = file_->emplace(own_checkpoint, Hdf5File::Mode::read).text("weights_from");
+}
+
+void StartWeights::describe(Hdf5File& checkpoint) const {
+  if (key_) checkpoint.add_text("weights_from", found_.string());
 }
 
 void StartWeights::check(const std::string& path, std::vector<std::string>& warnings) const {

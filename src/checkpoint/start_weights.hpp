@@ -10,15 +10,17 @@ namespace gsyn {
 /// planning, since a resumed run takes its own and needs the other no more.
 class StartWeights {
  public:
-  /// Redirects the model's weights. None may be loaded before `find` or `take_from`.
+  /// Redirects the model's weights. None may be loaded before `find` or `resume_from`.
   explicit StartWeights(Model& model);
 
   /// Takes the checkpoint that the key names. Every rank calls it, and the root gets warnings.
   std::vector<std::string> find(Group& ranks);
-  void take_from(const std::filesystem::path& checkpoint);
+  void resume_from(const std::filesystem::path& own_checkpoint);
+  /// Notes in a checkpoint what was found, for the run that resumes from it.
+  void describe(Hdf5File& checkpoint) const;
   /// Once all weights are loaded, so that a checkpoint that is deleted frees its space.
   void close() { file_->reset(); }
-  /// What `find` chose, or an empty path.
+  /// What `find` chose when the run began, or an empty path.
   const std::filesystem::path& found() const { return found_; }
 
  private:

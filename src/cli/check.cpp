@@ -25,7 +25,11 @@ std::string halo_text(const Halo& halo, const Shape& shape) {
 
 void check_model(const ModelOptions& options, Group& ranks) {
   const Request request(options);
-  for (Index run = 1; request.sweep && run < request.sweep->runs(); ++run) load_model(request.params_of(run), options);
+  Group alone;
+  for (Index run = 1; request.sweep && run < request.sweep->runs(); ++run) {
+    Model other = load_model(request.params_of(run), options);
+    StartWeights(other).find(alone);
+  }
   Job job(request.params_of(0), options, ranks, true);
   job.find_start_weights();
   if (!ranks.is_root()) return;

@@ -28,7 +28,7 @@ Checkpointer::Checkpointer(Job& job, OutputFolder* folder, Resume resume)
   const std::string path = on_root(job.ranks, [&] { return choose(resume); });
   if (!path.empty()) {
     source_.emplace(path, Hdf5File::Mode::read);
-    job.start_weights.take_from(path);
+    job.start_weights.resume_from(path);
     return;
   }
   job.find_start_weights();
@@ -77,6 +77,8 @@ std::string Checkpointer::choose(Resume resume) {
 
 // The earlier run ended within a time block, and chose its routes from that part of it.
 void Checkpointer::go_back_to(Index step) {
+  // The source of the first step's weights may have changed since.
+  if (step == 0 && !job_.model.simulation.weights_from.empty()) return;
   const std::filesystem::path earlier = series_.file_at(step);
   if (step > 0 && !(std::filesystem::exists(earlier) && is_intact_checkpoint(earlier))) return;
   superseded_ = std::exchange(found_.good, step > 0 ? std::optional(earlier) : std::nullopt);
@@ -144,6 +146,7 @@ void Checkpointer::describe(Hdf5File& file, Runner& runner, RunResult& so_far) c
   file.add_text("split", job_.own.seat.split.text());
   file.add_text("params", format_yaml(job_.model.resolved));
   file.add_text("identity", identity_);
+  job_.start_weights.describe(file);
   for (const std::string& name : probe_files(job_.model)) file.add_number("files/" + name, folder_->sync(name));
   runner.for_each_count(so_far, [&file](const std::string& name, Index& count) { file.add_number(name, count); });
 }

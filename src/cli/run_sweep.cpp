@@ -44,9 +44,11 @@ std::vector<Outcome> earlier_outcomes(const Request& request, const ModelOptions
                                       const std::filesystem::path& output, Group& ranks) {
   std::vector<Index> finished(request.sweep->runs());
   for (Index run = ranks.rank(); run < std::ssize(finished); run += ranks.size()) {
-    const Model model = load_model(request.params_of(run), options);
+    Model model = load_model(request.params_of(run), options);
     const std::string name = request.sweep->folder_of(run);
     blame({}, "the sweep's run " + quote(name), [&] { check_split(split, model, split.ranks()); });
+    // A run that has begun may no longer need their source.
+    if (Group alone; !std::filesystem::exists(output / name)) StartWeights(model).find(alone);
     finished[run] = is_finished(output / name, model, options) ? 1 : 0;
   }
   ranks.reduce(finished, Group::Reduce::most);

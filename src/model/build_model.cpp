@@ -103,7 +103,10 @@ class ModelBuilder {
     build_connections();
     settle_steps(simulation);
     warn_of_unreached_learning();
-    if (simulation.has("weights_from")) simulation.file("weights_from");
+    if (simulation.has("weights_from")) {
+      model_.simulation.weights_from = simulation.text("weights_from");
+      simulation.file("weights_from");
+    }
     model_.resolved.set("simulation", simulation.resolved());
     build_probes();
     read_checkpointing();

@@ -23,6 +23,7 @@ struct Simulation {
   double dt = 1;
   std::uint64_t seed = 0;
   Index steps = 0;
+  std::string weights_from{};  ///< as it was typed
 };
 
 struct Checkpointing {

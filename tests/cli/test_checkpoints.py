@@ -11,7 +11,7 @@ import zlib
 
 import numpy as np
 import pytest
-from conftest import PLAIN_PLAN, ROOT, SANITIZED, Project, children_of, registered
+from conftest import PLAIN_PLAN, ROOT, SANITIZED, Project, call, children_of, registered
 from connection_models import model_of
 from outputs import assert_close, assert_equal, outputs_of
 from spiking_models import spiking_model
@@ -356,6 +356,23 @@ def test_a_run_resumes_without_the_source_of_its_weights(project):
     assert "'simulation.weights_from' was 'first' and is now 'second'" in message
     project.run("--resume", "--set", "simulation.weights_from=./first/")
     assert_equal(outputs_of(project), expected)
+    assert project.report()["weights_from"].endswith("first/checkpoints/step-000000040.h5")
+
+
+def test_a_short_run_keeps_its_weights_when_their_source_is_trained_again(on_each_device):
+    project = on_each_device.write("""
+checkpoint: {}
+layers: {a: {type: poisson, shape: [8], rate: 1}, b: {type: linear, shape: [1]}}
+connections: {w: {type: dense, pre: a, post: b, weights: 1}}
+probes: {b: {type: record, layer: b}}
+""")
+    source = project.folder / "source"
+    for steps, weight in [(10, 0.25), (50, 0.5)]:
+        shutil.rmtree(source, ignore_errors=True)
+        first = ["--device", "cpu", "--steps", 1, "--set", f"connections.w.weights={weight}"]
+        assert call("run", project.model, "--output", source, *first).returncode == 0
+        project.run("--resume", "--steps", steps, "--set", f"simulation.weights_from={source}")
+    np.testing.assert_array_equal(project.array("b").ravel(), np.full(50, 2))
 
 
 def test_checkpoints_without_their_run_are_not_replaced(project):

@@ -164,5 +164,13 @@ def test_a_bad_sweep_is_refused_before_any_run(project, sweep, message):
     assert message in call("check", project.model).stderr
 
 
+def test_the_source_of_every_runs_weights_is_checked_first(project):
+    project.write(MODEL).run("--set", "checkpoint={}")
+    project.output.rename(project.folder / "first")
+    assert "nowhere" in project.write(MODEL + "sweep: {product: {simulation.weights_from: [first, nowhere]}}").refusal()
+    assert not project.output.exists()
+    assert "nowhere" in call("check", project.model).stderr
+
+
 def test_an_override_of_a_swept_key_is_refused(project):
     assert "the sweep sets this key" in project.write(MODEL + SWEEP).refusal("--set", "layers.cells.tau=5")
