@@ -25,8 +25,7 @@ std::string fingerprint(const std::filesystem::path& path) {
 
 void flatten(const Value& value, const std::string& path, const std::set<std::string>& files, Value& flat) {
   if (value.is(Value::Kind::scalar)) {
-    std::string text =
-        files.contains(value.text) && path != "simulation.weights_from" ? fingerprint(value.text) : value.text;
+    std::string text = files.contains(value.text) ? fingerprint(value.text) : value.text;
     if (const auto number = value.number())
       text = value.integer() ? std::to_string(*value.integer()) : fmt::format("{}", *number);
     if (const auto truth = value.boolean()) text = *truth ? "true" : "false";
@@ -53,10 +52,7 @@ std::string identity_of(const Model& model) {
   };
   drop(params, "checkpoint");
   drop(*params.find("simulation"), "steps");
-  // What it holds may change or vanish, since a run's own checkpoint has all its weights.
-  if (Value* source = params.find("simulation")->find("weights_from"))
-    source->text =
-        (std::filesystem::path(model.simulation.weights_from) / "").lexically_normal().parent_path().string();
+  drop(*params.find("simulation"), "weights_from");
   for (Entry& connection : params.find("connections")->entries) drop(connection.value, "route");
   for (Entry& layer : params.find("layers")->entries) drop(layer.value, "epochs");
   // A folder of images is known only by their number.
@@ -70,6 +66,9 @@ std::string identity_of(const Model& model) {
   for (const std::filesystem::path& file : model.scope.files) files.insert(std::filesystem::absolute(file).string());
   Value flat = Value::map();
   flatten(params, "", files, flat);
+  // It is known by its name alone, since a run's own checkpoint has all its weights.
+  if (const std::filesystem::path source = model.simulation.weights_from; !source.empty())
+    flat.set("simulation.weights_from", Value::scalar((source / "").lexically_normal().parent_path().string()));
   return format_yaml(flat);
 }
 

@@ -23,9 +23,9 @@ std::vector<std::string> probe_files(const Model& model) {
 
 }  // namespace
 
-Checkpointer::Checkpointer(Job& job, OutputFolder* folder, Resume resume)
+Checkpointer::Checkpointer(Job& job, OutputFolder* folder, Resume resume, bool quiet)
     : job_(job), folder_(folder), series_(folder != nullptr ? folder->path() : "") {
-  const std::string path = on_root(job.ranks, [&] { return choose(resume); });
+  const std::string path = on_root(job.ranks, [&] { return choose(resume, quiet); });
   if (!path.empty()) {
     source_.emplace(path, Hdf5File::Mode::read);
     job.start_weights.resume_from(path);
@@ -38,7 +38,7 @@ Checkpointer::Checkpointer(Job& job, OutputFolder* folder, Resume resume)
   });
 }
 
-std::string Checkpointer::choose(Resume resume) {
+std::string Checkpointer::choose(Resume resume, bool quiet) {
   identity_ = identity_of(job_.model);
   if (resume != Resume::no) found_ = series_.newest_good();
   if (!found_.good && !found_.damaged.empty()) {
@@ -46,7 +46,7 @@ std::string Checkpointer::choose(Resume resume) {
                                  quote(series_.folder().string())));
   }
   if (!found_.good) {
-    if (resume == Resume::yes)
+    if (resume == Resume::yes && !quiet)
       std::cerr << fmt::format("warning: there is no checkpoint in {}, so the run starts at its first step\n",
                                quote(folder_->path().string()));
     refuse_to_lose_work();
@@ -59,7 +59,7 @@ std::string Checkpointer::choose(Resume resume) {
   if (!objection && step > job_.model.simulation.steps)
     objection = fmt::format("follows step {}, and the run has only {}; --steps counts from the start of the whole run",
                             step, job_.model.simulation.steps);
-  if (objection && was_asked_for(resume))
+  if (objection && resume == Resume::yes)
     throw InputError(fmt::format("--resume: {} {}", quote(found_.good->string()), *objection));
   if (objection) {
     found_ = {};
@@ -122,8 +122,9 @@ Index Checkpointer::start(Runner& runner) {
                  source_->text("split") == job_.own.seat.split.text());
   // A layer that only one of the two plans has folded away has no count.
   runner.for_each_count(so_far, [this](const std::string& name, Index& count) {
-    count = source_->number(name).value_or(0);
-    if (folder_ != nullptr && name.starts_with("layers/") && !source_->number(name))
+    const std::optional<Index> saved = source_->number(name);
+    count = saved.value_or(0);
+    if (folder_ != nullptr && name.starts_with("layers/") && !saved)
       std::cerr << fmt::format("warning: the earlier plan did not count {}, so the summary understates it\n",
                                quote(name));
   });

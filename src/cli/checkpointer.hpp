@@ -12,18 +12,15 @@ namespace gsyn {
 enum class Resume {
   no,
   yes,
-  if_any,         ///< likewise, but without a warning where there is no checkpoint
   if_same_model,  ///< and otherwise from the start
 };
-
-inline bool was_asked_for(Resume resume) { return resume == Resume::yes || resume == Resume::if_any; }
 
 /// Saves and resumes one run. Every rank makes every call, and only the root has a folder.
 class Checkpointer {
  public:
   /// Finds the checkpoint to go on from, or else the job's start weights, and refuses what would lose work. It changes
-  /// no file.
-  Checkpointer(Job& job, OutputFolder* folder, Resume resume);
+  /// no file. A `quiet` one does not warn that there is no checkpoint.
+  Checkpointer(Job& job, OutputFolder* folder, Resume resume, bool quiet);
 
   /// Takes away the checkpoints that will not match the output files any more.
   void clear_the_way();
@@ -36,7 +33,7 @@ class Checkpointer {
   const std::optional<std::filesystem::path>& latest() const { return found_.good; }
 
  private:
-  std::string choose(Resume resume);
+  std::string choose(Resume resume, bool quiet);
   void go_back_to(Index step);
   void refuse_to_lose_work() const;
   void refuse_to_lose_start_weights() const;

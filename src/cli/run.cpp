@@ -88,10 +88,10 @@ Index run_job(Job& job, const std::filesystem::path& output, Resume resume, bool
   std::unique_ptr<OutputFolder> folder;
   on_root(job.ranks, [&] {
     folder = std::make_unique<OutputFolder>(output, planned_files(job.model, resolved), job.model.scope.files,
-                                            was_asked_for(resume));
+                                            resume == Resume::yes);
     return std::string();
   });
-  Checkpointer checkpoints(job, folder.get(), resume);
+  Checkpointer checkpoints(job, folder.get(), resume, quiet);
   if (speaks) std::cout << job.headline() << std::endl;
   std::optional<Runner> runner(std::in_place, job.own, job.program, *job.device.backend, job.ranks);
 

@@ -35,8 +35,7 @@ bool is_finished(const std::filesystem::path& folder, const Model& model, const 
   const bool precise_enough =
       report.value("precision", "") == options.precision || report.value("precision", "") == precision_names[0];
   return report.value("status", "") == "done" && precise_enough && std::filesystem::exists(folder / resolved_name) &&
-         without_checkpointing(read_yaml_file((folder / resolved_name).string())) ==
-             without_checkpointing(model.resolved);
+         without_checkpointing(read_yaml_file(folder / resolved_name)) == without_checkpointing(model.resolved);
 }
 
 // It also checks every run's params and split before any starts.
@@ -76,12 +75,18 @@ Json results_in(const std::filesystem::path& folder, const Outcome& outcome) {
   return cells;
 }
 
-void write_sweep_table(OutputFolder& folder, const Sweep& sweep, const std::vector<Outcome>& outcomes,
-                       const Json& report) {
+std::vector<Json> rows_of(const std::filesystem::path& output, const Sweep& sweep,
+                          const std::vector<Outcome>& outcomes) {
   std::vector<Json> rows;
-  Json results = Json::object();
+  rows.reserve(outcomes.size());
   for (Index run = 0; run < sweep.runs(); ++run)
-    results.update(rows.emplace_back(results_in(folder.path() / sweep.folder_of(run), outcomes[run])));
+    rows.push_back(results_in(output / sweep.folder_of(run), outcomes[run]));
+  return rows;
+}
+
+void write_sweep_table(OutputFolder& folder, const Sweep& sweep, const std::vector<Json>& rows, const Json& report) {
+  Json results = Json::object();
+  for (const Json& row : rows) results.update(row);
   std::vector<std::string> columns{"folder"};
   for (const Sweep::Setting& setting : sweep.settings()) columns.push_back(setting.key);
   for (const auto& result : results.items()) columns.push_back(result.key());
@@ -145,7 +150,7 @@ void run_sweep(const Request& request, const ModelOptions& options, const std::f
   std::optional<OutputFolder> folder;
   on_root(ranks, [&] {
     folder.emplace(output, std::vector<PlannedFile>{{table_name}}, std::vector<std::filesystem::path>{});
-    write_sweep_table(*folder, sweep, outcomes, report);
+    write_sweep_table(*folder, sweep, rows_of(output, sweep, outcomes), report);
     std::cout << fmt::format("{}: a sweep of {} runs, of which {} are already finished", options.file, sweep.runs(),
                              sweep.runs() - std::ssize(runs))
               << std::endl;
@@ -155,19 +160,19 @@ void run_sweep(const Request& request, const ModelOptions& options, const std::f
   const Index teams = ranks.size() / team_size;
   const std::unique_ptr<Group> team = ranks.subgroup(ranks.rank() / team_size);
   for (Index i = ranks.rank() / team_size; i < std::ssize(runs) && team->all(!was_told_to_stop()); i += teams)
-    outcomes[runs[i]] =
-        run_one(request, runs[i], options, output, resume ? Resume::if_any : Resume::if_same_model, *team);
+    outcomes[runs[i]] = run_one(request, runs[i], options, output, resume ? Resume::yes : Resume::if_same_model, *team);
   ranks.meet();
-  Index not_done = 0;
   for (Index i = 0; i < std::ssize(runs); ++i) {
     Outcome& outcome = outcomes[runs[i]];
     outcome = {ranks.reduced(outcome.has_report ? 1 : 0, Group::Reduce::most) != 0,
                ranks.broadcast(outcome.error, i % teams * team_size)};
-    if (folder && results_in(output / sweep.folder_of(runs[i]), outcome)["status"] != "done") ++not_done;
   }
+  Index not_done = 0;
   if (folder) {
+    const std::vector<Json> rows = rows_of(output, sweep, outcomes);
+    not_done = std::ranges::count_if(rows, [](const Json& row) { return row["status"] != "done"; });
     report["status"] = not_done == 0 ? "done" : (was_told_to_stop() ? "interrupted" : "failed");
-    write_sweep_table(*folder, sweep, outcomes, report);
+    write_sweep_table(*folder, sweep, rows, report);
     std::cout << "results are in " << (output / table_name).string() << std::endl;
   }
   not_done = ranks.reduced(not_done, Group::Reduce::most);

@@ -332,7 +332,7 @@ probes: {c: {type: record, layer: c, every: 1000}}
     expected = unbroken(project, "--steps", 1000, *options)
     with project.start("--steps", 10**8, *options) as process:
         try:
-            wait_until(lambda: written_since(project.output / "c.npy", None), process)
+            wait_until((project.output / "c.npy").exists, process)
             wait_until(lambda: (project.output / "c.npy").stat().st_size > 200, process)
             np.save(project.folder / "w.npy", np.ones((2, 2, 3, 3)))
             (project.folder / "b.npy").unlink()
