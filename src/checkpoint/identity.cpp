@@ -47,14 +47,11 @@ std::map<std::string, std::string> keys_of(const std::string& identity) {
 
 std::string identity_of(const Model& model) {
   Value params = model.resolved;
-  const auto drop = [](Value& map, std::string_view key) {
-    std::erase_if(map.entries, [key](const Entry& entry) { return entry.key == key; });
-  };
-  drop(params, "checkpoint");
-  drop(*params.find("simulation"), "steps");
-  drop(*params.find("simulation"), "weights_from");
-  for (Entry& connection : params.find("connections")->entries) drop(connection.value, "route");
-  for (Entry& layer : params.find("layers")->entries) drop(layer.value, "epochs");
+  params.erase("checkpoint");
+  params.find("simulation")->erase("steps");
+  params.find("simulation")->erase("weights_from");
+  for (Entry& connection : params.find("connections")->entries) connection.value.erase("route");
+  for (Entry& layer : params.find("layers")->entries) layer.value.erase("epochs");
   // A folder of images is known only by their number.
   for (const Layer& layer : model.layers) {
     if (const auto& source = layer.dynamics.source)

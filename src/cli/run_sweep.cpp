@@ -26,7 +26,7 @@ struct Outcome {
 
 // How often a run is saved changes none of its results.
 std::string without_checkpointing(Value params) {
-  std::erase_if(params.entries, [](const Entry& entry) { return entry.key == "checkpoint"; });
+  params.erase("checkpoint");
   return format_yaml(params);
 }
 

@@ -59,7 +59,7 @@ void set_key(Value& root, std::string_view path, const Value& value, const Place
     }
     if (key.size() == path.size()) {
       if (!value.is(Value::Kind::nothing)) return void(map->set(key, value));
-      return void(std::erase_if(map->entries, [&key](const Entry& entry) { return entry.key == key; }));
+      return map->erase(key);
     }
     map = existing != nullptr ? existing : &map->set(key, Value::map(place));
     path.remove_prefix(key.size() + 1);

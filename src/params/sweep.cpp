@@ -74,7 +74,7 @@ std::optional<Sweep> Sweep::take_from(Value& root, const Keys& keys) {
     if (!folders.insert(sweep.folder_of(run)).second)
       throw InputError(place, "sweep: it has the run " + quote(sweep.folder_of(run)) + " twice");
   }
-  std::erase_if(root.entries, [](const Entry& entry) { return entry.key == "sweep"; });
+  root.erase("sweep");
   return sweep;
 }
 

@@ -63,6 +63,10 @@ Value& Value::set(const std::string& key, Value value) {
   return entries.back().value;
 }
 
+void Value::erase(std::string_view key) {
+  std::erase_if(entries, [key](const Entry& other) { return other.key == key; });
+}
+
 std::optional<Index> Value::integer() const {
   if (const auto exact = parse<Index>(*this)) return exact;
   const auto real = number();

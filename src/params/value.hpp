@@ -36,6 +36,8 @@ struct Value {
   Value* find(std::string_view key);
   /// Replaces the value of `key`, or adds the key at the end.
   Value& set(const std::string& key, Value value);
+  /// Does nothing if `key` is absent.
+  void erase(std::string_view key);
 
   /// Decimal only, so 010 is ten. 1e3 and 1_000 are integers too.
   std::optional<Index> integer() const;
