@@ -1,9 +1,12 @@
 find_package(benchmark REQUIRED)
 add_library(benchmark_timing STATIC timing.cpp)
-target_link_libraries(benchmark_timing PUBLIC gsyn_cudakernels benchmark::benchmark)
+target_link_libraries(benchmark_timing PUBLIC gsyn_cpu gsyn_cudakernels benchmark::benchmark)
 
 add_executable(deliveries deliveries.cpp)
-target_link_libraries(deliveries PRIVATE benchmark_timing gsyn_cpu fmt::fmt)
+target_link_libraries(deliveries PRIVATE benchmark_timing fmt::fmt)
+
+add_executable(embedding embedding.cpp)
+target_link_libraries(embedding PRIVATE benchmark_timing gsyn_embed)
 
 if(GSYN_HAS_CUDA)
   target_sources(benchmark_timing PRIVATE copy_rate.cpp)
@@ -13,5 +16,5 @@ if(GSYN_HAS_CUDA)
   target_link_libraries(bandwidth PRIVATE benchmark_timing)
 
   add_executable(operations operations.cpp)
-  target_link_libraries(operations PRIVATE benchmark_timing gsyn::ops fmt::fmt)
+  target_link_libraries(operations PRIVATE benchmark_timing gsyn_api fmt::fmt)
 endif()

@@ -3,15 +3,12 @@
 
 #include <fmt/core.h>
 
-#include <iostream>
 #include <optional>
 #include <random>
 #include <utility>
 
 #include "benchmarks/timing.hpp"
 #include "core/stores.hpp"
-#include "cpu/cpu_backend.hpp"
-#include "cudakernels/cuda_backend.hpp"
 #include "ops/linear.hpp"
 
 namespace gsyn {
@@ -104,13 +101,7 @@ void add_sweeps(Backend& backend, LatestTimer& latest) {
 }  // namespace
 
 void run_benchmarks() {
-  std::vector<std::unique_ptr<Backend>> backends;
-  try {
-    backends.push_back(make_cuda_backend());
-  } catch (const DeviceUnavailable& error) {
-    std::cerr << "The GPU is left out: " << error.what() << '\n';
-  }
-  backends.push_back(make_cpu_backend());
+  const std::vector<std::unique_ptr<Backend>> backends = open_backends();
   LatestTimer latest;
   for (const auto& backend : backends) add_sweeps(*backend, latest);
   benchmark::RunSpecifiedBenchmarks();

@@ -4,6 +4,9 @@
 #include <iostream>
 #include <random>
 
+#include "cpu/cpu_backend.hpp"
+#include "cudakernels/cuda_backend.hpp"
+
 namespace gsyn {
 namespace {
 
@@ -59,6 +62,17 @@ double KernelTimer::seconds() const {
     backend_.finish();
   };
   return seconds_of(replay) / launches_;
+}
+
+std::vector<std::unique_ptr<Backend>> open_backends() {
+  std::vector<std::unique_ptr<Backend>> backends;
+  try {
+    backends.push_back(make_cuda_backend());
+  } catch (const DeviceUnavailable& error) {
+    std::cerr << "The GPU is left out: " << error.what() << '\n';
+  }
+  backends.push_back(make_cpu_backend());
+  return backends;
 }
 
 void add_benchmark(const std::string& name, const std::function<void(benchmark::State&)>& measure) {

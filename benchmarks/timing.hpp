@@ -46,6 +46,9 @@ class KernelTimer {
   Backend::Action replay_;
 };
 
+/// The GPU, or else a note on why there is none, and the CPU.
+std::vector<std::unique_ptr<Backend>> open_backends();
+
 /// Registers a benchmark that sets its own time, and reports the median of its repetitions.
 void add_benchmark(const std::string& name, const std::function<void(benchmark::State&)>& measure);
 

@@ -3,6 +3,7 @@
 #include "connections/connections.hpp"
 #include "connections/shape_rules.hpp"
 #include "core/text.hpp"
+#include "ops/pool.hpp"
 
 namespace gsyn {
 namespace {
@@ -11,10 +12,10 @@ Wiring build_transpose(Params& params, const Ends& ends) {
   const Connection& original = ends.model.connections[ends.original];
   const std::optional<Adjoint>& adjoint = original.wiring.adjoint;
   if (!adjoint) {
-    params.fail(
-        "of", fmt::format(
-                  "{} is of type {}, which cannot be transposed{}", quote(params.text("of")), original.type,
-                  original.wiring.adjoint_of ? "; to run a connection forwards again, use a clone" : " at this size"));
+    const char* advice = original.wiring.op.is<Pool>() ? " at this size" : "";
+    if (original.wiring.adjoint_of) advice = "; to run a connection forwards again, use a clone";
+    params.fail("of", fmt::format("{} is of type {}, which cannot be transposed{}", quote(params.text("of")),
+                                  original.type, advice));
   }
   require_shape_of_original(params, ends, "pre", "post");
   require_shape_of_original(params, ends, "post", "pre");

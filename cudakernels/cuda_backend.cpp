@@ -5,6 +5,7 @@
 
 #include "cudakernels/kernels.hpp"
 #include "cudakernels/libraries.hpp"
+#include "ops/foreign.hpp"
 
 namespace gsyn {
 namespace cuda {
@@ -77,10 +78,12 @@ class CudaBackend final : public Backend {
     add_coding_kernels(kernels(), card);
     add_portable_kernels(kernels(), compute_);
     add_update_kernels(kernels(), compute_, properties.multiProcessorCount);
+    add_foreign_kernels(kernels(), Device::cuda, compute_);
   }
 
   Device device() const override { return Device::cuda; }
   std::string description() const override { return name_; }
+  int card() const override { return ordinal_; }
 
   Index available_bytes() const override { return free_bytes(); }
   Index used_bytes() const override { return available_at_start_ - available_bytes(); }
@@ -121,6 +124,8 @@ class CudaBackend final : public Backend {
   void snapshot(void* host, const void* device, Index bytes) override {
     GSYN_CHECK(cudaMemcpyAsync(host, device, bytes, cudaMemcpyDeviceToHost, compute_));
   }
+
+  void follow(void* stream) override { order(static_cast<cudaStream_t>(stream), compute_); }
 
   Action fence() override {
     order(compute_, downloads_.get());

@@ -46,6 +46,14 @@ need_test_tools() {
   python_with numpy,PIL,pytest >/dev/null || required+=(python3-numpy python3-pil python3-pytest)
 }
 
+# For virtual environments, and the module.
+need_python_tools() {
+  local python headers
+  python=$(python_with ensurepip) || { required+=(python3-venv python3-dev) && return; }
+  headers=$("$python" -c 'import sysconfig; print(sysconfig.get_path("include"))')
+  [ -e "$headers/Python.h" ] || required+=(python3-dev)
+}
+
 apt_install() {
   local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o Acquire::Retries=0 -o Acquire::http::Timeout=20)
   has_program apt-get || return 1

@@ -4,17 +4,19 @@ gsyn_module(core SOURCES
   core/box.cpp core/error.cpp core/halo.cpp core/host_memory.cpp core/index.cpp core/layout.cpp core/shape.cpp
   core/text.cpp)
 
-gsyn_module(ranks USES core SOURCES ranks/collector.cpp ranks/cores.cpp ranks/world.cpp)
+gsyn_module(ranks USES core SOURCES ranks/collector.cpp ranks/group.cpp)
+# Only the program takes this part, so a host's own MPI never meets gsyn's.
+gsyn_module(world USES ranks SOURCES ranks/cores.cpp ranks/world.cpp)
 if(GSYN_HAS_MPI)
-  target_sources(gsyn_ranks PRIVATE ranks/mpi.cpp)
-  target_link_libraries(gsyn_ranks PRIVATE MPI::MPI_CXX)
+  target_sources(gsyn_world PRIVATE ranks/mpi.cpp)
+  target_link_libraries(gsyn_world PRIVATE MPI::MPI_CXX)
 else()
-  target_sources(gsyn_ranks PRIVATE ranks/no_mpi.cpp)
+  target_sources(gsyn_world PRIVATE ranks/no_mpi.cpp)
 endif()
 
 gsyn_module(ops USES core SOURCES
-  ops/gather.cpp ops/gather_source.cpp ops/kernel_table.cpp ops/sparse.cpp ops/staging.cpp ops/synapses.cpp
-  ops/window_cut.cpp)
+  ops/foreign.cpp ops/gather.cpp ops/gather_source.cpp ops/kernel_table.cpp ops/sparse.cpp ops/staging.cpp
+  ops/synapses.cpp ops/window_cut.cpp)
 
 gsyn_module(cpu USES ops LIBRARIES OpenMP::OpenMP_CXX SOURCES
   cpu/advance.cpp cpu/coding_step.cpp cpu/correlate.cpp cpu/cpu_backend.cpp cpu/elements.cpp cpu/event_delivery.cpp
@@ -32,13 +34,6 @@ set_target_properties(gsyn_cpu PROPERTIES UNITY_BUILD OFF)
 gsyn_module(api USES cpu cudakernels SOURCES
   api/arguments.cpp api/batch_norm.cpp api/bias.cpp api/call.cpp api/change_layout.cpp api/context.cpp api/conv.cpp
   api/feature_windows.cpp api/pool.cpp api/tensor.cpp api/windows.cpp api/workshop.cpp)
-
-# A user's code gets the public headers, and none of gsyn's own flags or folders.
-add_library(gsyn_public_ops INTERFACE)
-target_link_libraries(gsyn_public_ops INTERFACE $<LINK_ONLY:gsyn_api>)
-target_include_directories(gsyn_public_ops INTERFACE ${PROJECT_SOURCE_DIR}/include)
-target_compile_features(gsyn_public_ops INTERFACE cxx_std_20)
-add_library(gsyn::ops ALIAS gsyn_public_ops)
 
 gsyn_module(formats USES core SOURCES
   formats/csv_writer.cpp formats/file.cpp formats/npy_header.cpp formats/npy_reader.cpp)
@@ -69,17 +64,26 @@ gsyn_module(engine USES model cpu cudakernels ranks SOURCES
   engine/coding_loop.cpp engine/components.cpp engine/device_choice.cpp engine/executor.cpp engine/learning_tasks.cpp
   engine/placement.cpp engine/plan.cpp engine/probe_tasks.cpp engine/program.cpp
   engine/queues.cpp engine/router.cpp engine/runner.cpp engine/strategy.cpp
-  engine/courier.cpp engine/delivery_tasks.cpp engine/exchange.cpp engine/state.cpp engine/tap.cpp engine/task_list.cpp)
+  engine/courier.cpp engine/delivery_tasks.cpp engine/exchange.cpp engine/state.cpp engine/tap.cpp engine/task_list.cpp
+  engine/lone_deliveries.cpp)
 
 gsyn_module(checkpoint USES engine LIBRARIES HDF5::HDF5 ZLIB::ZLIB SOURCES
   checkpoint/arrays.cpp checkpoint/checksum.cpp checkpoint/hdf5_file.cpp checkpoint/identity.cpp checkpoint/series.cpp
   checkpoint/start_weights.cpp)
 
-gsyn_module(cli USES checkpoint connections engine initialisers layers learning output probes
-  LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json SOURCES
-  cli/bench.cpp cli/built_in_types.cpp cli/check.cpp cli/command_line.cpp cli/job.cpp cli/learned_weights.cpp
-  cli/list.cpp cli/plan_text.cpp cli/progress.cpp cli/run.cpp cli/summary.cpp cli/table.cpp
-  cli/checkpointer.cpp cli/run_sweep.cpp cli/signals.cpp)
+gsyn_module(plugins USES connections probes LIBRARIES ${CMAKE_DL_LIBS} SOURCES
+  plugins/connection.cpp plugins/layer.cpp plugins/plugin_params.cpp plugins/plugins.cpp plugins/probe.cpp
+  plugins/rule.cpp)
+
+gsyn_module(jobs USES checkpoint initialisers layers learning output plugins LIBRARIES nlohmann_json::nlohmann_json SOURCES
+  jobs/built_in_types.cpp jobs/job.cpp jobs/job_folder.cpp jobs/learned_weights.cpp jobs/report.cpp jobs/request.cpp)
+
+gsyn_module(embed USES api jobs LIBRARIES nlohmann_json::nlohmann_json SOURCES
+  embed/arrays.cpp embed/connection.cpp embed/host_model.cpp embed/options.cpp embed/simulation.cpp)
+
+gsyn_module(cli USES jobs world LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json SOURCES
+  cli/bench.cpp cli/check.cpp cli/command_line.cpp cli/list.cpp cli/plan_text.cpp cli/progress.cpp cli/run.cpp
+  cli/summary.cpp cli/table.cpp cli/checkpointer.cpp cli/run_sweep.cpp cli/signals.cpp cli/threads.cpp)
 
 add_executable(gsyn cli/main.cpp)
 target_link_libraries(gsyn PRIVATE gsyn_cli)

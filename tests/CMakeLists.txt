@@ -13,14 +13,27 @@ target_link_libraries(kernel_tests PRIVATE test_harness GTest::gtest_main)
 
 add_executable(ops_tests ops/arrays.cpp ops/context_test.cpp ops/errors_test.cpp ops/families.cpp ops/property_test.cpp
   ops/random_cases.cpp ops/stored_test.cpp ops/values_test.cpp)
-target_link_libraries(ops_tests PRIVATE gsyn::ops test_harness nlohmann_json::nlohmann_json GTest::gtest_main)
+target_link_libraries(ops_tests PRIVATE gsyn_api test_harness nlohmann_json::nlohmann_json GTest::gtest_main)
 if(GSYN_HAS_CUDA)
   target_sources(ops_tests PRIVATE ops/stream_test.cpp)
   target_link_libraries(ops_tests PRIVATE CUDA::cudart_static)
 endif()
 
+set(DEPRESSING_CUDA ${GSYN_HAS_CUDA})
+add_subdirectory(${PROJECT_SOURCE_DIR}/examples/plugin plugin_example)
+add_subdirectory(${PROJECT_SOURCE_DIR}/examples/host host_example)
+foreach(example depressing host whole_model operations_example)
+  target_link_libraries(${example} PRIVATE gsyn_settings)
+endforeach()
+add_subdirectory(plugins)
+
+add_executable(embed_tests embed/connection_test.cpp embed/simulation_test.cpp)
+target_link_libraries(embed_tests PRIVATE gsyn_embed test_harness fmt::fmt GTest::gtest_main)
+target_compile_definitions(embed_tests PRIVATE DEPRESSING="$<TARGET_FILE:depressing>")
+add_dependencies(embed_tests depressing)
+
 set(discovery DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-foreach(suite unit_tests kernel_tests ops_tests)
+foreach(suite unit_tests kernel_tests ops_tests embed_tests)
   # Optimising the test code would double the build time and gain little.
   target_compile_options(${suite} PRIVATE -O1)
   gtest_discover_tests(${suite} ${discovery} TEST_FILTER "-Huge*")
@@ -38,8 +51,6 @@ foreach(file ${command_line_tests})
     COST 100 ENVIRONMENT "GSYN=$<TARGET_FILE:gsyn>;GSYN_SANITIZED=$<BOOL:${GSYN_SANITIZE}>")
 endforeach()
 
-add_executable(operations_example ${PROJECT_SOURCE_DIR}/examples/operations.cpp)
-target_link_libraries(operations_example PRIVATE gsyn::ops)
 add_test(NAME operations_example COMMAND operations_example)
 # 54 · 6 + 63 · 7 + 90 · 10 + 99 · 11
 set_tests_properties(operations_example PROPERTIES PASS_REGULAR_EXPRESSION "^54 63 90 99 and .* 2754\n")

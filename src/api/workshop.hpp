@@ -25,6 +25,9 @@ class Workshop {
 
   Device device() const { return device_; }
   Backend& backend() const { return *benches_.front().backend; }
+  /// For what may outlast the context.
+  std::shared_ptr<Backend> shared_backend() const { return benches_.front().backend; }
+  const std::string& route() const { return route_; }
   void set_stream(void* stream);
   void set_workspace_limit(Index bytes);
   void set_route(const std::string& route);
@@ -46,7 +49,7 @@ class Workshop {
   /// All that belongs to one stream.
   struct Bench {
     void* stream;
-    std::unique_ptr<Backend> backend;
+    std::shared_ptr<Backend> backend;
     std::list<Plan> plans{};  ///< the latest used first
     Memory workspace{nullptr, nullptr};
     Index workspace_bytes = 0;

@@ -48,6 +48,7 @@ std::map<std::string, std::string> keys_of(const std::string& identity) {
 std::string identity_of(const Model& model) {
   Value params = model.resolved;
   params.erase("checkpoint");
+  params.erase("plugins");
   params.find("simulation")->erase("steps");
   params.find("simulation")->erase("weights_from");
   for (Entry& connection : params.find("connections")->entries) connection.value.erase("route");

@@ -6,6 +6,7 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
+#include "cli/commands.hpp"
 #include "cli/plan_text.hpp"
 #include "cli/summary.hpp"
 #include "core/host_memory.hpp"

@@ -3,11 +3,13 @@
 #include <iostream>
 #include <map>
 
-#include "cli/job.hpp"
+#include "cli/commands.hpp"
 #include "cli/plan_text.hpp"
 #include "cli/table.hpp"
 #include "core/text.hpp"
 #include "engine/exchange.hpp"
+#include "jobs/job.hpp"
+#include "plugins/plugins.hpp"
 
 namespace gsyn {
 namespace {
@@ -25,6 +27,11 @@ std::string halo_text(const Halo& halo, const Shape& shape) {
 
 void check_model(const ModelOptions& options, Group& ranks) {
   const Request request(options);
+  if (const auto listed = listed_plugins(request.params_of(0), {});
+      !listed.empty() && !options.loads_listed_plugins && ranks.is_root()) {
+    options.warn(listed.front().place.prefix(
+        "plugins: they run native code, so gsyn check loads them only with --load-plugins"));
+  }
   Group alone;
   for (Index run = 1; request.sweep && run < request.sweep->runs(); ++run) {
     Model other = load_model(request.params_of(run), options);

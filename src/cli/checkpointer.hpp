@@ -3,8 +3,8 @@
 #include <chrono>
 
 #include "checkpoint/series.hpp"
-#include "cli/job.hpp"
 #include "engine/runner.hpp"
+#include "jobs/job.hpp"
 #include "output/output_folder.hpp"
 
 namespace gsyn {

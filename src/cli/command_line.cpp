@@ -6,11 +6,14 @@
 #include <iostream>
 
 #include "cli/commands.hpp"
+#include "cli/threads.hpp"
 #include "core/text.hpp"
 #include "cpu/cpu_backend.hpp"
-#include "engine/device_choice.hpp"
+#include "cudakernels/cuda_backend.hpp"
 #include "gsyn/version.hpp"
 #include "ops/routes.hpp"
+#include "params/key.hpp"
+#include "ranks/world.hpp"
 
 namespace gsyn {
 namespace {
@@ -32,14 +35,21 @@ void add_choice(CLI::App& command, const std::string& flag, std::string& value, 
       ->check(follows(Key::choice(flag, "", choices)));
 }
 
-void add_model_options(CLI::App& command, ModelOptions& options) {
+void add_plugin_option(CLI::App& command, ModelOptions& options) {
+  command.add_option("--plugin", options.plugins, "A shared library with more types. It runs native code")
+      ->type_name("FILE")
+      ->check(follows(Key::text("", "", "a shared library")))
+      ->allow_extra_args(false);
+}
+
+void add_model_options(CLI::App& command, ModelOptions& options, std::optional<std::string>& threads) {
   command.add_option("FILE", options.file, "The model's YAML file")->required()->type_name("");
-  add_choice(command, "--device", options.device, "Where to run", {"auto", "cpu", "cuda"});
+  add_choice(command, "--device", options.device, "Where to run", {device_choices.begin(), device_choices.end()});
   add_choice(command, "--route", options.plan.route, "The route for every connection that has it", route_choices());
   add_choice(command, "--precision", options.precision, "The least accuracy of deliveries on the GPU",
              {precision_names.begin(), precision_names.end()});
   command.add_option("--steps", options.steps, "Steps to run, in place of simulation.steps")->type_name("N");
-  command.add_option("--threads", options.threads, "CPU threads (default: OMP_NUM_THREADS, or every core)")
+  command.add_option("--threads", threads, "CPU threads (default: OMP_NUM_THREADS, or every core)")
       ->type_name("N")
       ->check(follows(Key::integer("", "", 1, most_cpu_threads)));
   command
@@ -48,6 +58,7 @@ void add_model_options(CLI::App& command, ModelOptions& options) {
   command.add_option("--set", options.assignments, "Change or add a key, as in layers.conv1.tau=4; null removes one")
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false);
+  add_plugin_option(command, options);
   const auto add_switch = [&command](const std::string& flag, bool& rule, const std::string& doc) {
     command
         .add_flag_callback(
@@ -58,6 +69,11 @@ void add_model_options(CLI::App& command, ModelOptions& options) {
   add_switch("--no-pruning", options.plan.pruning, "Store every layer's activity as floats, read or not");
   add_switch("--no-held-drive", options.plan.held_drive, "Deliver a held input anew on every step");
   add_switch("--no-time-blocking", options.plan.time_blocking, "Take every layer through one step before the next");
+}
+
+std::string build_features() {
+  return fmt::format("{} CUDA, {} oneDNN, {} MPI", built_with_cuda() ? "with" : "without",
+                     built_with_onednn() ? "with" : "without", built_with_mpi() ? "with" : "without");
 }
 
 // CLI11 would name an unexpected argument without saying what was meant.
@@ -85,19 +101,25 @@ void run_command_line(int argc, char** argv, Group& ranks) {
   app.allow_extras()->require_subcommand(0, 1);
 
   ModelOptions options;
+  std::optional<std::string> threads;
+  options.warn = [](const std::string& warning) { std::cerr << "warning: " + warning + '\n'; };
+  options.choose_threads = [&threads](Group& team) { choose_threads(threads, team); };
   std::optional<std::string> output;
   CLI::App* run = app.add_subcommand("run", "Run a model");
-  add_model_options(*run, options);
+  add_model_options(*run, options, threads);
   run->add_option("--output", output, "The folder for the results (default: output/ and the file's name)")
       ->type_name("DIR")
       ->check(follows(Key::text("", "", "a folder")));
   bool resume = false;
   run->add_flag("--resume", resume, "Go on from the newest good checkpoint in that folder")->disable_flag_override();
   CLI::App* check = app.add_subcommand("check", "Validate a model, and print its shapes, routes, fusions and memory");
-  add_model_options(*check, options);
+  add_model_options(*check, options, threads);
+  bool loads_plugins = false;
+  check->add_flag("--load-plugins", loads_plugins, "Load the plugins that the file lists, which runs their code")
+      ->disable_flag_override();
   bool as_json = false;
   CLI::App* bench = app.add_subcommand("bench", "Time a model and each of its connections; it writes no files");
-  add_model_options(*bench, options);
+  add_model_options(*bench, options, threads);
   bench->add_flag("--json", as_json, "Print the figures as JSON");
 
   std::string type;
@@ -105,6 +127,7 @@ void run_command_line(int argc, char** argv, Group& ranks) {
   CLI::App* list = app.add_subcommand("list", "Print the registered types, or one type's keys");
   CLI::Option* type_option = list->add_option("TYPE", type, "Such as lif, conv or simulation")->type_name("");
   list->add_flag("--markdown", markdown, "Print the reference page of every key")->excludes(type_option);
+  add_plugin_option(*list, options);
 
   try {
     app.parse(argc, argv);
@@ -118,10 +141,11 @@ void run_command_line(int argc, char** argv, Group& ranks) {
   if (app.get_subcommands().empty()) throw InputError("expected a command\n" + app.help());
   reject_extras(*app.get_subcommands().front());
 
+  options.loads_listed_plugins = !check->parsed() || loads_plugins;
   if (run->parsed()) run_model(options, output, resume, ranks);
   if (check->parsed()) check_model(options, ranks);
   if (bench->parsed()) bench_model(options, as_json, ranks);
-  if (list->parsed() && ranks.is_root()) markdown ? print_reference() : list_types(type);
+  if (list->parsed() && ranks.is_root()) markdown ? print_reference(options) : list_types(type, options);
 }
 
 }  // namespace gsyn

@@ -2,10 +2,10 @@
 
 #include <iostream>
 
-#include "cli/built_in_types.hpp"
 #include "cli/commands.hpp"
 #include "cli/table.hpp"
 #include "core/text.hpp"
+#include "jobs/request.hpp"
 #include "ops/routes.hpp"
 
 namespace gsyn {
@@ -76,8 +76,8 @@ void print_overview(const std::vector<Chapter>& chapters) {
 
 }  // namespace
 
-void list_types(const std::string& name) {
-  const Registry registry = built_in_types();
+void list_types(const std::string& name, const ModelOptions& options) {
+  const Registry registry = Types({}, options).registry;
   const std::vector<Chapter> chapters = chapters_of(registry);
   if (name.empty()) return print_overview(chapters);
   std::vector<std::string> names;
@@ -98,8 +98,8 @@ void list_types(const std::string& name) {
   throw InputError(fmt::format("unknown type {}; {}", quote(name), expected_one_of(name, names)));
 }
 
-void print_reference() {
-  const Registry registry = built_in_types();
+void print_reference(const ModelOptions& options) {
+  const Registry registry = Types({}, options).registry;
   std::cout << "# Params reference\n\n"
                "Every key of a params file. [models.md](models.md) explains how they work together.\n"
                "This page is generated from the key tables: `gsyn list --markdown > docs/params.md`.\n";
@@ -107,6 +107,8 @@ void print_reference() {
     std::cout << fmt::format("\n## Keys of `{}`\n", section);
     print_markdown_keys(keys);
   }
+  std::cout << "\n## `plugins`\n\nA list of shared libraries that add [types of their own](plugins.md). They run "
+               "native code.\n";
   for (const Chapter& chapter : chapters_of(registry)) {
     std::cout << fmt::format("\n## Types of {0}\n\nEvery {0} has a `type`{1}\n", chapter.kind,
                              chapter.common_keys.empty() ? "." : " and these keys.");

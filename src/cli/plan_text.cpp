@@ -35,15 +35,6 @@ std::string store_text(const LayerStrategy& layer) {
   return layer.keeps_values ? "floats" : "nothing";
 }
 
-std::string watched_text(const Model& model, const Probe& probe) {
-  std::string text;
-  for (const Watch& watch : probe.observation.watches) {
-    if (watch.of_weights()) return model.connections[watch.part].declared_name();
-    text += (text.empty() ? "" : ", ") + model.layers[watch.part].name;
-  }
-  return text;
-}
-
 std::vector<Row> schedule_rows(const Model& model, const Strategy& strategy) {
   std::vector<Row> rows{{"stage", "steps at a time", "work (+ joins what is fused)"}};
   for (std::size_t s = 0; s < strategy.stages.size(); ++s) {
@@ -72,15 +63,6 @@ std::vector<Row> schedule_rows(const Model& model, const Strategy& strategy) {
     }
   }
   return rows;
-}
-
-Index delivery_count(const Job& job, const RunResult& result, std::size_t connection) {
-  return ceil_div(result.steps, std::max<Index>(job.program.plan.strategy.connections[connection].held_for, 1));
-}
-
-double event_share(const Job& job, const RunResult& result, std::size_t connection) {
-  return static_cast<double>(result.tallies[connection].event_steps) /
-         static_cast<double>(delivery_count(job, result, connection));
 }
 
 std::string event_share_text(const Job& job, const RunResult& result, std::size_t connection) {

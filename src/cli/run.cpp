@@ -3,47 +3,16 @@
 #include <fmt/core.h>
 
 #include <iostream>
-#include <nlohmann/json.hpp>
 
-#include "cli/learned_weights.hpp"
+#include "cli/commands.hpp"
 #include "cli/progress.hpp"
 #include "cli/signals.hpp"
 #include "cli/summary.hpp"
-#include "core/text.hpp"
-#include "params/yaml.hpp"
+#include "jobs/learned_weights.hpp"
 #include "ranks/on_root.hpp"
 
 namespace gsyn {
 namespace {
-
-std::vector<PlannedFile> planned_files(const Model& model, const std::string& resolved) {
-  std::vector<PlannedFile> files = learned_weight_files(model);
-  files.insert(files.begin(), {resolved_name, static_cast<double>(resolved.size())});
-  const Names names(names_of(files));
-  for (const Probe& probe : model.probes) {
-    for (const PlannedFile& file : probe.observation.files) {
-      if (names.find(file.name))
-        throw InputError(probe.place, fmt::format("probe {}: learned weights go to {}, so it needs another name",
-                                                  quote(probe.name), quote(file.name)));
-      files.push_back(file);
-    }
-  }
-  return files;
-}
-
-void claim(OutputFolder& folder, const Job& job) {
-  for (const std::filesystem::path& kept : folder.claim(report_of(job, "running")))
-    std::cerr << fmt::format("warning: an earlier run did not finish, so its file is kept as {}\n",
-                             quote(kept.string()));
-}
-
-void write_params(OutputFolder& folder, const Job& job, const std::string& resolved) {
-  OutputFile params = folder.create(resolved_name);
-  params.append(resolved);
-  params.close();
-  folder.seal(resolved_name);
-  folder.write_report(report_of(job, "running"));
-}
 
 RunResult run_into(const OutputFolder* folder, const Job& job, Runner& runner, Checkpointer& checkpoints, bool speaks) {
   const CreateFile create = std::bind_front(&OutputFolder::create, folder);
@@ -68,27 +37,13 @@ RunResult run_into(const OutputFolder* folder, const Job& job, Runner& runner, C
   return result;
 }
 
-void record_failure(OutputFolder& folder, const Job& job, const std::exception& failure) {
-  nlohmann::ordered_json report = report_of(job, "failed");
-  report["error"] = failure.what();
-  report["diverged"] = dynamic_cast<const Diverged*>(&failure) != nullptr;
-  folder.seal_all();
-  try {
-    folder.write_report(report);
-  } catch (const std::system_error& error) {
-    std::cerr << "warning: " << error.what() << '\n';
-  }
-}
-
 }  // namespace
 
 Index run_job(Job& job, const std::filesystem::path& output, Resume resume, bool quiet) {
-  const std::string resolved = format_yaml(job.model.resolved);
   const bool speaks = job.ranks.is_root() && !quiet;
   std::unique_ptr<OutputFolder> folder;
   on_root(job.ranks, [&] {
-    folder = std::make_unique<OutputFolder>(output, planned_files(job.model, resolved), job.model.scope.files,
-                                            resume == Resume::yes);
+    folder = open_folder(job, output, resume == Resume::yes);
     return std::string();
   });
   Checkpointer checkpoints(job, folder.get(), resume, quiet);
@@ -97,10 +52,10 @@ Index run_job(Job& job, const std::filesystem::path& output, Resume resume, bool
 
   if (!was_told_to_stop()) listen_for_stop_signals();
   checkpoints.clear_the_way();
-  if (folder) claim(*folder, job);
+  if (folder) claim_folder(*folder, job);
   RunResult result;
   try {
-    if (folder) write_params(*folder, job, resolved);
+    if (folder) write_params(*folder, job);
     result = run_into(folder.get(), job, *runner, checkpoints, speaks);
   } catch (const std::exception& error) {
     // The probes' files must be closed before they are sealed.
@@ -109,8 +64,7 @@ Index run_job(Job& job, const std::filesystem::path& output, Resume resume, bool
     throw;
   }
   if (!folder) return result.steps;
-  folder->seal_all();
-  folder->write_report(report_of(job, result.steps == job.model.simulation.steps ? "done" : "interrupted", &result));
+  record_end(*folder, job, result.steps == job.model.simulation.steps ? "done" : "interrupted", result);
   if (quiet) return result.steps;
   print_summary(job, result);
   for (const PlannedFile& file : learned_weight_files(job.model))

@@ -1,10 +1,9 @@
 #pragma once
 
 #include "cli/checkpointer.hpp"
+#include "jobs/job_folder.hpp"
 
 namespace gsyn {
-
-inline constexpr const char* resolved_name = "resolved.yaml";
 
 /// Runs a job into a folder, and returns the steps that it has reached. Only the root's `output` counts. A `quiet` run
 /// prints nothing but warnings.

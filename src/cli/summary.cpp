@@ -3,31 +3,12 @@
 #include <fmt/core.h>
 
 #include <iostream>
-#include <nlohmann/json.hpp>
 
 #include "cli/plan_text.hpp"
 #include "cli/table.hpp"
 #include "core/text.hpp"
-#include "gsyn/version.hpp"
 
 namespace gsyn {
-namespace {
-
-using Json = nlohmann::ordered_json;
-
-Json layer_report(const Model& model, std::size_t i, const RunResult* result) {
-  const Layer& layer = model.layers[i];
-  Json report{{"name", layer.name}, {"type", layer.type}, {"shape", layer.shape.extents()}};
-  if (result == nullptr) return report;
-  report["active_share"] = result->active_share(model, i);
-  if (layer.dynamics.spiking) {
-    report["spikes"] = result->active[i];
-    report["rate"] = result->active_share(model, i) / model.simulation.dt;
-  }
-  return report;
-}
-
-}  // namespace
 
 void warn_of_extremes(const Model& model, const RunResult& result) {
   for (std::size_t i = 0; i < model.layers.size(); ++i) {
@@ -82,56 +63,6 @@ void print_summary(const Job& job, const RunResult& result) {
                            result.seconds, speed, speed < 100 ? 1 : 0, job.options.precision)
             << std::flush;
   warn_of_extremes(model, result);
-}
-
-Json report_of(const Job& job, const std::string& status, const RunResult* result) {
-  const Model& model = job.model;
-  Json report{{"version", version},
-              {"status", status},
-              {"model", std::filesystem::absolute(job.options.file).string()},
-              {"device", device_name(job.device.backend->device())},
-              {"device_description", job.device.backend->description()},
-              {"ranks", job.own.seat.split.ranks()},
-              {"split", job.own.seat.split.text()},
-              {"checkpointed", model.checkpointing.wanted},
-              {"route", job.options.plan.route},
-              {"precision", job.options.precision},
-              {"block_steps", job.program.plan.strategy.block_steps},
-              {"batch", model.simulation.batch},
-              {"dt", model.simulation.dt},
-              {"seed", model.simulation.seed},
-              {"memory_bytes", static_cast<Index>(job.program.memory.device)},
-              {"steps_planned", model.simulation.steps}};
-  if (!job.start_weights.found().empty()) report["weights_from"] = job.start_weights.found().string();
-  if (result != nullptr) {
-    report.update({{"steps", result->steps},
-                   {"resumed_after_step", result->first_step},
-                   {"seconds", result->seconds},
-                   {"steps_per_second", result->steps_per_second()}});
-  }
-  for (const char* section : {"layers", "connections", "probes"}) report[section] = Json::array();
-  for (std::size_t i = 0; i < model.layers.size(); ++i) report["layers"].push_back(layer_report(model, i, result));
-  for (std::size_t i = 0; i < model.connections.size(); ++i) {
-    const Connection& c = model.connections[i];
-    report["connections"].push_back({{"name", c.name},
-                                     {"type", c.type},
-                                     {"pre", model.layers[c.pre].name},
-                                     {"post", model.layers[c.post].name},
-                                     {"route", job.program.routes[i]}});
-    if (result != nullptr) report["connections"].back()["event_share"] = event_share(job, *result, i);
-  }
-  for (std::size_t i = 0; i < model.probes.size(); ++i) {
-    const Probe& probe = model.probes[i];
-    Json entry{{"name", probe.name},
-               {"type", probe.type},
-               {probe.observation.watches[0].of_weights() ? "connection" : "layer", watched_text(model, probe)}};
-    if (result != nullptr && !result->probes.empty()) {
-      for (const auto& [name, figure] : result->probes[i].figures)
-        std::visit([&, &key = name](auto number) { entry[key] = number; }, figure);
-    }
-    report["probes"].push_back(entry);
-  }
-  return report;
 }
 
 }  // namespace gsyn

@@ -20,11 +20,11 @@ struct Place {
 };
 
 /// A fault that the user can mend by changing a file or an argument. Every other exception is a failure of the run.
-class InputError : public std::runtime_error {
+class InputError : public std::invalid_argument {
  public:
-  explicit InputError(const std::string& message) : std::runtime_error(message) {}
+  explicit InputError(const std::string& message) : std::invalid_argument(message) {}
   InputError(const Place& place, const std::string& message)
-      : std::runtime_error(place.prefix(message)), placed_(place.source != nullptr) {}
+      : std::invalid_argument(place.prefix(message)), placed_(place.source != nullptr) {}
 
   /// From the text of one that had a place.
   static InputError placed_already(const std::string& message) {

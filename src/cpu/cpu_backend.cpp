@@ -10,6 +10,7 @@
 
 #include "core/host_memory.hpp"
 #include "cpu/kernels.hpp"
+#include "ops/foreign.hpp"
 
 namespace gsyn {
 namespace {
@@ -39,6 +40,7 @@ class CpuBackend final : public Backend {
     cpu::add_coding_kernels(kernels());
     cpu::add_correlate_kernels(kernels());
     cpu::add_portable_kernels(kernels());
+    add_foreign_kernels(kernels(), Device::cpu, nullptr);
   }
 
   Device device() const override { return Device::cpu; }

@@ -1,6 +1,7 @@
 // The tasks of a delivery that is no part of an update.
 
 #include "engine/tasks.hpp"
+#include "ops/foreign.hpp"
 #include "ops/gather_source.hpp"
 #include "ops/linear.hpp"
 #include "ops/shared_moments.hpp"
@@ -77,7 +78,8 @@ Tasks pieces_of(const Task& task, const Sliding& sliding, const Cells& interior)
 // While the halo is on its way, the interior is computed. The rim follows.
 void add_overlapping(const Model& model, const Connection& c, const Task& task, Coding coding, Cadence when,
                      TaskList& tasks) {
-  const std::optional<Sliding> sliding = task.op.is<Local>() ? std::nullopt : Sliding::of(task.op);
+  const bool is_divisible = !task.op.is<Local>() && !task.op.is<Foreign>();
+  const std::optional<Sliding> sliding = is_divisible ? Sliding::of(task.op) : std::nullopt;
   const std::optional<Cells> interior =
       sliding && tasks.is_under_way(task.inputs[0]) ? interior_of(model, c, *sliding, task) : std::nullopt;
   const Tasks pieces = interior ? pieces_of(task, *sliding, *interior) : Tasks{};
@@ -95,6 +97,13 @@ void add_overlapping(const Model& model, const Connection& c, const Task& task, 
 bool shares_moments(const Connection& c) {
   return c.tiles.summed.any() &&
          (training_norm(c.wiring.op) != nullptr || (c.wiring.adapt && c.wiring.adapt->is<TrackMoments>()));
+}
+
+Tasks synapse_starts(const Connection& c, const ConnectionPlacement& placed) {
+  Tasks tasks;
+  for (std::size_t s = 0; s < placed.states.size(); ++s)
+    tasks.push_back({Fill{c.wiring.states[s].start}, {}, {placed.states[s]}});
+  return tasks;
 }
 
 Border fold_border(const Model& model, const Connection& c) {
@@ -130,6 +139,7 @@ void deliver(const Model& model, const Plan& plan, std::size_t connection, const
   if (trace.buffer) task.inputs.push_back(trace);
   if (c.tiles.spills) std::tie(task.outputs[0], task.blend.beta) = std::pair(placed.spill, 0);
   if (placed.memory.buffer) task.outputs.push_back(placed.memory);
+  task.outputs.insert(task.outputs.end(), placed.states.begin(), placed.states.end());
   if (const BatchNorm* norm = training_norm(c.wiring.op); norm != nullptr && placed.totals.buffer) {
     const Operand& x = trace.buffer ? trace : placed.activity;
     const Operand dy = trace.buffer ? placed.activity : Operand{};

@@ -4,16 +4,29 @@
 
 #include "cpu/cpu_backend.hpp"
 #include "cudakernels/cuda_backend.hpp"
+#include "ops/foreign.hpp"
 #include "ops/routes.hpp"
-#include "ranks/world.hpp"
 
 namespace gsyn {
 namespace {
 
-std::optional<std::string> named_cpu_route(const std::string& route, const Model& model) {
-  if (device_of(route) == Device::cpu) return route;
-  for (const Connection& connection : model.connections) {
-    if (device_of(connection.route) == Device::cpu) return connection.route;
+std::optional<std::string> reason_for_cpu(const std::string& route, const Model& model) {
+  std::vector<std::string> routes{route};
+  std::vector<const AnyOp*> ops;
+  for (const Layer& layer : model.layers) ops.push_back(&layer.dynamics.update);
+  for (const Connection& c : model.connections) {
+    routes.push_back(c.route);
+    ops.push_back(&c.wiring.op);
+    if (!c.learning) continue;
+    for (const auto* works : {&c.learning->watch, &c.learning->update}) {
+      for (const Learning::Work& work : *works) ops.push_back(&work.op);
+    }
+  }
+  for (const std::string& named : routes) {
+    if (device_of(named) == Device::cpu) return fmt::format("the route {} runs there", named);
+  }
+  for (const AnyOp* op : ops) {
+    if (op->is<Foreign>() && !op->as<Foreign>().runs_on_gpu) return op->as<Foreign>().lacks_gpu_kernels();
   }
   return std::nullopt;
 }
@@ -28,9 +41,7 @@ std::string ChosenDevice::text() const {
 ChosenDevice choose_device(std::optional<Device> wanted, const std::string& route, const Model& model,
                            const Group& ranks) {
   if (wanted == Device::cpu) return {make_cpu_backend(), ""};
-  if (const auto cpu_route = named_cpu_route(route, model); !wanted && cpu_route) {
-    return {make_cpu_backend(), fmt::format("the route {} runs there", *cpu_route)};
-  }
+  if (const auto reason = reason_for_cpu(route, model); !wanted && reason) return {make_cpu_backend(), *reason};
   try {
     if (ranks.node_size() > 1) take_card(ranks.node_rank());
     return {make_cuda_backend(), ""};
@@ -38,11 +49,6 @@ ChosenDevice choose_device(std::optional<Device> wanted, const std::string& rout
     if (wanted) throw InputError(fmt::format("--device cuda: there is no usable GPU: {}", error.what()));
     return {make_cpu_backend(), error.what()};
   }
-}
-
-std::string build_features() {
-  return fmt::format("{} CUDA, {} oneDNN, {} MPI", built_with_cuda() ? "with" : "without",
-                     built_with_onednn() ? "with" : "without", built_with_mpi() ? "with" : "without");
 }
 
 }  // namespace gsyn

@@ -18,12 +18,9 @@ struct ChosenDevice {
   std::string text() const;
 };
 
-/// Opens the wanted device. Without one it opens the GPU, unless there is none or a CPU route was named. The ranks
+/// Opens the wanted device. Without one it opens the GPU, unless there is none or the model needs the CPU. The ranks
 /// of a machine take its GPUs in turn.
 ChosenDevice choose_device(std::optional<Device> wanted, const std::string& route, const Model& model,
                            const Group& ranks);
-
-/// The optional parts that this build has, and those that it lacks.
-std::string build_features();
 
 }  // namespace gsyn

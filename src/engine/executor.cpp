@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstring>
 
+#include "ops/foreign.hpp"
 #include "ops/learning.hpp"
 
 namespace gsyn {
@@ -29,7 +30,7 @@ Executor::Executor(const Model& model, const Program& program, Backend& backend,
       scratch_(allocate(program.scratch_bytes)) {
   const Plan& plan = program.plan;
   for (const Buffer& buffer : plan.buffers) {
-    buffers_.push_back(allocate(buffer.bytes));
+    buffers_.emplace_back(allocate(buffer.bytes));
     if (buffer.weights != nullptr) load(buffers_.size() - 1);
     if (!buffer.table.empty()) upload(buffers_.size() - 1, buffer.table.data(), buffer.bytes);
   }
@@ -38,13 +39,18 @@ Executor::Executor(const Model& model, const Program& program, Backend& backend,
     const Kernel& kernel = program.kernels[i];
     const Binding& binding = bindings_.emplace_back(bind(task, kernel));
     if (kernel.pack) kernel.pack(binding);
-    // Libraries load code on their first call, which must not fall within a recording.
-    if ((task.delivers || task.op.is<Correlate>()) && backend.device() != Device::cpu) kernel.launch(binding);
     for (const Operand& input : task.inputs) {
       const Weights* weights = input.buffer ? plan.buffers[*input.buffer].weights : nullptr;
       if (kernel.pack && weights != nullptr && weights->adapts) packers_[*input.buffer].push_back(i);
     }
     if (std::count(cadences_.begin(), cadences_.end(), task.when) == 0) cadences_.push_back(task.when);
+  }
+}
+
+void Executor::warm_up() {
+  for (std::size_t i = 0; i < bindings_.size() && backend_.device() != Device::cpu; ++i) {
+    const Task& task = program_.plan.tasks[i];
+    if (task.delivers || task.op.is<Correlate>() || task.op.is<Foreign>()) program_.kernels[i].launch(bindings_[i]);
   }
 }
 
@@ -71,16 +77,20 @@ void Executor::restart(Launching launching) {
   upload(plan.schedules, model_.schedules.data(), plan.buffers[plan.schedules].bytes);
   task_seconds_.assign(plan.tasks.size(), 0);
   launching_ = launching;
-  first_step_ = step_ = 0;
+  first_step_ = step_ = latest_frame_ = 0;
 }
 
 void Executor::resume_at(Index step) {
   first_step_ = step_ = step;
   upload(program_.plan.started, &step, sizeof(step));
+  pack_weights();
+  backend_.finish();
+}
+
+void Executor::pack_weights() {
   for (std::size_t i = 0; i < bindings_.size(); ++i) {
     if (program_.kernels[i].pack) program_.kernels[i].pack(bindings_[i]);
   }
-  backend_.finish();
 }
 
 void Executor::advance_to(Index end) {
@@ -90,6 +100,7 @@ void Executor::advance_to(Index end) {
   while (step_ < end) {
     const Range steps{step_, std::min(end, program_.plan.block_end(step_))};
     queue_block(steps, skips_outputs && steps.end == end);
+    latest_frame_ = steps.size() - 1;
     step_ = steps.end;
   }
 }

@@ -21,14 +21,25 @@ class Executor {
   /// Allocates and loads the weights. `restart` must follow.
   Executor(const Model& model, const Program& program, Backend& backend, Group& ranks);
 
+  /// Libraries load code on their first call, which must not fall within a recording. It goes before `restart`.
+  void warm_up();
   /// Returns everything to the time before the first step.
   void restart(Launching launching);
   /// Goes on after this many steps. The state must have been written since the restart.
   void resume_at(Index step);
+  /// After weights were written from outside.
+  void pack_weights();
+  /// Makes the next step compute again whatever stands for a period, after its sources were written from outside.
+  void refresh_held() { first_step_ = step_; }
   /// Queues the steps before `end`. It waits for them only where ranks exchange something.
   void advance_to(Index end);
   Index steps_queued() const { return step_; }
+  /// Which frame of a blocked stage's arrays has the latest step.
+  Index latest_frame() const { return latest_frame_; }
   std::byte* address(BufferId buffer) const { return buffers_[buffer].get(); }
+  /// Whoever keeps a copy keeps the memory.
+  const std::shared_ptr<std::byte>& memory(BufferId buffer) const { return buffers_[buffer]; }
+  const Binding& binding(std::size_t task) const { return bindings_[task]; }
   /// The packed values of an operand once the queued steps are done. It may be a store of bits.
   std::vector<float> read(const Operand& operand, bool as_bits = false) const;
   void write(const Operand& operand, std::span<const float> values, bool as_bits = false);
@@ -67,7 +78,7 @@ class Executor {
   const Program& program_;
   Backend& backend_;
   Courier courier_;
-  std::vector<Memory> buffers_;
+  std::vector<std::shared_ptr<std::byte>> buffers_;
   std::vector<Memory> packed_weights_;
   Memory scratch_;
   std::vector<Binding> bindings_;
@@ -78,6 +89,7 @@ class Executor {
   Launching launching_ = Launching::recorded;
   Index first_step_ = 0;
   Index step_ = 0;
+  Index latest_frame_ = 0;
 };
 
 }  // namespace gsyn

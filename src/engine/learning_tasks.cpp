@@ -72,7 +72,8 @@ Tasks learning_tasks(const Connection& c, const ConnectionPlacement& placed) {
   }
   for (const Learning::Work& work : learning.update) add(work, learning.period);
   add_to_update(normalising_tasks(c, placed));
-  tasks.back().changes_weights = true;
+  const auto writes_weights = [&placed](const Task& task) { return task.outputs[0].buffer == placed.weights.buffer; };
+  std::find_if(tasks.rbegin(), tasks.rend(), writes_weights)->changes_weights = true;
   return tasks;
 }
 

@@ -211,7 +211,9 @@ class Placer {
     place_parameters(i);
     place_channels(i, frames);
     place_history(i);
-    if (const auto& source = layer.dynamics.source) {
+    if (const auto& source = layer.dynamics.source; source && source->is_fed()) {
+      placed.fed = add_tensor(model_.extent_of(i), layer);
+    } else if (source) {
       placed.feed = plan_.feeds.size();
       plan_.feeds.push_back(add_queue(i, layer, model_.extent_of(i), Cadence::first_of(source->frame_steps)));
     }
@@ -244,6 +246,8 @@ class Placer {
     for (const Weights& parameter : c.wiring.parameters) placed.parameters.push_back(add_weights(parameter, c));
     if (c.wiring.bias) placed.bias = add_weights(*c.wiring.bias, c);
     if (c.wiring.memory > 0) placed.memory = add_tensor(Layout::flat(c.wiring.memory).extent, c);
+    for (const SynapseState& state : c.wiring.states)
+      placed.states.push_back(add_tensor(state.of_pre ? placed.activity.layout.extent : result_of(c), c));
     if (c.learning) place_learning(i, frame);
     const Index frames = strategy_.connections[i].held_for > 0 ? 1 : strategy_.frames(c.post);
     if (c.tiles.spills) place_spill(i, frames);

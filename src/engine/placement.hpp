@@ -47,6 +47,7 @@ struct LayerPlacement {
   Operand history;
   Ring history_ring;
   std::optional<std::size_t> feed;  ///< among the plan's feeds
+  Operand fed;                      ///< what the host has fed it
   bool read_before_update = false;  ///< whether a connection reads the previous step's activity in place
 
   std::optional<BufferId> store() const { return activity.buffer ? activity.buffer : bits.buffer; }
@@ -58,6 +59,7 @@ struct ConnectionPlacement {
   std::vector<Operand> parameters;
   Operand bias;
   Operand memory;
+  std::vector<Operand> states;
   Operand trace;                            ///< kept for the connection's adjoint
   Operand spill;                            ///< its result, where that is still to be folded into the channel
   std::optional<WirePlacement> spill_wire;  ///< where ranks have different cells of that

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "engine/tasks.hpp"
@@ -111,6 +112,18 @@ class TaskWriter {
     clear_at_restart(layer.step_memory, i);
   }
 
+  void start_synapses(std::size_t i) {
+    const Connection& c = model_.connections[i];
+    clear_at_restart(connections_[i].trace, c.pre);
+    clear_at_restart(connections_[i].memory, c.pre);
+    for (const Task& task : synapse_starts(c, connections_[i])) {
+      plan_.setup.push_back(task);
+      for (const Index period : std::set{restart_period(model_, c.pre), restart_period(model_, c.post)}) {
+        if (period > 0) add(task, &c, Cadence::first_of(period));
+      }
+    }
+  }
+
   void clear_at_restart(const Operand& operand, std::size_t layer) {
     const Index period = restart_period(model_, layer);
     if (operand.buffer && period > 0) add({Fill{0}, {}, {operand}}, &model_.layers[layer], Cadence::first_of(period));
@@ -139,16 +152,18 @@ class TaskWriter {
   void start_step(std::size_t i) {
     const LayerPlacement& layer = layers_[i];
     start_states(i);
-    for (const std::size_t c : strategy_.layers[i].incoming) {
-      clear_at_restart(connections_[c].trace, model_.connections[c].pre);
-      clear_at_restart(connections_[c].memory, model_.connections[c].pre);
-    }
+    for (const std::size_t c : strategy_.layers[i].incoming) start_synapses(c);
     if (layer.read_before_update) {
       clear_at_restart(layer.activity, i);
       if (const auto bits = layer.bits.buffer)
         clear_at_restart({bits, Layout::flat(plan_.buffers[*bits].bytes / float_bytes(1))}, i);
       refresh_halo(i, layer.activity, layer.store(),
                    Cadence::holding(refreshes_early(i) ? 1 : restart_period(model_, i)));
+    }
+    if (layer.fed.buffer) {
+      const Source& source = *model_.layers[i].dynamics.source;
+      add({Copy{}, {layer.fed}, {layer.channels[0]}, {source.fed_scale, 0}}, &model_.layers[i],
+          Cadence::holding(source.frame_steps));
     }
     if (layer.feed) {
       const Queue& feed = plan_.feeds[*layer.feed];

@@ -134,6 +134,17 @@ std::map<const Part*, double> bytes_by_owner(const Program& program) {
   return bytes;
 }
 
+Program compile(const Model& model, Plan plan, Backend& backend, const PlanOptions& options) {
+  Group alone;
+  Program program;
+  program.plan = std::move(plan);
+  program.memory = memory_of(program);
+  require_memory(program, backend, alone, "");
+  choose_kernels(program, model, Router(backend, options, alone));
+  require_memory(program, backend, alone, "");
+  return program;
+}
+
 Program compile(const Model& model, Backend& backend, const PlanOptions& options, Group& ranks) {
   const Router router(backend, options, ranks);
   Program program = plan_program(model, router, 1);

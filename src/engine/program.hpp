@@ -37,5 +37,7 @@ std::map<const Part*, double> bytes_by_owner(const Program& program);
 /// Plans the model and chooses its routes. Throws InputError where a route cannot be met or the model does not fit.
 /// It takes a rank's model, which must outlive the result.
 Program compile(const Model& model, Backend& backend, const PlanOptions& options, Group& ranks);
+/// The same for a plan that is made already, on one rank.
+Program compile(const Model& model, Plan plan, Backend& backend, const PlanOptions& options);
 
 }  // namespace gsyn

@@ -61,6 +61,7 @@ Runner::Runner(const Model& model, const Program& program, Backend& backend, Gro
   for (const Queue& queue : plan_.feeds) feeds_.emplace_back(model, queue.part, QueueMirror(queue, executor_, backend));
   for (const Probe& probe : model.probes) taps_.emplace_back(model, probe.observation, ranks);
   for (const Queue& queue : plan_.taps) taps_[queue.part].add(QueueMirror(queue, executor_, backend));
+  executor_.warm_up();
   executor_.restart(Launching::recorded);
   start_.active.resize(model.layers.size());
   start_.tallies.resize(model.connections.size());
@@ -95,14 +96,23 @@ void Runner::resume(const RunResult& so_far) {
 }
 
 RunResult Runner::run(const Poll& poll, const Save& save) {
-  RunResult result = run_steps(poll, save);
-  for (Tap& tap : taps_) result.probes.push_back(tap.finish());
+  RunResult result = run_steps(start_, model_.simulation.steps, poll, save);
+  close_probes(result);
   return result;
+}
+
+RunResult Runner::advance(RunResult so_far, Index end, const Poll& poll) {
+  return run_steps(std::move(so_far), end, poll, [](const RunResult& /*so_far*/) {});
+}
+
+void Runner::close_probes(RunResult& result) {
+  for (Tap& tap : taps_) result.probes.push_back(tap.finish());
 }
 
 RunResult Runner::rehearse(Launching launching) {
   executor_.restart(launching);
-  RunResult result = run_steps([](Index /*steps*/) { return Wish{}; }, [](const RunResult& /*so_far*/) {});
+  chunk_length_ = 1;
+  RunResult result = advance(start_, model_.simulation.steps, [](Index /*steps*/) { return Wish{}; });
   if (!result.bad_sample.empty()) throw InputError::placed_already(result.bad_sample);
   return result;
 }
@@ -114,19 +124,17 @@ Index Runner::next_checkpoint(Index step) const {
   return checkpointing.wanted && step < settled_steps_ ? std::min(periodic, settled_steps_) : periodic;
 }
 
-RunResult Runner::run_steps(const Poll& poll, const Save& save) {
-  RunResult result = start_;
+RunResult Runner::run_steps(RunResult result, Index end, const Poll& poll, const Save& save) {
   const auto start = std::chrono::steady_clock::now();
-  Index length = 1;
   std::optional<Chunk> running;
   for (Index saved = result.steps; !result.nan;) {
     const auto turn_start = std::chrono::steady_clock::now();
     const Wish own = running ? poll(result.steps) : Wish{};
-    std::array<Index, 3> wishes{own.stop ? 1 : 0, own.save ? 1 : 0, -length};
+    std::array<Index, 3> wishes{own.stop ? 1 : 0, own.save ? 1 : 0, -chunk_length_};
     ranks_.reduce(wishes, Group::Reduce::most);
-    length = -wishes[2];
+    chunk_length_ = -wishes[2];
     const Index queued = executor_.steps_queued();
-    const bool ends = wishes[0] != 0 || queued == model_.simulation.steps || !result.bad_sample.empty();
+    const bool ends = wishes[0] != 0 || queued == end || !result.bad_sample.empty();
     const bool is_due = wishes[1] != 0 || (ends && model_.checkpointing.wanted) || next_checkpoint(saved) == queued;
     if (running && (ends || is_due)) {
       retire(*std::exchange(running, std::nullopt), result);
@@ -134,21 +142,22 @@ RunResult Runner::run_steps(const Poll& poll, const Save& save) {
       if (is_due && !result.nan && std::exchange(saved, queued) < queued) save(result);
     }
     if (ends || result.nan) break;
-    if (const std::optional<Chunk> earlier = std::exchange(running, queue_chunk(length, result)))
-      retire(*earlier, result);
+    if (const std::optional<Chunk> earlier = std::exchange(running, queue_chunk(end, result))) retire(*earlier, result);
     const Seconds turn = std::chrono::steady_clock::now() - turn_start;
-    if (turn < chunk_time) length = std::min(2 * length, plan_.longest_chunk);
-    if (turn > 4 * chunk_time) length = ceil_div(length, 2);
+    // A chunk that `end` cut short says nothing of a longer one.
+    if (turn < chunk_time && executor_.steps_queued() < end)
+      chunk_length_ = std::min(2 * chunk_length_, plan_.longest_chunk);
+    if (turn > 4 * chunk_time) chunk_length_ = ceil_div(chunk_length_, 2);
   }
   backend_.finish();
-  result.seconds = Seconds(std::chrono::steady_clock::now() - start).count();
+  result.seconds += Seconds(std::chrono::steady_clock::now() - start).count();
   result.task_seconds = executor_.task_seconds();
   return result;
 }
 
-Runner::Chunk Runner::queue_chunk(Index length, RunResult& result) {
+Runner::Chunk Runner::queue_chunk(Index end, RunResult& result) {
   const Index first = executor_.steps_queued();
-  Range steps{first, std::min({plan_.chunk_end(first, length), model_.simulation.steps, next_checkpoint(first)})};
+  Range steps{first, std::min({plan_.chunk_end(first, chunk_length_), end, next_checkpoint(first)})};
   const Index planned_end = steps.end;
   for (Feed& feed : feeds_) feed.supply(steps, first == start_.steps, result.bad_sample);
   const Index own_end = std::exchange(steps.end, ranks_.reduced(steps.end, Group::Reduce::least));

@@ -65,6 +65,10 @@ class Runner {
   /// Goes on from there. The state must have been written.
   void resume(const RunResult& so_far);
   RunResult run(const Poll& poll, const Save& save);
+  /// `run` in parts, for a program that steps the model: each `advance` takes the result of the one before.
+  const RunResult& start() const { return start_; }
+  RunResult advance(RunResult so_far, Index end, const Poll& poll);
+  void close_probes(RunResult& result);
   /// Runs from the start as `run` does, but drops what the probes see.
   RunResult rehearse(Launching launching);
   Executor& executor() { return executor_; }
@@ -78,8 +82,8 @@ class Runner {
 
   /// The first step after this one that a checkpoint is planned to follow.
   Index next_checkpoint(Index step) const;
-  RunResult run_steps(const Poll& poll, const Save& save);
-  Chunk queue_chunk(Index length, RunResult& result);
+  RunResult run_steps(RunResult result, Index end, const Poll& poll, const Save& save);
+  Chunk queue_chunk(Index end, RunResult& result);
   void retire(const Chunk& chunk, RunResult& result);
   void add_up_counts(RunResult& result) const;
 
@@ -94,6 +98,7 @@ class Runner {
   Index settled_steps_;
   RunResult start_;
   Index chunks_ = 0;
+  Index chunk_length_ = 1;
 };
 
 }  // namespace gsyn

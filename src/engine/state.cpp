@@ -142,11 +142,18 @@ class StateLister {
     }
   }
 
+  // Of an array with a value for each neuron that a connection reads, or for each that it writes.
+  Portion side_of(const Connection& c, bool of_pre) const {
+    return of_pre ? model_.portion_of(c.pre, c.tiles.reads, c.tiles.view) : model_.portion_of(c.post, c.tiles.writes);
+  }
+
   void add_connection(std::size_t i) {
     const Connection& c = model_.connections[i];
     const ConnectionPlacement& placed = placement_.connections[i];
     const std::string path = "connections/" + c.name;
     add_weights(i, true);
+    for (std::size_t s = 0; s < placed.states.size(); ++s)
+      add_plain(path + "/states/" + c.wiring.states[s].name, side_of(c, c.wiring.states[s].of_pre), placed.states[s]);
     if (placed.trace.buffer) add_trace(path + "/trace", c, placed.trace);
     const AnyOp& op = c.wiring.op.is<Released>() ? c.wiring.op.as<Released>().delivery : c.wiring.op;
     if (op.is<Sparse>() && op.as<Sparse>().delays().back() > 0) add_events(path + "/past", c, op.as<Sparse>(), placed);
@@ -203,10 +210,7 @@ class StateLister {
   void add_learning(std::string name, const Connection& c, Learning::Array::Kind kind, const Operand& operand) {
     using Kind = Learning::Array::Kind;
     if (kind == Kind::pre || kind == Kind::post) {
-      add_plain(std::move(name),
-                kind == Kind::pre ? model_.portion_of(c.pre, c.tiles.reads, c.tiles.view)
-                                  : model_.portion_of(c.post, c.tiles.writes),
-                operand);
+      add_plain(std::move(name), side_of(c, kind == Kind::pre), operand);
       return;
     }
     if (kind == Kind::changes && (step_ % c.learning->period == 0 || !c.learning->watches_every_step)) return;

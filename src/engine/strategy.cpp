@@ -27,12 +27,13 @@ bool tiles_its_layer(const Window& window) {
 
 class Strategist {
  public:
-  Strategist(const Model& model, const Router& router, Index most_steps)
+  Strategist(const Model& model, const Router& router, Index longest_block)
       : model_(model), router_(router), options_(router.options()) {
     strategy_.layers.resize(model.layers.size());
     strategy_.connections.resize(model.connections.size());
     // A run that may be extended takes the blocks of a longer one.
-    strategy_.block_steps = model.checkpointing.wanted ? most_steps : std::min(most_steps, model.simulation.steps);
+    strategy_.block_steps =
+        model.checkpointing.wanted ? longest_block : std::min(longest_block, model.simulation.steps);
   }
 
   Strategy choose() {
@@ -71,14 +72,15 @@ class Strategist {
   }
 
   bool has_state(std::size_t i) const {
-    return model_.connections[i].wiring.adapt || model_.connections[i].wiring.memory > 0;
+    const Wiring& wiring = model_.connections[i].wiring;
+    return wiring.adapt || wiring.memory > 0 || !wiring.states.empty();
   }
 
   // Whether the same activity gives the same result throughout each period.
   bool repeats(std::size_t i, Index period) const {
     const std::optional<Learning>& learning = model_.connections[model_.owner_of(i)].learning;
     return period > 0 && (!learning || learning->period % period == 0) && !has_state(i) &&
-           !model_.connections[i].wiring.draws && followed_by(model_.connections[i]).empty();
+           !model_.connections[i].wiring.follows_clock && followed_by(model_.connections[i]).empty();
   }
 
   bool sees_only_binary(const Connection& c) const {
@@ -142,6 +144,7 @@ class Strategist {
         read(layer, c.learning->watch_period());
     }
     for (std::size_t i = 0; i < layers_.size(); ++i) {
+      if (model_.layers[i].read_by_host) read(i, 1);
       if (const auto& adaptive = model_.layers[i].dynamics.adaptive_step) {
         read(i, 1);
         read(adaptive->error, 1);
@@ -330,8 +333,8 @@ class Strategist {
 
 }  // namespace
 
-Strategy choose_strategy(const Model& model, const Router& router, Index most_steps) {
-  return Strategist(model, router, most_steps).choose();
+Strategy choose_strategy(const Model& model, const Router& router, Index longest_block) {
+  return Strategist(model, router, longest_block).choose();
 }
 
 Advance advance_of(const Model& model, std::size_t layer, std::optional<std::size_t> fused,

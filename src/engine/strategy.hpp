@@ -84,8 +84,8 @@ struct Strategy {
   Index frames(std::size_t layer) const { return is_blocked(layer) ? block_steps : 1; }
 };
 
-/// Blocks have at most `most_steps`.
-Strategy choose_strategy(const Model& model, const Router& router, Index most_steps);
+/// Blocks have at most `longest_block`.
+Strategy choose_strategy(const Model& model, const Router& router, Index longest_block);
 
 /// The steps between a layer's restarts, or 0.
 inline Index restart_period(const Model& model, std::size_t layer) {

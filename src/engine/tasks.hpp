@@ -10,6 +10,8 @@ namespace gsyn {
 void prepare_delivery(const Model& model, const Placement& placement, std::size_t connection, TaskList& tasks);
 void deliver(const Model& model, const Plan& plan, std::size_t connection, const Operand& channel, float beta,
              TaskList& tasks);
+/// They return a connection's states to their starts.
+Tasks synapse_starts(const Connection& c, const ConnectionPlacement& placed);
 /// Whether it takes the statistics of a batch that lies on several ranks.
 bool shares_moments(const Connection& c);
 /// What the cells of a spill beyond the post layer's edge repeat.

@@ -76,7 +76,24 @@ class ArrayReader {
   std::vector<float> sample_;  // whole, before it is cropped
 };
 
+Dynamics build_fed_input(const Params& params, const Model& model) {
+  if (!model.embedded)
+    params.fail("source",
+                "this key is missing; expected a .npy file, unless a program embeds gsyn and feeds the layer");
+  for (const char* key : {"sequence", "normalise", "samples", "shuffle", "epochs"}) {
+    if (params.has(key) && params.text(key) != params.find_key(key)->default_text)
+      params.fail(key, "it is for an input with a source, and this one is fed");
+  }
+  const Index batch = model.simulation.batch;
+  const Index hold = params.integer("hold");
+  // More than any run shows, and few enough to count.
+  const Index samples = std::min(most_steps / hold + 1, std::numeric_limits<Index>::max() / 4 / batch) * batch;
+  return showing(
+      {.stream = {{samples, batch, hold}, samples}, .frame_steps = hold, .fed_scale = params.single("scale")});
+}
+
 Dynamics build_input(Params& params, const Layer& layer, const Model& model) {
+  if (!params.has("source")) return build_fed_input(params, model);
   const std::filesystem::path path = params.file("source");
   const std::vector<Index> found = checked_shape(params, path, layer.shape);
   Source source = read_source(params, found[0], params.boolean("sequence") ? found[1] : 1, model);
@@ -96,7 +113,8 @@ Dynamics build_input(Params& params, const Layer& layer, const Model& model) {
 
 void add_input_layer(Registry& registry) {
   const Keys own{
-      Key::text("source", "[samples, …shape]; a trailing 1 may be missing. It is streamed.", "a .npy file"),
+      Key::text("source", "[samples, …shape]; a trailing 1 may be missing. It is streamed.", "a .npy file")
+          .optional("a program that embeds gsyn feeds the layer"),
       Key::boolean("sequence", "The source is [samples, frames, …shape], and a sample shows its frames in turn.")
           .fallback("false")};
   registry.layers.add({"input",

@@ -25,7 +25,8 @@ bool holds_templates(const Entry& entry, const std::vector<std::string>& section
 }
 
 void check_sections(const Value& root) {
-  const std::vector<std::string> sections{"simulation", "layers", "connections", "probes", "checkpoint", "sweep"};
+  const std::vector<std::string> sections{"simulation", "layers", "connections", "probes",
+                                          "checkpoint", "sweep",  "plugins"};
   if (!root.is(Kind::map)) {
     throw InputError(root.place, fmt::format("found {}, expected a mapping with the sections simulation, layers, "
                                              "connections and probes",
@@ -53,8 +54,8 @@ void check_name(const Entry& entry, const std::string& kind) {
 }
 
 // An override such as layers.cnov1.tau=4 creates a part with no type, and the name is the likelier mistake.
-void check_not_made_by_a_typo(const Entry& entry, const Value& section, const std::string& kind) {
-  if (entry.place.line > 0 || entry.value.entry("type") != nullptr) return;
+void check_not_made_by_a_typo(const Entry& entry, const Value& section, const std::string& kind, const Place& file) {
+  if (entry.place.source == file.source || entry.value.entry("type") != nullptr) return;
   std::vector<std::string> others;
   for (const Entry& other : section.entries) {
     if (&other != &entry) others.push_back(other.key);
@@ -86,8 +87,9 @@ Border read_border(const Params& params) {
 
 class ModelBuilder {
  public:
-  ModelBuilder(const Value& root, const std::filesystem::path& file, const Registry& registry)
+  ModelBuilder(const Value& root, const std::filesystem::path& file, const Registry& registry, bool embedded)
       : root_(root), registry_(registry) {
+    model_.embedded = embedded;
     model_.scope = {file.parent_path(), {file}};
     model_.resolved = Value::map();
   }
@@ -132,7 +134,7 @@ class ModelBuilder {
     std::vector<TypedParams<T>> all;
     for (const Entry& entry : section.entries) {
       check_name(entry, catalogue.kind);
-      check_not_made_by_a_typo(entry, section, catalogue.kind);
+      check_not_made_by_a_typo(entry, section, catalogue.kind, root_.place);
       all.emplace_back(catalogue, entry.value, catalogue.kind + " " + quote(entry.key), entry.place, model_.scope);
       static_cast<Part&>(parts.emplace_back()) = {entry.key, all.back().type->name, entry.place};
     }
@@ -187,7 +189,7 @@ class ModelBuilder {
     const Layer* shortest = nullptr;
     Index supply = most_steps;
     for (const Layer& layer : model_.layers) {
-      if (!layer.dynamics.source) continue;
+      if (!layer.dynamics.source || layer.dynamics.source->is_fed()) continue;
       const SampleSchedule& schedule = layer.dynamics.source->stream.schedule;
       const Index epoch = std::min(schedule.rounds(), most_steps / schedule.hold) * schedule.hold;
       const Index steps = std::min(layer.dynamics.source->epochs, most_steps / epoch) * epoch;
@@ -200,7 +202,8 @@ class ModelBuilder {
       supply = std::min(supply, steps);
     }
     if (!simulation.has("steps")) {
-      if (shortest == nullptr) simulation.fail("steps", "a model without an input layer needs this key, or --steps");
+      if (shortest == nullptr && !model_.embedded)
+        simulation.fail("steps", "a model without an input layer needs this key, or --steps");
       simulation.resolve("steps", Value::scalar(std::to_string(supply)));
     }
     model_.simulation.steps = simulation.integer("steps");
@@ -251,8 +254,8 @@ class ModelBuilder {
 
 }  // namespace
 
-Model build_model(const Value& root, const std::filesystem::path& file, const Registry& registry) {
-  return ModelBuilder(root, file, registry).build();
+Model build_model(const Value& root, const std::filesystem::path& file, const Registry& registry, bool embedded) {
+  return ModelBuilder(root, file, registry, embedded).build();
 }
 
 }  // namespace gsyn

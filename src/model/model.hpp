@@ -18,6 +18,8 @@
 
 namespace gsyn {
 
+inline constexpr Index most_steps = Index{1} << 48;
+
 struct Simulation {
   Index batch = 1;
   double dt = 1;
@@ -85,7 +87,8 @@ struct Layer : Part {
   Index phase = 0;
   std::optional<std::size_t> restart_on;  ///< an input layer
   Dynamics dynamics;
-  LayerTiles tiles;  ///< in a rank's model
+  bool read_by_host = false;  ///< whether a program that embeds the model may ask for its activity
+  LayerTiles tiles;           ///< in a rank's model
 };
 
 /// What a connection notes of each delivery for its adjoint: a 32-bit word for each neuron of one of its layers.
@@ -102,6 +105,14 @@ struct Adjoint {
   Index memory = 0;  ///< as for a Wiring
 };
 
+/// A float that a connection keeps for each neuron that it reads, or for each that it writes. It returns to its start
+/// whenever either layer restarts.
+struct SynapseState {
+  std::string name;  ///< in checkpoints
+  bool of_pre = true;
+  float start = 0;
+};
+
 /// What a connection type makes of its keys.
 struct Wiring {
   AnyOp op;      ///< takes the activity, the weights and the parameters
@@ -115,7 +126,8 @@ struct Wiring {
   /// The floats that `op` keeps between steps as its second output. They are cleared with the pre layer's past
   /// activity.
   Index memory = 0;
-  bool draws = false;  ///< whether it takes random numbers on every step
+  std::vector<SynapseState> states{};  ///< the outputs of `op` after that
+  bool follows_clock = false;          ///< whether the same activity may give another result on another step
   std::optional<Adjoint> adjoint{};
   /// If set, makes `op`, `reach` and `adjoint` suit a pre layer with this border.
   std::function<void(const Border&, Wiring&)> fit_border{};
@@ -157,6 +169,7 @@ struct Probe : Part {
 
 struct Model {
   Simulation simulation;
+  bool embedded = false;  ///< whether a program steps it, and so may feed its inputs and go on without end
   std::vector<Layer> layers;
   std::vector<Connection> connections;
   std::vector<Probe> probes;
@@ -181,6 +194,7 @@ struct Model {
   std::size_t layer_of(const Watch& watch) const {
     return watch.of_weights() ? connections[watch.part].post : watch.part;
   }
+  bool is_endless() const { return embedded && simulation.steps == most_steps; }
   Dims extent_of(std::size_t layer) const { return layers[layer].shape.batched(simulation.batch); }
 };
 

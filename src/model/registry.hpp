@@ -74,6 +74,4 @@ struct Registry {
   Catalogue<NormaliserType> normalisers;
 };
 
-inline constexpr Index most_steps = Index{1} << 48;
-
 }  // namespace gsyn

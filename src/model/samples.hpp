@@ -49,6 +49,10 @@ struct Source {
   Index epochs = 1;
   Index frame_steps = 1;  ///< for which its activity stays the same; a sequence has several frames in a sample
   std::function<SampleReader(const SamplePart&)> open{};
+  float fed_scale = 1;
+
+  /// Whether the program that embeds the model supplies them, a batch at a time.
+  bool is_fed() const { return !open; }
 };
 
 }  // namespace gsyn

@@ -136,7 +136,7 @@ class Wirer {
                   "it is for a conv, conv_transpose, local, dense or sparse, and for their clones and transposes");
     if (release.probability == 1 && release.rate_step == 0) return;
     c.wiring.op = Released{c.wiring.op, release};
-    c.wiring.draws = true;
+    c.wiring.follows_clock = true;
   }
 
   std::vector<TypedParams<ConnectionType>>& all_;

@@ -26,6 +26,8 @@ class Backend {
   virtual Device device() const = 0;
   /// For people: the card's name, or the number of threads.
   virtual std::string description() const = 0;
+  /// The CUDA device's number.
+  virtual int card() const { return 0; }
   virtual Index available_bytes() const = 0;
   /// The fall in the card's free memory since the backend was made. On the CPU it is the process's peak.
   virtual Index used_bytes() const = 0;
@@ -46,6 +48,8 @@ class Backend {
   virtual void download(void* host, const void* device, Index bytes) = 0;
   /// Like download, but later work waits, so it may change the source.
   virtual void snapshot(void* host, const void* device, Index bytes) = 0;
+  /// Work queued later waits for what is now queued on someone else's stream.
+  virtual void follow(void* /*stream*/) {}
   /// Returns an action that waits for all the work and copies queued so far.
   virtual Action fence() = 0;
   /// Records the kernels that `launches` queues. The action queues them again, as one graph where there are graphs.

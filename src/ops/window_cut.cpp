@@ -1,5 +1,6 @@
 #include "ops/window_cut.hpp"
 
+#include "ops/foreign.hpp"
 #include "ops/learning.hpp"
 #include "ops/pool.hpp"
 
@@ -10,6 +11,7 @@ std::optional<Sliding> Sliding::of(const AnyOp& op) {
   if (op.is<ConvTranspose>()) return Sliding{op.as<ConvTranspose>().forward.window, true};
   if (op.is<Local>()) return Sliding{op.as<Local>().geometry.window};
   if (op.is<Pool>()) return Sliding{op.as<Pool>().window};
+  if (op.is<Foreign>() && op.as<Foreign>().window) return Sliding{*op.as<Foreign>().window};
   return std::nullopt;
 }
 

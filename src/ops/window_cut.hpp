@@ -15,7 +15,7 @@ using Cells = std::array<Range, spatial_axes>;
 inline Spatial corner_of(const Cells& cells) { return {cells[0].begin, cells[1].begin, cells[2].begin}; }
 inline Spatial space_of(const Cells& cells) { return {cells[0].size(), cells[1].size(), cells[2].size()}; }
 
-/// The window of a Conv, ConvTranspose, Local or Pool.
+/// The window of a Conv, ConvTranspose, Local, Pool or Foreign.
 struct Sliding {
   Window window;
   bool transposed = false;

@@ -254,14 +254,16 @@ Value parse_yaml(const std::string& text, const Place& source, bool has_lines) {
   return builder.take_root();
 }
 
-Value read_yaml_file(const std::filesystem::path& path) {
-  const Place source = Place::named(path.string());
-  const std::string text = read_text(path, yaml_limits::file_bytes + 1);
+Value parse_params(const std::string& text, const Place& source, bool has_lines) {
   if (std::ssize(text) > yaml_limits::file_bytes) {
     throw InputError(
         source, fmt::format("the file is larger than the limit of {} MiB for params", yaml_limits::file_bytes >> 20));
   }
-  return parse_yaml(without_lone_returns(text), source);
+  return parse_yaml(without_lone_returns(text), source, has_lines);
+}
+
+Value read_yaml_file(const std::filesystem::path& path) {
+  return parse_params(read_text(path, yaml_limits::file_bytes + 1), Place::named(path.string()));
 }
 
 std::string format_yaml(const Value& value) {

@@ -19,6 +19,8 @@ inline constexpr Index expanded_bytes = Index{64} << 20;
 /// places carry a line and column; without, every place is `source` itself.
 Value parse_yaml(const std::string& text, const Place& source, bool has_lines = true);
 
+/// Params as a file holds them, within its limit of size.
+Value parse_params(const std::string& text, const Place& source, bool has_lines = true);
 Value read_yaml_file(const std::filesystem::path& path);
 
 std::string format_yaml(const Value& value);

@@ -9,11 +9,6 @@
 namespace gsyn {
 namespace {
 
-Keys table_keys() {
-  return rhythm_keys("A row for each batch element follows steps N, 2N, …, or each sample's last step.") +
-         Keys{format_key("NAME.npy has only the figures, as [frames, batch, columns] or [samples, columns].")};
-}
-
 Reduction measured(const Model& model) { return {Measure{}, Measure::figures_of(model.simulation.batch)}; }
 
 float figure(const Frame& frame, std::size_t watch, Index element, int which) {

@@ -1,7 +1,9 @@
 #include "probes/rows.hpp"
 
+#include "model/rhythm_keys.hpp"
 #include "probes/array_sink.hpp"
 #include "probes/table_sink.hpp"
+#include "probes/watch_keys.hpp"
 
 namespace gsyn {
 
@@ -33,6 +35,11 @@ void write_array(Observation& observation, const Probe& probe, const Model& mode
     });
   };
   write_rows(observation, probe, model, row_shape, append);
+}
+
+Keys table_keys() {
+  return rhythm_keys("A row for each batch element follows steps N, 2N, …, or each sample's last step.") +
+         Keys{format_key("NAME.npy has only the figures, as [frames, batch, columns] or [samples, columns].")};
 }
 
 void write_table(Observation& observation, const Params& params, const Probe& probe, const Model& model,

@@ -13,6 +13,8 @@ using RowMaker = std::function<void(const Frame&, Index element, float* out)>;
 /// the one watch over `divisor`.
 void write_array(Observation& observation, const Probe& probe, const Model& model, const std::vector<Index>& row_shape,
                  double divisor = 1);
+/// The rhythm and the format of a table.
+Keys table_keys();
 /// NAME.csv, or such an array where the key `format` says so.
 void write_table(Observation& observation, const Params& params, const Probe& probe, const Model& model,
                  const std::vector<std::string>& columns, const RowMaker& make);

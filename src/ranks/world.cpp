@@ -1,7 +1,6 @@
 #include "ranks/world.hpp"
 
 #include <cstdlib>
-#include <stdexcept>
 #include <string_view>
 
 namespace gsyn {
@@ -15,11 +14,6 @@ const char* launched_ranks() {
 }
 
 }  // namespace
-
-std::unique_ptr<Group::Post> Group::post(std::span<const Message> /*sends*/, std::span<const Message> /*receives*/,
-                                         const std::shared_ptr<void>& /*memory*/) {
-  throw std::logic_error("a process on its own has no peers");
-}
 
 bool was_launched() { return launched_ranks() != nullptr; }
 

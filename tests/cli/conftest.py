@@ -13,6 +13,8 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 GSYN = os.environ.get("GSYN", str(ROOT / "build" / "gsyn"))
 FASHION = ROOT / "params" / "fashion"
+PLUGINS = Path(GSYN).resolve().parent / "tests" / "plugins"
+DEPRESSING, EVERY_KIND = str(PLUGINS / "libdepressing.so"), str(PLUGINS / "libevery_kind.so")
 SANITIZED = os.environ.get("GSYN_SANITIZED") == "1"
 PLAIN_PLAN = ["--no-fusion", "--no-pruning", "--no-held-drive", "--no-time-blocking"]
 ROUTES = [
@@ -69,9 +71,9 @@ def built_without(part):
     return f"without {part}" in call("--version").stdout
 
 
-def registered(family):
-    """The types that `gsyn list` shows under that heading."""
-    lines = call("list").stdout.split(f"\n{family}\n")[1].split("\n\n")[0].splitlines()
+def registered(family, plugin=DEPRESSING):
+    """The types that `gsyn list` shows under that heading, with those of the example plugin."""
+    lines = call("list", "--plugin", plugin).stdout.split(f"\n{family}\n")[1].split("\n\n")[0].splitlines()
     return [line.split()[0] for line in lines]
 
 

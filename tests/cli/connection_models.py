@@ -6,20 +6,29 @@ The tests take the types from the registry, so a new one fails until it has an `
 import functools
 
 import numpy as np
+from conftest import DEPRESSING, EVERY_KIND
+from oracle_plugins import is_plugin
 from random_models import HOLD, SAMPLES, Generator, random_model
 
 
 class TypeGenerator(Generator):
     def __init__(self, kind, seed):
         super().__init__(seed)
-        self.add = getattr(self, f"add_{kind}")
+        self.kind = kind
+        self.add = getattr(
+            self, f"add_{kind.partition('_')[2] if kind.startswith(('lingering', 'blinking')) else kind}"
+        )
+
+    def model(self):
+        plugins = {"plugins": [DEPRESSING if self.kind == "depressing" else EVERY_KIND]} if is_plugin(self.kind) else {}
+        return super().model() | plugins
 
     def build(self):
         for shape in [[11, 4], [5, 6, 8], [3, 4, 3, 2]]:
             pre = self.layer(shape, type="input", source=self.array([SAMPLES, *shape], 1), hold=HOLD, scale=0.5)
             first = self.connections[self.add(pre, self.layers[pre]["shape"])]
             second = self.add(first["post"], self.layers[first["post"]]["shape"])
-            if self.connections[second]["type"] != "transpose":
+            if self.connections[second]["type"] != "transpose" and not is_plugin(self.kind):
                 self.add_transpose_of(second)
         # A run refuses a route that nothing can take.
         self.add_dense(pre, shape)
@@ -111,6 +120,21 @@ class TypeGenerator(Generator):
 
     def add_transpose(self, pre, shape):
         return self.add_transpose_of(self.pick(self.add_conv, self.add_pool, self.add_lrn)(pre, shape))
+
+    def add_window(self, pre, shape, **own):
+        keys, cells = self.window(shape[:-1], True)
+        weights = self.weights([3, shape[-1], *keys["kernel"]])
+        return self.connect(self.kind, pre, self.layer([*cells, 3]), **keys, **weights, **own)
+
+    def add_depressing(self, pre, shape):
+        return self.add_window(pre, shape, use=self.pick(0.5, 1), tau=self.pick(1, 4))
+
+    def add_one_to_one(self, pre, shape):
+        return self.connect(self.kind, pre, self.layer(shape))
+
+    def add_all_to_all(self, pre, shape):
+        post = self.pick([5], [3, 2], [2, 3, 2])
+        return self.connect(self.kind, pre, self.layer(post), **self.weights([np.prod(post), np.prod(shape)]))
 
 
 @functools.cache

@@ -2,6 +2,7 @@
 
 import numpy as np
 from oracle_connections import AcrossFeatures, BatchNorm, MaxPool, operator, sparse
+from oracle_plugins import PluginConnection, is_plugin
 
 RANKS = {"clone": 1, "transpose": 2}
 
@@ -37,6 +38,8 @@ class Oracle:
         keys = c
         if c["type"] == "clone":
             keys = without_bias(self.connections[c["of"]]) | {key: c[key] for key in c.keys() & {"bias"}}
+        if is_plugin(keys["type"]):
+            return [(delay, PluginConnection(keys, pre, post, self.arrays, self.dt))]
         if keys["type"] == "sparse":
             return list(enumerate(sparse(keys, pre, post, self.arrays), delay))
         if keys["type"] == "batch_norm":
@@ -70,7 +73,8 @@ class Oracle:
     def restart(self, name):
         self.v[name], self.past[name] = self.zeros(name), {}
         for key, c in self.connections.items():
-            if c["pre"] == name and c["type"] != "transpose" and hasattr(self.parts[key][0][1], "forget"):
+            restarts = name == c["pre"] or (name == c["post"] and is_plugin(c["type"]))
+            if restarts and c["type"] != "transpose" and hasattr(self.parts[key][0][1], "forget"):
                 self.parts[key][0][1].forget()
 
     def live_share(self, step):

@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 from oracle import Oracle
+from oracle_plugins import is_plugin
 
 STEPS, HOLD, BATCH, SAMPLES = 15, 5, 3, 8
 
@@ -38,7 +39,7 @@ class Generator:
         name = f"c{self.random.integers(1000)}_{len(self.connections)}"
         channel, delay = self.pick("excitatory", "excitatory", "inhibitory"), self.pick(0, 0, 0, 1, 3)
         self.connections[name] = {"type": kind, "pre": pre, "post": post, "channel": channel, "delay": delay, **keys}
-        if kind != "transpose" and self.pick(True, False):
+        if kind != "transpose" and not is_plugin(kind) and self.pick(True, False):
             target = self.pick(pre, None) if self.layers[pre]["type"] != "input" else None
             self.connect("transpose", post, target or self.layer(self.layers[pre]["shape"]), of=name)
         return name

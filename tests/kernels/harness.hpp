@@ -114,6 +114,8 @@ class RouteTest : public ::testing::TestWithParam<Target> {
   std::unique_ptr<Backend> backend_;
 };
 
+inline const Target cpu_auto{Device::cpu, "auto"};
+inline const Target gpu_auto{Device::cuda, "auto"};
 inline const Target cpu_reference{Device::cpu, "reference"};
 inline const Target cpu_onednn{Device::cpu, "onednn"};
 inline const Target cpu_events{Device::cpu, "events"};

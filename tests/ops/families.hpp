@@ -85,9 +85,6 @@ class OpsTest : public RouteTest {
   Context make_context() const;
 };
 
-inline const Target cpu_auto{Device::cpu, "auto"};
-inline const Target gpu_auto{Device::cuda, "auto"};
-
 }  // namespace gsyn::test
 
 #define GSYN_TEST_ALL_ROUTES(suite)                                                                           \

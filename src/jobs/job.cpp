@@ -1,24 +1,15 @@
-#include "cli/job.hpp"
+#include "jobs/job.hpp"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <iostream>
-#include <utility>
 
-#include "cli/built_in_types.hpp"
 #include "core/text.hpp"
 #include "cpu/cpu_backend.hpp"
-#include "model/build_model.hpp"
 #include "model/choose_split.hpp"
 #include "model/fold_batch_norms.hpp"
 #include "model/rank_model.hpp"
-#include "params/overrides.hpp"
-#include "params/yaml.hpp"
-#include "ranks/cores.hpp"
 #include "ranks/on_root.hpp"
-#include "ranks/world.hpp"
 
 namespace gsyn {
 namespace {
@@ -32,23 +23,8 @@ Seat seat_in(const ModelOptions& options, const Model& model, const Group& ranks
   return seat;
 }
 
-void choose_threads(const ModelOptions& options, Group& ranks) {
-  const bool chosen = options.threads || std::getenv("OMP_NUM_THREADS") != nullptr;
-  if (options.threads) set_cpu_threads(static_cast<int>(Value::scalar(*options.threads).integer().value()));
-  if (!chosen && ranks.cpu_share()) set_cpu_threads(static_cast<int>(*ranks.cpu_share()));
-  const Index own_cpus = std::ranges::count(allowed_cpus(), 1);
-  const bool could_use_more =
-      chosen ? cpu_threads() > own_cpus : sysconf(_SC_NPROCESSORS_ONLN) > ranks.node_size() * own_cpus;
-  static bool warned = false;
-  if (!ranks.all(!was_launched() || !could_use_more || !is_bound_to_one_core()) && ranks.is_root() &&
-      !std::exchange(warned, true)) {
-    std::cerr << "warning: the launcher has bound all of a rank's threads to one core. Use mpirun --bind-to none or "
-                 "--map-by slot:PE=CORES, or --threads 1 if one is enough\n";
-  }
-}
-
 ChosenDevice open_device(const ModelOptions& options, const Model& model, Group& ranks) {
-  choose_threads(options, ranks);
+  if (options.choose_threads) options.choose_threads(ranks);
   if (cpu_threads() > most_cpu_threads) {
     throw InputError(fmt::format("OMP_NUM_THREADS: found {}, expected at most {}; or use --threads", cpu_threads(),
                                  most_cpu_threads));
@@ -65,7 +41,19 @@ ChosenDevice open_device(const ModelOptions& options, const Model& model, Group&
   return chosen;
 }
 
-// Settles the precision that the device will really use.
+void open_to_host(Model& own, const Embedding& embedding) {
+  own.simulation.steps = most_steps;
+  for (const std::string& name : embedding.readable_layers.value_or(own.layer_names.all())) {
+    const std::optional<std::size_t> layer = own.layer_names.find(name);
+    if (!layer)
+      throw InputError(
+          fmt::format("readable: there is no layer {}; {}", quote(name), expected_one_of(name, own.layer_names.all())));
+    own.layers[*layer].read_by_host = true;
+  }
+}
+
+}  // namespace
+
 PlanOptions plan_options(ModelOptions& options, Device device, Model& own) {
   if (device == Device::cpu && options.precision != precision_names[0]) {
     own.scope.warnings.push_back(
@@ -78,52 +66,26 @@ PlanOptions plan_options(ModelOptions& options, Device device, Model& own) {
   return plan;
 }
 
-void print_warnings(const std::vector<std::string>& warnings) {
-  for (const std::string& warning : warnings) std::cerr << "warning: " + warning + '\n';
-}
-
-}  // namespace
-
-Request::Request(const ModelOptions& options) : root(read_yaml_file(options.file)) {
-  std::vector<std::pair<std::string, Place>> overrides;
-  overrides.reserve(options.assignments.size() + 1);
-  for (const std::string& assignment : options.assignments)
-    overrides.emplace_back(assignment, Place::named("--set " + quote(assignment)));
-  if (options.steps) {
-    const Place& place = overrides.emplace_back("simulation.steps=" + *options.steps, Place::named("--steps")).second;
-    if (!Value::scalar(*options.steps).integer())
-      throw InputError(place, fmt::format("found {}, expected a whole number", quote(*options.steps)));
-  }
-  for (const auto& [assignment, place] : overrides) apply_override(root, assignment, place);
-  sweep = Sweep::take_from(root, Registry().sweep_keys);
-  for (const auto& [assignment, place] : overrides) {
-    if (sweep && sweep->replaces(key_of(assignment)))
-      throw InputError(place, "the sweep sets this key; change its list, or drop the sweep with --set sweep=null");
-  }
-}
-
-Model load_model(const Value& params, const ModelOptions& options) {
-  return build_model(params, options.file, built_in_types());
-}
-
 Job::Job(const Value& params, const ModelOptions& given, Group& all, bool pretends)
     : options(given),
       ranks(all),
       model(load_model(params, given)),
       start_weights(model),
       fixed_weights(fixed_weights_of(model)) {
-  if (options.plan.fusion) fold_batch_norms(model);
+  // A host must find every layer and all weights as it described them.
+  if (options.plan.fusion && !options.embedding) fold_batch_norms(model);
   own = rank_model(model, seat_in(options, model, ranks, pretends));
+  if (options.embedding) open_to_host(own, *options.embedding);
   device = open_device(options, model, ranks);
   program = compile(own, *device.backend, plan_options(options, device.backend->device(), own), ranks);
   on_root(ranks, [this] {
     for (const auto& check : model.scope.data_checks) check();
-    print_warnings(own.scope.warnings);
+    std::ranges::for_each(own.scope.warnings, options.warn);
     return std::string();
   });
 }
 
-void Job::find_start_weights() { print_warnings(start_weights.find(ranks)); }
+void Job::find_start_weights() { std::ranges::for_each(start_weights.find(ranks), options.warn); }
 
 std::string Job::headline() const {
   const Simulation& simulation = model.simulation;

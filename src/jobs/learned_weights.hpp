@@ -2,8 +2,8 @@
 
 // The files in which a run leaves the weights of each connection that learns.
 
-#include "cli/job.hpp"
 #include "engine/executor.hpp"
+#include "jobs/job.hpp"
 
 namespace gsyn {
 

@@ -2,26 +2,16 @@
 
 #include "checkpoint/arrays.hpp"
 #include "checkpoint/start_weights.hpp"
-#include "cli/commands.hpp"
 #include "engine/device_choice.hpp"
 #include "engine/program.hpp"
-#include "params/sweep.hpp"
+#include "jobs/request.hpp"
 
 namespace gsyn {
 
-/// A params file with the command line's overrides.
-struct Request {
-  explicit Request(const ModelOptions& options);
+/// Settles the precision that the device will really use.
+PlanOptions plan_options(ModelOptions& options, Device device, Model& own);
 
-  Value params_of(Index run) const { return sweep ? sweep->params_of(root, run) : root; }
-
-  Value root;
-  std::optional<Sweep> sweep;
-};
-
-Model load_model(const Value& params, const ModelOptions& options);
-
-/// A model that has passed every check, and is planned for this rank's device. The root prints its warnings.
+/// A model that has passed every check, and is planned for this rank's device. The root gives its warnings.
 struct Job {
   /// With `pretends`, a process on its own takes the seat in the middle of any split, and cannot run.
   Job(const Value& params, const ModelOptions& given, Group& all, bool pretends = false);

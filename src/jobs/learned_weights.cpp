@@ -1,4 +1,4 @@
-#include "cli/learned_weights.hpp"
+#include "jobs/learned_weights.hpp"
 
 #include <cmath>
 

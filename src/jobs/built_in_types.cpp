@@ -1,4 +1,4 @@
-#include "cli/built_in_types.hpp"
+#include "jobs/built_in_types.hpp"
 
 #include "connections/connections.hpp"
 #include "initialisers/initialisers.hpp"

@@ -1,0 +1,64 @@
+#pragma once
+
+// A whole model within another program.
+
+#include <functional>
+
+#include "gsyn/embed.hpp"
+
+namespace gsyn::embed {
+
+struct SimulationOptions {
+  std::string device = "auto";  ///< a GPU is the current CUDA device
+  std::string route = "auto";
+  int threads = 0;  ///< on the CPU; 0 for OpenMP's choice
+  /// The folder for the probes' files and the learned weights. Without one, the probes are left out.
+  std::optional<std::string> output{};
+  /// The layers whose activity may be read; without a list, all. The others need not be stored, which is faster.
+  std::optional<std::vector<std::string>> readable{};
+  /// The host's cudaStream_t. Every call waits for the work on it, and has ended its own when it returns.
+  void* stream = nullptr;
+};
+
+/// It serves one thread at a time, in one process.
+///
+/// An array is named by a layer and "activity", a state such as "v", or "input" for an input layer without a source; or
+/// by a connection and "weights" or "bias". A layer's are [batch, …shape], and a connection's are in PyTorch's order.
+class Simulation {
+ public:
+  explicit Simulation(const Params& params, const SimulationOptions& options = {});
+  Simulation(Simulation&& other) noexcept;
+  Simulation& operator=(Simulation&& other) noexcept;
+  /// Calls `close`, but cannot report its errors.
+  ~Simulation();
+
+  /// It may go past the planned steps. `should_stop` is asked a few times a second.
+  void step(std::int64_t count = 1, const std::function<bool()>& should_stop = {});
+  std::int64_t steps_done() const;
+  /// simulation.steps, or else what uses an input's source up. A model with neither has none.
+  std::optional<std::int64_t> steps_planned() const;
+
+  /// An input layer without a source shows these from the next step on.
+  void feed(const std::string& layer, const ConstTensorView& values) { write(layer, "input", values); }
+  Values read(const std::string& part, const std::string& variable = "activity");
+  /// From packed floats on the host or the simulation's device.
+  void write(const std::string& part, const std::string& variable, const ConstTensorView& values);
+  /// The memory itself. What is written to it counts from the next step on. Activity is not writable, and is that of
+  /// the latest step only until the next. A matrix has its layers' axes taken apart, features first.
+  Array view(const std::string& part, const std::string& variable = "activity");
+
+  Device device() const;
+  const std::vector<std::string>& warnings() const;
+  /// The text of run.json: routes, firing rates, speed and, once it is closed, the probes' results.
+  std::string report() const;
+  /// Completes the output folder and lets go of it. The simulation can then be read, but not stepped.
+  void close();
+
+ private:
+  class Run;
+  Run& run() const;
+
+  std::unique_ptr<Run> run_;
+};
+
+}  // namespace gsyn::embed

@@ -1,0 +1,15 @@
+"""Layered spiking networks on a GPU or on the CPU."""
+
+from pathlib import Path
+
+# Under conda it brings that environment's newer C++ library, which PyTorch needs. _core would bring the system's.
+import numpy  # noqa: F401
+
+from gsyn import _core, ops
+from gsyn.simulation import Simulation
+
+__all__ = ["Simulation", "__version__", "ops", "prefix"]
+__version__: str = _core.version
+
+prefix = Path(_core.__file__).parent
+"""Has the headers and the library for CMAKE_PREFIX_PATH, and the shipped models in share/gsyn/params."""

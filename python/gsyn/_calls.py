@@ -1,0 +1,134 @@
+"""What the functions of gsyn.ops share: contexts, outputs and the common keywords."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+from gsyn import _core
+
+Format = Literal["nhwc", "nchw"]
+PerAxis = int | Sequence[int]
+Padding = int | Literal["same", "valid"] | Sequence[int | Sequence[int]]
+_Choice = TypeVar("_Choice", bound=Enum)
+
+
+def choice(kind: type[_Choice], argument: str, name: str) -> _Choice:
+    if name not in kind.__members__:
+        raise ValueError(f"{argument}: found {name!r}, expected {' or '.join(kind.__members__)}")
+    return kind[name]
+
+
+def per_axis(given: PerAxis) -> list[int]:
+    return [int(number) for number in np.atleast_1d(given).astype(np.int64, casting="safe")]
+
+
+def padding_of(given: Padding) -> _core.Padding:
+    if isinstance(given, str):
+        if given not in ("same", "valid"):
+            raise ValueError(f"padding: found {given!r}, expected same, valid or numbers")
+        return _core.Padding([0], [], given == "same")
+    sides = [per_axis(given)] if isinstance(given, int | np.integer) else list(map(per_axis, given))
+    if any(len(axis) not in (1, 2) for axis in sides):
+        raise ValueError(f"padding: found {given!r}, expected a number or (before, after) for each spatial axis")
+    return _core.Padding([axis[0] for axis in sides], [axis[-1] for axis in sides], False)
+
+
+class Context:
+    """One device's cached plans and workspace. On the GPU it belongs to the current device, and to `stream`."""
+
+    def __init__(
+        self,
+        device: Literal["cpu", "cuda"] = "cpu",
+        *,
+        stream: int = 0,
+        route: str = "auto",
+        workspace_limit: int | None = None,
+    ) -> None:
+        self._core = _core.Context(choice(_core.Device, "device", device), stream)
+        self._core.set_route(route)
+        if workspace_limit is not None:
+            self._core.set_workspace_limit(workspace_limit)
+        self._lock = threading.Lock()
+
+    @property
+    def last_route(self) -> str:
+        with self._lock:
+            return str(self._core.last_route())
+
+    def synchronize(self) -> None:
+        with self._lock:
+            self._core.synchronize()
+
+
+class _DefaultContexts(threading.local):
+    def __init__(self) -> None:
+        self.by_device: dict[object, Context] = {}
+
+
+_defaults = _DefaultContexts()
+
+
+@dataclass
+class Call:
+    """One call of an operation. Its outputs are of the kind of its `first` input, and on the same device."""
+
+    first: Any
+    format: Format = "nhwc"
+    batched: bool = True
+    out: Any = None
+    scaling: tuple[float, float] = (1, 0)
+    context: Context | None = None
+
+    def __post_init__(self) -> None:
+        self._format = choice(_core.Format, "format", self.format)
+        if self.out is None and self.scaling[1] != 0:
+            raise ValueError("scaling: its second factor is for what `out` holds, and there is no `out`")
+
+    def data(self, array: Any) -> _core.Input:
+        return self._tensor(_core.Input, array, self._format, self.batched)
+
+    def parameter(self, array: Any) -> _core.Input:
+        """Weights, or a value for each feature. Whether the data have a batch makes no difference to these."""
+        return self._tensor(_core.Input, array, self._format, True)
+
+    def target(self, array: Any, *, is_parameter: bool = False) -> _core.Output:
+        if isinstance(array, np.ndarray) and not array.flags.writeable:
+            raise ValueError("found a read-only array, expected one that can be written")
+        return self._tensor(_core.Output, array, self._format, is_parameter or self.batched)
+
+    def new(self, shape: Sequence[int], like: Any = None, integers: bool = False) -> Any:
+        like = self.first if like is None else like
+        if hasattr(like, "new_empty"):
+            return (like.new_empty(0).int() if integers else like).new_empty(tuple(shape))
+        if isinstance(like, np.ndarray):
+            return np.empty(shape, np.int32 if integers else like.dtype)
+        raise TypeError(f"new outputs are NumPy arrays or PyTorch tensors, so give a {type(like).__name__} its `out`")
+
+    def result(self, shape: Sequence[int], *, is_parameter: bool = False, integers: bool = False) -> _core.Output:
+        if self.out is None:
+            self.out = self.new(shape, integers=integers)
+        return self.target(self.out, is_parameter=is_parameter)
+
+    def run(self, operation: Callable[..., None], *arguments: object) -> Any:
+        context = self.context or self._default_context()
+        with context._lock:
+            operation(context._core, *arguments, _core.Scaling(*self.scaling))
+        return self.out
+
+    def _default_context(self) -> Context:
+        where = tuple(self.first.__dlpack_device__())
+        if where not in _defaults.by_device:
+            _defaults.by_device[where] = Context("cuda" if self.data(self.first).device.name == "cuda" else "cpu")
+        return _defaults.by_device[where]
+
+    _Tensor = TypeVar("_Tensor")
+
+    @staticmethod
+    def _tensor(kind: Callable[..., _Tensor], array: Any, *layout: object) -> _Tensor:
+        if not hasattr(array, "__dlpack__"):
+            raise TypeError(f"found a {type(array).__name__}, expected a NumPy array or another that has DLPack")
+        return kind(array.detach() if hasattr(array, "detach") else array, *layout)

@@ -1,0 +1,95 @@
+#include "jobs/report.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "gsyn/version.hpp"
+
+namespace gsyn {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json layer_report(const Model& model, std::size_t i, const RunResult* result) {
+  const Layer& layer = model.layers[i];
+  Json report{{"name", layer.name}, {"type", layer.type}, {"shape", layer.shape.extents()}};
+  if (result == nullptr) return report;
+  report["active_share"] = result->active_share(model, i);
+  if (layer.dynamics.spiking) {
+    report["spikes"] = result->active[i];
+    report["rate"] = result->active_share(model, i) / model.simulation.dt;
+  }
+  return report;
+}
+
+}  // namespace
+
+std::string watched_text(const Model& model, const Probe& probe) {
+  std::string text;
+  for (const Watch& watch : probe.observation.watches) {
+    if (watch.of_weights()) return model.connections[watch.part].declared_name();
+    text += (text.empty() ? "" : ", ") + model.layers[watch.part].name;
+  }
+  return text;
+}
+
+Index delivery_count(const Job& job, const RunResult& result, std::size_t connection) {
+  return ceil_div(result.steps, std::max<Index>(job.program.plan.strategy.connections[connection].held_for, 1));
+}
+
+double event_share(const Job& job, const RunResult& result, std::size_t connection) {
+  return static_cast<double>(result.tallies[connection].event_steps) /
+         static_cast<double>(delivery_count(job, result, connection));
+}
+
+Json report_of(const Job& job, const std::string& status, const RunResult* result) {
+  const Model& model = job.model;
+  Json report{{"version", version},
+              {"status", status},
+              {"model", std::filesystem::absolute(job.options.file).string()},
+              {"device", device_name(job.device.backend->device())},
+              {"device_description", job.device.backend->description()},
+              {"ranks", job.own.seat.split.ranks()},
+              {"split", job.own.seat.split.text()},
+              {"checkpointed", model.checkpointing.wanted},
+              {"route", job.options.plan.route},
+              {"precision", job.options.precision},
+              {"block_steps", job.program.plan.strategy.block_steps},
+              {"batch", model.simulation.batch},
+              {"dt", model.simulation.dt},
+              {"seed", model.simulation.seed},
+              {"memory_bytes", static_cast<Index>(job.program.memory.device)},
+              {"steps_planned", model.simulation.steps}};
+  if (model.is_endless()) report["steps_planned"] = nullptr;
+  if (!job.start_weights.found().empty()) report["weights_from"] = job.start_weights.found().string();
+  if (result != nullptr) {
+    report.update({{"steps", result->steps},
+                   {"resumed_after_step", result->first_step},
+                   {"seconds", result->seconds},
+                   {"steps_per_second", result->steps_per_second()}});
+  }
+  for (const char* section : {"layers", "connections", "probes"}) report[section] = Json::array();
+  for (std::size_t i = 0; i < model.layers.size(); ++i) report["layers"].push_back(layer_report(model, i, result));
+  for (std::size_t i = 0; i < model.connections.size(); ++i) {
+    const Connection& c = model.connections[i];
+    report["connections"].push_back({{"name", c.name},
+                                     {"type", c.type},
+                                     {"pre", model.layers[c.pre].name},
+                                     {"post", model.layers[c.post].name},
+                                     {"route", job.program.routes[i]}});
+    if (result != nullptr) report["connections"].back()["event_share"] = event_share(job, *result, i);
+  }
+  for (std::size_t i = 0; i < model.probes.size(); ++i) {
+    const Probe& probe = model.probes[i];
+    Json entry{{"name", probe.name},
+               {"type", probe.type},
+               {probe.observation.watches[0].of_weights() ? "connection" : "layer", watched_text(model, probe)}};
+    if (result != nullptr && !result->probes.empty()) {
+      for (const auto& [name, figure] : result->probes[i].figures)
+        std::visit([&, &key = name](auto number) { entry[key] = number; }, figure);
+    }
+    report["probes"].push_back(entry);
+  }
+  return report;
+}
+
+}  // namespace gsyn

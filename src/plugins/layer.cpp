@@ -1,0 +1,57 @@
+#include "core/text.hpp"
+#include "neurons/basic.hpp"
+#include "plugins/adapters.hpp"
+#include "plugins/operands.hpp"
+#include "plugins/plugin_params.hpp"
+
+namespace gsyn {
+namespace {
+
+// It has the operands of an Update. The plugin writes its activity to scratch memory. An input's update then takes that
+// to the data store, and keeps the Monitor.
+Kernel plan_plugin_update(const plugin::Layer& layer, const Foreign::Target& target, const Signature& signature) {
+  constexpr std::size_t first_state = 2;
+  const Layout packed = Layout::nhwc(signature.outputs[0].extent);
+  const Kernel publishing =
+      target.kernels.best(Update<InputNeuron>{}, {{packed}, {signature.outputs[0], signature.outputs[1]}, {}}).kernel;
+  Kernel kernel;
+  const Index offset = kernel.reserve_scratch(packed.bytes());
+  // A zero for the channels that nothing delivers to.
+  kernel.packed_bytes = float_bytes(1);
+  kernel.launch = [=, launch = launcher_of(layer.update, target)](Binding io) {
+    const View<float> activity{io.scratch_at(offset), packed};
+    for (View<const void>& channel : io.inputs) {
+      if (channel.buffer == nullptr) channel = {io.packed, {packed.extent, {}}};
+    }
+    plugin::Update update{};
+    take_arrays(io.inputs, 0, update.channels);
+    take_arrays(io.outputs, first_state, update.states);
+    update.activity = array_of(activity);
+    update.step = step_of(io);
+    launch(update);
+    io.inputs = {activity};
+    io.outputs.resize(first_state);
+    publishing.launch(io);
+  };
+  return kernel;
+}
+
+Dynamics build_plugin_layer(const plugin::Type<plugin::Layer>& type, Params& params, const Layer& part,
+                            const Model& model) {
+  const PluginParams given(params, model, part.shape);
+  const plugin::Layer layer = type.build(given);
+  given.require_arrays({layer.channels, names_of(layer.states)});
+  given.require(layer.update.cpu != nullptr, "has no update for the CPU");
+  Dynamics dynamics{Foreign{type.name, layer.update.cuda != nullptr, std::bind_front(plan_plugin_update, layer)},
+                    layer.channels, names_of(layer.states), layer.spiking};
+  for (const plugin::State& state : layer.states) dynamics.starts.push_back({state.start});
+  return dynamics;
+}
+
+}  // namespace
+
+LayerType adapt(const plugin::Type<plugin::Layer>& type) {
+  return {type.name, type.doc, keys_of(type.keys), std::bind_front(build_plugin_layer, type)};
+}
+
+}  // namespace gsyn

@@ -1,0 +1,115 @@
+#include "cpu/cpu_backend.hpp"
+#include "tests/embed/helpers.hpp"
+
+namespace gsyn::test {
+namespace {
+
+const char* const summing = R"(
+simulation: {batch: 2}
+layers:
+  in: {type: input, shape: [2], hold: 4, scale: 2}
+  sum: {type: integrator, shape: [1], restart_on: in}
+connections:
+  weigh: {type: dense, pre: in, post: sum, weights: 1, bias: 0}
+)";
+
+class SimulationTest : public RouteTest {
+ protected:
+  embed::Simulation make(const embed::Params& params) const {
+    return embed::Simulation(params, {.device = device_name(GetParam().device), .route = route()});
+  }
+};
+
+// The drive is held for a sample, and the steps fall across time blocks.
+TEST_P(SimulationTest, WhatIsFedOrWrittenCountsFromTheNextStep) {
+  embed::Simulation simulation = make({.text = summing});
+  EXPECT_FALSE(simulation.steps_planned());
+  simulation.feed("in", HostBuffer(backend(), {1, 2, 3, 4}).view({2, 2}));
+  simulation.step();
+  EXPECT_THAT(simulation.read("sum").data, near({6, 14}));
+  const std::vector<float> weights{1, -1};
+  simulation.write("weigh", "weights", {weights.data(), {{1, 2}}});
+  simulation.step();
+  EXPECT_THAT(simulation.read("sum").data, near({4, 12}));
+  simulation.feed("in", HostBuffer(backend(), {1, 0, 0, 1}).view({2, 2}));
+  simulation.write("sum", "v", HostBuffer(backend(), {10, 20}).view({2, 1}));
+  simulation.step();
+  EXPECT_THAT(simulation.read("sum").data, near({12, 18}));
+  simulation.step(4);
+  EXPECT_THAT(simulation.read("sum").data, near({6, -6}));
+  EXPECT_EQ(simulation.steps_done(), 7);
+}
+
+TEST_P(SimulationTest, AViewIsTheMemoryItselfAndOutlastsTheSimulation) {
+  std::optional<embed::Simulation> simulation = make({.text = summing});
+  const embed::Array input = simulation->view("in", "input");
+  const embed::Array weights = simulation->view("weigh", "weights");
+  const embed::Array v = simulation->view("sum", "v");
+  EXPECT_EQ(v.device, GetParam().device);
+  const auto overwrite = [this](const embed::Array& array, const std::vector<float>& values) {
+    backend().upload(array.data.get(), values.data(), float_bytes(std::ssize(values)));
+    backend().finish();
+  };
+  simulation->step();
+  overwrite(input, {1, 2, 3, 4});
+  simulation->step();
+  overwrite(weights, {0, 1});
+  simulation->step();
+  simulation.reset();
+  std::vector<float> found(2);
+  backend().download(found.data(), v.data.get(), float_bytes(2));
+  backend().finish();
+  EXPECT_THAT(found, near({6 + 4, 14 + 8}));
+}
+
+GSYN_TEST_ROUTES(SimulationTest, cpu_reference, cpu_onednn, cpu_events, cpu_auto, gpu_native, gpu_events, gpu_auto);
+
+class SteppingTest : public SimulationTest {};
+
+TEST_P(SteppingTest, StepsInPiecesGiveWhatOneCallDoes) {
+  for (const auto& [file, layer] :
+       std::vector<std::pair<std::string, std::string>>{{"params/sheet.yaml", "sheet"},
+                                                        {"params/dictionary.yaml", "code"},
+                                                        {"params/fashion/model.yaml", "pool2"}}) {
+    SCOPED_TRACE(file);
+    const embed::Params params{.file = file, .set = {"simulation.batch=2"}};
+    embed::Simulation whole = make(params);
+    embed::Simulation pieces = make(params);
+    whole.step(21);
+    for (const Index count : {1, 0, 7, 10, 3}) pieces.step(count);
+    const std::vector<float> expected = whole.read(layer).data;
+    EXPECT_THAT(expected, ::testing::Contains(::testing::Ne(0)));
+    EXPECT_THAT(pieces.read(layer).data, near(expected));
+  }
+}
+
+GSYN_TEST_ROUTES(SteppingTest, cpu_auto, gpu_auto);
+
+TEST(EmbeddedTest, AHostCanStopAndGoOnAndKeepsItsThreads) {
+  const int threads = cpu_threads();
+  embed::Simulation simulation({.text = summing, .set = {"layers.sum.restart_on=null", "connections.weigh.bias=1"}},
+                               {.device = "cpu", .threads = threads + 1});
+  simulation.step(1'000'000, [] { return true; });
+  EXPECT_THROW(simulation.step(1'000'000, []() -> bool { throw std::range_error("the host's own"); }),
+               std::range_error);
+  simulation.step(5);
+  const auto steps = static_cast<float>(simulation.steps_done());
+  EXPECT_LT(steps, 1000);
+  EXPECT_THAT(simulation.read("sum").data, near({steps, steps}));
+  EXPECT_EQ(cpu_threads(), threads);
+}
+
+// The sanitize build finds what these leak.
+TEST(EmbeddedTest, AFailedSimulationSaysWhyOnEveryStep) {
+  embed::Simulation simulation({.text = summing}, {.device = "cpu"});
+  const std::vector<float> values(4, std::numeric_limits<float>::quiet_NaN());
+  simulation.step(2);
+  simulation.feed("in", {values.data(), {{2, 2}}});
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    EXPECT_THAT([&] { simulation.step(9); },
+                ::testing::ThrowsMessage<std::runtime_error>(::testing::HasSubstr("layer 'in' holds NaN at step 3")));
+  }
+}
+
+}  // namespace
+}  // namespace gsyn::test
