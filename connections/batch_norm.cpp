@@ -42,6 +42,7 @@ Wiring build_batch_norm(Params& params, const Ends& ends) {
   Wiring wiring{.op = norm,
                 .weights = read("scale"),
                 .parameters = {read("shift"), read("mean"), read("variance")},
+                .keys = {"scale", "shift", "mean", "variance"},
                 .adjoint = Adjoint{BatchNormBackward{norm}}};
   params.check_later("variance", [variances = wiring.parameters.back()] { check_variances(variances); });
   if (norm.training) wiring.adjoint->trace = {Copy{}, true};

@@ -125,7 +125,12 @@ class CudaBackend final : public Backend {
     GSYN_CHECK(cudaMemcpyAsync(host, device, bytes, cudaMemcpyDeviceToHost, compute_));
   }
 
-  void follow(void* stream) override { order(static_cast<cudaStream_t>(stream), compute_); }
+  void follow(void* stream) override {
+    if (const int current = current_device(); current != ordinal_)
+      throw std::logic_error(
+          fmt::format("this model is on CUDA device {}, and this thread's current one is {}", ordinal_, current));
+    order(static_cast<cudaStream_t>(stream), compute_);
+  }
 
   Action fence() override {
     order(compute_, downloads_.get());

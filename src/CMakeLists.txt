@@ -79,7 +79,8 @@ gsyn_module(jobs USES checkpoint initialisers layers learning output plugins LIB
   jobs/built_in_types.cpp jobs/job.cpp jobs/job_folder.cpp jobs/learned_weights.cpp jobs/report.cpp jobs/request.cpp)
 
 gsyn_module(embed USES api jobs LIBRARIES nlohmann_json::nlohmann_json SOURCES
-  embed/arrays.cpp embed/connection.cpp embed/host_model.cpp embed/options.cpp embed/simulation.cpp)
+  embed/arrays.cpp embed/connection.cpp embed/host_model.cpp embed/model_arrays.cpp embed/options.cpp
+  embed/simulation.cpp)
 
 gsyn_module(cli USES jobs world LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json SOURCES
   cli/bench.cpp cli/check.cpp cli/command_line.cpp cli/list.cpp cli/plan_text.cpp cli/progress.cpp cli/run.cpp

@@ -8,9 +8,9 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 include(CheckLanguage)
 check_language(CUDA)
-option(DEPRESSING_CUDA "Compile the CUDA kernels too, if there is a CUDA compiler" ON)
+option(EXAMPLE_CUDA "Compile the CUDA kernels too, if there is a CUDA compiler" ON)
 
-if(DEPRESSING_CUDA AND CMAKE_CUDA_COMPILER)
+if(EXAMPLE_CUDA AND CMAKE_CUDA_COMPILER)
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
     set(CMAKE_CUDA_ARCHITECTURES 80)
   endif()

@@ -47,7 +47,7 @@ class Connection {
   /// Forgets past activity and returns any state to its start, as for a new sample.
   void restart();
 
-  /// In the shape of a .npy file. `which` may also be "bias".
+  /// In the shape of a .npy file. `which` may also be another key that takes one, such as "bias".
   Values weights(const std::string& which = "weights") const;
   /// From packed floats on the host or the connection's device. Its clones and transposes follow.
   void set_weights(const ConstTensorView& values, const std::string& which = "weights");

@@ -23,7 +23,8 @@ struct SimulationOptions {
 /// It serves one thread at a time, in one process.
 ///
 /// An array is named by a layer and "activity", a state such as "v", or "input" for an input layer without a source; or
-/// by a connection and "weights" or "bias". A layer's are [batch, …shape], and a connection's are in PyTorch's order.
+/// by a connection and a key that takes an array, such as "weights". A layer's are [batch, …shape], and a connection's
+/// are in PyTorch's order.
 class Simulation {
  public:
   explicit Simulation(const Params& params, const SimulationOptions& options = {});

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <vector>
 
@@ -34,7 +35,11 @@ struct BasicTensorView {
   /// The same memory without a halo. Each list has one number for all spatial axes, or one for each.
   BasicTensorView crop(const Extents& before, const Extents& after) const;
 
-  operator BasicTensorView<const void>() const { return {data, shape, type, device, strides}; }
+  // A template, since nvcc warns of a conversion to the same type.
+  template <std::same_as<const void> Const>
+  operator BasicTensorView<Const>() const {
+    return {data, shape, type, device, strides};
+  }
 };
 
 using TensorView = BasicTensorView<void>;

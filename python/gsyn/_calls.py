@@ -14,6 +14,7 @@ Format = Literal["nhwc", "nchw"]
 PerAxis = int | Sequence[int]
 Padding = int | Literal["same", "valid"] | Sequence[int | Sequence[int]]
 _Choice = TypeVar("_Choice", bound=Enum)
+_Tensor = TypeVar("_Tensor")
 
 
 def choice(kind: type[_Choice], argument: str, name: str) -> _Choice:
@@ -35,6 +36,13 @@ def padding_of(given: Padding) -> _core.Padding:
     if any(len(axis) not in (1, 2) for axis in sides):
         raise ValueError(f"padding: found {given!r}, expected a number or (before, after) for each spatial axis")
     return _core.Padding([axis[0] for axis in sides], [axis[-1] for axis in sides], False)
+
+
+def _readable(array: Any) -> Any:
+    """An array that is broadcast or runs backwards is copied."""
+    if isinstance(array, np.ndarray):
+        return array.copy() if min(array.strides, default=1) <= 0 else array
+    return array.contiguous() if hasattr(array, "contiguous") and 0 in array.stride() else array
 
 
 class Context:
@@ -89,11 +97,11 @@ class Call:
             raise ValueError("scaling: its second factor is for what `out` holds, and there is no `out`")
 
     def data(self, array: Any) -> _core.Input:
-        return self._tensor(_core.Input, array, self._format, self.batched)
+        return self._tensor(_core.Input, _readable(array), self._format, self.batched)
 
     def parameter(self, array: Any) -> _core.Input:
         """Weights, or a value for each feature. Whether the data have a batch makes no difference to these."""
-        return self._tensor(_core.Input, array, self._format, True)
+        return self._tensor(_core.Input, _readable(array), self._format, True)
 
     def target(self, array: Any, *, is_parameter: bool = False) -> _core.Output:
         if isinstance(array, np.ndarray) and not array.flags.writeable:
@@ -114,18 +122,17 @@ class Call:
         return self.target(self.out, is_parameter=is_parameter)
 
     def run(self, operation: Callable[..., None], *arguments: object) -> Any:
-        context = self.context or self._default_context()
+        where = tuple(self.first.__dlpack_device__())
+        context = self.context or _defaults.by_device.get(where) or Context(self._device())
         with context._lock:
             operation(context._core, *arguments, _core.Scaling(*self.scaling))
+        # Only now is it known to belong to the array's card.
+        if self.context is None:
+            _defaults.by_device[where] = context
         return self.out
 
-    def _default_context(self) -> Context:
-        where = tuple(self.first.__dlpack_device__())
-        if where not in _defaults.by_device:
-            _defaults.by_device[where] = Context("cuda" if self.data(self.first).device.name == "cuda" else "cpu")
-        return _defaults.by_device[where]
-
-    _Tensor = TypeVar("_Tensor")
+    def _device(self) -> Literal["cpu", "cuda"]:
+        return "cuda" if self.data(self.first).device.name == "cuda" else "cpu"
 
     @staticmethod
     def _tensor(kind: Callable[..., _Tensor], array: Any, *layout: object) -> _Tensor:

@@ -1,40 +1,57 @@
 """From Python's values to params."""
 
+import hashlib
+import io
 import json
 import os
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 
-class ParamsWriter:
-    """Writes JSON, which is YAML too. An array goes to a .npy file that lasts as long as this object."""
+def without_autograd(values: Any) -> Any:
+    """A PyTorch tensor of any floating type becomes plain float32. Anything else stays as it is."""
+    if not hasattr(values, "detach"):
+        return values
+    return values.detach().float() if values.is_floating_point() else values.detach()
 
-    def __init__(self) -> None:
-        self._folder: tempfile.TemporaryDirectory[str] | None = None
-        self._count = 0
+
+class ParamsWriter:
+    """Writes JSON, which is YAML too. An array goes to a .npy file in `folder`, or else in a temporary one."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder
+        self._temporary: tempfile.TemporaryDirectory[str] | None = None
 
     def text(self, value: object) -> str:
         return json.dumps(value, ensure_ascii=False, default=self._plain)
 
-    def remove_files(self) -> None:
-        if self._folder is not None:
-            self._folder.cleanup()
+    def remove_temporary_files(self) -> None:
+        if self._temporary is not None:
+            self._temporary.cleanup()
 
-    def _plain(self, value: object) -> object:
+    def _plain(self, value: Any) -> object:
         if isinstance(value, os.PathLike):
             return os.fsdecode(value)
         if isinstance(value, Mapping):
             return dict(value)
         if not hasattr(value, "__array__"):
             raise TypeError(f"params cannot hold a {type(value).__name__}")
-        array = np.asarray(value)
-        if array.ndim == 0:
-            return array.item()
-        self._folder = self._folder or tempfile.TemporaryDirectory(prefix="gsyn-")
-        self._count += 1
-        path = Path(self._folder.name, f"array-{self._count}.npy")
-        np.save(path, np.ascontiguousarray(array), allow_pickle=False)
-        return str(path)
+        array = np.asarray(without_autograd(value).cpu() if hasattr(value, "detach") else value)
+        return array.item() if array.ndim == 0 else str(self._save(np.ascontiguousarray(array)))
+
+    def _save(self, array: Any) -> Path:
+        if self._folder is None:
+            self._temporary = tempfile.TemporaryDirectory(prefix="gsyn-")
+            self._folder = Path(self._temporary.name)
+        contents = io.BytesIO()
+        np.save(contents, array, allow_pickle=False)
+        # Named by its contents, it replaces nothing else.
+        path = self._folder.absolute() / f"{hashlib.sha256(contents.getbuffer()).hexdigest()[:16]}.npy"
+        if not path.exists() or path.stat().st_size != contents.tell():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(contents.getbuffer())
+        return path

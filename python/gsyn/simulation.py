@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import pathlib
 import threading
 import warnings
 import weakref
@@ -13,7 +14,7 @@ import numpy as np
 import numpy.typing as npt
 
 from gsyn import _core
-from gsyn._params import ParamsWriter
+from gsyn._params import ParamsWriter, without_autograd
 
 Path = str | os.PathLike[str]
 _DLPACK_CUDA = 2
@@ -27,8 +28,7 @@ def _floats(values: Any) -> Any:
     """What is on the GPU stays there. Anything else becomes packed float32."""
     if hasattr(values, "__dlpack_device__") and values.__dlpack_device__()[0] == _DLPACK_CUDA:
         return values.detach().float().contiguous() if hasattr(values, "detach") else values
-    array = np.asarray(values.detach() if hasattr(values, "detach") else values)
-    return array.astype(np.float32, order="C", casting="same_kind", copy=False)
+    return np.asarray(without_autograd(values)).astype(np.float32, order="C", casting="same_kind", copy=False)
 
 
 class Simulation:
@@ -53,8 +53,8 @@ class Simulation:
         readable: str | Iterable[str] | None = None,
         stream: int = 0,
     ) -> None:
-        writer = ParamsWriter()
-        weakref.finalize(self, writer.remove_files)
+        writer = ParamsWriter(None if output is None else pathlib.Path(output, "arrays"))
+        weakref.finalize(self, writer.remove_temporary_files)
         file, text = ("model", writer.text(model)) if isinstance(model, Mapping) else (os.fspath(model), None)
         overrides = [f"{key}={writer.text(value)}" for key, value in (set or {}).items()]
         folder = None if output is None else os.fspath(output)

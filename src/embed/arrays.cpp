@@ -23,10 +23,11 @@ Extents strides_of(const Exposed& array) {
 
 }  // namespace
 
-Exposed Exposed::of_layer(const gsyn::Layer& layer, const std::string& variable, const Operand& operand) {
-  Extents shape = layer.shape.extents();
-  shape.insert(shape.begin(), operand.layout.extent.n);
-  return {fmt::format("layer {}: {}", quote(layer.name), variable), operand, shape, shape};
+Exposed Exposed::of_neurons(const std::string& subject, const std::string& variable, const Operand& operand, int rank) {
+  const Dims& extent = operand.layout.extent;
+  Extents shape = Shape{rank, extent.space(), extent.f}.extents();
+  shape.insert(shape.begin(), extent.n);
+  return {subject + ": " + variable, operand, shape, shape};
 }
 
 Exposed Exposed::of_connection(const Model& model, const Plan& plan, std::size_t connection, const std::string& which) {
@@ -39,7 +40,8 @@ Exposed Exposed::of_connection(const Model& model, const Plan& plan, std::size_t
   operands.push_back(placed.bias);
   std::vector<std::string> names;
   for (const auto& [path, weights] : named_weights(c)) {
-    if (names.emplace_back(path.substr(path.rfind('/') + 1)) != which) continue;
+    const bool has_key = names.size() < c.wiring.keys.size();
+    if (names.emplace_back(has_key ? c.wiring.keys[names.size()] : path.substr(path.rfind('/') + 1)) != which) continue;
     const WeightShape& shape = weights->shape;
     const Index row = shape.row_length();
     const Layout stored{{shape.out_features, 1, shape.out_cells, shape.in_features, shape.taps},

@@ -14,8 +14,9 @@ struct Exposed {
   Extents shape;     ///< as in a file
   Extents fine;      ///< with a matrix's axes taken apart, which strides can describe
 
-  static Exposed of_layer(const gsyn::Layer& layer, const std::string& variable, const Operand& operand);
-  /// `which` is a name from named_weights. A clone or a transpose has the weights that it shares.
+  /// With a batch, and `rank` spatial axes.
+  static Exposed of_neurons(const std::string& subject, const std::string& variable, const Operand& operand, int rank);
+  /// `which` is the key that gave its values. A clone or a transpose has the weights that it shares.
   static Exposed of_connection(const Model& model, const Plan& plan, std::size_t connection, const std::string& which);
 };
 

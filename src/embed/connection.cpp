@@ -83,10 +83,8 @@ class Wirings {
     for (const Exposed& set : sets) {
       values.shape.extents = set.shape;
       access.write(set, values);
+      executor_->repack(*set.operand.buffer);
       values.data = static_cast<const float*>(values.data) + set.operand.layout.extent.count();
-    }
-    for (std::size_t other = 0; other < deliveries_.size(); ++other) {
-      if (model_.owner_of(deliveries_[other].connection) == model_.owner_of(deliveries_[i].connection)) pack(other);
     }
   }
 
@@ -123,12 +121,6 @@ class Wirings {
 
   void launch(Range tasks) const {
     for (Index t = tasks.begin; t < tasks.end; ++t) program_.kernels[t].launch(bindings_[t]);
-  }
-
-  void pack(std::size_t i) const {
-    for (Index t = deliveries_[i].delivering.begin; t < deliveries_[i].delivering.end; ++t) {
-      if (program_.kernels[t].pack) program_.kernels[t].pack(bindings_[t]);
-    }
   }
 
   // Only the first set has a bias.

@@ -3,13 +3,10 @@
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>
-#include <set>
 
-#include "core/text.hpp"
 #include "cpu/cpu_backend.hpp"
-#include "embed/arrays.hpp"
+#include "embed/model_arrays.hpp"
 #include "embed/options.hpp"
-#include "engine/placement.hpp"
 #include "jobs/job_folder.hpp"
 #include "jobs/learned_weights.hpp"
 #include "jobs/report.hpp"
@@ -48,10 +45,6 @@ Value embeddable_params(const ModelOptions& options, bool has_output) {
   return params;
 }
 
-bool is_of_connections(const std::string& variable) {
-  return variable == "weights" || variable == "bias" || variable.starts_with("parameter_");
-}
-
 }  // namespace
 
 class Simulation::Run {
@@ -63,10 +56,12 @@ class Simulation::Run {
     options.plan.route = checked_choice("--route", given.route, route_choices());
     options.embedding->readable_layers = given.readable;
     job_.emplace(embeddable_params(options, given.output.has_value()), options, alone_);
-    if (given.output) folder_ = open_folder(*job_, *given.output);
+    // The host may change its working directory.
+    if (given.output) folder_ = open_folder(*job_, std::filesystem::current_path() / *given.output);
     job_->find_start_weights();
     runner_.emplace(job_->own, job_->program, backend(), alone_);
     job_->start_weights.close();
+    arrays_.emplace(job_->own, job_->program.plan, runner_->executor(), backend());
     result_ = runner_->start();
     if (!folder_) return;
     claim_folder(*folder_, *job_);
@@ -92,7 +87,7 @@ class Simulation::Run {
       }
     };
     try {
-      take_in_changes();
+      arrays_->take_in_changes();
       result_ = runner_->advance(result_, result_.steps + count, poll);
       require_numbers(job_->model, result_);
       if (!result_.bad_sample.empty()) throw InputError::placed_already(result_.bad_sample);
@@ -105,29 +100,19 @@ class Simulation::Run {
 
   Values read(const std::string& part, const std::string& variable) {
     const ThreadScope scope = enter();
-    return access().read(find(part, variable));
+    return arrays_->read(part, variable);
   }
 
   void write(const std::string& part, const std::string& variable, const ConstTensorView& values) {
     const ThreadScope scope = enter();
-    const Exposed array = find(part, variable);
-    if (variable == "activity")
-      throw InputError(array.name + ": it cannot be written; write a state, or feed an input layer without a source");
-    access().write(array, values);
-    note_access(array, variable);
+    arrays_->write(part, variable, values);
   }
 
-  Array view(const std::string& part, const std::string& variable) {
-    const Exposed array = find(part, variable);
-    note_access(array, variable);
-    Array found = access().view(array);
-    found.writable = variable != "activity";
-    return found;
-  }
+  Array view(const std::string& part, const std::string& variable) { return arrays_->view(part, variable); }
 
   void close() {
-    if (std::exchange(closed_, true) || !folder_) return;
     const ThreadScope scope = enter();
+    if (std::exchange(closed_, true) || !folder_) return;
     const std::unique_ptr<OutputFolder> folder = std::move(folder_);
     try {
       runner_->close_probes(result_);
@@ -161,60 +146,10 @@ class Simulation::Run {
     return ThreadScope(threads_);
   }
 
-  ArrayAccess access() { return {runner_->executor(), backend()}; }
-
   std::string status() const {
     if (failure_) return "failed";
     if (!closed_) return "running";
     return result_.steps < steps_planned().value_or(0) ? "interrupted" : "done";
-  }
-
-  static std::size_t position_of(const std::string& name, const std::string& kind,
-                                 const std::vector<std::string>& names) {
-    const auto found = std::ranges::find(names, name);
-    if (found == names.end())
-      throw InputError(fmt::format("there is no {} {}; {}", kind, quote(name), expected_one_of(name, names)));
-    return found - names.begin();
-  }
-
-  Exposed find(const std::string& part, const std::string& variable) {
-    const Model& model = job_->own;
-    const Plan& plan = job_->program.plan;
-    if (is_of_connections(variable))
-      return Exposed::of_connection(model, plan, position_of(part, "connection", names_of(model.connections)),
-                                    variable);
-    const std::size_t i = position_of(part, "layer", model.layer_names.all());
-    const gsyn::Layer& layer = model.layers[i];
-    const LayerPlacement& placed = plan.placement->layers[i];
-    const std::string subject = "layer " + quote(part);
-    if (variable == "activity") {
-      if (!layer.read_by_host) throw InputError(subject + " is not among the readable ones");
-      return Exposed::of_layer(
-          layer, variable, placed.activity.with(placed.activity.layout.at_step(runner_->executor().latest_frame())));
-    }
-    if (variable == "input") {
-      if (!placed.fed.buffer) throw InputError(subject + " cannot be fed; expected one of type input without a source");
-      return Exposed::of_layer(layer, variable, placed.fed);
-    }
-    std::vector<std::string> names = layer.dynamics.states;
-    names.emplace_back("activity");
-    const std::size_t state = blame({}, subject, [&] { return position_of(variable, "variable", names); });
-    return Exposed::of_layer(layer, variable, placed.states[state]);
-  }
-
-  // Kernels keep what they have made of weights and inputs. States are read anew on every step.
-  void note_access(const Exposed& array, const std::string& variable) {
-    if (is_of_connections(variable)) touched_weights_.insert(*array.operand.buffer);
-    if (variable == "input") touched_inputs_.insert(*array.operand.buffer);
-  }
-
-  void take_in_changes() {
-    Executor& executor = runner_->executor();
-    if (!touched_weights_.empty()) executor.pack_weights();
-    if (!touched_weights_.empty() || !touched_inputs_.empty()) executor.refresh_held();
-    // The host may write again through any view that it still has.
-    for (std::set<BufferId>* touched : {&touched_weights_, &touched_inputs_})
-      std::erase_if(*touched, [&](BufferId buffer) { return executor.memory(buffer).use_count() == 1; });
   }
 
   int threads_;
@@ -224,9 +159,8 @@ class Simulation::Run {
   std::optional<Job> job_;
   std::unique_ptr<OutputFolder> folder_;
   std::optional<Runner> runner_;
+  std::optional<ModelArrays> arrays_;
   RunResult result_;
-  std::set<BufferId> touched_weights_;
-  std::set<BufferId> touched_inputs_;
   std::exception_ptr failure_;
   bool closed_ = false;
 };

@@ -40,8 +40,8 @@ Executor::Executor(const Model& model, const Program& program, Backend& backend,
     const Binding& binding = bindings_.emplace_back(bind(task, kernel));
     if (kernel.pack) kernel.pack(binding);
     for (const Operand& input : task.inputs) {
-      const Weights* weights = input.buffer ? plan.buffers[*input.buffer].weights : nullptr;
-      if (kernel.pack && weights != nullptr && weights->adapts) packers_[*input.buffer].push_back(i);
+      if (kernel.pack && input.buffer && plan.buffers[*input.buffer].weights != nullptr)
+        packers_[*input.buffer].push_back(i);
     }
     if (std::count(cadences_.begin(), cadences_.end(), task.when) == 0) cadences_.push_back(task.when);
   }
@@ -72,7 +72,9 @@ void Executor::restart(Launching launching) {
       program_.setup[i].launch(bind(task, program_.setup[i]));
     }
   }
-  for (const auto& [weights, tasks] : packers_) repack(weights);
+  for (const auto& [weights, tasks] : packers_) {
+    if (plan.buffers[weights].weights->adapts) repack(weights);
+  }
   backend_.finish();
   upload(plan.schedules, model_.schedules.data(), plan.buffers[plan.schedules].bytes);
   task_seconds_.assign(plan.tasks.size(), 0);
@@ -83,14 +85,10 @@ void Executor::restart(Launching launching) {
 void Executor::resume_at(Index step) {
   first_step_ = step_ = step;
   upload(program_.plan.started, &step, sizeof(step));
-  pack_weights();
-  backend_.finish();
-}
-
-void Executor::pack_weights() {
   for (std::size_t i = 0; i < bindings_.size(); ++i) {
     if (program_.kernels[i].pack) program_.kernels[i].pack(bindings_[i]);
   }
+  backend_.finish();
 }
 
 void Executor::advance_to(Index end) {

@@ -27,8 +27,8 @@ class Executor {
   void restart(Launching launching);
   /// Goes on after this many steps. The state must have been written since the restart.
   void resume_at(Index step);
-  /// After weights were written from outside.
-  void pack_weights();
+  /// After these weights were written. It does nothing for another buffer.
+  void repack(BufferId weights) const;
   /// Makes the next step compute again whatever stands for a period, after its sources were written from outside.
   void refresh_held() { first_step_ = step_; }
   /// Queues the steps before `end`. It waits for them only where ranks exchange something.
@@ -63,7 +63,6 @@ class Executor {
   std::vector<std::byte> bytes_of(BufferId buffer) const;
   void upload(BufferId buffer, const void* host, Index bytes);
   void load(BufferId buffer);
-  void repack(BufferId weights) const;
   Binding bind(const Task& task, const Kernel& kernel);
   bool is_due(const Cadence& cadence, Index step) const {
     return cadence.due(step) || (cadence.on_resume && step == first_step_);
@@ -82,7 +81,7 @@ class Executor {
   std::vector<Memory> packed_weights_;
   Memory scratch_;
   std::vector<Binding> bindings_;
-  std::map<BufferId, std::vector<std::size_t>> packers_;  ///< the tasks that keep a copy of weights that change
+  std::map<BufferId, std::vector<std::size_t>> packers_;  ///< the tasks that keep a copy of the weights
   std::vector<Cadence> cadences_;
   std::map<Pattern, std::vector<Backend::Action>> graphs_;
   std::vector<double> task_seconds_;

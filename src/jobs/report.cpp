@@ -45,7 +45,7 @@ Json report_of(const Job& job, const std::string& status, const RunResult* resul
   const Model& model = job.model;
   Json report{{"version", version},
               {"status", status},
-              {"model", std::filesystem::absolute(job.options.file).string()},
+              {"model", std::filesystem::absolute(model.scope.files.front()).string()},
               {"device", device_name(job.device.backend->device())},
               {"device_description", job.device.backend->description()},
               {"ranks", job.own.seat.split.ranks()},

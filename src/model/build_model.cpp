@@ -90,7 +90,9 @@ class ModelBuilder {
   ModelBuilder(const Value& root, const std::filesystem::path& file, const Registry& registry, bool embedded)
       : root_(root), registry_(registry) {
     model_.embedded = embedded;
-    model_.scope = {file.parent_path(), {file}};
+    // A host may change its working directory while samples are still to be read.
+    const std::filesystem::path fixed = embedded ? std::filesystem::current_path() / file : file;
+    model_.scope = {fixed.parent_path(), {fixed}};
     model_.resolved = Value::map();
   }
 

@@ -73,6 +73,7 @@ struct Dynamics {
   std::optional<std::size_t> gap_channel{};
   /// The layer whose first state arrives in the one channel of its update.
   std::optional<std::size_t> shows{};
+  bool host_fills_halo = false;  ///< so that it may hold anything, whatever the border says
   /// Set where the neurons draw random numbers: the update for a tile of the layer.
   std::function<AnyOp(const TileNumbers&)> on_tile{};
 
@@ -120,6 +121,7 @@ struct Wiring {
   float scale = 1;
   std::optional<Weights> weights{};
   std::vector<Weights> parameters{};
+  std::vector<std::string> keys{};  ///< those of the weights and the parameters, where there are parameters
   std::optional<Weights> bias{};
   /// Runs on the activity before each delivery. Its outputs are the parameters that adapt.
   std::optional<AnyOp> adapt{};

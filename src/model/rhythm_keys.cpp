@@ -1,7 +1,6 @@
 #include "model/rhythm_keys.hpp"
 
 namespace gsyn {
-namespace {
 
 const Layer& followed_input(const Params& params, std::string_view blamed_key, const Layer& layer, const Model& model) {
   if (params.has("input")) return model.layers[params.lookup("input", "input layer", model.input_names)];
@@ -17,8 +16,6 @@ const Layer& followed_input(const Params& params, std::string_view blamed_key, c
   if (first == nullptr) params.fail(blamed_key, "this follows samples, and the model has no input layer");
   return *first;
 }
-
-}  // namespace
 
 Key followed_input_key() {
   return Key::text("input", "The input whose samples are followed.", "an input layer's name")

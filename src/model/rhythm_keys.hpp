@@ -8,6 +8,7 @@ namespace gsyn {
 
 /// `input`, which names the layer whose samples are followed.
 Key followed_input_key();
+const Layer& followed_input(const Params& params, std::string_view blamed_key, const Layer& layer, const Model& model);
 /// `every` and `input`.
 Keys rhythm_keys(std::string every_doc);
 

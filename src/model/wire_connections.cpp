@@ -113,7 +113,9 @@ class Wirer {
     const Ends ends{c,      pre,       model_.layers[c.post],
                     model_, registry_, originals_[i] ? firsts_[*originals_[i]] + set : 0};
     c.wiring = blame(c.place, params.subject(), [&] { return all_[i].type->build(params, ends); });
-    if (c.wiring.fit_border) c.wiring.fit_border(pre.border, c.wiring);
+    // A type may skip a halo of zeros, which a host's need not be.
+    const Border border{pre.border.rule, pre.dynamics.host_fills_halo ? 1 : pre.border.value};
+    if (c.wiring.fit_border) c.wiring.fit_border(border, c.wiring);
     read_plasticity(params, ends, c);
     check_gap_junction(params, c, model_);
     if (c.sets > 1 && !SynapseWalk::knows(c.wiring.op))

@@ -1,3 +1,6 @@
+#include <set>
+
+#include "core/text.hpp"
 #include "model/rhythm_keys.hpp"
 #include "plugins/adapters.hpp"
 #include "plugins/plugin_params.hpp"
@@ -43,6 +46,9 @@ Observation build_plugin_probe(const plugin::Type<plugin::Probe>& type, Params& 
   const PluginParams given(params, model, watched.region);
   const plugin::Probe probe = type.build(given);
   given.require(!probe.columns.empty() && probe.measure, "has no columns, or nothing to measure them");
+  std::set<std::string> taken{"step", "time", "batch", "sample"};
+  for (const std::string& column : probe.columns)
+    given.require(taken.insert(column).second, "has the column " + quote(column) + ", expected a new name");
   Observation observation{{watched.watch}, read_rhythm(params, model.layers[watched.watch.part], model)};
   write_table(observation, params, part, model, probe.columns, PluginRows{probe, watched.region.neurons()});
   return observation;

@@ -72,6 +72,8 @@ Observation build_accuracy(Params& params, const Probe& /*probe*/, const Model& 
   const std::filesystem::path path = params.file("labels");
   const std::vector<Index> found = params.about("labels", [&] { return NpyReader(path).shape(); });
   const Index samples = observation.rhythm.samples->stored;
+  if (followed_input(params, "type", model.layers[watched.watch.part], model).dynamics.source->is_fed())
+    params.fail("labels", "they are for an input with a source, and the samples of a fed one have no numbers");
   if (found != std::vector{samples} && found != std::vector<Index>{samples, 1}) {
     params.fail("labels", fmt::format("{} has shape {}, expected [{}]: one class number for each sample",
                                       quote(path.string()), format_list(found), samples));

@@ -147,6 +147,17 @@ TEST_P(HostTest, EveryTypeDeliversAsItDoesInAModel) {
   }
 }
 
+// As that of a tile does, which holds its neighbours' cells.
+TEST_P(HostTest, EveryWindowReadsAHaloThatNoBorderDescribes) {
+  const embed::Layer layer{.name = "a", .shape = {4, 1}, .halo_before = {1}, .channels = {"excitatory"}};
+  Context context = make_context();
+  for (const std::string keys : {"conv, weights: 1", "conv_transpose, weights: 1", "local, weights: 1",
+                                 "pool, mode: sum, include_border: true"}) {
+    embed::Connection connection(context, layer, layer, {.text = "{kernel: 3, type: " + keys + "}"});
+    EXPECT_THAT(deliver(context, connection, {100, 1, 1, 1, 1, 200}, {0, 0, 0, 0}), near({102, 3, 3, 202})) << keys;
+  }
+}
+
 TEST_P(HostTest, ATransposeFollowsItsOriginal) {
   Context context = make_context();
   auto connections = embed::connect(context,

@@ -99,7 +99,20 @@ TEST(EmbeddedTest, AHostCanStopAndGoOnAndKeepsItsThreads) {
   EXPECT_EQ(cpu_threads(), threads);
 }
 
-// The sanitize build finds what these leak.
+TEST(EmbeddedTest, TheStatesOfAPluginsConnectionCanBeReadAndWritten) {
+  embed::Simulation simulation({.text = R"(
+      layers: {a: {type: input, shape: [2, 1]}, b: {type: linear, shape: [2, 1]}}
+      connections: {c: {type: depressing, pre: a, post: b, kernel: 1, weights: 1, tau: 1e30}})",
+                                .plugins = {DEPRESSING}},
+                               {.device = "cpu"});
+  const std::vector<float> values{1, 0.5};
+  simulation.feed("a", {values.data(), {{1, 2}}});
+  simulation.write("c", "resources", {values.data(), {{1, 2, 1}}});
+  simulation.step();
+  EXPECT_THAT(simulation.read("b").data, near({0.5, 0.125}));
+  EXPECT_THAT(simulation.read("c", "resources").data, near({0.5, 0.375}));
+}
+
 TEST(EmbeddedTest, AFailedSimulationSaysWhyOnEveryStep) {
   embed::Simulation simulation({.text = summing}, {.device = "cpu"});
   const std::vector<float> values(4, std::numeric_limits<float>::quiet_NaN());

@@ -36,10 +36,12 @@ def test_nothing_installed_points_to_the_checkout_and_the_library_has_no_mpi():
         assert binary == PROGRAM or "libmpi" not in needs
 
 
-def test_the_host_examples(tmp_path):
+def test_the_host_examples(tmp_path, device):
     folder = build(SHARED / "examples" / "host", tmp_path)
-    on_bar, beside = map(int, re.findall(r"\d+", output_of(folder / "host")))
+    on_bar, beside = counts = [int(count) for count in re.findall(r"\d+", output_of(folder / "host"))]
     assert on_bar / 8 > 5 * beside / 24 > 0
+    if device == "cuda":
+        assert [int(count) for count in re.findall(r"\d+", output_of(folder / "gpu_host"))] == counts
     # v = I · (1 − 0.9^n) reaches 1 after 7 steps for a current of 2, and after 3 for 4.
     assert output_of(folder / "whole_model") == "0 30 70 spikes\n"
 

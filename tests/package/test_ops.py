@@ -95,6 +95,17 @@ def test_types_slices_and_scaling(given, sums):
     np.testing.assert_array_equal(y, expected)
 
 
+def test_inputs_may_be_broadcast_or_run_backwards():
+    x = np.arange(6.0).reshape(1, 3, 2)
+    np.testing.assert_array_equal(ops.change_layout(x[:, ::-1]), x[:, ::-1].transpose(0, 2, 1))
+    np.testing.assert_array_equal(ops.bias_gradient(np.broadcast_to(x, (4, 3, 2))), [24, 36])
+
+
+def test_pytorch_inputs_may_be_expanded(device):
+    torch = pytest.importorskip("torch")
+    assert ops.bias_gradient(torch.ones(1, device=device).expand(4, 3, 2)).tolist() == [12, 12]
+
+
 X = np.ones((1, 4, 4, 2), np.float32)
 
 
@@ -105,7 +116,7 @@ X = np.ones((1, 4, 4, 2), np.float32)
         (lambda: ops.conv(X, np.ones((1, 1, 1, 2))), ValueError, "found type float64, expected float32"),
         (lambda: ops.lrn(X.astype(np.int64)), TypeError, "expected an array of float32"),
         (lambda: ops.lrn(X.tolist()), TypeError, "found a list"),
-        (lambda: ops.lrn(X[:, ::-1]), ValueError, "found strides"),
+        (lambda: ops.lrn(X, out=X.copy()[:, ::-1]), ValueError, "found strides"),
         (lambda: ops.lrn(X, out=X), ValueError, "overlaps"),
         (lambda: ops.lrn(X, out=np.broadcast_to(np.float32(0), X.shape)), ValueError, "read-only"),
         (lambda: ops.lrn(X, scaling=(1, 1)), ValueError, "there is no `out`"),

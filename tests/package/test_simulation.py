@@ -128,10 +128,10 @@ def test_arrays_outlast_their_simulation():
 
 def test_pytorch_shares_the_memory(device):
     torch = pytest.importorskip("torch")
-    sim = gsyn.Simulation(dense(), device=device)
+    sim = gsyn.Simulation(dense(torch.ones(3, 4, device=device, requires_grad=True)), device=device)
     v = torch.from_dlpack(sim.view("y", "v"))
     assert v.device.type == device
-    sim.feed("x", torch.ones(4, 2, dtype=torch.float64, device=device, requires_grad=True).T)
+    sim.feed("x", torch.ones(4, 2, dtype=torch.bfloat16, device=device, requires_grad=True).T)
     torch.from_dlpack(sim.view("c", "weights")).mul_(2)
     v += 1
     sim.step()
@@ -175,8 +175,8 @@ def test_errors_are_the_command_lines():
 @pytest.mark.parametrize(
     ("action", "kind", "message"),
     [
-        (lambda sim: sim.read("z"), ValueError, "there is no layer 'z'; expected x or y"),
-        (lambda sim: sim.read("y", "u"), ValueError, "layer 'y': there is no variable 'u'"),
+        (lambda sim: sim.read("z"), ValueError, "there is no layer or connection 'z'; expected x, y or c"),
+        (lambda sim: sim.read("y", "u"), ValueError, "layer 'y' has no 'u'; expected v or activity"),
         (lambda sim: sim.read("c", "bias"), ValueError, "connection 'c' has no 'bias'"),
         (lambda sim: sim.feed("x", np.ones(4)), ValueError, r"found shape \[4\], expected \[2, 4\]"),
         (lambda sim: sim.feed("y", np.ones((2, 3))), ValueError, "cannot be fed"),
@@ -184,15 +184,6 @@ def test_errors_are_the_command_lines():
         (lambda sim: sim.write("y", "activity", np.ones((2, 3))), ValueError, "cannot be written"),
         (lambda sim: sim.step(-1), ValueError, "found -1 steps"),
         (lambda sim: sim.run(), ValueError, "has no end"),
-        (lambda _: gsyn.Simulation("absent.yaml"), ValueError, "cannot read 'absent.yaml'"),
-        (lambda _: gsyn.Simulation(dense(), device="gpu"), ValueError, "expected auto, cpu or cuda"),
-        (lambda _: gsyn.Simulation(dense(), readable=["z"]), ValueError, "readable: there is no layer 'z'"),
-        (lambda _: gsyn.Simulation(dense(np.ones((4, 3)))), ValueError, r"expected \[3, 4\]"),
-        (lambda _: gsyn.Simulation(dense(object())), TypeError, "params cannot hold"),
-        (lambda _: gsyn.Simulation({"layers": {"a": {"shape": [1]}}}), ValueError, "the key 'type' is missing"),
-        (lambda _: gsyn.Simulation(dense(), set={"layers.x.shuffle": True}), ValueError, "this one is fed"),
-        (lambda _: gsyn.Simulation(dense(), set={"sweep.product": {"simulation.seed": [1]}}), ValueError, "one run"),
-        (lambda _: gsyn.Simulation(dense(), output="/dev/null/out"), OSError, "cannot create the output folder"),
     ],
 )
 def test_a_mistake_is_named_and_harms_nothing(action, kind, message):
@@ -201,6 +192,71 @@ def test_a_mistake_is_named_and_harms_nothing(action, kind, message):
         action(sim)
     sim.step()
     np.testing.assert_array_equal(sim.read("y"), np.zeros((2, 3)))
+
+
+@pytest.mark.parametrize(
+    ("action", "kind", "message"),
+    [
+        (lambda: gsyn.Simulation(FASHION, set={"layers.image.source": None}, output="o"), ValueError, "a fed one"),
+        (lambda: gsyn.Simulation("absent.yaml"), ValueError, "cannot read 'absent.yaml'"),
+        (lambda: gsyn.Simulation(dense(), device="gpu"), ValueError, "expected auto, cpu or cuda"),
+        (lambda: gsyn.Simulation(dense(), readable=["z"]), ValueError, "readable: there is no layer 'z'"),
+        (lambda: gsyn.Simulation(dense(np.ones((4, 3)))), ValueError, r"expected \[3, 4\]"),
+        (lambda: gsyn.Simulation(dense(object())), TypeError, "params cannot hold"),
+        (lambda: gsyn.Simulation({"layers": {"a": {"shape": [1]}}}), ValueError, "the key 'type' is missing"),
+        (lambda: gsyn.Simulation(dense(), set={"layers.x.shuffle": True}), ValueError, "this one is fed"),
+        (lambda: gsyn.Simulation(dense(), set={"sweep.product": {"simulation.seed": [1]}}), ValueError, "one run"),
+        (lambda: gsyn.Simulation(dense(), output="/dev/null/out"), OSError, "cannot create the output folder"),
+    ],
+)
+def test_a_bad_model_is_refused(action, kind, message):
+    with pytest.raises(kind, match=message):
+        action()
+
+
+def test_a_state_that_a_restart_would_erase_is_refused():
+    sim = gsyn.Simulation(dense(), set={"layers.x.hold": 2, "layers.y.restart_on": "x"})
+    for _ in range(2):
+        with pytest.raises(ValueError, match="the restart_on of 'y' would erase it"):
+            sim.write("y", "v", np.ones((2, 3)))
+        sim.step()
+        sim.write("y", "v", np.ones((2, 3)))
+        sim.step()
+        np.testing.assert_array_equal(sim.read("y"), 1)
+
+
+def test_gap_junctions_see_written_potentials(device):
+    """Equal potentials carry no current."""
+    cells = {"layers": {"a": {"type": "conductance_lif", "shape": [2]}}}
+    gaps = {"type": "dense", "pre": "a", "post": "a", "channel": "gap", "weights": np.array([[0, 0.5], [0.5, 0]])}
+    found = []
+    for params in [cells, cells | {"connections": {"a": gaps}}]:
+        sim = gsyn.Simulation(params, set={"simulation.dt": 0.01}, device=device)
+        sim.step()
+        sim.write("a", "v", [[-60, -60]])
+        sim.step()
+        found.append(sim.read("a", "v") + 60)
+    np.testing.assert_allclose(*found, rtol=0.01)
+    np.testing.assert_array_equal(sim.read("a", "weights"), gaps["weights"])
+
+
+def test_the_arrays_of_a_batch_norm_have_the_names_of_its_keys(device):
+    sim = gsyn.Simulation(model({"type": "batch_norm", "epsilon": 1}, [2], [2]), device=device)
+    for name, value in {"scale": 6, "shift": 1, "mean": 2, "variance": 3}.items():
+        sim.write("c", name, [value] * 2)
+    sim.step()
+    np.testing.assert_allclose(sim.read("y"), 6 * (0 - 2) / 2 + 1)
+
+
+def test_the_folder_describes_a_dict_model_wherever_the_host_goes():
+    learning = {"connections.c.learn": {"type": "hebbian", "rate": 0.125}, "layers.x.source": np.ones((4, 4))}
+    sim = gsyn.Simulation(dense(np.eye(3, 4)), set=learning, output="out")
+    Path("elsewhere").mkdir()
+    os.chdir("elsewhere")
+    sim.run()
+    del sim
+    output_of(PROGRAM, "run", "../out/resolved.yaml", "--output", "again")
+    np.testing.assert_array_equal(np.load("../out/c.weights.npy"), np.load("again/c.weights.npy"))
 
 
 def test_what_is_left_out_is_a_warning():
