@@ -5,7 +5,8 @@ from pathlib import Path
 # Under conda it brings that environment's newer C++ library, which PyTorch needs. _core would bring the system's.
 import numpy  # noqa: F401
 
-from gsyn import _core, ops
+import gsyn._core as _core
+from gsyn import ops
 from gsyn.simulation import Simulation
 
 __all__ = ["Simulation", "__version__", "ops", "prefix"]

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from gsyn import _core
+import gsyn._core as _core
 
 Format = Literal["nhwc", "nchw"]
 PerAxis = int | Sequence[int]

@@ -14,7 +14,7 @@ Nothing is recorded for PyTorch's autograd.
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from gsyn import _core
+import gsyn._core as _core
 from gsyn._calls import Call, Context, Padding, PerAxis, choice, padding_of, per_axis
 
 __all__ = [

@@ -13,7 +13,7 @@ from typing import Any, Literal
 import numpy as np
 import numpy.typing as npt
 
-from gsyn import _core
+import gsyn._core as _core
 from gsyn._params import ParamsWriter, without_autograd
 
 Path = str | os.PathLike[str]
