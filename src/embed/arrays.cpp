@@ -46,7 +46,7 @@ Exposed Exposed::of_connection(const Model& model, const Plan& plan, std::size_t
     const Index row = shape.row_length();
     const Layout stored{{shape.out_features, 1, shape.out_cells, shape.in_features, shape.taps},
                         {row, 0, shape.out_features * row, 1, shape.in_features}};
-    return {subject + ": " + which, operands[names.size() - 1].with(stored), shape.stored, shape.fine};
+    return {fmt::format("{}: {}", subject, which), operands[names.size() - 1].with(stored), shape.stored, shape.fine};
   }
   throw InputError(
       fmt::format("{} has no {}{}", subject, quote(which), names.empty() ? "" : "; " + expected_one_of(which, names)));

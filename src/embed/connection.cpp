@@ -125,8 +125,10 @@ class Wirings {
 
   // Only the first set has a bias.
   std::vector<Exposed> sets_of(std::size_t i, const std::string& which) const {
+    const Index count = which == "weights" ? first_set(i).sets : 1;
     std::vector<Exposed> sets;
-    for (Index set = 0; set < (which == "weights" ? first_set(i).sets : 1); ++set)
+    sets.reserve(count);
+    for (Index set = 0; set < count; ++set)
       sets.push_back(Exposed::of_connection(model_, program_.plan, deliveries_[i].connection + set, which));
     return sets;
   }

@@ -13,6 +13,7 @@ namespace {
 std::optional<std::string> reason_for_cpu(const std::string& route, const Model& model) {
   std::vector<std::string> routes{route};
   std::vector<const AnyOp*> ops;
+  ops.reserve(model.layers.size() + model.connections.size());
   for (const Layer& layer : model.layers) ops.push_back(&layer.dynamics.update);
   for (const Connection& c : model.connections) {
     routes.push_back(c.route);

@@ -114,8 +114,9 @@ TEST_P(HostTest, EveryTypeDeliversAsItDoesInAModel) {
     const std::string original = example.original.empty() ? "" : ", original: {" + example.original + "}";
     const std::string tested =
         fmt::format("tested: {{type: {}, pre: a, post: b, channel: inhibitory, {}}}", type, example.keys);
-    const embed::Params params{.text = "{simulation: {seed: 5}, connections: {" + tested + original + "}}",
-                               .plugins = {DEPRESSING}};
+    const embed::Params params{
+        .text = fmt::format("{{simulation: {{seed: 5}}, connections: {{{}{}}}}}", tested, original),
+        .plugins = {DEPRESSING}};
     std::vector<embed::Layer> layers{
         {.name = "a", .shape = {6, 5, 8}, .batch = batch, .binary = binary, .border = "wrap"},
         {.name = "b", .shape = example.post, .batch = batch, .border = "wrap"}};
