@@ -16,18 +16,6 @@ namespace fs = std::filesystem;
 
 constexpr Index longest_list = Index{256} << 20;
 
-std::string extension_of(const fs::path& path) {
-  std::string text = path.extension().string();
-  std::ranges::transform(text, text.begin(),
-                         [](unsigned char letter) { return static_cast<char>(std::tolower(letter)); });
-  return text;
-}
-
-bool is_named_as_image(const fs::path& path) {
-  const std::string extension = extension_of(path);
-  return extension == ".png" || extension == ".jpg" || extension == ".jpeg";
-}
-
 // Hidden entries are the thumbnails, checkpoints and resource forks of other programs.
 std::vector<fs::path> search_folder(const fs::path& folder) {
   std::vector<fs::path> found;
@@ -53,7 +41,7 @@ std::vector<fs::path> search_folder(const fs::path& folder) {
   return found;
 }
 
-std::vector<fs::path> read_list(const fs::path& list) {
+std::vector<fs::path> read_list(const fs::path& list, const fs::path& folder) {
   const Index bytes = InputFile(list).size();
   if (bytes > longest_list) throw InputError(quote(list.string()) + " is larger than 256 MiB");
   std::string text = read_text(list, bytes);
@@ -69,7 +57,7 @@ std::vector<fs::path> read_list(const fs::path& list) {
     line.erase(line.find_last_not_of(" \t\r") + 1).erase(0, line.find_first_not_of(" \t"));
     if (line.empty()) continue;
     std::error_code unreadable;
-    if (!fs::is_regular_file(found.emplace_back(list.parent_path() / line), unreadable))
+    if (!fs::is_regular_file(found.emplace_back(folder / line), unreadable))
       throw InputError(Place::named(list.string()).at(number, 1), "there is no file " + quote(found.back().string()));
   }
   return found;
@@ -77,7 +65,19 @@ std::vector<fs::path> read_list(const fs::path& list) {
 
 }  // namespace
 
-std::vector<fs::path> list_images(const fs::path& path) {
+std::string extension_of(const fs::path& path) {
+  std::string text = path.extension().string();
+  std::ranges::transform(text, text.begin(),
+                         [](unsigned char letter) { return static_cast<char>(std::tolower(letter)); });
+  return text;
+}
+
+bool is_named_as_image(const fs::path& path) {
+  const std::string extension = extension_of(path);
+  return extension == ".png" || extension == ".jpg" || extension == ".jpeg";
+}
+
+std::vector<fs::path> list_images(const fs::path& path, const std::optional<fs::path>& list_folder) {
   std::error_code unreadable;
   const bool is_folder = fs::is_directory(path, unreadable);
   if (!is_folder && extension_of(path) != ".txt") {
@@ -86,7 +86,8 @@ std::vector<fs::path> list_images(const fs::path& path) {
     throw InputError(quote(path.string()) +
                      " is no folder, and does not end in .png, .jpg, .jpeg or, for a list, .txt");
   }
-  std::vector<fs::path> found = is_folder ? search_folder(path) : read_list(path);
+  std::vector<fs::path> found =
+      is_folder ? search_folder(path) : read_list(path, list_folder.value_or(path.parent_path()));
   if (found.empty()) throw InputError(quote(path.string()) + " has no PNG or JPEG images; expected at least one");
   return found;
 }

@@ -1,12 +1,20 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
+#include <string>
 #include <vector>
 
 namespace gsyn {
 
+/// With its dot, in lower case.
+std::string extension_of(const std::filesystem::path& path);
+bool is_named_as_image(const std::filesystem::path& path);
+
 /// The images that a path stands for: those below a folder, sorted by path; those on the lines of a .txt file; or else
-/// the file itself. Throws InputError where one is missing, or there is none.
-std::vector<std::filesystem::path> list_images(const std::filesystem::path& path);
+/// the file itself. Throws InputError where one is missing, or there is none. Lines are relative to
+/// `list_folder`, or else to the list.
+std::vector<std::filesystem::path> list_images(const std::filesystem::path& path,
+                                               const std::optional<std::filesystem::path>& list_folder = {});
 
 }  // namespace gsyn
