@@ -1,0 +1,54 @@
+"""Writes the .npy and .pvp seeds. Those named finding-* came from the fuzzers, and the .params ones are plain text."""
+
+import struct
+from pathlib import Path
+
+import numpy as np
+
+SEEDS = Path(__file__).parent / "seeds"
+
+
+def write_npy(name, array, version=None):
+    with (SEEDS / "npy" / f"{name}.npy").open("wb") as file:
+        np.lib.format.write_array(file, array, version)
+
+
+def header(file_type, item_bytes, item_type, bands, extended=(2, 1), time=0):
+    size, records = (104, bands) if file_type in (3, 5) else (80, 1)
+    fields = [size, size // 4, file_type, 2, 1, 2, records, 4 * (file_type == 4), item_bytes, item_type]
+    return struct.pack("<18id", *fields, 1, 1, *extended, 0, 0, 1, bands, time)
+
+
+def weights(file_type, dtype, arbors, frames, extended=(2, 1)):
+    patches = extended[0] * extended[1] * 2
+    item = (4, 3) if dtype == "<f4" else (1, 1)
+    patch = struct.pack("<HHI", 3, 1, 0) + np.arange(3, dtype=dtype).tobytes()
+    rest = struct.pack("<3i2fi", 3, 1, 1, 0, 2, patches) + patch * patches * arbors
+    return b"".join(header(file_type, *item, arbors, extended, time) + rest for time in range(frames))
+
+
+def main():
+    for folder in ("npy", "pvp"):
+        (SEEDS / folder).mkdir(parents=True, exist_ok=True)
+    values = np.arange(12).reshape(2, 3, 2)
+    write_npy("float32", values.astype("<f4"))
+    write_npy("fortran", np.asfortranarray(values.astype(">i2")))
+    write_npy("half", values.astype("<f2"), (2, 0))
+    write_npy("flags", values > 4, (3, 0))
+    write_npy("scalar", np.array(1e300))
+    write_npy("no_rows", np.zeros((0, 3), "u8"))
+    files = {
+        "dense": header(4, 4, 3, 2) + struct.pack("<d4fd4f", 0, 1, 2, 3, 4, 0.5, 5, 6, 7, 8),
+        "no_frames": header(4, 4, 3, 0),
+        "sparse": header(6, 8, 3, 2) + struct.pack("<diIfIfdi", 0, 2, 3, 1.5, 0, -2, 1, 0),
+        "binary": header(2, 4, 2, 2) + struct.pack("<diIdiII", 0, 1, 2, 1, 2, 0, 3),
+        "shared": weights(5, "<f4", arbors=2, frames=1),
+        "compressed": weights(5, "u1", arbors=1, frames=2),
+        "own": weights(3, "<f4", arbors=1, frames=2, extended=(4, 1)),
+    }
+    for name, content in files.items():
+        (SEEDS / "pvp" / f"{name}.pvp").write_bytes(content)
+
+
+if __name__ == "__main__":
+    main()
