@@ -13,7 +13,7 @@ Wiring build_clone(Params& params, const Ends& ends) {
   const std::size_t owner = ends.model.owner_of(ends.original);
   const std::optional<Weights>& weights = ends.model.connections[owner].wiring.weights;
   const std::string name = quote(params.text("of"));
-  if (original.wiring.adjoint_of)
+  if (original.type == "transpose")
     params.fail("of", name + " is a transpose; expected a connection that runs forwards, or a second transpose here");
   if (!weights) params.fail("of", fmt::format("{} is of type {}, which has no weights to share", name, original.type));
   require_shape_of_original(params, ends, "pre", "pre");
@@ -39,13 +39,15 @@ Wiring build_clone(Params& params, const Ends& ends) {
 }  // namespace
 
 void add_clone_connection(Registry& registry) {
-  registry.connections.add({"clone",
-                            "Another connection again, between layers of the same shapes, on its live weights. Its "
-                            "delay, release and bias are its own.",
-                            {Key::text("of", "The connection whose weights it shares.", "a connection's name"),
-                             weights_key("bias", "In the shape that the original's would have.").optional("none")},
-                            build_clone,
-                            true});
+  registry.connections.add(
+      {"clone",
+       "Another connection again, between layers of the same shapes, on its live weights. Its "
+       "delay, release and bias are its own.",
+       {Key::text("of", "The connection whose weights it shares.", "a connection's name"),
+        weights_key("bias", "In the shape that the original's would have.").optional("none"),
+        Key::boolean("teaches", "Its own layers add to the sums from which the original learns.").optional("false")},
+       build_clone,
+       true});
 }
 
 }  // namespace gsyn

@@ -13,7 +13,10 @@ void add_identity_connection(Registry& registry);
 void add_local_connection(Registry& registry);
 void add_lp_pool_connection(Registry& registry);
 void add_lrn_connection(Registry& registry);
+void add_patch_connection(Registry& registry);
 void add_pool_connection(Registry& registry);
+void add_rescale_connection(Registry& registry);
+void add_total_connection(Registry& registry);
 void add_sparse_connection(Registry& registry);
 void add_transpose_connection(Registry& registry);
 

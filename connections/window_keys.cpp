@@ -88,7 +88,37 @@ void resolve_per_axis(Params& params, const std::string& key, const Window& wind
   params.resolve(key, Value::list(numbers));
 }
 
+// The cells beyond the edges of the pre layer whose windows still reach the post layer.
+Halo feeding_halo(const Window& window, const Shape& pre, const Shape& post) {
+  Halo halo;
+  for (int axis = 0; axis < spatial_axes; ++axis) {
+    const WindowAxis& along = window.axes[axis];
+    halo.before[axis] = std::max<Index>(along.width() - 1 - along.padding, 0) / along.stride;
+    halo.after[axis] = std::max<Index>((post.space[axis] - 1 + along.padding) / along.stride + 1 - pre.space[axis], 0);
+  }
+  return halo;
+}
+
 }  // namespace
+
+Wiring wire_transposed(const Conv& conv, const Params& params, const Ends& ends) {
+  const Halo halo = feeding_halo(conv.window, ends.pre.shape, ends.post.shape);
+  Conv from_halo = conv;
+  for (int axis = 0; axis < spatial_axes; ++axis) {
+    WindowAxis& along = from_halo.window.axes[axis];
+    along.padding += halo.before[axis] * along.stride;
+    if (along.padding > WindowAxis::longest_axis)
+      params.fail("kernel", "with its dilation, it spans 2^31 cells or more");
+  }
+  Wiring wiring;
+  wiring.fit_border = [=](const Border& border, Wiring& fitted) {
+    const bool feeds = border.copies_cells() || border.value != 0;
+    fitted.op = ConvTranspose{feeds ? from_halo : conv};
+    fitted.reach = feeds ? halo : Halo{};
+    fitted.adjoint = border.copies_cells() ? Adjoint{from_halo, halo} : Adjoint{conv};
+  };
+  return wiring;
+}
 
 Key per_axis_key(std::string name, std::string doc) {
   return Key::custom(std::move(name), std::move(doc), "a whole number, or one for each spatial axis");

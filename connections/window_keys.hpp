@@ -20,6 +20,9 @@ Window read_window(Params& params, const Ends& ends, Slides over = Slides::over_
 Keys conv_keys(Slides over = Slides::over_pre);
 Conv read_conv(Params& params, const Ends& ends, Slides over = Slides::over_pre);
 
+/// The wiring of the transpose of `conv`, to which the pre layer's border adds.
+Wiring wire_transposed(const Conv& conv, const Params& params, const Ends& ends);
+
 /// The wiring of `Forward`, which is made of a Conv and reads the pre layer's halo, with `Backward` as its adjoint.
 template <class Forward, class Backward>
 Wiring wire_over_halo(const Conv& conv, const Ends& ends) {

@@ -36,10 +36,12 @@ gsyn_module(api USES cpu cudakernels SOURCES
   api/feature_windows.cpp api/pool.cpp api/tensor.cpp api/windows.cpp api/workshop.cpp)
 
 gsyn_module(formats USES core SOURCES
-  formats/csv_writer.cpp formats/file.cpp formats/npy_header.cpp formats/npy_reader.cpp)
+  formats/csv_writer.cpp formats/file.cpp formats/npy_header.cpp formats/npy_reader.cpp formats/pvp_header.cpp
+  formats/pvp_reader.cpp formats/pvp_writer.cpp formats/sample_file.cpp)
 
 gsyn_module(images USES formats LIBRARIES JPEG::JPEG PNG::PNG SOURCES
-  images/fit.cpp images/image.cpp images/jpeg.cpp images/listing.cpp images/orientation.cpp images/png.cpp)
+  images/fit.cpp images/image.cpp images/jpeg.cpp images/listing.cpp images/orientation.cpp images/png.cpp
+  images/placement.cpp)
 
 gsyn_module(params USES formats LIBRARIES yaml-cpp::yaml-cpp SOURCES
   params/key.cpp params/overrides.cpp params/params.cpp params/sweep.cpp params/value.cpp params/yaml.cpp)
@@ -48,16 +50,24 @@ gsyn_module(model USES ops params LIBRARIES OpenMP::OpenMP_CXX SOURCES
   model/build_model.cpp model/fold_batch_norms.cpp model/gap_junctions.cpp model/plasticity_keys.cpp
   model/registry.cpp model/rhythm_keys.cpp model/samples.cpp model/synapse_lists.cpp model/typed_params.cpp
   model/weight_keys.cpp model/weights.cpp model/wire_connections.cpp
-  model/choose_split.cpp model/rank_model.cpp model/split.cpp model/tile_connections.cpp)
+  model/layer_links.cpp model/linked_weights.cpp
+  model/patch_order.cpp model/choose_split.cpp model/rank_model.cpp model/split.cpp model/tile_connections.cpp)
 
 gsyn_module(initialisers USES model SOURCES initialisers/initialisers.cpp)
 gsyn_module(layers USES images model LIBRARIES OpenMP::OpenMP_CXX Threads::Threads SOURCES
   layers/conductance.cpp layers/firing_keys.cpp layers/images.cpp layers/input.cpp layers/lca.cpp
-  layers/neuron_keys.cpp layers/rate.cpp layers/source_keys.cpp layers/spiking.cpp)
+  layers/neuron_keys.cpp layers/rate.cpp layers/source_keys.cpp layers/spiking.cpp layers/decoding_ahead.cpp
+  layers/frames.cpp layers/item_order.cpp layers/retina.cpp layers/time_scale.cpp layers/transfer_keys.cpp)
 gsyn_module(learning USES model SOURCES learning/normalisers.cpp learning/rules.cpp)
 gsyn_module(probes USES model SOURCES
   probes/accuracy.cpp probes/figures.cpp probes/record.cpp probes/rows.cpp probes/spikes.cpp probes/watch_keys.cpp
-  probes/weights.cpp)
+  probes/weights.cpp probes/log.cpp probes/pvp.cpp)
+gsyn_module(petavision USES model SOURCES
+  petavision/column.cpp petavision/connections.cpp petavision/inputs.cpp petavision/layers.cpp petavision/plasticity.cpp
+  petavision/pooling.cpp petavision/probes.cpp petavision/settings.cpp petavision/spiking.cpp petavision/starts.cpp
+  petavision/survey.cpp petavision/syntax.cpp petavision/tokens.cpp petavision/transfer.cpp petavision/translate.cpp
+  petavision/views.cpp petavision/vocabulary.cpp)
+set_target_properties(gsyn_petavision PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 gsyn_module(output USES model LIBRARIES nlohmann_json::nlohmann_json SOURCES output/output_folder.cpp)
 
 gsyn_module(engine USES model cpu cudakernels ranks SOURCES
@@ -65,7 +75,7 @@ gsyn_module(engine USES model cpu cudakernels ranks SOURCES
   engine/placement.cpp engine/plan.cpp engine/probe_tasks.cpp engine/program.cpp
   engine/queues.cpp engine/router.cpp engine/runner.cpp engine/strategy.cpp
   engine/courier.cpp engine/delivery_tasks.cpp engine/exchange.cpp engine/state.cpp engine/tap.cpp engine/task_list.cpp
-  engine/lone_deliveries.cpp)
+  engine/layer_tasks.cpp engine/lone_deliveries.cpp)
 
 gsyn_module(checkpoint USES engine LIBRARIES HDF5::HDF5 ZLIB::ZLIB SOURCES
   checkpoint/arrays.cpp checkpoint/checksum.cpp checkpoint/hdf5_file.cpp checkpoint/identity.cpp checkpoint/series.cpp
@@ -75,8 +85,10 @@ gsyn_module(plugins USES connections probes LIBRARIES ${CMAKE_DL_LIBS} SOURCES
   plugins/connection.cpp plugins/layer.cpp plugins/plugin_params.cpp plugins/plugins.cpp plugins/probe.cpp
   plugins/rule.cpp)
 
-gsyn_module(jobs USES checkpoint initialisers layers learning output plugins LIBRARIES nlohmann_json::nlohmann_json SOURCES
-  jobs/built_in_types.cpp jobs/job.cpp jobs/job_folder.cpp jobs/learned_weights.cpp jobs/report.cpp jobs/request.cpp)
+gsyn_module(jobs USES checkpoint initialisers layers learning output petavision plugins
+  LIBRARIES nlohmann_json::nlohmann_json SOURCES
+  jobs/built_in_types.cpp jobs/job.cpp jobs/job_folder.cpp jobs/learned_weights.cpp jobs/report.cpp jobs/request.cpp
+  jobs/convert_arrays.cpp jobs/convert_model.cpp jobs/pvp_notes.cpp)
 
 gsyn_module(embed USES api jobs LIBRARIES nlohmann_json::nlohmann_json SOURCES
   embed/arrays.cpp embed/connection.cpp embed/host_model.cpp embed/model_arrays.cpp embed/options.cpp
@@ -84,7 +96,8 @@ gsyn_module(embed USES api jobs LIBRARIES nlohmann_json::nlohmann_json SOURCES
 
 gsyn_module(cli USES jobs world LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json SOURCES
   cli/bench.cpp cli/check.cpp cli/command_line.cpp cli/list.cpp cli/plan_text.cpp cli/progress.cpp cli/run.cpp
-  cli/summary.cpp cli/table.cpp cli/checkpointer.cpp cli/run_sweep.cpp cli/signals.cpp cli/threads.cpp)
+  cli/summary.cpp cli/table.cpp cli/checkpointer.cpp cli/run_sweep.cpp cli/signals.cpp cli/threads.cpp
+  cli/convert.cpp)
 
 add_executable(gsyn cli/main.cpp)
 target_link_libraries(gsyn PRIVATE gsyn_cli)

@@ -26,6 +26,7 @@ foreach(example depressing host whole_model operations_example)
   target_link_libraries(${example} PRIVATE gsyn_settings)
 endforeach()
 add_subdirectory(plugins)
+add_subdirectory(fuzz)
 
 add_executable(embed_tests embed/connection_test.cpp embed/simulation_test.cpp)
 target_link_libraries(embed_tests PRIVATE gsyn_embed test_harness fmt::fmt GTest::gtest_main)

@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include <zlib.h>
 #include "checkpoint/checksum.hpp"
 #include "core/text.hpp"
 #include "params/yaml.hpp"
@@ -23,9 +24,15 @@ std::string fingerprint(const std::filesystem::path& path) {
                      checksum(file, {std::max(end_bytes, size - end_bytes), size}, start));
 }
 
+std::string fingerprint(const std::vector<float>& values) {
+  return fmt::format("{} values with checksum {:08x}", values.size(),
+                     crc32_z(0, reinterpret_cast<const unsigned char*>(values.data()), values.size() * sizeof(float)));
+}
+
 void flatten(const Value& value, const std::string& path, const std::set<std::string>& files, Value& flat) {
   if (value.is(Value::Kind::scalar)) {
     std::string text = files.contains(value.text) ? fingerprint(value.text) : value.text;
+    if (value.array) text = fingerprint(value.array->make());
     if (const auto number = value.number())
       text = value.integer() ? std::to_string(*value.integer()) : fmt::format("{}", *number);
     if (const auto truth = value.boolean()) text = *truth ? "true" : "false";
@@ -50,12 +57,13 @@ std::string identity_of(const Model& model) {
   params.erase("checkpoint");
   params.erase("plugins");
   params.find("simulation")->erase("steps");
+  params.find("simulation")->erase("nan");
   params.find("simulation")->erase("weights_from");
   for (Entry& connection : params.find("connections")->entries) connection.value.erase("route");
   for (Entry& layer : params.find("layers")->entries) layer.value.erase("epochs");
   // A folder of images is known only by their number.
   for (const Layer& layer : model.layers) {
-    if (const auto& source = layer.dynamics.source)
+    if (const auto& source = layer.dynamics.source; source && params.find("layers")->find(layer.name) != nullptr)
       params.find("layers")
           ->find(layer.name)
           ->set("stored_samples", Value::scalar(std::to_string(source->stream.stored)));

@@ -151,7 +151,7 @@ void print_figures(const Job& job, const RunResult& timed, const Json& figures) 
 }  // namespace
 
 void bench_model(const ModelOptions& options, bool as_json, Group& ranks) {
-  const Request request(options);
+  const Request request(options, ranks.is_root());
   if (request.sweep) throw InputError("bench times one model, and this is a sweep; add --set sweep=null");
   Job job(request.root, options, ranks);
   job.find_start_weights();
@@ -164,7 +164,7 @@ void bench_model(const ModelOptions& options, bool as_json, Group& ranks) {
   } else {
     print_figures(job, measurement.timed, figures);
   }
-  warn_of_extremes(job.model, measurement.timed);
+  warn_of_extremes(job, measurement.timed);
 }
 
 }  // namespace gsyn

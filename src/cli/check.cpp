@@ -26,7 +26,7 @@ std::string halo_text(const Halo& halo, const Shape& shape) {
 }  // namespace
 
 void check_model(const ModelOptions& options, Group& ranks) {
-  const Request request(options);
+  const Request request(options, ranks.is_root());
   if (const auto listed = listed_plugins(request.params_of(0), {});
       !listed.empty() && !options.loads_listed_plugins && ranks.is_root()) {
     options.warn(listed.front().place.prefix(
@@ -69,8 +69,9 @@ void check_model(const ModelOptions& options, Group& ranks) {
   for (std::size_t i = 0; i < model.connections.size(); ++i) {
     const Connection& c = model.connections[i];
     const Layer& post = model.layers[c.post];
-    connections.push_back({c.name, c.type, model.layers[c.pre].name, post.name, post.dynamics.channels[c.channel],
-                           std::to_string(c.delay), job.program.routes[i], format_size(bytes[&c])});
+    connections.push_back({c.name, c.type, model.layers[c.pre].name, post.name,
+                           c.silent ? "none" : post.dynamics.channels[c.channel], std::to_string(c.delay),
+                           job.program.routes[i], format_size(bytes[&c])});
   }
   print_table(connections);
 

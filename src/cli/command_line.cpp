@@ -43,7 +43,9 @@ void add_plugin_option(CLI::App& command, ModelOptions& options) {
 }
 
 void add_model_options(CLI::App& command, ModelOptions& options, std::optional<std::string>& threads) {
-  command.add_option("FILE", options.file, "The model's YAML file")->required()->type_name("");
+  command.add_option("FILE", options.file, "The model: a YAML file, or PetaVision's .params")
+      ->required()
+      ->type_name("");
   add_choice(command, "--device", options.device, "Where to run", {device_choices.begin(), device_choices.end()});
   add_choice(command, "--route", options.plan.route, "The route for every connection that has it", route_choices());
   add_choice(command, "--precision", options.precision, "The least accuracy of deliveries on the GPU",
@@ -107,7 +109,8 @@ void run_command_line(int argc, char** argv, Group& ranks) {
   std::optional<std::string> output;
   CLI::App* run = app.add_subcommand("run", "Run a model");
   add_model_options(*run, options, threads);
-  run->add_option("--output", output, "The folder for the results (default: output/ and the file's name)")
+  run->add_option("--output", output,
+                  "The folder for the results (default: simulation.output, or output/ and the file's name)")
       ->type_name("DIR")
       ->check(follows(Key::text("", "", "a folder")));
   bool resume = false;
@@ -121,6 +124,15 @@ void run_command_line(int argc, char** argv, Group& ranks) {
   CLI::App* bench = app.add_subcommand("bench", "Time a model and each of its connections; it writes no files");
   add_model_options(*bench, options, threads);
   bench->add_flag("--json", as_json, "Print the figures as JSON");
+
+  std::string target;
+  ArrayConversion conversion;
+  CLI::App* convert = app.add_subcommand("convert", "Turn .params into YAML, or .pvp into .npy and back");
+  convert->add_option("FROM", options.file, "A .params, .pvp or .npy file")->required()->type_name("");
+  convert->add_option("TO", target, "A new .yaml, .npy or .pvp file")->required()->type_name("");
+  convert->add_flag("--sparse", conversion.sparse, "Write activity as a sparse .pvp file")->disable_flag_override();
+  convert->add_flag("--compressed", conversion.compressed, "Write each weight of a .pvp file as one byte")
+      ->disable_flag_override();
 
   std::string type;
   bool markdown = false;
@@ -145,6 +157,7 @@ void run_command_line(int argc, char** argv, Group& ranks) {
   if (run->parsed()) run_model(options, output, resume, ranks);
   if (check->parsed()) check_model(options, ranks);
   if (bench->parsed()) bench_model(options, as_json, ranks);
+  if (convert->parsed() && ranks.is_root()) convert_file(options, target, conversion);
   if (list->parsed() && ranks.is_root()) markdown ? print_reference(options) : list_types(type, options);
 }
 

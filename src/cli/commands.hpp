@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "jobs/convert_arrays.hpp"
 #include "jobs/model_options.hpp"
 #include "ranks/group.hpp"
 
@@ -11,6 +12,7 @@ namespace gsyn {
 void run_model(const ModelOptions& options, const std::optional<std::string>& output, bool resume, Group& ranks);
 void check_model(const ModelOptions& options, Group& ranks);
 void bench_model(const ModelOptions& options, bool as_json, Group& ranks);
+void convert_file(const ModelOptions& options, const std::filesystem::path& to, const ArrayConversion& conversion);
 /// Every type in a line, or with a name, that type's keys.
 void list_types(const std::string& name, const ModelOptions& options);
 /// docs/params.md

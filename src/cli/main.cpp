@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -24,6 +25,14 @@ void occupy_closed_streams() {
   }
 }
 
+// A probe may keep a file open for each batch element. If the limit stays, opening one says so.
+void allow_many_files() {
+  rlimit files{};
+  if (getrlimit(RLIMIT_NOFILE, &files) != 0) return;
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+}
+
 struct Ending {
   int status = 0;
   std::string message{};
@@ -47,6 +56,7 @@ Ending attempt(const Work& work) {
 
 int main(int argc, char** argv) {
   occupy_closed_streams();
+  allow_many_files();
   // A write past a file size limit then fails like any other, and is reported.
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
   std::unique_ptr<gsyn::World> world = std::make_unique<gsyn::World>();

@@ -9,6 +9,11 @@
 namespace gsyn {
 namespace {
 
+std::string pace_text(const Cadence& when, Index frames) {
+  if (when.period == most_steps) return when.phase + 1 == most_steps ? "never" : "once";
+  return when.period > 1 ? fmt::format("once in {}", when.period) : std::to_string(frames);
+}
+
 // The names of all that a layer's update does, as "a_b + b + b_c + c".
 std::string kernel_text(const Model& model, const Strategy& strategy, std::size_t layer) {
   const LayerStrategy& chosen = strategy.layers[layer];
@@ -16,7 +21,7 @@ std::string kernel_text(const Model& model, const Strategy& strategy, std::size_
   if (chosen.fused) text = model.connections[*chosen.fused].name + " + " + text;
   if (chosen.loop) {
     text.clear();
-    for (const std::size_t i : chosen.loop->connections) {
+    for (const std::size_t i : std::span(chosen.loop->connections).subspan(chosen.loop->trails ? 1 : 0)) {
       const Connection& c = model.connections[i];
       text += (text.empty() ? "" : " + ") + c.name + " + " + model.layers[c.post].name;
     }
@@ -43,7 +48,7 @@ std::vector<Row> schedule_rows(const Model& model, const Strategy& strategy) {
     for (const std::size_t i : layers) {
       const LayerStrategy& layer = strategy.layers[i];
       if (layer.host) continue;
-      const std::string pace = std::to_string(strategy.frames(i));
+      const std::string pace = pace_text(layer.updates, strategy.frames(i));
       for (const std::size_t c : layer.incoming) {
         const Index held_for = strategy.connections[c].held_for;
         if (c == layer.fused || strategy.connections[c].in_loop) continue;
@@ -53,12 +58,9 @@ std::vector<Row> schedule_rows(const Model& model, const Strategy& strategy) {
       if (!layer.loop_of) rows.push_back({std::to_string(s + 1), pace, kernel_text(model, strategy, i)});
     }
     for (const std::size_t i : layers) {
-      for (const std::size_t index : strategy.layers[i].incoming) {
+      for (const std::size_t index : strategy.layers[i].learners) {
         const Connection& c = model.connections[index];
-        if (!c.learning) continue;
-        const Index period = c.learning->period;
-        rows.push_back(
-            {std::to_string(s + 1), period > 1 ? fmt::format("once in {}", period) : "1", c.name + " learns"});
+        rows.push_back({std::to_string(s + 1), pace_text(c.learning->changes, 1), c.name + " learns"});
       }
     }
   }

@@ -76,9 +76,11 @@ Index run_job(Job& job, const std::filesystem::path& output, Resume resume, bool
 }
 
 void run_model(const ModelOptions& options, const std::optional<std::string>& output, bool resume, Group& ranks) {
-  const Request request(options);
-  const std::filesystem::path folder =
-      on_root(ranks, [&] { return output ? *output : default_output_folder(options.file).string(); });
+  const Request request(options, ranks.is_root());
+  const std::filesystem::path folder = on_root(ranks, [&] {
+    const std::optional<std::filesystem::path> named = output ? *output : request.output_folder(options);
+    return (named ? *named : default_output_folder(options.file)).string();
+  });
   if (request.sweep) return run_sweep(request, options, folder, resume, ranks);
   Job job(request.root, options, ranks);
   const Index steps = run_job(job, folder, resume ? Resume::yes : Resume::no, false);

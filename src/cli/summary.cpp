@@ -10,12 +10,14 @@
 
 namespace gsyn {
 
-void warn_of_extremes(const Model& model, const RunResult& result) {
+void warn_of_extremes(const Job& job, const RunResult& result) {
+  const Model& model = job.model;
   for (std::size_t i = 0; i < model.layers.size(); ++i) {
     const Layer& layer = model.layers[i];
     const bool spiking = layer.dynamics.spiking;
     const char* problem = nullptr;
-    if (result.active[i] == 0) problem = spiking ? "never fired" : "was never active";
+    if (result.active[i] == 0 && job.program.plan.strategy.layers[i].updates == Cadence{})
+      problem = spiking ? "never fired" : "was never active";
     if (spiking && result.active[i] == result.updates_per_neuron * layer.shape.neurons()) {
       problem = "always fired: every neuron, on every step";
     }
@@ -62,7 +64,7 @@ void print_summary(const Job& job, const RunResult& result) {
   std::cout << fmt::format("\n{} step{} in {:.3f} s: {:.{}f} steps/s in {}\n", steps, steps == 1 ? "" : "s",
                            result.seconds, speed, speed < 100 ? 1 : 0, job.options.precision)
             << std::flush;
-  warn_of_extremes(model, result);
+  warn_of_extremes(job, result);
 }
 
 }  // namespace gsyn

@@ -8,6 +8,6 @@ namespace gsyn {
 void print_summary(const Job& job, const RunResult& result);
 
 /// Names the layers that never fired, or always did, and the connections whose weights ruled out the tensor cores.
-void warn_of_extremes(const Model& model, const RunResult& result);
+void warn_of_extremes(const Job& job, const RunResult& result);
 
 }  // namespace gsyn

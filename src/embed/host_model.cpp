@@ -92,6 +92,8 @@ Model host_model(const std::vector<Layer>& layers, Value params, const ModelOpti
   if (simulation->is(Value::Kind::map)) simulation->set("batch", Value::scalar(std::to_string(layers.front().batch)));
   if (const Entry* connections = params.entry("connections")) {
     for (const Entry& connection : connections->value.entries) {
+      if (const Entry* channel = connection.value.entry("channel"); channel != nullptr && channel->value.text == "none")
+        refuse_key(connection.value, "channel", "a host's connection delivers when the host asks, so name a channel");
       if (const Entry* learn = connection.value.entry("learn"); learn != nullptr && learn->value.text != "none")
         refuse_key(connection.value, "learn", "a host's connection does not learn; use set_weights, or a Simulation");
     }

@@ -107,21 +107,23 @@ Tasks synapse_starts(const Connection& c, const ConnectionPlacement& placed) {
 }
 
 Border fold_border(const Model& model, const Connection& c) {
-  return c.wiring.adjoint_of ? model.layers[model.connections[*c.wiring.adjoint_of].pre].border : Border{};
+  return c.wiring.adjoint_of && c.wiring.folds_halo ? model.layers[model.connections[*c.wiring.adjoint_of].pre].border
+                                                    : Border{};
 }
 
 void prepare_delivery(const Model& model, const Placement& placement, std::size_t connection, TaskList& tasks) {
   const Connection& c = model.connections[connection];
   const ConnectionPlacement& placed = placement.connections[connection];
-  if (placed.trace.buffer) tasks.add({c.wiring.adjoint->trace->op, {placed.activity}, {placed.trace}}, &c);
+  const Cadence when = model.layers[c.post].updates;
+  if (placed.trace.buffer) tasks.add({c.wiring.adjoint->trace->op, {placed.activity}, {placed.trace}}, &c, when);
   if (!c.wiring.adapt) return;
   std::vector<Operand> adapting;
   for (std::size_t p = 0; p < placed.parameters.size(); ++p) {
     if (c.wiring.parameters[p].adapts) adapting.push_back(placed.parameters[p]);
   }
-  if (!placed.totals.buffer) return tasks.add({*c.wiring.adapt, {placed.activity}, adapting}, &c);
-  add_totals(c, placed.activity, {}, placed.totals, {}, tasks);
-  tasks.add({TrackTotals{c.wiring.adapt->as<TrackMoments>()}, {placed.totals}, adapting}, &c);
+  if (!placed.totals.buffer) return tasks.add({*c.wiring.adapt, {placed.activity}, adapting}, &c, when);
+  add_totals(c, placed.activity, {}, placed.totals, when, tasks);
+  tasks.add({TrackTotals{c.wiring.adapt->as<TrackMoments>()}, {placed.totals}, adapting}, &c, when);
 }
 
 void deliver(const Model& model, const Plan& plan, std::size_t connection, const Operand& channel, float beta,
@@ -130,7 +132,8 @@ void deliver(const Model& model, const Plan& plan, std::size_t connection, const
   const std::vector<ConnectionPlacement>& all = plan.placement->connections;
   const ConnectionPlacement& placed = all[connection];
   const ConnectionPlacement& owner = all[model.owner_of(connection)];
-  const Cadence when = Cadence::holding(std::max<Index>(plan.strategy.connections[connection].held_for, 1));
+  const Index held_for = plan.strategy.connections[connection].held_for;
+  const Cadence when = held_for > 0 ? Cadence::holding(held_for) : plan.strategy.layers[c.post].updates;
   const Operand trace = c.wiring.adjoint_of ? all[*c.wiring.adjoint_of].trace : Operand{};
 
   Task task{c.wiring.op, {placed.activity}, {channel}, {c.wiring.scale, beta}, connection};

@@ -80,11 +80,23 @@ void Executor::restart(Launching launching) {
   task_seconds_.assign(plan.tasks.size(), 0);
   launching_ = launching;
   first_step_ = step_ = latest_frame_ = 0;
+  awaits_step_zero_ = model_.simulation.step_zero;
 }
 
 void Executor::resume_at(Index step) {
   first_step_ = step_ = step;
+  awaits_step_zero_ = false;
   upload(program_.plan.started, &step, sizeof(step));
+  pack_all();
+}
+
+void Executor::take_step_zero() {
+  awaits_step_zero_ = false;
+  for (std::size_t task = program_.plan.step_zero.begin; task < program_.plan.step_zero.end; ++task) launch({task});
+  pack_all();
+}
+
+void Executor::pack_all() {
   for (std::size_t i = 0; i < bindings_.size(); ++i) {
     if (program_.kernels[i].pack) program_.kernels[i].pack(bindings_[i]);
   }
@@ -186,7 +198,7 @@ std::vector<Executor::Stretch> Executor::calls_of(Range steps, bool may_be_saved
     const Task& task = plan.tasks[index];
     const Index together = program_.kernels[index].takes_blocks && task.when.period == 1 ? own.size() : 1;
     for (Index step = own.begin; step < own.end; step += together) {
-      if (!is_due(task.when, step)) continue;
+      if (!is_due(task.when, step) && !(task.when.on_save && may_be_saved && step + 1 == steps.end)) continue;
       if (stretches.empty() || needs_host(task.op) || is_on_host(stretches.back())) stretches.emplace_back();
       stretches.back().push_back({index, step - steps.begin, together, may_be_saved && step + together == steps.end});
     }
@@ -250,7 +262,9 @@ void Executor::launch(const Call& call) {
     binding.steps = call.steps;
     binding.may_be_saved = call.may_be_saved;
     program_.kernels[call.task].launch(binding);
-    if (task.changes_weights) repack(*task.outputs[0].buffer);
+    for (const Operand& output : task.outputs) {
+      if (task.changes_weights && output.buffer) repack(*output.buffer);
+    }
   });
 }
 

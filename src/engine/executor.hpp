@@ -27,6 +27,9 @@ class Executor {
   void restart(Launching launching);
   /// Goes on after this many steps. The state must have been written since the restart.
   void resume_at(Index step);
+  bool awaits_step_zero() const { return awaits_step_zero_; }
+  /// The inputs' first frames must be in their queues. The probes' frames go to the first slots of theirs.
+  void take_step_zero();
   /// After these weights were written. It does nothing for another buffer.
   void repack(BufferId weights) const;
   /// Makes the next step compute again whatever stands for a period, after its sources were written from outside.
@@ -63,6 +66,7 @@ class Executor {
   std::vector<std::byte> bytes_of(BufferId buffer) const;
   void upload(BufferId buffer, const void* host, Index bytes);
   void load(BufferId buffer);
+  void pack_all();
   Binding bind(const Task& task, const Kernel& kernel);
   bool is_due(const Cadence& cadence, Index step) const {
     return cadence.due(step) || (cadence.on_resume && step == first_step_);
@@ -89,6 +93,7 @@ class Executor {
   Index first_step_ = 0;
   Index step_ = 0;
   Index latest_frame_ = 0;
+  bool awaits_step_zero_ = false;
 };
 
 }  // namespace gsyn

@@ -39,13 +39,8 @@ Tasks tasks_before_learning(const Model& model, const Connection& c, const Conne
     }
   }
   if (placed.fleeting_pre.buffer) {
-    tasks.push_back({Copy{},
-                     {placed.fleeting_pre},
-                     {placed.learning[Learning::pre]},
-                     {},
-                     {},
-                     Cadence::last_of(c.learning->watch_period()),
-                     &c});
+    tasks.push_back(
+        {Copy{}, {placed.fleeting_pre}, {placed.learning[Learning::pre]}, {}, {}, c.learning->watches(), &c});
   }
   return tasks;
 }
@@ -53,15 +48,16 @@ Tasks tasks_before_learning(const Model& model, const Connection& c, const Conne
 Tasks learning_tasks(const Connection& c, const ConnectionPlacement& placed) {
   const Learning& learning = *c.learning;
   Tasks tasks;
-  const auto add = [&](const Learning::Work& work, Index period) {
-    Task& task = tasks.emplace_back(Task{work.op, {}, {}, work.blend, {}, Cadence::last_of(period), &c});
+  const auto add = [&](const Learning::Work& work, Cadence when) {
+    Task& task = tasks.emplace_back(Task{work.op, {}, {}, work.blend, {}, when, &c});
     for (const std::size_t operand : work.inputs) task.inputs.push_back(placed.learning[operand]);
     for (const std::size_t operand : work.outputs) task.outputs.push_back(placed.learning[operand]);
   };
-  for (const Learning::Work& work : learning.watch) add(work, learning.watch_period());
+  for (const Learning::Work& work : learning.watch) add(work, learning.watches());
+  if (learning.teaches) return tasks;
   const auto add_to_update = [&](const Tasks& more) {
     for (Task task : more) {
-      task.when = Cadence::last_of(learning.period);
+      task.when = learning.changes;
       task.owner = &c;
       tasks.push_back(std::move(task));
     }
@@ -70,11 +66,43 @@ Tasks learning_tasks(const Connection& c, const ConnectionPlacement& placed) {
     if (learning.arrays[i].kind == Learning::Array::Kind::changes)
       add_to_update(sum_over_ranks(placed.learning[Learning::first_array + i], c.tiles.summed));
   }
-  for (const Learning::Work& work : learning.update) add(work, learning.period);
+  for (const Learning::Work& work : learning.update) add(work, learning.changes);
   add_to_update(normalising_tasks(c, placed));
   const auto writes_weights = [&placed](const Task& task) { return task.outputs[0].buffer == placed.weights.buffer; };
   std::find_if(tasks.rbegin(), tasks.rend(), writes_weights)->changes_weights = true;
   return tasks;
+}
+
+Tasks following_tasks(const Model& model, const Placement& placement, std::size_t stage, const Strategy& strategy) {
+  Tasks copying;
+  Tasks normalising;
+  for (std::size_t i = 0; i < model.connections.size(); ++i) {
+    const Connection& c = model.connections[i];
+    const Connection& learner = model.learner_of(c);
+    if (!learner.learning || strategy.layers[learner.post].stage != stage) continue;
+    Task task{Copy{}, {}, {}, {}, {}, learner.learning->changes, &c, true};
+    if (c.copies) {
+      Task& copy = copying.emplace_back(task);
+      copy.inputs = {placement.connections[*c.copies].weights};
+      copy.outputs = {placement.connections[i].weights};
+    }
+    if (!c.patch_normalising) continue;
+    NormalisePatches op{c.patch_normalising->rule, {}, {}};
+    for (const std::size_t member : c.patch_normalising->members) {
+      op.orders.push_back(*model.connections[member].patch_order);
+      op.families.push_back(c.patch_normalising->sets_apart ? model.connections[member].set : 0);
+      task.outputs.push_back(placement.connections[member].weights);
+    }
+    task.op = op;
+    // The members of a group that learn together are normalised once.
+    const auto is_same = [&task](const Task& other) {
+      return other.when == task.when &&
+             std::ranges::equal(other.outputs, task.outputs, {}, &Operand::buffer, &Operand::buffer);
+    };
+    if (std::ranges::none_of(normalising, is_same)) normalising.push_back(task);
+  }
+  copying.insert(copying.end(), normalising.begin(), normalising.end());
+  return copying;
 }
 
 }  // namespace gsyn

@@ -4,6 +4,7 @@
 
 #include "core/text.hpp"
 #include "engine/tasks.hpp"
+#include "neurons/rate.hpp"
 #include "ops/measure.hpp"
 #include "ops/shared_moments.hpp"
 
@@ -36,8 +37,10 @@ class Placer {
     plan_.schedules = add_buffer(plan_.tick.schedule_count * Index{sizeof(SampleSchedule)});
     plan_.monitors = add_buffer(std::ssize(layers_) * Index{sizeof(Monitor)});
     plan_.tallies = add_buffer(std::ssize(connections_) * Index{sizeof(MethodTally)});
+    count_history_slots();
     place_each(model_.layers, &Placer::place_layer);
     place_each(model_.connections, &Placer::place_connection);
+    for (std::size_t i = 0; i < connections_.size(); ++i) share_sums(i);
     for (const TapStrategy& tap : strategy_.taps)
       blame(model_.probes[tap.probe].place, quote(model_.probes[tap.probe].name), [&] { place_tap(tap); });
     for (auto& [buffer, store] : shared_) place_halo_wire(store);
@@ -61,7 +64,7 @@ class Placer {
     for (std::size_t i = 0; i < layers_.size(); ++i) {
       if (const auto& source = model_.layers[i].dynamics.source) limit(model_.extent_of(i), source->frame_steps);
     }
-    for (const TapStrategy& tap : strategy_.taps) limit(tap.watch->frame(), tap.period);
+    for (const TapStrategy& tap : strategy_.taps) limit(tap.watch->frame(), tap.when.period);
     plan_.longest_chunk = std::max(plan_.longest_chunk, strategy_.block_steps);
     plan_.longest_block = strategy_.block_steps > 1 ? strategy_.block_steps : steps_per_graph;
   }
@@ -144,20 +147,32 @@ class Placer {
     return {part, add_ring(frame, owner, slots), slots, when};
   }
 
+  // Whether it leads from a trailing reconstruction to the error.
+  bool corrects(std::size_t connection) const {
+    const auto code = strategy_.layers[model_.connections[connection].post].loop_of;
+    return code && strategy_.layers[*code].loop->trails;
+  }
+
   // A channel takes no memory if nothing writes it, or only the delivery within its layer's Advance.
   void place_channels(std::size_t i, Index frames) {
     const Layer& layer = model_.layers[i];
     const LayerStrategy& strategy = strategy_.layers[i];
     LayerPlacement& placed = layers_[i];
-    placed.channels.resize(std::max<std::size_t>(layer.dynamics.channels.size(), 1));
+    // A layer without channels of its own has one input, or two for its transfer.
+    placed.channels.resize(layer.dynamics.channels.empty() ? (layer.dynamics.update.is<Update<RateNeuron>>() ? 2 : 1)
+                                                           : layer.dynamics.channels.size());
     placed.held_drives.resize(placed.channels.size());
     if (layer.dynamics.source) placed.channels[0] = add_tensor(model_.extent_of(i), layer, frames);
     if (const auto shown = layer.dynamics.shows) placed.channels[0] = layers_[*shown].states[0];
     for (const std::size_t c : strategy.incoming) {
-      if (strategy.host || c == strategy.fused || strategy_.connections[c].in_loop) continue;
+      if (strategy.host || c == strategy.fused || (strategy_.connections[c].in_loop && !corrects(c))) continue;
       const bool held = strategy_.connections[c].held_for > 0;
       Operand& target = (held ? placed.held_drives : placed.channels)[model_.connections[c].channel];
       if (!target.buffer) target = add_tensor(model_.extent_of(i), layer, held ? 1 : frames);
+    }
+    for (const Glance& glance : layer.dynamics.glances) {
+      if (glance.to.kind == Variable::Kind::channel && !placed.channels[glance.to.index].buffer)
+        placed.channels[glance.to.index] = add_tensor(model_.extent_of(i), layer);
     }
     for (std::size_t c = 0; c < placed.channels.size(); ++c) {
       if (!placed.channels[c].buffer) placed.channels[c] = placed.held_drives[c];
@@ -165,13 +180,20 @@ class Placer {
   }
 
   // A reader in a later stage starts on a block only when all of it has been written.
-  void place_history(std::size_t i) {
-    Index slots = 0;
-    for (const std::size_t c : strategy_.layers[i].outgoing) {
-      const bool same_stage = strategy_.layers[model_.connections[c].post].stage == strategy_.layers[i].stage;
-      if (const auto age = strategy_.connections[c].recall)
-        slots = std::max(slots, *age + (same_stage ? 0 : strategy_.block_steps));
+  void count_history_slots() {
+    history_slots_.resize(layers_.size());
+    for (std::size_t i = 0; i < connections_.size(); ++i) {
+      const Connection& c = model_.connections[i];
+      const bool same_stage = strategy_.layers[c.post].stage == strategy_.layers[c.pre].stage;
+      for (const auto& age : {strategy_.connections[i].recall, strategy_.connections[i].learning_recall}) {
+        if (age)
+          history_slots_[c.pre] = std::max(history_slots_[c.pre], *age + (same_stage ? 0 : strategy_.block_steps));
+      }
     }
+  }
+
+  void place_history(std::size_t i) {
+    const Index slots = history_slots_[i];
     if (slots == 0) return;
     layers_[i].history_ring.slots = slots;
     layers_[i].history = add_ring(model_.extent_of(i), model_.layers[i], slots);
@@ -186,8 +208,14 @@ class Placer {
     for (const NeuronValues& start : layer.dynamics.starts) placed.starts.push_back(add_if_any(start.by_neuron));
     for (const std::optional<Weights>& values : layer.dynamics.parameters)
       placed.parameters.push_back(add_if_any(values));
-    if (!layer.dynamics.adaptive_step) return;
     const Index batch = model_.simulation.batch;
+    for (const Glance& glance : layer.dynamics.glances) {
+      if (glance.to.kind == Variable::Kind::parameter)
+        placed.parameters[glance.to.index] = add_tensor({batch, 1, 1, 1, 1}, layer);
+    }
+    if (layer.dynamics.starts.size() > layer.dynamics.states.size())
+      placed.shown_start = add_tensor(model_.extent_of(i), layer);
+    if (!layer.dynamics.adaptive_step) return;
     placed.parameters[layer.dynamics.adaptive_step->parameter] = add_tensor({batch, 1, 1, 1, 1}, layer);
     placed.error_figures = add_tensor(Measure::figures_of(batch), layer);
     placed.own_figures = add_tensor(Measure::figures_of(batch), layer);
@@ -208,6 +236,7 @@ class Placer {
       placed.traces.push_back(traced ? add_tensor(model_.extent_of(i), layer, frames) : Operand{});
     }
     placed.monitor = {plan_.monitors, {.extent = {}, .stride = {}, .offset = static_cast<Index>(i)}};
+    placed.read_before_update = strategy_.lasts(model_, i);
     place_parameters(i);
     place_channels(i, frames);
     place_history(i);
@@ -228,7 +257,11 @@ class Placer {
       if (i != strategy_.layers[c.pre].pools) share(c.pre, c.tiles.reads, !sees_this_step(model_, c));
       return strategy.coding == Coding::bits ? pre.bits : pre.activity;
     }
-    Operand& frame = recalled_[strategy_.layers[c.post].stage][{c.pre, *strategy.recall}];
+    return recalled_frame(c, *strategy.recall);
+  }
+
+  Operand recalled_frame(const Connection& c, Index age) {
+    Operand& frame = recalled_[strategy_.layers[c.post].stage][{c.pre, age}];
     if (!frame.buffer) frame = add_store(c.pre, strategy_.frames(c.post));
     share(c.pre, c.tiles.reads, false, frame, strategy_.frames(c.post));
     return frame;
@@ -237,7 +270,7 @@ class Placer {
   void place_connection(std::size_t i) {
     const Connection& c = model_.connections[i];
     ConnectionPlacement& placed = connections_[i];
-    const Operand frame = source_of(i);
+    const Operand frame = c.silent ? layers_[c.pre].activity : source_of(i);
     placed.activity = frame.with(c.wiring.reach.add_to(frame.layout));
     if (c.wiring.weights) placed.weights = add_weights(*c.wiring.weights, c);
     const auto spans_slices = [&c](const AnyOp& op) { return needs_whole_weights(op, c.tiles); };
@@ -250,7 +283,7 @@ class Placer {
       placed.states.push_back(add_tensor(state.of_pre ? placed.activity.layout.extent : result_of(c), c));
     if (c.learning) place_learning(i, frame);
     const Index frames = strategy_.connections[i].held_for > 0 ? 1 : strategy_.frames(c.post);
-    if (c.tiles.spills) place_spill(i, frames);
+    if (c.tiles.spills && !c.silent) place_spill(i, frames);
     if (shares_moments(c)) {
       placed.totals = {add_buffer(frames * frame.layout.extent.f * Index{sizeof(Totals)}, &c),
                        Layout::flat(frame.layout.extent.f)};
@@ -280,10 +313,13 @@ class Placer {
   void place_learning(std::size_t i, const Operand& source) {
     const Connection& c = model_.connections[i];
     ConnectionPlacement& placed = connections_[i];
-    const bool recalled = strategy_.connections[i].recall.has_value();
-    Operand pre = recalled ? source : layers_[c.pre].activity;
+    const ConnectionStrategy& chosen = strategy_.connections[i];
+    const bool as_delivered = !c.silent && !c.learning->pre_age;
+    Operand pre = as_delivered && chosen.recall ? source : layers_[c.pre].activity;
+    if (chosen.learning_recall) pre = recalled_frame(c, *chosen.learning_recall);
+    if (!as_delivered && !chosen.learning_recall) share(c.pre, c.tiles.reads, false);
     pre.layout = c.wiring.reach.add_to(pre.layout);
-    if (!recalled && !sees_this_step(model_, c))
+    if (as_delivered && !chosen.recall && !sees_this_step(model_, c))
       placed.fleeting_pre = std::exchange(pre, add_tensor(pre.layout.extent, c));
     const std::optional<std::size_t> reward = c.learning->reward_layer;
     const Operand post = layers_[c.post].activity.with(c.tiles.spill.add_to(layers_[c.post].activity.layout));
@@ -293,7 +329,17 @@ class Placer {
       using Kind = Learning::Array::Kind;
       Dims extent = (array.kind == Kind::pre ? pre : (array.kind == Kind::post ? post : placed.weights)).layout.extent;
       if (array.kind == Kind::element_changes) extent.n = checked_count(std::array{extent.n, model_.simulation.batch});
-      placed.learning.push_back(add_tensor(extent, c));
+      const bool is_own = !c.learning->teaches || array.kind == Kind::pre || array.kind == Kind::post;
+      placed.learning.push_back(!is_own ? Operand{}
+                                        : (array.start ? add_weights(*array.start, c) : add_tensor(extent, c)));
+    }
+  }
+
+  // A clone that teaches has only the arrays of its two sides.
+  void share_sums(std::size_t i) {
+    std::vector<Operand>& own = connections_[i].learning;
+    for (std::size_t operand = Learning::weights; operand < own.size(); ++operand) {
+      if (!own[operand].buffer) own[operand] = connections_[model_.owner_of(i)].learning[operand];
     }
   }
 
@@ -303,7 +349,7 @@ class Placer {
     TapPlacement& placed = taps_.emplace_back();
     if (watch.summed) placed.sums = add_tensor(watch.extent, probe);
     if (watch.reduction) placed.reduced = add_tensor(watch.frame(), probe, strategy_.frames(model_.layer_of(watch)));
-    plan_.taps.push_back(add_queue(tap.probe, probe, watch.frame(), Cadence::last_of(tap.period)));
+    plan_.taps.push_back(add_queue(tap.probe, probe, watch.frame(), tap.when));
   }
 
   const Model& model_;
@@ -312,6 +358,7 @@ class Placer {
   std::vector<LayerPlacement> layers_;
   std::vector<ConnectionPlacement> connections_;
   std::vector<TapPlacement> taps_;
+  std::vector<Index> history_slots_;
   std::vector<std::map<Recall, Operand>> recalled_;
   std::map<BufferId, SharedStore> shared_;
 };

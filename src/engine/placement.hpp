@@ -39,6 +39,7 @@ struct LayerPlacement {
   std::vector<Operand> traces;
   std::vector<Operand> starts;      ///< for each state whose start differs between neurons
   std::vector<Operand> parameters;  ///< for each that differs within the layer
+  Operand shown_start;              ///< the potential of step zero, for a layer that keeps none
   Operand monitor;
   /// For an adaptive step.
   Operand error_figures;
@@ -48,7 +49,7 @@ struct LayerPlacement {
   Ring history_ring;
   std::optional<std::size_t> feed;  ///< among the plan's feeds
   Operand fed;                      ///< what the host has fed it
-  bool read_before_update = false;  ///< whether a connection reads the previous step's activity in place
+  bool read_before_update = false;  ///< whether something reads the previous step's activity in place
 
   std::optional<BufferId> store() const { return activity.buffer ? activity.buffer : bits.buffer; }
 };

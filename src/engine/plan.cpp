@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "engine/tasks.hpp"
+#include "ops/pointwise.hpp"
 
 namespace gsyn {
 namespace {
@@ -37,10 +38,56 @@ class TaskWriter {
       if (!goes_on) tasks_.end_exchanges();
       plan_.stages.push_back({begin, plan_.tasks.size(), strategy_.stages[i].blocked});
     }
+    if (model_.simulation.step_zero) write_step_zero();
   }
 
  private:
   void add(Task task, const Part* owner, Cadence when = {}) { tasks_.add(std::move(task), owner, when); }
+
+  // Its clock stands one step before the first.
+  void write_step_zero() {
+    const std::size_t begin = plan_.tasks.size();
+    add({SetClock{{-1, 0, model_.elements().begin, -1}}, {}, {{plan_.clocks, {}}}}, nullptr);
+    const auto receives = [this](std::size_t i) {
+      return model_.layers[i].dynamics.opening.kind == Opening::Kind::updates;
+    };
+    std::vector<std::size_t> order(layers_.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(
+        order, {}, [&](std::size_t i) { return std::pair(receives(i), receives(i) ? model_.layers[i].phase : 0); });
+    for (const std::size_t i : order) {
+      if (!model_.opens(i)) continue;
+      if (receives(i)) receive_in_step_zero(i);
+      for (const Task& task : opening_tasks(model_, plan_, i)) add(task, &model_.layers[i]);
+      refresh_halo(i, layers_[i].activity, layers_[i].store());
+      remember(i);
+    }
+    for (std::size_t tap = 0; tap < strategy_.taps.size(); ++tap) {
+      if (model_.probes[strategy_.taps[tap].probe].observation.rhythm.at_step_zero)
+        tasks_.append(tap_tasks(model_, placement_, plan_, tap, true));
+    }
+    tasks_.end_exchanges();
+    for (Task& task : std::span(plan_.tasks).subspan(begin)) task.when = Cadence::never();
+    plan_.step_zero = plan_.stages.emplace_back(Stage{begin, plan_.tasks.size()});
+  }
+
+  // The channels are still zero.
+  void receive_in_step_zero(std::size_t post) {
+    for (const std::size_t i : strategy_.layers[post].incoming) {
+      const Connection& c = model_.connections[i];
+      if (age_of(model_, c) > 0) continue;
+      if (strategy_.connections[i].recall) recall({c.pre, 0}, recalled_[strategy_.layers[post].stage].at({c.pre, 0}));
+      deliver(model_, plan_, i, layers_[post].channels[c.channel], 1, tasks_);
+    }
+  }
+
+  void recall(const Recall& past, const Operand& frame) {
+    const LayerPlacement& layer = layers_[past.layer];
+    const Index restarts = restart_period(model_, past.layer);
+    const RingRead read{layer.history_ring, past.age, restarts, model_.opens(past.layer) && restarts == 0 ? 1 : 0};
+    add({read, {layer.history}, {frame}}, &model_.layers[past.layer]);
+    refresh_halo(past.layer, frame, frame.buffer);
+  }
 
   void write_stage(std::size_t stage) {
     std::map<Index, std::vector<std::size_t>> phases;
@@ -48,18 +95,12 @@ class TaskWriter {
       if (!strategy_.layers[i].host) phases[model_.layers[i].phase].push_back(i);
       start_step(i);
     }
-    for (const auto& [recall, frame] : recalled_[stage]) {
-      const LayerPlacement& layer = layers_[recall.layer];
-      const RingRead read{layer.history_ring, recall.age, restart_period(model_, recall.layer)};
-      add({read, {layer.history}, {frame}}, &model_.layers[recall.layer]);
-      refresh_halo(recall.layer, frame, frame.buffer);
-    }
+    for (const auto& [past, frame] : recalled_[stage]) recall(past, frame);
     for_each_learner(stage, [this](const Connection& c, const ConnectionPlacement& placed) {
       tasks_.append(tasks_before_learning(model_, c, placed));
     });
     for (auto& [phase, members] : phases) {
-      std::stable_partition(members.begin(), members.end(),
-                            [this](std::size_t i) { return !model_.layers[i].dynamics.shows; });
+      std::ranges::sort(members);
       // Every delivery of a phase comes before any of its updates, so its layers see each other's previous step.
       for (const std::size_t i : members) {
         for (const std::size_t c : strategy_.layers[i].incoming) prepare_delivery(model_, placement_, c, tasks_);
@@ -73,16 +114,17 @@ class TaskWriter {
   template <class Visit>
   void for_each_learner(std::size_t stage, const Visit& visit) const {
     for (const std::size_t layer : strategy_.stages[stage].layers) {
-      for (const std::size_t i : strategy_.layers[layer].incoming) {
-        if (model_.connections[i].learning) visit(model_.connections[i], connections_[i]);
-      }
+      for (const std::size_t i : strategy_.layers[layer].learners) visit(model_.connections[i], connections_[i]);
     }
   }
 
   void end_step(std::size_t stage) {
-    for_each_learner(stage, [this](const Connection& c, const ConnectionPlacement& placed) {
-      tasks_.append(learning_tasks(c, placed));
-    });
+    for (const bool teaches : {true, false}) {
+      for_each_learner(stage, [&](const Connection& c, const ConnectionPlacement& placed) {
+        if (c.learning->teaches == teaches) tasks_.append(learning_tasks(c, placed));
+      });
+    }
+    tasks_.append(following_tasks(model_, placement_, stage, strategy_));
     for (const std::size_t i : strategy_.stages[stage].layers) {
       if (model_.layers[i].dynamics.adaptive_step) tasks_.append(adaptive_step_tasks(model_, placement_, i));
       for (const std::size_t tap : strategy_.layers[i].taps) tasks_.append(tap_tasks(model_, placement_, plan_, tap));
@@ -100,11 +142,8 @@ class TaskWriter {
     for (std::size_t s = 0; s < layer.states.size(); ++s) {
       if (s >= dynamics.starts.size()) {
         clear_at_restart(layer.states[s], i);
-      } else if (const Operand& values = layer.starts[s]; values.buffer) {
-        const Layout repeated = Layout::nhwc(model_.layers[i].shape.batched(1)).broadcast(model_.extent_of(i));
-        start({Copy{}, {values.with(repeated)}, {layer.states[s]}});
       } else {
-        start({Fill{dynamics.starts[s].uniform}, {}, {layer.states[s]}});
+        start(start_task(model_, placement_, i, s, layer.states[s]));
       }
     }
     if (!dynamics.adaptive_step) return;
@@ -219,14 +258,34 @@ class TaskWriter {
     return task;
   }
 
+  // The step reconstructs for itself. On the first step and after the weights have changed, that is not what the
+  // trailing layer holds, so the error gets the difference.
+  void correct_reconstruction(const CodingLoop& loop) {
+    const Connection& last = model_.connections[loop.connections[1]];
+    const std::size_t backward = loop.connections.front();
+    const std::optional<Learning>& learning = model_.connections[model_.owner_of(backward)].learning;
+    const Index period = learning ? learning->changes.period : most_steps;
+    const Operand& channel = layers_[loop.error].channels[last.channel];
+    const Operand& code = connections_[backward].activity;
+    add({Copy{}, {layers_[last.pre].activity}, {channel}, {last.wiring.scale, 0}}, &last, {period, 0});
+    add({model_.connections[backward].wiring.op,
+         {code, weights_owner(backward).weights},
+         {channel},
+         {-last.wiring.scale, 1},
+         backward},
+        &last, {period, 0});
+    add({Fill{0}, {}, {channel}}, &last, {period, 1});
+  }
+
   void step_loop(std::size_t i, const CodingLoop& loop) {
     const std::size_t forward = loop.connections.back();
     Task task{loop.op, {weights_owner(forward).weights}, {}, {}, forward};
+    if (loop.trails) correct_reconstruction(loop);
     append(task.inputs, layers_[loop.error].channels);
     append(task.inputs, layers_[i].channels);
     append(task.inputs, layers_[i].parameters);
     std::vector members{i, loop.error};
-    if (loop.reconstruction) members.push_back(*loop.reconstruction);
+    if (loop.reconstruction && !loop.trails) members.push_back(*loop.reconstruction);
     for (const std::size_t member : members) append(task.outputs, {layers_[member].activity, layers_[member].monitor});
     task.outputs.resize(CodingStep::first_state);
     append(task.outputs, layers_[i].states);
@@ -238,17 +297,16 @@ class TaskWriter {
     const LayerPlacement& layer = layers_[i];
     const LayerStrategy& strategy = strategy_.layers[i];
     if (strategy.loop_of) return;
+    tasks_.append(glance_tasks(model_, plan_, i, false));
     if (strategy.loop) return step_loop(i, *strategy.loop);
     if (strategy.advances) {
       const Part& fused_or_layer =
           strategy.fused ? static_cast<const Part&>(model_.connections[*strategy.fused]) : model_.layers[i];
       add(advance_task(i), &fused_or_layer);
     } else {
-      Task task{model_.layers[i].dynamics.update, layer.channels, {layer.activity, layer.monitor}};
-      append(task.inputs, layer.parameters);
-      append(task.outputs, layer.states);
-      add(task, &model_.layers[i]);
+      add(update_task(model_, layer, i), &model_.layers[i], strategy.updates);
     }
+    tasks_.append(glance_tasks(model_, plan_, i, true));
     publish(i);
     if (strategy.pools) publish(model_.connections[*strategy.pools].post);
   }
@@ -260,6 +318,11 @@ class TaskWriter {
         restart_period(model_, i) == 0 && shared(layer.store()) != nullptr ? strategy_.layers[i].held_for : 0;
     if (!refreshes_early(i))
       refresh_halo(i, layer.activity, layer.store(), Cadence::holding(std::max<Index>(held_for, 1)));
+    remember(i);
+  }
+
+  void remember(std::size_t i) {
+    const LayerPlacement& layer = layers_[i];
     if (layer.history.buffer)
       tasks_.add_meanwhile({RingWrite{layer.history_ring}, {layer.activity}, {layer.history}}, &model_.layers[i]);
   }

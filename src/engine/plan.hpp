@@ -27,25 +27,6 @@ struct Operand {
   Operand with(const Layout& other) const { return {buffer, other}; }
 };
 
-/// The steps, counted from 0, whose remainder by `period` is `phase`.
-struct Cadence {
-  Index period = 1;
-  Index phase = 0;
-  bool on_resume = false;  ///< also the first step of a resumed run, since a checkpoint lacks what it leaves
-
-  static Cadence first_of(Index period) { return {period, 0}; }
-  /// For work whose result stands for a period, or with 0 for the whole run.
-  static Cadence holding(Index period) {
-    return {period > 0 ? period : std::numeric_limits<Index>::max(), 0, period != 1};
-  }
-  static Cadence last_of(Index period) { return {period, period - 1}; }
-
-  bool due(Index step) const { return step % period == phase; }
-  /// How many of the steps before `step` are due.
-  Index count_before(Index step) const { return (step + period - 1 - phase) / period; }
-  bool operator==(const Cadence&) const = default;
-};
-
 struct Task {
   AnyOp op;
   std::vector<Operand> inputs;
@@ -54,7 +35,7 @@ struct Task {
   std::optional<std::size_t> delivers{};  ///< the connection, for the tasks of it that have a choice of route
   Cadence when{};
   const Part* owner = nullptr;  ///< whose name it bears in timings; null for the engine's own
-  /// Whether it ends a change of its first output, so that the kernels that read that must pack it again.
+  /// Whether it ends a change of weights among its outputs, so that the kernels that read them must pack them again.
   bool changes_weights = false;
   bool is_rim = false;  ///< a further piece of a delivery, which neither counts nor names the route
 };
@@ -88,6 +69,7 @@ struct Plan {
   std::vector<Task> setup;
   std::vector<Task> tasks;
   std::vector<Stage> stages;
+  Stage step_zero;  ///< the last of the stages; its tasks are due on no other step
   std::vector<Queue> feeds;
   std::vector<Queue> taps;  ///< as in the strategy
   std::shared_ptr<const Placement> placement;

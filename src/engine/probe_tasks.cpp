@@ -10,24 +10,6 @@ Task reducing(const Reduction& reduction, const LayerPlacement& layer, const Ope
   return task;
 }
 
-Operand array_of(const Model& model, const Placement& placement, const Watch& watch) {
-  if (watch.of_weights()) return placement.connections[watch.part].weights;
-  const LayerPlacement& layer = placement.layers[watch.part];
-  const std::size_t index = watch.variable.index;
-  switch (watch.variable.kind) {
-    case Variable::Kind::state:
-      return layer.traces[index].buffer ? layer.traces[index] : layer.states[index];
-    case Variable::Kind::channel:
-      return layer.channels[index];
-    case Variable::Kind::time_scale: {
-      const Operand& scales = layer.parameters[model.layers[watch.part].dynamics.adaptive_step->parameter];
-      return scales.with(scales.layout.broadcast(model.extent_of(watch.part)));
-    }
-    default:
-      return layer.activity;
-  }
-}
-
 }  // namespace
 
 Tasks adaptive_step_tasks(const Model& model, const Placement& placement, std::size_t layer) {
@@ -46,11 +28,14 @@ Tasks adaptive_step_tasks(const Model& model, const Placement& placement, std::s
   return tasks;
 }
 
-Tasks tap_tasks(const Model& model, const Placement& placement, const Plan& plan, std::size_t tap) {
+Tasks tap_tasks(const Model& model, const Placement& placement, const Plan& plan, std::size_t tap, bool in_step_zero) {
   const Watch& watch = *plan.strategy.taps[tap].watch;
   const Queue& queue = plan.taps[tap];
   const TapPlacement& placed = placement.taps[tap];
-  Operand source = array_of(model, placement, watch);
+  Operand source = array_of(model, placement, watch.part, watch.variable);
+  // The trace of a block is still empty then.
+  if (in_step_zero && watch.variable.kind == Variable::Kind::state)
+    source = placement.layers[watch.part].states[watch.variable.index];
   Tasks tasks;
   // A channel that nothing writes is zero, as the queue already is.
   if (!source.buffer || !watch.portion.speaks) return tasks;
@@ -68,7 +53,7 @@ Tasks tap_tasks(const Model& model, const Placement& placement, const Plan& plan
     add(reducing(*watch.reduction, placement.layers[model.layer_of(watch)], source, placed.reduced), queue.when);
     source = placed.reduced;
   }
-  add({RingWrite{queue.ring()}, {source}, {queue.first_slot}}, queue.when);
+  add({in_step_zero ? AnyOp(Copy{}) : RingWrite{queue.ring()}, {source}, {queue.first_slot}}, queue.when);
   return tasks;
 }
 

@@ -78,7 +78,7 @@ void choose_kernels(Program& program, const Model& model, const Router& router) 
   // A connection without a task of its own is pooling within an Advance, or part of a loop.
   for (const Connection& c : model.connections) {
     const bool asked_for = c.route == router.own_route() || router.options().route == router.own_route();
-    program.routes.push_back(asked_for ? router.own_route() : "fused");
+    program.routes.push_back(c.silent ? "none" : (asked_for ? router.own_route() : "fused"));
   }
   const Kernel on_host{.launch = {}, .takes_blocks = true};
   for (const Task& task : plan.setup)
@@ -103,7 +103,7 @@ void choose_kernels(Program& program, const Model& model, const Router& router) 
   program.chooses_by_block = !router.everywhere(!program.chooses_by_block);
   for (const LayerStrategy& layer : plan.strategy.layers) {
     if (!layer.loop) continue;
-    for (const std::size_t c : layer.loop->connections)
+    for (const std::size_t c : std::span(layer.loop->connections).subspan(layer.loop->trails ? 1 : 0))
       program.routes[c] = program.routes[layer.loop->connections.back()];
   }
   program.memory = memory_of(program);

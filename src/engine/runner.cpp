@@ -126,6 +126,7 @@ Index Runner::next_checkpoint(Index step) const {
 
 RunResult Runner::run_steps(RunResult result, Index end, const Poll& poll, const Save& save) {
   const auto start = std::chrono::steady_clock::now();
+  if (executor_.awaits_step_zero()) take_step_zero();
   std::optional<Chunk> running;
   for (Index saved = result.steps; !result.nan;) {
     const auto turn_start = std::chrono::steady_clock::now();
@@ -155,6 +156,19 @@ RunResult Runner::run_steps(RunResult result, Index end, const Poll& poll, const
   return result;
 }
 
+void Runner::take_step_zero() {
+  for (Feed& feed : feeds_) {
+    // The first chunk meets a bad sample again, and reports it.
+    Range first{0, 1};
+    std::string failure;
+    feed.supply(first, true, failure);
+  }
+  executor_.take_step_zero();
+  for (const Tap& tap : taps_) tap.fetch_step_zero();
+  backend_.fence()();
+  for (Tap& tap : taps_) tap.drain_step_zero();
+}
+
 Runner::Chunk Runner::queue_chunk(Index end, RunResult& result) {
   const Index first = executor_.steps_queued();
   Range steps{first, std::min({plan_.chunk_end(first, chunk_length_), end, next_checkpoint(first)})};
@@ -175,7 +189,7 @@ Runner::Chunk Runner::queue_chunk(Index end, RunResult& result) {
 
 void Runner::retire(const Chunk& chunk, RunResult& result) {
   chunk.wait();
-  result.nan = first_nan(model_, chunk.monitors, ranks_);
+  if (model_.simulation.stops_at_nan) result.nan = first_nan(model_, chunk.monitors, ranks_);
   result.steps = result.nan ? result.nan->step : chunk.steps.end;
   for (Tap& tap : taps_) tap.drain({chunk.steps.begin, result.steps});
   for (std::size_t i = 0; i < chunk.monitors.size(); ++i) {

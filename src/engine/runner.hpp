@@ -83,6 +83,7 @@ class Runner {
   /// The first step after this one that a checkpoint is planned to follow.
   Index next_checkpoint(Index step) const;
   RunResult run_steps(RunResult result, Index end, const Poll& poll, const Save& save);
+  void take_step_zero();
   Chunk queue_chunk(Index end, RunResult& result);
   void retire(const Chunk& chunk, RunResult& result);
   void add_up_counts(RunResult& result) const;

@@ -32,6 +32,11 @@ class StateLister {
       : model_(model), strategy_(plan.strategy), placement_(*plan.placement), executor_(&executor), step_(step) {}
 
   std::vector<StateArray> list() {
+    for (std::size_t i = 0; i < model_.layers.size(); ++i) ages_.push_back(strategy_.lasts(model_, i) ? 1 : 0);
+    for (const Connection& c : model_.connections) {
+      if (!c.silent) ages_[c.pre] = std::max(ages_[c.pre], age_of(model_, c));
+      if (c.learning) ages_[c.pre] = std::max(ages_[c.pre], c.learning->pre_age.value_or(age_of(model_, c)));
+    }
     for (std::size_t i = 0; i < model_.layers.size(); ++i) add_layer(i);
     for (std::size_t i = 0; i < model_.connections.size(); ++i) add_connection(i);
     for (std::size_t i = 0; i < strategy_.taps.size(); ++i) {
@@ -94,9 +99,7 @@ class StateLister {
       by_element("/time_scale", placed.parameters[adaptive->parameter]);
       by_element("/last_energies", placed.step_memory);
     }
-    Index ages = 0;
-    for (const std::size_t c : strategy_.layers[i].outgoing)
-      ages = std::max(ages, age_of(model_, model_.connections[c]));
+    const Index ages = ages_[i];
     if (ages > 0) add_past(path + "/past", tile.stacked(ages, 0, ages), placed, ages);
   }
 
@@ -213,7 +216,10 @@ class StateLister {
       add_plain(std::move(name), side_of(c, kind == Kind::pre), operand);
       return;
     }
-    if (kind == Kind::changes && (step_ % c.learning->period == 0 || !c.learning->watches_every_step)) return;
+    if (kind == Kind::changes &&
+        (c.learning->changes.due(step_ + c.learning->changes.period - 1) || !c.learning->watches_every_step))
+      return;
+    if (c.learning->teaches) return;
     Portion portion = c.tiles.stored;
     const Seat& seat = model_.seat;
     if (kind == Kind::element_changes)
@@ -233,6 +239,7 @@ class StateLister {
   Executor* executor_;
   Index step_;
   std::vector<StateArray> arrays_;
+  std::vector<Index> ages_;  // of each layer, the past steps that something reads
 };
 
 }  // namespace

@@ -48,6 +48,7 @@ class Strategist {
     for (const std::size_t i : by_phase) absorb_pooling(i);
     form_stages();
     for (std::size_t i = 0; i < connections_.size(); ++i) choose_source(i);
+    for (std::size_t i = 0; i < connections_.size(); ++i) choose_learning_source(i);
     if (options_.fusion) fuse_coding_loops(model_, router_, strategy_);
     for (const std::size_t i : by_phase) fuse_delivery(i);
     for (const std::size_t i : by_phase) choose_stores(i);
@@ -78,9 +79,10 @@ class Strategist {
 
   // Whether the same activity gives the same result throughout each period.
   bool repeats(std::size_t i, Index period) const {
-    const std::optional<Learning>& learning = model_.connections[model_.owner_of(i)].learning;
-    return period > 0 && (!learning || learning->period % period == 0) && !has_state(i) &&
-           !model_.connections[i].wiring.follows_clock && followed_by(model_.connections[i]).empty();
+    const Connection& owner = model_.connections[model_.owner_of(i)];
+    return period > 0 && (!owner.learning || owner.learning->changes.grid() % period == 0) &&
+           owner.changed_by.empty() && !has_state(i) && !model_.connections[i].wiring.follows_clock &&
+           followed_by(model_.connections[i]).empty();
   }
 
   bool sees_only_binary(const Connection& c) const {
@@ -102,10 +104,13 @@ class Strategist {
             connections_[i].held_for > 0 ? 1 : strategy_.frames(c.post)};
   }
 
+  bool is_particular(std::size_t i) const {
+    return model_.layers[i].dynamics.varies() || model_.layers[i].updates != Cadence{};
+  }
+
   bool can_advance(std::size_t i) const {
-    return !model_.layers[i].dynamics.varies() &&
-           router_.everywhere(router_.advances(advance_of(model_, i, {}, layers_[i].pools),
-                                               {{}, {Layout::nhwc(model_.extent_of(i))}, {}}));
+    return !is_particular(i) && router_.everywhere(router_.advances(advance_of(model_, i, {}, layers_[i].pools),
+                                                                    {{}, {Layout::nhwc(model_.extent_of(i))}, {}}));
   }
 
   void survey() {
@@ -116,6 +121,8 @@ class Strategist {
       const Connection& c = model_.connections[i];
       layers_[c.pre].halo = layers_[c.pre].halo.merged(c.wiring.reach);
       if (c.learning) layers_[c.post].halo = layers_[c.post].halo.merged(c.tiles.spill);
+      if (c.learning) layers_[c.post].learners.push_back(i);
+      if (c.silent) continue;
       layers_[c.pre].outgoing.push_back(i);
       layers_[c.post].incoming.push_back(i);
       if (reads_trace(c)) traced_poolings_.insert(*c.wiring.adjoint_of);
@@ -124,7 +131,7 @@ class Strategist {
       const Observation& observation = model_.probes[i].observation;
       for (const Watch& watch : observation.watches) {
         layers_[model_.layer_of(watch)].taps.push_back(strategy_.taps.size());
-        strategy_.taps.push_back({i, &watch, observation.rhythm.period});
+        strategy_.taps.push_back({i, &watch, observation.rhythm.cadence()});
       }
     }
     find_readers();
@@ -136,15 +143,22 @@ class Strategist {
     };
     for (const TapStrategy& tap : strategy_.taps) {
       if (tap.watch->variable.kind == Variable::Kind::activity)
-        read(tap.watch->part, tap.watch->summed ? 1 : tap.period);
+        read(tap.watch->part, tap.watch->summed ? 1 : tap.when.grid());
     }
     for (const Connection& c : model_.connections) {
       if (!c.learning) continue;
+      if (c.learning->pre_age.value_or(c.silent ? age_of(model_, c) : 0) > 0) read(c.pre, 1);
       for (const std::size_t layer : {c.pre, c.post, c.learning->reward_layer.value_or(c.post)})
-        read(layer, c.learning->watch_period());
+        read(layer, c.learning->watches().grid());
     }
     for (std::size_t i = 0; i < layers_.size(); ++i) {
       if (model_.layers[i].read_by_host) read(i, 1);
+      layers_[i].updates = model_.layers[i].updates;
+      for (const Glance& glance : model_.layers[i].dynamics.glances) {
+        if (!glance.layer || glance.from.kind != Variable::Kind::activity) continue;
+        layers_[*glance.layer].glanced_at = true;
+        read(*glance.layer, 1);
+      }
       if (const auto& adaptive = model_.layers[i].dynamics.adaptive_step) {
         read(i, 1);
         read(adaptive->error, 1);
@@ -157,7 +171,7 @@ class Strategist {
     const Dynamics& dynamics = model_.layers[i].dynamics;
     LayerStrategy& layer = layers_[i];
     if (dynamics.source && dynamics.source->frame_steps > 1) layer.held_for = dynamics.source->frame_steps;
-    if (!options_.held_drive) return;
+    if (!options_.held_drive || layer.updates != Cadence{}) return;
     std::map<std::size_t, Index> channel_periods;
     std::set<Index> periods;
     for (const std::size_t index : layer.incoming) {
@@ -176,7 +190,8 @@ class Strategist {
     layer.binary = model_.layers[i].dynamics.spiking;
     if (!model_.layers[i].dynamics.relays || layer.incoming.size() != 1) return;
     const Connection& c = model_.connections[layer.incoming[0]];
-    layer.binary = is_max_pooling(c) && c.channel == 0 && sees_only_binary(c);
+    layer.binary =
+        is_max_pooling(c) && c.channel == 0 && c.wiring.scale == 1 && !model_.opens(i) && sees_only_binary(c);
   }
 
   // The pooled layer then changes at its host's phase, so nothing in between may want its previous step.
@@ -189,7 +204,8 @@ class Strategist {
     return is_max_pooling(c) && layers_[c.post].binary && model_.layers[c.post].dynamics.relays &&
            age_of(model_, c) == 0 &&
            router_.everywhere(c.wiring.reach.empty() && tiles_its_layer(c.wiring.op.as<Pool>().window)) &&
-           !traced_poolings_.contains(index) && !strategy_.is_watched(c.post, Variable::Kind::channel, 0) &&
+           !traced_poolings_.contains(index) && layers_[c.post].learners.empty() && !layers_[c.post].glanced_at &&
+           !strategy_.is_watched(c.post, Variable::Kind::channel, 0) &&
            std::ranges::none_of(layers_[c.post].outgoing, reads_in_between) &&
            router_.may_absorb(c, router_.own_route());
   }
@@ -217,15 +233,20 @@ class Strategist {
     };
     for (std::size_t i = 0; i < connections_.size(); ++i) {
       const Connection& c = model_.connections[i];
-      if (layers_[c.post].host) continue;
+      if (layers_[c.post].host || (c.silent && !c.learning && c.changed_by.empty())) continue;
       sources[c.post].push_back(host_of(c.pre));
       for (const std::size_t followed : followed_by(c)) tie(c.post, model_.connections[followed].post);
-      if (const Connection& owner = model_.connections[model_.owner_of(i)]; owner.learning) tie(c.post, owner.post);
+      const Connection& owner = model_.connections[model_.owner_of(i)];
+      if (owner.learning) tie(c.post, owner.post);
+      for (const std::size_t learner : owner.changed_by) tie(c.post, model_.connections[learner].post);
       if (c.learning && c.learning->reward_layer) tie(c.post, *c.learning->reward_layer);
     }
     for (std::size_t i = 0; i < layers_.size(); ++i) {
       const Dynamics& dynamics = model_.layers[i].dynamics;
       if (dynamics.shows) tie(i, *dynamics.shows);
+      for (const Glance& glance : dynamics.glances) {
+        if (glance.layer) tie(i, *glance.layer);
+      }
       if (dynamics.adaptive_step) tie(i, dynamics.adaptive_step->error);
     }
     return sources;
@@ -252,7 +273,7 @@ class Strategist {
     }
     for (const LayerStrategy& layer : layers_) cuts.insert(layer.held_for);
     for (const TapStrategy& tap : strategy_.taps) {
-      if (tap.watch->summed && strategy_.is_blocked(tap.watch->part)) cuts.insert(tap.period);
+      if (tap.watch->summed && strategy_.is_blocked(tap.watch->part)) cuts.insert(tap.when.period);
     }
     cuts.insert(model_.checkpointing.every);
     cuts.erase(0);
@@ -273,6 +294,7 @@ class Strategist {
   void choose_source(std::size_t i) {
     const Connection& c = model_.connections[i];
     const LayerStrategy& pre = layers_[c.pre];
+    if (c.silent) return;
     ConnectionStrategy& chosen = connections_[i];
     const Index age = age_of(model_, c);
     const bool in_place = pre.stage == layers_[c.post].stage ? c.delay == 0 : age == 0 && strategy_.is_blocked(c.pre);
@@ -280,17 +302,26 @@ class Strategist {
     if (!sees_only_binary(c) || layers_[c.post].host) return;
     const Border& border = model_.layers[c.pre].border;
     const bool halo_is_zero = (!border.copies_cells() && border.value == 0) || router_.everywhere(pre.halo.empty());
-    const bool as_bits = options_.pruning && in_place && halo_is_zero && model_.extent_of(c.pre).f % 8 == 0 &&
-                         can_advance(host_of(c.pre)) &&
+    const bool as_bits = options_.pruning && in_place && !model_.opens(c.pre) && halo_is_zero &&
+                         model_.extent_of(c.pre).f % 8 == 0 && can_advance(host_of(c.pre)) &&
                          router_.everywhere(router_.gathers(c, c.wiring.op, delivery_signature(i, Coding::bits)));
     chosen.coding = as_bits ? Coding::bits : Coding::spikes;
+  }
+
+  // A rule runs after its stage's last update, when the stores have this step's activity.
+  void choose_learning_source(std::size_t i) {
+    const Connection& c = model_.connections[i];
+    if (!c.learning || (!c.silent && !c.learning->pre_age)) return;
+    const Index age = c.learning->pre_age.value_or(age_of(model_, c));
+    if (age > 0 || (layers_[c.pre].stage != layers_[c.post].stage && !strategy_.is_blocked(c.pre)))
+      connections_[i].learning_recall = age;
   }
 
   bool can_fuse(std::size_t i) const {
     const Connection& c = model_.connections[i];
     const bool source_changes = !connections_[i].recall && layers_[c.pre].stage == layers_[c.post].stage &&
                                 phase(host_of(c.pre)) == phase(c.post);
-    if (connections_[i].held_for > 0 || c.tiles.spills || source_changes ||
+    if (connections_[i].held_for > 0 || c.tiles.spills || c.wiring.scale != 1 || source_changes ||
         strategy_.is_watched(c.post, Variable::Kind::channel, c.channel))
       return false;
     return router_.everywhere(router_.gathers(c, advance_of(model_, c.post, i, layers_[c.post].pools),
@@ -299,24 +330,27 @@ class Strategist {
 
   void fuse_delivery(std::size_t i) {
     LayerStrategy& layer = layers_[i];
-    if (!options_.fusion || layer.host || layer.loop || layer.loop_of || model_.layers[i].dynamics.varies()) return;
+    if (!options_.fusion || layer.host || layer.loop || layer.loop_of || layer.updates != Cadence{} || is_particular(i))
+      return;
     const auto found = std::ranges::find_if(layer.incoming, [this](std::size_t c) { return can_fuse(c); });
     if (found != layer.incoming.end()) layer.fused = *found;
   }
 
   void choose_stores(std::size_t i) {
     LayerStrategy& layer = layers_[i];
-    bool values_are_read = layer.read_period > 0 || layer.loop || layer.loop_of;
+    bool values_are_read = layer.read_period > 0 || model_.opens(i) || layer.loop || layer.loop_of;
     for (const std::size_t c : layer.outgoing) {
       if (c != layer.pools) (connections_[c].coding == Coding::bits ? layer.keeps_bits : values_are_read) = true;
     }
     layer.keeps_values = values_are_read || !options_.pruning || !can_advance(host_of(i));
+    layer.keeps_values |= layer.updates != Cadence{};
     layer.advances = !layer.host &&
                      (strategy_.is_blocked(i) || layer.fused || layer.pools || layer.keeps_bits || !layer.keeps_values);
     layer.traced.resize(model_.layers[i].dynamics.states.size());
     for (const std::size_t index : layer.taps) {
       const TapStrategy& tap = strategy_.taps[index];
-      const bool ends_block = std::ranges::any_of(strategy_.cuts, [&tap](Index cut) { return tap.period % cut == 0; });
+      const bool ends_block =
+          std::ranges::any_of(strategy_.cuts, [&tap](Index cut) { return tap.when.grid() % cut == 0; });
       if (tap.watch->variable.kind == Variable::Kind::state && strategy_.is_blocked(i) && !ends_block)
         layer.traced[tap.watch->variable.index] = true;
     }

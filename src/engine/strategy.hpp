@@ -17,16 +17,21 @@ struct CodingLoop {
   std::optional<std::size_t> reconstruction;  ///< a layer between the code and the error
   std::vector<std::size_t> connections;       ///< round the loop, from the code back to it
   CodingStep op;
+  /// Whether the reconstruction updates after the code. It is then no part of the step, and updates only when needed.
+  bool trails = false;
 };
 
 struct LayerStrategy {
   std::vector<std::size_t> incoming;  ///< connections, in the order in which they are summed
-  std::vector<std::size_t> outgoing;
+  std::vector<std::size_t> outgoing;  ///< both without those that deliver nothing
+  std::vector<std::size_t> learners;  ///< the connections to it that learn
   std::vector<std::size_t> taps;
   Halo halo;
   std::size_t stage = 0;
   bool binary = false;
-  Index held_for = 0;  ///< if above 0, its activity changes only every so many steps
+  Cadence updates;
+  bool glanced_at = false;  ///< whether another layer reads its activity with no connection
+  Index held_for = 0;       ///< if above 0, its activity changes only every so many steps
 
   bool advances = false;             ///< whether it is updated by an Advance
   std::optional<std::size_t> fused;  ///< the connection that its Advance delivers
@@ -43,8 +48,9 @@ struct LayerStrategy {
 };
 
 struct ConnectionStrategy {
-  Index held_for = 0;           ///< if above 0, it delivers only every so many steps
-  std::optional<Index> recall;  ///< the age of the frame that it needs from its pre layer's history
+  Index held_for = 0;                      ///< if above 0, it delivers only every so many steps
+  std::optional<Index> recall;             ///< the age of the frame that it needs from its pre layer's history
+  std::optional<Index> learning_recall{};  ///< likewise for a rule with an age of its own
   Coding coding = Coding::real;
   bool in_loop = false;  ///< whether a CodingStep delivers it
 };
@@ -53,7 +59,7 @@ struct ConnectionStrategy {
 struct TapStrategy {
   std::size_t probe = 0;
   const Watch* watch = nullptr;
-  Index period = 1;
+  Cadence when;
 };
 
 /// Layers that finish a block of steps before the next stage starts on it.
@@ -79,6 +85,10 @@ struct Strategy {
   }
   DataStore store_of(const Model& model, std::size_t layer) const {
     return {model.extent_of(layer), layers[layer].halo};
+  }
+  /// Whether the step before leaves its activity for something other than a connection.
+  bool lasts(const Model& model, std::size_t layer) const {
+    return layers[layer].glanced_at || model.layers[layer].updates != Cadence{};
   }
   /// The steps of a block that the layer's arrays hold at once.
   Index frames(std::size_t layer) const { return is_blocked(layer) ? block_steps : 1; }

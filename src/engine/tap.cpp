@@ -57,7 +57,8 @@ void Tap::open(const CreateFile& create) {
 void Tap::drain(Range steps) {
   if (!is_open_) return;
   const Range frames = lines_.front().mirror.frames(steps);
-  for (Index number = frames.begin; number < frames.end; ++number) pass_on(number);
+  for (Index number = frames.begin; number < frames.end; ++number)
+    pass_on(number, lines_.front().mirror.step_of(number));
   if (sink_ && frames.size() > 0) sink_->flush();
 }
 
@@ -120,8 +121,7 @@ void Tap::stream(const Line& line, Index number, const SlabVisitor& visit) const
   line.collector.stream(model_->connections[line.watch->part].wiring.weights->shape.as_stored(values), visit);
 }
 
-void Tap::pass_on(Index number) {
-  const Index step = lines_.front().mirror.step_of(number);
+void Tap::pass_on(Index number, Index step) {
   Frame frame{step + 1, model_->whole_batch, {}};
   if (const std::optional<SampleStream>& samples = observation_->rhythm.samples) {
     frame.elements = samples->schedule.live_batch(step);

@@ -19,6 +19,12 @@ class Tap {
   }
   /// The frames of these steps must have arrived. They are dropped unless the tap is open.
   void drain(Range steps);
+  void fetch_step_zero() const {
+    for (const Line& line : lines_) line.mirror.download({0, observation_->rhythm.at_step_zero ? 1 : 0});
+  }
+  void drain_step_zero() {
+    if (is_open_ && observation_->rhythm.at_step_zero) pass_on(0, -1);
+  }
   std::vector<Index*> counts() { return sink_ ? sink_->counts() : std::vector<Index*>{}; }
   ProbeResult finish() { return sink_ ? sink_->finish() : ProbeResult{}; }
 
@@ -32,7 +38,7 @@ class Tap {
   std::vector<float> figures_of(const Line& line, Index number) const;
   void stream_active(const Line& line, Index number, const std::function<void(Index)>& visit) const;
   void stream(const Line& line, Index number, const SlabVisitor& visit) const;
-  void pass_on(Index number);
+  void pass_on(Index number, Index step);
 
   const Model* model_;
   const Observation* observation_;

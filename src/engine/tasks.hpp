@@ -25,8 +25,23 @@ Tasks normalising_tasks(const Connection& c, const ConnectionPlacement& placed);
 Tasks tasks_before_learning(const Model& model, const Connection& c, const ConnectionPlacement& placed);
 Tasks learning_tasks(const Connection& c, const ConnectionPlacement& placed);
 
+/// After all the learning of a stage: weights are copied, and their patches normalised.
+Tasks following_tasks(const Model& model, const Placement& placement, std::size_t stage, const Strategy& strategy);
+/// A layer's glances before its update, or those after.
+Tasks glance_tasks(const Model& model, const Plan& plan, std::size_t layer, bool after, bool in_step_zero = false);
+/// The update of a layer on its own.
+Task update_task(const Model& model, const LayerPlacement& placed, std::size_t layer);
+/// Writes the start of a state.
+Task start_task(const Model& model, const Placement& placement, std::size_t layer, std::size_t state,
+                const Operand& target);
+/// What a layer does in step zero, after any deliveries.
+Tasks opening_tasks(const Model& model, const Plan& plan, std::size_t layer);
+
 /// For a layer with an adaptive step, after a step's last update.
 Tasks adaptive_step_tasks(const Model& model, const Placement& placement, std::size_t layer);
-Tasks tap_tasks(const Model& model, const Placement& placement, const Plan& plan, std::size_t tap);
+Tasks tap_tasks(const Model& model, const Placement& placement, const Plan& plan, std::size_t tap,
+                bool in_step_zero = false);
+/// One of a layer's arrays.
+Operand array_of(const Model& model, const Placement& placement, std::size_t part, const Variable& variable);
 
 }  // namespace gsyn

@@ -2,6 +2,7 @@
 
 #include "connections/connections.hpp"
 #include "initialisers/initialisers.hpp"
+#include "layers/frames.hpp"
 #include "layers/layers.hpp"
 #include "learning/learning.hpp"
 #include "probes/probes.hpp"
@@ -12,10 +13,13 @@ Registry built_in_types() {
   Registry registry;
   for (const auto& add : {add_input_layer,
                           add_images_layer,
+                          add_frames_layer,
                           add_rate_layers,
                           add_lca_layer,
                           add_spiking_layers,
                           add_conductance_layer,
+                          add_retina_layer,
+                          add_time_scale_layer,
                           add_conv_connection,
                           add_pool_connection,
                           add_dense_connection,
@@ -26,6 +30,9 @@ Registry built_in_types() {
                           add_lrn_connection,
                           add_lp_pool_connection,
                           add_batch_norm_connection,
+                          add_patch_connection,
+                          add_rescale_connection,
+                          add_total_connection,
                           add_transpose_connection,
                           add_clone_connection,
                           add_record_probe,
@@ -33,6 +40,8 @@ Registry built_in_types() {
                           add_figure_probes,
                           add_weights_probe,
                           add_accuracy_probe,
+                          add_pvp_probe,
+                          add_log_probe,
                           add_initialisers,
                           add_learning_rules,
                           add_normalisers}) {

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/text.hpp"
+#include "formats/npy_header.hpp"
 #include "jobs/learned_weights.hpp"
 #include "jobs/report.hpp"
 #include "params/yaml.hpp"
@@ -15,12 +16,17 @@ namespace {
 std::vector<PlannedFile> planned_files(const Model& model) {
   std::vector<PlannedFile> files = learned_weight_files(model);
   files.insert(files.begin(), {resolved_name, static_cast<double>(format_yaml(model.resolved).size())});
-  const Names names(names_of(files));
+  for (const auto& [name, array] : held_arrays(model.resolved))
+    files.push_back({name, static_cast<double>(float_bytes(checked_count(array->shape)))});
+  Names names(names_of(files));
   for (const Probe& probe : model.probes) {
     for (const PlannedFile& file : probe.observation.files) {
       if (names.find(file.name))
-        throw InputError(probe.place, fmt::format("probe {}: learned weights go to {}, so it needs another name",
-                                                  quote(probe.name), quote(file.name)));
+        throw InputError(
+            probe.place,
+            fmt::format("probe {}: {} is taken by learned weights or another probe, so it needs another name",
+                        quote(probe.name), quote(file.name)));
+      names.add(file.name, files.size());
       files.push_back(file);
     }
   }
@@ -40,7 +46,18 @@ void claim_folder(OutputFolder& folder, const Job& job) {
     job.options.warn("an earlier run did not finish, so its file is kept as " + quote(kept.string()));
 }
 
+void save_array(const HeldArray& array, OutputFile file) {
+  const std::vector<float> values = array.make();
+  file.append(format_npy_header(array.shape, "f4"));
+  file.append(std::as_bytes(std::span(values)));
+  file.close();
+}
+
 void write_params(OutputFolder& folder, const Job& job) {
+  for (const auto& [name, array] : held_arrays(job.model.resolved)) {
+    save_array(*array, folder.create(name));
+    folder.seal(name);
+  }
   OutputFile params = folder.create(resolved_name);
   params.append(format_yaml(job.model.resolved));
   params.close();

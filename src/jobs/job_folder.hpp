@@ -17,4 +17,7 @@ void write_params(OutputFolder& folder, const Job& job);
 void record_end(OutputFolder& folder, const Job& job, const std::string& status, const RunResult& result);
 void record_failure(OutputFolder& folder, const Job& job, const std::exception& failure);
 
+/// As .npy.
+void save_array(const HeldArray& array, OutputFile file);
+
 }  // namespace gsyn

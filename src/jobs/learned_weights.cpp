@@ -17,7 +17,7 @@ std::string file_of(const Connection& c) { return c.declared_name() + ".weights.
 std::vector<PlannedFile> learned_weight_files(const Model& model) {
   std::vector<PlannedFile> files;
   for (const Connection& c : model.connections) {
-    if (c.learning && c.set == 0)
+    if (c.learning && !c.learning->teaches && c.set == 0)
       files.push_back({file_of(c), static_cast<double>(c.sets * c.wiring.weights->shape.layout.bytes())});
   }
   return files;
@@ -26,7 +26,7 @@ std::vector<PlannedFile> learned_weight_files(const Model& model) {
 void save_learned_weights(const Job& job, const Executor& executor, const CreateFile& create) {
   for (std::size_t i = 0; i < job.own.connections.size(); ++i) {
     const Connection& c = job.own.connections[i];
-    if (!c.learning || c.set > 0) continue;
+    if (!c.learning || c.learning->teaches || c.set > 0) continue;
     std::vector<std::vector<float>> sets;
     for (Index set = 0; set < c.sets; ++set) {
       sets.push_back(

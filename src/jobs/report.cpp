@@ -33,12 +33,18 @@ std::string watched_text(const Model& model, const Probe& probe) {
 }
 
 Index delivery_count(const Job& job, const RunResult& result, std::size_t connection) {
-  return ceil_div(result.steps, std::max<Index>(job.program.plan.strategy.connections[connection].held_for, 1));
+  const Connection& c = job.model.connections[connection];
+  const Strategy& strategy = job.program.plan.strategy;
+  const Index held_for = strategy.connections[connection].held_for;
+  const bool in_loop = strategy.connections[connection].in_loop;
+  if (c.silent) return 0;
+  return (held_for > 0 || in_loop ? Cadence::first_of(std::max<Index>(held_for, 1)) : strategy.layers[c.post].updates)
+      .count_before(result.steps);
 }
 
 double event_share(const Job& job, const RunResult& result, std::size_t connection) {
   return static_cast<double>(result.tallies[connection].event_steps) /
-         static_cast<double>(delivery_count(job, result, connection));
+         static_cast<double>(std::max<Index>(delivery_count(job, result, connection), 1));
 }
 
 Json report_of(const Job& job, const std::string& status, const RunResult* result) {

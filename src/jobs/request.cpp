@@ -7,12 +7,18 @@
 #include "model/build_model.hpp"
 #include "params/overrides.hpp"
 #include "params/yaml.hpp"
+#include "petavision/translate.hpp"
 #include "plugins/plugins.hpp"
 
 namespace gsyn {
 namespace {
 
-Value params_in(const ModelOptions& options) {
+Value params_in(const ModelOptions& options, bool speaks) {
+  if (!options.text && pv::is_model_file(options.file)) {
+    pv::Translation translation = pv::translate_file(options.file);
+    if (speaks) std::ranges::for_each(translation.warnings, options.warn);
+    return std::move(translation.params);
+  }
   if (!options.text) return read_yaml_file(options.file);
   // A program has probably made a text of one line, and its columns would mean nothing to anyone.
   return parse_params(*options.text, Place::named(options.file), options.text->find('\n') != std::string::npos);
@@ -20,7 +26,7 @@ Value params_in(const ModelOptions& options) {
 
 }  // namespace
 
-Request::Request(const ModelOptions& options) : root(params_in(options)) {
+Request::Request(const ModelOptions& options, bool speaks) : root(params_in(options, speaks)) {
   std::vector<std::pair<std::string, Place>> overrides;
   overrides.reserve(options.assignments.size() + 1);
   for (const std::string& assignment : options.assignments)
@@ -31,11 +37,20 @@ Request::Request(const ModelOptions& options) : root(params_in(options)) {
       throw InputError(place, fmt::format("found {}, expected a whole number", quote(*options.steps)));
   }
   for (const auto& [assignment, place] : overrides) apply_override(root, assignment, place);
+  if (const Entry* section = root.entry("sweep")) sweep_section = section->value;
   sweep = Sweep::take_from(root, Registry().sweep_keys);
   for (const auto& [assignment, place] : overrides) {
     if (sweep && sweep->replaces(key_of(assignment)))
       throw InputError(place, "the sweep sets this key; change its list, or drop the sweep with --set sweep=null");
   }
+}
+
+std::optional<std::filesystem::path> Request::output_folder(const ModelOptions& options) const {
+  const Entry* simulation = root.entry("simulation");
+  const Entry* output = simulation != nullptr ? simulation->value.entry("output") : nullptr;
+  if (output == nullptr || output->value.text.empty()) return std::nullopt;
+  return (std::filesystem::path(options.file).parent_path() / output->value.text)
+      .lexically_proximate(std::filesystem::current_path());
 }
 
 Types::Types(const Value& params, const ModelOptions& options) : registry(built_in_types()) {

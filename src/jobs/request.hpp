@@ -8,12 +8,17 @@ namespace gsyn {
 
 /// A params file with the command line's overrides.
 struct Request {
-  explicit Request(const ModelOptions& options);
+  /// With `speaks`, it gives the warnings of a translation.
+  explicit Request(const ModelOptions& options, bool speaks = true);
+
+  /// The one that the params name.
+  std::optional<std::filesystem::path> output_folder(const ModelOptions& options) const;
 
   Value params_of(Index run) const { return sweep ? sweep->params_of(root, run) : root; }
 
   Value root;
   std::optional<Sweep> sweep;
+  Value sweep_section;  ///< which the root no longer has
 };
 
 /// The built-in types, and those of the plugins that the params and the options name.

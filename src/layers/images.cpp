@@ -1,10 +1,6 @@
-#include <omp.h>
-
-#include <deque>
-#include <future>
-
 #include "images/fit.hpp"
 #include "images/listing.hpp"
+#include "layers/decoding_ahead.hpp"
 #include "layers/layers.hpp"
 #include "layers/source_keys.hpp"
 
@@ -39,44 +35,6 @@ struct Album {
     }
     return frames;
   }
-};
-
-// Decodes the coming batches on threads of their own. An error waits until its batch is due.
-class DecodingAhead {
- public:
-  DecodingAhead(std::shared_ptr<const Album> album, SamplePart part)
-      : album_(std::move(album)), part_(std::move(part)), threads_(omp_get_max_threads()) {}
-
-  void read(Index step, float* out) {
-    if (!ahead_.empty() && ahead_.front().step != step) ahead_.clear();
-    const SampleSchedule& schedule = album_->stream.schedule;
-    while (std::ssize(ahead_) <= ceil_div(threads_, part_.elements.size()))
-      start(ahead_.empty() ? step : ahead_.back().step + schedule.hold);
-    Batch due = std::move(ahead_.front());
-    ahead_.pop_front();
-    for (auto& share : due.shares) out = std::ranges::copy(share.get(), out).out;
-  }
-
- private:
-  struct Batch {
-    Index step;
-    std::vector<std::future<std::vector<float>>> shares{};
-  };
-
-  void start(Index step) {
-    const Range live = part_.live(album_->stream.schedule, step);
-    const Index per_thread = ceil_div(live.size(), threads_);
-    ahead_.push_back({step});
-    for (Index first = live.begin; first < live.end; first += per_thread) {
-      ahead_.back().shares.push_back(std::async(std::launch::async, &Album::decode, album_, step,
-                                                Range{first, std::min(first + per_thread, live.end)}, part_));
-    }
-  }
-
-  std::shared_ptr<const Album> album_;
-  SamplePart part_;
-  Index threads_;
-  std::deque<Batch> ahead_;
 };
 
 std::vector<std::filesystem::path> read_paths(Params& params) {
@@ -114,7 +72,8 @@ Dynamics build_images(Params& params, const Layer& layer, const Model& model) {
       std::make_shared<const Album>(Album{std::move(paths), source.stream, fit, Levelling(params), random_crop});
   source.open = [album, place = params.place("source"),
                  subject = params.subject() + ": source"](const SamplePart& part) -> SampleReader {
-    return [=, ahead = std::make_shared<DecodingAhead>(album, part)](Index step, float* out) {
+    const auto decode = [album, part](Index step, Range elements) { return album->decode(step, elements, part); };
+    return [=, ahead = std::make_shared<DecodingAhead>(decode, album->stream.schedule, part)](Index step, float* out) {
       blame(place, subject, [&] { ahead->read(step, out); });
     };
   };

@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
 #include "core/text.hpp"
-#include "formats/npy_reader.hpp"
+#include "formats/sample_file.hpp"
 #include "layers/layers.hpp"
 #include "layers/source_keys.hpp"
 
@@ -16,16 +16,29 @@ std::vector<Index> frame_shape(const std::vector<Index>& found, std::size_t lead
   return frame;
 }
 
+// A .pvp frame always has y and x. A layer with other axes takes it if they differ only by leading extents of 1.
+std::vector<Index> with_rank_of(const Shape& shape, const std::vector<Index>& pvp) {
+  if (shape.space != Spatial{1, pvp[1], pvp[2]} || shape.features != pvp[3]) return pvp;
+  std::vector<Index> fitted = shape.extents();
+  fitted.insert(fitted.begin(), pvp[0]);
+  return fitted;
+}
+
 std::vector<Index> checked_shape(const Params& params, const std::filesystem::path& path, const Shape& shape) {
-  std::vector<Index> found = params.about("source", [&] { return NpyReader(path).shape(); });
+  std::vector<Index> found = params.about("source", [&] { return SampleFile(path).shape(); });
   const std::vector<Index> wanted = shape.extents();
   const bool sequence = params.boolean("sequence");
+  if (is_pvp(path)) {
+    if (sequence) params.fail("sequence", "a .pvp file has no axis for it: each of its frames is a sample");
+    found = with_rank_of(shape, found);
+  }
   if (const std::vector<Index> frame = frame_shape(found, sequence ? 2 : 1, shape); frame != wanted) {
     std::string hint;
     if (std::is_permutation(frame.begin(), frame.end(), wanted.begin(), wanted.end())) hint = "; features come last";
     if (frame_shape(found, 2, shape) == wanted) hint = "; if the second axis is time, set sequence: true";
     if (sequence ? frame_shape(found, 1, shape) == wanted : found == wanted)
       hint = "; a single sample needs a leading axis of 1";
+    if (is_pvp(path)) hint = "; a .pvp file is read as [frames, ny, nx, nf]";
     params.fail("source", fmt::format("{} has shape {}, expected [samples, {}{}{}", quote(path.string()),
                                       format_list(found), sequence ? "frames, " : "", shape.text().substr(1), hint));
   }
@@ -67,7 +80,7 @@ class ArrayReader {
   }
 
  private:
-  NpyReader reader_;
+  SampleFile reader_;
   SampleStream stream_;
   Index frame_steps_;
   Index neurons_;
@@ -79,7 +92,7 @@ class ArrayReader {
 Dynamics build_fed_input(const Params& params, const Model& model) {
   if (!model.embedded)
     params.fail("source",
-                "this key is missing; expected a .npy file, unless a program embeds gsyn and feeds the layer");
+                "this key is missing; expected a .npy or .pvp file, unless a program embeds gsyn and feeds the layer");
   for (const char* key : {"sequence", "normalise", "samples", "shuffle", "epochs"}) {
     if (params.has(key) && params.text(key) != params.find_key(key)->default_text)
       params.fail(key, "it is for an input with a source, and this one is fed");
@@ -113,7 +126,10 @@ Dynamics build_input(Params& params, const Layer& layer, const Model& model) {
 
 void add_input_layer(Registry& registry) {
   const Keys own{
-      Key::text("source", "[samples, …shape]; a trailing 1 may be missing. It is streamed.", "a .npy file")
+      Key::text("source",
+                "[samples, …shape]; a trailing 1 may be missing. In a .pvp file of activity each frame is a sample. It "
+                "is streamed.",
+                "a .npy or .pvp file")
           .optional("a program that embeds gsyn feeds the layer"),
       Key::boolean("sequence", "The source is [samples, frames, …shape], and a sample shows its frames in turn.")
           .fallback("false")};

@@ -8,11 +8,14 @@
 namespace gsyn {
 namespace {
 
-std::vector<double> read_file(const std::filesystem::path& path, const Key& key, const Shape& shape) {
+std::vector<double> read_file(const std::filesystem::path& path, const Key& key, const Shape& shape, Index batch) {
   NpyReader reader(path);
   std::vector<Index> found = reader.shape();
   if (std::ssize(found) == shape.rank) found.push_back(1);
-  if (reader.shape() != std::vector{shape.features} && found != shape.extents()) {
+  std::vector<Index> batched = shape.extents();
+  batched.insert(batched.begin(), batch);
+  const bool is_by_element = key.name == "start" && reader.shape() == batched;
+  if (reader.shape() != std::vector{shape.features} && found != shape.extents() && !is_by_element) {
     throw InputError(fmt::format("{} has shape {}, expected [{}] for the features, or {} for the neurons",
                                  quote(path.string()), format_list(reader.shape()), shape.features, shape.text()));
   }
@@ -42,13 +45,21 @@ NeuronValues PerNeuron::on(const Shape& shape) const {
   const RowReader read = [all = std::make_shared<const PerNeuron>(*this)](Index first, Index count, float* out) {
     for (Index i = 0; i < count; ++i) out[i] = rounded((*all)[first + i]);
   };
-  return {0, Weights{WeightShape::flat(shape.neurons(), "neurons"), [read] { return RowReader(read); }}};
+  return {0, Weights{WeightShape::flat(std::max<Index>(shape.neurons(), std::ssize(values_)), "neurons"),
+                     [read] { return RowReader(read); }}};
 }
 
 PerNeuron LayerKeys::operator[](const std::string& key) const {
   if (const std::optional<double> number = params.value(key).number()) return *number;
+  if (const auto array = params.value(key).array) {
+    const Index count = checked_count(array->shape);
+    if (count != layer.shape.features && count != layer.shape.neurons() * batch)
+      params.fail(key, "the values were made for another shape or batch; change that in the file itself");
+    const std::vector<float> values = params.about(key, array->make);
+    return PerNeuron(std::vector<double>(values.begin(), values.end()));
+  }
   const std::filesystem::path path = params.file(key);
-  return PerNeuron(params.about(key, [&] { return read_file(path, *params.find_key(key), layer.shape); }));
+  return PerNeuron(params.about(key, [&] { return read_file(path, *params.find_key(key), layer.shape, batch); }));
 }
 
 void LayerKeys::only_for(const std::string& key, bool holds, const std::string& condition) const {

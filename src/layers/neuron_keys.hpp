@@ -11,7 +11,7 @@
 
 namespace gsyn {
 
-/// One value for the layer, for each feature or for each neuron.
+/// One value for the layer, for each feature or for each neuron. A start may have one for each neuron of the batch.
 class PerNeuron {
  public:
   PerNeuron(double value) : values_{value} {}
@@ -53,8 +53,10 @@ struct LayerKeys {
   Params& params;
   const Layer& layer;
   double dt;
+  Index batch;
 
-  LayerKeys(Params& given, const Layer& own, const Model& model) : params(given), layer(own), dt(model.simulation.dt) {}
+  LayerKeys(Params& given, const Layer& own, const Model& model)
+      : params(given), layer(own), dt(model.simulation.dt), batch(model.simulation.batch) {}
 
   PerNeuron operator[](const std::string& key) const;
   PerNeuron or_else(const std::string& key, const PerNeuron& fallback) const {
@@ -83,11 +85,19 @@ class NeuronBuilder {
       : neuron(start), shape_(layer.shape), varied_(neuron.parameters().size()) {}
 
   void set(float& parameter, const PerNeuron& values) {
-    const auto all = neuron.parameters();
     NeuronValues found = values.on(shape_);
     parameter = found.uniform;
-    varied_.at(std::ranges::find(all, &parameter) - all.begin()) = std::move(found.by_neuron);
+    vary(parameter, std::move(found.by_neuron));
   }
+
+  /// Returns the number of the parameter.
+  std::size_t vary(const float& parameter, std::optional<Weights> values) {
+    const auto all = neuron.parameters();
+    const std::size_t number = std::ranges::find(all, &parameter) - all.begin();
+    varied_.at(number) = std::move(values);
+    return number;
+  }
+  const std::vector<std::optional<Weights>>& varied() const { return varied_; }
 
   /// With an excitatory and an inhibitory channel.
   Dynamics dynamics(std::vector<std::string> states, const std::vector<PerNeuron>& starts = {}) const {
@@ -100,7 +110,16 @@ class NeuronBuilder {
   /// For neurons that draw random numbers.
   Dynamics random_dynamics(std::vector<std::string> states, const std::vector<PerNeuron>& starts = {}) const {
     Dynamics made = dynamics(std::move(states), starts);
-    made.on_tile = [own = neuron](const TileNumbers& numbers) { return Update<OnTile<Neuron>>{{own, numbers}}; };
+    made.on_tile = [own = neuron](const TileNumbers& numbers) {
+      // Such a neuron serves a whole layer too, which saves a second set of kernels.
+      if constexpr (requires { own.numbers; }) {
+        Neuron moved = own;
+        moved.numbers = numbers;
+        return Update<Neuron>{moved};
+      } else {
+        return Update<OnTile<Neuron>>{{own, numbers}};
+      }
+    };
     return made;
   }
 

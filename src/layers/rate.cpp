@@ -1,98 +1,80 @@
 // The layers whose activity is a function of their drive or their potential.
 
-#include "neurons/rate.hpp"
-
-#include <fmt/core.h>
-
 #include "layers/layers.hpp"
 #include "layers/transfer_keys.hpp"
+#include "ops/movement.hpp"
+#include "ops/pointwise.hpp"
 
 namespace gsyn {
 namespace {
 
-Keys transfer_keys(const std::string& usual) {
-  return {
-      Key::choice("transfer", std::string(thresholds_doc) + " A sigmoid is 1 / (1 + exp((threshold − V) / width)).",
-                  {"linear", "soft", "hard", "firm", "sigmoid", "piecewise"})
-          .fallback(usual),
-      neuron_key("threshold", "The level of a threshold, or the middle of a sigmoid.").optional("0"),
-      time_constant_key("width", "Of a firm threshold or a sigmoid.").optional("the threshold, or 1 for a sigmoid"),
-      Key::boolean("signed", "Makes a threshold pass negative values too: f(−V) = −f(V).").optional("false"),
-      Key::custom("points",
-                  "A piecewise transfer joins these by lines, and is flat beyond them. A repeated V is a jump, where "
-                  "the later A holds.",
-                  "2 to 16 pairs [V, A], in order of V")
-          .optional("none"),
-      neuron_key("min", "Clamps the result.").optional("no bound"),
-      neuron_key("max", "Clamps the result.").optional("no bound")};
+std::vector<PerNeuron> starts_of(const LayerKeys& keys) {
+  return keys.params.has("start") ? std::vector{keys["start"]} : std::vector<PerNeuron>{};
 }
 
-void read_points(const Params& params, Transfer& transfer) {
-  if (!params.has("points")) params.fail("transfer", "piecewise needs the key 'points'");
-  const Value& list = params.value("points");
-  if (list.items.size() < 2 || list.items.size() > transfer.points.size()) params.reject("points", list);
-  for (std::size_t i = 0; i < transfer.points.size(); ++i) {
-    const Value& pair = list.items[std::min(i, list.items.size() - 1)];
-    if (pair.items.size() != 2) params.reject("points", pair);
-    for (std::size_t axis = 0; axis < 2; ++axis) {
-      if (!Key::number("", "").accepts(pair.items[axis])) params.reject("points", pair.items[axis]);
-      transfer.points[i][axis] = static_cast<float>(*pair.items[axis].number());
-    }
-    if (i > 0 && transfer.points[i][0] < transfer.points[i - 1][0])
-      params.fail("points", fmt::format("found V = {} after {}, expected the points in order of V",
-                                        transfer.points[i][0], transfer.points[i - 1][0]));
-  }
-}
-
-template <class Neuron>
-void read_transfer(const LayerKeys& keys, NeuronBuilder<Neuron>& builder) {
-  using Kind = Transfer::Kind;
-  Transfer& transfer = builder.neuron.transfer;
-  const std::string name = keys.params.text("transfer");
-  transfer.kind = Kind::threshold;
-  if (name == "linear") transfer.kind = Kind::linear;
-  if (name == "soft") transfer.kind = Kind::soft;
-  if (name == "sigmoid") transfer.kind = Kind::sigmoid;
-  if (name == "piecewise") transfer.kind = Kind::piecewise;
-  const bool is_threshold = transfer.kind == Kind::threshold || transfer.kind == Kind::soft;
-  keys.only_for("threshold", is_threshold || name == "sigmoid", "a soft, hard, firm or sigmoid transfer");
-  keys.only_for("width", name == "firm" || name == "sigmoid", "a firm or sigmoid transfer");
-  keys.only_for("signed", is_threshold, "a soft, hard or firm transfer");
-  keys.only_for("points", name == "piecewise", "a piecewise transfer");
-
-  const PerNeuron level = keys.or_else("threshold", 0);
-  builder.set(transfer.threshold.level, level);
-  transfer.threshold.two_sided = keys.params.has("signed") && keys.params.boolean("signed");
-  if (transfer.threshold.two_sided && level.least() < 0)
-    keys.params.fail("threshold", "a signed threshold cannot be negative");
-  if (is_threshold) builder.set(transfer.threshold.slope, threshold_slope(keys, level));
-  if (name == "sigmoid")
-    builder.set(transfer.threshold.slope,
-                PerNeuron::of([](double width) { return 1 / width; }, keys.or_else("width", 1)));
-  if (name == "piecewise") read_points(keys.params, transfer);
-
-  const PerNeuron least = keys.or_else("min", transfer.least);
-  const PerNeuron most = keys.or_else("max", transfer.most);
-  if (PerNeuron::of(std::minus(), most, least).least() < 0) keys.params.fail("max", "it lies below min");
-  builder.set(transfer.least, least);
-  builder.set(transfer.most, most);
+Key shown_start_key() {
+  return neuron_key("start", "The V of step zero. A file may have the batch as its first axis.").optional("0");
 }
 
 LayerType linear() {
-  return {"linear", "A = G, where G = excitatory − inhibitory.", {}, [](Params&, const Layer& layer, const Model&) {
-            Dynamics dynamics = NeuronBuilder<LinearNeuron>(layer).dynamics({});
-            dynamics.relays = true;
-            return dynamics;
-          }};
+  const auto build = [](Params& params, const Layer& layer, const Model& model) {
+    const LayerKeys keys(params, layer, model);
+    keys.only_for("start", model.simulation.step_zero, "a simulation with step_zero");
+    Dynamics dynamics = NeuronBuilder<LinearNeuron>(layer).dynamics({}, starts_of(keys));
+    dynamics.relays = true;
+    if (params.has("start")) dynamics.opening = {Opening::Kind::shows_start, Update<LinearNeuron>{}};
+    return dynamics;
+  };
+  return {"linear", "A = G, where G = excitatory − inhibitory.", {shown_start_key()}, build};
+}
+
+// By CombiningNeuron::Kind.
+std::vector<std::string> combinations() { return {"difference", "product", "quotient"}; }
+
+template <class Neuron>
+Dynamics with_transfer(const LayerKeys& keys, NeuronBuilder<Neuron> builder, std::vector<std::string> states) {
+  const Opening opening = set_transfer(keys, builder);
+  Dynamics dynamics = builder.dynamics(std::move(states), starts_of(keys));
+  dynamics.opening = opening;
+  return dynamics;
 }
 
 LayerType rate() {
   const auto build = [](Params& params, const Layer& layer, const Model& model) {
-    NeuronBuilder<RateNeuron> builder(layer);
-    read_transfer({params, layer, model}, builder);
-    return builder.dynamics({});
+    const LayerKeys keys(params, layer, model);
+    keys.only_for("power", params.has("v"), "a layer with the key v");
+    keys.only_for("start", model.simulation.step_zero || params.has("v"), "a simulation with step_zero");
+    if (!params.has("v")) return with_transfer(keys, NeuronBuilder<RateNeuron>(layer), {});
+    const auto kind = static_cast<CombiningNeuron::Kind>(params.lookup("v", "choice", Names(combinations())));
+    const CombiningNeuron neuron{{}, kind, params.has("power") ? params.single("power") : 1, {}};
+    return with_transfer(keys, NeuronBuilder(layer, neuron), {"v"});
   };
-  return {"rate", "A = transfer(V), with V = G. By default that is max(G, 0).", transfer_keys("soft"), build};
+  const Keys own{Key::choice("v", "Keeps V as a state, and makes it so of the excitatory and the inhibitory channel.",
+                             combinations())
+                     .optional("the difference, which is not kept"),
+                 Key::number("power", "Then raises V to this.").optional("1"), shown_start_key()};
+  return {"rate", "A = transfer(V), with V = G. By default that is max(G, 0).", transfer_keys("soft") + own, build};
+}
+
+LayerType potential() {
+  const auto build = [](Params& params, const Layer& layer, const Model& model) {
+    const LayerKeys keys(params, layer, model);
+    const std::size_t original = params.lookup("of", "layer", model.layer_names);
+    if (model.layers[original].shape != layer.shape)
+      params.fail("of", "it has shape " + model.layers[original].shape.text() + ", expected " + layer.shape.text());
+    Dynamics dynamics = with_transfer(keys, NeuronBuilder<RateNeuron>(layer), {});
+    dynamics.channels.clear();
+    dynamics.opening = {Opening::Kind::updates_alone};
+    const Variable shown{Variable::Kind::channel};
+    dynamics.glances.push_back({Copy{}, original, {Variable::Kind::state}, shown, {}, true});
+    if (params.has("spikelet"))
+      dynamics.glances.push_back({Where{Where::Kind::add_above_zero, params.single("spikelet")}, original, {}, shown});
+    return dynamics;
+  };
+  const Keys own{Key::text("of", "If it keeps no V, its activity is taken.", "a layer's name"),
+                 Key::number("spikelet", "Is added to V where that layer's activity is above 0.").optional("0")};
+  return {"potential", "A = transfer(V), with the V that another layer has at that moment. It takes no connections.",
+          own + transfer_keys("linear"), build};
 }
 
 LayerType integrator() {
@@ -108,18 +90,21 @@ LayerType leaky_integrator() {
     const PerNeuron tau = keys["tau"];
     NeuronBuilder<LeakyIntegratorNeuron> builder(layer);
     builder.set(builder.neuron.leak, keys.approach(tau));
-    builder.set(builder.neuron.gain, PerNeuron::of(std::multiplies(), tau, keys.approach(tau)));
-    read_transfer(keys, builder);
-    return builder.dynamics({"v"});
+    if (!params.has("drive") || params.text("drive") == "current")
+      builder.set(builder.neuron.gain, PerNeuron::of(std::multiplies(), tau, keys.approach(tau)));
+    return with_transfer(keys, builder, {"v"});
   };
+  const Keys own{Key::choice("drive", "With jump, G is added to V as it is, after the decay.", {"current", "jump"})
+                     .optional("current"),
+                 start_key()};
   return {"leaky_integrator", "dV/dt = G − V / tau, solved exactly over each step; A = transfer(V).",
-          Keys{time_constant_key("tau", "The time constant of the leak.")} + transfer_keys("linear"), build};
+          Keys{time_constant_key("tau", "The time constant of the leak.")} + transfer_keys("linear") + own, build};
 }
 
 }  // namespace
 
 void add_rate_layers(Registry& registry) {
-  for (const auto& describe : {linear, rate, integrator, leaky_integrator}) registry.layers.add(describe());
+  for (const auto& describe : {linear, rate, potential, integrator, leaky_integrator}) registry.layers.add(describe());
 }
 
 }  // namespace gsyn

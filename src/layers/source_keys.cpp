@@ -49,7 +49,10 @@ Source read_source(Params& params, Index stored, Index frames, const Model& mode
 }
 
 Dynamics showing(Source source) {
-  return {.update = Update<InputNeuron>{}, .channels = {}, .source = std::move(source)};
+  return {.update = Update<InputNeuron>{},
+          .channels = {},
+          .source = std::move(source),
+          .opening = {Opening::Kind::updates_alone}};
 }
 
 Levelling::Levelling(const Params& params)

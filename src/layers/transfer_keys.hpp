@@ -1,6 +1,7 @@
 #pragma once
 
 #include "layers/neuron_keys.hpp"
+#include "neurons/rate.hpp"
 
 namespace gsyn {
 
@@ -18,6 +19,31 @@ inline PerNeuron threshold_slope(const LayerKeys& keys, const PerNeuron& level) 
   if (!keys.params.has("width")) return 2;
   return PerNeuron::of([](double own, double width) { return std::min((own + width) / width, steepest); }, level,
                        keys["width"]);
+}
+
+Key points_key();
+Key slopes_key();
+Transfer read_piecewise(const Params& params);
+
+Keys transfer_keys(const std::string& usual);
+NeuronBuilder<RateNeuron> read_transfer(const LayerKeys& keys);
+
+/// Gives a neuron the transfer that the keys describe. Returns the Opening that shows its start through that.
+template <class Neuron>
+Opening set_transfer(const LayerKeys& keys, NeuronBuilder<Neuron>& builder) {
+  const NeuronBuilder<RateNeuron> plain = read_transfer(keys);
+  builder.neuron.transfer = plain.neuron.transfer;
+  Opening opening{Opening::Kind::shows_start, Update<RateNeuron>{plain.neuron}};
+  const auto parameters = builder.neuron.transfer.parameters();
+  for (std::size_t i = 0; i < parameters.size(); ++i)
+    opening.parameters.push_back(builder.vary(*parameters[i], plain.varied()[i]));
+  return opening;
+}
+
+inline Key start_key() {
+  return neuron_key("start",
+                    "V before the first step, and after a restart. A file may have the batch as its first axis.")
+      .optional("0");
 }
 
 }  // namespace gsyn

@@ -2,7 +2,11 @@
 
 #include "core/text.hpp"
 #include "learning/learning.hpp"
+#include "model/weight_keys.hpp"
 #include "ops/learning.hpp"
+#include "ops/movement.hpp"
+#include "ops/patches.hpp"
+#include "ops/pointwise.hpp"
 
 namespace gsyn {
 namespace {
@@ -42,7 +46,10 @@ class RuleBuilder {
   }
 
   void correlate(std::size_t pre, std::size_t post, double factor, std::size_t target) {
-    const Correlate op{Pairing::of(ends_.connection.wiring.op), target == per_element_};
+    const AnyOp& delivery = ends_.connection.wiring.op;
+    if (delivery.is<Patches>() && target == per_element_) params_.fail("type", "this rule is not for a patch");
+    const AnyOp op = delivery.is<Patches>() ? AnyOp(CorrelatePatches{delivery.as<Patches>().geometry})
+                                            : Correlate{Pairing::of(delivery), target == per_element_};
     learning.watch.push_back({op, {pre, post}, {target}, {factor, 1}});
   }
 
@@ -52,7 +59,11 @@ class RuleBuilder {
     if (params_.has("max")) op.most = params_.single("max");
     if (op.most < op.least)
       params_.fail("max", fmt::format("found {}, expected at least min, which is {}", op.most, op.least));
-    const std::size_t velocity = op.momentum > 0 ? learning.add_array("velocity", ArrayKind::weights) : Learning::none;
+    const bool starts_moving = params_.has("start_change");
+    const std::size_t velocity =
+        op.momentum > 0 || starts_moving ? learning.add_array("velocity", ArrayKind::weights) : Learning::none;
+    if (starts_moving)
+      (learning.arrays.back().start = read_like_weights(params_, "start_change", ends_))->adapts = true;
     learning.update.push_back({op, {}, {Learning::weights, pending, pending_loss, velocity}});
     return std::move(learning);
   }
@@ -68,6 +79,37 @@ class RuleBuilder {
 Key min_key() { return Key::number("min", "The least weight after a change."); }
 Key max_key() { return Key::number("max", "The largest weight after a change."); }
 
+// Returns the counts.
+std::size_t count_active_synapses(RuleBuilder& rule, const Side& pre) {
+  Learning& learning = rule.learning;
+  const std::size_t active = learning.add_array("pre_active", ArrayKind::pre);
+  const std::size_t ones = learning.add_array("post_ones", ArrayKind::post);
+  const std::size_t counts = rule.add_changes("counts");
+  learning.watch.push_back({Where{Where::Kind::mark_not_zero}, {pre.now}, {active}});
+  learning.watch.push_back({Fill{1}, {}, {ones}});
+  rule.correlate(active, ones, 1, counts);
+  return counts;
+}
+
+void settle_change(RuleBuilder& rule, const Params& params, const Side& pre, std::size_t pending) {
+  const auto is_set = [&params](const char* key) { return params.has(key) && params.boolean(key); };
+  const std::size_t counts = is_set("average") ? count_active_synapses(rule, pre) : Learning::none;
+  const std::size_t kept = is_set("late") ? rule.learning.add_array("kept", ArrayKind::weights) : Learning::none;
+  if (params.has("fading_every") && !params.has("fading"))
+    params.fail("fading_every", "this key is only for a rule with fading");
+  if (counts == Learning::none && kept == Learning::none && !params.has("fading")) return;
+  const SettleChange op{params.has("fading") ? 1 - params.number("fading") : 1,
+                        params.has("fading_every") ? params.integer("fading_every") : 1};
+  rule.learning.update.push_back({op, {}, {pending, counts, kept}});
+}
+
+Index read_pre_age(const Params& params, const Connection& c) {
+  const Value& ages = params.value("pre_age");
+  if (!ages.items.empty() && std::ssize(ages.items) != c.sets) params.reject("pre_age", ages);
+  return params.integer_in("pre_age", ages.items.empty() ? ages : ages.items[c.set], 0,
+                           std::numeric_limits<int>::max());
+}
+
 RuleType hebbian() {
   const auto build = [](Params& params, const Ends& ends) {
     RuleBuilder rule(params, ends);
@@ -76,7 +118,12 @@ RuleType hebbian() {
     const Side post = rule.follow(Learning::post);
     const std::size_t pending = rule.add_changes();
     rule.correlate(pre.now, post.now, params.number("rate"), pending);
-    return rule.finish({params.single("momentum"), params.single("decay")}, pending);
+    settle_change(rule, params, pre, pending);
+    if (params.has("pre_age")) rule.learning.pre_age = read_pre_age(params, ends.connection);
+    return rule.finish({.momentum = params.single("momentum"),
+                        .decay = params.single("decay"),
+                        .l1_decay = params.has("l1_decay") ? params.single("l1_decay") : 0},
+                       pending);
   };
   return {
       "hebbian",
@@ -87,7 +134,18 @@ RuleType hebbian() {
        Key::number("decay", "The share of each weight that a change takes off.").fraction().fallback("0"),
        Key::boolean("accumulate", "Sums over all steps since the last change, and not over its own step alone.")
            .fallback("false"),
-       min_key().optional("no bound"), max_key().optional("no bound")},
+       min_key().optional("no bound"), max_key().optional("no bound"),
+       Key::number("l1_decay", "A change also takes up to this off each weight's size.").non_negative().optional("0"),
+       Key::boolean("average", "Divides each sum by the number of its terms whose pre is not 0.").optional("false"),
+       Key::boolean("late", "Keeps each sum back until the next change.").optional("false"),
+       Key::number("fading", "The share that the rate loses after the first change, and then every so many.")
+           .fraction()
+           .optional("0"),
+       Key::integer("fading_every", "That many changes.", 1).optional("1"),
+       Key::custom("pre_age", "Takes the pre activity of so many steps ago, whatever the phases and the delay.",
+                   "a whole number, or one for each weight set")
+           .optional("as it was delivered"),
+       weights_key("start_change", "The last change before the first.").optional("0")},
       build};
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "model/gap_junctions.hpp"
+#include "model/layer_links.hpp"
 #include "model/wire_connections.hpp"
 
 namespace gsyn {
@@ -102,6 +103,8 @@ class ModelBuilder {
     Params simulation(section.value, registry_.simulation_keys, "simulation", section.place, model_.scope);
     model_.simulation = {simulation.integer("batch"), simulation.number("dt"),
                          static_cast<std::uint64_t>(simulation.integer("seed"))};
+    model_.simulation.step_zero = simulation.has("step_zero") && simulation.boolean("step_zero");
+    model_.simulation.stops_at_nan = !simulation.has("nan") || simulation.text("nan") == "stop";
     model_.resolved.set("simulation", {});
     build_layers();
     build_connections();
@@ -111,10 +114,12 @@ class ModelBuilder {
       model_.simulation.weights_from = simulation.text("weights_from");
       simulation.file("weights_from");
     }
-    model_.resolved.set("simulation", simulation.resolved());
+    // The resolved params lie in that folder, and a run from them must not write over it.
+    model_.resolved.set("simulation", simulation.resolved()).erase("output");
     build_probes();
     read_checkpointing();
     add_gap_junctions(model_);
+    add_margins(model_);
     return std::move(model_);
   }
 
@@ -173,7 +178,8 @@ class ModelBuilder {
       }
     }
     for (std::size_t i = 0; i < all.size(); ++i) {
-      const Params& params = all[i].params;
+      Params& params = all[i].params;
+      read_layer_links(params, model_.layers[i], model_);
       if (params.has("restart_on"))
         model_.layers[i].restart_on = params.lookup("restart_on", "input layer", model_.input_names);
     }
@@ -191,7 +197,7 @@ class ModelBuilder {
     const Layer* shortest = nullptr;
     Index supply = most_steps;
     for (const Layer& layer : model_.layers) {
-      if (!layer.dynamics.source || layer.dynamics.source->is_fed()) continue;
+      if (!layer.dynamics.source || layer.dynamics.source->is_fed() || layer.dynamics.source->endless) continue;
       const SampleSchedule& schedule = layer.dynamics.source->stream.schedule;
       const Index epoch = std::min(schedule.rounds(), most_steps / schedule.hold) * schedule.hold;
       const Index steps = std::min(layer.dynamics.source->epochs, most_steps / epoch) * epoch;
@@ -205,7 +211,7 @@ class ModelBuilder {
     }
     if (!simulation.has("steps")) {
       if (shortest == nullptr && !model_.embedded)
-        simulation.fail("steps", "a model without an input layer needs this key, or --steps");
+        simulation.fail("steps", "a model without an input layer that runs out needs this key, or --steps");
       simulation.resolve("steps", Value::scalar(std::to_string(supply)));
     }
     model_.simulation.steps = simulation.integer("steps");
@@ -218,10 +224,10 @@ class ModelBuilder {
 
   void warn_of_unreached_learning() {
     for (const Connection& c : model_.connections) {
-      if (!c.learning || c.set > 0 || c.learning->period <= model_.simulation.steps) continue;
-      model_.scope.warnings.push_back(
-          c.place.prefix(fmt::format("connection {}: its weights first change after step {}, and the run has {}",
-                                     quote(c.declared_name()), c.learning->period, model_.simulation.steps)));
+      if (!c.learning || c.set > 0 || c.learning->changes.phase < model_.simulation.steps) continue;
+      model_.scope.warnings.push_back(c.place.prefix(
+          fmt::format("connection {}: its weights first change after step {}, and the run has {}",
+                      quote(c.declared_name()), c.learning->changes.phase + 1, model_.simulation.steps)));
     }
   }
 
@@ -231,9 +237,10 @@ class ModelBuilder {
       Params& params = all[i].params;
       Probe& probe = model_.probes[i];
       probe.observation = all[i].type->build(params, probe, model_);
-      if (probe.observation.rhythm.period > model_.simulation.steps) {
+      const Rhythm& rhythm = probe.observation.rhythm;
+      if (rhythm.cadence().phase >= model_.simulation.steps && !rhythm.at_step_zero) {
         params.warn("every", fmt::format("its first frame is due after step {}, and the run has {}",
-                                         probe.observation.rhythm.period, model_.simulation.steps));
+                                         rhythm.cadence().phase + 1, model_.simulation.steps));
       }
     }
     keep_resolved("probes", all, model_.probes);

@@ -74,10 +74,16 @@ template <class OfLayer, class OfWeights>
 void for_each_onlooker(Model& model, const OfLayer& of_layer, const OfWeights& of_weights) {
   for (Layer& layer : model.layers) {
     if (layer.dynamics.shows) of_layer(*layer.dynamics.shows);
+    for (Glance& glance : layer.dynamics.glances) {
+      if (glance.layer) of_layer(*glance.layer);
+    }
     if (layer.dynamics.adaptive_step) of_layer(layer.dynamics.adaptive_step->error);
   }
   for (Connection& c : model.connections) {
     if (c.learning && c.learning->reward_layer) of_layer(*c.learning->reward_layer);
+    if (c.copies) of_weights(*c.copies);
+    std::ranges::for_each(c.changed_by, of_weights);
+    if (c.patch_normalising) std::ranges::for_each(c.patch_normalising->members, of_weights);
   }
   for (Probe& probe : model.probes) {
     for (Watch& watch : probe.observation.watches) watch.of_weights() ? of_weights(watch.part) : of_layer(watch.part);
@@ -117,7 +123,7 @@ void fold_batch_norms(Model& model) {
     incoming[c.post].push_back(i);
     outgoing[c.pre].push_back(i);
     if (c.wiring.weights_of) shared.insert({i, *c.wiring.weights_of});
-    if (c.wiring.weights && c.wiring.weights->adapts) shared.insert(i);
+    if ((c.wiring.weights && c.wiring.weights->adapts) || c.silent || c.wiring.scale != 1) shared.insert(i);
   }
   for_each_onlooker(
       model, [&outgoing](std::size_t layer) { outgoing[layer].clear(); },
@@ -126,7 +132,8 @@ void fold_batch_norms(Model& model) {
   std::set<std::size_t> layers;
   std::set<std::size_t> norms;
   for (std::size_t i = 0; i < model.layers.size(); ++i) {
-    if (!model.layers[i].dynamics.relays || incoming[i].size() != 1 || outgoing[i].size() != 1) continue;
+    if (!model.layers[i].dynamics.relays || model.opens(i) || incoming[i].size() != 1 || outgoing[i].size() != 1)
+      continue;
     Connection& first = model.connections[incoming[i][0]];
     const Connection& norm = model.connections[outgoing[i][0]];
     const bool is_fixed_norm =

@@ -9,7 +9,7 @@ namespace gsyn {
 namespace {
 
 bool is_gap_junction(const Connection& c, const Model& model) {
-  return model.layers[c.post].dynamics.gap_channel == c.channel;
+  return !c.silent && model.layers[c.post].dynamics.gap_channel == c.channel;
 }
 
 // Users' names have no slashes, so these cannot clash with theirs.
@@ -19,6 +19,7 @@ std::size_t companion(Model& model, std::size_t original, const std::string& wha
   if (const auto known = model.layer_names.find(layer.name)) return *known;
   layer.type = what;
   layer.dynamics = dynamics;
+  layer.updates = {};
   model.layer_names.add(layer.name, model.layers.size());
   model.layers.push_back(std::move(layer));
   return model.layers.size() - 1;
@@ -35,6 +36,8 @@ Connection strength_of(Model& model, std::size_t i) {
   c.wiring.weights.reset();
   c.learning.reset();
   c.normalisers.clear();
+  c.copies.reset();
+  c.patch_normalising.reset();
   return c;
 }
 

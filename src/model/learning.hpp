@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "core/index.hpp"
+#include "model/cadence.hpp"
+#include "model/weights.hpp"
 #include "ops/op.hpp"
 
 namespace gsyn {
@@ -25,7 +27,8 @@ struct Learning {
 
     std::string name;  ///< in checkpoints, so it must not change
     Kind kind = Kind::weights;
-    bool restarts = false;  ///< it is cleared whenever the pre or the post layer restarts
+    bool restarts = false;           ///< it is cleared whenever the pre or the post layer restarts
+    std::optional<Weights> start{};  ///< for the kind `weights`; or else 0
   };
 
   struct Work {
@@ -35,14 +38,16 @@ struct Learning {
     Blend blend = Blend::overwrite();
   };
 
-  Index period = 1;                ///< the weights change after steps period, 2 · period, …
+  Cadence changes{};               ///< the steps after which the weights change
   bool watches_every_step = true;  ///< or else only those
   std::optional<std::size_t> reward_layer{};
+  std::optional<Index> pre_age{};  ///< if set, `pre` is the activity of so many steps ago instead
+  bool teaches = false;            ///< for a clone, whose sums go to the arrays of its original
   std::vector<Array> arrays{};
   std::vector<Work> watch{};
   std::vector<Work> update{};
 
-  Index watch_period() const { return watches_every_step ? 1 : period; }
+  Cadence watches() const { return watches_every_step ? Cadence{} : changes; }
 
   /// Returns its operand.
   std::size_t add_array(std::string name, Array::Kind kind, bool restarts = false) {

@@ -13,12 +13,11 @@
 #include "model/weights.hpp"
 #include "neurons/on_tile.hpp"
 #include "ops/clock.hpp"
+#include "ops/normalise_patches.hpp"
 #include "ops/op.hpp"
 #include "params/params.hpp"
 
 namespace gsyn {
-
-inline constexpr Index most_steps = Index{1} << 48;
 
 struct Simulation {
   Index batch = 1;
@@ -26,6 +25,8 @@ struct Simulation {
   std::uint64_t seed = 0;
   Index steps = 0;
   std::string weights_from{};  ///< as it was typed
+  bool step_zero = false;      ///< whether the layers show their start before the first step
+  bool stops_at_nan = true;
 };
 
 struct Checkpointing {
@@ -45,7 +46,7 @@ struct Part {
 /// The values of a neuron's parameter, or of a state at the start.
 struct NeuronValues {
   float uniform = 0;
-  std::optional<Weights> by_neuron{};  ///< flat, in NHWC order
+  std::optional<Weights> by_neuron{};  ///< flat, in NHWC order; a start may have the whole batch
 };
 
 /// Sets a parameter of a sparse code for each batch element, from its energy.
@@ -53,6 +54,27 @@ struct AdaptiveStep {
   AnyOp op;
   std::size_t error = 0;  ///< the layer
   std::size_t parameter = 0;
+};
+
+/// Work on one of a layer's arrays: before its update or, for its activity, after. It may read another layer's array as
+/// that is at the moment, and the layers of a phase update in the order of the file.
+struct Glance {
+  AnyOp op;
+  std::optional<std::size_t> layer;
+  Variable from;
+  Variable to;
+  Cadence when{};
+  bool in_step_zero = false;
+};
+
+/// What a layer does in step zero.
+struct Opening {
+  enum class Kind { silent, shows_start, updates_alone, updates };
+
+  Kind kind = Kind::silent;
+  AnyOp transfer{};                       ///< the Update that makes the activity of the start
+  std::vector<std::size_t> parameters{};  ///< those of the neuron's that it takes
+  std::optional<std::size_t> state{};     ///< one that keeps the last activity
 };
 
 /// What a layer type makes of its keys.
@@ -77,8 +99,12 @@ struct Dynamics {
   /// Set where the neurons draw random numbers: the update for a tile of the layer.
   std::function<AnyOp(const TileNumbers&)> on_tile{};
 
+  std::vector<Glance> glances{};
+  Opening opening{};
+
   bool varies() const {
-    return adaptive_step || std::ranges::any_of(parameters, [](const auto& values) { return values.has_value(); });
+    return adaptive_step || !glances.empty() || opening.kind == Opening::Kind::updates ||
+           std::ranges::any_of(parameters, [](const auto& values) { return values.has_value(); });
   }
 };
 
@@ -87,6 +113,7 @@ struct Layer : Part {
   Border border;
   Index phase = 0;
   std::optional<std::size_t> restart_on;  ///< an input layer
+  Cadence updates{};                      ///< on other steps it receives nothing, and stays as it is
   Dynamics dynamics;
   bool read_by_host = false;  ///< whether a program that embeds the model may ask for its activity
   LayerTiles tiles;           ///< in a rank's model
@@ -138,6 +165,14 @@ struct Wiring {
   std::optional<std::size_t> weights_of{};
   /// The connection whose adjoint `op` is.
   std::optional<std::size_t> adjoint_of{};
+  bool folds_halo = true;  ///< for an adjoint; or else it drops what lands beyond the edge
+};
+
+/// What follows each change of a connection's weights, once every rule of the step is done.
+struct PatchNormalising {
+  PatchRule rule;
+  std::vector<std::size_t> members;  ///< every weight set that takes part
+  bool sets_apart = false;
 };
 
 /// A connection with several weight sets is one of these for each, and they follow each other.
@@ -145,6 +180,7 @@ struct Connection : Part {
   std::size_t pre = 0;
   std::size_t post = 0;
   std::size_t channel = 0;
+  bool silent = false;  ///< it delivers nothing, and is there for its weights
   Index delay = 0;
   Index set = 0;
   Index sets = 1;
@@ -152,8 +188,12 @@ struct Connection : Part {
   Place route_place;
   Wiring wiring;
   std::optional<Learning> learning;
-  std::vector<AnyOp> normalisers;  ///< they run on the weights at the start, and after each change
-  ConnectionTiles tiles;           ///< in a rank's model
+  std::vector<AnyOp> normalisers;         ///< they run on the weights at the start, and after each change
+  std::optional<PatchOrder> patch_order;  ///< where its weights can be seen as patches
+  std::optional<std::size_t> copies;      ///< the learner whose weights it takes after each change
+  std::optional<PatchNormalising> patch_normalising;
+  std::vector<std::size_t> changed_by;  ///< the other learners whose changes reach its weights in those two ways
+  ConnectionTiles tiles;                ///< in a rank's model
 
   /// Its name without the number of its set.
   std::string declared_name() const { return sets > 1 ? name.substr(0, name.rfind('[')) : name; }
@@ -195,6 +235,11 @@ struct Model {
   /// The layer in whose steps a probe's array is taken.
   std::size_t layer_of(const Watch& watch) const {
     return watch.of_weights() ? connections[watch.part].post : watch.part;
+  }
+  /// The connection whose changes of weights this one's follow: itself, or the one that it copies.
+  const Connection& learner_of(const Connection& c) const { return c.copies ? connections[*c.copies] : c; }
+  bool opens(std::size_t layer) const {
+    return simulation.step_zero && layers[layer].dynamics.opening.kind != Opening::Kind::silent;
   }
   bool is_endless() const { return embedded && simulation.steps == most_steps; }
   Dims extent_of(std::size_t layer) const { return layers[layer].shape.batched(simulation.batch); }

@@ -4,15 +4,16 @@
 #include <string>
 #include <vector>
 
+#include "model/cadence.hpp"
 #include "model/samples.hpp"
 #include "model/sink.hpp"
 #include "ops/op.hpp"
 
 namespace gsyn {
 
-/// One of a layer's arrays, or a connection's weights.
+/// One of a layer's arrays, or a connection's weights. An index above 0 then picks a Learning::Operand.
 struct Variable {
-  enum class Kind { activity, state, channel, time_scale, weights };
+  enum class Kind { activity, state, channel, time_scale, weights, parameter };
 
   Kind kind = Kind::activity;
   std::size_t index = 0;
@@ -44,6 +45,11 @@ struct Watch {
 struct Rhythm {
   Index period = 1;
   std::optional<SampleStream> samples{};  ///< set where each of those ends a batch of samples
+  Index early = 0;                        ///< steps by which each comes before the end of its period
+  bool at_step_zero = false;
+
+  static Rhythm of(const Cadence& steps) { return {.period = steps.period, .early = steps.period - 1 - steps.phase}; }
+  Cadence cadence() const { return {period, period - 1 - early}; }
 
   /// The batch elements that hold a sample, summed over a run's frames.
   double elements_within(Index steps, Index batch) const {

@@ -4,6 +4,8 @@
 
 #include "model/rhythm_keys.hpp"
 #include "model/typed_params.hpp"
+#include "ops/learning.hpp"
+#include "ops/patches.hpp"
 #include "ops/synapses.hpp"
 
 namespace gsyn {
@@ -14,7 +16,8 @@ bool asks_for(const Params& params, const std::string& key, const Connection& c)
   if (c.wiring.weights_of)
     params.fail(key, fmt::format("a {} follows the weights of {}, so give that connection this key", c.type,
                                  quote(params.text("of"))));
-  if (!SynapseWalk::knows(c.wiring.op)) params.fail(key, "it is for a conv, conv_transpose, local or dense");
+  if (!SynapseWalk::knows(c.wiring.op) && (key != "learn" || !has_weight_sets(c.wiring.op)))
+    params.fail(key, "it is for a conv, conv_transpose, local or dense");
   return true;
 }
 
@@ -29,7 +32,15 @@ TypedParams<T> typed(const Params& params, const std::string& key, const Value& 
 Learning read_rule(Params& params, const Ends& ends) {
   TypedParams rule = typed(params, "learn", params.value("learn"), ends.registry.rules);
   Learning learning = rule.type->build(rule.params, ends);
-  learning.period = read_rhythm(rule.params, ends.post, ends.model).period;
+  const bool once = rule.params.text("every") == "once";
+  learning.changes =
+      read_cadence(rule.params, once ? most_steps : read_rhythm(rule.params, ends.post, ends.model).period);
+  for (Learning::Work& work : learning.update) {
+    if (!work.op.is<SettleChange>()) continue;
+    SettleChange op = work.op.as<SettleChange>();
+    op.period = learning.changes.period;
+    work.op = op;
+  }
   params.resolve("learn", rule.params.resolved());
   return learning;
 }
@@ -47,6 +58,10 @@ std::vector<AnyOp> read_normalisers(Params& params, const Ends& ends) {
 }
 
 }  // namespace
+
+bool has_weight_sets(const AnyOp& op) {
+  return SynapseWalk::knows(op) || (op.is<Patches>() && op.as<Patches>().mode == Patches::Mode::weighted);
+}
 
 void read_plasticity(Params& params, const Ends& ends, Connection& connection) {
   if (asks_for(params, "learn", connection)) connection.learning = read_rule(params, ends);

@@ -9,7 +9,8 @@ Box box_of(const Dims& origin, const Dims& extent) {
   return {{origin.n, origin.z, origin.y, origin.x, origin.f}, {extent.n, extent.z, extent.y, extent.x, extent.f}};
 }
 
-void tile_layer(Layer& layer, const Seat& seat) {
+void tile_layer(Layer& layer, const Model& own) {
+  const Seat& seat = own.seat;
   const Shape whole = layer.shape;
   LayerTiles& tiles = layer.tiles = {whole.space, Cover::same(seat.split, whole.space), {}};
   for (int axis = 0; axis < spatial_axes; ++axis) {
@@ -18,15 +19,20 @@ void tile_layer(Layer& layer, const Seat& seat) {
     tiles.cut[1 + axis] = true;
     for (Index i = 0; i < parts; ++i) tiles.cover.ranges[axis][i] = share_of(whole.space[axis], parts, i);
   }
-  if (tiles.cut.none()) return;
+
   const Dims corner = Dims::of(0, corner_of(seat.cells(tiles.cover)), 0);
   layer.shape.space = space_of(seat.cells(tiles.cover));
   Dynamics& dynamics = layer.dynamics;
-  if (dynamics.on_tile)
+  if (dynamics.on_tile && tiles.cut.any())
     dynamics.update = dynamics.on_tile(TileNumbers::of(whole.batched(1), corner, layer.shape.batched(1)));
-  const Portion portion{box_of({}, whole.batched(1)).extent, box_of(corner, layer.shape.batched(1))};
+
   const auto slice = [&](std::optional<Weights>& values) {
-    if (values) values = values->sliced(WeightShape::flat(layer.shape.neurons(), "neurons"), portion);
+    const bool by_element = values && values->shape.rows() > whole.neurons();
+    if (!values || (tiles.cut.none() && !by_element)) return;
+    const Range elements = by_element ? own.elements() : Range{0, 1};
+    const Portion portion{box_of({}, whole.batched(by_element ? own.whole_batch : 1)).extent,
+                          box_of(Dims::of(elements.begin, corner.space(), 0), layer.shape.batched(elements.size()))};
+    values = values->sliced(WeightShape::flat(portion.box.count(), "neurons"), portion);
   };
   for (NeuronValues& start : dynamics.starts) slice(start.by_neuron);
   for (std::optional<Weights>& values : dynamics.parameters) slice(values);
@@ -75,7 +81,7 @@ Model rank_model(const Model& whole, const Seat& seat) {
   own.seat = seat;
   own.whole_batch = whole.simulation.batch;
   own.simulation.batch = own.elements().size();
-  for (Layer& layer : own.layers) tile_layer(layer, seat);
+  for (Layer& layer : own.layers) tile_layer(layer, own);
   tile_connections(whole, own);
   for (Probe& probe : own.probes) {
     for (Watch& watch : probe.observation.watches) tile_watch(watch, own);

@@ -1,5 +1,7 @@
 #include "model/registry.hpp"
 
+#include "model/layer_links.hpp"
+#include "model/linked_weights.hpp"
 #include "model/rhythm_keys.hpp"
 #include "ops/routes.hpp"
 
@@ -20,6 +22,14 @@ Keys simulation() {
       Key::text("weights_from", "Connections start with the weights that those of the same name have there.",
                 "a checkpoint, or the output folder of a run")
           .optional("the connections' own keys"),
+      Key::boolean(
+          "step_zero",
+          "Adds a step before the first, in which inputs show their first sample and other layers the activity "
+          "of their start. Connections and the probes pvp and log see it.")
+          .optional("false"),
+      Key::choice("nan", "Whether a run stops when a layer holds NaN.", {"stop", "continue"}).optional("stop"),
+      Key::text("output", "Where gsyn run writes, unless it has --output.", "a folder")
+          .optional("output/ and the file's name"),
   };
 }
 
@@ -38,12 +48,14 @@ Keys sweep() {
   return {
       Key::custom("product", "Every combination of these values is run.", lists).optional("none"),
       Key::custom("in_step", "These keys change together, so their lists are equally long.", lists).optional("none"),
+      Key::custom("folders", "For the results of each run, within the output folder.", "a list of names")
+          .optional("named by their values"),
   };
 }
 
 Keys every_layer() {
   constexpr Index farthest_phase = 1'000'000'000;
-  return {
+  const Keys own{
       Key::custom("shape", "The grid of neurons.",
                   "[features], [width, features], [height, width, features] or [depth, height, width, features]"),
       Key::integer("phase", "Layers update in this order. Equal phases update together.", -farthest_phase,
@@ -56,33 +68,43 @@ Keys every_layer() {
                 "an input layer's name")
           .optional("never"),
   };
+  return own + layer_link_keys();
 }
 
 Keys every_connection() {
-  return {
-      layer_key("pre", "The layer whose activity is delivered."),
-      layer_key("post", "The layer that receives it."),
-      Key::text("channel", "The GSyn channel that the result is added to.",
-                "excitatory, inhibitory, or another that the post layer has")
-          .fallback("excitatory"),
-      Key::custom("delay", "Whole steps by which the activity arrives later. A list gives a weight set to each delay.",
-                  "a whole number, or a list of them")
-          .fallback("0"),
-      Key::custom("release",
-                  "The chance that a synapse passes its activity on, drawn anew on each step. With rate, it passes on "
-                  "1 with a chance of activity · dt.",
-                  "a number from 0 to 1, or rate", {"rate"})
-          .optional("always"),
-      Key::custom("learn",
-                  "Changes the weights of a conv, conv_transpose, local or dense during the run, and saves them at its "
-                  "end as NAME.weights.npy.",
-                  "a learning rule, or none", {"none"})
-          .optional("none"),
-      Key::custom("normalise", "For the same types. It applies at the start, and after each change of the weights.",
-                  "a normaliser, a list of them, or none", {"none"})
-          .optional("none"),
-      Key::choice("route", "How to compute it. It overrides --route.", route_choices()).fallback("auto"),
-  };
+  return Keys{
+             layer_key("pre", "The layer whose activity is delivered."),
+             layer_key("post", "The layer that receives it."),
+             Key::text("channel",
+                       "The GSyn channel that the result is added to. With none it is there only for its weights.",
+                       "excitatory, inhibitory, or another that the post layer has")
+                 .fallback("excitatory"),
+             Key::custom("delay",
+                         "Whole steps by which the activity arrives later. A list gives a weight set to each delay.",
+                         "a whole number, or a list of them")
+                 .fallback("0"),
+             Key::custom(
+                 "release",
+                 "The chance that a synapse passes its activity on, drawn anew on each step. With rate, it passes on "
+                 "1 with a chance of activity · dt.",
+                 "a number from 0 to 1, or rate", {"rate"})
+                 .optional("always"),
+             Key::custom(
+                 "learn",
+                 "Changes the weights of a conv, conv_transpose, local or dense during the run, and saves them at its "
+                 "end as NAME.weights.npy.",
+                 "a learning rule, or none", {"none"})
+                 .optional("none"),
+             Key::custom("normalise",
+                         "For the same types. It applies at the start, and after each change of the weights.",
+                         "a normaliser, a list of them, or none", {"none"})
+                 .optional("none"),
+             Key::choice("route", "How to compute it. It overrides --route.", route_choices()).fallback("auto"),
+             Key::number("weighting",
+                         "Multiplies what it delivers, apart from its bias. Clones and transposes have their own.")
+                 .optional("1"),
+         } +
+         linked_weight_keys();
 }
 
 }  // namespace
@@ -95,7 +117,9 @@ Registry::Registry()
       connections{"connection", every_connection()},
       probes{"probe", {}},
       initialisers{"initialiser", {}},
-      rules{"learning rule", rhythm_keys("The weights change after steps N, 2N, …, or after each sample's last step.")},
+      rules{"learning rule",
+            rhythm_keys("The weights change after steps N, 2N, …, or after each sample's last step, or once.") +
+                Keys{at_key()}},
       normalisers{"normaliser", {}} {}
 
 }  // namespace gsyn

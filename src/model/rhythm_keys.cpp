@@ -32,6 +32,27 @@ Rhythm follow_samples(const Params& params, std::string_view blamed_key, const L
   return {stream.schedule.hold, stream};
 }
 
+Key at_key() {
+  return Key::integer("at", "Which step of each period that is, from 1. With every: once, it is the one step.", 1,
+                      most_steps)
+      .optional("the last");
+}
+
+Keys cadence_keys(std::string every_doc) {
+  return {
+      Key::custom("every", std::move(every_doc), "a number of steps, once or never", {"once", "never"}).optional("1"),
+      at_key()};
+}
+
+Cadence read_cadence(const Params& params, std::optional<Index> period) {
+  const std::string every = params.has("every") ? params.text("every") : "1";
+  if (every == "never") return Cadence::never();
+  if (every == "once" && !params.has("at")) params.fail("every", "once needs the key 'at'");
+  if (every == "once") period = most_steps;
+  if (!period) period = params.has("every") ? params.integer_in("every", params.value("every"), 1, most_steps) : 1;
+  return {*period, (params.has("at") ? params.integer_in("at", params.value("at"), 1, *period) : *period) - 1};
+}
+
 Rhythm read_rhythm(Params& params, const Layer& layer, const Model& model) {
   if (params.text("every") == "sample") return follow_samples(params, "every", layer, model);
   const Index period = params.integer_in("every", params.value("every"), 1, most_steps);

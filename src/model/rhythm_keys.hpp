@@ -16,4 +16,10 @@ Keys rhythm_keys(std::string every_doc);
 Rhythm follow_samples(const Params& params, std::string_view blamed_key, const Layer& layer, const Model& model);
 Rhythm read_rhythm(Params& params, const Layer& layer, const Model& model);
 
+Key at_key();
+/// `every` and `at`, which are both optional.
+Keys cadence_keys(std::string every_doc);
+/// With `period` given, only `at` is read.
+Cadence read_cadence(const Params& params, std::optional<Index> period = {});
+
 }  // namespace gsyn

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "core/box.hpp"
+#include "core/halo.hpp"
 #include "ops/clock.hpp"
 #include "ops/window.hpp"
 
@@ -50,6 +51,11 @@ struct Source {
   Index frame_steps = 1;  ///< for which its activity stays the same; a sequence has several frames in a sample
   std::function<SampleReader(const SamplePart&)> open{};
   float fed_scale = 1;
+  bool endless = false;  ///< whether it starts again by itself, and so does not decide the length of a run
+  /// The cells around the layer that its connections see in place of a border, and the reader that includes them.
+  Halo margin{};
+  std::function<SampleReader(const SamplePart&)> open_with_margin{};
+  std::function<Index(Index step, Index element)> item{};  ///< the stored item, where the stream does not say
 
   /// Whether the program that embeds the model supplies them, a batch at a time.
   bool is_fed() const { return !open; }

@@ -13,6 +13,7 @@
 #include "ops/movement.hpp"
 #include "ops/pool.hpp"
 #include "ops/sparse.hpp"
+#include "ops/summaries.hpp"
 
 namespace gsyn {
 namespace {
@@ -23,6 +24,7 @@ bool is_any_of(const AnyOp& op) {
 }
 
 bool works_cell_by_cell(const AnyOp& op) {
+  if (op.is<Rescale>()) return op.as<Rescale>().per_cell;
   return is_any_of<Copy, Lrn, LrnBackward, LpPool, LpPoolBackward, BatchNorm, BatchNormBackward>(op);
 }
 
@@ -38,6 +40,12 @@ class Tiler {
   void tile() {
     for (std::size_t i = 0; i < whole_.connections.size(); ++i) {
       if (seat_.split.tiles() == 1 || !can_tile(whole_.connections[i])) untiled_.insert(whole_.owner_of(i));
+    }
+    for (std::size_t i = 0; i < whole_.connections.size(); ++i) {
+      if (const auto source = whole_.connections[i].copies; source && untiled_.contains(i)) untiled_.insert(*source);
+    }
+    for (std::size_t i = 0; i < whole_.connections.size(); ++i) {
+      if (const auto source = whole_.connections[i].copies; source && untiled_.contains(*source)) untiled_.insert(i);
     }
     for (const bool adjoints : {false, true}) {
       for (std::size_t i = 0; i < whole_.connections.size(); ++i) {
@@ -81,7 +89,7 @@ class Tiler {
     if (c.wiring.adjoint_of)
       return Sliding::of(op) || works_cell_by_cell(op) ||
              is_any_of<LocalTranspose, PoolTranspose, DenseTranspose, Sparse>(op);
-    return is_any_of<Dense, Sparse>(op) || works_cell_by_cell(op) || reading_of(c);
+    return is_any_of<Dense, Sparse, Total>(op) || works_cell_by_cell(op) || reading_of(c);
   }
 
   void pad(Connection& c, const Spatial& padding) const {
@@ -200,6 +208,10 @@ class Tiler {
     if (dense) narrow(stored.box, 2 + post.rank, c.pre, c.tiles.reads);
     c.wiring.weights = c.wiring.weights->sliced(
         dense ? WeightShape::dense(pre, post) : WeightShape::local(pre, post, *all.window, all.groups), stored);
+    for (std::size_t i = 0; c.learning && i < c.learning->arrays.size(); ++i) {
+      if (std::optional<Weights>& start = c.learning->arrays[i].start)
+        start = start->sliced(c.wiring.weights->shape, stored);
+    }
 
     const bool by_columns = c.tiles.partial.any();
     const LayerTiles& cut = tiles_of(by_columns ? c.pre : c.post);

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "formats/npy_reader.hpp"
+#include "model/patch_order.hpp"
 #include "model/typed_params.hpp"
 
 namespace gsyn {
@@ -14,6 +15,31 @@ std::vector<Index> position_in(const std::vector<Index>& shape, Index flat) {
   std::vector<Index> position(shape.size());
   for (std::size_t axis = shape.size(); axis-- > 0; flat /= shape[axis]) position[axis] = flat % shape[axis];
   return position;
+}
+
+// `make` gives the weight sets one after another.
+Weights from_memory(const WeightShape& shape, Index set, const std::function<std::vector<float>()>& make) {
+  return {shape, [=] {
+            const std::vector<float> all = make();
+            const std::span own =
+                std::span(all).subspan(set * shape.layout.extent.count(), shape.layout.extent.count());
+            return Weights::of(shape, {own.begin(), own.end()}).open();
+          }};
+}
+
+Weights from_pvp(Params& params, const std::string& key, const Ends& ends, const WeightShape& shape, Index set) {
+  const std::optional<PatchOrder> order = patch_order_of(shape, ends.pre.shape, ends.post.shape);
+  if (!order)
+    params.fail(key,
+                "a .pvp file holds centred patches, which needs the usual stride and padding, a kernel of whole "
+                "strides, and no groups, dilation or third axis");
+  const std::filesystem::path path = params.file(key);
+  const auto read = params.about(key, [&] { return patch_file(path, order->geometry, set + 1, -1); });
+  params.check_later(key, read);
+  return from_memory(shape, 0, [=] {
+    const std::vector<float> sets = read();
+    return patches_as_stored(*order, std::span(sets).subspan(sets.size() / (set + 1) * set));
+  });
 }
 
 // With several `sets`, the file has them all, along a leading axis.
@@ -58,6 +84,13 @@ Weights read_set(Params& params, const std::string& key, const Ends& ends, const
     return from_formula(shape, [constant = *value.number()](Index /*index*/) { return constant; });
   }
   if (value.is(Value::Kind::list) || value.number()) params.reject(key, value);
+  if (const auto array = value.array) {
+    if (checked_count(array->shape) != sets * shape.layout.extent.count())
+      params.fail(key, "the weights were made for another shape; change the key in the file itself");
+    if (set == 0) params.check_later(key, array->make);
+    return from_memory(shape, set, array->make);
+  }
+  if (is_pvp(value.text)) return from_pvp(params, key, ends, shape, set);
   if (value.is(Value::Kind::scalar)) {
     for (const InitialiserType& type : ends.registry.initialisers.types) {
       if (type.name == value.text)
@@ -80,12 +113,18 @@ Key weights_key(std::string name, std::string doc) {
 }
 
 Keys weight_keys(const std::string& order, const std::string& bias_doc) {
-  return {weights_key("weights", "A file is in PyTorch's order: " + order + "."),
+  return {weights_key("weights",
+                      "A .npy file is in PyTorch's order: " + order + ". Of a .pvp file, the last frame is taken."),
           weights_key("bias", bias_doc).optional("none")};
 }
 
 Weights read_weights(Params& params, const std::string& key, const Ends& ends, const WeightShape& shape) {
   return read_set(params, key, ends, shape, 0, 1);
+}
+
+Weights read_like_weights(Params& params, const std::string& key, const Ends& ends) {
+  const Connection& c = ends.connection;
+  return read_set(params, key, ends, c.wiring.weights->shape, c.set, c.sets);
 }
 
 void read_bias_key(Params& params, const Ends& ends, const WeightShape& shape, Wiring& wiring) {

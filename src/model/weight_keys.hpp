@@ -16,4 +16,7 @@ void read_weight_keys(Params& params, const Ends& ends, const WeightShape& shape
 /// The bias alone, for weights of this shape. Of several weight sets, the first has it.
 void read_bias_key(Params& params, const Ends& ends, const WeightShape& shape, Wiring& wiring);
 
+/// An array like the connection's own weight set.
+Weights read_like_weights(Params& params, const std::string& key, const Ends& ends);
+
 }  // namespace gsyn

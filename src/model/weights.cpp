@@ -69,6 +69,22 @@ WeightShape WeightShape::dense(const Shape& pre, const Shape& post) {
   return shape;
 }
 
+WeightShape WeightShape::of_patches(const PatchGeometry& geometry) {
+  const PatchGeometry& g = geometry;
+  const std::vector stored{g.owners(g.y), g.owners(g.x), g.inputs, g.y.size, g.x.size, g.outputs};
+  checked_count(stored);
+  WeightShape shape{g.patches(),
+                    1,
+                    g.entries(),
+                    1,
+                    Layout::nhwc({g.patches(), 1, 1, 1, g.entries()}),
+                    stored,
+                    "[y, x, in, patch y, patch x, out]"};
+  shape.synapses = static_cast<double>(g.entries()) * static_cast<double>(g.y.pre * g.x.pre * g.inputs);
+  shape.patches = g;
+  return shape;
+}
+
 WeightShape WeightShape::flat(Index count, const std::string& what) {
   return {count, 1, 1, 1, Layout::flat(count), {count}, "[" + what + "]"};
 }

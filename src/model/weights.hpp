@@ -7,6 +7,7 @@
 
 #include "core/box.hpp"
 #include "core/shape.hpp"
+#include "ops/patch_geometry.hpp"
 #include "ops/window.hpp"
 
 namespace gsyn {
@@ -33,12 +34,14 @@ struct WeightShape {
   double synapses = 0;  ///< of one sample, with those that lie beyond the edge
   /// The axes of `stored`, with those of a matrix taken apart into features and cells.
   Extents fine = stored;
-  Extents bias_fine{};  ///< likewise, where that differs from `bias_stored`
+  Extents bias_fine{};                     ///< likewise, where that differs from `bias_stored`
+  std::optional<PatchGeometry> patches{};  ///< where they are stored as patches
 
   static WeightShape conv(const Shape& pre, const Shape& post, const Window& window, Index groups);
   static WeightShape conv_transpose(const Shape& pre, const Shape& post, const Window& window, Index groups);
   static WeightShape local(const Shape& pre, const Shape& post, const Window& window, Index groups);
   static WeightShape dense(const Shape& pre, const Shape& post);
+  static WeightShape of_patches(const PatchGeometry& geometry);
   /// `count` values in a row, which are one for each of `what`.
   static WeightShape flat(Index count, const std::string& what);
   /// That of the bias that goes with these weights.

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include "model/gap_junctions.hpp"
+#include "model/linked_weights.hpp"
+#include "model/patch_order.hpp"
 #include "model/plasticity_keys.hpp"
 #include "ops/sparse.hpp"
 
@@ -42,10 +44,17 @@ class Wirer {
     for (const std::size_t i : order) {
       for (std::size_t set = 0; set < delays_[i].size(); ++set) build(i, set);
     }
-    // Last, so that clones and transposes borrow reliable synapses.
+    Names first_sets;
+    for (std::size_t i = 0; i < all_.size(); ++i) first_sets.add(declared_[i].name, firsts_[i]);
+    for (std::size_t i = 0; i < all_.size(); ++i) link_weights(all_[i].params, firsts_[i], first_sets, model_);
+    for (std::size_t i = 0; i < all_.size(); ++i) link_normalising(all_[i].params, firsts_[i], first_sets, model_);
+    // Last, so that clones and transposes borrow reliable synapses without a weighting.
     for (std::size_t i = 0; i < all_.size(); ++i) {
-      for (std::size_t set = 0; set < delays_[i].size() && all_[i].params.has("release"); ++set)
-        add_release(all_[i].params, model_.connections[firsts_[i] + set]);
+      const Params& params = all_[i].params;
+      for (Connection& c : std::span(model_.connections).subspan(firsts_[i], delays_[i].size())) {
+        if (params.has("release")) add_release(params, c);
+        if (params.has("weighting")) c.wiring.scale *= params.single("weighting");
+      }
     }
   }
 
@@ -89,10 +98,11 @@ class Wirer {
     c.pre = params.lookup("pre", "layer", model_.layer_names);
     c.post = params.lookup("post", "layer", model_.layer_names);
     const Layer& post = model_.layers[c.post];
-    if (post.dynamics.channels.empty()) {
+    c.silent = params.text("channel") == "none" && std::ranges::count(post.dynamics.channels, "none") == 0;
+    if (post.dynamics.channels.empty() && !c.silent) {
       params.fail("post", fmt::format("{} is of type {}, which takes no connections", quote(post.name), post.type));
     }
-    c.channel = params.lookup("channel", "channel", Names(post.dynamics.channels));
+    if (!c.silent) c.channel = params.lookup("channel", "channel", Names(post.dynamics.channels));
     c.route = params.text("route");
     c.route_place = params.place("route");
     c.sets = std::ssize(delays_[i]);
@@ -116,9 +126,13 @@ class Wirer {
     // A type may skip a halo of zeros, which a host's need not be.
     const Border border{pre.border.rule, pre.dynamics.host_fills_halo ? 1 : pre.border.value};
     if (c.wiring.fit_border) c.wiring.fit_border(border, c.wiring);
+    if (c.wiring.weights && has_weight_sets(c.wiring.op))
+      c.patch_order = patch_order_of(c.wiring.weights->shape, pre.shape, ends.post.shape);
+    if (c.wiring.memory > 0 && ends.post.updates != Cadence{})
+      params.fail("post", "this connection keeps past steps, so its post layer must update on each");
     read_plasticity(params, ends, c);
     check_gap_junction(params, c, model_);
-    if (c.sets > 1 && !SynapseWalk::knows(c.wiring.op))
+    if (c.sets > 1 && !has_weight_sets(c.wiring.op))
       params.fail(
           "delay",
           fmt::format("found a list, expected one number, since a connection of type {} has no weight sets", c.type));

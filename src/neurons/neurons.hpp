@@ -7,6 +7,7 @@
 #include "neurons/conductance.hpp"
 #include "neurons/on_tile.hpp"
 #include "neurons/rate.hpp"
+#include "neurons/retina.hpp"
 #include "neurons/sparse_coding.hpp"
 #include "neurons/spiking.hpp"
 
@@ -23,9 +24,11 @@ using AdvancingNeurons =
     NeuronList<InputNeuron, LinearNeuron, IntegratorNeuron, LifNeuron, PoissonNeuron, RefractoryLifNeuron,
                CurrentLifNeuron, IzhikevichNeuron, LcaNeuron<false>, OnTile<PoissonNeuron>>;
 /// Those that an Update takes.
-using BuiltInNeurons = AdvancingNeurons::With<LcaNeuron<true>, IstaNeuron, RateNeuron, LeakyIntegratorNeuron,
-                                              ConductanceNeuron, OnTile<ConductanceNeuron>>;
-using SparseCodingNeurons = NeuronList<LcaNeuron<false>, LcaNeuron<true>, IstaNeuron>;
+using BuiltInNeurons =
+    AdvancingNeurons::With<LcaNeuron<true>, IstaNeuron, RateNeuron, LeakyIntegratorNeuron, ConductanceNeuron,
+                           OnTile<ConductanceNeuron>, OnTile<CappedConductanceNeuron>, OnTile<RetinaNeuron>,
+                           CombiningNeuron, GeneralLcaNeuron<Threshold>, GeneralLcaNeuron<Transfer>, TimeScaleNeuron>;
+using SparseCodingNeurons = NeuronList<LcaNeuron<false>, LcaNeuron<true>, IstaNeuron, GeneralLcaNeuron<Threshold>>;
 
 /// Returns plan(neuron) for the neuron of `update`, or nothing where it is not in the list.
 template <class... Neurons, class Plan>

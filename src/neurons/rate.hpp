@@ -36,6 +36,8 @@ struct Transfer {
   float least = -std::numeric_limits<float>::infinity();
   float most = std::numeric_limits<float>::infinity();
   std::array<std::array<float, 2>, most_points> points{};  ///< the last is repeated
+  /// The slope and the intercept below the first point, and from the last on. With a slope of 0 it stays flat.
+  std::array<std::array<float, 2>, 2> ends{};
 
   GSYN_HOST_DEVICE auto parameters() { return std::array{&threshold.level, &threshold.slope, &least, &most}; }
 
@@ -51,6 +53,8 @@ struct Transfer {
  private:
   GSYN_HOST_DEVICE float between_points(float v) const {
     float a = v < points[0][0] ? points[0][1] : points[most_points - 1][1];
+    if (ends[0][0] != 0 && v < points[0][0]) a = ends[0][0] * v + ends[0][1];
+    if (ends[1][0] != 0 && v >= points[most_points - 1][0]) a = ends[1][0] * v + ends[1][1];
     for (int i = 1; i < most_points; ++i) {
       const auto [from, from_a] = points[i - 1];
       const auto [to, to_a] = points[i];
@@ -67,6 +71,25 @@ struct RateNeuron : DrivenNeuron<0> {
 
   GSYN_HOST_DEVICE float step(const Channels& channels, State& /*state*/, const Site& /*site*/) const {
     return transfer(drive(channels));
+  }
+};
+
+/// A rate neuron that keeps its potential, and can make it of its channels in other ways.
+struct CombiningNeuron : DrivenNeuron<1> {
+  enum class Kind { difference, product, quotient };
+
+  Kind kind = Kind::difference;
+  float power = 1;
+  Transfer transfer;
+
+  GSYN_HOST_DEVICE auto parameters() { return transfer.parameters(); }
+
+  GSYN_HOST_DEVICE float step(const Channels& channels, State& state, const Site& /*site*/) const {
+    float v = drive(channels);
+    if (kind == Kind::product) v = channels[0] * channels[1];
+    if (kind == Kind::quotient) v = channels[0] / channels[1];
+    state[0] = power == 1 ? v : std::pow(v, power);
+    return transfer(state[0]);
   }
 };
 

@@ -168,6 +168,47 @@ struct GateByReward {
   }
 };
 
+/// Makes the pending sums the change that is due. Outputs: the sums, and optionally their counts, which it divides by
+/// and clears, and the change that is kept back for the next time.
+struct SettleChange {
+  static constexpr std::string_view name = "settle_change";
+
+  /// The sums are multiplied by `fading` once after the first change, and again after every `fading_changes` more.
+  double fading = 1;
+  Index fading_changes = 1;
+  Index period = 1;
+
+  struct Body;
+  template <class Device>
+  void run(const Device& device, const Binding& io, Blend blend) const;
+};
+
+struct SettleChange::Body {
+  SettleChange op;
+  const Clock* clock;
+  View<float> sums;
+  View<float> counts;
+  View<float> kept;
+
+  GSYN_HOST_DEVICE void operator()(const Dims& at) const {
+    double change = sums[at];
+    if (op.fading != 1)
+      change *= std::pow(op.fading, static_cast<double>(ceil_div(clock->step / op.period, op.fading_changes)));
+    if (counts.buffer != nullptr) {
+      change = counts[at] > 0.5F ? change / counts[at] : 0;
+      counts[at] = 0;
+    }
+    sums[at] = kept.buffer == nullptr ? static_cast<float>(change) : kept[at];
+    if (kept.buffer != nullptr) kept[at] = static_cast<float>(change);
+  }
+};
+
+template <class Device>
+void SettleChange::run(const Device& device, const Binding& io, Blend /*blend*/) const {
+  device.each(io.outputs[0].extent(),
+              Body{*this, io.clock, io.output(0), io.optional_output(1), io.optional_output(2)});
+}
+
 /// Adds the pending changes to the weights, and clears them.
 struct ChangeWeights {
   static constexpr std::string_view name = "change_weights";
@@ -180,6 +221,7 @@ struct ChangeWeights {
   float decay = 0;
   float least = -std::numeric_limits<float>::infinity();
   float most = std::numeric_limits<float>::infinity();
+  float l1_decay = 0;  ///< what a change takes off each weight's size
 
   struct Body;
 
@@ -204,6 +246,7 @@ struct ChangeWeights::Body {
       losses[i] = 0;
     }
     change -= op.decay * weight;
+    change -= weight < -op.l1_decay ? -op.l1_decay : (weight > op.l1_decay ? op.l1_decay : weight);
     if (velocities != nullptr) velocities[i] = change += decayed(velocities[i], op.momentum);
     const float next = weight + change;
     values.buffer[i] = next < op.least ? op.least : (next > op.most ? op.most : next);

@@ -34,6 +34,7 @@ struct Measure {
   bool is_cost = false;
   float level = 0;
   float slope = 1;
+  float floor = 0;  ///< l0 counts the sizes above it
 
   static Dims figures_of(Index batch) { return {batch, 1, 1, 1, figure_count}; }
 
@@ -68,6 +69,7 @@ struct Measure {
     bool is_cost;
     float level;
     float slope;
+    float floor;
     Setting levels;
     Setting slopes;
     View<const float> in;
@@ -92,7 +94,7 @@ struct Measure {
       Sums own;
       for_each_value(in, unit / pieces, first + team.member, end, Team::size, [&](double value, Index neuron) {
         const double size = std::abs(value);
-        const bool active = value != 0;
+        const bool active = !(size <= floor);
         own = own + Sums{value, size,  size * size, active ? 1.0 : 0.0, is_cost && active ? cost(size, neuron) : 0,
                          value, -value};
       });
@@ -138,8 +140,9 @@ struct Measure {
     const Dims& extent = io.inputs[0].extent();
     const Index pieces = ceil_div(extent.per_sample(), piece_length);
     auto* sums = reinterpret_cast<Sums*>(io.scratch);
-    device.teams(extent.n * pieces, 8 * piece_length,
-                 SumPiece{is_cost, level, slope, Setting::of(io, 1), Setting::of(io, 2), io.input(0), pieces, sums});
+    device.teams(
+        extent.n * pieces, 8 * piece_length,
+        SumPiece{is_cost, level, slope, floor, Setting::of(io, 1), Setting::of(io, 2), io.input(0), pieces, sums});
     device.teams(extent.n, 8 * pieces,
                  JoinPieces{is_cost, sums, pieces, static_cast<double>(extent.per_sample()), io.output(0).data()});
   }

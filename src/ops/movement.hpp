@@ -98,7 +98,7 @@ struct Ring {
   Index slots = 1;
   Index period = 1;
 
-  GSYN_HOST_DEVICE Index slot(Index step) const { return step / period % slots; }
+  GSYN_HOST_DEVICE Index slot(Index step) const { return floor_mod(step / period, slots); }
 };
 
 /// Stores its input in this step's slot of its output.
@@ -115,11 +115,12 @@ struct RingRead {
   Ring ring;
   Index lag = 0;
   Index restart_period = 0;  ///< 0 for never
+  Index early_frames = 0;    ///< 1 where the ring has a frame from before the first step
 
   /// The slot to read, or -1 for zeros.
   GSYN_HOST_DEVICE Index slot(Index step) const {
     const Index age = restart_period > 0 ? step % restart_period : step;
-    return lag > age ? -1 : ring.slot(step - lag);
+    return lag > age + early_frames ? -1 : ring.slot(step - lag);
   }
 };
 

@@ -12,7 +12,11 @@
 #include "ops/learning.hpp"
 #include "ops/measure.hpp"
 #include "ops/normalise.hpp"
+#include "ops/normalise_patches.hpp"
+#include "ops/patches.hpp"
+#include "ops/pointwise.hpp"
 #include "ops/shared_moments.hpp"
+#include "ops/summaries.hpp"
 
 namespace gsyn {
 
@@ -20,7 +24,7 @@ template <class Op, class Device>
 void add_portable(KernelTable& table, const std::string& route, const Device& device) {
   table.add<Op>(route, [device](const Op& op, const Signature& signature) {
     Kernel kernel{[device, op, blend = signature.blend](const Binding& io) { op.run(device, io, blend); }};
-    if constexpr (requires { Op::scratch_bytes(signature); }) kernel.reserve_scratch(Op::scratch_bytes(signature));
+    if constexpr (requires { op.scratch_bytes(signature); }) kernel.reserve_scratch(op.scratch_bytes(signature));
     if constexpr (requires { Op::takes_blocks; }) kernel.takes_blocks = Op::takes_blocks;
     return kernel;
   });
@@ -37,6 +41,16 @@ void add_portable_ops(KernelTable& table, const std::string& route, const Device
   add_portable<GateByReward>(table, route, device);
   add_portable<ChangeWeights>(table, route, device);
   add_portable<Normalise>(table, route, device);
+  add_portable<SettleChange>(table, route, device);
+  add_portable<NormalisePatches>(table, route, device);
+  add_portable<Patches>(table, route, device);
+  add_portable<CorrelatePatches>(table, route, device);
+  add_portable<Total>(table, route, device);
+  add_portable<Rescale>(table, route, device);
+  add_portable<Where>(table, route, device);
+  add_portable<ScaleDecay>(table, route, device);
+  add_portable<Bursts>(table, route, device);
+  add_portable<SetClock>(table, route, device);
   add_portable<PackCells>(table, route, device);
   add_portable<UnpackCells>(table, route, device);
   add_portable<SumCells>(table, route, device);

@@ -22,6 +22,21 @@ std::string one_line(const Value& value) {
   return fmt::format(fmt::runtime(value.is(Value::Kind::list) ? "[{}]" : "{{{}}}"), fmt::join(parts, ", "));
 }
 
+std::vector<std::string> listed_folders(const Params& params, Index runs) {
+  const Value& list = params.value("folders");
+  if (std::ssize(list.items) != runs)
+    params.fail("folders", fmt::format("found {}, expected a name for each of the {} runs", list.description(), runs));
+  std::vector<std::string> folders;
+  for (const Value& item : list.items) {
+    const std::filesystem::path path = (std::filesystem::path(item.text) / "").lexically_normal().parent_path();
+    if (path.empty() || path.is_absolute() || *path.begin() == "." || *path.begin() == ".." ||
+        item.text.find('\0') != std::string::npos)
+      params.fail("folders", "found " + item.description() + ", expected a folder within the output folder");
+    folders.push_back(path.string());
+  }
+  return folders;
+}
+
 }  // namespace
 
 std::string Sweep::Setting::text(Index run) const { return one_line(value(run)); }
@@ -69,6 +84,7 @@ std::optional<Sweep> Sweep::take_from(Value& root, const Keys& keys) {
                                    setting.values.items.size(), quote(first.key), first.values.items.size()));
     }
   }
+  if (params.has("folders")) sweep.folders_ = listed_folders(params, sweep.runs_);
   std::set<std::string> folders;
   for (Index run = 0; run < sweep.runs_; ++run) {
     if (!folders.insert(sweep.folder_of(run)).second)
@@ -95,6 +111,7 @@ Value Sweep::params_of(Value root, Index run) const {
 }
 
 std::string Sweep::folder_of(Index run) const {
+  if (!folders_.empty()) return folders_[run];
   constexpr std::size_t longest = 120;
   std::string exact;
   for (const Setting& setting : settings_)

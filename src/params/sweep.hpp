@@ -28,13 +28,15 @@ class Sweep {
   /// Whether it sets this key, or one that contains it.
   bool replaces(std::string_view key) const;
   Value params_of(Value root, Index run) const;
-  /// A name that follows from the run's values, so that it keeps its folder when the lists grow.
+  /// Unless the folders are listed, a name that follows from the run's values, so that it keeps its folder when the
+  /// lists grow.
   std::string folder_of(Index run) const;
 
  private:
   void add(const Value& lists, const std::string& path, const Place& place);
 
   std::vector<Setting> settings_;
+  std::vector<std::string> folders_;
   Index runs_ = 1;
 };
 

@@ -93,4 +93,12 @@ std::string Value::description() const {
   return is(Kind::map) ? "a mapping" : "nothing";
 }
 
+std::map<std::string, std::shared_ptr<const HeldArray>> held_arrays(const Value& root) {
+  std::map<std::string, std::shared_ptr<const HeldArray>> arrays;
+  if (root.array) arrays.emplace(root.text, root.array);
+  for (const Value& item : root.items) arrays.merge(held_arrays(item));
+  for (const Entry& entry : root.entries) arrays.merge(held_arrays(entry.value));
+  return arrays;
+}
+
 }  // namespace gsyn

@@ -6,12 +6,21 @@
 #include <string_view>
 #include <vector>
 
+#include <functional>
+#include <map>
+#include <memory>
 #include "core/error.hpp"
 #include "core/index.hpp"
 
 namespace gsyn {
 
 struct Entry;
+
+/// An array that a front end makes in place of a .npy file.
+struct HeldArray {
+  std::vector<Index> shape;
+  std::function<std::vector<float>()> make;  ///< in C order; it gives the same values on each call
+};
 
 /// Params as the user wrote them, whatever the file format: a tree of text, with the place of every part.
 struct Value {
@@ -25,7 +34,8 @@ struct Value {
   std::string text;
   std::vector<Value> items;
   std::vector<Entry> entries;
-  bool anchored = false;  ///< whether it was named for reuse elsewhere in the file
+  bool anchored = false;                   ///< whether it was named for reuse elsewhere in the file
+  std::shared_ptr<const HeldArray> array;  ///< if set, the text is the name under which it is saved beside the params
 
   static Value scalar(std::string text, Place place = {});
   static Value list(std::span<const Index> numbers);
@@ -54,5 +64,8 @@ struct Entry {
   Place place;
   Value value;
 };
+
+/// Those anywhere in the tree, by name.
+std::map<std::string, std::shared_ptr<const HeldArray>> held_arrays(const Value& root);
 
 }  // namespace gsyn

@@ -3,6 +3,7 @@
 #include "core/text.hpp"
 #include "ops/learning.hpp"
 #include "ops/movement.hpp"
+#include "ops/synapses.hpp"
 #include "plugins/adapters.hpp"
 #include "plugins/operands.hpp"
 #include "plugins/plugin_params.hpp"
@@ -42,6 +43,7 @@ Learning build_plugin_rule(const plugin::Type<plugin::Rule>& type, Params& param
   given.require_arrays({rule.pre_values, rule.post_values, names_of(rule.sums), rule.weight_states});
   given.require(rule.watch_pre.cpu && rule.watch_post.cpu && rule.change.cpu, "lacks one of its kernels for the CPU");
 
+  if (!SynapseWalk::knows(ends.connection.wiring.op)) params.fail("type", "this rule is not for a patch");
   Learning learning;
   const auto add_arrays = [&learning](const std::vector<std::string>& names, Kind kind) {
     std::vector<std::size_t> operands;

@@ -1,4 +1,6 @@
 #include "probes/watch_keys.hpp"
+#include "model/plasticity_keys.hpp"
+#include "ops/synapses.hpp"
 
 namespace gsyn {
 namespace {
@@ -63,6 +65,18 @@ Key region_key() {
 }
 
 Key format_key(std::string doc) { return Key::choice("format", std::move(doc), {"csv", "npy"}).optional("csv"); }
+
+std::size_t read_watched_connection(const Params& params, const Model& model) {
+  Names names;
+  for (std::size_t i = 0; i < model.connections.size(); ++i) {
+    if (model.connections[i].set == 0) names.add(model.connections[i].declared_name(), i);
+  }
+  const std::size_t found = params.lookup("connection", "connection", names);
+  const AnyOp& op = model.connections[model.owner_of(found)].wiring.op;
+  if (!has_weight_sets(op.is<Released>() ? op.as<Released>().delivery : op))
+    params.fail("connection", "expected a conv, conv_transpose, local or dense, or a clone or transpose of one");
+  return found;
+}
 
 Watched read_watch(Params& params, const Model& model) {
   Watch watch{params.lookup("layer", "layer", model.layer_names)};

@@ -19,4 +19,7 @@ struct Watched {
 /// From `layer` and, where the type has them, `variable` and `region`.
 Watched read_watch(Params& params, const Model& model);
 
+/// The first weight set of the one that `connection` names.
+std::size_t read_watched_connection(const Params& params, const Model& model);
+
 }  // namespace gsyn

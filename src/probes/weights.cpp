@@ -2,25 +2,13 @@
 #include "ops/synapses.hpp"
 #include "probes/array_sink.hpp"
 #include "probes/probes.hpp"
+#include "probes/watch_keys.hpp"
 
 namespace gsyn {
 namespace {
 
-// The first weight set of the connection that the key names.
-std::size_t find_owner(const Params& params, const Model& model) {
-  Names names;
-  for (std::size_t i = 0; i < model.connections.size(); ++i) {
-    if (model.connections[i].set == 0) names.add(model.connections[i].declared_name(), i);
-  }
-  const std::size_t owner = model.owner_of(params.lookup("connection", "connection", names));
-  const AnyOp& op = model.connections[owner].wiring.op;
-  if (!SynapseWalk::knows(op.is<Released>() ? op.as<Released>().delivery : op))
-    params.fail("connection", "expected a conv, conv_transpose, local or dense, or a clone or transpose of one");
-  return owner;
-}
-
 Observation build_weights(Params& params, const Probe& probe, const Model& model) {
-  const std::size_t owner = find_owner(params, model);
+  const std::size_t owner = model.owner_of(read_watched_connection(params, model));
   const Connection& c = model.connections[owner];
   const WeightShape& shape = c.wiring.weights->shape;
   Observation observation{{}, read_rhythm(params, model.layers[c.post], model)};

@@ -1,0 +1,85 @@
+#include <fmt/format.h>
+
+#include "connections/connections.hpp"
+#include "connections/shape_rules.hpp"
+#include "connections/window_keys.hpp"
+#include "model/weight_keys.hpp"
+#include "ops/patches.hpp"
+
+namespace gsyn {
+namespace {
+
+// Along y and x.
+std::array<Index, 2> read_pair(const Params& params, const std::string& key, Index least) {
+  const Value& value = params.value(key);
+  const bool is_pair = value.items.size() == 2;
+  return {params.integer_in(key, is_pair ? value.items[0] : value, least, WindowAxis::longest_kernel),
+          params.integer_in(key, is_pair ? value.items[1] : value, least, WindowAxis::longest_kernel)};
+}
+
+PatchGeometry read_patches(const Params& params, const Ends& ends) {
+  const Shape& pre = ends.pre.shape;
+  const Shape& post = ends.post.shape;
+  if (pre.rank != 2 || post.rank != 2) refuse_shapes(params, ends, "two layers of [height, width, features]");
+  const std::array size = read_pair(params, "size", 1);
+  const auto along = [&](int axis) {
+    const std::optional<PatchAxis> found = PatchAxis::of(size[axis - 1], pre.space[axis], post.space[axis]);
+    if (!found) {
+      params.fail("size", fmt::format("found {} from a {} of {} to {}, expected a whole ratio, and a patch of whole "
+                                      "ratios that can be centred",
+                                      size[axis - 1], axis_names[axis], pre.space[axis], post.space[axis]));
+    }
+    return *found;
+  };
+  return {along(1), along(2), pre.features, post.features, params.boolean("shared")};
+}
+
+Wiring build_patch(Params& params, const Ends& ends) {
+  using Mode = Patches::Mode;
+  Patches op{read_patches(params, ends)};
+  op.mode = static_cast<Mode>(params.lookup("mode", "choice", Names(params.find_key("mode")->choices)));
+  if (params.has("weights") != (op.mode == Mode::weighted))
+    params.fail("weights", "the mode weighted needs this key, and no other takes it");
+  if (op.mode != Mode::weighted && op.geometry.inputs != op.geometry.outputs)
+    refuse_shapes(params, ends, "the same number of features");
+  if (params.has("numbered_halo")) {
+    if (op.mode != Mode::winner) params.fail("numbered_halo", "this key is only for the mode winner");
+    const auto [y, x] = read_pair(params, "numbered_halo", 0);
+    op.numbered_halo = {0, y, x};
+  }
+  Wiring wiring{op, op.geometry.margin()};
+  if (op.mode == Mode::weighted) read_weight_keys(params, ends, WeightShape::of_patches(op.geometry), wiring);
+  if (op.mode != Mode::weighted && op.mode != Mode::sum) return wiring;
+  op.backward = true;
+  wiring.fit_border = [op](const Border& border, Wiring& fitted) {
+    fitted.adjoint = Adjoint{op, border.copies_cells() ? fitted.reach : Halo{}};
+  };
+  return wiring;
+}
+
+}  // namespace
+
+void add_patch_connection(Registry& registry) {
+  registry.connections.add(
+      {"patch",
+       "Each pre neuron feeds a centred patch of post cells, and the cells of the border do so too. One axis may "
+       "stride "
+       "while the other upsamples. It is much slower than a conv, conv_transpose, local or pool.",
+       {per_axis_key("size", "Post cells of a patch."),
+        Key::choice(
+            "mode",
+            "The others pool each feature over the neurons whose patches cover a cell. winner gives the number of "
+            "the last maximum, with the features running fastest.",
+            {"weighted", "sum", "max", "winner"})
+            .fallback("weighted"),
+        weights_key("weights", "[y, x, in, patch y, patch x, out], where y and x are the cell that owns the patch.")
+            .optional("none"),
+        Key::boolean("shared",
+                     "Whether the owners are the cells of one stride, or all pre cells and those of the border.")
+            .fallback("true"),
+        per_axis_key("numbered_halo", "Winners are numbered as in a layer with so many more cells at each edge.")
+            .optional("0")},
+       build_patch});
+}
+
+}  // namespace gsyn

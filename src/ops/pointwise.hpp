@@ -1,0 +1,117 @@
+#pragma once
+
+// Small portable ops that prepare or amend a layer's update.
+
+#include <cmath>
+
+#include "ops/kernel.hpp"
+
+namespace gsyn {
+
+/// Changes its output where its input, which may have a single feature, is zero or is not.
+struct Where {
+  static constexpr std::string_view name = "where";
+
+  enum class Kind { clear_at_zero, clear_elsewhere, add_above_zero, mark_not_zero };
+
+  Kind kind = Kind::clear_at_zero;
+  float amount = 0;
+
+  struct Body {
+    Kind kind;
+    float amount;
+    View<const float> in;
+    View<float> out;
+
+    GSYN_HOST_DEVICE void operator()(const Dims& at) const {
+      const float guide = in[{at.n, at.z, at.y, at.x, in.extent().f == 1 ? 0 : at.f}];
+      if (kind == (guide == 0 ? Kind::clear_at_zero : Kind::clear_elsewhere)) out[at] = 0;
+      if (kind == Kind::add_above_zero && guide > 0) out[at] += amount;
+      if (kind == Kind::mark_not_zero) out[at] = guide != 0 ? 1 : 0;
+    }
+  };
+
+  template <class Device>
+  void run(const Device& device, const Binding& io, Blend /*blend*/) const {
+    device.each(io.outputs[0].extent(), Body{kind, amount, io.input(0), io.output(0)});
+  }
+};
+
+/// From a multiple of the time step to the multiple of the way that an exact decay goes in a step.
+struct ScaleDecay {
+  static constexpr std::string_view name = "scale_decay";
+
+  double dt_over_tau = 1;
+
+  struct Body {
+    double dt_over_tau;
+    View<const float> in;
+    View<float> out;
+
+    GSYN_HOST_DEVICE void operator()(const Dims& at) const {
+      out[at] = static_cast<float>(std::expm1(-dt_over_tau * in[at]) / std::expm1(-dt_over_tau));
+    }
+  };
+
+  template <class Device>
+  void run(const Device& device, const Binding& io, Blend /*blend*/) const {
+    device.each(io.outputs[0].extent(), Body{dt_over_tau, io.input(0), io.output(0)});
+  }
+};
+
+/// Fills its output with the strength of a stimulus at the end of the step: bursts of 1, or without a duration a
+/// cosine.
+struct Bursts {
+  static constexpr std::string_view name = "bursts";
+
+  double dt = 1;
+  double begin = 0;
+  double end = 0;
+  double period = 0;  ///< 0 for a steady stimulus
+  double duration = 0;
+
+  struct Body;
+  template <class Device>
+  void run(const Device& device, const Binding& io, Blend blend) const;
+};
+
+struct Bursts::Body {
+  Bursts op;
+  const Clock* clock;
+  View<float> out;
+
+  GSYN_HOST_DEVICE void operator()(const Dims& at) const {
+    constexpr double turn = 6.283185307179586;
+    const double time = static_cast<double>(clock->step + 1) * op.dt;
+    const double within = op.period == 0 ? 0 : std::fmod(time, op.period);
+    float strength = within < op.duration ? 1 : 0;
+    if (op.duration <= 0) strength = op.period == 0 ? 1 : std::cos(static_cast<float>(turn * within / op.period));
+    out[at] = time >= op.begin && time < op.end ? strength : 0;
+  }
+};
+
+template <class Device>
+void Bursts::run(const Device& device, const Binding& io, Blend /*blend*/) const {
+  device.each(io.outputs[0].extent(), Body{*this, io.clock, io.output(0)});
+}
+
+/// Writes a Clock to its output.
+struct SetClock {
+  static constexpr std::string_view name = "set_clock";
+
+  Clock clock;
+
+  struct Body {
+    Clock clock;
+    Clock* out;
+
+    GSYN_HOST_DEVICE void operator()(const Dims& /*at*/) const { *out = clock; }
+  };
+
+  template <class Device>
+  void run(const Device& device, const Binding& io, Blend /*blend*/) const {
+    device.each({1, 1, 1, 1, 1}, Body{clock, io.output<Clock>(0).data()});
+  }
+};
+
+}  // namespace gsyn
