@@ -85,6 +85,15 @@ class TaskWriter {
     const LayerPlacement& layer = layers_[past.layer];
     const Index restarts = restart_period(model_, past.layer);
     const RingRead read{layer.history_ring, past.age, restarts, model_.opens(past.layer) && restarts == 0 ? 1 : 0};
+    // Before step zero even a constant border is zero.
+    const Border& border = model_.layers[past.layer].border;
+    const Halo& halo = strategy_.layers[past.layer].halo;
+    if (model_.simulation.step_zero && past.age > 1 && border.value != 0 && !halo.empty()) {
+      add({Bursts{.begin = static_cast<double>(past.age), .end = HUGE_VAL, .height = border.value},
+           {},
+           {frame.with(halo.add_to(frame.layout))}},
+          &model_.layers[past.layer]);
+    }
     add({read, {layer.history}, {frame}}, &model_.layers[past.layer]);
     refresh_halo(past.layer, frame, frame.buffer);
   }

@@ -32,7 +32,7 @@ class StateLister {
       : model_(model), strategy_(plan.strategy), placement_(*plan.placement), executor_(&executor), step_(step) {}
 
   std::vector<StateArray> list() {
-    for (std::size_t i = 0; i < model_.layers.size(); ++i) ages_.push_back(strategy_.lasts(model_, i) ? 1 : 0);
+    for (std::size_t i = 0; i < model_.layers.size(); ++i) ages_.push_back(strategy_.layers[i].lasts ? 1 : 0);
     for (const Connection& c : model_.connections) {
       if (!c.silent) ages_[c.pre] = std::max(ages_[c.pre], age_of(model_, c));
       if (c.learning) ages_[c.pre] = std::max(ages_[c.pre], c.learning->pre_age.value_or(age_of(model_, c)));

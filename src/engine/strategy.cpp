@@ -8,6 +8,7 @@
 
 #include "engine/coding_loop.hpp"
 #include "engine/components.hpp"
+#include "ops/linear.hpp"
 #include "ops/pool.hpp"
 
 namespace gsyn {
@@ -123,6 +124,9 @@ class Strategist {
       if (c.learning) layers_[c.post].halo = layers_[c.post].halo.merged(c.tiles.spill);
       if (c.learning) layers_[c.post].learners.push_back(i);
       if (c.silent) continue;
+      // A coding loop whose reconstruction trails starts from the code.
+      layers_[c.pre].lasts |=
+          model_.layers[c.pre].dynamics.cost && c.wiring.op.is<ConvTranspose>() && age_of(model_, c) == 0;
       layers_[c.pre].outgoing.push_back(i);
       layers_[c.post].incoming.push_back(i);
       if (reads_trace(c)) traced_poolings_.insert(*c.wiring.adjoint_of);
@@ -154,9 +158,10 @@ class Strategist {
     for (std::size_t i = 0; i < layers_.size(); ++i) {
       if (model_.layers[i].read_by_host) read(i, 1);
       layers_[i].updates = model_.layers[i].updates;
+      layers_[i].lasts |= layers_[i].updates != Cadence{};
       for (const Glance& glance : model_.layers[i].dynamics.glances) {
         if (!glance.layer || glance.from.kind != Variable::Kind::activity) continue;
-        layers_[*glance.layer].glanced_at = true;
+        layers_[*glance.layer].glanced_at = layers_[*glance.layer].lasts = true;
         read(*glance.layer, 1);
       }
       if (const auto& adaptive = model_.layers[i].dynamics.adaptive_step) {
@@ -343,7 +348,7 @@ class Strategist {
       if (c != layer.pools) (connections_[c].coding == Coding::bits ? layer.keeps_bits : values_are_read) = true;
     }
     layer.keeps_values = values_are_read || !options_.pruning || !can_advance(host_of(i));
-    layer.keeps_values |= layer.updates != Cadence{};
+    layer.keeps_values |= layer.lasts || layer.updates != Cadence{};
     layer.advances = !layer.host &&
                      (strategy_.is_blocked(i) || layer.fused || layer.pools || layer.keeps_bits || !layer.keeps_values);
     layer.traced.resize(model_.layers[i].dynamics.states.size());

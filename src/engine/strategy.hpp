@@ -31,7 +31,9 @@ struct LayerStrategy {
   bool binary = false;
   Cadence updates;
   bool glanced_at = false;  ///< whether another layer reads its activity with no connection
-  Index held_for = 0;       ///< if above 0, its activity changes only every so many steps
+  /// Whether a step may need its activity of the step before, apart from connections. No planner's option changes that.
+  bool lasts = false;
+  Index held_for = 0;  ///< if above 0, its activity changes only every so many steps
 
   bool advances = false;             ///< whether it is updated by an Advance
   std::optional<std::size_t> fused;  ///< the connection that its Advance delivers
@@ -85,10 +87,6 @@ struct Strategy {
   }
   DataStore store_of(const Model& model, std::size_t layer) const {
     return {model.extent_of(layer), layers[layer].halo};
-  }
-  /// Whether the step before leaves its activity for something other than a connection.
-  bool lasts(const Model& model, std::size_t layer) const {
-    return layers[layer].glanced_at || model.layers[layer].updates != Cadence{};
   }
   /// The steps of a block that the layer's arrays hold at once.
   Index frames(std::size_t layer) const { return is_blocked(layer) ? block_steps : 1; }

@@ -23,7 +23,9 @@ class Tap {
     for (const Line& line : lines_) line.mirror.download({0, observation_->rhythm.at_step_zero ? 1 : 0});
   }
   void drain_step_zero() {
-    if (is_open_ && observation_->rhythm.at_step_zero) pass_on(0, -1);
+    if (!is_open_ || !observation_->rhythm.at_step_zero) return;
+    pass_on(0, -1);
+    if (sink_) sink_->flush();
   }
   std::vector<Index*> counts() { return sink_ ? sink_->counts() : std::vector<Index*>{}; }
   ProbeResult finish() { return sink_ ? sink_->finish() : ProbeResult{}; }

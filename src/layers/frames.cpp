@@ -37,7 +37,6 @@ struct Items {
 struct Mounting {
   Shape shape;
   PairYX margin;
-  bool fit_margin;
   PicturePlacement placement;
   Levelling levelling;
   bool invert;
@@ -47,7 +46,7 @@ struct Mounting {
   void append(const Picture& item, PairYX rim, const SamplePart& part, std::vector<float>& frames) const {
     auto [piece, corner] = placement.cut(item);
     if (!piece.values.empty()) level(piece.values);
-    for (const int axis : {0, 1}) corner[axis] += rim[axis] - (fit_margin ? margin[axis] : 0);
+    for (const int axis : {0, 1}) corner[axis] += rim[axis] - margin[axis];
     Picture frame{shape.space[1] + 2 * rim[0], shape.space[2] + 2 * rim[1], shape.features};
     frame.values.assign(frame.height * frame.width * frame.features, pad);
     frame.paste(piece, corner);
@@ -213,16 +212,15 @@ Mounting read_mounting(const Params& params, const Shape& shape) {
   const PairYX margin = read_pair_yx(params, "margin", 0);
   const PairYX with_margin{shape.space[1] + 2 * margin[0], shape.space[2] + 2 * margin[1]};
   params.about("margin", [&] { return checked_count(std::array{with_margin[0], with_margin[1], shape.features}); });
-  const bool fit_margin = params.boolean("fit_margin");
+
   const std::size_t anchor = choice("anchor", anchor_names());
   const PicturePlacement placement{
-      fit_margin ? with_margin : PairYX{shape.space[1], shape.space[2]},
+      with_margin,
       {static_cast<PicturePlacement::Anchor>(anchor / 3), static_cast<PicturePlacement::Anchor>(anchor % 3)},
       read_pair_yx(params, "offset", -largest_frames_number),
       static_cast<PicturePlacement::Resize>(choice("resize", scaling_names())),
       static_cast<PicturePlacement::Interpolation>(choice("interpolation", interpolation_names()))};
-  return {
-      shape, margin, fit_margin, placement, unscaled_levelling(params), params.boolean("invert"), params.single("pad")};
+  return {shape, margin, placement, unscaled_levelling(params), params.boolean("invert"), params.single("pad")};
 }
 
 Dynamics build_frames(Params& params, const Layer& layer, const Model& model) {
@@ -293,12 +291,11 @@ void add_frames_layer(Registry& registry) {
       Key::boolean("invert", "Then negates it or, without normalise, swaps its least and greatest values.")
           .fallback("false"),
       Key::number("pad", "The value of cells that the item does not reach.").fallback("0"),
-      Key::custom("margin", "Cells around the layer that its connections see in place of a border.",
+      Key::custom("margin",
+                  "Cells around the layer that an item fills too, and that connections see unless the border is mirror "
+                  "or wrap.",
                   "[y, x], or one whole number for both")
-          .fallback("0"),
-      Key::boolean("fit_margin",
-                   "An item is placed on the layer together with its margin. Otherwise the margin holds pad.")
-          .fallback("true")};
+          .fallback("0")};
   registry.layers.add({"frames",
                        "An input that never runs out: each batch element walks through the items on its own, and they "
                        "are placed on the layer by an anchor and an offset.",

@@ -6,6 +6,7 @@
 #include "model/linked_weights.hpp"
 #include "model/patch_order.hpp"
 #include "model/plasticity_keys.hpp"
+#include "ops/patches.hpp"
 #include "ops/sparse.hpp"
 
 namespace gsyn {
@@ -147,12 +148,15 @@ class Wirer {
     } else {
       params.reject("release", value);
     }
-    if (!SynapseWalk::knows(c.wiring.op) && !c.wiring.op.is<Sparse>())
+    if (!has_weight_sets(c.wiring.op) && !c.wiring.op.is<Sparse>())
       params.fail("release",
                   "it is for a conv, conv_transpose, local, dense or sparse, and for their clones and transposes");
     if (release.probability == 1 && release.rate_step == 0) return;
-    c.wiring.op = Released{c.wiring.op, release};
     c.wiring.follows_clock = true;
+    if (!c.wiring.op.is<Patches>()) return void(c.wiring.op = Released{c.wiring.op, release});
+    Patches op = c.wiring.op.as<Patches>();
+    std::tie(op.releases, op.release) = std::pair(true, release);
+    c.wiring.op = op;
   }
 
   std::vector<TypedParams<ConnectionType>>& all_;

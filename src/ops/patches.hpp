@@ -6,6 +6,7 @@
 
 #include "ops/kernel.hpp"
 #include "ops/patch_geometry.hpp"
+#include "ops/synapses.hpp"
 
 namespace gsyn {
 
@@ -21,6 +22,8 @@ struct Patches {
   Mode mode = Mode::weighted;
   bool backward = false;  ///< for weights and sums
   Spatial numbered_halo{};
+  bool releases = false;  ///< whether its weights follow `release`
+  Release release{RandomStream(0, "")};
 
   /// A position in a layer of these lengths as one in its view, or the reverse with a `sign` of -1.
   GSYN_HOST_DEVICE static Dims shifted(const Dims& at, const Dims& view, Index y, Index x, Index sign = 1) {
@@ -38,6 +41,14 @@ struct Patches::Body {
   const float* weights;
   View<float> out;
   Blend blend;
+  const Clock* clock;
+
+  // `synapse` counts those into one output neuron, of which there are at most `fan_in`.
+  GSYN_HOST_DEVICE double passed(float activity, const Dims& at, Index synapse, Index fan_in) const {
+    if (!op.releases) return activity;
+    const Index neuron = (at.y * out.extent().x + at.x) * out.extent().f + at.f;
+    return op.release.passed(activity, *clock, at.n, neuron * fan_in + synapse);
+  }
 
   GSYN_HOST_DEVICE double forward(const Dims& post) const {
     const PatchGeometry& g = op.geometry;
@@ -51,7 +62,9 @@ struct Patches::Body {
         const float* cell = &in[shifted(pre, in.extent(), g.y.pre, g.x.pre)];
         if (op.mode == Mode::weighted) {
           const float* weight = weights + g.patch_of(pre) * g.entries() + g.entry_of(pre, post);
-          for (Index f = 0; f < g.inputs; ++f) sum += static_cast<double>(cell[f]) * weight[f * g.entries()];
+          const Index first = ((pre.y - rows.begin) * columns.size() + pre.x - columns.begin) * g.inputs;
+          for (Index f = 0; f < g.inputs; ++f)
+            sum += passed(cell[f], post, first + f, rows.size() * columns.size() * g.inputs) * weight[f * g.entries()];
           continue;
         }
         sum += cell[post.f];
@@ -64,8 +77,9 @@ struct Patches::Body {
     return op.mode == Mode::max ? most : (op.mode == Mode::winner ? static_cast<double>(winner) : sum);
   }
 
-  GSYN_HOST_DEVICE double backward(const Dims& pre) const {
+  GSYN_HOST_DEVICE double backward(const Dims& at) const {
     const PatchGeometry& g = op.geometry;
+    const Dims pre = shifted(at, out.extent(), g.y.pre, g.x.pre, -1);
     double sum = 0;
     for (Index entry = 0; entry < g.entries(); entry += g.outputs) {
       Dims from = shifted(g.post_of(pre, entry), in.extent(), g.y.post(), g.x.post());
@@ -74,21 +88,20 @@ struct Patches::Body {
       const float* cell = &in[from];
       if (op.mode == Mode::sum) sum += cell[pre.f];
       for (Index f = 0; op.mode == Mode::weighted && f < g.outputs; ++f)
-        sum += static_cast<double>(cell[f]) * weights[g.patch_of(pre) * g.entries() + entry + f];
+        sum += passed(cell[f], at, entry + f, g.entries()) * weights[g.patch_of(pre) * g.entries() + entry + f];
     }
     return sum;
   }
 
   GSYN_HOST_DEVICE void operator()(const Dims& at) const {
-    const PatchGeometry& g = op.geometry;
-    blend.store(out[at], op.backward ? backward(shifted(at, out.extent(), g.y.pre, g.x.pre, -1)) : forward(at));
+    blend.store(out[at], op.backward ? backward(at) : forward(at));
   }
 };
 
 template <class Device>
 void Patches::run(const Device& device, const Binding& io, Blend blend) const {
   const float* weights = mode == Mode::weighted ? io.input(1).data() : nullptr;
-  device.each(io.outputs[0].extent(), Body{*this, io.input(0), weights, io.output(0), blend});
+  device.each(io.outputs[0].extent(), Body{*this, io.input(0), weights, io.output(0), blend, io.clock});
 }
 
 /// A Correlate for weighted Patches. The pre side has their margin.

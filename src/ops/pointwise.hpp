@@ -69,6 +69,7 @@ struct Bursts {
   double end = 0;
   double period = 0;  ///< 0 for a steady stimulus
   double duration = 0;
+  float height = 1;
 
   struct Body;
   template <class Device>
@@ -86,7 +87,7 @@ struct Bursts::Body {
     const double within = op.period == 0 ? 0 : std::fmod(time, op.period);
     float strength = within < op.duration ? 1 : 0;
     if (op.duration <= 0) strength = op.period == 0 ? 1 : std::cos(static_cast<float>(turn * within / op.period));
-    out[at] = time >= op.begin && time < op.end ? strength : 0;
+    out[at] = time >= op.begin && time < op.end ? op.height * strength : 0;
   }
 };
 

@@ -65,8 +65,7 @@ Mapping borrowed_weights(const Link& link, const Sheet& pre, const std::vector<I
 }
 
 // `pre` is the link's own, or a layer of ones that stands in for it.
-Mapping delivery(const Column& column, const Link& link, const Sheet& pre, const std::vector<Index>& ages,
-                 Channel channel) {
+Mapping delivery(Column& column, const Link& link, const Sheet& pre, const std::vector<Index>& ages, Channel channel) {
   const Settings& own = link.keys;
   Mapping keys = Column::connection(own.place(), link.is({"WTAConn"}) ? "rescale" : "identity", pre, *link.post, ages);
   if (link.has_weights()) {
@@ -140,10 +139,6 @@ void translate_link(Column& column, const Link& link) {
   if (link.has_weights()) {
     if (own.choice("pvpatchAccumulateType", {"convolve", "stochastic"}, "convolve") == "stochastic" &&
         channel.name != "none") {
-      if (link.kind == PatchOrder::Kind::patches)
-        own.refuse("pvpatchAccumulateType",
-                   "stochastic is not supported where one axis strides and the other upsamples, nor for non-shared "
-                   "weights that upsample or are normalised as they learn");
       keys.set("release", "rate");
     }
     set_changes(column, link, keys);

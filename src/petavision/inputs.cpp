@@ -59,9 +59,8 @@ void describe_input(const Column& column, const Sheet& sheet, Mapping& layer) {
   if (keys.flag("normalizeLuminanceFlag", false))
     layer.set("normalise", keys.flag("normalizeStdDev", true) ? "standard" : "range");
   layer.set_unless("invert", keys.flag("inverseFlag", false), false).set_unless("pad", keys.number("padValue", 0), 0);
-  const bool fills_halo = keys.flag("useInputBCflag", false);
-  if ((fills_halo && sheet.has_halo()) || sheet.has_margin)
-    layer.set("margin", std::vector{sheet.halo[0], sheet.halo[1]}).set_unless("fit_margin", fills_halo, true);
+  if (keys.flag("useInputBCflag", false) && sheet.has_halo())
+    layer.set("margin", std::vector{sheet.halo[0], sheet.halo[1]});
 }
 
 }  // namespace gsyn::pv

@@ -64,7 +64,7 @@ void set_learning(Column& column, const Link& link, const Beat& beat, Mapping& c
 
 /// Each gives the keys of the delivery, apart from its channel.
 Mapping pooling(const Link& link, const Sheet& pre, const std::vector<Index>& ages, double& weighting);
-Mapping unpooling(const Column& column, const Link& link, const Sheet& pre, const std::vector<Index>& ages,
+Mapping unpooling(Column& column, const Link& link, const Sheet& pre, const std::vector<Index>& ages,
                   double& weighting);
 /// Adds the connection that fills the link's index layer, if it has one that anything reads.
 void add_winners(Column& column, const Link& link);

@@ -36,19 +36,37 @@ void check_max_unpooling(const Column& column, const Link& link) {
   const Link& original = *link.root;
   const Settings& keys = link.keys;
   const Sheet* index = index_layer(column, original);
-  const Index phase = link.post->own_phase;
+
   if (index == nullptr)
     keys.fail("originalConnName", quote(original.name()) + " needs needPostIndexLayer for its transpose");
   if (upsamples_an_axis(original.geometry))
     keys.fail("originalConnName", "the transpose of a one-to-many max pooling is not supported");
   if (original.keys.number("channelCode") < 0)
     keys.fail("originalConnName", quote(original.name()) + " delivers nothing, and so has no winners");
-  if (phase >= original.post->own_phase && phase <= index->own_phase)
-    keys.fail("postLayerName",
-              "its phase must lie after that of the index layer, or before that of the pooling's post layer");
   if (!original.geometry.margin().empty() || link.post->halo != original.pre->halo || link.pre->halo != index->halo)
     keys.differs("originalConnName",
                  "keeps the larger of two values that meet in an unpooling, and misplaces them where halos differ");
+}
+
+// A transpose takes the winners of the pooling's latest delivery. Where those are not yet published, it gets a pooling
+// of its own that lags by a step.
+std::string pooling_to_turn(Column& column, const Link& link) {
+  const Link& original = *link.root;
+  const Index phase = link.post->own_phase;
+  if (pooling_mode(original) != "max" || phase < original.post->own_phase ||
+      phase > index_layer(column, original)->own_phase)
+    return original.name();
+  Sheet lagging{.keys = link.keys, .name = link.name() + ".lagging", .phase = link.post->phase};
+  Link twin = original;
+  twin.post = &lagging;
+  double weighting = 1;
+  if (column.layers.value().entry(lagging.name) != nullptr) return lagging.name;
+  column.layers.add(lagging.name, Mapping(link.keys.place())
+                                      .set("type", "linear")
+                                      .set("shape", original.post->shape())
+                                      .set("phase", lagging.phase));
+  column.connections.add(lagging.name, pooling(twin, *original.pre, {original.lag() + 1}, weighting));
+  return lagging.name;
 }
 
 }  // namespace
@@ -72,7 +90,7 @@ Mapping pooling(const Link& link, const Sheet& pre, const std::vector<Index>& ag
   return mode == "max" ? pool.set("ties", "last") : pool;
 }
 
-Mapping unpooling(const Column& column, const Link& link, const Sheet& pre, const std::vector<Index>& ages,
+Mapping unpooling(Column& column, const Link& link, const Sheet& pre, const std::vector<Index>& ages,
                   double& weighting) {
   const Link& original = *link.root;
   if (pooling_mode(original) == "max") {
@@ -83,11 +101,10 @@ Mapping unpooling(const Column& column, const Link& link, const Sheet& pre, cons
   }
   if (original.pre->has_margin && !original.geometry.margin().empty())
     link.keys.fail("originalConnName",
-                   "this is not supported where the pooling reads the halo of an input with useInputBCflag, or with "
-                   "padValue and a delay");
+                   "this is not supported where the pooling reads the halo of an input with useInputBCflag");
   weighting *= pooling_factor(original);
   return Column::connection(link.keys.place(), "transpose", pre, *link.post, ages)
-      .set("of", original.name())
+      .set("of", pooling_to_turn(column, link))
       .set("edges", "drop");
 }
 

@@ -11,7 +11,8 @@ namespace {
 
 struct Figure {
   const Settings& keys;
-  std::optional<Beat> beat{};  // on which it is evaluated; empty while nothing needs it
+  std::optional<Beat> beat{};  // on which it is evaluated
+  bool is_wanted = false;      // by a file or a controller
   std::vector<Figure*> operands{};
   Index depth = 0;  // its phase after the layers'
 
@@ -39,14 +40,12 @@ class ProbeTranslator {
     for (Figure& figure : figures_) attempt(figure.keys, [&] { connect(figure); });
     for (Figure& figure : figures_) {
       attempt(figure.keys, [&] {
-        if (figure.is("TimeScaleProbe")) figure.beat = Beat{};
-        if (figure.is("TimeScaleProbe") && !figure.operands.empty())
-          need(*figure.operands[0], own_beat(*figure.operands[0]), 0);
-        if (!figure.is("TimeScaleProbe") && figure.writes()) need(figure, own_beat(figure), 0);
+        figure.is("TimeScaleProbe") ? void(figure.beat = Beat{}) : need(figure, own_beat(figure), 0);
+        if (figure.writes() || figure.is("TimeScaleProbe")) want(figure);
       });
     }
     for (const Figure& figure : figures_) {
-      if (figure.beat) attempt(figure.keys, [&] { add(figure); });
+      if (figure.beat && figure.is_wanted) attempt(figure.keys, [&] { add(figure); });
     }
   }
 
@@ -79,14 +78,18 @@ class ProbeTranslator {
         figure.keys.fail({}, "probes with different triggers need its value, which is not supported");
       return first == second ? first : Beat{};
     };
-    const Beat all =
-        joined(joined(figure.beat.value_or(beat), beat), figure.writes() || figure.is_norm() ? own_beat(figure) : beat);
+    const Beat all = joined(joined(figure.beat.value_or(beat), beat), own_beat(figure));
     if (all == figure.beat) return;
     for (Figure* other : figure.operands) {
       need(*other, all, chain + 1);
       figure.depth = std::max(figure.depth, other->depth + 1);
     }
     figure.beat = all;
+  }
+
+  static void want(Figure& figure) {
+    if (std::exchange(figure.is_wanted, true)) return;
+    for (Figure* other : figure.operands) want(*other);
   }
 
   Index phase_of(const Figure& figure) const { return column_.last_phase + 2 + figure.depth; }

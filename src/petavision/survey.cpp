@@ -26,6 +26,7 @@ void survey_layer(const Column& column, Sheet& sheet, Index depth) {
   sheet.own_phase = keys.whole("phase", 0, 0);
   sheet.mirrors = keys.flag("mirrorBCflag", false);
   if (!sheet.mirrors) sheet.border = keys.number(sheet.is_input() ? "padValue" : "valueBC", 0);
+  sheet.has_margin = sheet.is_input() && keys.flag("useInputBCflag", false) && !sheet.mirrors;
   const Index ny = scaled_length(column, keys, "nyScale", "ny");
   sheet.nx = scaled_length(column, keys, "nxScale", "nx");
   sheet.nf = keys.whole("nf", 1, 1);
@@ -184,14 +185,6 @@ void equalise_halos(Column& column) {
   }
 }
 
-// Steps before the start are zero in the halo too, which a border of gsyn's is not.
-void find_margins(const Link& link) {
-  Sheet& pre = *link.pre;
-  if (!pre.is_input() || pre.mirrors || link.geometry.margin().empty()) return;
-  pre.has_margin |=
-      pre.keys.flag("useInputBCflag", false) || (pre.border != 0 && std::ranges::max(link.delays) + link.lag() > 1);
-}
-
 void join_normaliser(const Column& column, Link& link) {
   const auto method = [](const Link& of) {
     return of.keys.text("normalizeMethod").empty()
@@ -238,7 +231,7 @@ void survey_connections(Column& column) {
   equalise_halos(column);
   for (Link& link : column.links) {
     if (link.pre == nullptr) continue;
-    attempt(link.keys, [&] { find_margins(link); });
+
     if (link.has_weights()) weighted.push_back(&link);
     if (link.has_weights() && link.root == &link) attempt(link.keys, [&] { join_normaliser(column, link); });
   }

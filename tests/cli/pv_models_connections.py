@@ -109,11 +109,14 @@ def indexed_pooling(d):
         d.weighted(pre, d.target(after=pre))
     shape, phase = d.shape(pre["nf"]), d.phase_after(pre)
     post = private_target(d, shape, phase)
+    upsamples = shape[0] > d.shape_of(pre)[0] or shape[1] > d.shape_of(pre)[1]
     index = d.layer("PoolingIndexLayer", shape, phase + 1, InitVType="ZeroV")
     original = pool(d, "max", pre, post, needPostIndexLayer=True, postIndexLayerName=index.name)
-    for _ in range(d.whole(1, 2)):
-        back = private_target(d, d.shape_of(pre), d.pick([phase + 2, phase + 2, phase - 1]))
-        d.connect("TransposePoolingConn", post if d.chance() else d.input(shape), back, originalConnName=original.name)
+    for _ in range(0 if upsamples else d.whole(1, 2)):
+        back = private_target(d, d.shape_of(pre), d.pick([phase + 2, phase + 2, phase, phase - 1]))
+        # In the post layer's own phase, only that layer is still silent on step 1, when there are no winners yet.
+        values = post if back["phase"] == phase or d.chance() else d.input(shape)
+        d.connect("TransposePoolingConn", values, back, originalConnName=original.name)
 
 
 def gaussian(d, pre, post):

@@ -45,15 +45,18 @@ def norms(d):
     d.feed(code)
     # A delayed reader must not change what the probes see.
     d.weighted(code, d.target(after=code), delay=2 * d.dt)
-    energy, probes = probe(d, "ColumnEnergyProbe", **sometimes_triggered(d, 0.15)), []
+    # gsyn refuses a probe whose value is needed on the steps of two different triggers.
+    of_sums = sometimes_triggered(d, 0.2)
+    share = 0 if of_sums else 0.3
+    energy, probes = probe(d, "ColumnEnergyProbe", **of_sums), []
     for number in range(4):
         kind = d.in_turn(NORMS + LCA_NORMS, 4)
         layer = code if kind in LCA_NORMS or d.chance() else d.source()
-        keys = sometimes_triggered(d) | d.some(0.3 * (layer is code), maskLayerName=mask.name)
+        keys = sometimes_triggered(d, share) | d.some(0.3 * (layer is code), maskLayerName=mask.name)
         probes.append(norm(d, layer, kind, **keys, **d.some(0.6 if number else 1, energyProbe=energy.name)))
-    below = norm(d, d.source(style="signed"), d.pick(NORMS[:2]), **sometimes_triggered(d))
+    below = norm(d, d.source(style="signed"), d.pick(NORMS[:2]), **sometimes_triggered(d, share))
     keys = {"numerator": d.pick([energy, *probes]).name, "denominator": below.name, "message": "ratio"}
-    probe(d, "QuotientProbe", **keys, **sometimes_triggered(d, 0.15))
+    probe(d, "QuotientProbe", **keys, **(of_sums if d.chance() else {}))
 
 
 def controller(d, target, image):

@@ -83,7 +83,9 @@ class Unpooling(Connection):
         if original.method == "max":
             (my, mx), (_, ny, nx, nf) = original.pre.halo, self.post.shape
             extended = np.zeros((len(values), ny + 2 * my, nx + 2 * mx, nf))
-            for b, indices in enumerate(original.index_layer.seen(0, (0, 0)).astype(int)):
+            # gsyn drops what comes before the first winners, where PetaVision would take the index 0.
+            index_layer = original.index_layer
+            for b, indices in enumerate(index_layer.seen(0, (0, 0)).astype(int) if index_layer.has_winners else []):
                 np.add.at(extended[b].reshape(-1), indices[indices >= 0], values[b][indices >= 0])
         else:
             my, mx = original.margins

@@ -189,10 +189,10 @@ class Onlooker(Layer):
 
 class PoolingIndex(Layer):
     def start(self):
-        self.winners = self.a
+        self.winners, self.has_winners = self.a, False
 
     def update(self, t, channels):
-        self.a = self.winners
+        self.a, self.has_winners = self.winners, True
 
 
 class Lif(Layer):
