@@ -1,12 +1,13 @@
 """Seeded networks for one connection type at a time, on 1-D, 2-D and 3-D layers, with its transposes.
 
-The tests take the types from the registry, so a new one fails until it has an `add_` method here.
+The tests take the types from the registry, so a new one fails until it has an `add_` method here, or a generator.
 """
 
 import functools
 
 import numpy as np
 from conftest import DEPRESSING, EVERY_KIND
+from oracle_patches import patch_starts
 from oracle_plugins import is_plugin
 from random_models import HOLD, SAMPLES, Generator, random_model
 
@@ -137,6 +138,100 @@ class TypeGenerator(Generator):
         return self.connect(self.kind, pre, self.layer(post), **self.weights([np.prod(post), np.prod(shape)]))
 
 
+class ModesGenerator(Generator):
+    """For a type with many modes, all of which each draw has."""
+
+    def sources(self, shape):
+        """An input and spikes. Both are exact in float32, so no rounding can break a tie or hide a divisor of 0."""
+        values = self.layer(shape, type="input", source=self.array([SAMPLES, *shape], 1), hold=HOLD, scale=0.5)
+        spikes = self.layer(shape, type="lif")
+        self.connect("identity", values, spikes)
+        # A run refuses a route that nothing can take.
+        self.connect("dense", values, self.layer([2]), **self.weights([2, np.prod(shape)]))
+        return values, spikes
+
+    def shown(self, shape):
+        """A layer that shows all that it is given."""
+        return self.layer(shape, type="linear")
+
+
+class PatchGenerator(ModesGenerator):
+    def build(self):
+        sources = self.sources([6, 6, 2])
+        for shared in (True, False):
+            for mixed, edges in [(True, "fold"), (self.pick(True, False), self.pick("drop", "own", "own"))]:
+                self.add_weighted(self.pick(*sources), shared, edges, mixed)
+        self.add_transpose(self.add_patch(self.pick(*sources), 2, mode="sum"), self.pick("fold", "drop"))
+        self.add_patch(self.pick(*sources), 2, mode="max")
+        for pre in sources:
+            halo = self.pick({}, {"numbered_halo": 1}, {"numbered_halo": [2, 3]})
+            self.add_patch(pre, 2, mode="winner", weighting=1 / 64, **halo)
+
+    def axis(self, cells):
+        """A size of patch that can be centred, from 6 cells to so many."""
+        if cells > 6:
+            return cells // 6 * self.pick(1, 2, 3)
+        return self.pick(1, 2, 3) if cells == 3 else self.pick(1, 3, 5 if cells == 6 else 3)
+
+    def geometry(self, mixed):
+        cells = [self.pick(2, 3), 12][:: self.pick(1, -1)] if mixed else [self.pick(2, 3, 6, 12) for _ in range(2)]
+        return cells, [self.axis(n) for n in cells]
+
+    def add_patch(self, pre, features, geometry=None, **keys):
+        cells, size = geometry or self.geometry(self.pick(True, False))
+        return self.connect("patch", pre, self.shown([*cells, features]), size=size, **keys)
+
+    def add_weighted(self, pre, shared, edges, mixed):
+        (cells, size), features = self.geometry(mixed), self.pick(1, 3)
+        owners = [max(6 // n, 1) if shared else len(patch_starts(s, 6, n)) for s, n in zip(size, cells, strict=True)]
+        sets = [self.array([*owners, 2, *size, features], 0.1) for _ in range(self.pick(1, 1, 3))]
+        keys = {"weights": sets, "delay": [2, 0, 1]} if len(sets) > 1 else {"weights": sets[0]}
+        self.add_transpose(self.add_patch(pre, features, (cells, size), shared=shared, **keys), edges)
+
+    def add_transpose(self, name, edges):
+        pre = self.connections[name]["post"]
+        if edges == "own":
+            self.layers[pre]["border"] = self.pick("mirror", "wrap", -0.25)
+        self.connect("transpose", pre, self.shown([6, 6, 2]), of=name, edges=edges)
+
+
+class SummaryGenerator(ModesGenerator):
+    def build(self):
+        sources = [pre for shape in [[11, 4], [5, 6, 3], [3, 4, 3, 2]] for pre in self.sources(shape)]
+        for keys in self.modes():
+            pre = self.pick(*sources)
+            self.connect(self.kind, pre, self.shown(self.post_shape(self.layers[pre]["shape"], keys)), **keys)
+
+
+class RescaleGenerator(SummaryGenerator):
+    kind = "rescale"
+
+    def modes(self):
+        for method in ["range", "standard", "rms", "l2"]:
+            for per in [self.pick({}, {"per": "sample"}), {"per": "cell"}]:
+                offset = self.pick({}, {"offset": -0.5}) if method in ("range", "standard") else {}
+                yield {"method": method} | per | offset | self.pick({}, {"spread": 1.5})
+        yield from ({"method": method} for method in ["softmax", "max", "falling_sigmoid", "zero_to_negative"])
+
+    def post_shape(self, shape, keys):
+        return [*shape[:-1], 1] if keys["method"] == "max" else shape
+
+
+class TotalGenerator(SummaryGenerator):
+    kind = "total"
+
+    def modes(self):
+        plain = [{"of_each": of_each} for of_each in ["square", "size", "count", "firm_cost"]]
+        levelled = [keys | {"level": level} for keys in plain[2:] for level in (0.25, 1)]
+        return [keys | {"weighting": 1 / 8} for keys in plain + levelled]
+
+    def post_shape(self, *_):
+        return self.pick([1], [1, 1, 1])
+
+
+GENERATORS = {"patch": PatchGenerator, "rescale": RescaleGenerator, "total": TotalGenerator}
+
+
 @functools.cache
 def model_of(kind, seed):
-    return random_model(seed, functools.partial(TypeGenerator, kind))
+    return random_model(seed, GENERATORS.get(kind) or functools.partial(TypeGenerator, kind))

@@ -2,6 +2,7 @@
 
 import numpy as np
 from oracle_connections import AcrossFeatures, BatchNorm, MaxPool, operator, sparse
+from oracle_patches import Summary, patch
 from oracle_plugins import PluginConnection, is_plugin
 
 RANKS = {"clone": 1, "transpose": 2}
@@ -9,6 +10,10 @@ RANKS = {"clone": 1, "transpose": 2}
 
 def without_bias(connection):
     return {key: value for key, value in connection.items() if key != "bias"}
+
+
+def is_adjoint(connection):
+    return connection["type"] == "transpose" and connection.get("edges", "fold") == "fold"
 
 
 class Oracle:
@@ -34,6 +39,8 @@ class Oracle:
         pre, post, delay = self.layers[c["pre"]], self.layers[c["post"]], c.get("delay", 0)
         if c["type"] == "transpose":
             operators = [part for _, part in self.parts[c["of"]]]
+            if not is_adjoint(c):
+                operators = [part.unfolded(c["edges"], pre) for part in operators]
             return list(zip(np.broadcast_to(delay, len(operators)), operators, strict=True))
         keys = c
         if c["type"] == "clone":
@@ -45,10 +52,12 @@ class Oracle:
         if keys["type"] == "batch_norm":
             shared = self.parts[c["of"]][0][1].statistics if "of" in c else None
             return [(delay, BatchNorm(keys, self.arrays, shared))]
+        if keys["type"] in ("rescale", "total"):
+            return [(delay, Summary(keys, pre))]
         sets = [keys]
         if isinstance(keys.get("weights"), list):
             sets = [(without_bias(keys) if i else keys) | {"weights": w} for i, w in enumerate(keys["weights"])]
-        operators = [operator(one, pre, post, self.arrays) for one in sets]
+        operators = [(patch if keys["type"] == "patch" else operator)(one, pre, post, self.arrays) for one in sets]
         return list(zip(np.broadcast_to(delay, len(sets)), operators, strict=True))
 
     def zeros(self, name):
@@ -91,8 +100,11 @@ class Oracle:
                 activity = self.past[c["pre"]].get(when, self.zeros(c["pre"]))
                 if isinstance(part, BatchNorm):
                     part.live = self.live_share(step)
-                apply = part.backward if c["type"] == "transpose" else part.forward
+                apply = part.backward if is_adjoint(c) else part.forward
                 result = apply(activity)
+                if "weighting" in c:
+                    bias = 0 if is_adjoint(c) else getattr(part, "bias", 0)
+                    result = (result - bias) * c["weighting"] + bias
                 if isinstance(part, AcrossFeatures | BatchNorm):
                     result = result * (1 + self.jitter * self.random.uniform(-1, 1, result.shape))
                 channels[c["post"]][c.get("channel", "excitatory")] += result

@@ -42,11 +42,12 @@ def border_value(layer):
 
 
 class Affine:
-    def __init__(self, matrix, offset=0):
-        self.matrix, self.offset = matrix, offset
+    def __init__(self, matrix, offset=0, bias=0):
+        """`offset` is what a constant border delivers."""
+        self.matrix, self.offset, self.bias = matrix, offset, bias
 
     def forward(self, activity):
-        return activity @ self.matrix.T + self.offset
+        return activity @ self.matrix.T + (self.offset + self.bias)
 
     def backward(self, activity):
         return activity @ self.matrix
@@ -55,8 +56,9 @@ class Affine:
 def with_border_column(matrix, pre, bias=0):
     """`matrix` is [post cells, post features, pre cells + 1, pre features]; the last pre cell is the border."""
     rows = matrix.shape[0] * matrix.shape[1]
-    offset = matrix[:, :, -1].sum(-1) * border_value(pre) + bias
-    return Affine(matrix[:, :, :-1].reshape(rows, -1), offset.reshape(rows))
+    offset = matrix[:, :, -1].sum(-1) * border_value(pre)
+    bias = np.broadcast_to(bias, offset.shape)
+    return Affine(matrix[:, :, :-1].reshape(rows, -1), offset.reshape(rows), bias.reshape(rows))
 
 
 def conv(connection, pre, post, arrays):
@@ -136,7 +138,7 @@ def dense(connection, pre, post, arrays):
         return np.arange(np.prod(layer["shape"])).reshape(layer["shape"][-1], -1).T.ravel()
 
     bias = arrays[connection["bias"]][features_first(post)] if "bias" in connection else 0
-    return Affine(arrays[connection["weights"]][features_first(post)][:, features_first(pre)], bias)
+    return Affine(arrays[connection["weights"]][features_first(post)][:, features_first(pre)], bias=bias)
 
 
 def sparse(connection, pre, post, arrays):

@@ -16,8 +16,7 @@ class PluginConnection:
         self.keys, self.dt, self.step = keys, dt, 0
         plain = keys | {"type": PATTERNS[pattern or "window"]}
         self.weighed = operator(plain, pre, post, arrays)
-        # The bias, without what a constant border adds.
-        self.bias = operator(plain, pre | {"border": "zero"}, post, arrays).offset
+        self.bias = self.weighed.bias
         self.forget()
 
     def forget(self):

@@ -9,6 +9,12 @@ from oracle_plugins import is_plugin
 STEPS, HOLD, BATCH, SAMPLES = 15, 5, 3, 8
 
 
+def has_transpose(connection):
+    if connection["type"] == "patch":
+        return connection.get("mode") not in ("max", "winner")
+    return connection["type"] not in ("transpose", "rescale", "total") and not is_plugin(connection["type"])
+
+
 class Generator:
     def __init__(self, seed):
         self.random = np.random.default_rng(seed)
@@ -39,7 +45,7 @@ class Generator:
         name = f"c{self.random.integers(1000)}_{len(self.connections)}"
         channel, delay = self.pick("excitatory", "excitatory", "inhibitory"), self.pick(0, 0, 0, 1, 3)
         self.connections[name] = {"type": kind, "pre": pre, "post": post, "channel": channel, "delay": delay, **keys}
-        if kind != "transpose" and not is_plugin(kind) and self.pick(True, False):
+        if has_transpose(self.connections[name]) and self.pick(True, False):
             target = self.pick(pre, None) if self.layers[pre]["type"] != "input" else None
             self.connect("transpose", post, target or self.layer(self.layers[pre]["shape"]), of=name)
         return name

@@ -25,6 +25,27 @@ def test_more_draws_of_each_connection_type(project, kind, seed):
     assert_like_numpy(project, *model_of(kind, seed), *(PLAIN_PLAN if seed == 1 else []))
 
 
+@pytest.mark.parametrize(
+    ("keys", "shape"),
+    [
+        ({"type": "patch", "size": 3, "mode": "max"}, [4, 4, 2]),
+        ({"type": "patch", "size": 3, "mode": "winner"}, [4, 4, 2]),
+        ({"type": "rescale", "method": "l2"}, [4, 4, 2]),
+        ({"type": "total", "of_each": "size"}, [1]),
+    ],
+)
+def test_a_connection_without_a_transpose_says_so(project, keys, shape):
+    model = {
+        "simulation": {"steps": 1},
+        "layers": {"a": {"type": "linear", "shape": [4, 4, 2]}, "b": {"type": "linear", "shape": shape}},
+        "connections": {
+            "up": {"pre": "a", "post": "b", **keys},
+            "down": {"type": "transpose", "of": "up", "pre": "b", "post": "a"},
+        },
+    }
+    assert f"'up' is of type {keys['type']}, which cannot be transposed" in project.write(model).refusal()
+
+
 def assert_like_numpy(project, model, arrays, oracle, *options):
     project.write(model, **arrays).run(*options)
     for name, probe in model["probes"].items():

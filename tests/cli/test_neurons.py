@@ -170,6 +170,66 @@ def test_gap_junctions_settle_where_their_currents_balance(on_each_device, borde
     np.testing.assert_allclose(on_each_device.array("even"), -70, atol=1e-4)
 
 
+def test_a_potential_shows_the_v_of_another_layer(on_each_device):
+    frames = np.random.default_rng(0).integers(-4, 12, (12, 5)) / 4
+    shown = {"type": "potential", "shape": [5], "of": "cells", "spikelet": 8, "transfer": "soft", "threshold": 0.25}
+    model = {
+        "layers": {
+            "in": {"type": "input", "shape": [5], "source": "in.npy"},
+            "early": shown,
+            "cells": {"type": "lif", "shape": [5], "tau": 2},
+            "late": shown,
+        },
+        "connections": {"drive": {"type": "identity", "pre": "in", "post": "cells"}},
+        "probes": {name: {"type": "record", "layer": name} for name in ("early", "late")},
+    }
+    found, v, expected = recordings(on_each_device, model, **{"in": frames}), 0, [np.zeros(5)]
+    for frame in frames:
+        v = (v + frame) / 2
+        v, spikes = v * (v < 1), v >= 1
+        expected.append(np.maximum(v + 8 * spikes - 0.25, 0))
+    np.testing.assert_array_equal(found["early"][:, 0], expected[:-1])
+    np.testing.assert_array_equal(found["late"][:, 0], expected[1:])
+
+
+@pytest.mark.parametrize("shape", [(4,), (3, 4), (2, 3, 4)], ids=["feature", "neuron", "sample"])
+def test_layers_without_v_show_their_start_at_step_zero(on_each_device, shape):
+    start, layer = np.random.default_rng(0).integers(-8, 8, shape) / 4, {"shape": [3, 4]}
+    kinds = {"linear": {}, "rate": {"transfer": "soft", "threshold": 0.5}}
+    model = {
+        "simulation": {"batch": 2, "steps": 2, "step_zero": True},
+        "layers": {f"{kind} seen": {"type": "linear"} | layer for kind in kinds}
+        | {kind: {"type": kind, "start": "start.npy"} | layer | keys for kind, keys in kinds.items()},
+        "connections": {kind: {"type": "identity", "pre": kind, "post": f"{kind} seen"} for kind in kinds},
+        "probes": {kind: {"type": "record", "layer": f"{kind} seen"} for kind in kinds},
+    }
+    found, start = recordings(on_each_device, model, start=start), np.broadcast_to(start, (2, 3, 4))
+    np.testing.assert_array_equal(found["linear"], [start, 0 * start])
+    np.testing.assert_array_equal(found["rate"], [np.maximum(start - 0.5, 0), 0 * start])
+
+
+def test_a_time_scale_follows_the_fall_of_an_energy(on_each_device):
+    """It meets its ceiling twice, falls below it, stays on a level energy, and starts again on a rise."""
+    energies = np.array([[64.0], [63], [62], [31], [31], [40], [39]])
+    keys = {"type": "time_scale", "least": 0.5, "ceiling": 2, "tau_factor": 0.25, "growth": 0.5}
+    found = drive(on_each_device, {"scale": keys}, energies)["scale activity"]
+    np.testing.assert_array_equal(found[:, 0], [0.5, 2, 3, 1.5, 1.5, 0.5, 2])
+
+
+def test_frames_walk_through_their_items_and_place_them(on_each_device):
+    items = np.random.default_rng(0).normal(size=(5, 3, 6, 2)).astype(np.float32)
+    frames = {"type": "frames", "shape": [4, 4, 2], "source": "items.npy", "hold": 2, "first": [1, 4]}
+    placed = {"advance": [1, 3], "anchor": "br", "offset": [0, -1], "pad": 7}
+    model = {
+        "simulation": {"batch": 2, "steps": 12},
+        "layers": {"frames": frames | placed},
+        "probes": {"seen": {"type": "record", "layer": "frames"}},
+    }
+    expected = np.full((12, 2, 4, 4, 2), 7, np.float32)
+    expected[:, :, 1:] = items[([1, 4] + np.arange(12)[:, None] // 2 * [1, 3]) % 5, :, 1:5]
+    np.testing.assert_array_equal(recordings(on_each_device, model, items=items)["seen"], expected)
+
+
 # The keys that a type needs, and a usual value for those without a default.
 USUAL = {
     "rate": {"transfer": "firm", "threshold": 0.5, "width": 0.4, "min": 0.1, "max": 3},
@@ -183,14 +243,18 @@ USUAL = {
     | {"noise_excitatory": 0.2, "noise_inhibitory": 0.3, "noise_slow_inhibitory": 0.1, "reversal_excitatory": 10},
     "linear": {},
     "integrator": {},
+    "potential": {"of": "integrator", "transfer": "firm", "threshold": 0.5, "width": 4, "min": 0.1, "max": 30},
+    "retina": {"foreground": 0.5, "background": 0.2, "dead_time": 1, "recovery": 2},
+    "time_scale": {"least": 0.1, "ceiling": 0.2, "tau_factor": 0.3, "growth": 0.5},
 }
-DRIVEN = [kind for kind in registered("layers") if kind not in ("input", "images")]
+# The others show a file, and neither a connection nor another layer drives them.
+DRIVEN = [kind for kind in registered("layers") if kind not in ("input", "images", "frames")]
 
 
 def file_keys(kind):
-    """The keys that take a file, each with a number for it."""
+    """The keys that take a file, each with a number for it. A layer without V has a start only for step zero."""
     found = re.findall(r"\n  (\w+): .*\.npy file \((?:default: )?(.*)\)", call("list", kind).stdout)
-    return {key: float(USUAL[kind].get(key, default)) for key, default in found}
+    return {key: float(USUAL[kind].get(key, default)) for key, default in found if key != "start" or has_v(kind)}
 
 
 def every_type(keys_of, **simulation):
@@ -199,14 +263,16 @@ def every_type(keys_of, **simulation):
         "simulation": {"dt": 0.5, **simulation},
         "layers": {"in": {"type": "input", "shape": [3, 4], "source": "in.npy", "sequence": True}}
         | {kind: {"type": kind} | layer | USUAL[kind] | keys_of(kind) for kind in DRIVEN},
-        "connections": {kind: {"type": "identity", "pre": "in", "post": kind} for kind in DRIVEN},
+        "connections": {
+            kind: {"type": "identity", "pre": "in", "post": kind} for kind in DRIVEN if kind != "potential"
+        },
         "probes": {kind: {"type": "record", "layer": kind} for kind in DRIVEN}
         | {f"{kind} v": {"type": "record", "layer": kind, "variable": "v"} for kind in DRIVEN if has_v(kind)},
     }
 
 
 def has_v(kind):
-    return kind not in ("rate", "linear", "poisson")
+    return kind not in ("rate", "linear", "poisson", "potential", "retina", "time_scale")
 
 
 def recordings(project, model, *options, **arrays):

@@ -81,9 +81,21 @@ const std::multimap<std::string, Example>& examples() {
       {"lrn", {"alpha: 1", {6, 5, 8}}},
       {"lp_pool", {"width: 2, stride: 2", {6, 5, 4}}},
       {"batch_norm", {"statistics: running", {6, 5, 8}}},
+      {"patch", {"size: [2, 4], delay: [1, 0], " + weights, {3, 10, 2}}},
+      {"patch", {"size: [6, 3], shared: false, " + weights, {12, 5, 2}}},
+      {"patch", {"size: 3, release: 0.5, " + weights, {6, 5, 2}}},
+      {"patch", {"size: 3, mode: sum", {2, 5, 8}}},
+      {"patch", {"size: [2, 4], mode: max, delay: 1", {3, 10, 8}}},
+      {"patch", {"size: 3, mode: winner, numbered_halo: 1", {3, 5, 8}}},
+      {"rescale", {"method: standard, spread: 2, offset: 0.5, delay: 1", {6, 5, 8}}},
+      {"rescale", {"method: l2, per: cell", {6, 5, 8}}},
+      {"rescale", {"method: max", {6, 5, 1}}},
+      {"total", {"of_each: square, weighting: 0.125", {1}}},
+      {"total", {"of_each: count, level: 0.25, delay: 2", {1}}},
       {"depressing", {"kernel: 3, tau: 4, delay: 1, " + weights, {6, 5, 2}}},
       {"clone", {"of: original", {6, 5, 4}, "type: conv, pre: a, post: b, kernel: 3, " + weights}},
       {"transpose", {"of: original", {6, 10, 2}, "type: conv, pre: b, post: a, kernel: 3, " + weights}},
+      {"transpose", {"of: original", {12, 5, 2}, "type: patch, pre: b, post: a, size: [2, 3], " + weights}},
   };
   return all;
 }
