@@ -49,16 +49,20 @@ class Comparison:
             raise SystemExit(f"{name}: a layer is nearly silent, so its time says nothing: {ours['firing_rates']}")
         ratio = theirs.microseconds_per_step / ours["microseconds_per_step"]
         self.judge(f"{name}: times as fast as PyTorch", ratio, target, True, gsyn=ours, baseline=asdict(theirs))
-        for side, figures in {"gsyn": ours, "PyTorch": asdict(theirs)}.items():
+        self.show({"gsyn": ours, "PyTorch": asdict(theirs)})
+
+    @staticmethod
+    def show(sides: dict[str, Figures]) -> None:
+        for side, figures in sides.items():
             rates = " ".join(f"{rate:.1%}" for rate in figures["firing_rates"])
             print(f"  {side:8} {figures['microseconds_per_step']:9.1f} µs a step, firing {rates}", flush=True)
 
     def spiking(self) -> None:
-        baseline, ours = torch_baseline.compiled("spiking", "float32"), self.workload("spiking")
+        baseline, ours = torch_baseline.fastest(torch_baseline.compiled, "spiking", "float32"), self.workload("spiking")
         self.race("spiking, float32", ours, baseline, 6)
         self.race("spiking, no time blocking", self.workload("spiking", "--no-time-blocking"), baseline, 3)
         halves = self.workload("spiking", "--precision", "float16")
-        self.race("spiking, float16", halves, torch_baseline.compiled("spiking", "float16"), 2)
+        self.race("spiking, float16", halves, torch_baseline.fastest(torch_baseline.compiled, "spiking", "float16"), 2)
         self.judge("spiking: GB on the device", ours["peak_device_bytes"] / 1e9, 1, False)
         larger = self.workload("spiking", "--set", f"simulation.batch={10 * ours['batch']}", "--steps", "256")
         for what, key in [("time", "microseconds_per_step"), ("memory", "peak_device_bytes")]:
@@ -67,7 +71,9 @@ class Comparison:
             )
 
     def odd(self) -> None:
-        self.race("odd, float32", self.workload("odd"), torch_baseline.compiled("odd", "float32"), 3)
+        self.race(
+            "odd, float32", self.workload("odd"), torch_baseline.fastest(torch_baseline.compiled, "odd", "float32"), 3
+        )
 
     def lca(self, batch: int) -> None:
         hold, samples = 400, 4
@@ -78,9 +84,23 @@ class Comparison:
             ours = self.workload("lca", *options)
             rule = f"{{type: hebbian, every: sample, rate: {1e-3 / batch}, momentum: 0.5}}"
             learning = self.workload("lca", *options, "--set", f"connections.dictionary.learn={rule}")
-        self.race(f"lca{batch}, float32", ours, torch_baseline.compiled_lca(images[:batch], hold), 3)
+        self.race(
+            f"lca{batch}, float32", ours, torch_baseline.fastest(torch_baseline.compiled_lca, images[:batch], hold), 3
+        )
         growth = learning["microseconds_per_step"] / ours["microseconds_per_step"]
         self.judge(f"lca{batch}: growth in time with learning", growth, 1.1, False, gsyn=learning)
+
+    def lca_as_params(self) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            images, frames = Path(folder) / "images.npy", Path(folder) / "images.pvp"
+            np.save(images, np.random.default_rng(0).standard_normal((64, 32, 32, 3), np.float32))
+            subprocess.check_output([self.build / "gsyn", "convert", images, frames])
+            yaml = self.workload("lca", "--set", f"layers.image.source={images}")
+            model = ROOT / "benchmarks" / "workloads" / "lca.params"
+            params = self.bench(model, "--device", "cuda", "--set", f"layers.Image.source={frames}")
+        ratio = params["microseconds_per_step"] / yaml["microseconds_per_step"]
+        self.judge("lca16: time as .params over time as YAML", ratio, 1.1, False, gsyn=params, baseline=yaml)
+        self.show({".params": params, "YAML": yaml})
 
     def conv(self) -> None:
         program = self.build / "benchmarks" / "deliveries"
@@ -113,6 +133,7 @@ PARTS: dict[str, Callable[[Comparison], None]] = {
     "odd": Comparison.odd,
     "lca16": partial(Comparison.lca, batch=16),
     "lca256": partial(Comparison.lca, batch=256),
+    "params": Comparison.lca_as_params,
     "conv": Comparison.conv,
     "fashion": Comparison.fashion,
 }

@@ -1,8 +1,10 @@
 """The workloads in PyTorch, as fast as PyTorch runs them."""
 
+import multiprocessing
 import statistics
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -69,11 +71,24 @@ def replayed_microseconds(run: Callable[[], object]) -> float:
     return statistics.median(times)
 
 
+def with_tuning(tunes: bool, measure: Callable[..., Timing], *arguments: object) -> Timing:
+    torch.backends.cudnn.benchmark = tunes
+    return measure(*arguments)
+
+
+def fastest(measure: Callable[..., Timing], *arguments: object) -> Timing:
+    """cuDNN's own timing can pick a slower algorithm than its heuristics do, and a process keeps its first choice."""
+    timings: list[Timing] = []
+    for tunes in [True, False]:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            timings.append(pool.submit(with_tuning, tunes, measure, *arguments).result())
+    return min(timings, key=lambda timing: timing.microseconds_per_step)
+
+
 def compiled(name: str, precision: str) -> Timing:
     """Compiled and replayed as a CUDA graph. Each layer takes all the steps at once, as in a multi-step library."""
     net, last = NETWORKS[name], torch.channels_last
     dtype = torch.float16 if precision == "float16" else torch.float32
-    torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = precision != "float32"
     torch.compiler.reset()
     torch.manual_seed(0)
@@ -114,7 +129,6 @@ def compiled(name: str, precision: str) -> Timing:
 def compiled_lca(images: npt.NDArray[np.float32], steps: int) -> Timing:
     """The `lca` workload in float32, compiled and replayed as a CUDA graph. Its one rate is the code's activity."""
     last = torch.channels_last
-    torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
     torch.compiler.reset()
     torch.manual_seed(0)

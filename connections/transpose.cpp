@@ -62,7 +62,7 @@ void add_transpose_connection(Registry& registry) {
        {Key::text("of", "The connection to run backwards.", "a connection's name"),
         Key::choice("edges",
                     "drop leaves out what lands on the halo. own does so too, and lets the border of its own pre layer "
-                    "add, as in a conv.",
+                    "add, as in a conv, unless it is a patch that is not shared.",
                     {"fold", "drop", "own"})
             .optional("fold")},
        build_transpose,

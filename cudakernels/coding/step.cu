@@ -113,7 +113,7 @@ __global__ void __launch_bounds__(CodingTile<Blocks>::threads, 512 / CodingTile<
   const Index step = io.clock->step;
   const bool live = tile.sample() < io.clock->live_batch;
   prefetch_states(io, code, tile);
-  const bool starts = (io.restart_period > 0 ? step % io.restart_period : step) == 0;
+  const bool starts = io.restart_period > 0 ? step % io.restart_period == 0 : step == 0 && io.starts_silent;
   tile.find_error(step & 1, starts, tally);
   const bool stores_activity = io.activity_period > 0 && step % io.activity_period + 2 >= io.activity_period;
   __syncthreads();
@@ -209,6 +209,7 @@ CodingOperands operands_of(const CodingTiling& tiling, const CodingStep& op, con
       op.gain,
       op.restart_period,
       io.may_be_saved ? 1 : op.activity_period,
+      op.starts_silent,
       io.clock,
       {split_blocks, scales},
       {split_blocks + blocks, scales + blocks},

@@ -41,6 +41,7 @@ struct CodingOperands {
   float gain;
   Index restart_period;
   Index activity_period;
+  bool starts_silent;
   const Clock* clock;
   SplitFactor forward;   ///< [feature block, tap block]
   SplitFactor backward;  ///< [tap block, feature block]

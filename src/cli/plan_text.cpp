@@ -10,6 +10,7 @@ namespace gsyn {
 namespace {
 
 std::string pace_text(const Cadence& when, Index frames) {
+  if (when.on_save) return "when needed";
   if (when.period == most_steps) return when.phase + 1 == most_steps ? "never" : "once";
   return when.period > 1 ? fmt::format("once in {}", when.period) : std::to_string(frames);
 }
@@ -68,7 +69,9 @@ std::vector<Row> schedule_rows(const Model& model, const Strategy& strategy) {
 }
 
 std::string event_share_text(const Job& job, const RunResult& result, std::size_t connection) {
-  if (job.program.plan.strategy.connections[connection].in_loop) return "";
+  const Strategy& strategy = job.program.plan.strategy;
+  if (strategy.connections[connection].in_loop || !strategy.layers[job.model.connections[connection].post].is_counted())
+    return "";
   const double share = event_share(job, result, connection);
   return share > 0 || job.program.routes[connection].ends_with(events_route) ? fmt::format("{:.0f}%", 100 * share) : "";
 }

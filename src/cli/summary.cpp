@@ -40,6 +40,7 @@ void print_summary(const Job& job, const RunResult& result) {
     const double share = result.active_share(model, i);
     Row& row =
         layers.emplace_back(Row{layer.name, layer.type, layer.shape.text(), fmt::format("{:.4g}%", 100 * share)});
+    if (!job.program.plan.strategy.layers[i].is_counted()) row.back() = "not counted";
     if (!layer.dynamics.spiking) continue;
     row.push_back(std::to_string(result.active[i]));
     row.push_back(fmt::format("{:.4g} per unit of time", share / model.simulation.dt));

@@ -86,6 +86,7 @@ class LoopFinder {
     loop.op.window = model_.connections[backward].wiring.op.as<ConvTranspose>().forward.window;
     loop.op.restart_period = restart_period(model_, code_);
     loop.op.activity_period = activity_period(loop);
+    loop.op.starts_silent = !model_.opens(code_);
     return loop;
   }
 

@@ -186,7 +186,7 @@ Binding Executor::bind(const Task& task, const Kernel& kernel) {
   binding.scratch = scratch_.get();
   if (kernel.packed_bytes > 0) binding.packed = packed_weights_.emplace_back(allocate(kernel.packed_bytes)).get();
   binding.clock = reinterpret_cast<const Clock*>(address(program_.plan.clocks));
-  if (task.delivers && !task.is_rim)
+  if (task.delivers && !task.is_rim && !task.when.on_save)
     binding.tally = reinterpret_cast<MethodTally*>(address(program_.plan.tallies)) + *task.delivers;
   return binding;
 }

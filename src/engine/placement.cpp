@@ -236,6 +236,7 @@ class Placer {
       placed.traces.push_back(traced ? add_tensor(model_.extent_of(i), layer, frames) : Operand{});
     }
     placed.monitor = {plan_.monitors, {.extent = {}, .stride = {}, .offset = static_cast<Index>(i)}};
+    if (!strategy.is_counted()) placed.monitor = {add_buffer(sizeof(Monitor)), {}};
     placed.read_before_update = strategy.lasts;
     place_parameters(i);
     place_channels(i, frames);

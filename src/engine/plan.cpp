@@ -281,7 +281,11 @@ class TaskWriter {
          {code, weights_owner(backward).weights},
          {channel},
          {-last.wiring.scale, 1},
-         backward},
+         backward,
+         {},
+         nullptr,
+         false,
+         true},
         &last, {period, 0});
     add({Fill{0}, {}, {channel}}, &last, {period, 1});
   }

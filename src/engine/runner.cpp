@@ -37,8 +37,10 @@ std::optional<RunResult::Nan> first_nan(const Model& model, std::span<const Moni
 }  // namespace
 
 double RunResult::active_share(const Model& model, std::size_t layer) const {
+  const double due = static_cast<double>(model.layers[layer].updates.count_before(steps)) /
+                     static_cast<double>(std::max<Index>(steps, 1));
   const double updates =
-      static_cast<double>(updates_per_neuron) * static_cast<double>(model.layers[layer].shape.neurons());
+      due * static_cast<double>(updates_per_neuron) * static_cast<double>(model.layers[layer].shape.neurons());
   return updates > 0 ? static_cast<double>(active[layer]) / updates : 0;
 }
 
@@ -125,8 +127,9 @@ Index Runner::next_checkpoint(Index step) const {
 }
 
 RunResult Runner::run_steps(RunResult result, Index end, const Poll& poll, const Save& save) {
-  const auto start = std::chrono::steady_clock::now();
   if (executor_.awaits_step_zero()) take_step_zero();
+  const auto start = std::chrono::steady_clock::now();
+
   std::optional<Chunk> running;
   for (Index saved = result.steps; !result.nan;) {
     const auto turn_start = std::chrono::steady_clock::now();

@@ -47,6 +47,9 @@ struct LayerStrategy {
   bool keeps_values = true;
   bool keeps_bits = false;
   std::vector<bool> traced;  ///< the states that probes need in the middle of a block
+
+  /// The steps on which a trailing reconstruction updates follow the clock, so its counts would mean nothing.
+  bool is_counted() const { return !updates.on_save; }
 };
 
 struct ConnectionStrategy {

@@ -74,7 +74,9 @@ Json report_of(const Job& job, const std::string& status, const RunResult* resul
                    {"steps_per_second", result->steps_per_second()}});
   }
   for (const char* section : {"layers", "connections", "probes"}) report[section] = Json::array();
-  for (std::size_t i = 0; i < model.layers.size(); ++i) report["layers"].push_back(layer_report(model, i, result));
+  for (std::size_t i = 0; i < model.layers.size(); ++i)
+    report["layers"].push_back(
+        layer_report(model, i, job.program.plan.strategy.layers[i].is_counted() ? result : nullptr));
   for (std::size_t i = 0; i < model.connections.size(); ++i) {
     const Connection& c = model.connections[i];
     report["connections"].push_back({{"name", c.name},

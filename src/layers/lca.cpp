@@ -65,7 +65,23 @@ Dynamics general_dynamics(const LayerKeys& keys, const Function& transfer) {
   return dynamics;
 }
 
-Dynamics choose_neuron(const LayerKeys& keys) {
+// Where lca_drive differs from lca only in a reset, the neuron needs one state and not three.
+std::optional<Dynamics> with_one_state(const LayerKeys& keys, const Model& model) {
+  const Params& params = keys.params;
+  const auto has = [&params](const char* key) { return params.has(key); };
+  if (!model.simulation.step_zero || params.text("method") != "lca_drive" || params.text("transfer") != "soft" ||
+      params.boolean("signed") || !keys["momentum"].is(0) ||
+      std::ranges::any_of(std::array{"self_drive", "time_scale", "adaptive_step", "restart_on", "every", "step_zero"},
+                          has))
+    return std::nullopt;
+  Dynamics dynamics = dynamics_of(keys, NeuronBuilder<LcaNeuron<false>>(keys.layer), {"v"});
+  const auto& neuron = dynamics.update.as<Update<LcaNeuron<false>>>().neuron;
+  if (dynamics.varies() || neuron.dt_over_tau >= 1) return std::nullopt;
+  dynamics.reset = ResetSoftCode{neuron.threshold.level, neuron.dt_over_tau};
+  return dynamics;
+}
+
+Dynamics choose_neuron(const LayerKeys& keys, const Model& model) {
   const Params& params = keys.params;
   const std::string method = params.text("method");
   const bool is_general = method == "lca_drive" || method == "subgradient";
@@ -76,6 +92,7 @@ Dynamics choose_neuron(const LayerKeys& keys) {
     return general_dynamics(keys, read_piecewise(params));
   }
   for (const char* key : {"points", "slopes"}) keys.only_for(key, false, "a piecewise transfer");
+  if (std::optional<Dynamics> plain = with_one_state(keys, model)) return std::move(*plain);
   if (is_general) return general_dynamics(keys, Threshold{});
   if (method == "ista") {
     if (params.text("transfer") != "soft") params.fail("transfer", "the method ista needs a soft threshold");
@@ -105,7 +122,7 @@ Dynamics build_lca(Params& params, const Layer& layer, const Model& model) {
   for (const char* key : {"step_growth", "longest_step"})
     keys.only_for(key, params.has("adaptive_step"), "an adaptive_step");
   keys.only_for("time_scale", !adapts, "a layer without an adaptive_step");
-  Dynamics dynamics = choose_neuron(keys);
+  Dynamics dynamics = choose_neuron(keys, model);
   dynamics.cost->result = Measure::figures_of(model.simulation.batch);
   if (adapts) dynamics.adaptive_step = read_adaptive_step(keys, model);
   if (params.has("time_scale")) dynamics.glances.push_back(read_time_scale(keys, model));

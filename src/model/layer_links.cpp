@@ -29,8 +29,8 @@ void read_reset(Params& params, Layer& layer, const Model& model) {
   const Params own(params.value(key), Keys{Key::text("layer", "", "a layer's name")} + cadence_keys(""),
                    params.subject() + ": " + key, params.place(key), params.scope());
   const std::size_t source = linked_layer(own, "layer", layer, model, false);
-  layer.dynamics.glances.push_back(
-      {Copy{}, source, potential_of(model.layers[source]), potential_of(layer), read_cadence(own)});
+  layer.dynamics.glances.push_back({layer.dynamics.reset.value_or(Copy{}), source, potential_of(model.layers[source]),
+                                    potential_of(layer), read_cadence(own)});
 }
 
 void read_step_zero(const Params& params, Layer& layer, const Model& model) {

@@ -101,6 +101,7 @@ struct Dynamics {
 
   std::vector<Glance> glances{};
   Opening opening{};
+  std::optional<AnyOp> reset{};  ///< what brings another layer's V to its own, in place of a Copy
 
   bool varies() const {
     return adaptive_step || !glances.empty() || opening.kind == Opening::Kind::updates ||

@@ -33,6 +33,7 @@ struct CodingStep {
   Index restart_period = 0;  ///< 0 for never
   /// The activity need be stored only on the last two steps of each such period, or never with 0.
   Index activity_period = 1;
+  bool starts_silent = true;  ///< or else the code has activity before the first step
 
   /// The kernels take one or two axes, without dilation, and with a window on the error at each cell of the code.
   bool is_planar(const Dims& error_extent) const {

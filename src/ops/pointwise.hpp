@@ -59,6 +59,34 @@ struct ScaleDecay {
   }
 };
 
+/// Resets the V of a soft-thresholded code, its output, to its input, for a step that still takes the old activity:
+/// V + rate · (G + old − V). It writes the V from which an ordinary step arrives at the same.
+struct ResetSoftCode {
+  static constexpr std::string_view name = "reset_soft_code";
+
+  double level = 0;
+  double rate = 0;  ///< below 1
+
+  struct Body {
+    double level;
+    double rate;
+    View<const float> in;
+    View<float> v;
+
+    GSYN_HOST_DEVICE void operator()(const Dims& at) const {
+      const double old = v[at] > level ? v[at] - level : 0;
+      const double without_drive = (1 - rate) * in[at] + rate * old;
+      const double silent = without_drive / (1 - rate);
+      v[at] = static_cast<float>(silent <= level ? silent : without_drive + rate * level);
+    }
+  };
+
+  template <class Device>
+  void run(const Device& device, const Binding& io, Blend /*blend*/) const {
+    device.each(io.outputs[0].extent(), Body{level, rate, io.input(0), io.output(0)});
+  }
+};
+
 /// Fills its output with the strength of a stimulus at the end of the step: bursts of 1, or without a duration a
 /// cosine.
 struct Bursts {

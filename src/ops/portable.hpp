@@ -49,6 +49,7 @@ void add_portable_ops(KernelTable& table, const std::string& route, const Device
   add_portable<Rescale>(table, route, device);
   add_portable<Where>(table, route, device);
   add_portable<ScaleDecay>(table, route, device);
+  add_portable<ResetSoftCode>(table, route, device);
   add_portable<Bursts>(table, route, device);
   add_portable<SetClock>(table, route, device);
   add_portable<PackCells>(table, route, device);

@@ -2,6 +2,7 @@
 // device.
 
 #include <cmath>
+#include <utility>
 
 #include "core/text.hpp"
 #include "petavision/parts.hpp"

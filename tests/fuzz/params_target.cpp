@@ -1,4 +1,6 @@
-#include "petavision/syntax.hpp"
+#include <algorithm>
+
+#include "petavision/translate.hpp"
 #include "target.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
@@ -9,6 +11,16 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     for (const pv::Group& group : file.groups) {
       for (const pv::Setting& setting : group.settings)
         fuzz::require(group.find(setting.key) == &setting, "a group has a key twice");
+    }
+    constexpr Index most_values = 1 << 12;
+    const Value params = pv::translate(file, file.groups[0].place).params;
+    const auto arrays = held_arrays(params);
+    // An array may be made together with others of its group.
+    if (std::ranges::any_of(arrays, [](const auto& named) { return checked_count(named.second->shape) > most_values; }))
+      return 0;
+    for (const auto& [name, array] : arrays) {
+      const std::vector<float> values = blame(params.place, name, array->make);
+      fuzz::require(std::ssize(values) == checked_count(array->shape), "an array does not fill its shape");
     }
   } catch (const InputError& error) {
     fuzz::require(error.placed(), "an error has no place");

@@ -1,0 +1,231 @@
+"""What users of .params files are told, and what has no counterpart in the NumPy model of PetaVision."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+from conftest import call
+from pv_files import read_pvp
+
+COLUMN = 'HyPerCol "column" = { nx = 8; ny = 4; nbatch = 2; stopTime = 3; randomSeed = 12345678; %s };\n'
+MODEL = """ConstantLayer "In" = { nf = 2; valueV = 1; };
+ANNLayer "Out" = { nf = 3; phase = 1; InitVType = "ZeroV"; };
+HyPerConn "InToOut" = {
+    channelCode = 0; nxp = 1; nyp = 1; plasticityFlag = false;
+    weightInitType = "UniformWeight"; weightInit = 0.5; normalizeMethod = "none";
+};
+"""
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def attempt(groups, *arguments, column="", verb="run"):
+    with open("model.params", "w", encoding="utf-8") as file:
+        file.write(COLUMN % column + groups)
+    return call(verb, "model.params", *arguments, *(["--device", "cpu"] if verb != "convert" else []))
+
+
+def run(groups, *arguments, **options):
+    result = attempt(groups, *arguments, **options)
+    assert result.returncode == 0, result.stderr
+    return result
+
+
+def last(path):
+    return read_pvp(path)[-1].values
+
+
+def test_untidy_keys_are_summed_up_and_a_misspelt_one_is_named():
+    untidy = MODEL.replace("channelCode = 0;", "channelCode = 0; receiveGpu = true; selfFlag = 0; dWMax = 1;")
+    untidy = untidy.replace("phase = 1;", "phase = 1; updateGpu = true; VTresh = 2;")
+    unknown, harmless, idle = run(untidy, column="progressInterval = 5;").stderr.splitlines()
+    assert re.match(
+        r"warning: model.params:3:\d+: ANNLayer 'Out': VTresh: unknown key.*did you mean 'VThresh'", unknown
+    )
+    assert harmless.endswith("progressInterval, receiveGpu, selfFlag, updateGpu")
+    assert idle.endswith(": InToOut.dWMax")
+    assert (last("output/Out.pvp") == 1).all()
+    assert attempt(untidy, column="errorOnUnusedParam = true;").returncode == 2
+
+
+def test_all_that_is_not_supported_is_listed_at_once_and_nothing_is_written(tmp_path):
+    groups = MODEL.replace('"UniformWeight"', '"CoCircWeight"') + (
+        'DropoutLayer "Drop" = {};\n'
+        'IdentConn "DropToOut" = { preLayerName = "Drop"; postLayerName = "Out"; channelCode = 0; };\n'
+        'ImageLayer "Image" = { inputPath = "a.png"; maxShiftX = 2; };\n'
+        'GapConn "Gap" = {};\n'
+    )
+    result = attempt(groups, column='initializeFromCheckpointDir = "old";')
+    assert result.returncode == 2
+    found = [
+        re.match(r"model.params:(\d+):\d+: \w+ '(\w+)'.*not supported", line) for line in result.stderr.splitlines()
+    ]
+    assert [line.groups() for line in found] == [
+        ("1", "column"),
+        ("6", "InToOut"),
+        ("8", "Drop"),
+        ("10", "Image"),
+        ("11", "Gap"),
+    ]
+    assert not (tmp_path / "output").exists()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("nxp = 1;", "nxp = 2;", "nxp: found 2 from 8 cells to 8, expected an odd number"),
+        ("nf = 3;", "nf = 3; nxScale = 0.3;", "nxScale: times the column's nx it gives 2.4"),
+        ("nf = 3;", 'nf = "3";', "nf: found a string, expected a number"),
+        ("channelCode", "chanelCode", "channelCode: this key is missing; is 'chanelCode' meant"),
+        ("plasticityFlag = false;", "", "plasticityFlag: it is true unless it is given"),
+        ("nxp = 1;", 'nxp = 1; preLayerName = "in"; postLayerName = "Out";', "no layer 'in'; did you mean 'In'"),
+        ("nxp = 1;", 'nxp = 1; initWeightsFile = "w.pvp";', "initWeightsFile: cannot read"),
+        ("nf = 3;", 'nf = 3; triggerLayerName = "Out";', "the triggers form a circle"),
+        ("nf = 3;", 'nf = 3; triggerLayerName = "In";', "ConstantLayer never updates"),
+    ],
+)
+def test_a_mistake_is_named_with_its_line(old, new, message):
+    result = attempt(MODEL.replace(old, new))
+    assert result.returncode == 2
+    assert re.match(r"model.params:\d+:\d+: ", result.stderr)
+    assert message in result.stderr
+
+
+def test_a_lua_file_gets_advice():
+    result = call("run", "model.lua")
+    assert result.returncode == 2
+    assert "paramsFileString" in result.stderr
+
+
+def test_a_fault_of_petavision_is_told_and_not_reproduced():
+    result = run(MODEL.replace("nxp = 1;", "nxp = 3;").replace("valueV = 1;", "valueV = 1; valueBC = 3;"))
+    assert re.search(r"model.params:2:\d+: .*valueBC: the result may differ from that of PetaVision", result.stderr)
+    assert last("output/Out.pvp")[0, :, 0].tolist() == [5, 3, 3, 3, 3, 3, 3, 5]
+
+
+@pytest.mark.parametrize("converted", [False, True])
+def test_a_sweep_advances_in_step_into_numbered_folders(converted):
+    sweep = 'ParameterSweep "InToOut":weightInit = { 1; 2; 3; };\nParameterSweep "Out":AMax = { 9; 9; 5; };\n'
+    if converted:
+        run(MODEL + sweep, "yaml/model.yaml", verb="convert", column='outputPath = "runs";')
+        assert call("run", "yaml/model.yaml", "--device", "cpu").returncode == 0
+    else:
+        run(MODEL + sweep, column='outputPath = "runs";')
+    assert [last(f"runs/paramsweep_{i}/Out.pvp").max() for i in range(3)] == [2, 4, 5]
+
+
+def test_a_swept_output_path_is_kept():
+    run(
+        MODEL
+        + 'ParameterSweep "column":outputPath = { "runs/a"; "runs/b/"; };\nParameterSweep "In":valueV = { 1; 2; };\n'
+    )
+    assert [last(f"runs/{name}/Out.pvp").max() for name in "ab"] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("keys", "steps"),
+    [
+        ('lastCheckpointDir = "";', []),
+        ('lastCheckpointDir = "last";', [3]),
+        ("checkpointWrite = true;", [1, 2, 3]),
+        ('checkpointWrite = true; checkpointWriteTriggerMode = "time"; checkpointWriteTimeInterval = 2;', [2, 3]),
+        ("checkpointWrite = true; deleteOlderCheckpoints = true; numCheckpointsKept = 2;", [2, 3]),
+    ],
+)
+def test_checkpoint_settings_become_gsyns(keys, steps, tmp_path):
+    run(MODEL, column=keys)
+    assert sorted(int(path.stem.split("-")[1]) for path in tmp_path.glob("output/checkpoints/*.h5")) == steps
+
+
+def test_a_run_with_other_start_weights_cannot_resume():
+    run(MODEL, column='lastCheckpointDir = "last";')
+    result = attempt(MODEL.replace("0.5", "0.25"), "--resume", "--steps", 5, column='lastCheckpointDir = "last";')
+    assert result.returncode == 2
+    assert "connections.InToOut.weights" in result.stderr
+
+
+def test_nan_stops_a_run_only_if_the_file_says_so():
+    groups = 'PtwiseQuotientLayer "Ratio" = {};\n'
+    run(groups)
+    assert np.isnan(last("output/Ratio.pvp")).all()
+    assert attempt(groups, column="errorOnNotANumber = true;").returncode == 1
+
+
+def random_weights(keys):
+    groups = MODEL.replace("nxp = 1; nyp = 1;", "nxp = 9; nyp = 9;").replace("nf = 2;", "nf = 40;")
+    run(groups.replace('"UniformWeight"; weightInit = 0.5;', keys))
+    return last("output/InToOut.pvp").reshape(40, -1)
+
+
+def test_random_weights_have_their_distributions():
+    weights = random_weights('"GaussianRandomWeight"; wGaussMean = 2; wGaussStdev = 3;')
+    assert (weights.mean(), weights.std()) == pytest.approx((2, 3), abs=0.1)
+    weights = random_weights('"DiscreteUniformRandomWeight"; wMin = -1; wMax = 1; numValues = 3;')
+    assert [(weights == value).mean() for value in (-1, 0, 1)] == pytest.approx([1 / 3] * 3, abs=0.02)
+    weights = random_weights('"UniformRandomWeight"; wMinInit = 1; wMaxInit = 3; sparseFraction = 0.75;')
+    assert ((weights == 0).mean(), weights[weights != 0].mean()) == pytest.approx((0.75, 2), abs=0.04)
+    weights = random_weights('"UniformRandomWeight"; wMinInit = 1; wMaxInit = 3; sparseFraction = 1; minNNZ = 4;')
+    assert ((weights != 0).sum(axis=1) == 4).all()
+
+
+@pytest.mark.parametrize(
+    ("keys", "mean", "deviation"),
+    [
+        ('"UniformRandomV"; minV = 2;', 2.5, 12**-0.5),
+        ('"GaussianRandomV"; meanV = -1; sigmaV = 0.5;', -1, 0.5),
+        ('"DiscreteUniformRandomV"; minV = 1; maxV = 2;', 1.5, 0.5),
+    ],
+)
+def test_random_potentials_differ_between_batch_elements(keys, mean, deviation):
+    run(f'ConstantLayer "V" = {{ nf = 200; InitVType = {keys} }};\n')
+    first, second = (frame.values for frame in read_pvp("output/V.pvp")[:2])
+    assert (first.mean(), first.std()) == pytest.approx((mean, deviation), abs=0.02)
+    assert (first != second).mean() > 0.4
+
+
+@pytest.mark.parametrize(
+    ("keys", "shape", "connection"),
+    [
+        ("nxScale = 0.5; nyScale = 0.5;", [2, 4, 3], {"type": "conv", "kernel": 4}),
+        ("nxScale = 2; nyScale = 2;", [8, 16, 3], {"type": "conv_transpose", "kernel": 2}),
+        ("nxScale = 0.5; nyScale = 0.5;", [2, 4, 3], {"type": "local", "kernel": 4}),
+        ("nxScale = 0.125; nyScale = 0.25;", [3], {"type": "dense"}),
+    ],
+)
+def test_a_yaml_model_takes_pvp_as_input_and_as_weights(keys, shape, connection, project):
+    size = 1 if connection["type"] == "dense" else 2
+    groups = MODEL.replace("valueV = 1;", 'InitVType = "UniformRandomV";').replace("nf = 3;", f"nf = 3; {keys}")
+    groups = groups.replace(
+        "nxp = 1; nyp = 1;", f"nxp = {size}; nyp = {size}; sharedWeights = {int(connection['type'] != 'local')};"
+    )
+    run(groups.replace('"UniformWeight"; weightInit = 0.5;', '"UniformRandomWeight";'))
+    layers = {
+        "x": {"type": "input", "shape": [4, 8, 2], "source": "output/In.pvp"},
+        "y": {"type": "linear", "shape": shape},
+    }
+    connections = {"w": {"pre": "x", "post": "y", "weights": "output/InToOut.pvp", **connection}}
+    project.write(
+        {"layers": layers, "connections": connections, "probes": {"y": {"type": "record", "layer": "y"}}}
+    ).run()
+    np.testing.assert_allclose(project.array("y")[-1].ravel(), last("output/Out.pvp").ravel(), rtol=1e-5)
+
+
+def test_the_resolved_params_run_as_they_are_and_conversion_replaces_nothing(tmp_path):
+    run(MODEL)
+    assert call("run", "output/resolved.yaml", "--output", "again", "--device", "cpu").returncode == 0
+    assert (tmp_path / "again/Out.pvp").read_bytes() == (tmp_path / "output/Out.pvp").read_bytes()
+    (tmp_path / "model.yaml").write_text("mine")
+    assert attempt(MODEL, "model.yaml", verb="convert").returncode == 2
+    assert [path.name for path in tmp_path.glob("model.*") if path.suffix != ".params"] == ["model.yaml"]
+    assert (tmp_path / "model.yaml").read_text() == "mine"
+
+
+def test_a_probe_cannot_write_outside_the_output_folder(tmp_path):
+    run(MODEL + 'StatsProbe "Stats" = { targetLayer = "Out"; probeOutputFile = "../../up.txt"; };\n')
+    files = [file["name"] for file in json.loads((tmp_path / "output/run.json").read_text())["files"]]
+    assert "up_batchElement_1.txt" in files
+    assert (tmp_path / "output/up_batchElement_1.txt").exists()
