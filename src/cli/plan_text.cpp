@@ -10,7 +10,7 @@ namespace gsyn {
 namespace {
 
 std::string pace_text(const Cadence& when, Index frames) {
-  if (when.on_save) return "when needed";
+  if (when.on_save && when.period == most_steps) return "when needed";
   if (when.period == most_steps) return when.phase + 1 == most_steps ? "never" : "once";
   return when.period > 1 ? fmt::format("once in {}", when.period) : std::to_string(frames);
 }
