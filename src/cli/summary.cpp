@@ -16,8 +16,10 @@ void warn_of_extremes(const Job& job, const RunResult& result) {
     const Layer& layer = model.layers[i];
     const bool spiking = layer.dynamics.spiking;
     const char* problem = nullptr;
-    if (result.active[i] == 0 && job.program.plan.strategy.layers[i].updates == Cadence{})
-      problem = spiking ? "never fired" : "was never active";
+    // A single number, such as a cost, may well be 0 throughout.
+    const bool should_be_active =
+        job.program.plan.strategy.layers[i].updates == Cadence{} && (spiking || layer.shape.neurons() > 1);
+    if (result.active[i] == 0 && should_be_active) problem = spiking ? "never fired" : "was never active";
     if (spiking && result.active[i] == result.updates_per_neuron * layer.shape.neurons()) {
       problem = "always fired: every neuron, on every step";
     }

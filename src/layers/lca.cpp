@@ -31,7 +31,7 @@ bool is_exact(const Params& params) { return params.has("decay") && params.text(
 template <class Neuron>
 Dynamics dynamics_of(const LayerKeys& keys, NeuronBuilder<Neuron> builder, std::vector<std::string> states) {
   Threshold& threshold = builder.neuron.threshold;
-  const PerNeuron level = keys["threshold"];
+  const PerNeuron level = keys.or_else("threshold", 0);
   builder.set(threshold.level, level);
   if (keys.params.text("transfer") != "piecewise") builder.set(threshold.slope, threshold_slope(keys, level));
   threshold.two_sided = keys.params.boolean("signed");
@@ -85,6 +85,10 @@ Dynamics choose_neuron(const LayerKeys& keys, const Model& model) {
   const Params& params = keys.params;
   const std::string method = params.text("method");
   const bool is_general = method == "lca_drive" || method == "subgradient";
+  const bool has_threshold = params.text("transfer") != "piecewise" || method == "subgradient";
+  if (has_threshold && !params.has("threshold"))
+    params.fail("threshold", "this key is missing; expected a number of 0 or more, or a .npy file");
+  keys.only_for("threshold", has_threshold, "a soft, hard or firm transfer, or the method subgradient");
   keys.only_for("self_drive", method == "lca_drive", "the method lca_drive");
   keys.only_for("max", params.text("transfer") == "piecewise", "a piecewise transfer");
   if (params.text("transfer") == "piecewise") {
@@ -138,7 +142,8 @@ void add_lca_layer(Registry& registry) {
        "should "
        "be the reconstruction error, projected back through the dictionary.",
        {time_constant_key("tau", "The time constant. Too short a one makes the loop oscillate."),
-        size_key("threshold", "The level of the threshold, which is the price of activity."),
+        size_key("threshold", "The level of the threshold, which is the price of activity.")
+            .optional("required, unless nothing uses it"),
         Key::choice("transfer", thresholds_doc, {"soft", "hard", "firm", "piecewise"}).fallback("soft"),
         time_constant_key("width", "Of a firm threshold.").optional("the threshold"),
         Key::boolean("signed", "Allows negative activity too: f(−V) = −f(V).").fallback("false"),

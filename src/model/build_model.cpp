@@ -99,6 +99,9 @@ class ModelBuilder {
 
   Model build() {
     check_sections(root_);
+    for (const auto& [name, array] : held_arrays(root_)) {
+      if (!array->source.empty()) model_.scope.files.emplace_back(array->source);
+    }
     const Entry& section = section_named("simulation");
     Params simulation(section.value, registry_.simulation_keys, "simulation", section.place, model_.scope);
     model_.simulation = {simulation.integer("batch"), simulation.number("dt"),

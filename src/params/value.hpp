@@ -20,6 +20,7 @@ struct Entry;
 struct HeldArray {
   std::vector<Index> shape;
   std::function<std::vector<float>()> make;  ///< in C order; it gives the same values on each call
+  std::string source{};                      ///< the file that it is made of, if any
 };
 
 /// Params as the user wrote them, whatever the file format: a tree of text, with the place of every part.

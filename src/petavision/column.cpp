@@ -58,7 +58,8 @@ std::optional<Beat> Column::trigger_of(const Settings& group, Index depth) const
   return Beat::of(due.period, due.step - steps_of(group, "triggerOffset", group.number("triggerOffset", 0)));
 }
 
-Value Column::array(const std::string& name, std::vector<Index> shape, MakeArray make) const {
+Value Column::array(const std::string& name, std::vector<Index> shape, MakeArray make,
+                    const std::string& source) const {
   Value value = Value::scalar(name + array_suffix + ".npy");
   // The patches, their order for the op, and the copy that is kept.
   const double bytes = 3.0 * sizeof(float) * static_cast<double>(checked_count(shape));
@@ -70,7 +71,8 @@ Value Column::array(const std::string& name, std::vector<Index> shape, MakeArray
     *latest = {file, make()};
     return latest->second;
   };
-  value.array = std::make_shared<const HeldArray>(HeldArray{std::move(shape), keep});
+  value.array = std::make_shared<const HeldArray>(
+      HeldArray{std::move(shape), keep, source.empty() ? "" : std::filesystem::absolute(source).string()});
   return value;
 }
 

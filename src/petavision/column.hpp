@@ -94,6 +94,7 @@ struct Column {
   std::map<std::string, Sheet*> sheet_names;
   std::map<std::string, Link*> link_names;
   std::set<std::string> refused_names;
+  std::map<std::string, Index> mentions;  ///< how many settings have each text
 
   Mapping layers{keys.place()};
   Mapping connections{keys.place()};
@@ -106,7 +107,7 @@ struct Column {
   /// When the group's trigger fires, or nothing if it has none.
   std::optional<Beat> trigger_of(const Settings& group, Index depth = 0) const;
   /// An array that takes the place of NAME.npy. A run makes it several times over, so the latest is kept.
-  Value array(const std::string& name, std::vector<Index> shape, MakeArray make) const;
+  Value array(const std::string& name, std::vector<Index> shape, MakeArray make, const std::string& source = "") const;
   /// Starts a connection whose activity is `age` steps old, for each of its weight sets.
   static Mapping connection(const Place& place, const std::string& type, const Sheet& pre, const Sheet& post,
                             std::vector<Index> ages);

@@ -53,7 +53,11 @@ Mapping own_weights(const Column& column, const Link& link, const std::vector<In
     keys.set("kernel", one_or_all(std::vector{g.y.size * g.y.stride, g.x.size * g.x.stride}))
         .set("padding", one_or_all(std::vector{g.y.padding(), g.x.padding()}));
   }
-  return keys.set("weights", stored_array(column, link, link.name() + ".start", start_patches(column, link)));
+  attempt(link.keys, [&] {
+    keys.set("weights", stored_array(column, link, link.name() + ".start", start_patches(column, link),
+                                     link.source->keys.text("initWeightsFile", "")));
+  });
+  return keys;
 }
 
 Mapping borrowed_weights(const Link& link, const Sheet& pre, const std::vector<Index>& ages) {
@@ -133,6 +137,11 @@ void tell_of_faults(const Column& column, const Link& link, const std::map<std::
 void translate_link(Column& column, const Link& link) {
   const Settings& own = link.keys;
   const Channel channel = channel_of(link);
+  std::vector<Index> wanted = link.root != nullptr ? link.post->shape() : link.pre->shape();
+  if (!link.has_weights()) wanted.back() = link.is({"WTAConn"}) ? 1 : link.pre->nf;
+  if (link.post->shape() != wanted)
+    own.refuse("postLayerName", fmt::format("{} has ny, nx and nf of {}, expected {}", quote(link.post->name),
+                                            format_list(link.post->shape()), format_list(wanted)));
   std::vector<Index> ages = link.delays;
   for (Index& age : ages) age += link.lag();
   Mapping keys = delivery(column, link, *link.pre, ages, channel);

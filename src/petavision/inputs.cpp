@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "formats/file.hpp"
 #include "petavision/parts.hpp"
 
 namespace gsyn::pv {
@@ -43,6 +44,7 @@ void set_sequence(const Column& column, const Settings& keys, Mapping& layer) {
 void describe_input(const Column& column, const Sheet& sheet, Mapping& layer) {
   const Settings& keys = sheet.keys;
   const std::string source = path_in(keys, "inputPath");
+  attempt(keys, [&] { keys.about("inputPath", [&source] { return InputFile(source).size(); }); });
   layer.set("type", "frames").set("source", Value::scalar(source, keys.place("inputPath")));
   if (source.ends_with(".txt")) layer.set("list_folder", std::filesystem::current_path().string());
   set_sequence(column, keys, layer);

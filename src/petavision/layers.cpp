@@ -89,21 +89,24 @@ void describe_rate(const Column& column, const Sheet& sheet, Mapping& layer) {
 }
 
 void describe_integrator(const Column& column, const Sheet& sheet, Mapping& layer) {
-  layer.set("type", "leaky_integrator").set("tau", sheet.keys.number("integrationTime", no_bound)).set("drive", "jump");
+  layer.set("type", "leaky_integrator")
+      .set("tau", sheet.keys.positive("integrationTime", no_bound))
+      .set("drive", "jump");
   set_rate_transfer(sheet.keys, layer);
   set_start(column, sheet, layer);
 }
 
 void describe_sparse_code(const Column& column, const Sheet& sheet, Mapping& layer) {
   const Settings& keys = sheet.keys;
-  layer.set("type", "lca").set("tau", keys.number("timeConstantTau", 1));
+  layer.set("type", "lca").set("tau", keys.positive("timeConstantTau", 1));
   const bool is_threshold = set_code_transfer(keys, layer);
   if (sheet.is({"ISTALayer"})) {
     if (keys.has("verticesV") || Thresholds::of(keys).level < 0)
       keys.fail("VThresh", "an ISTALayer needs one of 0 or more, and no vertices");
     layer.set("method", "subgradient");
+    if (!is_threshold) layer.set("threshold", Thresholds::of(keys).level);
   } else {
-    const double momentum = sheet.is({"MomentumLCALayer"}) ? keys.number("LCAMomentumRate", 0) : 0;
+    const double momentum = sheet.is({"MomentumLCALayer"}) ? keys.fraction("LCAMomentumRate", 0) : 0;
     const bool self = keys.flag("selfInteract", true);
     if (!is_threshold || momentum != 0 || !self || is_reset(sheet)) layer.set("method", "lca_drive");
     layer.set("decay", "exact").set_unless("momentum", momentum, 0).set_unless("self_drive", self, true);
@@ -126,6 +129,7 @@ void translate_layer(Column& column, Sheet& sheet) {
   layer.set("type", "linear").set("shape", sheet.shape()).set("phase", sheet.phase);
   sheet.mirrors ? layer.set("border", "mirror") : layer.set_unless("border", sheet.border, 0);
   if (sheet.border != 0 && sheet.has_halo() && !sheet.is_input()) keys.differs("valueBC", "leaves the halo at 0");
+  attempt(keys, [&] { set_trigger(column, sheet, layer); });
   if (sheet.is_input()) {
     describe_input(column, sheet, layer);
   } else if (sheet.is_view()) {
@@ -141,7 +145,6 @@ void translate_layer(Column& column, Sheet& sheet) {
   } else if (!sheet.is({"PoolingIndexLayer"})) {
     describe_rate(column, sheet, layer);
   }
-  set_trigger(column, sheet, layer);
   column.layers.add(sheet.name, layer);
   column.write_pvp(keys, sheet.name,
                    Mapping(keys.place())
@@ -179,8 +182,8 @@ const std::vector<std::string>& layer_types() {
 
 Sheet* potential_holder(Sheet& sheet) {
   Sheet* holder = &sheet;
-  while (holder->original != nullptr) holder = holder->original;
-  return holder->is_input() || holder->is({"Retina"}) ? nullptr : holder;
+  while (holder->original != nullptr && !holder->is({"RescaleLayer"})) holder = holder->original;
+  return holder->is_input() || holder->is({"Retina", "RescaleLayer"}) ? nullptr : holder;
 }
 
 Sheet& read_potential(const Column& column, const Settings& group, std::string_view key) {

@@ -53,7 +53,8 @@ void set_start(const Column& column, const Sheet& sheet, Mapping& layer, std::op
 /// Gives [arbor, patch, entry], before any normalisation.
 MakeArray initial_patches(const Column& column, const Link& link);
 /// The array of a root's weights, as its type takes them.
-Value stored_array(const Column& column, const Link& link, const std::string& name, const MakeArray& patches);
+Value stored_array(const Column& column, const Link& link, const std::string& name, const MakeArray& patches,
+                   const std::string& source);
 /// After the normalisation at the start.
 MakeArray start_patches(const Column& column, const Link& link);
 /// When a root's weights learn, or nothing if they never do.

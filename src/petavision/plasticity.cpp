@@ -57,13 +57,14 @@ double momentum_of(const Settings& keys) {
   const double tau = keys.number("timeConstantTau", is_viscous ? 100 : 0.25);
   if (tau < 0 || (!is_viscous && tau >= 1))
     keys.fail("timeConstantTau", fmt::format("found {:g}, expected 0 or more{}", tau, is_viscous ? "" : ", below 1"));
-  return is_viscous && tau > 0 ? std::exp(-1 / tau) : tau;
+  // It must stay below 1 in float32.
+  return std::min<double>(is_viscous && tau > 0 ? std::exp(-1 / tau) : tau, std::nextafter(1.0F, 0.0F));
 }
 
 void set_momentum(Column& column, const Link& link, Mapping& rule) {
   const Settings& keys = link.keys;
   rule.set("momentum", momentum_of(keys))
-      .set_unless("decay", keys.number("weightL2Decay", keys.number("momentumDecay", 0)), 0)
+      .set_unless("decay", keys.fraction("weightL2Decay", keys.fraction("momentumDecay", 0)), 0)
       .set_unless("l1_decay", keys.number("weightL1Decay", 0), 0)
       .set("start_change", 0);
   if (link.arbors > 1) keys.differs("numAxonalArbors", "gives momentum and decay only to the first arbor");
@@ -71,7 +72,7 @@ void set_momentum(Column& column, const Link& link, Mapping& rule) {
     const Index frame = keys.whole("prev_dWFrameNumber", 0, -Settings::largest_whole);
     const MakeArray read =
         keys.about(key, [&] { return patch_file(path_in(keys, key), link.geometry, link.arbors, frame); });
-    rule.set("start_change", stored_array(column, link, link.name() + ".start_change", read));
+    rule.set("start_change", stored_array(column, link, link.name() + ".start_change", read, keys.text(key)));
   }
   column.write_pvp(keys, link.name() + ".prevDelta",
                    Mapping(keys.place()).set("type", "pvp").set("connection", link.name()).set("last_change", true));
@@ -148,6 +149,10 @@ std::optional<Beat> learning_beat(const Column& column, const Link& link) {
   const double start = keys.number("initialWeightUpdateTime", 0);
   if (period < 0) keys.fail("weightUpdatePeriod", "found a negative time, expected a multiple of dt");
   if (period <= column.dt) return Beat{};
+  if (is_infinite(period)) {
+    const Beat once{0, column.steps_of(keys, "initialWeightUpdateTime", start)};
+    return once.never_in_a_run() ? std::nullopt : std::optional(once);
+  }
   return Beat::of(column.steps_of(keys, "weightUpdatePeriod", period),
                   std::llround(std::fmod(start, period) / column.dt));
 }
@@ -164,7 +169,7 @@ void set_learning(Column& column, const Link& link, const Beat& beat, Mapping& c
       .set_unless("average", keys.flag("normalizeDw", true) && link.geometry.shared, false)
       .set_unless("late", !keys.flag("immediateWeightUpdate", true), false);
   if (const Index interval = keys.whole("dWMaxDecayInterval", 0, 0, Settings::largest_whole - 1); interval > 0)
-    rule.set("fading", keys.number("dWMaxDecayFactor", 0)).set("fading_every", interval + 1);
+    rule.set("fading", keys.fraction("dWMaxDecayFactor", 0)).set("fading_every", interval + 1);
   if (has_momentum) set_momentum(column, link, rule);
   connection.set("learn", rule.value());
 }

@@ -113,12 +113,8 @@ void add_winners(Column& column, const Link& link) {
   if (index == nullptr) return;
   // A transpose finds the winners by itself, so a silent index layer would only cost time.
   const auto reads_it = [index](const Link& other) { return other.pre == index; };
-  const auto watches_it = [index](const Settings* probe) { return probe->text("targetLayer", "") == index->name; };
-  const auto shows_it = [index](const Sheet& sheet) {
-    return sheet.original == index || sheet.keys.text("maskLayerName", "") == index->name;
-  };
-  if (index->keys.number("writeStep", 0) < 0 && std::ranges::none_of(column.links, reads_it) &&
-      std::ranges::none_of(column.probe_groups, watches_it) && std::ranges::none_of(column.sheets, shows_it))
+  if (index->keys.number("writeStep", 0) < 0 && column.mentions[index->name] == 1 &&
+      std::ranges::none_of(column.links, reads_it))
     return;
   const PatchGeometry& g = link.geometry;
   column.connections.add(link.name() + ".winners",

@@ -20,7 +20,7 @@ std::string folded(std::string text) {
 }
 
 std::string first_few(const std::set<std::string>& names) {
-  constexpr Index most = 12;
+  constexpr Index most = 100;
   const Index more = std::max<Index>(std::ssize(names) - most, 0);
   return fmt::format("{}{}", fmt::join(names.begin(), std::prev(names.end(), more), ", "),
                      more > 0 ? fmt::format(" and {} more", more) : "");
@@ -78,6 +78,18 @@ double Settings::number(std::string_view key, std::optional<double> fallback) co
   constexpr double largest = std::numeric_limits<float>::max();
   const Datum* value = given(key, !fallback, Datum::Kind::number);
   return value != nullptr ? std::clamp(value->numbers[0], -largest, largest) : *fallback;
+}
+
+double Settings::positive(std::string_view key, double fallback) const {
+  const double found = number(key, fallback);
+  if (found <= 0) refuse(key, fmt::format("found {:g}, expected a number above 0", found));
+  return found;
+}
+
+double Settings::fraction(std::string_view key, double fallback) const {
+  const double found = number(key, fallback);
+  if (found < 0 || found >= 1) refuse(key, fmt::format("found {:g}, expected a number of 0 or more, below 1", found));
+  return found;
 }
 
 Index Settings::whole(std::string_view key, std::optional<Index> fallback, Index least, Index most) const {

@@ -38,6 +38,9 @@ class Settings {
   bool has(std::string_view key) const { return find(key) != nullptr; }
   /// Each key is required unless it has a fallback.
   double number(std::string_view key, std::optional<double> fallback = {}) const;
+  /// Each notes a number outside its range, and goes on.
+  double positive(std::string_view key, double fallback) const;
+  double fraction(std::string_view key, double fallback) const;
   Index whole(std::string_view key, std::optional<Index> fallback, Index least, Index most = largest_whole) const;
   bool flag(std::string_view key, bool fallback) const { return number(key, fallback ? 1 : 0) != 0; }
   /// It is empty without the key.

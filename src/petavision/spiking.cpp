@@ -38,14 +38,14 @@ void describe_lif(const Column& column, const Sheet& sheet, Mapping& layer) {
   layer.set("type", "conductance_lif")
       .set("method", lif_method(sheet))
       .set("cap", cap)
-      .set("tau", keys.number("tau", 20))
+      .set("tau", keys.positive("tau", 20))
       .set("rest", rest)
       .set("threshold", threshold);
   // V must pass the threshold here, and only reach it in gsyn. That matters where it can rest on it.
   if (threshold == rest) layer.set("threshold", std::nextafter(static_cast<float>(threshold), HUGE_VALF));
   layer.set("refractory", 0)
       .set("threshold_jump", keys.number("deltaVth", 5))
-      .set("tau_threshold", keys.number("tauVth", 10))
+      .set("tau_threshold", keys.positive("tauVth", 10))
       .set("slow_inhibitory_jump", keys.number("deltaGIB", 1));
   std::vector<double> rates;
   for (const SynapseNames& names : synapse_names) {
@@ -54,7 +54,7 @@ void describe_lif(const Column& column, const Sheet& sheet, Mapping& layer) {
     const double noise = keys.number("noiseAmp" + suffix, 0);
     const double rate = std::clamp(keys.number("noiseFreq" + suffix, 250) * hertz, 0.0, 1 / column.dt);
     layer.set("reversal_" + channel, keys.number(names.reversal_key, names.reversal))
-        .set("tau_" + channel, keys.number("tau" + suffix, names.tau));
+        .set("tau_" + channel, keys.positive("tau" + suffix, names.tau));
     layer.set_unless("noise_" + channel, noise, 0);
     rates.push_back(noise != 0 ? rate : 0);
   }

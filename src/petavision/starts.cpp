@@ -195,7 +195,8 @@ void set_start(const Column& column, const Sheet& sheet, Mapping& layer, std::op
   layer.set("start", column.array(sheet.name + ".start", shape,
                                   type == "InitVFromFile"
                                       ? potentials_in_file(column, sheet)
-                                      : tabulated(checked_count(shape), random_potentials(keys, type, random))));
+                                      : tabulated(checked_count(shape), random_potentials(keys, type, random)),
+                                  type == "InitVFromFile" ? keys.text("Vfilename") : ""));
 }
 
 MakeArray initial_patches(const Column& column, const Link& link) {
@@ -218,20 +219,24 @@ MakeArray initial_patches(const Column& column, const Link& link) {
   return share > 0 ? thinned(std::move(make), random, g.entries(), share, spared) : make;
 }
 
-Value stored_array(const Column& column, const Link& link, const std::string& name, const MakeArray& patches) {
+Value stored_array(const Column& column, const Link& link, const std::string& name, const MakeArray& patches,
+                   const std::string& source) {
   const PatchOrder order{link.kind, link.geometry};
   std::vector<Index> shape = shape_of(order).stored;
   if (link.arbors > 1) shape.insert(shape.begin(), link.arbors);
-  return column.array(name, shape, [order, patches] {
-    const std::vector<float> all = patches();
-    const std::size_t each = order.geometry.patches() * order.geometry.entries();
-    std::vector<float> stored;
-    for (std::size_t first = 0; first < all.size(); first += each) {
-      const std::vector<float> one = patches_as_stored(order, std::span(all).subspan(first, each));
-      stored.insert(stored.end(), one.begin(), one.end());
-    }
-    return stored;
-  });
+  return column.array(
+      name, shape,
+      [order, patches] {
+        const std::vector<float> all = patches();
+        const std::size_t each = order.geometry.patches() * order.geometry.entries();
+        std::vector<float> stored;
+        for (std::size_t first = 0; first < all.size(); first += each) {
+          const std::vector<float> one = patches_as_stored(order, std::span(all).subspan(first, each));
+          stored.insert(stored.end(), one.begin(), one.end());
+        }
+        return stored;
+      },
+      source);
 }
 
 }  // namespace gsyn::pv

@@ -71,18 +71,18 @@ bool set_rate_transfer(const Settings& keys, Mapping& layer) {
 }
 
 bool set_code_transfer(const Settings& keys, Mapping& layer) {
-  layer.set("threshold", 0);
   if (keys.has("verticesV")) {
     set_vertices(keys, layer);
     return false;
   }
   const Thresholds f = Thresholds::of(keys);
-  layer.set("threshold", std::max(f.level, 0.0));
+
   if (f.level < 0 || f.below != 0 || !is_infinite(f.most) || (!is_soft(f) && f.shift != 0)) {
     set_ramp(f, layer);
     if (!is_infinite(f.most)) layer.set("max", f.most);
     return false;
   }
+  layer.set("threshold", f.level);
   if (f.width > 0) layer.set("transfer", "firm").set("width", f.width);
   // A V that equals VThresh passes here, and not in gsyn.
   if (f.width == 0 && !is_soft(f))

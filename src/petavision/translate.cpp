@@ -24,7 +24,8 @@ Mapping simulation_of(Column& column) {
   if (column.dt <= 0) keys.fail("dt", fmt::format("found {:g}, expected a time above 0", column.dt));
   column.seed = keys.whole("randomSeed", 0, 0, Index{1} << 53);
   const double steps = std::round(keys.number("stopTime", 0) / column.dt);
-  if (steps < 1 || steps > static_cast<double>(most_steps))
+  if (steps == 0) keys.warn("stopTime", "the run has no steps; give it a stopTime, or use --steps");
+  if (steps < 0 || steps > static_cast<double>(most_steps))
     keys.refuse("stopTime", fmt::format("the run would have {:g} steps, expected 1 to 2^48", steps));
   const std::string output = keys.text("outputPath", "");
   Mapping simulation(keys.place());
@@ -33,6 +34,7 @@ Mapping simulation_of(Column& column) {
       .set("steps", fmt::format("{:.0f}", steps))
       .set("seed", column.seed)
       .set("step_zero", true);
+  if (steps == 0) simulation.erase("steps");
   if (!keys.flag("errorOnNotANumber", false)) simulation.set("nan", "continue");
   return simulation.set(
       "output", (fs::absolute(output.empty() ? "output" : output) / "").lexically_normal().parent_path().string());
@@ -89,6 +91,9 @@ Value translate_run(const std::vector<Group>& groups, const std::string& array_s
   for (const Group& group : groups) all.emplace_back(group, findings).refuse_unsupported();
   Column column(all.front(), array_suffix, latest);
   for (std::size_t i = 1; i < all.size(); ++i) sort_group(column, all[i], static_cast<Index>(i));
+  for (const Group& group : groups) {
+    for (const Setting& setting : group.settings) ++column.mentions[setting.value.text.value_or("")];
+  }
   Mapping root(column.keys.place());
   attempt(column.keys, [&] {
     root.add("simulation", simulation_of(column));

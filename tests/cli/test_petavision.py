@@ -59,6 +59,7 @@ def test_all_that_is_not_supported_is_listed_at_once_and_nothing_is_written(tmp_
         'ImageLayer "Image" = { inputPath = "a.png"; maxShiftX = 2; };\n'
         'GapConn "Gap" = {};\n'
     )
+    (tmp_path / "a.png").touch()
     result = attempt(groups, column='initializeFromCheckpointDir = "old";')
     assert result.returncode == 2
     found = [
@@ -229,3 +230,46 @@ def test_a_probe_cannot_write_outside_the_output_folder(tmp_path):
     files = [file["name"] for file in json.loads((tmp_path / "output/run.json").read_text())["files"]]
     assert "up_batchElement_1.txt" in files
     assert (tmp_path / "output/up_batchElement_1.txt").exists()
+
+
+def test_a_run_does_not_replace_the_weights_that_it_starts_from():
+    run(MODEL)
+    result = attempt(MODEL.replace("nxp = 1;", 'nxp = 1; initWeightsFile = "output/InToOut.pvp";'))
+    assert result.returncode == 2
+    assert "InToOut.pvp', but the run reads it" in result.stderr
+
+
+RESET = 'LeakyIntegrator "Leaky" = { nf = 3; phase = 4; triggerLayerName = "%s"; triggerBehavior = "resetStateOnTrigger"; triggerResetLayerName = NULL; };\n'
+
+
+def test_a_reset_takes_the_activity_of_a_layer_without_v():
+    run(
+        MODEL
+        + 'RescaleLayer "Other" = { phase = 2; originalLayerName = "Out"; rescaleMethod = "softmax"; };\n'
+        + RESET % "Other"
+    )
+    np.testing.assert_allclose(last("output/Leaky.pvp"), 1 / 3, rtol=1e-6)
+
+
+def test_an_index_layer_that_is_not_written_still_serves_its_readers():
+    pooling = """HyPerLayer "Pooled" = { nf = 3; phase = 2; };
+PoolingIndexLayer "Index" = { nf = 3; phase = 3; writeStep = -1; };
+PoolingConn "OutToPooled" = {
+    channelCode = 0; nxp = 1; nyp = 1; pvpatchAccumulateType = "maxpooling";
+    needPostIndexLayer = true; postIndexLayerName = "Index";
+};
+"""
+    run(MODEL + pooling + RESET % "Index")
+    assert last("output/Leaky.pvp").ravel().tolist() == list(range(4 * 8 * 3))
+
+
+def test_several_faults_of_one_group_are_listed_in_its_own_words():
+    groups = 'LeakyIntegrator "L" = { integrationTime = 0; InitVType = "Odd"; triggerLayerName = "I"; triggerOffset = 0.5; };\n'
+    groups += 'PvpLayer "I" = { nf = 2; inputPath = "none.pvp"; };\nIdentConn "IToL" = { channelCode = 0; };\n'
+    keys = {line.split(": ")[2] for line in attempt(groups).stderr.splitlines()}
+    assert keys == {"integrationTime", "InitVType", "triggerOffset", "inputPath", "postLayerName"}
+
+
+def test_a_threshold_that_would_have_no_effect_cannot_be_set():
+    groups = 'HyPerLCALayer "Code" = { VThresh = 0.1; AMin = 0; AShift = 0.1; AMax = 5; };\n'
+    assert "threshold: this key is only for" in attempt(groups, "--set", "layers.Code.threshold=0.9").stderr
