@@ -17,7 +17,7 @@ class CsvWriter {
   void add(float number);
   /// With 15 digits, which hides the rounding of a product such as 3 · 0.1.
   void add(double number);
-  /// Text that a spreadsheet would take for a formula gets a leading apostrophe.
+  /// Text that a spreadsheet would take for a formula gets a leading apostrophe, as does text that has one.
   void add_text(const std::string& text, bool is_number);
   void end_row();
   void flush();
