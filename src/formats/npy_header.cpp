@@ -16,10 +16,12 @@ constexpr std::string_view magic = "\x93NUMPY";
 constexpr Index longest_header = 65535;
 constexpr char native_order = std::endian::native == std::endian::little ? '<' : '>';
 
+enum class NpyItems { numbers, records };
+
 // Reads the Python dictionary literal that is the header.
 class HeaderParser {
  public:
-  explicit HeaderParser(std::string_view text) : rest_(text) {}
+  HeaderParser(std::string_view text, NpyItems items) : rest_(text), items_(items) {}
 
   NpyHeader parse() {
     NpyHeader header;
@@ -28,7 +30,9 @@ class HeaderParser {
     while (!take("}")) {
       const std::string_view key = text();
       expect(":");
-      if (key == "descr") {
+      if (key == "descr" && items_ == NpyItems::records) {
+        record_type(header);
+      } else if (key == "descr") {
         element_type(header);
       } else if (key == "fortran_order") {
         header.fortran_order = take("True");
@@ -62,10 +66,12 @@ class HeaderParser {
   }
 
   std::string_view text() {
+    take("u");  // Python 2 wrote Unicode so
     const bool double_quoted = take("\"");
     if (!double_quoted) expect("'");
-    const std::size_t end = rest_.find(double_quoted ? '"' : '\'');
-    if (end == std::string_view::npos) damaged();
+    std::size_t end = 0;
+    while (end < rest_.size() && rest_[end] != (double_quoted ? '"' : '\'')) end += rest_[end] == '\\' ? 2 : 1;
+    if (end >= rest_.size()) damaged();
     const std::string_view inside = rest_.substr(0, end);
     rest_.remove_prefix(end + 1);
     return inside;
@@ -86,15 +92,20 @@ class HeaderParser {
     return shape;
   }
 
+  std::string_view type_name(bool& swapped) {
+    std::string_view type = text();
+    if (type.find_first_of("<>|=") == 0) {
+      swapped = (type[0] == '<' || type[0] == '>') && type[0] != native_order;
+      type.remove_prefix(1);
+    }
+    return type;
+  }
+
   void element_type(NpyHeader& header) {
     static const std::set<std::string_view> real_types{"b1", "i1", "i2", "i4", "i8", "u1", "u2",
                                                        "u4", "u8", "f2", "f4", "f8", "f16"};
     if (take("[")) throw InputError("holds records with named fields; expected an array of real numbers");
-    std::string_view type = text();
-    if (type.find_first_of("<>|=") == 0) {
-      header.swapped = (type[0] == '<' || type[0] == '>') && type[0] != native_order;
-      type.remove_prefix(1);
-    }
+    const std::string_view type = type_name(header.swapped);
     if (!real_types.contains(type)) {
       std::string found = "values of type " + quote(type);
       if (type.starts_with('c')) found = "complex numbers";
@@ -106,10 +117,73 @@ class HeaderParser {
     header.item_bytes = std::stoi(std::string(type.substr(1)));
   }
 
+  void record_type(NpyHeader& header) {
+    if (!take("[")) throw InputError("holds a plain array; expected a structured one, whose records have named fields");
+    header.kind = 'V';
+    header.fields.clear();
+    header.item_bytes = field_list(header.fields, 1);
+  }
+
+  // Reads tuples of a name, a type and perhaps a shape, and returns their bytes. Padding has no name.
+  Index field_list(std::vector<NpyField>& fields, int depth) {
+    constexpr int deepest = 32;
+    if (depth > deepest) throw InputError(fmt::format("has records that nest more than {} deep", deepest));
+    Index record_bytes = 0;
+    while (!take("]")) {
+      expect("(");
+      NpyField field{field_name(), "record", false, record_bytes};
+      expect(",");
+      std::vector<NpyField> inner;
+      Index bytes = 0;
+      if (take("[")) {
+        bytes = field_list(inner, depth + 1);
+      } else {
+        field.type = type_name(field.swapped);
+        bytes = bytes_of_type(field.type);
+      }
+      take(",");
+      if (!take(")")) {
+        field.type = "array";
+        for (const Index extent : extents()) bytes = within_record(bytes * within_record(extent));
+        expect(")");
+      }
+      take(",");
+      record_bytes = within_record(record_bytes + bytes);
+      if (!field.name.empty()) fields.push_back(std::move(field));
+    }
+    return record_bytes;
+  }
+
+  // A field with a title has the pair (title, name).
+  std::string field_name() {
+    if (!take("(")) return std::string(text());
+    text();
+    expect(",");
+    const std::string_view name = text();
+    expect(")");
+    return std::string(name);
+  }
+
+  // A type is a letter and a size, and for dates also a unit.
+  static Index bytes_of_type(std::string_view type) {
+    if (type.starts_with('O')) throw InputError("holds Python objects; expected fields of fixed size");
+    Index size = 0;
+    if (type.empty() || std::from_chars(type.data() + 1, type.data() + type.size(), size).ec != std::errc() || size < 0)
+      damaged();
+    return within_record(within_record(size) * (type[0] == 'U' ? 4 : 1));
+  }
+
+  static Index within_record(Index size) {
+    constexpr Index longest_record = Index{1} << 24;
+    if (size > longest_record) throw InputError("has records of more than 16 MiB each");
+    return size;
+  }
+
   std::string_view rest_;
+  NpyItems items_;
 };
 
-NpyHeader parse_start(std::string_view start, Index file_bytes) {
+NpyHeader parse_start(std::string_view start, Index file_bytes, NpyItems items) {
   if (start.empty()) throw InputError("is empty; expected a .npy array");
   if (start.starts_with("PK")) {
     throw InputError("is a zip archive, such as .npz or .pt; expected one array, as numpy.save writes it");
@@ -131,7 +205,7 @@ NpyHeader parse_start(std::string_view start, Index file_bytes) {
   }
   byte(text_offset + length - 1);
 
-  NpyHeader header = HeaderParser(start.substr(text_offset, length)).parse();
+  NpyHeader header = HeaderParser(start.substr(text_offset, length), items).parse();
   header.data_offset = text_offset + length;
   auto needed = static_cast<double>(header.item_bytes);
   for (const Index extent : header.shape) needed *= static_cast<double>(extent);
@@ -142,18 +216,21 @@ NpyHeader parse_start(std::string_view start, Index file_bytes) {
   return header;
 }
 
-}  // namespace
-
-NpyHeader read_npy_header(const InputFile& file) {
+NpyHeader read_header_of(const InputFile& file, NpyItems items) {
   const Index file_bytes = file.size();
   std::string start(std::min(file_bytes, longest_header + 12), '\0');
   file.read_at(0, std::as_writable_bytes(std::span(start)));
   try {
-    return parse_start(start, file_bytes);
+    return parse_start(start, file_bytes, items);
   } catch (const InputError& error) {
     throw InputError(quote(file.path().string()) + " " + error.what());
   }
 }
+
+}  // namespace
+
+NpyHeader read_npy_header(const InputFile& file) { return read_header_of(file, NpyItems::numbers); }
+NpyHeader read_npy_records_header(const InputFile& file) { return read_header_of(file, NpyItems::records); }
 
 std::string format_npy_header(const std::vector<Index>& shape, std::string_view type) {
   constexpr Index widest_extent = 20;

@@ -1,7 +1,5 @@
 #include "images/listing.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <sstream>
 
@@ -15,31 +13,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr Index longest_list = Index{256} << 20;
-
-// Hidden entries are the thumbnails, checkpoints and resource forks of other programs.
-std::vector<fs::path> search_folder(const fs::path& folder) {
-  std::vector<fs::path> found;
-  try {
-    std::vector within{fs::canonical(folder)};
-    const auto options = fs::directory_options::follow_directory_symlink;
-    for (auto entry = fs::recursive_directory_iterator(folder, options); entry != fs::end(entry); ++entry) {
-      if (entry->path().filename().string().starts_with('.')) {
-        entry.disable_recursion_pending();
-      } else if (entry->is_directory()) {
-        within.resize(entry.depth() + 1);
-        within.push_back(fs::canonical(entry->path()));
-        if (std::ranges::count(within, within.back()) > 1)
-          throw InputError(quote(entry->path().string()) + " is a link to a folder that it lies in");
-      } else if (is_named_as_image(entry->path())) {
-        found.push_back(entry->path());
-      }
-    }
-  } catch (const fs::filesystem_error& error) {
-    throw InputError(fmt::format("cannot search {}: {}", quote(folder.string()), error.code().message()));
-  }
-  std::ranges::sort(found, {}, &fs::path::native);
-  return found;
-}
 
 std::vector<fs::path> read_list(const fs::path& list, const fs::path& folder) {
   const Index bytes = InputFile(list).size();
@@ -65,13 +38,6 @@ std::vector<fs::path> read_list(const fs::path& list, const fs::path& folder) {
 
 }  // namespace
 
-std::string extension_of(const fs::path& path) {
-  std::string text = path.extension().string();
-  std::ranges::transform(text, text.begin(),
-                         [](unsigned char letter) { return static_cast<char>(std::tolower(letter)); });
-  return text;
-}
-
 bool is_named_as_image(const fs::path& path) {
   const std::string extension = extension_of(path);
   return extension == ".png" || extension == ".jpg" || extension == ".jpeg";
@@ -87,7 +53,7 @@ std::vector<fs::path> list_images(const fs::path& path, const std::optional<fs::
                      " is no folder, and does not end in .png, .jpg, .jpeg or, for a list, .txt");
   }
   std::vector<fs::path> found =
-      is_folder ? search_folder(path) : read_list(path, list_folder.value_or(path.parent_path()));
+      is_folder ? search_folder(path, is_named_as_image) : read_list(path, list_folder.value_or(path.parent_path()));
   if (found.empty()) throw InputError(quote(path.string()) + " has no PNG or JPEG images; expected at least one");
   return found;
 }

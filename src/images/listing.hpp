@@ -2,13 +2,12 @@
 
 #include <filesystem>
 #include <optional>
-#include <string>
 #include <vector>
+
+#include "formats/folder_search.hpp"
 
 namespace gsyn {
 
-/// With its dot, in lower case.
-std::string extension_of(const std::filesystem::path& path);
 bool is_named_as_image(const std::filesystem::path& path);
 
 /// The images that a path stands for: those below a folder, sorted by path; those on the lines of a .txt file; or else

@@ -2,7 +2,10 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "core/box.hpp"
 #include "core/halo.hpp"
@@ -44,6 +47,12 @@ struct SamplePart {
 /// Writes what the live batch elements of its part show from a step on.
 using SampleReader = std::function<void(Index step, float* out)>;
 
+/// The classes that an input's own files give.
+struct Labels {
+  std::vector<Index> of_sample;    ///< for each stored one
+  std::vector<std::string> names;  ///< by label; empty where classes have only numbers
+};
+
 /// The samples that an input layer shows. They arrive in the one channel of its update.
 struct Source {
   SampleStream stream;
@@ -56,6 +65,7 @@ struct Source {
   Halo margin{};
   std::function<SampleReader(const SamplePart&)> open_with_margin{};
   std::function<Index(Index step, Index element)> item{};  ///< the stored item, where the stream does not say
+  std::shared_ptr<const Labels> labels{};
 
   /// Whether the program that embeds the model supplies them, a batch at a time.
   bool is_fed() const { return !open; }
