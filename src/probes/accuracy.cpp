@@ -7,6 +7,7 @@
 #include "formats/npy_reader.hpp"
 #include "model/rhythm_keys.hpp"
 #include "probes/probes.hpp"
+#include "probes/table_sink.hpp"
 #include "probes/watch_keys.hpp"
 
 namespace gsyn {
@@ -15,29 +16,28 @@ namespace {
 // Labels pass through float32, which holds every whole number up to here.
 constexpr Index most_classes = Index{1} << 24;
 
+/// The right answers.
+struct AnswerKey {
+  using LabelOf = std::function<Index(Index sample)>;
+
+  std::function<LabelOf()> open;
+  std::vector<std::string> class_names{};
+};
+
 class Scorer final : public Sink {
  public:
-  Scorer(const std::filesystem::path& labels, Index classes) : reader_(labels), classes_(classes) {}
+  Scorer(const CreateFile& create, const std::string& file, double dt, const AnswerKey& key, Index classes)
+      : label_of_(key.open()),
+        class_names_(key.class_names),
+        classes_(classes),
+        table_(create, file, dt, true, columns(), [this](const Frame& frame, TableSink& /*table*/) { score(frame); }) {}
 
-  void consume(const Frame& frame) override {
-    float best = 0;
-    Index answer = 0;
-    frame.read([&](Index first, std::span<const float> scores) {
-      for (Index i = first; i < std::min(first + std::ssize(scores), frame.elements * classes_); ++i) {
-        if (i % classes_ == 0 || scores[i - first] > best)
-          std::tie(best, answer) = std::pair(scores[i - first], i % classes_);
-        if (i % classes_ < classes_ - 1) continue;
-        float label = 0;
-        reader_.read_rows(frame.samples[i / classes_], 1, &label);
-        correct_ += static_cast<float>(answer) == label ? 1 : 0;
-      }
-    });
-    samples_ += frame.elements;
-  }
-
+  void consume(const Frame& frame) override { table_.consume(frame); }
+  void flush() override { table_.flush(); }
   std::vector<Index*> counts() override { return {&correct_, &samples_}; }
 
   ProbeResult finish() override {
+    table_.finish();
     ProbeResult result{"no sample reached its last step", {{"correct", correct_}, {"samples", samples_}}};
     if (samples_ == 0) return result;
     const double share = static_cast<double>(correct_) / static_cast<double>(samples_);
@@ -47,8 +47,41 @@ class Scorer final : public Sink {
   }
 
  private:
-  NpyReader reader_;
+  std::vector<std::string> columns() const {
+    if (class_names_.empty()) return {"label", "answer"};
+    return {"label", "answer", "label_name", "answer_name"};
+  }
+
+  void score(const Frame& frame) {
+    float best = 0;
+    Index answer = 0;
+    frame.read([&](Index first, std::span<const float> scores) {
+      for (Index i = first; i < std::min(first + std::ssize(scores), frame.elements * classes_); ++i) {
+        if (i % classes_ == 0 || scores[i - first] > best)
+          std::tie(best, answer) = std::pair(scores[i - first], i % classes_);
+        if (i % classes_ == classes_ - 1) add_answer(frame, i / classes_, answer);
+      }
+    });
+  }
+
+  void add_answer(const Frame& frame, Index element, Index answer) {
+    const Index label = label_of_(frame.samples[element]);
+    ++samples_;
+    correct_ += answer == label ? 1 : 0;
+    CsvWriter& row = table_.start_row(frame, element);
+    row.add(label);
+    row.add(answer);
+    if (!class_names_.empty()) {
+      for (const Index number : {label, answer})
+        row.add_text(number < std::ssize(class_names_) ? class_names_[number] : "", false);
+    }
+    row.end_row();
+  }
+
+  AnswerKey::LabelOf label_of_;
+  std::vector<std::string> class_names_;
   Index classes_;
+  TableSink table_;
   Index correct_ = 0;
   Index samples_ = 0;
 };
@@ -61,25 +94,60 @@ void check_labels(const std::filesystem::path& path, Index classes) {
   });
 }
 
-Observation build_accuracy(Params& params, const Probe& /*probe*/, const Model& model) {
-  const Watched watched = read_watch(params, model);
-  const Index classes = watched.region.neurons();
-  if (classes > most_classes) {
-    params.fail("layer", fmt::format("found {} neurons, expected at most {} classes", classes, most_classes));
-  }
-  Observation observation{{watched.watch}, follow_samples(params, "type", model.layers[watched.watch.part], model)};
-
+AnswerKey key_from_file(Params& params, const Source& source, Index classes) {
   const std::filesystem::path path = params.file("labels");
   const std::vector<Index> found = params.about("labels", [&] { return NpyReader(path).shape(); });
-  const Index samples = observation.rhythm.samples->stored;
-  if (followed_input(params, "type", model.layers[watched.watch.part], model).dynamics.source->is_fed())
+  const Index samples = source.stream.stored;
+  if (source.is_fed())
     params.fail("labels", "they are for an input with a source, and the samples of a fed one have no numbers");
   if (found != std::vector{samples} && found != std::vector<Index>{samples, 1}) {
     params.fail("labels", fmt::format("{} has shape {}, expected [{}]: one class number for each sample",
                                       quote(path.string()), format_list(found), samples));
   }
   params.check_later("labels", [path, classes] { check_labels(path, classes); });
-  observation.open = [path, classes](const CreateFile& /*create*/) { return std::make_unique<Scorer>(path, classes); };
+  return {[path]() -> AnswerKey::LabelOf {
+    return [reader = std::make_shared<NpyReader>(path)](Index sample) {
+      float label = 0;
+      reader->read_rows(sample, 1, &label);
+      return static_cast<Index>(label);
+    };
+  }};
+}
+
+AnswerKey key_from_input(const Params& params, const Layer& input, Index classes) {
+  const std::shared_ptr<const Labels> labels = input.dynamics.source->labels;
+  if (!labels) {
+    params.fail("labels", fmt::format("this key is missing; expected a .npy file, since the input {} is no events "
+                                      "layer with class folders",
+                                      quote(input.name)));
+  }
+  if (const Index highest = std::ranges::max(labels->of_sample); highest >= classes) {
+    params.fail("layer", fmt::format("found {} neurons, which count from 0, and the input {} has the class {}{}",
+                                     classes, quote(input.name), highest,
+                                     labels->names.empty() ? "" : ", " + quote(labels->names[highest])));
+  }
+  return {[labels]() -> AnswerKey::LabelOf { return [labels](Index sample) { return labels->of_sample[sample]; }; },
+          labels->names};
+}
+
+Observation build_accuracy(Params& params, const Probe& probe, const Model& model) {
+  const Watched watched = read_watch(params, model);
+  const Index classes = watched.region.neurons();
+  if (classes > most_classes) {
+    params.fail("layer", fmt::format("found {} neurons, expected at most {} classes", classes, most_classes));
+  }
+  const Layer& layer = model.layers[watched.watch.part];
+  Observation observation{{watched.watch}, follow_samples(params, "type", layer, model)};
+  const Layer& input = followed_input(params, "type", layer, model);
+  const AnswerKey key = params.has("labels") ? key_from_file(params, *input.dynamics.source, classes)
+                                             : key_from_input(params, input, classes);
+  constexpr double usual_row_bytes = 24;
+  const std::string file = probe.name + ".csv";
+  const double rows = observation.rhythm.elements_within(model.simulation.steps, model.simulation.batch);
+  observation.files = {{file, rows * usual_row_bytes}};
+  observation.open = [=, dt = model.simulation.dt](const CreateFile& create) {
+    return std::make_unique<Scorer>(create, file, dt, key, classes);
+  };
   return observation;
 }
 
@@ -88,9 +156,11 @@ Observation build_accuracy(Params& params, const Probe& /*probe*/, const Model& 
 void add_accuracy_probe(Registry& registry) {
   registry.probes.add(
       {"accuracy",
-       "Prints the share of samples whose largest activity at their last step is at the label. Of equal "
-       "activities, the first counts.",
-       {watched_layer_key(), Key::text("labels", "[samples], with neurons counted from 0.", "a .npy file"),
+       "Prints the share of samples whose largest activity at their last step is at the label, and lists each "
+       "label and answer in NAME.csv. Of equal activities, the first counts.",
+       {watched_layer_key(),
+        Key::text("labels", "[samples], with neurons counted from 0.", "a .npy file")
+            .optional("the input's class folders"),
         followed_input_key()},
        build_accuracy});
 }

@@ -248,7 +248,7 @@ USUAL = {
     "time_scale": {"least": 0.1, "ceiling": 0.2, "tau_factor": 0.3, "growth": 0.5},
 }
 # The others show a file, and neither a connection nor another layer drives them.
-DRIVEN = [kind for kind in registered("layers") if kind not in ("input", "images", "frames")]
+DRIVEN = [kind for kind in registered("layers") if kind not in ("input", "images", "events", "frames")]
 
 
 def file_keys(kind):
