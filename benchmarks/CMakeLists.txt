@@ -8,6 +8,9 @@ target_link_libraries(deliveries PRIVATE benchmark_timing fmt::fmt)
 add_executable(embedding embedding.cpp)
 target_link_libraries(embedding PRIVATE benchmark_timing gsyn_embed)
 
+add_executable(binning binning.cpp)
+target_link_libraries(binning PRIVATE gsyn_events benchmark::benchmark fmt::fmt)
+
 if(GSYN_HAS_CUDA)
   target_sources(benchmark_timing PRIVATE copy_rate.cpp)
   target_link_libraries(benchmark_timing PUBLIC CUDA::cudart_static)

@@ -1,9 +1,13 @@
-"""Writes the .npy and .pvp seeds. Those named finding-* came from the fuzzers, and the .params ones are plain text."""
+"""Writes the binary seeds. Those named finding-* came from the fuzzers, and the .params ones are plain text."""
 
 import struct
+import sys
 from pathlib import Path
 
 import numpy as np
+
+sys.path.append(str(Path(__file__).parents[1] / "cli"))
+import event_files
 
 SEEDS = Path(__file__).parent / "seeds"
 
@@ -27,7 +31,28 @@ def weights(file_type, dtype, arbors, frames, extended=(2, 1)):
     return b"".join(header(file_type, *item, arbors, extended, time) + rest for time in range(frames))
 
 
+def write_recordings():
+    events = event_files.random_events(0, 12, 20_000)
+    late = event_files.random_events(1, 6, 9000, start=2**31 - 4000)
+    others = event_files.packet(3, bytes(36), size=36) + event_files.packet(1, event_files.polarities(late, valid=0))
+    padded = np.dtype([("p", "?"), ("t", ">u8"), ("x", "u1"), ("y", ">i2")], align=True)
+    extra = [(("title", "t"), "i4"), ("n", [("a", "U2"), ("b", "M8[us]")], (2,)), ("x", "u2"), ("y", "u4"), ("p", "i1")]
+    files = {
+        "aedat/plain.aedat": event_files.as_aedat(events, per_packet=5),
+        "aedat/mixed.aedat": event_files.as_aedat(late, between=others) + event_files.clock_reset(),
+        "nmnist/plain.bin": event_files.as_nmnist(events[::-1]),
+        "nmnist/overflows.bin": event_files.as_nmnist(events, overflows=True),
+        "npy_events/plain.npy": event_files.as_npy(events[::-2]),
+        "npy_events/padded.npy": event_files.as_npy(late, padded),
+        "npy_events/extra.npy": event_files.as_npy(events[:3], extra, (3, 0)),
+    }
+    for name, content in files.items():
+        (SEEDS / name).parent.mkdir(parents=True, exist_ok=True)
+        (SEEDS / name).write_bytes(content)
+
+
 def main():
+    write_recordings()
     for folder in ("npy", "pvp"):
         (SEEDS / folder).mkdir(parents=True, exist_ok=True)
     values = np.arange(12).reshape(2, 3, 2)
