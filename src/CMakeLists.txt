@@ -37,11 +37,14 @@ gsyn_module(api USES cpu cudakernels SOURCES
 
 gsyn_module(formats USES core SOURCES
   formats/csv_writer.cpp formats/file.cpp formats/npy_header.cpp formats/npy_reader.cpp formats/pvp_header.cpp
-  formats/pvp_reader.cpp formats/pvp_writer.cpp formats/sample_file.cpp)
+  formats/pvp_reader.cpp formats/pvp_writer.cpp formats/sample_file.cpp formats/folder_search.cpp)
 
 gsyn_module(images USES formats LIBRARIES JPEG::JPEG PNG::PNG SOURCES
   images/fit.cpp images/image.cpp images/jpeg.cpp images/listing.cpp images/orientation.cpp images/png.cpp
   images/placement.cpp)
+
+gsyn_module(events USES formats SOURCES
+  events/aedat.cpp events/binning.cpp events/data_set.cpp events/nmnist.cpp events/npy_events.cpp events/readers.cpp)
 
 gsyn_module(params USES formats LIBRARIES yaml-cpp::yaml-cpp SOURCES
   params/key.cpp params/overrides.cpp params/params.cpp params/sweep.cpp params/value.cpp params/yaml.cpp)
@@ -54,10 +57,11 @@ gsyn_module(model USES ops params LIBRARIES OpenMP::OpenMP_CXX SOURCES
   model/patch_order.cpp model/choose_split.cpp model/rank_model.cpp model/split.cpp model/tile_connections.cpp)
 
 gsyn_module(initialisers USES model SOURCES initialisers/initialisers.cpp)
-gsyn_module(layers USES images model LIBRARIES OpenMP::OpenMP_CXX Threads::Threads SOURCES
+gsyn_module(layers USES events images model LIBRARIES OpenMP::OpenMP_CXX Threads::Threads SOURCES
   layers/conductance.cpp layers/firing_keys.cpp layers/images.cpp layers/input.cpp layers/lca.cpp
   layers/neuron_keys.cpp layers/rate.cpp layers/source_keys.cpp layers/spiking.cpp layers/decoding_ahead.cpp
-  layers/frames.cpp layers/item_order.cpp layers/retina.cpp layers/time_scale.cpp layers/transfer_keys.cpp)
+  layers/frames.cpp layers/item_order.cpp layers/retina.cpp layers/time_scale.cpp layers/transfer_keys.cpp
+  layers/events.cpp)
 gsyn_module(learning USES model SOURCES learning/normalisers.cpp learning/rules.cpp)
 gsyn_module(probes USES model SOURCES
   probes/accuracy.cpp probes/figures.cpp probes/record.cpp probes/rows.cpp probes/spikes.cpp probes/watch_keys.cpp

@@ -70,8 +70,14 @@ std::string Checkpointer::choose(Resume resume, bool quiet) {
     go_back_to(settled);
   if (!found_.good) return "";
   const Hdf5File chosen(*found_.good, Hdf5File::Mode::read);
-  for (const std::string& name : probe_files(job_.model))
-    folder_->go_on_with(name, chosen.number("files/" + name).value());
+  for (const std::string& name : probe_files(job_.model)) {
+    if (const std::optional<Index> bytes = chosen.number("files/" + name)) {
+      folder_->go_on_with(name, *bytes);
+    } else {
+      std::cerr << fmt::format("warning: an earlier version of gsyn did not write {}, so it starts after step {}\n",
+                               quote(name), chosen.number("step").value());
+    }
+  }
   return std::filesystem::absolute(*found_.good).string();
 }
 

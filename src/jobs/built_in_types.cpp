@@ -13,6 +13,7 @@ Registry built_in_types() {
   Registry registry;
   for (const auto& add : {add_input_layer,
                           add_images_layer,
+                          add_events_layer,
                           add_frames_layer,
                           add_rate_layers,
                           add_lca_layer,

@@ -6,6 +6,7 @@ namespace gsyn {
 
 void add_input_layer(Registry& registry);
 void add_images_layer(Registry& registry);
+void add_events_layer(Registry& registry);
 void add_rate_layers(Registry& registry);
 void add_spiking_layers(Registry& registry);
 void add_conductance_layer(Registry& registry);
