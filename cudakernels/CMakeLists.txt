@@ -5,7 +5,7 @@ endif()
 
 set(neuron_sources
   coding/step.cu portable.cu tiles/advance.cu tiles/fused_integrator.cu tiles/fused_lif.cu tiles/fused_linear.cu
-  update.cu)
+  tiles/fused_general_lif.cu update.cu)
 
 # The static runtime loads the driver only when asked, so the program also starts on a machine without one.
 gsyn_module(cudakernels USES ops LIBRARIES CUDA::cudart_static CUDA::cublas CUDNN::cudnn SOURCES

@@ -2,7 +2,7 @@
 
 gsyn_module(core SOURCES
   core/box.cpp core/error.cpp core/halo.cpp core/host_memory.cpp core/index.cpp core/layout.cpp core/shape.cpp
-  core/text.cpp)
+  core/components.cpp core/text.cpp)
 
 gsyn_module(ranks USES core SOURCES ranks/collector.cpp ranks/group.cpp)
 # Only the program takes this part, so a host's own MPI never meets gsyn's.
@@ -39,6 +39,8 @@ gsyn_module(formats USES core SOURCES
   formats/csv_writer.cpp formats/file.cpp formats/npy_header.cpp formats/npy_reader.cpp formats/pvp_header.cpp
   formats/pvp_reader.cpp formats/pvp_writer.cpp formats/sample_file.cpp formats/folder_search.cpp)
 
+gsyn_module(hdf5 USES core LIBRARIES HDF5::HDF5 SOURCES formats/hdf5_handle.cpp)
+
 gsyn_module(images USES formats LIBRARIES JPEG::JPEG PNG::PNG SOURCES
   images/fit.cpp images/image.cpp images/jpeg.cpp images/listing.cpp images/orientation.cpp images/png.cpp
   images/placement.cpp)
@@ -61,27 +63,32 @@ gsyn_module(layers USES events images model LIBRARIES OpenMP::OpenMP_CXX Threads
   layers/conductance.cpp layers/firing_keys.cpp layers/images.cpp layers/input.cpp layers/lca.cpp
   layers/neuron_keys.cpp layers/rate.cpp layers/source_keys.cpp layers/spiking.cpp layers/decoding_ahead.cpp
   layers/frames.cpp layers/item_order.cpp layers/retina.cpp layers/time_scale.cpp layers/transfer_keys.cpp
-  layers/events.cpp)
+  layers/array_reader.cpp layers/events.cpp layers/general_lif.cpp)
 gsyn_module(learning USES model SOURCES learning/normalisers.cpp learning/rules.cpp)
 gsyn_module(probes USES model SOURCES
   probes/accuracy.cpp probes/figures.cpp probes/record.cpp probes/rows.cpp probes/spikes.cpp probes/watch_keys.cpp
-  probes/weights.cpp probes/log.cpp probes/pvp.cpp)
+  probes/weights.cpp probes/log.cpp probes/pvp.cpp probes/sequence_sink.cpp)
 gsyn_module(petavision USES model SOURCES
   petavision/column.cpp petavision/connections.cpp petavision/inputs.cpp petavision/layers.cpp petavision/plasticity.cpp
   petavision/pooling.cpp petavision/probes.cpp petavision/settings.cpp petavision/spiking.cpp petavision/starts.cpp
   petavision/survey.cpp petavision/syntax.cpp petavision/tokens.cpp petavision/transfer.cpp petavision/translate.cpp
   petavision/views.cpp petavision/vocabulary.cpp)
 set_target_properties(gsyn_petavision PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+gsyn_module(nir USES hdf5 model LIBRARIES HDF5::HDF5 SOURCES
+  nir/assumptions.cpp nir/draft.cpp nir/export.cpp nir/export_connections.cpp nir/export_layers.cpp nir/graph.cpp
+  nir/graph_file.cpp nir/hdf5_group.cpp nir/import.cpp nir/import_inputs.cpp nir/import_neurons.cpp
+  nir/import_stateless.cpp)
+set_target_properties(gsyn_nir PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 gsyn_module(output USES model LIBRARIES nlohmann_json::nlohmann_json SOURCES output/output_folder.cpp)
 
 gsyn_module(engine USES model cpu cudakernels ranks SOURCES
-  engine/coding_loop.cpp engine/components.cpp engine/device_choice.cpp engine/executor.cpp engine/learning_tasks.cpp
+  engine/coding_loop.cpp engine/device_choice.cpp engine/executor.cpp engine/learning_tasks.cpp
   engine/placement.cpp engine/plan.cpp engine/probe_tasks.cpp engine/program.cpp
   engine/queues.cpp engine/router.cpp engine/runner.cpp engine/strategy.cpp
   engine/courier.cpp engine/delivery_tasks.cpp engine/exchange.cpp engine/state.cpp engine/tap.cpp engine/task_list.cpp
   engine/layer_tasks.cpp engine/lone_deliveries.cpp)
 
-gsyn_module(checkpoint USES engine LIBRARIES HDF5::HDF5 ZLIB::ZLIB SOURCES
+gsyn_module(checkpoint USES engine hdf5 LIBRARIES HDF5::HDF5 ZLIB::ZLIB SOURCES
   checkpoint/arrays.cpp checkpoint/checksum.cpp checkpoint/hdf5_file.cpp checkpoint/identity.cpp checkpoint/series.cpp
   checkpoint/start_weights.cpp)
 
@@ -98,7 +105,7 @@ gsyn_module(embed USES api jobs LIBRARIES nlohmann_json::nlohmann_json SOURCES
   embed/arrays.cpp embed/connection.cpp embed/host_model.cpp embed/model_arrays.cpp embed/options.cpp
   embed/simulation.cpp)
 
-gsyn_module(cli USES jobs world LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json SOURCES
+gsyn_module(cli USES jobs nir world LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json SOURCES
   cli/bench.cpp cli/check.cpp cli/command_line.cpp cli/list.cpp cli/plan_text.cpp cli/progress.cpp cli/run.cpp
   cli/summary.cpp cli/table.cpp cli/checkpointer.cpp cli/run_sweep.cpp cli/signals.cpp cli/threads.cpp
   cli/convert.cpp)

@@ -17,8 +17,6 @@ std::vector<hsize_t> sizes(const Extents& extents) { return {extents.begin(), ex
 
 }  // namespace
 
-int Hdf5File::Handle::close() { return id_ < 0 ? 0 : close_(std::exchange(id_, -1)); }
-
 Hdf5File::Hdf5File(std::filesystem::path path, Mode mode) : path_(std::move(path)), mode_(mode), file_(open(mode)) {}
 
 std::int64_t Hdf5File::checked(std::int64_t status) const {
@@ -29,12 +27,8 @@ std::int64_t Hdf5File::checked(std::int64_t status) const {
 }
 
 Hdf5File::Handle Hdf5File::open(Mode mode) const {
-  // At exit the library would close a file again whose closing failed, and crash.
-  [[maybe_unused]] static const herr_t once = H5dont_atexit();
-  checked(H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr));
-  const Handle access(checked(H5Pcreate(H5P_FILE_ACCESS)), H5Pclose);
-  // Many cluster file systems have no locks, and a file is complete before it has its name.
-  checked(H5Pset_file_locking(access, false, true));
+  const Handle access = hdf5_access();
+  checked(access);
   if (mode == Mode::read) return {checked(H5Fopen(path_.c_str(), H5F_ACC_RDONLY, access)), H5Fclose};
   const Handle creation(checked(H5Pcreate(H5P_FILE_CREATE)), H5Pclose);
   checked(H5Pset_userblock(creation, own_block_bytes));

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "core/box.hpp"
+#include "formats/hdf5_handle.hpp"
 
 namespace gsyn {
 
@@ -31,22 +32,7 @@ class Hdf5File {
   void close();
 
  private:
-  class Handle {
-   public:
-    using Close = int (*)(std::int64_t);
-
-    Handle(std::int64_t id, Close closer) : id_(id), close_(closer) {}
-    Handle(const Handle&) = delete;
-    Handle& operator=(const Handle&) = delete;
-    ~Handle() { close(); }
-
-    operator std::int64_t() const { return id_; }
-    int close();
-
-   private:
-    std::int64_t id_;
-    Close close_;
-  };
+  using Handle = Hdf5Handle;
 
   std::int64_t checked(std::int64_t status) const;
   Handle open(Mode mode) const;

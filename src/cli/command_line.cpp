@@ -11,6 +11,7 @@
 #include "cpu/cpu_backend.hpp"
 #include "cudakernels/cuda_backend.hpp"
 #include "gsyn/version.hpp"
+#include "nir/assumptions.hpp"
 #include "ops/routes.hpp"
 #include "params/key.hpp"
 #include "ranks/world.hpp"
@@ -73,6 +74,32 @@ void add_model_options(CLI::App& command, ModelOptions& options, std::optional<s
   add_switch("--no-time-blocking", options.plan.time_blocking, "Take every layer through one step before the next");
 }
 
+void add_import_options(CLI::App& command, nir::ImportOptions& import) {
+  const std::string group = "For reading a NIR file";
+  command
+      .add_option_function<std::string>(
+          "--dt", [&import](const std::string& text) { import.dt = Value::scalar(text).number(); },
+          "The length of a step, in the unit of the file's time constants")
+      ->type_name("TIME")
+      ->check(follows(Key::number("", "").positive()))
+      ->group(group);
+  command
+      .add_option("--input", import.inputs, "A .npy file of [samples, steps, …]; for several Inputs, each as NAME=FILE")
+      ->type_name("FILE")
+      ->allow_extra_args(false)
+      ->group(group);
+  for (const nir::Question& question : nir::questions()) {
+    const std::vector<std::string> answers = names_of(question.answers);
+    command
+        .add_option_function<std::string>(
+            "--" + question.name, [&](const std::string& text) { import.answers[question.name] = text; },
+            question.topic + ": " + format_choices(answers))
+        ->type_name("NAME")
+        ->check(follows(Key::choice("", "", answers)))
+        ->group(group);
+  }
+}
+
 std::string build_features() {
   return fmt::format("{} CUDA, {} oneDNN, {} MPI", built_with_cuda() ? "with" : "without",
                      built_with_onednn() ? "with" : "without", built_with_mpi() ? "with" : "without");
@@ -127,12 +154,15 @@ void run_command_line(int argc, char** argv, Group& ranks) {
 
   std::string target;
   ArrayConversion conversion;
-  CLI::App* convert = app.add_subcommand("convert", "Turn .params into YAML, or .pvp into .npy and back");
-  convert->add_option("FROM", options.file, "A .params, .pvp or .npy file")->required()->type_name("");
-  convert->add_option("TO", target, "A new .yaml, .npy or .pvp file")->required()->type_name("");
+  CLI::App* convert =
+      app.add_subcommand("convert", "Turn .params into YAML, .nir into YAML and back, or .pvp into .npy and back");
+  convert->add_option("FROM", options.file, "A .params, .nir, .yaml, .pvp or .npy file")->required()->type_name("");
+  convert->add_option("TO", target, "A new .yaml, .nir, .npy or .pvp file")->required()->type_name("");
   convert->add_flag("--sparse", conversion.sparse, "Write activity as a sparse .pvp file")->disable_flag_override();
   convert->add_flag("--compressed", conversion.compressed, "Write each weight of a .pvp file as one byte")
       ->disable_flag_override();
+  nir::ImportOptions import;
+  add_import_options(*convert, import);
 
   std::string type;
   bool markdown = false;
@@ -157,7 +187,7 @@ void run_command_line(int argc, char** argv, Group& ranks) {
   if (run->parsed()) run_model(options, output, resume, ranks);
   if (check->parsed()) check_model(options, ranks);
   if (bench->parsed()) bench_model(options, as_json, ranks);
-  if (convert->parsed() && ranks.is_root()) convert_file(options, target, conversion);
+  if (convert->parsed() && ranks.is_root()) convert_file(options, target, conversion, import);
   if (list->parsed() && ranks.is_root()) markdown ? print_reference(options) : list_types(type, options);
 }
 

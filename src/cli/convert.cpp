@@ -1,21 +1,75 @@
+#include <fmt/core.h>
+
 #include <iostream>
 
 #include "cli/commands.hpp"
 #include "core/text.hpp"
+#include "images/listing.hpp"
 #include "jobs/convert_model.hpp"
+#include "jobs/request.hpp"
+#include "nir/export.hpp"
+#include "nir/graph_file.hpp"
 #include "petavision/translate.hpp"
 
 namespace gsyn {
+namespace {
 
-void convert_file(const ModelOptions& options, const std::filesystem::path& to, const ArrayConversion& conversion) {
-  if (!pv::is_model_file(options.file)) {
+bool is_yaml(const std::filesystem::path& path) {
+  return extension_of(path) == ".yaml" || extension_of(path) == ".yml";
+}
+
+void import_nir(const ModelOptions& options, const std::filesystem::path& to, const nir::ImportOptions& wishes) {
+  nir::Import made;
+  try {
+    made = nir::import_graph(nir::read_graph(options.file), wishes);
+  } catch (const InputError& error) {
+    throw InputError(Place::named(options.file), error.what());
+  }
+  ModelOptions written = options;
+  written.file = to.string();
+  const std::string done = save_model(std::move(made.params), to, [&] {
+    std::ranges::for_each(load_model(Request(written).root, written).scope.warnings, options.warn);
+  });
+  std::ranges::for_each(made.warnings, options.warn);
+  for (const std::string& note : made.notes) std::cout << note << '\n';
+  std::cout << done << '\n';
+}
+
+void export_nir(ModelOptions options, const std::filesystem::path& to) {
+  // NIR has none of a plugin's types, so there is no reason to run its code.
+  options.loads_listed_plugins = false;
+  const Request request(options);
+  if (request.sweep) throw InputError(request.sweep_section.place, "sweep: a NIR file holds one model");
+  const nir::Export made = nir::export_model(load_model(request.root, options));
+  if (std::filesystem::exists(std::filesystem::symlink_status(to)))
+    throw InputError(quote(to.string()) + " exists already; move it, or choose another name");
+  std::filesystem::create_directories(std::filesystem::absolute(to).parent_path());
+  nir::write_graph(made.graph, to);
+  for (const std::string& note : made.notes) std::cout << note << ".\n";
+  std::cout << fmt::format(
+      "wrote {}, with {} nodes. Its dt of {} and its rules for steps, thresholds and resets are in "
+      "its metadata, which other importers must be told.\n",
+      to.string(), made.graph.nodes.size(), made.graph.hints.at("dt"));
+}
+
+}  // namespace
+
+void convert_file(const ModelOptions& options, const std::filesystem::path& to, const ArrayConversion& conversion,
+                  const nir::ImportOptions& import) {
+  const bool from_nir = extension_of(options.file) == ".nir";
+  const bool to_nir = extension_of(to) == ".nir";
+  if (!from_nir && (import.dt || !import.inputs.empty() || !import.answers.empty()))
+    throw InputError("--dt, --input and the flags for assumptions are for reading a .nir file");
+  if (!from_nir && !to_nir && !pv::is_model_file(options.file)) {
     std::cout << convert_array(options.file, to, conversion) << '\n';
     return;
   }
-  if (to.extension() != ".yaml" && to.extension() != ".yml")
-    throw InputError("found " + quote(to.string()) + ", expected a name that ends in .yaml for a model");
   if (conversion.sparse || conversion.compressed)
     throw InputError("--sparse and --compressed are for writing a .pvp file");
+  if (to_nir && !from_nir) return export_nir(options, to);
+  if (!is_yaml(to))
+    throw InputError("found " + quote(to.string()) + ", expected a name that ends in .yaml for a model");
+  if (from_nir) return import_nir(options, to, import);
   std::cout << convert_model(options, to) << '\n';
 }
 

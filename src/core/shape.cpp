@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <algorithm>
+
 #include "core/text.hpp"
 
 namespace gsyn {
@@ -18,6 +20,12 @@ Shape Shape::of(std::span<const Index> extents) {
 std::vector<Index> Shape::extents() const {
   std::vector<Index> all(space.begin() + first_axis(), space.end());
   all.push_back(features);
+  return all;
+}
+
+std::vector<Index> Shape::features_first() const {
+  std::vector<Index> all = extents();
+  std::rotate(all.begin(), all.end() - 1, all.end());
   return all;
 }
 

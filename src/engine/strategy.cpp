@@ -6,8 +6,8 @@
 #include <numeric>
 #include <set>
 
+#include "core/components.hpp"
 #include "engine/coding_loop.hpp"
-#include "engine/components.hpp"
 #include "ops/linear.hpp"
 #include "ops/pool.hpp"
 

@@ -83,9 +83,9 @@ void OutputFile::append(std::span<const std::byte> bytes) {
   require(std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) == bytes.size());
 }
 
-void OutputFile::rewrite_start(std::string_view text) {
+void OutputFile::rewrite(Index offset, std::span<const std::byte> bytes) {
   require(std::fflush(file_.get()) == 0);
-  require(pwrite(fileno(file_.get()), text.data(), text.size(), 0) == std::ssize(text));
+  require(pwrite(fileno(file_.get()), bytes.data(), bytes.size(), offset) == std::ssize(bytes));
 }
 
 void OutputFile::close() {

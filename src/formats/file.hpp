@@ -45,8 +45,9 @@ class OutputFile {
   void append(std::string_view text) { append(std::as_bytes(std::span(text))); }
   /// Hands what was appended to the system.
   void flush() { require(std::fflush(file_.get()) == 0); }
-  /// Flushes, and only then rewrites the file's first bytes.
-  void rewrite_start(std::string_view text);
+  /// Flushes, and only then rewrites these bytes.
+  void rewrite(Index offset, std::span<const std::byte> bytes);
+  void rewrite_start(std::string_view text) { rewrite(0, std::as_bytes(std::span(text))); }
   void close();
 
  private:

@@ -15,8 +15,9 @@ class NpyWriter {
       : file_(std::move(file)), row_length_(checked_count(row_shape)), shape_(std::move(row_shape)) {
     shape_.insert(shape_.begin(), 0);
     const std::string header = format_npy_header(shape_, type);
+    header_bytes_ = std::ssize(header);
     if (file_.kept_bytes() == 0) file_.append(header);
-    values_ = std::max<Index>(file_.kept_bytes() - std::ssize(header), 0) / Index{sizeof(Number)};
+    values_ = std::max<Index>(file_.kept_bytes() - header_bytes_, 0) / Index{sizeof(Number)};
     flush();
   }
 
@@ -24,6 +25,11 @@ class NpyWriter {
   void append(std::span<const Number> values) {
     file_.append(std::as_bytes(values));
     values_ += std::ssize(values);
+  }
+
+  /// Overwrites what was appended, from this many values before the end on.
+  void replace(Index before_end, std::span<const Number> values) {
+    file_.rewrite(header_bytes_ + (values_ - before_end) * Index{sizeof(Number)}, std::as_bytes(values));
   }
 
   void flush() {
@@ -44,6 +50,7 @@ class NpyWriter {
   OutputFile file_;
   Index row_length_;
   std::vector<Index> shape_;
+  Index header_bytes_ = 0;
   Index values_ = 0;
 };
 

@@ -18,6 +18,7 @@ Registry built_in_types() {
                           add_rate_layers,
                           add_lca_layer,
                           add_spiking_layers,
+                          add_general_lif_layer,
                           add_conductance_layer,
                           add_retina_layer,
                           add_time_scale_layer,

@@ -28,9 +28,13 @@ std::string convert_model(const ModelOptions& options, const std::filesystem::pa
   const Request request(options);
   for (Index run = 0; run < (request.sweep ? request.sweep->runs() : 1); ++run)
     load_model(request.params_of(run), options);
-  const std::filesystem::path file = std::filesystem::absolute(to);
   Value params = request.root;
   if (request.sweep) params.set("sweep", request.sweep_section);
+  return save_model(std::move(params), to, [] {});
+}
+
+std::string save_model(Value params, const std::filesystem::path& to, const std::function<void()>& check) {
+  const std::filesystem::path file = std::filesystem::absolute(to);
   relocate(params, {}, file);
   const auto arrays = held_arrays(params);
   std::vector<std::filesystem::path> paths;
@@ -53,6 +57,7 @@ std::string convert_model(const ModelOptions& options, const std::filesystem::pa
     ++begun;
     yaml.append(format_yaml(params));
     yaml.close();
+    check();
   } catch (...) {
     for (std::error_code ignored; begun > 0;) std::filesystem::remove(paths[--begun], ignored);
     throw;

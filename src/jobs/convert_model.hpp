@@ -3,11 +3,14 @@
 #include <filesystem>
 
 #include "jobs/model_options.hpp"
+#include "params/value.hpp"
 
 namespace gsyn {
 
-/// Writes the model of a .params file as YAML, with its arrays as .npy files beside it. It replaces no file. Returns a
-/// line that says what it wrote.
+/// Writes params as YAML, with their arrays as .npy files beside it. It replaces no file, and leaves none if `check`
+/// then throws. Returns a line that says what it wrote.
+std::string save_model(Value params, const std::filesystem::path& to, const std::function<void()>& check);
+/// The same for the model of a .params file.
 std::string convert_model(const ModelOptions& options, const std::filesystem::path& to);
 
 }  // namespace gsyn

@@ -1,9 +1,8 @@
 #include <fmt/core.h>
 
 #include "core/text.hpp"
-#include "formats/sample_file.hpp"
+#include "layers/array_reader.hpp"
 #include "layers/layers.hpp"
-#include "layers/source_keys.hpp"
 
 namespace gsyn {
 namespace {
@@ -24,6 +23,26 @@ std::vector<Index> with_rank_of(const Shape& shape, const std::vector<Index>& pv
   return fitted;
 }
 
+bool has_features_first(const Params& params) { return params.has("features") && params.text("features") == "first"; }
+
+// Extents of 1 change no value's place. Nor do more axes than a layer can have, which are then all features.
+bool is_alike(std::vector<Index> frame, std::vector<Index> wanted) {
+  for (; frame.size() > spatial_axes + 1; frame.erase(frame.begin())) frame[1] *= frame[0];
+  std::erase(frame, 1);
+  std::erase(wanted, 1);
+  return frame == wanted;
+}
+
+void check_features_first(const Params& params, const std::filesystem::path& path, const std::vector<Index>& found,
+                          const Shape& shape) {
+  if (is_pvp(path)) params.fail("features", "a .pvp file has them last");
+  const Index leading = params.boolean("sequence") ? 2 : 1;
+  if (std::ssize(found) >= leading && is_alike({found.begin() + leading, found.end()}, shape.features_first())) return;
+  params.fail("source",
+              fmt::format("{} has shape {}, expected [samples, {}{}", quote(path.string()), format_list(found),
+                          leading == 2 ? "frames, " : "", format_list(shape.features_first()).substr(1)));
+}
+
 std::vector<Index> checked_shape(const Params& params, const std::filesystem::path& path, const Shape& shape) {
   std::vector<Index> found = params.about("source", [&] { return SampleFile(path).shape(); });
   const std::vector<Index> wanted = shape.extents();
@@ -32,9 +51,12 @@ std::vector<Index> checked_shape(const Params& params, const std::filesystem::pa
     if (sequence) params.fail("sequence", "a .pvp file has no axis for it: each of its frames is a sample");
     found = with_rank_of(shape, found);
   }
-  if (const std::vector<Index> frame = frame_shape(found, sequence ? 2 : 1, shape); frame != wanted) {
+  if (has_features_first(params)) {
+    check_features_first(params, path, found, shape);
+  } else if (const std::vector<Index> frame = frame_shape(found, sequence ? 2 : 1, shape); frame != wanted) {
     std::string hint;
-    if (std::is_permutation(frame.begin(), frame.end(), wanted.begin(), wanted.end())) hint = "; features come last";
+    if (std::is_permutation(frame.begin(), frame.end(), wanted.begin(), wanted.end()))
+      hint = "; features come last, unless you set features: first";
     if (frame_shape(found, 2, shape) == wanted) hint = "; if the second axis is time, set sequence: true";
     if (sequence ? frame_shape(found, 1, shape) == wanted : found == wanted)
       hint = "; a single sample needs a leading axis of 1";
@@ -49,51 +71,11 @@ std::vector<Index> checked_shape(const Params& params, const std::filesystem::pa
   return found;
 }
 
-class ArrayReader {
- public:
-  ArrayReader(const std::filesystem::path& path, const Source& source, Index neurons, Levelling levelling,
-              SamplePart part)
-      // Where nothing else is done, the values are scaled before they are rounded.
-      : reader_(path, levelling.kind == Levelling::Kind::none ? levelling.scale : 1),
-        stream_(source.stream),
-        frame_steps_(source.frame_steps),
-        neurons_(neurons),
-        levelling_(levelling),
-        part_(std::move(part)),
-        sample_(part_.is_whole() ? 0 : neurons) {}
-
-  /// Returns false where a value is too large for float32.
-  bool read(Index step, float* out) {
-    const Index frames = stream_.schedule.hold / frame_steps_;
-    const Index frame = step / frame_steps_ % frames;
-    const Range live = part_.live(stream_.schedule, step);
-    const Index together = frames == 1 && !stream_.shuffle && sample_.empty() ? live.size() : 1;
-    for (Index element = live.begin; element < live.end; element += together) {
-      float* read = sample_.empty() ? out : sample_.data();
-      reader_.read_values((stream_.sample(step, element) * frames + frame) * neurons_, together * neurons_, read);
-      for (Index i = 0; i < together && levelling_.kind != Levelling::Kind::none; ++i) {
-        if (!levelling_.apply({read + i * neurons_, read + (i + 1) * neurons_})) return false;
-      }
-      out = sample_.empty() ? out + together * neurons_ : part_.crop(read, out);
-    }
-    return !reader_.overflowed();
-  }
-
- private:
-  SampleFile reader_;
-  SampleStream stream_;
-  Index frame_steps_;
-  Index neurons_;
-  Levelling levelling_;
-  SamplePart part_;
-  std::vector<float> sample_;  // whole, before it is cropped
-};
-
 Dynamics build_fed_input(const Params& params, const Model& model) {
   if (!model.embedded)
     params.fail("source",
                 "this key is missing; expected a .npy or .pvp file, unless a program embeds gsyn and feeds the layer");
-  for (const char* key : {"sequence", "normalise", "samples", "shuffle", "epochs"}) {
+  for (const char* key : {"sequence", "features", "normalise", "samples", "shuffle", "epochs"}) {
     if (params.has(key) && params.text(key) != params.find_key(key)->default_text)
       params.fail(key, "it is for an input with a source, and this one is fed");
   }
@@ -113,9 +95,10 @@ Dynamics build_input(Params& params, const Layer& layer, const Model& model) {
   const std::string too_large =
       fmt::format("{}: source: {} has a value that is too large for float32 once it is scaled", params.subject(),
                   quote(path.string()));
-  source.open = [=, place = params.place("source"), neurons = layer.shape.neurons(),
+  source.open = [=, place = params.place("source"), shape = layer.shape, features_first = has_features_first(params),
                  levelling = Levelling(params)](const SamplePart& part) -> SampleReader {
-    return [=, reader = std::make_shared<ArrayReader>(path, source, neurons, levelling, part)](Index step, float* out) {
+    return [=, reader = std::make_shared<ArrayReader>(path, source, shape, features_first, levelling, part)](
+               Index step, float* out) {
       if (!reader->read(step, out)) throw InputError(place, too_large);
     };
   };
@@ -132,7 +115,9 @@ void add_input_layer(Registry& registry) {
                 "a .npy or .pvp file")
           .optional("a program that embeds gsyn feeds the layer"),
       Key::boolean("sequence", "The source is [samples, frames, …shape], and a sample shows its frames in turn.")
-          .fallback("false")};
+          .fallback("false"),
+      Key::choice("features", "Where the source has the axis of the features. PyTorch has it first.", {"last", "first"})
+          .optional("last")};
   registry.layers.add({"input",
                        "Shows the samples of a file in turn. Batch element b of round r gets sample r · batch + b.",
                        own + source_keys(), build_input});

@@ -9,6 +9,7 @@ void add_images_layer(Registry& registry);
 void add_events_layer(Registry& registry);
 void add_rate_layers(Registry& registry);
 void add_spiking_layers(Registry& registry);
+void add_general_lif_layer(Registry& registry);
 void add_conductance_layer(Registry& registry);
 void add_lca_layer(Registry& registry);
 

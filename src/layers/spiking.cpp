@@ -4,6 +4,7 @@
 
 #include "layers/firing_keys.hpp"
 #include "layers/layers.hpp"
+#include "neurons/current_gain.hpp"
 
 namespace gsyn {
 namespace {
@@ -40,12 +41,6 @@ LayerType lif() {
               Keys{Key::choice("decay", "exact puts 1 − exp(−dt / tau) in place of dt / tau.", {"euler", "exact"})
                        .fallback("euler")},
           build_lif};
-}
-
-// What a current of 1 that decays with `tau_synapse` adds to V in a step, in a form that holds for equal constants too.
-double current_gain(double dt, double tau, double tau_synapse) {
-  const double apart = std::abs(dt / tau - dt / tau_synapse);
-  return dt / tau * std::exp(-dt / std::max(tau, tau_synapse)) * (apart == 0 ? 1 : -std::expm1(-apart) / apart);
 }
 
 Dynamics build_current_lif(Params& params, const Layer& layer, const Model& model) {

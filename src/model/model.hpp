@@ -238,6 +238,7 @@ struct Model {
     return watch.of_weights() ? connections[watch.part].post : watch.part;
   }
   /// The connection whose changes of weights this one's follow: itself, or the one that it copies.
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): it is the model's
   const Connection& learner_of(const Connection& c) const { return c.copies ? connections[*c.copies] : c; }
   bool opens(std::size_t layer) const {
     return simulation.step_zero && layers[layer].dynamics.opening.kind != Opening::Kind::silent;

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "neurons/conductance.hpp"
+#include "neurons/general_lif.hpp"
 #include "neurons/on_tile.hpp"
 #include "neurons/rate.hpp"
 #include "neurons/retina.hpp"
@@ -22,7 +23,8 @@ struct NeuronList {
 /// Those that an Advance takes.
 using AdvancingNeurons =
     NeuronList<InputNeuron, LinearNeuron, IntegratorNeuron, LifNeuron, PoissonNeuron, RefractoryLifNeuron,
-               CurrentLifNeuron, IzhikevichNeuron, LcaNeuron<false>, OnTile<PoissonNeuron>>;
+               CurrentLifNeuron, IzhikevichNeuron, LcaNeuron<false>, OnTile<PoissonNeuron>,
+               GeneralLifNeuron<false, true>, GeneralLifNeuron<true, true>, GeneralLifNeuron<true, false>>;
 /// Those that an Update takes.
 using BuiltInNeurons =
     AdvancingNeurons::With<LcaNeuron<true>, IstaNeuron, RateNeuron, LeakyIntegratorNeuron, ConductanceNeuron,

@@ -6,8 +6,8 @@
 #include <map>
 
 #include "ops/patch_geometry.hpp"
+#include "params/mapping.hpp"
 #include "petavision/settings.hpp"
-#include "petavision/tree.hpp"
 
 namespace gsyn::pv {
 

@@ -73,7 +73,7 @@ Observation build_rates(Params& params, const Probe& probe, const Model& model) 
     return observation;
   }
   if (params.has("format") && params.text("format") == "csv") params.fail("format", "the rates of neurons need npy");
-  write_array(observation, probe, model, watched.region.extents(), time);
+  write_array(observation, probe, model, {watched.region.extents()}, time);
   return observation;
 }
 

@@ -22,9 +22,30 @@ void write_rows(Observation& observation, const Probe& probe, const Model& model
 
 }  // namespace
 
-void write_array(Observation& observation, const Probe& probe, const Model& model, const std::vector<Index>& row_shape,
+void FileOrder::read(const Frame& frame, Index elements, float* out, Index stride) const {
+  const Index length = checked_count(shape);
+  const Index cells = length / leading_features;
+  frame.read([&](Index first, std::span<const float> values) {
+    const Index end = std::min(first + std::ssize(values), elements * length);
+    for (Index i = first; i < end;) {
+      float* row = out + i / length * stride;
+      Index cell = i % length / leading_features;
+      for (Index feature = i % leading_features; i < end && cell < cells; ++i) {
+        row[feature * cells + cell] = values[i - first];
+        if (++feature == leading_features) std::tie(feature, cell) = std::pair(0, cell + 1);
+      }
+    }
+  });
+}
+
+void write_array(Observation& observation, const Probe& probe, const Model& model, const FileOrder& order,
                  double divisor) {
-  const auto append = [length = checked_count(row_shape), divisor](const Frame& frame, NpyWriter<>& writer) {
+  const auto append = [length = checked_count(order.shape), order, divisor](const Frame& frame, NpyWriter<>& writer) {
+    if (order.leading_features > 1) {
+      std::vector<float> rows(frame.elements * length);
+      order.read(frame, frame.elements, rows.data(), length);
+      return writer.append(rows);
+    }
     frame.read([&](Index first, std::span<const float> values) {
       values = values.first(std::clamp<Index>(frame.elements * length - first, 0, std::ssize(values)));
       if (values.empty()) return;
@@ -34,7 +55,7 @@ void write_array(Observation& observation, const Probe& probe, const Model& mode
       writer.append(divided);
     });
   };
-  write_rows(observation, probe, model, row_shape, append);
+  write_rows(observation, probe, model, order.shape, append);
 }
 
 Keys table_keys() {

@@ -9,9 +9,18 @@ namespace gsyn {
 /// Writes the row of a batch element.
 using RowMaker = std::function<void(const Frame&, Index element, float* out)>;
 
-/// NAME.npy is [frames, batch, …row_shape], or [samples, …row_shape] where the observation follows samples. It has
+/// How a batch element's values lie in a file.
+struct FileOrder {
+  Extents shape;
+  Index leading_features = 1;  ///< the features, where they come first
+
+  /// Copies the frame's next watch, with `stride` from each of the first `elements` to the next.
+  void read(const Frame& frame, Index elements, float* out, Index stride) const;
+};
+
+/// NAME.npy is [frames, batch, …shape], or [samples, …shape] where the observation follows samples. It has
 /// the one watch over `divisor`.
-void write_array(Observation& observation, const Probe& probe, const Model& model, const std::vector<Index>& row_shape,
+void write_array(Observation& observation, const Probe& probe, const Model& model, const FileOrder& order,
                  double divisor = 1);
 /// The rhythm and the format of a table.
 Keys table_keys();

@@ -239,7 +239,10 @@ def test_a_run_does_not_replace_the_weights_that_it_starts_from():
     assert "InToOut.pvp', but the run reads it" in result.stderr
 
 
-RESET = 'LeakyIntegrator "Leaky" = { nf = 3; phase = 4; triggerLayerName = "%s"; triggerBehavior = "resetStateOnTrigger"; triggerResetLayerName = NULL; };\n'
+RESET = """LeakyIntegrator "Leaky" = {
+  nf = 3; phase = 4; triggerLayerName = "%s"; triggerBehavior = "resetStateOnTrigger"; triggerResetLayerName = NULL;
+};
+"""
 
 
 def test_a_reset_takes_the_activity_of_a_layer_without_v():
@@ -264,7 +267,8 @@ PoolingConn "OutToPooled" = {
 
 
 def test_several_faults_of_one_group_are_listed_in_its_own_words():
-    groups = 'LeakyIntegrator "L" = { integrationTime = 0; InitVType = "Odd"; triggerLayerName = "I"; triggerOffset = 0.5; };\n'
+    keys = 'integrationTime = 0; InitVType = "Odd"; triggerLayerName = "I"; triggerOffset = 0.5;'
+    groups = f'LeakyIntegrator "L" = {{ {keys} }};\n'
     groups += 'PvpLayer "I" = { nf = 2; inputPath = "none.pvp"; };\nIdentConn "IToL" = { channelCode = 0; };\n'
     keys = {line.split(": ")[2] for line in attempt(groups).stderr.splitlines()}
     assert keys == {"integrationTime", "InitVType", "triggerOffset", "inputPath", "postLayerName"}

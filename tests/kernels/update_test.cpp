@@ -60,6 +60,11 @@ TEST_P(UpdateTest, Linear) { expect_updates(LinearNeuron{}); }
 TEST_P(UpdateTest, Integrator) { expect_updates(IntegratorNeuron{{}, 0.3F}); }
 TEST_P(UpdateTest, LifWithResetToZero) { expect_updates(LifNeuron{{}, 0.3F, 0.2F, false}); }
 TEST_P(UpdateTest, LifWithSubtraction) { expect_updates(LifNeuron{{}, 0.7F, 0.4F, true}); }
+TEST_P(UpdateTest, GeneralLif) {
+  expect_updates(GeneralLifNeuron<false, true>{{}, 0.3F, 0.1F, 0.7F, 0, 1, -0.4F, 0.2F, 0, 0, 0.2F, 1, true});
+  expect_updates(
+      GeneralLifNeuron<true, false>{{}, 0.3F, 0.1F, 0.7F, 0.6F, 0.4F, -1, 0.2F, 0, 0.2F, 0, 0.2F, true, true});
+}
 TEST_P(UpdateTest, Poisson) { expect_updates(PoissonNeuron{{}, RandomStream(7, "noise"), 0.5F, 0.9F}); }
 
 TEST_P(UpdateTest, NotesTheFirstNan) {

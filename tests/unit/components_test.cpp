@@ -1,4 +1,4 @@
-#include "engine/components.hpp"
+#include "core/components.hpp"
 
 #include <gtest/gtest.h>
 

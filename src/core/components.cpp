@@ -1,6 +1,6 @@
 // Tarjan's algorithm, with a stack of its own, since a model's chain of layers may be long.
 
-#include "engine/components.hpp"
+#include "core/components.hpp"
 
 #include <algorithm>
 #include <limits>

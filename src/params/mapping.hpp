@@ -2,11 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <type_traits>
 
 #include "params/value.hpp"
 
-namespace gsyn::pv {
+namespace gsyn {
 
 inline Value value_of(Value value) { return value; }
 inline Value value_of(std::string text) { return Value::scalar(std::move(text)); }
@@ -27,7 +28,7 @@ Value one_or_all(const std::vector<Item>& items) {
   return std::ranges::count(items, items.front()) == std::ssize(items) ? value_of(items.front()) : value_of(items);
 }
 
-/// A mapping of gsyn's params under construction. Messages about it point to the group that it came from.
+/// A mapping of gsyn's params under construction. Messages about it point to the place that it came from.
 class Mapping {
  public:
   explicit Mapping(const Place& place) : value_(Value::map(place)) {}
@@ -67,4 +68,4 @@ class Mapping {
   Value value_;
 };
 
-}  // namespace gsyn::pv
+}  // namespace gsyn

@@ -1,0 +1,8 @@
+#include "cudakernels/tiles/fused.cuh"
+
+namespace gsyn::cuda {
+
+template std::optional<Kernel> plan_fused(const Card&, Method, const GeneralLifNeuron<false, true>&, const Advance&,
+                                          const Signature&);
+
+}  // namespace gsyn::cuda

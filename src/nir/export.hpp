@@ -1,0 +1,16 @@
+#pragma once
+
+#include "model/model.hpp"
+#include "nir/graph.hpp"
+
+namespace gsyn::nir {
+
+struct Export {
+  Graph graph;
+  std::vector<std::string> notes;
+};
+
+/// Throws InputError with a line for each thing that NIR cannot express.
+Export export_model(Model model);
+
+}  // namespace gsyn::nir
