@@ -62,18 +62,12 @@ double synaptic_operations(const Job& job, const RunResult& result, std::size_t 
 Json figures_of(const Job& job, const Measurement& measurement) {
   const Model& model = job.model;
   const RunResult& timed = measurement.timed;
-  std::map<const Part*, double> seconds;
-  for (std::size_t i = 0; i < timed.task_seconds.size(); ++i)
-    seconds[job.program.plan.tasks[i].owner] += timed.task_seconds[i];
-
   Json figures = report_of(job, "done", &timed);
-  const auto add_times = [&](const char* section, const auto& parts) {
-    for (std::size_t i = 0; i < parts.size(); ++i)
-      figures[section][i]["microseconds_per_step"] = measurement.microseconds_per_step(seconds[&parts[i]]);
-  };
-  add_times("layers", job.own.layers);
-  add_times("connections", job.own.connections);
-  add_times("probes", job.own.probes);
+  for (const char* section : {"layers", "connections", "probes"}) {
+    for (std::size_t i = 0; i < figures[section].size(); ++i)
+      figures[section][i].update(figures.at("timing").at(section).at(i));
+  }
+  figures.erase("timing");
   double operations = 0;
   for (std::size_t i = 0; i < model.connections.size(); ++i) {
     const double own = synaptic_operations(job, timed, i);
@@ -100,14 +94,11 @@ std::string time_text(const Json& part) {
 
 void print_figures(const Job& job, const RunResult& timed, const Json& figures) {
   const Model& model = job.model;
-  const Strategy& strategy = job.program.plan.strategy;
   const auto percent = [&](std::size_t layer) {
     return fmt::format("{:.3g}%", 100 * timed.active_share(model, layer));
   };
-  const auto within = [&](std::size_t layer) {
-    const LayerStrategy& chosen = strategy.layers[layer];
-    const auto fused = chosen.loop ? chosen.loop->connections.back() : chosen.fused;
-    return "within " + (fused ? model.connections[*fused].name : model.layers[layer].name);
+  const auto within = [](const Json& part, const std::string& words) {
+    return part.contains("within") ? words + part["within"].get<std::string>() : "";
   };
 
   std::vector<Row> connections{
@@ -117,17 +108,14 @@ void print_figures(const Job& job, const RunResult& timed, const Json& figures) 
     const double operations = figures["connections"][i]["synaptic_operations_per_step"];
     connections.push_back({c.name, job.program.routes[i], event_share_text(job, timed, i), percent(c.pre),
                            operations > 0 ? fmt::format("{:.3g}", operations) : "",
-                           time_text(figures["connections"][i]), strategy.layers[c.post].host ? within(c.pre) : ""});
+                           time_text(figures["connections"][i]), within(figures["connections"][i], "within ")});
   }
   print_table(connections);
 
   std::vector<Row> layers{{"layer", "active", "µs a step", ""}};
   for (std::size_t i = 0; i < model.layers.size(); ++i) {
-    const LayerStrategy& layer = strategy.layers[i];
     layers.push_back({model.layers[i].name, percent(i), time_text(figures["layers"][i]),
-                      layer.host || layer.fused || layer.loop || layer.loop_of
-                          ? "updated " + within(layer.host.value_or(layer.loop_of.value_or(i)))
-                          : ""});
+                      within(figures["layers"][i], "updated within ")});
   }
   print_table(layers);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstring>
+#include <utility>
 
 #include "ops/foreign.hpp"
 #include "ops/learning.hpp"
@@ -12,6 +13,16 @@ namespace {
 
 // Many probes with unrelated periods could otherwise make ever more patterns.
 constexpr std::size_t most_graphs = 256;
+
+// Timing a block on the GPU makes a graph and empties the queue, so it must be rare. On the CPU it only reads the
+// clock. The longest strides are primes, which keeps them out of step with a model's own periods.
+Index untimed_blocks_after(Index blocks, Device device) {
+  return device == Device::cpu ? std::min<Index>(blocks / 16, 60) : std::min<Index>(blocks * 30, 16380);
+}
+
+void add_seconds(std::vector<double>& sums, const std::vector<double>& seconds, Index blocks) {
+  for (std::size_t i = 0; i < seconds.size(); ++i) sums[i] += static_cast<double>(blocks) * seconds[i];
+}
 
 // Calls visit(place in the buffer, place among the packed values) for each cell.
 template <class Visit>
@@ -77,7 +88,8 @@ void Executor::restart(Launching launching) {
   }
   backend_.finish();
   upload(plan.schedules, model_.schedules.data(), plan.buffers[plan.schedules].bytes);
-  task_seconds_.assign(plan.tasks.size(), 0);
+  times_ = {std::vector<double>(plan.tasks.size())};
+  samples_.clear();
   launching_ = launching;
   first_step_ = step_ = latest_frame_ = 0;
   awaits_step_zero_ = model_.simulation.step_zero;
@@ -214,15 +226,18 @@ std::vector<Executor::Stretch> Executor::calls_of(Range steps, bool may_be_saved
 
 void Executor::queue_block(Range steps, bool may_be_saved) {
   if (launching_ == Launching::timed) {
-    for (const Stretch& stretch : calls_of(steps, may_be_saved)) time_stretch(stretch);
+    times_.steps += steps.size();
+    time_block(steps, may_be_saved);
     return;
   }
   Pattern pattern{may_be_saved};
   for (Index step = steps.begin; step < steps.end; ++step) {
     for (const Cadence& cadence : cadences_) pattern.push_back(is_due(cadence, step));
   }
-  if (launching_ == Launching::one_by_one || !graphs_.contains(pattern)) {
-    const bool records = launching_ == Launching::recorded && graphs_.size() < most_graphs;
+  if (launching_ == Launching::sampled && sample_block(pattern, steps, may_be_saved)) return;
+  auto graph = graphs_.find(pattern);
+  if (launching_ == Launching::one_by_one || graph == graphs_.end()) {
+    const bool records = launching_ != Launching::one_by_one && graphs_.size() < most_graphs;
     std::vector<Backend::Action> actions;
     for (const Stretch& stretch : calls_of(steps, may_be_saved)) {
       const Backend::Action launches = [this, stretch] {
@@ -232,17 +247,46 @@ void Executor::queue_block(Range steps, bool may_be_saved) {
       if (!records) launches();
     }
     if (!records) return;
-    graphs_.emplace(pattern, std::move(actions));
+    graph = graphs_.emplace(pattern, std::move(actions)).first;
   }
-  for (const Backend::Action& action : graphs_.at(pattern)) action();
+  for (const Backend::Action& action : graph->second) action();
 }
 
-void Executor::time_stretch(const Stretch& stretch) {
+// It goes by counts alone, so all ranks time the same blocks.
+bool Executor::sample_block(const Pattern& pattern, Range steps, bool may_be_saved) {
+  if (samples_.size() == most_graphs && !samples_.contains(pattern)) return false;
+  Sample& sample = samples_[pattern];
+  ++sample.blocks;
+  times_.steps += steps.size();
+  if (sample.untimed < sample.gap) {
+    ++sample.untimed;
+    return false;
+  }
+  add_seconds(times_.seconds, sample.seconds, std::exchange(sample.untimed, 0));
+  sample.seconds = time_block(steps, may_be_saved);
+  sample.gap = untimed_blocks_after(sample.blocks, backend_.device());
+  return true;
+}
+
+TaskTimes Executor::task_times() const {
+  TaskTimes times = times_;
+  for (const auto& [pattern, sample] : samples_) add_seconds(times.seconds, sample.seconds, sample.untimed);
+  return times;
+}
+
+std::vector<double> Executor::time_block(Range steps, bool may_be_saved) {
+  std::vector<double> seconds(program_.plan.tasks.size());
+  for (const Stretch& stretch : calls_of(steps, may_be_saved)) time_stretch(stretch, seconds);
+  add_seconds(times_.seconds, seconds, 1);
+  times_.timed_steps += steps.size();
+  return seconds;
+}
+
+void Executor::time_stretch(const Stretch& stretch, std::vector<double>& seconds) {
   if (is_on_host(stretch)) {
     const auto start = std::chrono::steady_clock::now();
     launch(stretch.front());
-    task_seconds_[stretch.front().task] +=
-        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    seconds[stretch.front().task] += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     return;
   }
   const std::vector<double> laps = backend_.time([&](const Backend::Action& lap) {
@@ -251,7 +295,7 @@ void Executor::time_stretch(const Stretch& stretch) {
       lap();
     }
   });
-  for (std::size_t i = 0; i < stretch.size(); ++i) task_seconds_[stretch[i].task] += laps[i];
+  for (std::size_t i = 0; i < stretch.size(); ++i) seconds[stretch[i].task] += laps[i];
 }
 
 void Executor::launch(const Call& call) {

@@ -13,6 +13,14 @@ enum class Launching {
   recorded,    ///< as one graph
   one_by_one,  ///< so that a profiler sees each within its named range
   timed,       ///< with a wait for each block, and the time of each task
+  sampled,     ///< recorded, but timed for a few of the blocks
+};
+
+/// Where the time of some steps went.
+struct TaskTimes {
+  std::vector<double> seconds;  ///< of each task. A block that was not timed counts as the last timed one like it.
+  Index steps = 0;
+  Index timed_steps = 0;
 };
 
 /// Owns a program's device memory and queues its steps.
@@ -46,8 +54,9 @@ class Executor {
   /// The packed values of an operand once the queued steps are done. It may be a store of bits.
   std::vector<float> read(const Operand& operand, bool as_bits = false) const;
   void write(const Operand& operand, std::span<const float> values, bool as_bits = false);
-  /// Since the restart, if launching is timed.
-  const std::vector<double>& task_seconds() const { return task_seconds_; }
+  void launch_as(Launching launching) { launching_ = launching; }
+  /// Since the restart, if launching is timed or sampled.
+  TaskTimes task_times() const;
 
  private:
   /// For each step of a block, which cadences are due.
@@ -62,6 +71,14 @@ class Executor {
   /// Calls for the device, or one for the host.
   using Stretch = std::vector<Call>;
 
+  /// The blocks of one pattern. Each pattern is sampled by itself, so that rare work such as learning is not missed.
+  struct Sample {
+    std::vector<double> seconds;  ///< of each task, in the last block that was timed
+    Index blocks = 0;
+    Index untimed = 0;  ///< since that one
+    Index gap = 0;      ///< the untimed blocks before the next
+  };
+
   Memory allocate(Index bytes);
   std::vector<std::byte> bytes_of(BufferId buffer) const;
   void upload(BufferId buffer, const void* host, Index bytes);
@@ -73,7 +90,10 @@ class Executor {
   }
   std::vector<Stretch> calls_of(Range steps, bool may_be_saved) const;
   void queue_block(Range steps, bool may_be_saved);
-  void time_stretch(const Stretch& stretch);
+  /// Returns whether it took the block.
+  bool sample_block(const Pattern& pattern, Range steps, bool may_be_saved);
+  std::vector<double> time_block(Range steps, bool may_be_saved);
+  void time_stretch(const Stretch& stretch, std::vector<double>& seconds);
   void launch(const Call& call);
   bool is_on_host(const Stretch& stretch) const { return needs_host(program_.plan.tasks[stretch.front().task].op); }
 
@@ -88,7 +108,8 @@ class Executor {
   std::map<BufferId, std::vector<std::size_t>> packers_;  ///< the tasks that keep a copy of the weights
   std::vector<Cadence> cadences_;
   std::map<Pattern, std::vector<Backend::Action>> graphs_;
-  std::vector<double> task_seconds_;
+  std::map<Pattern, Sample> samples_;
+  TaskTimes times_;  ///< without the seconds of the samples' untimed blocks
   Launching launching_ = Launching::recorded;
   Index first_step_ = 0;
   Index step_ = 0;

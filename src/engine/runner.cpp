@@ -98,6 +98,7 @@ void Runner::resume(const RunResult& so_far) {
 }
 
 RunResult Runner::run(const Poll& poll, const Save& save) {
+  executor_.launch_as(Launching::sampled);
   RunResult result = run_steps(start_, model_.simulation.steps, poll, save);
   close_probes(result);
   return result;
@@ -155,7 +156,7 @@ RunResult Runner::run_steps(RunResult result, Index end, const Poll& poll, const
   }
   backend_.finish();
   result.seconds += Seconds(std::chrono::steady_clock::now() - start).count();
-  result.task_seconds = executor_.task_seconds();
+  result.task_times = executor_.task_times();
   return result;
 }
 

@@ -23,7 +23,7 @@ struct RunResult {
   std::vector<Index> active;         ///< for each layer, the updates that gave non-zero activity
   Index updates_per_neuron = 0;      ///< over all steps and live batch elements
   std::vector<MethodTally> tallies;  ///< of each connection, on this rank
-  std::vector<double> task_seconds;  ///< of a timed rehearsal
+  TaskTimes task_times;              ///< of `run` or a timed rehearsal, on this rank
   std::vector<ProbeResult> probes;
 
   double steps_per_second() const { return seconds > 0 ? static_cast<double>(steps - first_step) / seconds : 0; }
@@ -64,6 +64,7 @@ class Runner {
   void for_each_count(RunResult& result, const Counts& visit);
   /// Goes on from there. The state must have been written.
   void resume(const RunResult& so_far);
+  /// It also times a sample of the blocks.
   RunResult run(const Poll& poll, const Save& save);
   /// `run` in parts, for a program that steps the model: each `advance` takes the result of the one before.
   const RunResult& start() const { return start_; }

@@ -1,5 +1,6 @@
 #include "jobs/report.hpp"
 
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "gsyn/version.hpp"
@@ -11,12 +12,48 @@ using Json = nlohmann::ordered_json;
 
 Json layer_report(const Model& model, std::size_t i, const RunResult* result) {
   const Layer& layer = model.layers[i];
-  Json report{{"name", layer.name}, {"type", layer.type}, {"shape", layer.shape.extents()}};
+  Json report{{"name", layer.name},
+              {"type", layer.type},
+              {"shape", layer.shape.extents()},
+              {"spiking", layer.dynamics.spiking}};
   if (result == nullptr) return report;
   report["active_share"] = result->active_share(model, i);
   if (layer.dynamics.spiking) {
     report["spikes"] = result->active[i];
     report["rate"] = result->active_share(model, i) / model.simulation.dt;
+  }
+  return report;
+}
+
+// The times stand apart from the parts' other figures, which repeat from run to run.
+Json timing_report(const Job& job, const TaskTimes& times) {
+  std::map<const Part*, double> microseconds;
+  for (std::size_t i = 0; i < times.seconds.size(); ++i)
+    microseconds[job.program.plan.tasks[i].owner] += 1e6 * times.seconds[i] / static_cast<double>(times.steps);
+  Json report{{"steps", times.steps}, {"timed_steps", times.timed_steps}};
+  const auto add_section = [&](const char* section, const auto& parts) {
+    Json& entries = report[section] = Json::array();
+    for (const Part& part : parts)
+      entries.push_back({{"name", part.name}, {"microseconds_per_step", microseconds[&part]}});
+  };
+  add_section("layers", job.own.layers);
+  add_section("connections", job.own.connections);
+  add_section("probes", job.own.probes);
+
+  const Model& model = job.model;
+  const Strategy& strategy = job.program.plan.strategy;
+  const auto kernel_of = [&](std::size_t layer) {
+    const LayerStrategy& chosen = strategy.layers[layer];
+    const auto fused = chosen.loop ? chosen.loop->connections.back() : chosen.fused;
+    return fused ? model.connections[*fused].name : model.layers[layer].name;
+  };
+  for (std::size_t i = 0; i < model.layers.size(); ++i) {
+    const LayerStrategy& layer = strategy.layers[i];
+    if (layer.host || layer.fused || layer.loop || layer.loop_of)
+      report["layers"][i]["within"] = kernel_of(layer.host.value_or(layer.loop_of.value_or(i)));
+    if (layer.pools) report["connections"][*layer.pools]["within"] = kernel_of(i);
+    for (std::size_t k = 0; layer.loop && k + 1 < layer.loop->connections.size(); ++k)
+      report["connections"][layer.loop->connections[k]]["within"] = kernel_of(i);
   }
   return report;
 }
@@ -97,6 +134,7 @@ Json report_of(const Job& job, const std::string& status, const RunResult* resul
     }
     report["probes"].push_back(entry);
   }
+  if (result != nullptr && result->task_times.steps > 0) report["timing"] = timing_report(job, result->task_times);
   return report;
 }
 
