@@ -6,6 +6,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/progress.hpp"
+#include "cli/report.hpp"
 #include "cli/signals.hpp"
 #include "cli/summary.hpp"
 #include "jobs/learned_weights.hpp"
@@ -61,6 +62,7 @@ Index run_job(Job& job, const std::filesystem::path& output, Resume resume, bool
     // The probes' files must be closed before they are sealed.
     runner.reset();
     if (folder) record_failure(*folder, job, error);
+    if (folder && !quiet) std::cout << report_hint(output) << std::endl;
     throw;
   }
   if (!folder) return result.steps;
@@ -71,7 +73,7 @@ Index run_job(Job& job, const std::filesystem::path& output, Resume resume, bool
     std::cout << "learned weights are in " << file.name << '\n';
   if (checkpoints.latest())
     std::cout << "the newest checkpoint is " << checkpoints.latest()->lexically_relative(output).string() << '\n';
-  std::cout << "results are in " << output.string() << std::endl;
+  std::cout << "results are in " << output.string() << '\n' << report_hint(output) << std::endl;
   return result.steps;
 }
 

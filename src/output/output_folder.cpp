@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "core/text.hpp"
+#include "output/page_file.hpp"
 
 namespace gsyn {
 namespace {
@@ -40,6 +41,11 @@ Json report_in(const fs::path& folder) {
   if (!fs::is_regular_file(folder / report_name)) return Json::object();
   Json report = Json::parse(std::ifstream(folder / report_name), nullptr, false);
   return report.is_object() ? report : Json::object();
+}
+
+bool is_in_use(const fs::path& folder) {
+  const std::unique_ptr<std::FILE, FileCloser> handle(std::fopen(folder.c_str(), "re"));
+  return handle && flock(fileno(handle.get()), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
 }
 
 fs::path default_output_folder(const fs::path& model) {
@@ -135,6 +141,7 @@ void OutputFolder::write_report(const Json& report) const {
     fs::remove(draft);
     throw std::system_error(error.code(), "cannot write " + quote((path_ / report_name).string()));
   }
+  remove_own_page(path_);
 }
 
 std::optional<OutputFolder::Stamp> OutputFolder::stamp_of(const std::string& name) const {

@@ -38,7 +38,7 @@ class OutputFolder {
   /// Notes that a planned file is complete, so that a later change to it will be known as someone else's.
   void seal(const std::string& name);
   void seal_all();
-  /// Replaces run.json in one step.
+  /// Replaces run.json in one step, and removes the page that `gsyn report` made of the old one.
   void write_report(const nlohmann::ordered_json& report) const;
 
  private:
@@ -67,6 +67,9 @@ class OutputFolder {
 
 /// The run.json of a folder, or an empty object where there is none that can be read.
 nlohmann::ordered_json report_in(const std::filesystem::path& folder);
+
+/// Whether a run holds the folder now, as far as the file system can tell.
+bool is_in_use(const std::filesystem::path& folder);
 
 /// output/ and the model file's stem, with a number added where that holds the results of another file.
 std::filesystem::path default_output_folder(const std::filesystem::path& model);

@@ -1,0 +1,44 @@
+#include "report/html.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+namespace gsyn::report {
+
+std::string escape(std::string_view text, std::size_t most_letters) {
+  constexpr std::size_t longest_letter = 4;
+  std::string html;
+  std::size_t letters = 0;
+  std::size_t bytes = 0;
+  for (const unsigned char byte : text) {
+    const bool starts_letter = (byte & 0xc0) != 0x80;
+    if ((starts_letter && ++letters > most_letters) || ++bytes > longest_letter * letters + longest_letter)
+      return html + "…";
+    if (std::string_view("&<>\"'").find(static_cast<char>(byte)) != std::string_view::npos) {
+      html += fmt::format("&#{};", static_cast<int>(byte));
+    } else {
+      html += byte < ' ' || byte == 0x7f ? ' ' : static_cast<char>(byte);
+    }
+  }
+  return html;
+}
+
+std::string count_text(Index count) {
+  std::string text = std::to_string(count);
+  for (Index at = std::ssize(text) - 3; at > (count < 0 ? 1 : 0); at -= 3) text.insert(at, 1, ',');
+  return text;
+}
+
+std::string count_text(Index count, std::string_view noun) {
+  return fmt::format("{} {}{}", count_text(count), noun, count == 1 ? "" : "s");
+}
+
+std::string number_text(double number) {
+  const double size = std::abs(number);
+  return size >= 999.5 && size < 1e9 ? count_text(std::llround(number)) : fmt::format("{:.3g}", number);
+}
+
+std::string percent_text(double share) { return number_text(100 * share) + "%"; }
+
+}  // namespace gsyn::report

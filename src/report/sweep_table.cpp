@@ -1,0 +1,29 @@
+#include <fmt/core.h>
+
+#include "report/csv_reader.hpp"
+#include "report/figures.hpp"
+#include "report/html.hpp"
+
+namespace gsyn::report {
+
+void draw_sweep_table(const Desk& desk, const std::string& file) {
+  constexpr std::size_t most_columns = 60;
+  constexpr std::size_t most_bytes = 2'000'000;
+  CsvReader table(desk.run.file(file));
+  const std::size_t columns = std::min(table.columns().size(), most_columns);
+  std::string html = R"(<div class="scroll"><table><tr>)";
+  for (std::size_t i = 0; i < columns; ++i) html += "<th>" + escape(table.columns()[i], 80) + "</th>";
+  html += "</tr>\n";
+  Index rows = 0;
+  for (; html.size() < most_bytes && table.next(); ++rows) {
+    html += "<tr>";
+    for (std::size_t i = 0; i < columns; ++i) html += "<td>" + escape(table.text(i), 255) + "</td>";
+    html += "</tr>\n";
+  }
+  std::string caption = "For the figures of one run, give its folder to gsyn report.";
+  if (rows < desk.run.sweep_runs || columns < table.columns().size())
+    caption += fmt::format(" Only the first {} and {} columns are shown.", count_text(rows, "row"), columns);
+  desk.page.add(Figure{Topic::sweep, "Settings and results", file, html + "</table></div>", caption});
+}
+
+}  // namespace gsyn::report
