@@ -31,3 +31,7 @@ connections:
 probes:
   energy: {type: energy, layers: [error, code], every: sample}
   activity: {type: norms, layer: code, every: sample}
+  # For the report, at the end of every 30th batch. It draws the image less the error as the reconstruction.
+  image: {type: record, layer: image, every: 3000}
+  error: {type: record, layer: error, every: 3000}
+  features: {type: weights, connection: dictionary, every: 3000}

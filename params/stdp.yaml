@@ -32,3 +32,5 @@ connections:
 
 probes:
   rates: {type: rates, layer: cells, per: neuron, every: sample}
+  spikes: {type: spikes, layer: cells, format: npy}
+  fields: {type: weights, connection: fields, every: 6000}
