@@ -3,6 +3,8 @@
 
 #include <fmt/core.h>
 
+#include <cctype>
+
 #include "core/text.hpp"
 #include "report/figures.hpp"
 #include "report/html.hpp"
@@ -113,7 +115,9 @@ class Diagram {
   }
 
   std::string name_marks(const RunPart& part, double x, double y) const {
-    constexpr double letter_width = 8;
+    // The font is the reader's, so the room for a letter is a guess: more for capitals and other scripts.
+    const auto is_wide = [](unsigned char byte) { return byte > 0x7f || std::isupper(byte) != 0; };
+    const double letter_width = 2 * std::ranges::count_if(part.name, is_wide) > std::ssize(part.name) ? 13 : 9.5;
     return cell("name", x, y, part.name, static_cast<std::size_t>((type_column - x) / letter_width) - 1) +
            cell("type", type_column, y, part.type, 17);
   }
@@ -124,7 +128,7 @@ class Diagram {
     if (time <= 0) return "";
     return bar("time", time_column, y, time / longest_time_) +
            cell("cost", time_column + bar_length * time / longest_time_ + 6, y,
-                number_text(time) + " µs" + (part.within.empty() ? "" : ", the rest within " + part.within),
+                number_text(time) + " µs" + (part.within.empty() ? "" : ", and within " + part.within),
                 time > longest_time_ / 4 ? 16 : 30);
   }
 

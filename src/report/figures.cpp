@@ -37,8 +37,9 @@ Figure raster_figure(Topic topic, std::string title, const std::string& file, Ra
     colours.most = *high;
   }
   const std::string legend = key.empty() ? "" : colour_key(colours, key, colours.most < all.most);
-  return {topic, std::move(title), file, draw(sums, timeline, colours) + legend,
-          sums.rows_text() + remarks + binning_text(sums.bins, timeline, "column")};
+  return {topic, std::move(title), file, draw(sums, timeline, colours, key.empty()) + legend,
+          sums.rows_text() + remarks + binning_text(sums.bins, timeline, "column") +
+              (all.not_finite > 0 ? "Magenta marks NaN or infinity. " : "")};
 }
 
 std::string file_of(const RunProbe& probe) {

@@ -94,6 +94,21 @@ std::string stretched(const Picture& picture) {
                      plot_top, plot_width, most_rows, picture.data_url());
 }
 
+// A few spikes of one pixel each would be hard to see, so they get a stroke on top.
+std::string spike_marks(const Raster& raster) {
+  constexpr Index most_marks = 1500;
+  if (std::ssize(raster.cells) - std::ranges::count(raster.cells, 0.0) > most_marks) return "";
+  const Index columns = raster.bins.size();
+  const auto middle = [](Index i, Index count) { return (static_cast<double>(i) + 0.5) / static_cast<double>(count); };
+  std::string path;
+  for (Index i = 0; i < std::ssize(raster.cells); ++i) {
+    if (!(raster.cells[i] > 0)) continue;
+    path += fmt::format("M{:.1f} {:.1f}v3", plot_left + plot_width * middle(i % columns, columns),
+                        plot_top + most_rows * middle(i / columns, raster.rows) - 1.5);
+  }
+  return fmt::format(R"(<path class="spike" d="{}"/>)", path);
+}
+
 }  // namespace
 
 std::string draw(const LinePlot& plot) {
@@ -129,7 +144,7 @@ std::string draw(const LinePlot& plot) {
          (plot.curves.size() > 1 || plot.threshold ? R"(<p class="legend">)" + legend + "</p>" : "");
 }
 
-std::string draw(const Raster& raster, const Timeline& timeline, const Colours& colours) {
+std::string draw(const Raster& raster, const Timeline& timeline, const Colours& colours, bool marks_spikes) {
   const Bins& bins = raster.bins;
   Picture picture(raster.rows, bins.size());
   std::ranges::transform(raster.cells, picture.pixels.begin(), [&](double value) { return colours.of(value); });
@@ -138,7 +153,7 @@ std::string draw(const Raster& raster, const Timeline& timeline, const Colours& 
                timeline.interval >= 1};
   const auto stride = static_cast<double>(raster.stride);
   const Axis y{-stride / 2, (static_cast<double>(raster.rows) - 0.5) * stride, plot_top, most_rows, true};
-  return framed(x, y, timeline.label, "neuron", stretched(picture));
+  return framed(x, y, timeline.label, "neuron", stretched(picture) + (marks_spikes ? spike_marks(raster) : ""));
 }
 
 std::string draw(const Picture& picture, const std::string& x_label, Index columns, const std::string& y_label,

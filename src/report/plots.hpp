@@ -24,7 +24,7 @@ struct LinePlot {
 
 /// Each curve is a line through its means, within a band from its least to its most.
 std::string draw(const LinePlot& plot);
-std::string draw(const Raster& raster, const Timeline& timeline, const Colours& colours);
+std::string draw(const Raster& raster, const Timeline& timeline, const Colours& colours, bool marks_spikes);
 /// A picture between axes that run from 0 at its top left corner.
 std::string draw(const Picture& picture, const std::string& x_label, Index columns, const std::string& y_label,
                  Index rows);

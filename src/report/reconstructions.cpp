@@ -1,10 +1,8 @@
 // Inputs beside what a model makes of them.
 
 #include "report/figures.hpp"
-#include "report/plots.hpp"
-#include "report/recording.hpp"
-
 #include "report/html.hpp"
+#include "report/recording.hpp"
 
 namespace gsyn::report {
 namespace {
@@ -45,37 +43,33 @@ bool watches_activity(const RunProbe& probe) {
 }
 
 void add_pairs(const Desk& desk, const std::string& files, Recording& inputs, Recording& outputs, bool are_errors) {
-  constexpr Index most_pairs = 7;
-  constexpr Index longest_side = 72;
+  constexpr Index most_pairs = 6;
+  constexpr Index longest_side = 92;
   const auto [starts, which] = outputs.last_images(most_pairs);
   std::array<std::vector<Tile>, 3> rows;
-  Summary range;
   Summary squares;
   Summary squared_errors;
   for (const Index start : starts) {
-    const Tile input = read_tile(inputs.values, start, *inputs.image_layout(), 0, longest_side);
-    const Tile output = read_tile(outputs.values, start, *outputs.image_layout(), 0, longest_side);
+    Tile input = read_tile(inputs.values, start, *inputs.image_layout(), 0, longest_side);
+    Tile output = read_tile(outputs.values, start, *outputs.image_layout(), 0, longest_side);
     Tile difference = input;
     for (std::size_t i = 0; i < input.values.size(); ++i) {
       difference.values[i] -= output.values[i];
       squares.add(std::pow(input.values[i], 2));
       squared_errors.add(std::pow((are_errors ? output : difference).values[i], 2));
     }
-    range.add(input.summary());
-    rows[0].push_back(input);
-    rows[1].push_back(are_errors ? difference : output);
-    rows[2].push_back(are_errors ? output : difference);
+    if (are_errors) std::swap(output, difference);
+    const Summary range = input.summary();
+    const double half = (range.most - range.least) / 2;
+    input.colours = output.colours = {Palette::grey, range.least, range.most};
+    difference.colours = {Palette::two_way, -half, half};
+    rows[0].push_back(std::move(input));
+    rows[1].push_back(std::move(output));
+    rows[2].push_back(std::move(difference));
   }
-  const Colours grey{Palette::grey, range.least, range.most};
-  const double half = (range.most - range.least) / 2;
   std::vector<Tile> tiles;
-  for (std::vector<Tile>& row : rows) {
-    for (Tile& tile : row) {
-      tile.colours = &row == &rows.back() ? Colours{Palette::two_way, -half, half} : grey;
-      tiles.push_back(std::move(tile));
-    }
-  }
-  std::string caption = "From the top: the input, its reconstruction and the error. " + which;
+  for (const std::vector<Tile>& row : rows) tiles.insert(tiles.end(), row.begin(), row.end());
+  std::string caption = "From the top: the input, its reconstruction and the error, on the input’s scale. " + which;
   if (are_errors) caption += "The reconstruction is the input less layer “" + outputs.layer.name + "”. ";
   if (const ImageLayout layout = *inputs.image_layout(); layout.channels > 1 && !layout.is_colour())
     caption += "Only the first feature is drawn. ";

@@ -30,6 +30,12 @@ Recording::Recording(const Run& run, const RunProbe& probe, const std::string& f
   by_sample = is_sequence || !period;
   std::vector<Index> row = region.shape;
   if (features_first) std::ranges::rotate(row, row.end() - 1);
+  if (const Entry* reshaped = probe.keys.entry("shape")) {
+    row.clear();
+    for (const Value& extent : reshaped->value.items) row.push_back(std::max<Index>(extent.integer().value_or(1), 1));
+    if (checked_count(row) != region.neurons)
+      throw InputError(reshaped->place, fmt::format("shape: expected extents for {} values", region.neurons));
+  }
   const std::size_t leading = by_sample && !is_sequence ? 1 : 2;
   if (shape.size() != leading + row.size() || !std::equal(row.begin(), row.end(), shape.begin() + leading) ||
       (!by_sample && shape[1] != run.batch)) {

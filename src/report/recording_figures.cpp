@@ -100,6 +100,7 @@ class RecordingFigures {
     const std::optional<Index> period = period_of(probe_);
     const bool sees_all = are_rates || (probe_.type == "record" && period == 1);
     std::string caption = binning_text(bins_, data_.timeline) + skip_text();
+    if (bins_.width > 1) caption += "The band runs from the least to the most. ";
     if (!sees_all) caption += "Only the recorded steps count. ";
     if (sees_all && !active_.empty()) {
       const Index quiet = std::count(active_.begin(), active_.end(), false);
@@ -109,9 +110,9 @@ class RecordingFigures {
                                         static_cast<double>(desk_.run.batch) / static_cast<double>(data_.frames);
       desk_.findings.see_quiet_neurons(data_.layer, quiet, data_.region.neurons,
                                        are_rates ? sum * steps * desk_.run.dt : sum);
-      caption += fmt::format(
-          "Of {}, {} ever active.", count_text(data_.region.neurons, "neuron"),
-          count_text(data_.region.neurons - quiet) + (data_.region.neurons - quiet == 1 ? " was" : " were"));
+      caption += quiet == 0 ? "Every neuron was active at some time."
+                            : fmt::format("Never active: {} of {}.", count_text(quiet),
+                                          count_text(data_.region.neurons, "neuron"));
     }
     draw_rate(desk_, probe_, file_, rate.curve("rate", data_.timeline), data_.timeline, caption);
     if (are_rates) return add_raster(Topic::rates, "Rate of each neuron in " + watched_, bins_, 1, "rate");

@@ -40,6 +40,7 @@ image,.tiles{image-rendering:pixelated}
 .label{font-size:12px}
 .grid{stroke:#edf0f4}
 .axis{fill:none;stroke:#9aa4b3}
+.spike{stroke:#0c1c48;stroke-width:1.6}
 path.threshold{stroke:var(--ink);stroke-dasharray:4 3}
 polyline{fill:none;stroke:currentColor;stroke-width:1.4;stroke-linejoin:round}
 polygon{fill:currentColor;opacity:.16}

@@ -43,9 +43,10 @@ Tile read_tile(Values& values, Index first, const ImageLayout& layout, Index cha
 std::string draw(const std::vector<Tile>& tiles, Index columns, const std::string& what) {
   constexpr Index room_across = 566;
   constexpr Index room_down = 400;
-  constexpr Index gap = 2;
   const Index rows = ceil_div(std::ssize(tiles), columns);
   const Tile& any = tiles.front();
+  // The lines between small kernels must not pass for their pixels' edges.
+  const Index gap = any.width <= 8 && columns * any.width <= 96 ? 5 : 2;
   const Index zoom = std::clamp<Index>(
       std::min(((room_across - gap) / columns - gap) / any.width, ((room_down - gap) / rows - gap) / any.height), 1,
       24);

@@ -131,7 +131,7 @@ std::array<Series, 2> measure_changes(Values& values, Values& earlier, Index fra
 
 void add_history(Figure& figure, Values& values, Index frames, const Kernels& kernels) {
   const Index rows = std::min<Index>(frames, 5);
-  const Index columns = std::min<Index>(kernels.count, 12);
+  const Index columns = std::min<Index>(kernels.count, 9);
   std::vector<Tile> tiles;
   for (Index row = 0; row < rows; ++row) {
     const Index frame = row * (frames - 1) / (rows - 1);
