@@ -21,6 +21,12 @@ void Summary::add(const Summary& other) {
   most = std::max(most, other.most);
 }
 
+Curve Curve::without_band() const {
+  Curve line = *this;
+  for (Point& point : line.points) point.least = point.most = point.mean;
+  return line;
+}
+
 Summary Series::whole() const {
   Summary all;
   for (const Summary& bin : values_) all.add(bin);

@@ -75,6 +75,8 @@ struct Point {
 struct Curve {
   std::string name;
   std::vector<Point> points;
+
+  Curve without_band() const;
 };
 
 /// Values over time.

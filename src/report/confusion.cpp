@@ -96,8 +96,7 @@ void draw_confusion(const Desk& desk, const RunProbe& probe, const std::string& 
 
   constexpr std::size_t fewest_points = 8;
   const Timeline timeline = Timeline::of_steps(desk.run.dt);
-  Curve curve = right.curve("right", timeline);
-  for (Point& point : curve.points) point.least = point.most = point.mean;
+  const Curve curve = right.curve("right", timeline).without_band();
   // With a few answers to a point, the curve would only jump between 0 and 1.
   if (curve.points.size() < fewest_points || all.count < 10 * std::ssize(curve.points)) return;
   desk.page.add(Figure{Topic::accuracy, "Accuracy of " + layer.name + " over time", file,

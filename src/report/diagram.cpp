@@ -128,7 +128,7 @@ class Diagram {
     if (time <= 0) return "";
     return bar("time", time_column, y, time / longest_time_) +
            cell("cost", time_column + bar_length * time / longest_time_ + 6, y,
-                number_text(time) + " µs" + (part.within.empty() ? "" : ", and within " + part.within),
+                number_text(time) + " µs" + (part.within.empty() ? "" : " + within " + part.within),
                 time > longest_time_ / 4 ? 16 : 30);
   }
 
@@ -185,8 +185,9 @@ std::string timing_text(const Run& run) {
   double probes = 0;
   for (const RunProbe& probe : run.probes) probes += probe.microseconds.value_or(0);
   return fmt::format(
-      "Times are estimated from {} of this run that had a timer after each task{}.{} A connection’s include its "
-      "learning. Probes took {} µs more, apart from writing files.",
+      "Times are estimated from {} of this run that had a timer after each task{}.{} Fused work counts within one "
+      "part, and learning within its "
+      "connection. Probes took {} µs more, apart from writing files.",
       count_text(run.timed_steps, "step"), run.ranks > 1 ? ", on rank 0" : "",
       run.on_gpu ? " The timer adds a few µs to each, so small parts add up to more than the whole." : "",
       number_text(probes));

@@ -99,6 +99,7 @@ std::string spike_marks(const Raster& raster) {
   constexpr Index most_marks = 1500;
   if (std::ssize(raster.cells) - std::ranges::count(raster.cells, 0.0) > most_marks) return "";
   const Index columns = raster.bins.size();
+  if (3 * columns <= most_bins) return "";
   const auto middle = [](Index i, Index count) { return (static_cast<double>(i) + 0.5) / static_cast<double>(count); };
   std::string path;
   for (Index i = 0; i < std::ssize(raster.cells); ++i) {

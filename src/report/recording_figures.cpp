@@ -100,7 +100,6 @@ class RecordingFigures {
     const std::optional<Index> period = period_of(probe_);
     const bool sees_all = are_rates || (probe_.type == "record" && period == 1);
     std::string caption = binning_text(bins_, data_.timeline) + skip_text();
-    if (bins_.width > 1) caption += "The band runs from the least to the most. ";
     if (!sees_all) caption += "Only the recorded steps count. ";
     if (sees_all && !active_.empty()) {
       const Index quiet = std::count(active_.begin(), active_.end(), false);

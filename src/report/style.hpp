@@ -33,6 +33,7 @@ figcaption{margin-top:auto;padding-top:8px;font-size:12.5px;color:var(--soft)}
 .empty{margin:auto;padding:40px 0;color:var(--soft)}
 .scroll{overflow-x:auto}
 svg{display:block;width:100%;font-size:11px;fill:var(--soft)}
+.plot{overflow:visible}
 image,.tiles{image-rendering:pixelated}
 .tiles{display:block;max-width:100%;margin:0 auto}
 .x,.label{text-anchor:middle}

@@ -75,7 +75,8 @@ void draw_table(const Desk& desk, const RunProbe& probe, const std::string& file
   if (rows == 0) return desk.page.leave_out(file, nothing_recorded);
   std::string caption = count_text(rows, "row") + ". ";
   if (rows > std::ssize(curves[0].points))
-    caption += "A line is the mean of the rows at each point, within a band from the least to the most. ";
+    caption += fmt::format("A line is the mean of the rows at each point{}. ",
+                           probe.type == "rates" ? "" : ", within a band from the least to the most");
 
   if (probe.type == "rates")
     return draw_rate(desk, probe, file, curves[0], timeline,
