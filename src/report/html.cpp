@@ -12,9 +12,9 @@ std::string escape(std::string_view text, std::size_t most_letters) {
   std::size_t letters = 0;
   std::size_t bytes = 0;
   for (const unsigned char byte : text) {
-    const bool starts_letter = (byte & 0xc0) != 0x80;
-    if ((starts_letter && ++letters > most_letters) || ++bytes > longest_letter * letters + longest_letter)
-      return html + "…";
+    letters += (byte & 0xc0) != 0x80 ? 1 : 0;
+    ++bytes;
+    if (letters > most_letters || bytes > longest_letter * (letters + 1)) return html + "…";
     if (std::string_view("&<>\"'").find(static_cast<char>(byte)) != std::string_view::npos) {
       html += fmt::format("&#{};", static_cast<int>(byte));
     } else {

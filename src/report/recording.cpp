@@ -68,6 +68,7 @@ std::pair<std::vector<Index>, std::string> Recording::last_images(Index most) co
   std::vector<Index> starts;
   const Index all = batch > 1 ? batch : frames / sample_frames;
   const Index count = std::min(most, all);
+  starts.reserve(count);
   for (Index i = 0; i < count; ++i)
     starts.push_back(batch > 1 ? start(frames - 1, i) : start((all - count + i + 1) * sample_frames - 1));
   const std::string when = timeline.label + " " + number_text(timeline.at(static_cast<double>(frames - 1)));
