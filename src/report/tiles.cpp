@@ -52,7 +52,9 @@ std::string draw(const std::vector<Tile>& tiles, Index columns, const std::strin
       24);
   const Index down = any.height * zoom + gap;
   const Index across = any.width * zoom + gap;
-  Picture picture(rows * down + gap, columns * across + gap, {214, 220, 229});
+  const bool needs_dark_lines = gap > 2 && std::ssize(any.values) == any.height * any.width;
+  Picture picture(rows * down + gap, columns * across + gap,
+                  needs_dark_lines ? Colour{112, 123, 140} : Colour{214, 220, 229});
   for (Index i = 0; i < std::ssize(tiles); ++i) {
     for (Index y = 0; y < down - gap; ++y) {
       for (Index x = 0; x < across - gap; ++x)
