@@ -43,7 +43,7 @@ need_test_tools() {
   has_header gtest/gtest.h || required+=(libgtest-dev)
   has_header gmock/gmock.h || required+=(libgmock-dev)
   has_header benchmark/benchmark.h || required+=(libbenchmark-dev)
-  python_with numpy,PIL,pytest >/dev/null || required+=(python3-numpy python3-pil python3-pytest)
+  python_with h5py,numpy,PIL,pytest >/dev/null || required+=(python3-h5py python3-numpy python3-pil python3-pytest)
   # Ubuntu has it only as a snap. Without it, the report's tests in a browser are skipped.
   if grep -qsx ID=debian /etc/os-release; then has_program chromium || required+=(chromium); fi
 }

@@ -79,7 +79,13 @@ gsyn_module(nir USES hdf5 model LIBRARIES HDF5::HDF5 SOURCES
   nir/graph_file.cpp nir/hdf5_group.cpp nir/import.cpp nir/import_inputs.cpp nir/import_neurons.cpp
   nir/import_stateless.cpp)
 set_target_properties(gsyn_nir PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
-gsyn_module(output USES model LIBRARIES nlohmann_json::nlohmann_json SOURCES output/output_folder.cpp)
+gsyn_module(output USES model LIBRARIES nlohmann_json::nlohmann_json ZLIB::ZLIB SOURCES
+  output/output_folder.cpp output/page_file.cpp)
+gsyn_module(report USES output LIBRARIES nlohmann_json::nlohmann_json PNG::PNG yaml-cpp::yaml-cpp SOURCES
+  report/bins.cpp report/confusion.cpp report/csv_reader.cpp report/diagram.cpp report/figures.cpp report/findings.cpp
+  report/html.cpp report/logs.cpp report/page.cpp report/picture.cpp report/plots.cpp report/reconstructions.cpp
+  report/recording.cpp report/recording_figures.cpp report/report.cpp report/run.cpp report/spike_lists.cpp
+  report/sweep_table.cpp report/tables.cpp report/tiles.cpp report/values.cpp report/weights.cpp)
 
 gsyn_module(engine USES model cpu cudakernels ranks SOURCES
   engine/coding_loop.cpp engine/device_choice.cpp engine/executor.cpp engine/learning_tasks.cpp
@@ -105,10 +111,10 @@ gsyn_module(embed USES api jobs LIBRARIES nlohmann_json::nlohmann_json SOURCES
   embed/arrays.cpp embed/connection.cpp embed/host_model.cpp embed/model_arrays.cpp embed/options.cpp
   embed/simulation.cpp)
 
-gsyn_module(cli USES jobs nir world LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json SOURCES
+gsyn_module(cli USES jobs nir report world LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json SOURCES
   cli/bench.cpp cli/check.cpp cli/command_line.cpp cli/list.cpp cli/plan_text.cpp cli/progress.cpp cli/run.cpp
   cli/summary.cpp cli/table.cpp cli/checkpointer.cpp cli/run_sweep.cpp cli/signals.cpp cli/threads.cpp
-  cli/convert.cpp)
+  cli/convert.cpp cli/report.cpp)
 
 add_executable(gsyn cli/main.cpp)
 target_link_libraries(gsyn PRIVATE gsyn_cli)

@@ -47,7 +47,7 @@ endforeach()
 # Each of these takes half of a large card.
 gtest_discover_tests(kernel_tests ${discovery} TEST_FILTER "Huge*" PROPERTIES RUN_SERIAL ON)
 
-set(GSYN_PYTHON python3 CACHE STRING "A Python with NumPy, Pillow and pytest, for the command-line tests")
+set(GSYN_PYTHON python3 CACHE STRING "A Python with NumPy, h5py, Pillow and pytest, for the command-line tests")
 file(GLOB command_line_tests CONFIGURE_DEPENDS cli/test_*.py)
 foreach(file ${command_line_tests})
   cmake_path(GET file STEM name)

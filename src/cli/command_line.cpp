@@ -6,6 +6,7 @@
 #include <iostream>
 
 #include "cli/commands.hpp"
+#include "cli/report.hpp"
 #include "cli/threads.hpp"
 #include "core/text.hpp"
 #include "cpu/cpu_backend.hpp"
@@ -152,6 +153,10 @@ void run_command_line(int argc, char** argv, Group& ranks) {
   add_model_options(*bench, options, threads);
   bench->add_flag("--json", as_json, "Print the figures as JSON");
 
+  std::string results;
+  CLI::App* report = app.add_subcommand("report", "Draw what a run recorded, as DIR/report.html");
+  report->add_option("DIR", results, "The output folder of a run")->required()->type_name("");
+
   std::string target;
   ArrayConversion conversion;
   CLI::App* convert =
@@ -184,6 +189,7 @@ void run_command_line(int argc, char** argv, Group& ranks) {
   reject_extras(*app.get_subcommands().front());
 
   options.loads_listed_plugins = !check->parsed() || loads_plugins;
+  if (report->parsed() && ranks.is_root()) report_run(results);
   if (run->parsed()) run_model(options, output, resume, ranks);
   if (check->parsed()) check_model(options, ranks);
   if (bench->parsed()) bench_model(options, as_json, ranks);

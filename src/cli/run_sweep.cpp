@@ -3,6 +3,7 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
+#include "cli/report.hpp"
 #include "cli/run.hpp"
 #include "cli/signals.hpp"
 #include "core/text.hpp"
@@ -173,7 +174,7 @@ void run_sweep(const Request& request, const ModelOptions& options, const std::f
     not_done = std::ranges::count_if(rows, [](const Json& row) { return row["status"] != "done"; });
     report["status"] = not_done == 0 ? "done" : (was_told_to_stop() ? "interrupted" : "failed");
     write_sweep_table(*folder, sweep, rows, report);
-    std::cout << "results are in " << (output / table_name).string() << std::endl;
+    std::cout << "results are in " << (output / table_name).string() << '\n' << report_hint(output) << std::endl;
   }
   not_done = ranks.reduced(not_done, Group::Reduce::most);
   if (not_done > 0)
