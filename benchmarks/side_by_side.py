@@ -25,12 +25,12 @@ Figures = dict[str, Any]
 
 class Comparison:
     def __init__(self, build: Path, threads: int) -> None:
-        self.build, self.threads = build, threads
+        self.build, self.threads = build.resolve(), threads
         self.results: Figures = {"pytorch": torch_baseline.version(), "targets": []}
 
-    def bench(self, model: Path, *options: str) -> Figures:
+    def bench(self, model: Path, *options: str, folder: str | None = None) -> Figures:
         command = [str(self.build / "gsyn"), "bench", str(model), "--json", *options]
-        figures: Figures = json.loads(subprocess.check_output(command))
+        figures: Figures = json.loads(subprocess.check_output(command, cwd=folder))
         layers = [layer for layer in figures["layers"] if layer["type"] in ("lif", "lca")]
         figures["firing_rates"] = [layer["active_share"] for layer in layers]
         return figures
@@ -97,7 +97,7 @@ class Comparison:
             subprocess.check_output([self.build / "gsyn", "convert", images, frames])
             yaml = self.workload("lca", "--set", f"layers.image.source={images}")
             model = ROOT / "benchmarks" / "workloads" / "lca.params"
-            params = self.bench(model, "--device", "cuda", "--set", f"layers.Image.source={frames}")
+            params = self.bench(model, "--device", "cuda", folder=folder)
         ratio = params["microseconds_per_step"] / yaml["microseconds_per_step"]
         self.judge("lca16: time as .params over time as YAML", ratio, 1.1, False, gsyn=params, baseline=yaml)
         self.show({".params": params, "YAML": yaml})

@@ -7,7 +7,7 @@ namespace {
 
 Wiring build_total(Params& params, const Ends& ends) {
   if (ends.post.shape.neurons() != 1) refuse_shapes(params, ends, "a post layer with one neuron");
-  const std::string kind = params.text("of_each");
+  const std::string& kind = params.text("of_each");
   const float level = params.has("level") ? params.single("level") : 0;
   if (kind == "count") return {Total{{}, {.floor = level}, Measure::l0}};
   if (kind == "firm_cost") {

@@ -1,4 +1,4 @@
-"""Makes tests/stored/snntorch: two networks as snnTorch exports them, with an input and the spikes that it gave.
+"""Makes tests/stored/snntorch: networks as snnTorch exports them, with an input and the spikes that it gave.
 
 It needs the packages snntorch, nir and nirtorch. The tests do not.
 """
@@ -46,6 +46,16 @@ def recurrent() -> nn.Sequential:
     )
 
 
+def recurrent_to_zero() -> nn.Sequential:
+    usual = {"threshold": torch.ones(6), "reset_mechanism": "zero", "init_hidden": True}
+    return nn.Sequential(
+        nn.Linear(7, 6),
+        snn.RSynaptic(alpha=0.7, beta=0.9, linear_features=6, **usual),
+        nn.Linear(6, 6),
+        snn.RLeaky(beta=0.95, linear_features=6, output=True, **usual),
+    )
+
+
 def store(name: str, network: nn.Sequential, shape: tuple[int, ...]) -> None:
     samples = (torch.rand(4, 30, *shape) < 0.3).float()
     nir.write(FOLDER / f"{name}.nir", export_to_nir(network, samples[:1, 0], ignore_dims=[0]))
@@ -61,3 +71,4 @@ if __name__ == "__main__":
     torch.manual_seed(0)
     store("convolutional", convolutional(), (2, 10, 14))
     store("recurrent", recurrent(), (7,))
+    store("recurrent_to_zero", recurrent_to_zero(), (7,))

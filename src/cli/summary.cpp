@@ -14,7 +14,7 @@ void warn_of_extremes(const Job& job, const RunResult& result) {
   const Model& model = job.model;
   for (std::size_t i = 0; i < model.layers.size(); ++i) {
     const Layer& layer = model.layers[i];
-    const bool spiking = layer.dynamics.spiking;
+    const bool spiking = layer.dynamics.fires();
     const char* problem = nullptr;
     // A single number, such as a cost, may well be 0 throughout.
     const bool should_be_active =

@@ -41,10 +41,15 @@ std::string save_model(Value params, const std::filesystem::path& to, const std:
   paths.reserve(arrays.size() + 1);
   for (const auto& [name, array] : arrays) paths.push_back(to.parent_path() / name);
   paths.push_back(to);
+  std::vector<std::string> taken;
   for (const std::filesystem::path& path : paths) {
-    if (std::filesystem::exists(std::filesystem::symlink_status(path)))
-      throw InputError(quote(path.string()) + " exists already; move it, or choose another name");
+    if (std::filesystem::exists(std::filesystem::symlink_status(path))) taken.push_back(quote(path.string()));
   }
+  if (!taken.empty())
+    throw InputError(fmt::format("{} exists already{}; move that, or choose another name for the model", taken.back(),
+                                 taken.size() > 1 ? fmt::format(", as do {} files named {}", taken.size() - 1,
+                                                                quote(to.stem().string() + ".*.npy"))
+                                                  : ""));
   std::filesystem::create_directories(file.parent_path());
   std::size_t begun = 0;
   try {

@@ -15,7 +15,7 @@ Json layer_report(const Model& model, std::size_t i, const RunResult* result) {
   Json report{{"name", layer.name},
               {"type", layer.type},
               {"shape", layer.shape.extents()},
-              {"spiking", layer.dynamics.spiking}};
+              {"spiking", layer.dynamics.fires()}};
   if (result == nullptr) return report;
   report["active_share"] = result->active_share(model, i);
   if (layer.dynamics.spiking) {
@@ -107,6 +107,7 @@ Json report_of(const Job& job, const std::string& status, const RunResult* resul
   if (result != nullptr) {
     report.update({{"steps", result->steps},
                    {"resumed_after_step", result->first_step},
+                   {"short_batch", result->updates_per_neuron / model.simulation.batch < result->steps},
                    {"seconds", result->seconds},
                    {"steps_per_second", result->steps_per_second()}});
   }

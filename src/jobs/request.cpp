@@ -19,6 +19,9 @@ Value params_in(const ModelOptions& options, bool speaks) {
     if (speaks) std::ranges::for_each(translation.warnings, options.warn);
     return std::move(translation.params);
   }
+  if (!options.text && options.file.ends_with(".nir"))
+    throw InputError(Place::named(options.file),
+                     "make a model of it first, with: gsyn convert FILE.nir model.yaml --dt STEP");
   if (!options.text) return read_yaml_file(options.file);
   // A program has probably made a text of one line, and its columns would mean nothing to anyone.
   return parse_params(*options.text, Place::named(options.file), options.text->find('\n') != std::string::npos);

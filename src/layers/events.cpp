@@ -111,6 +111,10 @@ Index frames_of_longest(const Params& params, const Recordings& recordings, cons
     params.warn("source", fmt::format("{} of the {} recordings have no event to show, such as {}", empty.size(),
                                       shown.schedule.samples, quote(recordings.paths[empty[0]].string())));
   }
+  constexpr Index suspiciously_many = Index{1} << 22;
+  if (longest > suspiciously_many)
+    params.warn("bin_width",
+                fmt::format("a recording lasts {} frames; look at the unit of its times, or for a stray one", longest));
   return std::max<Index>(longest, 1);
 }
 

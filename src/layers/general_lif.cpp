@@ -5,6 +5,7 @@
 #include "layers/layers.hpp"
 #include "layers/neuron_keys.hpp"
 #include "neurons/current_gain.hpp"
+#include "neurons/spiking.hpp"
 
 namespace gsyn {
 namespace {
@@ -19,26 +20,30 @@ PerNeuron step_share(const LayerKeys& keys, const std::string& key) {
   return keys.dt_over(tau);
 }
 
+// What a steady G of 1 adds to V in a step.
+PerNeuron steady_rise(const LayerKeys& keys, const PerNeuron& leak) {
+  return PerNeuron::of(std::multiplies(), keys["gain"], keys.params.has("tau") ? leak : keys.dt);
+}
+
 template <class Neuron>
 void set_linear_step(const LayerKeys& keys, NeuronBuilder<Neuron>& builder) {
   const Params& params = keys.params;
   Neuron& neuron = builder.neuron;
   const bool leaks = params.has("tau");
   const PerNeuron leak = leaks ? step_share(keys, "tau") : 0;
-  const PerNeuron gain = keys["gain"];
-  const PerNeuron whole = PerNeuron::of(std::multiplies(), gain, leaks ? leak : keys.dt);
+  const PerNeuron whole = steady_rise(keys, leak);
   builder.set(neuron.leak, leak);
   builder.set(neuron.offset, PerNeuron::of(std::multiplies(), leak, keys["rest"]));
   if (!params.has("tau_synapse")) return builder.set(neuron.from_drive, whole);
 
-  // A steady G adds `whole` in the end. Of that, this much comes through the current of the step before.
+  // Of `whole`, the part `past` comes through the current of the step before.
   const PerNeuron approach = step_share(keys, "tau_synapse");
   PerNeuron past = whole;
   if (params.text("method") == "euler")
     past = PerNeuron::of([](double all, double share) { return all * (1 - share); }, whole, approach);
   if (params.text("method") == "exact") {
     const PerNeuron tau_synapse = keys["tau_synapse"];
-    past = PerNeuron::of(std::multiplies(), gain,
+    past = PerNeuron::of(std::multiplies(), keys["gain"],
                          leaks ? PerNeuron::of(std::bind_front(current_gain, keys.dt), keys["tau"], tau_synapse)
                                : PerNeuron::of(std::multiplies(), tau_synapse, approach));
   }
@@ -47,8 +52,11 @@ void set_linear_step(const LayerKeys& keys, NeuronBuilder<Neuron>& builder) {
   builder.set(neuron.from_drive, PerNeuron::of(std::minus(), whole, past));
 }
 
-double next_float(double value) {
-  return std::nextafter(static_cast<float>(value), std::numeric_limits<float>::infinity());
+PerNeuron firing_level(const LayerKeys& keys) {
+  const auto next_float = [](double own) {
+    return std::nextafter(static_cast<float>(own), std::numeric_limits<float>::infinity());
+  };
+  return keys.params.text("fires") == "at" ? keys["threshold"] : PerNeuron::of(next_float, keys["threshold"]);
 }
 
 template <class Neuron>
@@ -63,7 +71,7 @@ void set_firing_rule(const LayerKeys& keys, NeuronBuilder<Neuron>& builder) {
   neuron.counts = params.text("spikes") == "many";
   neuron.fires_at_threshold = params.text("fires") == "at";
   if (neuron.counts && span.least() <= 0) params.fail("spikes", "many needs a threshold above the reset");
-  builder.set(neuron.level, neuron.fires_at_threshold ? threshold : PerNeuron::of(next_float, threshold));
+  builder.set(neuron.level, firing_level(keys));
   builder.set(neuron.reset, reset);
   if (neuron.counts) builder.set(neuron.span, span);
   if (neuron.subtracts) builder.set(rule == "subtract" ? neuron.drop : neuron.late_drop, span);
@@ -77,7 +85,28 @@ Dynamics general_dynamics(const LayerKeys& keys) {
   if (keys.params.has("floor")) builder.set(builder.neuron.least, keys["floor"]);
   std::vector<std::string> states{"v"};
   if (HasCurrent) states.emplace_back("current");
-  return builder.dynamics(states, {keys["start"]});
+  Dynamics dynamics = builder.dynamics(states, {keys["start"]});
+  dynamics.counts_spikes = builder.neuron.counts;
+  return dynamics;
+}
+
+// To set V at the end of the next step is to be refractory for that step.
+Dynamics refractory_dynamics(const LayerKeys& keys) {
+  const Params& params = keys.params;
+  if (params.text("method") != "euler" || params.text("spikes") != "one" || params.has("floor"))
+    params.fail("after_spike", "set_next needs the method euler, single spikes and no floor");
+  const PerNeuron leak = params.has("tau") ? step_share(keys, "tau") : 0;
+  const PerNeuron share = params.has("tau_synapse") ? step_share(keys, "tau_synapse") : 1;
+  NeuronBuilder<CurrentLifNeuron> builder(keys.layer);
+  CurrentLifNeuron& neuron = builder.neuron;
+  neuron.firing.refractory_steps = 1;
+  builder.set(neuron.approach, leak);
+  builder.set(neuron.current_gain, PerNeuron::of(std::multiplies(), steady_rise(keys, leak), share));
+  builder.set(neuron.current_decay, PerNeuron::of(std::minus(), PerNeuron(1), share));
+  builder.set(neuron.firing.threshold, firing_level(keys));
+  builder.set(neuron.firing.rest, keys["rest"]);
+  builder.set(neuron.firing.reset, keys["reset"]);
+  return builder.dynamics({"v", "refractory_steps", "decayed_drive"}, {keys["start"]});
 }
 
 Dynamics build_general_lif(Params& params, const Layer& layer, const Model& model) {
@@ -89,6 +118,7 @@ Dynamics build_general_lif(Params& params, const Layer& layer, const Model& mode
   };
   needs("rest", "tau");
   for (const char* key : {"reset", "after_spike", "fires", "spikes"}) needs(key, "threshold");
+  if (params.text("after_spike") == "set_next") return refractory_dynamics(keys);
   if (!params.has("threshold") || params.text("spikes") == "many") return general_dynamics<true, false>(keys);
   return params.has("tau_synapse") ? general_dynamics<true, true>(keys) : general_dynamics<false, true>(keys);
 }
@@ -110,8 +140,8 @@ void add_general_lif_layer(Registry& registry) {
         neuron_key("reset", "V after a spike.").fallback("0"),
         Key::choice("after_spike",
                     "subtract takes threshold − reset off V instead. subtract_next does so in the next step, after "
-                    "its decay.",
-                    {"set", "subtract", "subtract_next"})
+                    "its decay. set_next also loses the next step's input.",
+                    {"set", "set_next", "subtract", "subtract_next"})
             .fallback("set"),
         Key::choice("spikes", "With many, A counts how often threshold − reset could be taken off.", {"one", "many"})
             .fallback("one"),

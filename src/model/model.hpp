@@ -103,6 +103,9 @@ struct Dynamics {
   Opening opening{};
   std::optional<AnyOp> reset{};  ///< what brings another layer's V to its own, in place of a Copy
 
+  bool counts_spikes = false;  ///< its activity is a number of spikes, which may be above 1
+
+  bool fires() const { return spiking || counts_spikes; }
   bool varies() const {
     return adaptive_step || !glances.empty() || opening.kind == Opening::Kind::updates ||
            std::ranges::any_of(parameters, [](const auto& values) { return values.has_value(); });

@@ -54,7 +54,7 @@ class Draft {
   std::size_t add_layer(const std::string& name, const std::string& type, Signal input,
                         std::optional<Shape> shape = {});
   /// The signal as one layer's activity, in a layer of that shape if one is named.
-  Term held(const Signal& signal, const std::optional<Shape>& shape = {});
+  Term held(const Signal& signal, const std::optional<Shape>& wanted = {});
   /// Delivers the signal of the step before.
   void close_loop(Signal signal, std::size_t layer);
 

@@ -62,7 +62,10 @@ class ModelExport {
       const Node output{outputs.size() == 1 ? "output" : layer.name + "_output",
                         "Output",
                         {{"shape", Array::whole(layer.shape.features_first())}}};
-      result_.graph.edges.push_back({ends_[i].to, add({output}).from});
+      const std::size_t node = add({output}).from;
+      result_.graph.edges.push_back({ends_[i].to, node});
+      result_.notes.push_back(fmt::format("the Output {} is all the activity of {}, on every step",
+                                          quote(result_.graph.nodes[node].name), quote(layer.name)));
     }
     result_.graph.hints["dt"] = fmt::format("{}", model_.simulation.dt);
     return std::move(result_);

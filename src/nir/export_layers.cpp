@@ -40,9 +40,10 @@ struct LayerExport {
   }
 
   void set_start(Node& node, const Array& start) const {
-    const bool rests = !start.is(0) && node.has("v_leak") && start.values == node["v_leak"].values;
-    if (!start.is(0) && !rests) throw InputError("start: a NIR neuron starts at 0 or at rest");
-    node.hints["start"] = rests ? "rest" : "zero";
+    const auto is_at = [&](const char* field) { return node.has(field) && start.values == node[field].values; };
+    if (!start.is(0) && !is_at("v_leak") && !is_at("v_reset"))
+      throw InputError("start: a NIR neuron starts at 0, at rest or at its reset");
+    node.hints["start"] = start.is(0) ? "zero" : (is_at("v_leak") ? "rest" : "reset");
   }
 
   // Of lif and current_lif.
@@ -123,6 +124,9 @@ struct LayerExport {
       chain.push_back({layer.name + "_scale", "Scale", {{"scale", (*this)["scale"]}}});
     if (has("normalise") && text("normalise") != "none")
       notes.push_back(fmt::format("the Input {} takes samples that are normalised already", quote(layer.name)));
+    if (layer.dynamics.source->frame_steps > 1)
+      notes.push_back(fmt::format("the Input {} takes a frame on every step, so repeat each for its hold of {}",
+                                  quote(layer.name), text("hold")));
     return chain;
   }
 };

@@ -121,6 +121,7 @@ class GraphReader {
         const Part* part = own.find(name);
         if (part == nullptr) {
           std::vector<std::string> names;
+          names.reserve(own.parts.size());
           for (const auto& [known, ignored] : own.parts) names.push_back(known);
           throw InputError(fmt::format("{}: there is no node {}{}", edge, quote(name), suggestion(name, names)));
         }

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <hdf5.h>
 
+#include <algorithm>
+#include <cstring>
 #include <system_error>
 
 #include "core/error.hpp"

@@ -14,8 +14,8 @@ double step_of(const Graph& graph, const ImportOptions& options) {
   const double noted = graph.hints.contains("dt") ? Value::scalar(graph.hints.at("dt")).number().value_or(0) : 0;
   if (noted > 0) return noted;
   throw InputError(
-      "a NIR file has no time step, so give --dt, in the unit of its time constants. snnTorch and SpikingJelly export "
-      "for 1e-4, and Norse for 1e-3");
+      "a NIR file has no time step, so give --dt, in the unit of its time constants. That is usually 1e-4 for snnTorch "
+      "and SpikingJelly, 1e-6 for Norse and 1 for Sinabs");
 }
 
 bool is_oblong(const Node& node) {
@@ -36,6 +36,16 @@ Extents stated_shape(const Node& node) {
   for (const auto& [name, field] : node.fields)
     largest = count_of(field.shape) > count_of(largest) ? field.shape : largest;
   return largest;
+}
+
+void check_fields(const Node& node) {
+  static const std::vector<std::string> known{
+      "bias",        "delay",   "dilation",  "end_dim", "groups",  "input_shape", "input_type", "kernel_size",
+      "output_type", "padding", "r",         "scale",   "shape",   "start_dim",   "stride",     "tau",
+      "tau_mem",     "tau_syn", "threshold", "v_leak",  "v_reset", "v_threshold", "w_in",       "weight"};
+  for (const auto& [name, field] : node.fields) {
+    if (std::ranges::count(known, name) == 0) throw InputError("gsyn does not know the field " + quote(name));
+  }
 }
 
 class GraphImport {
@@ -120,6 +130,7 @@ class GraphImport {
     const Node& node = graph_.nodes[index];
     Part& part = parts_[index];
     try {
+      check_fields(node);
       part.output = node.type == "Input" ? inputs_.import(index, state_) : output_of(node, part, sum_into(index));
       part.shared = part.output;
       if (part.readers > 1) part.shared.terms = {state_.draft.held(part.output)};
@@ -134,6 +145,10 @@ class GraphImport {
 
   Signal output_of(const Node& node, Part& part, Signal input) {
     part.input_shape = input.shape;
+    if (node.type == "Output" && part.arriving.empty() && !part.ends_loop) throw InputError("no edge leads to it");
+    for (const char* field : {"shape", "input_type"}) {
+      if (node.has(field)) state_.check_stated(node, field, node.wholes(field, 0), input.shape);
+    }
     if (is_neuron(node)) {
       part.receiver = import_neuron(node, input, state_);
       return {node.name, input.shape, {{part.receiver}}};
@@ -151,12 +166,7 @@ class GraphImport {
   Signal record(const Node& node, Signal signal) {
     Draft& draft = state_.draft;
     Extents shape = node.has("shape") ? node.wholes("shape", 0) : signal.shape;
-    if (without_leading_ones(shape) != without_leading_ones(signal.shape)) {
-      if (!state_.has_oblong_kernel) throw Misfit("its shape is " + format_list(shape));
-      state_.notes.push_back(fmt::format("{} has the shape {} that reaches it, and not the {} that it states",
-                                         node.subject(), format_list(signal.shape), format_list(shape)));
-      shape = signal.shape;
-    }
+    if (without_leading_ones(shape) != without_leading_ones(signal.shape)) shape = signal.shape;
     const bool is_layer = signal.is_plain() && signal.terms[0].delay == 0;
     const std::size_t layer = is_layer ? signal.terms[0].layer : draft.add_layer(signal.name, "linear", signal);
     Mapping probe{Place{}};
@@ -190,6 +200,14 @@ class GraphImport {
 };
 
 }  // namespace
+
+void Importing::check_stated(const Node& node, const std::string& field, const Extents& stated, const Extents& found) {
+  if (without_leading_ones(stated) == without_leading_ones(found)) return;
+  if (!has_oblong_kernel) throw Misfit(fmt::format("its {} states the shape {}", field, format_list(stated)));
+  const std::string note = fmt::format("{} takes the shape {} that reaches it, and not the {} that it states",
+                                       node.subject(), format_list(found), format_list(stated));
+  if (notes.empty() || notes.back() != note) notes.push_back(note);
+}
 
 Import import_graph(const Graph& graph, const ImportOptions& options) { return GraphImport(graph, options).run(); }
 

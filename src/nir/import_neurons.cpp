@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "nir/importing.hpp"
 
@@ -46,25 +47,33 @@ struct NeuronImport {
   void choose(const std::string& key, const std::string& answer) const { state.draft.keys(layer).set(key, answer); }
 
   void set_time_constant(const std::string& key, const std::string& name) const {
-    const Array tau = field(name);
-    if (const double least = std::ranges::min(tau.values); least <= 0)
-      throw InputError(fmt::format("{}: found {}, expected a time above 0", name, least));
-    set(key, tau);
+    for (const double tau : node.has(name) ? node.fields.at(name).values : std::vector<double>()) {
+      if (tau <= 0 || std::isinf(tau))
+        throw InputError(fmt::format(
+            "{}: found {:g}, expected a finite time above 0. Exporters make that of a decay factor of 1 or more", name,
+            tau));
+    }
+    set(key, field(name));
   }
 
   void set_equations(const NeuronType& type) const {
+    if (!type.tau.empty()) set_time_constant("tau", type.tau);
+    if (type.has_current) set_time_constant("tau_synapse", "tau_syn");
     Array gain = times(field("r"), field_or("w_in", 1));
     if (type.name == "IF" && state.assumptions.about(node, "if-step", gain.is(1) ? "one" : "dt") == "one")
       gain = times(gain, Array::of(1 / state.dt));
+    if (type.has_current && assume("current-step") == "one")
+      gain = times(times(gain, field("tau_syn")), Array::of(1 / state.dt));
     if (!gain.is(1)) set("gain", gain);
     if (type.tau.empty()) return;
-    set_time_constant("tau", type.tau);
-    if (type.has_current) set_time_constant("tau_synapse", "tau_syn");
     choose("method", assume("method"));
-    const Array rest = field_or("v_leak", 0);
-    if (rest.is(0)) return;
-    set("rest", rest);
-    if (assume("start") == "rest") set("start", rest);
+    if (const Array rest = field_or("v_leak", 0); !rest.is(0)) set("rest", rest);
+  }
+
+  void set_start() const {
+    if (field_or("v_leak", 0).is(0) && field_or("v_reset", 0).is(0)) return;
+    if (const std::string start = assume("start"); start != "zero")
+      set("start", field_or(start == "rest" ? "v_leak" : "v_reset", 0));
   }
 
   void set_firing() const {
@@ -98,6 +107,7 @@ std::size_t import_neuron(const Node& node, const Signal& input, Importing& stat
   }
   keys.set_equations(*type);
   if (type->fires) keys.set_firing();
+  keys.set_start();
   return keys.layer;
 }
 

@@ -171,8 +171,10 @@ Signal import_conv(const Node& node, const Signal& input, Importing& state) {
   if (std::ssize(stored) != axes + 2 || stored[0] % groups != 0)
     throw InputError(fmt::format("weight: found the shape {}, expected [out, in / groups] and {} more, with {} groups",
                                  format_list(weight.shape), axes, groups));
-  if (windowed_shape(node, input)[0] != stored[1] * groups)
-    throw Misfit(fmt::format("it takes {} channels", stored[1] * groups));
+  const Extents in = windowed_shape(node, input);
+  if (in[0] != stored[1] * groups) throw Misfit(fmt::format("it takes {} channels", stored[1] * groups));
+  if (node.has("input_shape"))
+    state.check_stated(node, "input_shape", node.wholes("input_shape", 0), {in.begin() + 1, in.end()});
   Operation conv{node.name};
   conv.keys.set("type", "conv").set("weights", state.draft.file(node.name + "_weights", stored, singles(weight)));
   add_bias(node, stored[0], conv, state.draft);
@@ -270,13 +272,16 @@ const std::map<std::string, Stateless>& stateless_types() {
 
 Index window_axes(const Node& node) { return node.type == "Conv1d" ? 1 : (node.type.ends_with("2d") ? 2 : 0); }
 
-Array per_element(const Node& node, const std::string& field, const Extents& shape, const Importing& state) {
+Array per_element(const Node& node, const std::string& field, const Extents& shape, Importing& state) {
   const Array& stored = node[field];
   const Extents own = without_leading_ones(stored.shape);
   // As in NumPy, an extent of 1 stands for any.
   const bool spreads = own.size() <= shape.size() && std::equal(own.rbegin(), own.rend(), shape.rbegin(),
                                                                 [](Index a, Index b) { return a == b || a == 1; });
-  if (stored.is_uniform() && (spreads || state.has_oblong_kernel)) return Array::of(stored[0], stored.type);
+  if (stored.is_uniform()) {
+    if (!spreads) state.check_stated(node, field, stored.shape, shape);
+    return Array::of(stored[0], stored.type);
+  }
   if (!spreads) throw Misfit(fmt::format("its {} has the shape {}", field, format_list(stored.shape)));
   Array full{shape, std::vector<double>(count_of(shape)), stored.type};
   for (Index i = 0; i < std::ssize(full.values); ++i) {

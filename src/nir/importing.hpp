@@ -16,6 +16,9 @@ struct Importing {
   bool has_oblong_kernel = false;
   Draft draft{};
   std::vector<std::string> notes{};
+
+  /// Throws a Misfit where the shapes differ, unless such a kernel explains it.
+  void check_stated(const Node& node, const std::string& field, const Extents& stated, const Extents& found);
 };
 
 /// A node cannot take the shape that reaches it.
@@ -35,6 +38,6 @@ const std::map<std::string, Stateless>& stateless_types();
 Index window_axes(const Node& node);
 
 /// A field with a value for each element of the input, or one for all.
-Array per_element(const Node& node, const std::string& field, const Extents& shape, const Importing& state);
+Array per_element(const Node& node, const std::string& field, const Extents& shape, Importing& state);
 
 }  // namespace gsyn::nir

@@ -52,9 +52,9 @@ class Settings {
                      const std::optional<std::string>& fallback = {}) const;
 
   /// Notes an error, and goes on.
-  void refuse(std::string_view key, const std::string& message) const;
-  [[noreturn]] void fail(std::string_view key, const std::string& message) const;
-  void warn(std::string_view key, const std::string& message) const;
+  void refuse(std::string_view key, const std::string& text) const;
+  [[noreturn]] void fail(std::string_view key, const std::string& text) const;
+  void warn(std::string_view key, const std::string& text) const;
   /// For a model that touches one of PetaVision's faults, which `fault` describes.
   void differs(std::string_view key, const std::string& fault) const;
 

@@ -133,7 +133,8 @@ void survey_link(const Column& column, Link& link, Index depth) {
   if (link.pre != nullptr) return;
   const bool borrows = !link.is({"HyPerConn", "MomentumConn", "PoolingConn", "IdentConn", "RescaleConn", "WTAConn"});
   const Link* original = borrows ? &borrow(column, link, depth) : nullptr;
-  const auto [pre, post] = link.is({"FeedbackConn"}) ? std::pair(original->post, original->pre) : ends_of(column, keys);
+  const auto [pre, post] = original != nullptr && link.is({"FeedbackConn"}) ? std::pair(original->post, original->pre)
+                                                                            : ends_of(column, keys);
   const PatchGeometry& g = link.geometry;
   if (link.is({"HyPerConn", "MomentumConn", "PoolingConn"})) {
     const bool pools = link.is({"PoolingConn"});

@@ -139,6 +139,10 @@ Observation build_accuracy(Params& params, const Probe& probe, const Model& mode
   const Layer& layer = model.layers[watched.watch.part];
   Observation observation{{watched.watch}, follow_samples(params, "type", layer, model)};
   const Layer& input = followed_input(params, "type", layer, model);
+  if (layer.dynamics.fires() && observation.rhythm.period > 1)
+    params.warn(
+        "layer",
+        "it sees only the spikes of a sample's last step; to count them all, watch an integrator that they feed");
   const AnswerKey key = params.has("labels") ? key_from_file(params, *input.dynamics.source, classes)
                                              : key_from_input(params, input, classes);
   constexpr double usual_row_bytes = 24;

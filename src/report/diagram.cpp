@@ -124,12 +124,12 @@ class Diagram {
 
   std::string time_marks(const RunPart& part, double y) const {
     const double time = part.microseconds.value_or(0);
-    if (!part.within.empty() && time <= 0) return cell("cost", time_column, y, "within " + part.within, 30);
+    if (!part.within.empty() && time <= 0) return cell("cost", time_column, y, "within “" + part.within + "”", 30);
     if (time <= 0) return "";
     return bar("time", time_column, y, time / longest_time_) +
            cell("cost", time_column + bar_length * time / longest_time_ + 6, y,
-                number_text(time) + " µs" + (part.within.empty() ? "" : " + within " + part.within),
-                time > longest_time_ / 4 ? 16 : 30);
+                number_text(time) + " µs" + (part.within.empty() ? "" : ", and fused"),
+                time > longest_time_ / 4 ? 20 : 30);
   }
 
   std::string wire_marks(const Wire& wire) const {
@@ -162,7 +162,9 @@ class Diagram {
                          *trunk_tops_[i], tops_[i] - 6);
     svg += name_marks(layer, box_left_ + 12, y) + cell("shape", shape_column, y, format_list(layer.shape), 26);
     if (const std::optional<double> share = layer.active_share) {
-      const std::string rate = layer.spiking ? ", rate " + number_text(*share / run_.dt) : "";
+      // The share does not tell how many spikes a step had.
+      const std::string rate =
+          layer.spiking && layer.text("spikes") != "many" ? ", rate " + number_text(*share / run_.dt) : "";
       svg += bar("track", share_column, y, 1) + bar("share", share_column, y, *share) +
              cell("state", share_column + bar_length + 6, y,
                   percent_text(*share) + (fault.empty() ? rate : "," + fault), 28);

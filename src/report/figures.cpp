@@ -12,11 +12,13 @@ void draw_rate(const Desk& desk, const RunProbe& probe, const std::string& file,
                const Timeline& timeline, const std::string& caption) {
   const RunLayer& layer = desk.run.layer(probe.text("layer"));
   desk.findings.see_rate(probe, layer, rate, timeline);
+  const bool counts_spares = desk.run.had_short_batch && period_of(probe) && !probe.flag("sequence");
   // A single step has so few spikes that its extremes would dwarf the mean.
   const std::string what = layer.spiking ? "spikes" : "activity";
-  desk.page.add(Figure{Topic::rates, "Rate of " + watched_text(desk.run, probe), file,
-                       draw(LinePlot{{rate.without_band()}, timeline.label, what + " per unit of time", true}),
-                       caption});
+  desk.page.add(
+      Figure{Topic::rates, "Rate of " + watched_text(desk.run, probe), file,
+             draw(LinePlot{{rate.without_band()}, timeline.label, what + " per unit of time", true}),
+             caption + (counts_spares ? " The spare elements of a short batch count too, and get no input." : "")});
 }
 
 Figure raster_figure(Topic topic, std::string title, const std::string& file, Raster sums, const Timeline& timeline,

@@ -79,8 +79,7 @@ void Findings::see_quiet_neurons(const RunLayer& layer, Index quiet, Index watch
 }
 
 void Findings::see_values(const RunProbe& probe, const Summary& values) {
-  // A sequence has NaN for the frames that the run did not reach.
-  if (values.not_finite > 0 && !probe.flag("sequence")) {
+  if (values.not_finite > 0) {
     page_.add(Finding{Finding::Kind::not_finite, probe.name,
                       fmt::format("Probe {} recorded NaN or infinity, which the curves leave out.", named(probe))});
   }

@@ -46,6 +46,8 @@ Recording::Recording(const Run& run, const RunProbe& probe, const std::string& f
   batch = by_sample ? 1 : run.batch;
   frames = values.size() / region.neurons / batch;
   sample_frames = is_sequence ? std::max<Index>(shape[1], 1) : 1;
+  is_padded = is_sequence &&
+              (!run.steps || (period && (*run.steps % *period != 0 || *run.steps / *period % sample_frames != 0)));
   timeline = by_sample ? Timeline::of_samples() : Timeline::of_steps(run.dt, *period);
   if (is_sequence) timeline = {"frame, with the samples end to end", "frame", 0, 1};
 }

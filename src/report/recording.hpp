@@ -19,6 +19,7 @@ struct Recording {
   Index frames = 0;
   Index batch = 1;
   Index sample_frames = 1;  ///< of a sequence
+  bool is_padded = false;   ///< with NaN, for the frames of a sequence that the run may not have reached
   Timeline timeline;
 
   Index start(Index frame, Index element = 0) const { return (frame * batch + element) * region.neurons; }

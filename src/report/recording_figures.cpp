@@ -34,6 +34,11 @@ class RecordingFigures {
   }
 
  private:
+  void see_values(Summary all) const {
+    if (data_.is_padded) all.not_finite = 0;
+    desk_.findings.see_values(probe_, all);
+  }
+
   // Calls visit(frame, summary of its values), and notes the neurons that were ever active.
   template <class Visit>
   void scan(const Visit& visit) {
@@ -48,7 +53,7 @@ class RecordingFigures {
         piece = piece.first(std::min(std::ssize(piece), data_.start(frame + 1) - at));
         for (const float value : piece) {
           summary.add(value);
-          if (value != 0 && !active_.empty()) active_[neuron] = true;
+          if (std::abs(value) > 0 && !active_.empty()) active_[neuron] = true;
           neuron = neuron + 1 < neurons ? neuron + 1 : 0;
         }
         at += std::ssize(piece);
@@ -56,7 +61,7 @@ class RecordingFigures {
       visit(frame, summary);
       all.add(summary);
     }
-    desk_.findings.see_values(probe_, all);
+    see_values(all);
   }
 
   std::string skip_text() const {
@@ -189,7 +194,7 @@ class RecordingFigures {
       for (Index channel = 0; channel < channels; ++channel)
         all.add(tiles.emplace_back(read_tile(data_.values, start, layout, channel, longest_side)).summary());
     }
-    desk_.findings.see_values(probe_, all);
+    see_values(all);
     Colours colours = all.count > 0 ? Colours::for_range(all.least, all.most) : Colours{};
     if (all.count > 0 && (layout.is_colour() || (is_plain && data_.layer.is_input())))
       colours = {Palette::grey, all.least, all.most};

@@ -121,6 +121,7 @@ void read_record(const Json& json, Run& run) {
   if (run.dt == 0) reject("dt", json["dt"], "a number above 0");
   run.steps = count_at(json, "steps");
   run.steps_planned = count_at(json, "steps_planned");
+  run.had_short_batch = has(json, "short_batch") && json["short_batch"] == true;
   run.resumed_after = count_at(json, "resumed_after_step").value_or(0);
   run.seconds = amount_at(json, "seconds");
   if (has(json, "timing")) run.timed_steps = count_at(json["timing"], "timed_steps").value_or(0);

@@ -60,6 +60,7 @@ struct Run {
   std::string precision;
   std::optional<Index> sweep_runs;
   bool on_gpu = false;
+  bool had_short_batch = false;
   Index ranks = 1;
   Index batch = 1;
   double dt = 1;

@@ -85,8 +85,8 @@ def stateless(own, x):
 class Neurons:
     def __init__(self, own, dt, rules):
         self.own, self.dt, self.rules = own, dt, rules
-        self.v = own.get("v_leak", 0) * (rules.get("start") == "rest")
-        self.i = self.owed = 0
+        self.v = own.get({"rest": "v_leak", "reset": "v_reset"}.get(rules.get("start")), 0)
+        self.i = self.owed = self.held = 0
         self.margin = np.inf
 
     def integrate(self, x):
@@ -97,6 +97,9 @@ class Neurons:
         # Many short steps stand for the exact solution.
         parts = 200 if method == "exact" else 1
         tau, h = own.get("tau", own.get("tau_mem")), dt / parts
+
+        if self.rules.get("current-step") == "one":
+            x = x * own["tau_syn"] / dt
 
         def slopes(v, i):
             current = i if "tau_syn" in own else x
@@ -118,7 +121,7 @@ class Neurons:
         if "v_threshold" not in self.own:
             return self.v
         threshold, reset = self.own["v_threshold"], self.own.get("v_reset", 0)
-        self.v = self.v - self.owed
+        self.v = np.where(self.held, reset, self.v - self.owed)
         if self.rules.get("floor") == "minus_threshold":
             self.v = np.maximum(self.v, -threshold)
         spikes, left = np.zeros_like(self.v), self.v
@@ -128,7 +131,8 @@ class Neurons:
             spikes, left = spikes + fires, left - fires * (threshold - reset)
         rule = self.rules.get("reset", "set")
         self.owed = (self.v - left) * (rule == "subtract_next")
-        self.v = {"set": np.where(spikes > 0, reset, self.v), "subtract": left, "subtract_next": self.v}[rule]
+        self.held = (spikes > 0) & (rule == "set_next")
+        self.v = {"set": np.where(spikes > 0, reset, self.v), "subtract": left}.get(rule, self.v)
         return spikes
 
 

@@ -238,6 +238,8 @@ USUAL = {
     "poisson": {"rate": 0.1},
     "lif": {"tau": 3, "rest": 0.2, "reset": -0.5, "refractory": 2, "start": 0.5},
     "current_lif": {"tau": 3, "tau_synapse": 2, "bias": 0.3, "rest": 0.2, "reset": -0.5, "refractory": 2, "start": 0.5},
+    "general_lif": {"tau": 3, "tau_synapse": 2, "gain": 2, "rest": 0.2, "threshold": 1, "reset": -0.5, "floor": -0.4}
+    | {"start": 0.5},
     "izhikevich": {"bias": 10},
     "conductance_lif": {"reset": -65, "start": -60, "threshold_jump": 2, "slow_inhibitory_jump": 0.2}
     | {"noise_excitatory": 0.2, "noise_inhibitory": 0.3, "noise_slow_inhibitory": 0.1, "reversal_excitatory": 10},

@@ -126,6 +126,9 @@ RULES = [
     ("CubaLIF", {"reset": "subtract_next", "method": "euler_lagging"}),
     ("CubaLIF", {"floor": "minus_threshold", "method": "exact"}),
     ("CubaLI", {"method": "exact"}),
+    ("IF", {"reset": "set_next", "start": "reset"}),
+    ("LIF", {"reset": "set_next"}),
+    ("CubaLIF", {"reset": "set_next", "current-step": "one"}),
 ]
 
 
@@ -263,7 +266,12 @@ def with_edges(*edges):
         (chain([4], node("MaxPool2d"), out=[4]), "MaxPool2d 'n0': gsyn does not know this type"),
         (chain([4], node("LI", r=1.0, v_leak=0.0), out=[4]), "LI 'n0': tau: this field is missing"),
         (chain([4], neuron("LIF", tau=np.inf), out=[4]), "tau: found inf"),
-        (chain([4], neuron("LIF", tau=0.0), out=[4]), "tau: found 0, expected a time above 0"),
+        (chain([4], neuron("LIF", tau=0.0), out=[4]), "tau: found 0, expected a finite time above 0"),
+        (chain([4], neuron("LIF", refractory=2), out=[4]), "does not know the field 'refractory'"),
+        (chain([4], affine(3, 4), out=[3]) | {"edges": [("input", "n0")]}, "Output 'output': no edge leads to it"),
+        (chain([3], chain([4], out=[4]), out=[3]), "the edge 'input' → 'n0.input' carries the shape [3]"),
+        (chain([2, 3], flatten() | {"input_type": [5, 7]}, out=[6]), "its input_type states the shape [5, 7]"),
+        (chain([1, 6, 6], conv(1, 1, 3, 3, input_shape=[9, 9]), out=[1, 4, 4]), "input_shape states the shape [9, 9]"),
         (chain([4], node("Delay", delay=-1.0), out=[4]), "delay: found -1"),
         (graph({"input": node("Input", shape=[1])}, []), "found 1 Input and 0 Output"),
         (affine(2, 2), "found a lone 'Affine'"),
@@ -293,6 +301,7 @@ def test_faulty_files_and_arguments(project):
         return refusal("--dt", 1, path=path)
 
     assert "give --dt" in refusal()
+    assert "gsyn convert" in call("run", source).stderr
     np.save(project.folder / "x.npy", np.zeros((2, 3, 5)))
     assert "expected [samples, steps, 4]" in refusal("--dt", 1, "--input", project.folder / "x.npy")
     (project.folder / "cut.nir").write_bytes(source.read_bytes()[:3000])
@@ -305,16 +314,43 @@ def test_faulty_files_and_arguments(project):
     assert project.model.read_text() == "mine"
 
 
-@pytest.mark.parametrize("name", ["convolutional", "recurrent"])
-def test_networks_from_snntorch_give_its_spikes(on_each_device, name):
+@pytest.mark.parametrize(
+    ("name", "reset"),
+    [("convolutional", "subtract_next"), ("recurrent", "subtract_next"), ("recurrent_to_zero", "set_next")],
+)
+def test_networks_from_snntorch_give_its_spikes(on_each_device, name, reset):
     stored = ROOT / "tests" / "stored" / "snntorch"
     case = np.load(stored / f"{name}.npz")
     np.save(on_each_device.folder / "x.npy", case["input"])
-    rules = ["--reset", "subtract_next", "--loop-bias", "first"]
+    rules = ["--reset", reset, "--loop-bias", "first"]
     convert(on_each_device, stored / f"{name}.nir", "--dt", 1e-4, "--input", on_each_device.folder / "x.npy", *rules)
     on_each_device.run()
     assert 0.02 < case["spikes"].mean() < 0.8
     np.testing.assert_array_equal(on_each_device.array("output"), case["spikes"])
+
+
+def test_the_report_of_an_imported_model(project):
+    def page(*extra):
+        result = project.run(*extra)
+        assert call("report", project.output).returncode == 0
+        return result.stderr + (project.output / "report.html").read_text()
+
+    top = chain([3], node("IF", r=np.ones(3), v_threshold=np.ones(3)), out=[3])
+    imported(project, top, np.tile([3.5, 0, 0], (2, 20, 1)), "--spikes", "many")
+    assert "Never active: 2 of 3" in (halted := page("--steps", 10))
+    assert "recorded NaN" not in halted
+    np.save(project.folder / "x.npy", np.full((2, 20, 3), 3.5))
+    assert "always fired" in (busy := page())
+    assert "fires on 100%" in busy
+    np.save(project.folder / "x.npy", np.full((2, 20, 3), np.nan))
+    assert "recorded NaN" in page("--set", "simulation.nan=continue", "--set", "probes.output.variable=v")
+    np.save(project.folder / "x.npy", np.full((3, 20, 3), 0.3))
+    np.save(project.folder / "labels.npy", [0, 1, 2])
+    short = page(
+        "--set=probes.a={type: accuracy, layer: n0, labels: labels.npy}", "--set=probes.r={type: rates, layer: n0}"
+    )
+    assert "watch an integrator" in short
+    assert "spare elements" in short
 
 
 @published

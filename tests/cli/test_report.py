@@ -228,7 +228,7 @@ def test_the_diagram_has_shapes_routes_and_times(run, page):
             if timing["microseconds_per_step"] > 0:
                 assert float(cost.split()[0].replace(",", "")) == pytest.approx(timing["microseconds_per_step"], 0.01)
             else:
-                assert cost.startswith("within " + timing["within"][:10])
+                assert cost.startswith("within “" + timing["within"][:10])
 
 
 def test_a_run_times_a_sample_of_its_steps(on_each_device):
