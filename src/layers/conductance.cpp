@@ -104,7 +104,7 @@ void add_conductance_layer(Registry& registry) {
                   .optional("[1, 1, 1]"),
               Key::choice("method",
                           "mean takes each conductance's mean over the step. The others are those of "
-                          "[PetaVision](petavision.md#lif).",
+                          "PetaVision: see petavision.md.",
                           conductance_methods())
                   .optional("mean"),
               Key::number("cap", "The most that each conductance keeps, with those others.").optional("no bound"),

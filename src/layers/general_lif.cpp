@@ -128,7 +128,7 @@ Dynamics build_general_lif(Params& params, const Layer& layer, const Model& mode
 void add_general_lif_layer(Registry& registry) {
   registry.layers.add(
       {"general_lif",
-       "The neurons of [NIR](nir.md) and of spiking libraries: tau · dV/dt = rest − V + gain · I, and tau_synapse · "
+       "The neurons of NIR and of spiking libraries: tau · dV/dt = rest − V + gain · I, and tau_synapse · "
        "dI/dt = G − I.",
        {time_constant_key("tau", "The membrane time constant.").optional("no leak: dV/dt = gain · I"),
         time_constant_key("tau_synapse", "The time constant of the current.").optional("I = G"),

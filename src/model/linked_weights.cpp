@@ -52,7 +52,7 @@ Keys linked_weight_keys() {
               .optional("none"),
           Key::custom("normalise_patches",
                       "Follows each change of the weights of a conv, conv_transpose or patch, and not their start. It "
-                      "takes the weights out of each pre neuron together: see [models.md](models.md#patches).",
+                      "takes the weights out of each pre neuron together: see Patches in models.md.",
                       "a mapping with norm: sum, l2, max or contrast")
               .optional("none")};
 }

@@ -17,7 +17,7 @@ bool asks_for(const Params& params, const std::string& key, const Connection& c)
     params.fail(key, fmt::format("a {} follows the weights of {}, so give that connection this key", c.type,
                                  quote(params.text("of"))));
   if (!SynapseWalk::knows(c.wiring.op) && (key != "learn" || !has_weight_sets(c.wiring.op)))
-    params.fail(key, "it is for a conv, conv_transpose, local or dense");
+    params.fail(key, "it is for a conv, conv_transpose, local, patch or dense");
   return true;
 }
 

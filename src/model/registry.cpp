@@ -89,11 +89,10 @@ Keys every_connection() {
                  "1 with a chance of activity · dt.",
                  "a number from 0 to 1, or rate", {"rate"})
                  .optional("always"),
-             Key::custom(
-                 "learn",
-                 "Changes the weights of a conv, conv_transpose, local or dense during the run, and saves them at its "
-                 "end as NAME.weights.npy.",
-                 "a learning rule, or none", {"none"})
+             Key::custom("learn",
+                         "Changes the weights of a conv, conv_transpose, local, patch or dense during the run, and "
+                         "saves them at its end as NAME.weights.npy.",
+                         "a learning rule, or none", {"none"})
                  .optional("none"),
              Key::custom("normalise",
                          "For the same types. It applies at the start, and after each change of the weights.",

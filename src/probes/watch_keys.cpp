@@ -74,7 +74,7 @@ std::size_t read_watched_connection(const Params& params, const Model& model) {
   const std::size_t found = params.lookup("connection", "connection", names);
   const AnyOp& op = model.connections[model.owner_of(found)].wiring.op;
   if (!has_weight_sets(op.is<Released>() ? op.as<Released>().delivery : op))
-    params.fail("connection", "expected a conv, conv_transpose, local or dense, or a clone or transpose of one");
+    params.fail("connection", "expected a conv, conv_transpose, local, patch or dense, or a clone or transpose of one");
   return found;
 }
 

@@ -128,8 +128,8 @@ class Diagram {
     if (time <= 0) return "";
     return bar("time", time_column, y, time / longest_time_) +
            cell("cost", time_column + bar_length * time / longest_time_ + 6, y,
-                number_text(time) + " µs" + (part.within.empty() ? "" : ", and fused"),
-                time > longest_time_ / 4 ? 20 : 30);
+                number_text(time) + " µs" + (part.within.empty() ? "" : " + fused work"),
+                time > longest_time_ / 4 ? 22 : 30);
   }
 
   std::string wire_marks(const Wire& wire) const {
