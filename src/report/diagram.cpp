@@ -23,6 +23,7 @@ constexpr double shape_column = 466;
 constexpr double share_column = 664;
 constexpr double time_column = 960;
 constexpr double bar_length = 110;
+constexpr double diagram_width = 1230;  // leaves room for 22 letters after the longest bar
 
 struct Wire {
   const RunConnection* connection = nullptr;
@@ -45,8 +46,8 @@ class Diagram {
 
   std::string svg() const {
     std::string svg = fmt::format(
-        R"(<div class="scroll"><svg class="diagram" viewBox="0 0 1182 {}" role="img" aria-label="The network">)",
-        height_);
+        R"(<div class="scroll"><svg class="diagram" viewBox="0 0 {} {}" role="img" aria-label="The network">)",
+        diagram_width, height_);
     const auto add_head = [&svg](double x, const char* text) {
       svg += fmt::format(R"(<text class="head" x="{}" y="8">{}</text>)", x, text);
     };
@@ -128,8 +129,7 @@ class Diagram {
     if (time <= 0) return "";
     return bar("time", time_column, y, time / longest_time_) +
            cell("cost", time_column + bar_length * time / longest_time_ + 6, y,
-                number_text(time) + " µs" + (part.within.empty() ? "" : " + fused work"),
-                time > longest_time_ / 4 ? 22 : 30);
+                number_text(time) + " µs" + (part.within.empty() ? "" : " + fused work"), 22);
   }
 
   std::string wire_marks(const Wire& wire) const {

@@ -52,7 +52,7 @@ circle{fill:currentColor}
 .legend i{display:inline-block;width:16px;margin-right:6px;border-top:3px solid;vertical-align:middle}
 .legend i.threshold{border-top:1px dashed var(--ink)}
 .key{width:120px;height:10px;margin:0 6px;border:1px solid var(--line);vertical-align:-1px}
-.diagram{min-width:900px;font-size:13px}
+.diagram{min-width:940px;font-size:13px}
 .diagram text{dominant-baseline:central}
 .diagram .name{fill:var(--ink);font-weight:600}
 .diagram .head{font-size:11px;letter-spacing:.06em;text-transform:uppercase}

@@ -231,6 +231,18 @@ def test_the_diagram_has_shapes_routes_and_times(run, page):
                 assert cost.startswith("within “" + timing["within"][:10])
 
 
+def test_the_label_of_the_longest_time_fits_the_diagram(project):
+    project.write(SMALL).run("--steps", 10)
+    record = project.report()
+    record["timing"]["connections"][0] |= {"microseconds_per_step": 12345, "within": "other"}
+    (project.output / "run.json").write_text(json.dumps(record))
+    diagram = report(project.output).root.all("svg", "diagram")[0]
+    label = diagram.all("g", "connection")[0].all("text", "cost")[0]
+    assert label.text == "12,345 µs + fused work"
+    letter_width = 7  # of common fonts at 13 px, on average
+    assert float(label["x"]) + letter_width * len(label.text) <= float(diagram["viewbox"].split()[2])
+
+
 def test_a_run_times_a_sample_of_its_steps(on_each_device):
     rare = "probes.rare={type: stats, layer: cells, every: 1999}"
     on_each_device.write(SMALL).run("--steps", 4000, "--set", rare, "--set", "probes.spikes=null", "--no-fusion")
