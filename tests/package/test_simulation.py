@@ -138,6 +138,15 @@ def test_pytorch_shares_the_memory(device):
     assert v.tolist() == torch.from_dlpack(sim.view("y")).tolist() == [[9] * 3] * 2
 
 
+@pytest.fixture
+def _ctrl_c():
+    # A shell's background job ignores SIGINT, and Python then installs no handler.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("_ctrl_c")
 def test_other_threads_run_during_a_step_and_ctrl_c_stops_it(device):
     sim = gsyn.Simulation(dense(), device=device, threads=1)
     sim.feed("x", np.eye(2, 4))
