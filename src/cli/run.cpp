@@ -51,6 +51,8 @@ Index run_job(Job& job, const std::filesystem::path& output, Resume resume, bool
   if (speaks) std::cout << job.headline() << std::endl;
   std::optional<Runner> runner(std::in_place, job.own, job.program, *job.device.backend, job.ranks);
 
+  // Again, since a library that MPI or a plugin loads, such as LLVM, may have taken the signal.
+  listen_for_save_signal();
   if (!was_told_to_stop()) listen_for_stop_signals();
   checkpoints.clear_the_way();
   if (folder) claim_folder(*folder, job);

@@ -15,6 +15,7 @@ GSYN = os.environ.get("GSYN", str(ROOT / "build" / "gsyn"))
 FASHION = ROOT / "params" / "fashion"
 PLUGINS = Path(GSYN).resolve().parent / "tests" / "plugins"
 DEPRESSING, EVERY_KIND = str(PLUGINS / "libdepressing.so"), str(PLUGINS / "libevery_kind.so")
+FAULTY = PLUGINS / "libfaulty.so"
 SANITIZED = os.environ.get("GSYN_SANITIZED") == "1"
 PLAIN_PLAN = ["--no-fusion", "--no-pruning", "--no-held-drive", "--no-time-blocking"]
 ROUTES = [
@@ -39,7 +40,9 @@ def launcher(ranks):
     # Shared memory alone starts quickly. Open MPI never frees some of its own memory.
     settings = ["--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "odls_base_sigkill_timeout", "0"]
     environment = ["-x", "ASAN_OPTIONS=detect_leaks=0", "-x", "OMP_NUM_THREADS=1"]
-    return ["mpirun", "--allow-run-as-root", "--oversubscribe", *settings, *environment, "-np", str(ranks)]
+    # An OpenCL driver would take SIGUSR1 from mpirun, as docs/cluster.md explains.
+    mpirun = ["env", "HWLOC_COMPONENTS=-opencl", "mpirun", "--allow-run-as-root", "--oversubscribe"]
+    return [*mpirun, *settings, *environment, "-np", str(ranks)]
 
 
 def ranks_of(arguments):

@@ -11,7 +11,7 @@ import zlib
 
 import numpy as np
 import pytest
-from conftest import PLAIN_PLAN, ROOT, SANITIZED, Project, call, children_of, registered
+from conftest import FAULTY, PLAIN_PLAN, ROOT, SANITIZED, Project, call, children_of, registered
 from connection_models import model_of
 from outputs import assert_close, assert_equal, outputs_of
 from spiking_models import spiking_model
@@ -63,8 +63,12 @@ def run_in_legs(project, *legs):
 
 
 def wait_until(condition, process):
+    deadline = time.monotonic() + 120
     while not condition():
         assert process.poll() is None, process.communicate()
+        if time.monotonic() > deadline:
+            process.terminate()
+            pytest.fail("the run goes on without doing what the test waits for")
         time.sleep(0.0002)
 
 
@@ -184,6 +188,18 @@ def test_signals_save(on_each_device, split):
     found = outputs_of(project)
     shutil.rmtree(project.output)
     assert_equal(found, unbroken(project, *options))
+
+
+def test_a_library_cannot_take_the_save_signal_away(project):
+    project.write("layers: {a: {type: steady, shape: [1]}}")
+    with project.start("--steps", 10**12, "--plugin", FAULTY, env=os.environ | {"FAULT": "signal"}) as process:
+        try:
+            wait_until((project.output / "resolved.yaml").exists, process)
+            process.send_signal(signal.SIGUSR1)
+            wait_until(lambda: checkpoints(project), process)
+        finally:
+            process.terminate()
+        assert "saved a checkpoint after step" in "".join(process.communicate())
 
 
 def test_intervals_and_the_number_to_keep(project):

@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
-from conftest import DEPRESSING, EVERY_KIND, PLUGINS, ROOT, call, missing_gpu, registered
+from conftest import DEPRESSING, EVERY_KIND, FAULTY, PLUGINS, ROOT, call, missing_gpu, registered
 from connection_models import model_of
 from oracle_plugins import is_plugin
 from outputs import assert_close, assert_equal, outputs_of
@@ -13,7 +13,6 @@ from test_checkpoints import AT_THE_END, run_in_legs, unbroken
 from test_networks import assert_like_numpy
 
 CONNECTIONS = [kind for kind in registered("connections", EVERY_KIND) if is_plugin(kind)]
-FAULTY = PLUGINS / "libfaulty.so"
 STEADY = "simulation: {steps: 2}\nlayers: {a: {type: steady, shape: [3]}}\nprobes: {a: {type: record, layer: a}}\n"
 SAMPLES, BATCH, HOLD = 5, 3, 4
 

@@ -1,5 +1,6 @@
 // A layer for the CPU alone, with the mistake that the environment's FAULT names.
 
+#include <csignal>
 #include <cstdlib>
 #include <fstream>
 #include <limits>
@@ -17,6 +18,7 @@ Layer build(const std::string& fault, const Params& params) {
   if (fault == "reads") params.number("absent");
   if (fault == "kind") params.boolean("level");
   if (fault == "refuses") params.fail("level", "it does not suit");
+  if (fault == "signal") static_cast<void>(std::signal(SIGUSR1, SIG_IGN));
   Layer layer{.states = {{fault == "state" ? "excitatory" : "v"}}};
   if (fault == "many") layer.states.resize(most_arrays + 1);
   if (fault == "kernel") return layer;
