@@ -93,6 +93,7 @@ Dynamics choose_neuron(const LayerKeys& keys, const Model& model) {
   keys.only_for("max", params.text("transfer") == "piecewise", "a piecewise transfer");
   if (params.text("transfer") == "piecewise") {
     if (!is_general) params.fail("transfer", "piecewise needs the method lca_drive or subgradient");
+    if (params.boolean("signed")) params.fail("signed", "this key is only for a soft, hard or firm transfer");
     return general_dynamics(keys, read_piecewise(params));
   }
   for (const char* key : {"points", "slopes"}) keys.only_for(key, false, "a piecewise transfer");
@@ -160,7 +161,7 @@ void add_lca_layer(Registry& registry) {
             .fallback("lca"),
         Key::text("adaptive_step",
                   "Gives each batch element its own dt for this layer. It grows while the energy of the code and of "
-                  "this error layer does not rise, and halves, down to dt, when it does.",
+                  "this error layer does not rise, and returns to dt when it does.",
                   "a layer's name, or none")
             .optional("none"),
         Key::number("step_growth", "The share by which an adaptive step grows.").positive().optional("0.1"),

@@ -192,8 +192,8 @@ struct PackFlags {
   }
 };
 
-/// Lengthens each batch element's time step while its energy does not rise, and halves it when it does. Inputs: the
-/// Measure of the error and of the code. Outputs: the time scale of each element, and its Memory, which starts at 0.
+/// Lengthens each batch element's time step while its energy does not rise. Inputs: the Measure of the error and of the
+/// code. Outputs: the time scale of each element, and its Memory, which starts at 0.
 struct AdaptTimeScale {
   static constexpr std::string_view name = "adapt_time_scale";
 
@@ -221,7 +221,8 @@ struct AdaptTimeScale::Body {
     const float cost = (&code[at])[Measure::energy];
     const float energy = (&error[at])[Measure::energy] + (op.error_lags ? kept[last_cost] : cost);
     const bool rose = kept[last_energy] > 0 && energy > kept[last_energy];
-    scales[at] = rose ? std::max(scales[at] / 2, 1.0F) : std::min(scales[at] * op.growth, op.most);
+    // An overshoot wakes many neurons, and then even half of the step that caused it can be far too long.
+    scales[at] = rose ? 1.0F : std::min(scales[at] * op.growth, op.most);
     kept[last_energy] = energy;
     kept[last_cost] = cost;
   }

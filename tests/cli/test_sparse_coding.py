@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from conftest import PLAIN_PLAN, SANITIZED, call
+from conftest import PLAIN_PLAN, ROOT, SANITIZED, call
 from oracle_connections import operator
 
 
@@ -121,11 +121,20 @@ def test_an_adaptive_step_follows_each_energy_and_converges_sooner(on_each_devic
     rose, before = energy[1:] > energy[:-1], scales[1:-1]
     assert rose.any()
     assert (scales[:, 0] != scales[:, 1]).any()
-    np.testing.assert_allclose(
-        scales[2:], np.where(rose, np.maximum(before / 2, 1), np.minimum(before * 1.1, 200)), rtol=1e-6
-    )
+    np.testing.assert_allclose(scales[2:], np.where(rose, 1, np.minimum(before * 1.1, 200)), rtol=1e-6)
     v, code, drive = (on_each_device.array(name).reshape(150, 3, -1) for name in ("v", "activity", "excitatory"))
     np.testing.assert_allclose(v[1:], v[:-1] + scales[:-1, :, None] / 200 * (drive[1:] + code[:-1] - v[:-1]), atol=2e-6)
+
+
+@pytest.mark.skipif(SANITIZED, reason="too slow under the sanitizers")
+@pytest.mark.parametrize("keys", ["method=ista", "transfer=hard"])
+def test_an_adaptive_step_recovers_from_overshoots_among_features_that_look_alike(on_each_device, keys):
+    project, settings = on_each_device, [keys, "tau=100", "momentum=0", "adaptive_step=error"]
+    options = ["--device", project.device, "--output", project.output, "--steps", 2000]
+    options += [f"--set=layers.code.{setting}" for setting in settings]
+    assert call("run", ROOT / "params" / "dictionary.yaml", *options).returncode == 0
+    energy_of_silence = 28 * 28 / 2
+    assert np.genfromtxt(project.output / "energy.csv", delimiter=",", names=True)["total"].max() < energy_of_silence
 
 
 LEARNS = {"learn": {"type": "hebbian", "rate": 0.001, "every": 5}, "normalise": {"type": "l2"}}
