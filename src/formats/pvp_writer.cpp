@@ -50,20 +50,43 @@ void PvpWriter::append(double time, std::span<const float> frame) {
     return;
   }
   require_whole(frame);
+  append_activity(time, frame);
+}
+
+void PvpWriter::append_activity(double time, std::span<const float> values) {
+  while (!values.empty()) {
+    if (taken_ == 0) begin_activity(time);
+    const auto part = values.first(std::min(std::ssize(values), header_.frame_values() - taken_));
+    if (header_.is_sparse()) {
+      for (std::size_t i = 0; i < part.size(); ++i) {
+        if (part[i] == 0) continue;
+        ++entries_;
+        append_bytes(bytes_, static_cast<std::uint32_t>(taken_ + i));
+        if (header_.kind == PvpHeader::Kind::sparse) append_bytes(bytes_, part[i]);
+      }
+    } else {
+      file_.append(std::as_bytes(part));
+    }
+    values = values.subspan(part.size());
+    taken_ += std::ssize(part);
+    if (taken_ == header_.frame_values()) end_activity();
+  }
+}
+
+void PvpWriter::begin_activity(double time) {
   if (header_.frames == std::numeric_limits<std::int32_t>::max())
     throw std::runtime_error("a .pvp file cannot count more than 2147483647 frames");
+  file_.append(std::as_bytes(std::span(&time, 1)));
   bytes_.clear();
-  append_bytes(bytes_, time);
+  entries_ = 0;
+}
+
+void PvpWriter::end_activity() {
   if (header_.is_sparse()) {
-    append_bytes(bytes_, static_cast<std::int32_t>(std::ssize(frame) - std::ranges::count(frame, 0.0F)));
-    for (std::uint32_t index = 0; index < frame.size(); ++index) {
-      if (frame[index] == 0) continue;
-      append_bytes(bytes_, index);
-      if (header_.kind == PvpHeader::Kind::sparse) append_bytes(bytes_, frame[index]);
-    }
+    file_.append(std::as_bytes(std::span(&entries_, 1)));
+    file_.append(bytes_);
   }
-  file_.append(bytes_);
-  if (!header_.is_sparse()) file_.append(std::as_bytes(frame));
+  taken_ = 0;
   ++header_.frames;
 }
 

@@ -20,6 +20,8 @@ class PvpWriter {
 
   /// A whole frame, in the order of PvpReader::read. A sparse file leaves out the zeros.
   void append(double time, std::span<const float> frame);
+  /// The next values of a layer's frames, which may end or begin anywhere. Only a sparse frame's entries are held.
+  void append_activity(double time, std::span<const float> values);
   /// `live` has a flag for each value of one arbor, or is empty where all are live. The others are written as zero
   /// bytes, and do not count for the header's range.
   void append_weights(double time, std::span<const float> frame, std::span<const std::uint8_t> live);
@@ -34,10 +36,14 @@ class PvpWriter {
 
  private:
   void require_whole(std::span<const float> frame) const;
+  void begin_activity(double time);
+  void end_activity();
 
   OutputFile file_;
   PvpHeader header_;
   std::string bytes_;
+  Index taken_ = 0;  // of the values of the present frame of activity
+  std::int32_t entries_ = 0;
 };
 
 }  // namespace gsyn

@@ -86,18 +86,8 @@ void watch_activity(Params& params, const Model& model, Observation& observation
       params.has("sparse") && params.boolean("sparse") ? PvpHeader::Kind::sparse : PvpHeader::Kind::dense;
   std::tie(plan.header.ny, plan.header.nx, plan.header.nf) = std::tuple(shape.space[1], shape.space[2], shape.features);
   plan.frames_each = model.simulation.batch;
-  plan.append = [neurons = shape.neurons()](const Frame& frame, double time, PvpWriter& writer) {
-    std::vector<float> sample;
-    frame.read([&](Index /*first*/, std::span<const float> values) {
-      while (!values.empty()) {
-        const std::size_t taken = std::min(values.size(), neurons - sample.size());
-        sample.insert(sample.end(), values.begin(), values.begin() + static_cast<Index>(taken));
-        values = values.subspan(taken);
-        if (std::ssize(sample) < neurons) continue;
-        writer.append(time, sample);
-        sample.clear();
-      }
-    });
+  plan.append = [](const Frame& frame, double time, PvpWriter& writer) {
+    frame.read([&](Index /*first*/, std::span<const float> values) { writer.append_activity(time, values); });
   };
 }
 

@@ -11,6 +11,7 @@ from conftest import GSYN, PLAIN_PLAN, SANITIZED, call, children_of, launcher, r
 from connection_models import model_of
 from outputs import assert_close, assert_equal, outputs_of
 from PIL import Image
+from pv_files import read_pvp
 from random_models import random_model
 from spiking_models import spiking_model
 from stateful_models import stateful_model
@@ -147,6 +148,16 @@ def test_an_array_of_many_slabs_keeps_its_order(project):
     model = {"simulation": {"batch": 2}, "layers": layers, "probes": {"x": {"type": "record", "layer": "x"}}}
     project.write(model, x=values).run("--split", "y=2,x=2")
     np.testing.assert_array_equal(project.array("x")[0], values)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_pvp_frames_of_many_slabs_keep_their_order(project, sparse):
+    random = np.random.default_rng(0)
+    values = random.random((2, 700, 801, 2), np.float32) * (random.random((2, 700, 801, 2)) < 0.1)
+    layers = {"x": {"type": "input", "shape": [700, 801, 2], "source": "x.npy"}}
+    probes = {"x": {"type": "pvp", "layer": "x", "sparse": sparse}}
+    project.write({"simulation": {"batch": 2}, "layers": layers, "probes": probes}, x=values).run("--split", "y=2,x=2")
+    np.testing.assert_array_equal([frame.values for frame in read_pvp(project.output / "x.pvp")], values)
 
 
 def test_the_spikes_of_a_large_layer_keep_their_order(project):
