@@ -25,9 +25,23 @@ struct Outcome {
   std::string error{};
 };
 
-// How often a run is saved changes none of its results.
-std::string without_checkpointing(Value params) {
+// Resolved params have absolute paths, which are spelled by way of the folder that gsyn was started in.
+void straighten_paths(Value& value) {
+  if (value.is(Value::Kind::scalar) && value.text.starts_with('/')) {
+    std::error_code failure;
+    const std::filesystem::path path = std::filesystem::weakly_canonical(value.text, failure);
+    if (!failure) value.text = path.string();
+  }
+  for (Value& item : value.items) straighten_paths(item);
+  for (Entry& entry : value.entries) straighten_paths(entry.value);
+}
+
+std::string what_decides_results(Value params) {
   params.erase("checkpoint");
+  if (Value* connections = params.find("connections")) {
+    for (Entry& connection : connections->entries) connection.value.erase("route");
+  }
+  straighten_paths(params);
   return format_yaml(params);
 }
 
@@ -36,7 +50,7 @@ bool is_finished(const std::filesystem::path& folder, const Model& model, const 
   const bool precise_enough =
       report.value("precision", "") == options.precision || report.value("precision", "") == precision_names[0];
   return report.value("status", "") == "done" && precise_enough && std::filesystem::exists(folder / resolved_name) &&
-         without_checkpointing(read_yaml_file(folder / resolved_name)) == without_checkpointing(model.resolved);
+         what_decides_results(read_yaml_file(folder / resolved_name)) == what_decides_results(model.resolved);
 }
 
 // It also checks every run's params and split before any starts.

@@ -57,7 +57,17 @@ def test_a_rerun_does_only_what_is_missing(project):
     assert (len(times()), len(rows_of(project))) == (8, 8)
     assert before.items() < times().items()
     assert "of which 6 are" in project.run("--set", "checkpoint.seconds=1800").stdout
+    assert "of which 6 are" in project.run("--set", "connections.drive.route=reference").stdout
     assert "of which 0 are" in project.run("--set", "layers.cells.threshold=0.5").stdout
+
+
+def test_a_rerun_knows_a_file_by_any_spelling_of_its_path(project):
+    weights = np.full((2, 2, 3, 3), 0.5)
+    project.write(MODEL.replace("weights: 0.5", "weights: w.npy") + SWEEP, w=weights, other=weights / 2).run()
+    (project.folder / "link").symlink_to(project.folder)
+    for model, folder in [("./model.yaml", project.folder), ("../link/model.yaml", project.output)]:
+        assert "of which 6 are" in call("run", model, "--output", project.output, "--device", "cpu", cwd=folder).stdout
+    assert "of which 0 are" in project.run("--set", "connections.drive.weights=other.npy").stdout
 
 
 def test_resume_refuses_to_replace_longer_runs(project):
