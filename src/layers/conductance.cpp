@@ -56,8 +56,10 @@ Dynamics conductance_dynamics(const LayerKeys& keys, const Neuron& start) {
   if (neuron.noisy && chance.most() > 1)
     params.fail("noise_rate",
                 fmt::format("found {:g}, expected at most 1 / dt = {:g}", chance.most() / keys.dt, 1 / keys.dt));
-  if (!neuron.noisy && params.given("noise_rate"))
-    params.warn("noise_rate", "noise_rate has no effect while the noise of each channel is 0");
+  for (const std::string key : {"noise_rate", "noise_shares"}) {
+    if (!neuron.noisy && params.given(key))
+      params.warn(key, key + " has no effect while the noise of each channel is 0");
+  }
   if (neuron.noisy) builder.set(neuron.noise_chance, chance);
 
   Dynamics dynamics = builder.random_dynamics(states, {firing.start});

@@ -16,8 +16,10 @@ bool asks_for(const Params& params, const std::string& key, const Connection& c)
   if (c.wiring.weights_of)
     params.fail(key, fmt::format("a {} follows the weights of {}, so give that connection this key", c.type,
                                  quote(params.text("of"))));
-  if (!SynapseWalk::knows(c.wiring.op) && (key != "learn" || !has_weight_sets(c.wiring.op)))
+  if (key == "learn" && !has_weight_sets(c.wiring.op))
     params.fail(key, "it is for a conv, conv_transpose, local, patch or dense");
+  if (key != "learn" && !SynapseWalk::knows(c.wiring.op))
+    params.fail(key, "it is for a conv, conv_transpose, local or dense; a patch takes normalise_patches");
   return true;
 }
 
@@ -33,6 +35,7 @@ Learning read_rule(Params& params, const Ends& ends) {
   TypedParams rule = typed(params, "learn", params.value("learn"), ends.registry.rules);
   Learning learning = rule.type->build(rule.params, ends);
   const bool once = rule.params.text("every") == "once";
+  if (once && rule.params.has("input")) rule.params.fail("input", "this key is only for 'every: sample'");
   learning.changes =
       read_cadence(rule.params, once ? most_steps : read_rhythm(rule.params, ends.post, ends.model).period);
   for (Learning::Work& work : learning.update) {

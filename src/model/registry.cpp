@@ -95,7 +95,7 @@ Keys every_connection() {
                          "a learning rule, or none", {"none"})
                  .optional("none"),
              Key::custom("normalise",
-                         "For the same types. It applies at the start, and after each change of the weights.",
+                         "For the same types but patch. It applies at the start, and after each change of the weights.",
                          "a normaliser, a list of them, or none", {"none"})
                  .optional("none"),
              Key::choice("route", "How to compute it. It overrides --route.", route_choices()).fallback("auto"),
@@ -117,8 +117,11 @@ Registry::Registry()
       probes{"probe", {}},
       initialisers{"initialiser", {}},
       rules{"learning rule",
-            rhythm_keys("The weights change after steps N, 2N, …, or after each sample's last step, or once.") +
-                Keys{at_key()}},
+            Keys{Key::custom("every",
+                             "The weights change after steps N, 2N, …, or after each sample's last step, or once.",
+                             "a number of steps, sample or once", {"sample", "once"})
+                     .fallback("1"),
+                 followed_input_key(), at_key()}},
       normalisers{"normaliser", {}} {}
 
 }  // namespace gsyn

@@ -294,6 +294,8 @@ def test_saved_weights_load_again(project):
         ("connections.w.learn=stdp", "write a learning rule as {type: stdp, ...}"),
         ("connections.w.learn.type=hebian", "did you mean 'hebbian'"),
         ("connections.w.learn.every=sample", "the model has no input layer"),
+        ("connections.w.learn={type: hebbian, rate: 1, every: once, at: 1, input: out}", "only for 'every: sample'"),
+        ("connections.w.learn.every=onse", "a number of steps, sample or once"),
         ("connections.w.normalise=[l2]", "write a normaliser as {type: l2, ...}"),
         ("connections.w.learn={type: stdp, potentiation: 1, depression: 1, bounds: soft}", "need the key 'max'"),
         ("connections.w.learn={type: reward_stdp, reward: out, potentiation: 1, depression: 1}", "expected [1]"),
@@ -306,6 +308,13 @@ def test_saved_weights_load_again(project):
 )
 def test_bad_learning_keys_are_named(project, assignment, message):
     assert message in project.write(SETS).refusal("--set", assignment)
+
+
+def test_a_normaliser_on_a_patch_points_to_its_own_key(project):
+    patch = {"type": "patch", "pre": "a", "post": "a", "size": 1, "weights": 1, "normalise": {"type": "l2"}}
+    layers = {"a": {"type": "linear", "shape": [2, 2, 1]}}
+    model = {"simulation": {"steps": 1}, "layers": layers, "connections": {"p": patch}}
+    assert "a patch takes normalise_patches" in project.write(model).refusal()
 
 
 def test_a_probe_cannot_take_the_file_of_the_weights(project):

@@ -329,9 +329,26 @@ def test_neurons_give_the_same_bits_on_each_device_and_plan(project, device):
         ({"type": "rate", "transfer": "piecewise", "points": [[1, 0], [0, 1]]}, "in order of V"),
         ({"type": "lca", "tau": 9, "threshold": 1, "momentum": 1}, "expected a number of 0 or more, below 1"),
         ({"type": "lca", "tau": 9, "threshold": 1, "method": "ista", "transfer": "hard"}, "needs a soft threshold"),
+        (
+            {
+                "type": "lca",
+                "tau": 9,
+                "method": "lca_drive",
+                "transfer": "piecewise",
+                "points": [[0, 0]],
+                "signed": True,
+            },
+            "signed: this key is only for a soft, hard or firm transfer",
+        ),
         ({"type": "conductance_lif", "noise_excitatory": 1, "noise_rate": 250}, "expected at most 1 / dt"),
     ],
 )
 def test_bad_neuron_keys_are_named(project, keys, message):
     model = {"simulation": {"steps": 1}, "layers": {"cells": {"shape": [3, 2], **keys}}}
     assert message in project.write(model, wide=np.ones(5), negative=[1, -1], nan=[np.nan, 0]).refusal()
+
+
+@pytest.mark.parametrize(("key", "value"), [("noise_rate", 0.1), ("noise_shares", [1, 0.5, 0])])
+def test_noise_keys_without_noise_get_a_warning(project, key, value):
+    model = {"simulation": {"steps": 1}, "layers": {"cells": {"type": "conductance_lif", "shape": [2], key: value}}}
+    assert f"{key} has no effect" in project.write(model).run().stderr
