@@ -46,6 +46,8 @@ def learning_model(rule):
         connect("dense", "wide", [4], per, delay=1)
         connect("dense", "few", [3, 4, 2], per, bias=WEIGHTS)
     connect("dense", "narrow", [3, 3, 1], "post")
+    for shared in [] if rule == "reward_stdp" else [True, False]:
+        connect("patch", "narrow", [4, 5, 2], None, size=3, shared=shared, normalise="none")
     model = {"simulation": {"batch": 3}, "layers": layers, "connections": connections, "probes": probes}
     return model, {"rewards": random.normal(0, 0.5, (7, 1))}
 

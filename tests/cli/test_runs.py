@@ -278,3 +278,16 @@ def test_the_shipped_dictionary_learns(tmp_path):
     assert call("run", ROOT / "params" / "dictionary.yaml", *options).returncode == 0
     errors = np.genfromtxt(tmp_path / "energy.csv", delimiter=",", names=True)["of_error"]
     assert errors[-80:].mean() < 0.4 * errors[:16].mean()
+
+
+@pytest.mark.skipif(SANITIZED, reason="too slow under the sanitizers")
+def test_the_shipped_sheet_fires_steadily_and_irregularly(on_each_device):
+    project, settled = on_each_device, 2000
+    options = ["--device", project.device, "--output", project.output, "--steps", 10_000]
+    assert call("run", ROOT / "params" / "balanced_sheet.yaml", *options).returncode == 0
+    for layer, size in [("excitatory", 4096), ("inhibitory", 1024)]:
+        steps, _, neurons = project.array(f"{layer}_spikes").T
+        hertz = np.histogram(steps, 4, (settled, 10_000))[0] / size / 0.5
+        assert 5 < hertz.min() <= hertz.max() < 10
+        intervals = [np.diff(steps[(neurons == neuron) & (steps > settled)]) for neuron in range(size)]
+        assert 0.7 < np.mean([each.std() / each.mean() for each in intervals if len(each) >= 10]) < 1.5
