@@ -52,14 +52,20 @@ std::map<std::string, std::string> keys_of(const std::string& identity) {
 
 }  // namespace
 
-std::string identity_of(const Model& model) {
-  Value params = model.resolved;
+Value without_run_settings(Value params) {
   params.erase("checkpoint");
+  if (Value* connections = params.find("connections")) {
+    for (Entry& connection : connections->entries) connection.value.erase("route");
+  }
+  return params;
+}
+
+std::string identity_of(const Model& model) {
+  Value params = without_run_settings(model.resolved);
   params.erase("plugins");
   params.find("simulation")->erase("steps");
   params.find("simulation")->erase("nan");
   params.find("simulation")->erase("weights_from");
-  for (Entry& connection : params.find("connections")->entries) connection.value.erase("route");
   for (Entry& layer : params.find("layers")->entries) layer.value.erase("epochs");
   // A folder of images is known only by their number.
   for (const Layer& layer : model.layers) {

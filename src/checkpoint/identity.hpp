@@ -4,6 +4,9 @@
 
 namespace gsyn {
 
+/// Resolved params without how a run is saved and routed, which changes none of its results.
+Value without_run_settings(Value params);
+
 /// What makes a model the same model, as YAML: each key that can change a result, with data files known by their
 /// contents.
 std::string identity_of(const Model& model);

@@ -3,6 +3,7 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
+#include "checkpoint/identity.hpp"
 #include "cli/report.hpp"
 #include "cli/run.hpp"
 #include "cli/signals.hpp"
@@ -36,11 +37,8 @@ void straighten_paths(Value& value) {
   for (Entry& entry : value.entries) straighten_paths(entry.value);
 }
 
-std::string what_decides_results(Value params) {
-  params.erase("checkpoint");
-  if (Value* connections = params.find("connections")) {
-    for (Entry& connection : connections->entries) connection.value.erase("route");
-  }
+std::string what_decides_results(const Value& resolved) {
+  Value params = without_run_settings(resolved);
   straighten_paths(params);
   return format_yaml(params);
 }
