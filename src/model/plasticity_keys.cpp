@@ -35,7 +35,7 @@ Learning read_rule(Params& params, const Ends& ends) {
   TypedParams rule = typed(params, "learn", params.value("learn"), ends.registry.rules);
   Learning learning = rule.type->build(rule.params, ends);
   const bool once = rule.params.text("every") == "once";
-  if (once && rule.params.has("input")) rule.params.fail("input", "this key is only for 'every: sample'");
+  if (once) refuse_followed_input(rule.params);
   learning.changes =
       read_cadence(rule.params, once ? most_steps : read_rhythm(rule.params, ends.post, ends.model).period);
   for (Learning::Work& work : learning.update) {

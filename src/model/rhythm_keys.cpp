@@ -22,6 +22,10 @@ Key followed_input_key() {
       .optional("the layer's restart_on, or else the model's input");
 }
 
+void refuse_followed_input(const Params& params) {
+  if (params.has("input")) params.fail("input", "this key is only for 'every: sample'");
+}
+
 Keys rhythm_keys(std::string every_doc) {
   return {Key::custom("every", std::move(every_doc), "a number of steps, or sample", {"sample"}).fallback("1"),
           followed_input_key()};
@@ -57,7 +61,7 @@ Rhythm read_rhythm(Params& params, const Layer& layer, const Model& model) {
   if (params.text("every") == "sample") return follow_samples(params, "every", layer, model);
   const Index period = params.integer_in("every", params.value("every"), 1, most_steps);
   params.resolve("every", Value::scalar(std::to_string(period)));
-  if (params.has("input")) params.fail("input", "this key is only for 'every: sample'");
+  refuse_followed_input(params);
   return {period};
 }
 

@@ -9,6 +9,8 @@ namespace gsyn {
 /// `input`, which names the layer whose samples are followed.
 Key followed_input_key();
 const Layer& followed_input(const Params& params, std::string_view blamed_key, const Layer& layer, const Model& model);
+/// For an `every` that follows no samples.
+void refuse_followed_input(const Params& params);
 /// `every` and `input`.
 Keys rhythm_keys(std::string every_doc);
 
