@@ -109,7 +109,7 @@ def main() -> None:
             measure_memory(run, on_gpu, folder / "streaming.yaml", lengths)
         if "stdp" in options.only:
             (folder / "stdp.yaml").write_text(LEARNING)
-            measure_memory(run, on_gpu, folder / "stdp.yaml", [10_000, 100_000])
+            measure_memory(run, on_gpu, folder / "stdp.yaml", [10_000, 100_000, 1_000_000])
 
 
 if __name__ == "__main__":
