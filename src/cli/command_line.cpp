@@ -6,29 +6,20 @@
 #include <iostream>
 
 #include "cli/commands.hpp"
+#include "cli/import_options.hpp"
+#include "cli/option_check.hpp"
 #include "cli/report.hpp"
 #include "cli/threads.hpp"
 #include "core/text.hpp"
 #include "cpu/cpu_backend.hpp"
 #include "cudakernels/cuda_backend.hpp"
 #include "gsyn/version.hpp"
-#include "nir/assumptions.hpp"
 #include "ops/routes.hpp"
 #include "params/key.hpp"
 #include "ranks/world.hpp"
 
 namespace gsyn {
 namespace {
-
-// Arguments are checked by the rules of params keys, so that 010 is ten here too and a misspelling gets a suggestion.
-CLI::Validator follows(const Key& rule) {
-  const auto check = [rule](const std::string& text) -> std::string {
-    if (rule.accepts(Value::scalar(text))) return "";
-    return fmt::format("found {}; {}", quote(text),
-                       rule.choices.empty() ? "expected " + rule.expectation : expected_one_of(text, rule.choices));
-  };
-  return {check, ""};
-}
 
 void add_choice(CLI::App& command, const std::string& flag, std::string& value, const std::string& doc,
                 const std::vector<std::string>& choices) {
@@ -73,32 +64,6 @@ void add_model_options(CLI::App& command, ModelOptions& options, std::optional<s
   add_switch("--no-pruning", options.plan.pruning, "Store every layer's activity as floats, read or not");
   add_switch("--no-held-drive", options.plan.held_drive, "Deliver a held input anew on every step");
   add_switch("--no-time-blocking", options.plan.time_blocking, "Take every layer through one step before the next");
-}
-
-void add_import_options(CLI::App& command, nir::ImportOptions& import) {
-  const std::string group = "For reading a NIR file";
-  command
-      .add_option_function<std::string>(
-          "--dt", [&import](const std::string& text) { import.dt = Value::scalar(text).number(); },
-          "The length of a step, in the unit of the file's time constants")
-      ->type_name("TIME")
-      ->check(follows(Key::number("", "").positive()))
-      ->group(group);
-  command
-      .add_option("--input", import.inputs, "A .npy file of [samples, steps, …]; for several Inputs, each as NAME=FILE")
-      ->type_name("FILE")
-      ->allow_extra_args(false)
-      ->group(group);
-  for (const nir::Question& question : nir::questions()) {
-    const std::vector<std::string> answers = names_of(question.answers);
-    command
-        .add_option_function<std::string>(
-            "--" + question.name, [&](const std::string& text) { import.answers[question.name] = text; },
-            question.topic + ": " + format_choices(answers))
-        ->type_name("NAME")
-        ->check(follows(Key::choice("", "", answers)))
-        ->group(group);
-  }
 }
 
 std::string build_features() {

@@ -1,0 +1,37 @@
+#pragma once
+
+// The options of `gsyn convert` for a NIR file. They are inline, since CLI11 is slow to compile in a second file.
+
+#include "cli/option_check.hpp"
+#include "nir/assumptions.hpp"
+#include "nir/import.hpp"
+
+namespace gsyn {
+
+inline void add_import_options(CLI::App& command, nir::ImportOptions& import) {
+  const std::string group = "For reading a NIR file";
+  command
+      .add_option_function<std::string>(
+          "--dt", [&import](const std::string& text) { import.dt = Value::scalar(text).number(); },
+          "The length of a step, in the unit of the file's time constants")
+      ->type_name("TIME")
+      ->check(follows(Key::number("", "").positive()))
+      ->group(group);
+  command
+      .add_option("--input", import.inputs, "A .npy file of [samples, steps, …]; for several Inputs, each as NAME=FILE")
+      ->type_name("FILE")
+      ->allow_extra_args(false)
+      ->group(group);
+  for (const nir::Question& question : nir::questions()) {
+    const std::vector<std::string> answers = names_of(question.answers);
+    command
+        .add_option_function<std::string>(
+            "--" + question.name, [&](const std::string& text) { import.answers[question.name] = text; },
+            question.topic + ": " + format_choices(answers))
+        ->type_name("NAME")
+        ->check(follows(Key::choice("", "", answers)))
+        ->group(group);
+  }
+}
+
+}  // namespace gsyn
