@@ -84,6 +84,14 @@ install_missing() {
   fi
 }
 
+# phase NAME COMMAND... runs the command, and prints how long it took.
+phase() {
+  local name=$1 start=$SECONDS
+  shift
+  "$@"
+  printf 'time: %s: %d:%02d\n' "$name" $(((SECONDS - start) / 60)) $(((SECONDS - start) % 60))
+}
+
 # build PRESET FOLDER TARGET [CMAKE_OPTION...]
 build() {
   local preset=$1 folder=$2 target=$3
