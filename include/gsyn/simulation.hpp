@@ -30,7 +30,7 @@ class Simulation {
   explicit Simulation(const Params& params, const SimulationOptions& options = {});
   Simulation(Simulation&& other) noexcept;
   Simulation& operator=(Simulation&& other) noexcept;
-  /// Calls `close`, but cannot report its errors.
+  /// Calls `close`, but cannot report its errors. A model without planned steps then counts as unfinished.
   ~Simulation();
 
   /// It may go past the planned steps. `should_stop` is asked a few times a second.
@@ -53,7 +53,8 @@ class Simulation {
   /// The text of run.json: routes, firing rates, speed and, once it is closed, the probes' results.
   std::string report() const;
   /// Completes the output folder and lets go of it. The simulation can then be read, but not stepped.
-  void close();
+  /// Unless it has `finished`, the learned weights of an earlier run in that folder are kept too.
+  void close(bool finished = true);
 
  private:
   class Run;

@@ -36,13 +36,23 @@ std::vector<StateArray> arrays_of(const NamedWeights& fixed, std::vector<StateAr
   return on_device;
 }
 
-void save_arrays(Hdf5File* file, const std::vector<StateArray>& arrays, Group& ranks) {
+std::exception_ptr save_arrays(Hdf5File* file, const std::vector<StateArray>& arrays, Group& ranks) {
+  std::exception_ptr failure;
+  const auto attempt = [&](const auto& write) {
+    try {
+      if (file != nullptr && !failure) write();
+    } catch (const std::system_error&) {
+      failure = std::current_exception();
+    }
+  };
   for (const StateArray& array : arrays) {
-    if (file != nullptr) file->add_array(array.name, array.portion.whole, type_of(array));
+    attempt([&] { file->add_array(array.name, array.portion.whole, type_of(array)); });
     Collector(ranks, array.portion)
-        .stream(array.portion.speaks ? array.read() : std::vector<float>(),
-                [&](const Slab& slab) { file->write(array.name, slab.box, slab.values, type_of(array)); });
+        .stream(array.portion.speaks ? array.read() : std::vector<float>(), [&](const Slab& slab) {
+          attempt([&] { file->write(array.name, slab.box, slab.values, type_of(array)); });
+        });
   }
+  return failure;
 }
 
 void restore_arrays(const Hdf5File& file, const std::vector<StateArray>& arrays, bool same_split) {

@@ -91,6 +91,12 @@ std::string Hdf5File::text(const std::string& name) const {
   return value.substr(0, value.find('\0'));
 }
 
+std::string Hdf5File::bytes(const std::string& name) const {
+  std::string value(checked_count(shape_of(name).value_or(Extents{})), '\0');
+  checked(H5Dread(dataset(name), H5T_NATIVE_UINT8, H5S_ALL, H5S_ALL, H5P_DEFAULT, value.data()));
+  return value;
+}
+
 void Hdf5File::add_array(const std::string& name, const Extents& shape, Type type) {
   checked(add(name, native(type), shape).close());
 }
@@ -114,6 +120,12 @@ void Hdf5File::add_text(const std::string& name, const std::string& text) {
   const Handle type = text_type(text.size());
   Handle stored = add(name, type, {});
   checked(H5Dwrite(stored, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, text.c_str()));
+  checked(stored.close());
+}
+
+void Hdf5File::add_bytes(const std::string& name, std::string_view bytes) {
+  Handle stored = add(name, H5T_NATIVE_UINT8, {std::ssize(bytes)});
+  checked(H5Dwrite(stored, H5T_NATIVE_UINT8, H5S_ALL, H5S_ALL, H5P_DEFAULT, bytes.data()));
   checked(stored.close());
 }
 

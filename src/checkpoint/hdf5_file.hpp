@@ -24,11 +24,15 @@ class Hdf5File {
   std::vector<float> read(const std::string& name, const Box& box, Type type = Type::float32) const;
   std::optional<Index> number(const std::string& name) const;
   std::string text(const std::string& name) const;
+  /// Empty where there is none.
+  std::string optional_text(const std::string& name) const { return shape_of(name) ? text(name) : ""; }
+  std::string bytes(const std::string& name) const;
 
   void add_array(const std::string& name, const Extents& shape, Type type = Type::float32);
   void write(const std::string& name, const Box& box, std::span<const float> values, Type type = Type::float32);
   void add_number(const std::string& name, Index number);
   void add_text(const std::string& name, const std::string& text);
+  void add_bytes(const std::string& name, std::string_view bytes);
   void close();
 
  private:

@@ -5,7 +5,6 @@
 #include <map>
 #include <set>
 
-#include <zlib.h>
 #include "checkpoint/checksum.hpp"
 #include "core/text.hpp"
 #include "params/yaml.hpp"
@@ -25,34 +24,29 @@ std::string fingerprint(const std::filesystem::path& path) {
 }
 
 std::string fingerprint(const std::vector<float>& values) {
-  return fmt::format("{} values with checksum {:08x}", values.size(),
-                     crc32_z(0, reinterpret_cast<const unsigned char*>(values.data()), values.size() * sizeof(float)));
+  return fmt::format("{} values with checksum {:08x}", values.size(), checksum(std::as_bytes(std::span(values))));
 }
 
-void flatten(const Value& value, const std::string& path, const std::set<std::string>& files, Value& flat) {
-  if (value.is(Value::Kind::scalar)) {
-    std::string text = files.contains(value.text) ? fingerprint(value.text) : value.text;
-    if (value.array) text = fingerprint(value.array->make());
-    if (const auto number = value.number())
-      text = value.integer() ? std::to_string(*value.integer()) : fmt::format("{}", *number);
-    if (const auto truth = value.boolean()) text = *truth ? "true" : "false";
-    flat.entries.push_back({path, {}, Value::scalar(text)});
-  }
+void visit_scalars(const Value& value, const std::string& key,
+                   const std::function<void(const std::string&, const Value&)>& visit) {
+  if (value.is(Value::Kind::scalar)) visit(key, value);
   for (std::size_t i = 0; i < value.items.size(); ++i)
-    flatten(value.items[i], fmt::format("{}[{}]", path, i), files, flat);
+    visit_scalars(value.items[i], fmt::format("{}[{}]", key, i), visit);
   for (const Entry& entry : value.entries)
-    flatten(entry.value, path.empty() ? entry.key : path + "." + entry.key, files, flat);
+    visit_scalars(entry.value, key.empty() ? entry.key : key + "." + entry.key, visit);
 }
 
-std::map<std::string, std::string> keys_of(const std::string& identity) {
-  std::map<std::string, std::string> keys;
-  for (const Entry& entry : parse_yaml(identity, {}, false).entries) keys[entry.key] = entry.value.text;
-  return keys;
+std::string identifying_text(const Value& value, const std::set<std::string>& files) {
+  if (const auto truth = value.boolean()) return *truth ? "true" : "false";
+  if (const auto number = value.number())
+    return value.integer() ? std::to_string(*value.integer()) : fmt::format("{}", *number);
+  if (value.array) return fingerprint(value.array->make());
+  return files.contains(value.text) ? fingerprint(value.text) : value.text;
 }
 
 }  // namespace
 
-Value without_run_settings(Value params) {
+Value without_saving_and_routes(Value params) {
   params.erase("checkpoint");
   if (Value* connections = params.find("connections")) {
     for (Entry& connection : connections->entries) connection.value.erase("route");
@@ -60,14 +54,32 @@ Value without_run_settings(Value params) {
   return params;
 }
 
+void for_each_scalar(const Value& tree, const std::function<void(const std::string& key, const Value&)>& visit) {
+  visit_scalars(tree, "", visit);
+}
+
+std::string format_keys(const std::map<std::string, std::string>& keys) {
+  Value flat = Value::map();
+  for (const auto& [key, text] : keys) flat.entries.push_back({key, {}, Value::scalar(text)});
+  return format_yaml(flat);
+}
+
+std::map<std::string, std::string> parse_keys(const std::string& yaml) {
+  std::map<std::string, std::string> keys;
+  for (const Entry& entry : parse_yaml(yaml, {}, false).entries) keys[entry.key] = entry.value.text;
+  return keys;
+}
+
 std::string identity_of(const Model& model) {
-  Value params = without_run_settings(model.resolved);
+  Value params = without_saving_and_routes(model.resolved);
   params.erase("plugins");
-  params.find("simulation")->erase("steps");
-  params.find("simulation")->erase("nan");
-  params.find("simulation")->erase("weights_from");
-  for (Entry& layer : params.find("layers")->entries) layer.value.erase("epochs");
-  // A folder of images is known only by their number.
+  for (const char* key : {"steps", "nan", "weights_from"}) params.find("simulation")->erase(key);
+  for (Entry& layer : params.find("layers")->entries) {
+    layer.value.erase("epochs");
+    // To state the default changes nothing.
+    if (const Value* order = layer.value.find("order"); order != nullptr && order->text == "bytes")
+      layer.value.erase("order");
+  }
   for (const Layer& layer : model.layers) {
     if (const auto& source = layer.dynamics.source; source && params.find("layers")->find(layer.name) != nullptr)
       params.find("layers")
@@ -76,19 +88,20 @@ std::string identity_of(const Model& model) {
   }
   std::set<std::string> files;
   for (const std::filesystem::path& file : model.scope.files) files.insert(std::filesystem::absolute(file).string());
-  Value flat = Value::map();
-  flatten(params, "", files, flat);
+  std::map<std::string, std::string> keys;
+  for_each_scalar(params,
+                  [&](const std::string& key, const Value& value) { keys[key] = identifying_text(value, files); });
   // It is known by its name alone, since a run's own checkpoint has all its weights.
   if (const std::filesystem::path source = model.simulation.weights_from; !source.empty())
-    flat.set("simulation.weights_from", Value::scalar((source / "").lexically_normal().parent_path().string()));
-  return format_yaml(flat);
+    keys["simulation.weights_from"] = (source / "").lexically_normal().parent_path().string();
+  return format_keys(keys);
 }
 
 std::optional<std::string> difference(const std::string& saved, const std::string& present) {
   constexpr std::size_t most_named = 3;
   std::map<std::string, std::array<std::string, 2>> both;
   for (const int side : {0, 1}) {
-    for (const auto& [key, text] : keys_of(side == 0 ? saved : present))
+    for (const auto& [key, text] : parse_keys(side == 0 ? saved : present))
       both.try_emplace(key, std::array<std::string, 2>{"absent", "absent"}).first->second[side] = quote(text);
   }
   std::vector<std::string> found;

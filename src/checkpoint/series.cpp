@@ -52,12 +52,14 @@ bool is_intact_checkpoint(const fs::path& file) {
 
 fs::path CheckpointSeries::file_at(Index step) const { return folder_ / name_at(step); }
 
+Index CheckpointSeries::step_of(const fs::path& file) { return number_after(name_start, file.filename().string()); }
+
 std::vector<fs::path> CheckpointSeries::files() const {
   std::map<Index, fs::path, std::greater<>> by_step;
   for (const fs::directory_entry& entry :
        fs::is_directory(folder_) ? fs::directory_iterator(folder_) : fs::directory_iterator()) {
-    const std::string name = entry.path().filename().string();
-    if (const Index step = number_after(name_start, name); name == name_at(step)) by_step[step] = entry.path();
+    if (const Index step = step_of(entry.path()); entry.path().filename() == name_at(step))
+      by_step[step] = entry.path();
   }
   std::vector<fs::path> all;
   all.reserve(by_step.size());

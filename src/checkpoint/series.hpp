@@ -25,6 +25,7 @@ class CheckpointSeries {
 
   const std::filesystem::path& folder() const { return folder_; }
   std::filesystem::path file_at(Index step) const;
+  static Index step_of(const std::filesystem::path& file);
   /// The newest first.
   std::vector<std::filesystem::path> files() const;
   Search newest_good() const;

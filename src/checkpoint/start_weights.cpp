@@ -2,38 +2,14 @@
 
 #include <fmt/core.h>
 
-#include "checkpoint/series.hpp"
+#include <cmath>
+
+#include "checkpoint/checksum.hpp"
 #include "core/text.hpp"
 #include "engine/state.hpp"
 #include "ranks/on_root.hpp"
 
 namespace gsyn {
-namespace {
-
-std::string find_checkpoint(const std::filesystem::path& given, std::vector<std::string>& warnings) {
-  if (!std::filesystem::is_directory(given)) {
-    if (!is_intact_checkpoint(given)) throw InputError(quote(given.string()) + " is damaged, or no checkpoint");
-    return given.string();
-  }
-  const bool is_series = !std::filesystem::exists(CheckpointSeries(given).folder());
-  const CheckpointSeries::Search search =
-      CheckpointSeries(is_series ? (given / "").parent_path().parent_path() : given).newest_good();
-  if (!search.good || (is_series && !std::filesystem::equivalent(search.good->parent_path(), given)))
-    throw InputError(quote(given.string()) +
-                     " has no intact checkpoint; a run leaves one if it has the section 'checkpoint'");
-  for (const std::filesystem::path& damaged : search.damaged)
-    warnings.push_back(quote(damaged.string()) + " is damaged, so the weights come from an older checkpoint");
-  return search.good->string();
-}
-
-RowReader rows_in(const Hdf5File& file, const std::string& name, const WeightShape& shape) {
-  return [&file, name, axes = shape.fine, length = shape.row_length()](Index first, Index count, float* out) {
-    for_each_slab(axes, first * length, (first + count) * length,
-                  [&](const Box& slab, Index /*first*/) { out = std::ranges::copy(file.read(name, slab), out).out; });
-  };
-}
-
-}  // namespace
 
 StartWeights::StartWeights(Model& model) {
   const Value* key = model.resolved.find("simulation")->find("weights_from");
@@ -41,51 +17,91 @@ StartWeights::StartWeights(Model& model) {
   key_ = *key;
   for (Connection& c : model.connections) {
     for (const auto& [name, weights] : named_weights(c)) {
-      wanted_.push_back({name, weights->shape.fine, c.place});
-      weights->open = [file = file_, path = name, own = *weights] {
-        return file->value().shape_of(path) ? rows_in(file->value(), path, own.shape) : own.open();
+      WantedWeights wanted{name, weights->shape, c.place, c.declared_name()};
+      if (c.wiring.weights && weights == &*c.wiring.weights) {
+        wanted.file_shape = c.stored_shape();
+        wanted.set = c.set;
+      }
+      weights->open = [source = source_, wanted, own = weights->open] {
+        return source->value().has(wanted) ? source->value().open(wanted) : own();
       };
+      wanted_.push_back(std::move(wanted));
     }
   }
+  std::ranges::sort(wanted_, {}, &WantedWeights::name);
 }
 
 std::vector<std::string> StartWeights::find(Group& ranks) {
   std::vector<std::string> warnings;
   if (!key_) return warnings;
-  found_ = on_root(ranks, [&] {
+  source_->emplace(on_root(ranks, [&] {
     return blame(key_->place, "simulation: weights_from", [&] {
-      std::string path = find_checkpoint(key_->text, warnings);
-      check(path, warnings);
-      return path;
+      std::string found = SavedWeights::find(key_->text, wanted_, warnings);
+      const SavedWeights source(found);
+      if (std::ranges::none_of(wanted_, std::bind_front(&SavedWeights::has, &source)))
+        throw InputError(quote(source.origin().string()) + " has no weights of a connection that this model has");
+      for (const WantedWeights& wanted : wanted_) {
+        if (source.has(wanted)) continue;
+        warnings.push_back(wanted.place.prefix(
+            fmt::format("weights_from has no {}, so that comes from the connection's own key", quote(wanted.name))));
+      }
+      checksum_ = checksum_of(source);
+      return found;
     });
-  });
-  file_->emplace(found_, Hdf5File::Mode::read);
+  }));
+  found_ = source_->value().origin();
   return warnings;
 }
 
 void StartWeights::resume_from(const std::filesystem::path& own_checkpoint) {
-  if (key_) found_ = file_->emplace(own_checkpoint, Hdf5File::Mode::read).text("weights_from");
+  if (!key_) return;
+  const Hdf5File& file = source_->emplace(own_checkpoint.string()).checkpoint();
+  found_ = file.text("weights_from");
+  checksum_ = file.optional_text("weights_from_checksum");
 }
 
 void StartWeights::describe(Hdf5File& checkpoint) const {
   if (key_) checkpoint.add_text("weights_from", found_.string());
+  if (!checksum_.empty()) checkpoint.add_text("weights_from_checksum", checksum_);
 }
 
-void StartWeights::check(const std::string& path, std::vector<std::string>& warnings) const {
-  const Hdf5File file(path, Hdf5File::Mode::read);
-  bool has_any = false;
-  for (const auto& [name, shape, place] : wanted_) {
-    const std::optional<Extents> found = file.shape_of(name);
-    has_any |= found.has_value();
-    if (!found) {
-      warnings.push_back(place.prefix(
-          fmt::format("weights_from has no {}, so that comes from the connection's own key", quote(name))));
-    } else if (*found != shape) {
-      throw InputError(
-          fmt::format("{} has shape {} there, and {} here", quote(name), format_list(*found), format_list(shape)));
+std::vector<std::filesystem::path> StartWeights::files() const {
+  return *source_ ? source_->value().files() : std::vector<std::filesystem::path>();
+}
+
+bool StartWeights::differs_from(const std::string& earlier_checksum) const {
+  bool is_there = false;
+  try {
+    if (!key_) return false;
+    std::vector<std::string> warnings;
+    const SavedWeights source(SavedWeights::find(key_->text, wanted_, warnings));
+    is_there = true;
+    return checksum_of(source) != earlier_checksum;
+  } catch (const InputError&) {
+    return is_there;
+  }
+}
+
+// It also checks the shapes and the values.
+std::string StartWeights::checksum_of(const SavedWeights& source) const {
+  constexpr Index values_at_once = Index{1} << 20;
+  unsigned long sum = 0;
+  std::vector<float> values;
+  for (const WantedWeights& wanted : wanted_) {
+    if (!source.has(wanted)) continue;
+    const RowReader read = source.open(wanted);
+    const Index length = std::max<Index>(wanted.shape.row_length(), 1);
+    const Index rows_at_once = ceil_div(values_at_once, length);
+    for (Index first = 0; first < wanted.shape.rows(); first += rows_at_once) {
+      const Index count = std::min(rows_at_once, wanted.shape.rows() - first);
+      values.resize(count * wanted.shape.row_length());
+      read(first, count, values.data());
+      if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); }))
+        throw InputError(quote(wanted.name) + " has values there that are not finite");
+      sum = gsyn::checksum(std::as_bytes(std::span(values)), sum);
     }
   }
-  if (!has_any) throw InputError(quote(path) + " has no weights of a connection that this model has");
+  return fmt::format("{:08x}", sum);
 }
 
 }  // namespace gsyn

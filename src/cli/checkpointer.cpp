@@ -5,41 +5,35 @@
 #include <iostream>
 
 #include "checkpoint/identity.hpp"
+#include "checkpoint/probe_files.hpp"
 #include "core/text.hpp"
 #include "gsyn/version.hpp"
 #include "params/yaml.hpp"
 #include "ranks/on_root.hpp"
 
 namespace gsyn {
-namespace {
 
-std::vector<std::string> probe_files(const Model& model) {
-  std::vector<std::string> names;
-  for (const Probe& probe : model.probes) {
-    for (const PlannedFile& file : probe.observation.files) names.push_back(file.name);
-  }
-  return names;
-}
-
-}  // namespace
-
-Checkpointer::Checkpointer(Job& job, OutputFolder* folder, Resume resume, bool quiet)
-    : job_(job), folder_(folder), series_(folder != nullptr ? folder->path() : "") {
-  const std::string path = on_root(job.ranks, [&] { return choose(resume, quiet); });
-  if (!path.empty()) {
+Checkpointer::Checkpointer(Job& job, JobFolder* folder, Resume resume, Checksums& checksums, bool quiet)
+    : job_(job), folder_(folder), series_(folder != nullptr ? folder->files().path() : "") {
+  const std::string path = on_root(job.ranks, [&] {
+    identity_ = identity_of(job_.model);
+    fingerprints_.emplace(job_.model, checksums, false);
+    return choose(resume, quiet);
+  });
+  if (path.empty()) {
+    job.find_start_weights();
+  } else {
     source_.emplace(path, Hdf5File::Mode::read);
     job.start_weights.resume_from(path);
-    return;
   }
-  job.find_start_weights();
   on_root(job.ranks, [this] {
-    refuse_to_lose_start_weights();
+    folder_->check(resumes());
+    fingerprints_->start();
     return std::string();
   });
 }
 
 std::string Checkpointer::choose(Resume resume, bool quiet) {
-  identity_ = identity_of(job_.model);
   if (resume != Resume::no) found_ = series_.newest_good();
   if (!found_.good && !found_.damaged.empty()) {
     throw InputError(fmt::format("--resume: every checkpoint in {} is damaged; remove them to start again",
@@ -47,92 +41,111 @@ std::string Checkpointer::choose(Resume resume, bool quiet) {
   }
   if (!found_.good) {
     if (resume == Resume::yes && !quiet)
-      std::cerr << fmt::format("warning: there is no checkpoint in {}, so the run starts at its first step\n",
-                               quote(folder_->path().string()));
+      job_.options.warn(fmt::format("there is no checkpoint in {}, so the run starts at its first step",
+                                    quote(folder_->files().path().string())));
     refuse_to_lose_work();
     return "";
   }
   const Hdf5File file(*found_.good, Hdf5File::Mode::read);
-  const Index step = file.number("step").value_or(0);
-  std::optional<std::string> objection = difference(file.text("identity"), identity_);
-  if (objection) objection = "is from a different model: " + *objection;
-  if (!objection && step > job_.model.simulation.steps)
-    objection = fmt::format("follows step {}, and the run has only {}; --steps counts from the start of the whole run",
-                            step, job_.model.simulation.steps);
-  if (objection && resume == Resume::yes)
-    throw InputError(fmt::format("--resume: {} {}", quote(found_.good->string()), *objection));
-  if (objection) {
+  if (const std::optional<std::string> objection = objection_to(file)) {
+    if (resume == Resume::yes)
+      throw InputError(fmt::format("--resume: {} {}", quote(found_.good->string()), *objection));
     found_ = {};
     refuse_to_lose_work();
     return "";
   }
-  if (const Index settled = file.number("settled_step").value(); settled < step && step < job_.model.simulation.steps)
-    go_back_to(settled);
+  const Index step = file.number("step").value();
+  if (!has_probe_files(file)) {
+    job_.options.warn(
+        fmt::format("a probe's file was not whole at step {}, so the run goes on from before that", step));
+    go_back_to(step - 1);
+  } else if (const Index settled = file.number("settled_step").value();
+             settled < step && step < job_.model.simulation.steps) {
+    // The earlier run ended within a time block, and chose its routes from that part of it. A run that planned its
+    // checkpoints has one at the block's start. At the first step, the source of the weights may be gone.
+    const bool has_earlier = job_.model.checkpointing.wanted ? std::filesystem::exists(series_.file_at(settled))
+                                                             : series_.files().back() != *found_.good;
+    if (settled == 0 ? job_.model.simulation.weights_from.empty() : has_earlier) go_back_to(settled);
+  }
   if (!found_.good) return "";
   const Hdf5File chosen(*found_.good, Hdf5File::Mode::read);
-  for (const std::string& name : probe_files(job_.model)) {
-    if (const std::optional<Index> bytes = chosen.number("files/" + name)) {
-      folder_->go_on_with(name, *bytes);
-    } else {
-      std::cerr << fmt::format("warning: an earlier version of gsyn did not write {}, so it starts after step {}\n",
-                               quote(name), chosen.number("step").value());
+  for (const Probe& probe : job_.model.probes) {
+    for (const std::string& name : names_of(probe.observation.files)) {
+      if (restore_probe_file(chosen, name, folder_->files())) continue;
+      job_.options.warn(fmt::format("an earlier version of gsyn did not write {}, so it starts after step {}",
+                                    quote(name), chosen.number("step").value()));
     }
   }
   return std::filesystem::absolute(*found_.good).string();
 }
 
-// The earlier run ended within a time block, and chose its routes from that part of it.
+std::optional<std::string> Checkpointer::objection_to(const Hdf5File& file) {
+  if (const std::optional<std::string> keys = difference(file.text("identity"), identity_))
+    return "is from a different model: " + *keys;
+  if (const Index step = file.number("step").value_or(0); step > job_.model.simulation.steps)
+    return fmt::format("follows step {}, and the run has only {}; --steps counts from the start of the whole run", step,
+                       job_.model.simulation.steps);
+  if (const std::string data = file.optional_text("data"); !data.empty()) {
+    if (const std::optional<std::string> change = fingerprints_->change_since(parse_keys(data)))
+      return "is from other data: " + *change;
+  }
+  if (const std::string sum = file.optional_text("weights_from_checksum");
+      !sum.empty() && job_.start_weights.differs_from(sum)) {
+    return fmt::format(
+        "began with other weights than 'simulation.weights_from', {}, has now; start again without --resume, or "
+        "rename that source to go on",
+        quote(job_.model.simulation.weights_from));
+  }
+  return std::nullopt;
+}
+
+// To the newest checkpoint that follows no later step, or else to the start.
 void Checkpointer::go_back_to(Index step) {
-  // The source of the first step's weights may have changed since.
-  if (step == 0 && !job_.model.simulation.weights_from.empty()) return;
-  const std::filesystem::path earlier = series_.file_at(step);
-  if (step > 0 && !(std::filesystem::exists(earlier) && is_intact_checkpoint(earlier))) return;
-  superseded_ = std::exchange(found_.good, step > 0 ? std::optional(earlier) : std::nullopt);
+  found_.good.reset();
+  for (const std::filesystem::path& path : series_.files()) {
+    if (std::ranges::count(found_.damaged, path) > 0) continue;
+    if (CheckpointSeries::step_of(path) <= step && is_intact_checkpoint(path) &&
+        has_probe_files(Hdf5File(path, Hdf5File::Mode::read))) {
+      found_.good = path;
+      return;
+    }
+    superseded_.push_back(path);
+  }
+  // The folder sets them all aside.
+  superseded_.clear();
+  found_.damaged.clear();
 }
 
 void Checkpointer::refuse_to_lose_work() const {
-  if (!folder_->awaits_resume() || series_.files().empty()) return;
+  if (!folder_->files().awaits_resume() || series_.files().empty()) return;
   throw InputError(fmt::format(
       "{} has the checkpoints of a run that did not finish; go on with --resume, or remove them to start again",
       quote(series_.folder().string())));
 }
 
-void Checkpointer::refuse_to_lose_start_weights() const {
-  for (const std::filesystem::path& file : series_.files()) {
-    if (std::error_code gone; std::filesystem::equivalent(job_.start_weights.found(), file, gone))
-      throw InputError(fmt::format("the run would replace {}, but reads it; choose another folder with --output",
-                                   quote(file.string())));
-  }
-}
-
-void Checkpointer::clear_the_way() {
-  if (folder_ == nullptr) return;
-  series_.discard_draft();
-  if (superseded_) std::filesystem::remove(*superseded_);
-  if (!found_.good) series_.keep_newest(0);
-  for (const std::filesystem::path& damaged : found_.damaged) {
-    std::cerr << fmt::format(
-        "warning: a checkpoint is damaged, so the run goes on from an older one. It is kept as {}\n",
-        quote(CheckpointSeries::set_aside(damaged).string()));
-  }
-}
-
 Index Checkpointer::start(Runner& runner) {
+  for (const std::filesystem::path& damaged : found_.damaged) {
+    job_.options.warn("a checkpoint is damaged, so the run goes on from an older one. It is kept as " +
+                      quote(CheckpointSeries::set_aside(damaged).string()));
+  }
   fixed_arrays_ =
       arrays_of(job_.fixed_weights, fixed_arrays(job_.own, job_.program.plan, runner.executor()), job_.ranks.is_root());
   job_.start_weights.close();
-  if (!source_) return 0;
   RunResult so_far;
-  so_far.steps = source_->number("step").value();
-  restore_arrays(*source_, state_arrays(job_.own, job_.program.plan, runner.executor(), so_far.steps),
-                 source_->text("split") == job_.own.seat.split.text());
+  saved_steps_ = so_far.steps = source_ ? source_->number("step").value() : 0;
+  const std::vector<StateArray> state = state_arrays(job_.own, job_.program.plan, runner.executor(), so_far.steps);
+  for (const std::vector<StateArray>* arrays : {&state, &std::as_const(fixed_arrays_)}) {
+    for (const StateArray& array : *arrays) bytes_ += float_bytes(checked_count(array.portion.whole));
+  }
+  if (folder_ != nullptr) folder_->reserve_space(bytes_);
+  if (!source_) return 0;
+  restore_arrays(*source_, state, source_->text("split") == job_.own.seat.split.text());
   // A layer that only one of the two plans has folded away has no count.
   runner.for_each_count(so_far, [this](const std::string& name, Index& count) {
     const std::optional<Index> saved = source_->number(name);
     count = saved.value_or(0);
     if (folder_ != nullptr && name.starts_with("layers/") && !saved)
-      std::cerr << fmt::format("warning: the earlier plan did not count {}, so the summary understates it\n",
-                               quote(name));
+      job_.options.warn(fmt::format("the earlier plan did not count {}, so the summary understates it", quote(name)));
   });
   runner.resume(so_far);
   source_.reset();
@@ -153,31 +166,63 @@ void Checkpointer::describe(Hdf5File& file, Runner& runner, RunResult& so_far) c
   file.add_text("split", job_.own.seat.split.text());
   file.add_text("params", format_yaml(job_.model.resolved));
   file.add_text("identity", identity_);
+  file.add_text("data", format_keys(fingerprints_->record()));
   job_.start_weights.describe(file);
-  for (const std::string& name : probe_files(job_.model)) file.add_number("files/" + name, folder_->sync(name));
   runner.for_each_count(so_far, [&file](const std::string& name, Index& count) { file.add_number(name, count); });
 }
 
-void Checkpointer::save(Runner& runner, RunResult so_far) {
+std::exception_ptr Checkpointer::write(Runner& runner, RunResult& so_far, bool with_probes) {
   std::vector<StateArray> arrays = state_arrays(job_.own, job_.program.plan, runner.executor(), so_far.steps);
   arrays.insert(arrays.end(), fixed_arrays_.begin(), fixed_arrays_.end());
-  if (folder_ == nullptr) {
-    save_arrays(nullptr, arrays, job_.ranks);
-  } else {
+  std::optional<Hdf5File> file;
+  std::exception_ptr failure;
+  const auto attempt = [&](const auto& work) {
     try {
-      Hdf5File file(series_.new_draft(), Hdf5File::Mode::create);
-      describe(file, runner, so_far);
-      save_arrays(&file, arrays, job_.ranks);
-      file.close();
-      found_.good = series_.commit_draft(so_far.steps);
-    } catch (...) {
-      series_.discard_draft();
-      throw;
+      if (folder_ != nullptr && !failure) work();
+    } catch (const std::system_error&) {
+      failure = std::current_exception();
+    }
+  };
+  attempt([&] {
+    describe(file.emplace(series_.new_draft(), Hdf5File::Mode::create), runner, so_far);
+    with_probes ? save_probe_files(*file, folder_->files()) : leave_out_probe_files(*file);
+  });
+  if (const std::exception_ptr lost = save_arrays(file && !failure ? &*file : nullptr, arrays, job_.ranks))
+    failure = lost;
+  attempt([&] {
+    file->close();
+    found_.good = series_.commit_draft(so_far.steps);
+    if (!with_probes) return;
+    for (const std::filesystem::path& path : std::exchange(superseded_, {})) {
+      if (path != found_.good) std::filesystem::remove(path);
     }
     series_.keep_newest(job_.model.checkpointing.keep +
                         (job_.program.settled_steps(so_far.steps) < so_far.steps ? 1 : 0));
+  });
+  file.reset();
+  if (failure) series_.discard_draft();
+  return failure;
+}
+
+void Checkpointer::save(Runner& runner, RunResult so_far) {
+  bool with_probes = true;
+  if (folder_ != nullptr) {
+    folder_->files().require_held();
+    folder_->release_space();
+    with_probes = sync_probe_files(folder_->files()) && !runner.probe_failure();
   }
+  std::exception_ptr failure = write(runner, so_far, with_probes);
+  // The state alone may fit where a probe's backlog does not.
+  if (!job_.ranks.all(!(failure && with_probes && folder_->files().write_failure())))
+    failure = write(runner, so_far, false);
+  if (!failure_) failure_ = failure;
+  if (folder_ != nullptr && !failure_ && so_far.steps < job_.model.simulation.steps) folder_->reserve_space(bytes_);
+  saved_steps_ = so_far.steps;
   last_saved_ = std::chrono::steady_clock::now();
+}
+
+void Checkpointer::save_last(Runner& runner, const RunResult& result, bool needs) {
+  if (saved_steps_ < result.steps && !job_.ranks.all(!needs && !found_.good)) save(runner, result);
 }
 
 }  // namespace gsyn

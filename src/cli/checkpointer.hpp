@@ -2,10 +2,9 @@
 
 #include <chrono>
 
+#include "checkpoint/fingerprints.hpp"
 #include "checkpoint/series.hpp"
-#include "engine/runner.hpp"
-#include "jobs/job.hpp"
-#include "output/output_folder.hpp"
+#include "jobs/job_folder.hpp"
 
 namespace gsyn {
 
@@ -20,33 +19,41 @@ class Checkpointer {
  public:
   /// Finds the checkpoint to go on from, or else the job's start weights, and refuses what would lose work. It changes
   /// no file. A `quiet` one does not warn that there is no checkpoint.
-  Checkpointer(Job& job, OutputFolder* folder, Resume resume, bool quiet);
+  Checkpointer(Job& job, JobFolder* folder, Resume resume, Checksums& checksums, bool quiet);
 
-  /// Takes away the checkpoints that will not match the output files any more.
-  void clear_the_way();
-  /// The runner's probes must be open. Returns the steps that were done before.
+  /// On the root: whether the run goes on from a checkpoint, and which one it stands on.
+  bool resumes() const { return source_.has_value(); }
+  const std::optional<std::filesystem::path>& latest() const { return found_.good; }
+  /// The folder must be claimed, and the runner's probes open. Returns the steps that were done before.
   Index start(Runner& runner);
   /// Whether the wall-clock interval has passed.
   bool is_overdue() const;
+  /// A write that fails is kept as `failure`.
   void save(Runner& runner, RunResult so_far);
-  /// On the root: the checkpoint that the run stands on, if any.
-  const std::optional<std::filesystem::path>& latest() const { return found_.good; }
+  /// After the last step: saves if any rank `needs` it, or an earlier checkpoint would pass for the run's last state.
+  void save_last(Runner& runner, const RunResult& result, bool needs);
+  const std::exception_ptr& failure() const { return failure_; }
 
  private:
   std::string choose(Resume resume, bool quiet);
+  std::optional<std::string> objection_to(const Hdf5File& file);
   void go_back_to(Index step);
   void refuse_to_lose_work() const;
-  void refuse_to_lose_start_weights() const;
   void describe(Hdf5File& file, Runner& runner, RunResult& so_far) const;
+  std::exception_ptr write(Runner& runner, RunResult& so_far, bool with_probes);
 
   Job& job_;
-  OutputFolder* folder_;
+  JobFolder* folder_;
   CheckpointSeries series_;
   std::string identity_;
+  std::optional<Fingerprints> fingerprints_;
   CheckpointSeries::Search found_;
-  std::optional<std::filesystem::path> superseded_;
+  std::vector<std::filesystem::path> superseded_;  ///< newer than the one that the run went on from
   std::optional<Hdf5File> source_;
   std::vector<StateArray> fixed_arrays_;
+  Index bytes_ = 0;  ///< of its arrays
+  Index saved_steps_ = 0;
+  std::exception_ptr failure_;
   std::chrono::steady_clock::time_point last_saved_ = std::chrono::steady_clock::now();
 };
 

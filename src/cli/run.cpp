@@ -3,73 +3,109 @@
 #include <fmt/core.h>
 
 #include <iostream>
+#include <nlohmann/json.hpp>
 
 #include "cli/commands.hpp"
 #include "cli/progress.hpp"
 #include "cli/report.hpp"
 #include "cli/signals.hpp"
 #include "cli/summary.hpp"
+#include "formats/home_path.hpp"
 #include "jobs/learned_weights.hpp"
+#include "jobs/report.hpp"
+#include "jobs/run_inputs.hpp"
+#include "jobs/saved_phases.hpp"
 #include "ranks/on_root.hpp"
 
 namespace gsyn {
 namespace {
 
-RunResult run_into(const OutputFolder* folder, const Job& job, Runner& runner, Checkpointer& checkpoints, bool speaks) {
-  const CreateFile create = std::bind_front(&OutputFolder::create, folder);
-  runner.open(create);
+// The weights and a checkpoint are saved before any failure is thrown.
+RunResult run_into(JobFolder* folder, const Job& job, Runner& runner, Checkpointer& checkpoints, bool speaks) {
+  runner.open(folder != nullptr ? folder->probe_files() : CreateFile());
   const Index first_step = checkpoints.start(runner);
   if (speaks && first_step > 0) std::cout << "resuming after step " << first_step << std::endl;
   ProgressDisplay display(first_step, job.model.simulation.steps);
+  const auto failure = [&]() -> std::exception_ptr {
+    if (folder == nullptr) return nullptr;
+    for (const std::exception_ptr& error : {folder->files().write_failure(), runner.probe_failure()}) {
+      if (error) return error;
+    }
+    return checkpoints.failure();
+  };
   bool signalled = false;
   const auto poll = [&](Index steps) {
     if (speaks) display.show(steps);
     const bool stops = was_told_to_stop();
     signalled = take_save_signal();
-    return Runner::Wish{stops, stops || signalled || (folder != nullptr && checkpoints.is_overdue())};
+    return Runner::Wish{stops || failure(), stops || signalled || (folder != nullptr && checkpoints.is_overdue())};
   };
   RunResult result = runner.run(poll, [&](const RunResult& so_far) {
     checkpoints.save(runner, so_far);
-    if (speaks && signalled) std::cout << "saved a checkpoint after step " << so_far.steps << std::endl;
+    if (speaks && signalled && !checkpoints.failure())
+      std::cout << "saved a checkpoint after step " << so_far.steps << std::endl;
   });
   require_numbers(job.model, result);
-  save_learned_weights(job, runner.executor(), create);
+  if (folder != nullptr) folder->release_space();
+  std::exception_ptr unsaved;
+  if (result.steps > 0)
+    unsaved = save_learned_weights(job, runner.executor(), folder != nullptr ? &folder->files() : nullptr);
+  checkpoints.save_last(runner, result, unsaved || failure());
+  runner.close_probes(result);
+  if (folder != nullptr && !unsaved && result.steps > 0)
+    folder->remove_replaced_runs(result, !failure() && result.steps == job.model.simulation.steps);
+  if (const std::exception_ptr error = unsaved ? unsaved : failure()) std::rethrow_exception(error);
   if (!result.bad_sample.empty()) throw JointError(InputError::placed_already(result.bad_sample));
   return result;
 }
 
 }  // namespace
 
-Index run_job(Job& job, const std::filesystem::path& output, Resume resume, bool quiet) {
-  const bool speaks = job.ranks.is_root() && !quiet;
-  std::unique_ptr<OutputFolder> folder;
+std::unique_ptr<Job> plan_job(const Value& params, const ModelOptions& options, const std::filesystem::path& output,
+                              Resume resume, Group& ranks) {
+  auto job = std::make_unique<Job>(params, options, ranks);
+  if (ranks.all(resume != Resume::yes || !ranks.is_root() || !ran_in_file_order(output, params, job->model)))
+    return job;
+  if (ranks.is_root())
+    options.warn(
+        "the checkpoint's layers updated in the order of the file, and go on so; a new run follows the connections");
+  job.reset();
+  return std::make_unique<Job>(in_file_order(params), options, ranks);
+}
+
+Index run_job(Job& job, const std::filesystem::path& output, Resume resume, Checksums& checksums, bool in_sweep) {
+  const bool speaks = job.ranks.is_root() && !in_sweep;
+  std::unique_ptr<JobFolder> folder;
   on_root(job.ranks, [&] {
-    folder = open_folder(job, output, resume == Resume::yes);
+    folder = std::make_unique<JobFolder>(job, output, resume == Resume::yes);
     return std::string();
   });
-  Checkpointer checkpoints(job, folder.get(), resume, quiet);
+  Checkpointer checkpoints(job, folder.get(), resume, checksums, in_sweep);
+  std::optional<Fingerprints> data;
+  if (folder && in_sweep) data.emplace(job.model, checksums, true).start();
   if (speaks) std::cout << job.headline() << std::endl;
   std::optional<Runner> runner(std::in_place, job.own, job.program, *job.device.backend, job.ranks);
 
   // Again, since a library that MPI or a plugin loads, such as LLVM, may have taken the signal.
   listen_for_save_signal();
   if (!was_told_to_stop()) listen_for_stop_signals();
-  checkpoints.clear_the_way();
-  if (folder) claim_folder(*folder, job);
   RunResult result;
   try {
-    if (folder) write_params(*folder, job);
+    if (folder) folder->claim(checkpoints.resumes());
     result = run_into(folder.get(), job, *runner, checkpoints, speaks);
   } catch (const std::exception& error) {
     // The probes' files must be closed before they are sealed.
     runner.reset();
-    if (folder) record_failure(*folder, job, error);
-    if (folder && !quiet) std::cout << report_hint(output) << std::endl;
+    if (folder) folder->record_failure(error);
+    if (speaks) std::cout << report_hint(output) << std::endl;
     throw;
   }
   if (!folder) return result.steps;
-  record_end(*folder, job, result.steps == job.model.simulation.steps ? "done" : "interrupted", result);
-  if (quiet) return result.steps;
+  nlohmann::ordered_json record =
+      report_of(job, result.steps == job.model.simulation.steps ? "done" : "interrupted", &result);
+  if (data) record["inputs"] = inputs_of(job, *data);
+  folder->record_end(record);
+  if (in_sweep) return result.steps;
   print_summary(job, result);
   for (const PlannedFile& file : learned_weight_files(job.model))
     std::cout << "learned weights are in " << file.name << '\n';
@@ -79,18 +115,20 @@ Index run_job(Job& job, const std::filesystem::path& output, Resume resume, bool
   return result.steps;
 }
 
-void run_model(const ModelOptions& options, const std::optional<std::string>& output, bool resume, Group& ranks) {
+void run_model(const ModelOptions& options, const std::optional<std::string>& output, bool resumes, Group& ranks) {
   const Request request(options, ranks.is_root());
   const std::filesystem::path folder = on_root(ranks, [&] {
-    const std::optional<std::filesystem::path> named = output ? *output : request.output_folder(options);
+    const std::optional<std::filesystem::path> named = output ? expand_home(*output) : request.output_folder(options);
     return (named ? *named : default_output_folder(options.file)).string();
   });
-  if (request.sweep) return run_sweep(request, options, folder, resume, ranks);
-  Job job(request.root, options, ranks);
-  const Index steps = run_job(job, folder, resume ? Resume::yes : Resume::no, false);
-  if (steps < job.model.simulation.steps)
-    throw std::runtime_error(
-        fmt::format("interrupted after step {} of {}; --resume goes on from there", steps, job.model.simulation.steps));
+  if (request.sweep) return run_sweep(request, options, folder, resumes, ranks);
+  const Resume resume = resumes ? Resume::yes : Resume::no;
+  const std::unique_ptr<Job> job = plan_job(request.root, options, folder, resume, ranks);
+  Checksums checksums;
+  const Index steps = run_job(*job, folder, resume, checksums, false);
+  if (steps < job->model.simulation.steps)
+    throw std::runtime_error(fmt::format("interrupted after step {} of {}; --resume goes on from there", steps,
+                                         job->model.simulation.steps));
 }
 
 }  // namespace gsyn

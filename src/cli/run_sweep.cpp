@@ -3,14 +3,13 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
-#include "checkpoint/identity.hpp"
 #include "cli/report.hpp"
 #include "cli/run.hpp"
 #include "cli/signals.hpp"
 #include "core/text.hpp"
 #include "formats/csv_writer.hpp"
+#include "jobs/run_inputs.hpp"
 #include "model/choose_split.hpp"
-#include "params/yaml.hpp"
 #include "ranks/on_root.hpp"
 
 namespace gsyn {
@@ -26,34 +25,9 @@ struct Outcome {
   std::string error{};
 };
 
-// Resolved params have absolute paths, which are spelled by way of the folder that gsyn was started in.
-void straighten_paths(Value& value) {
-  if (value.is(Value::Kind::scalar) && value.text.starts_with('/')) {
-    std::error_code failure;
-    const std::filesystem::path path = std::filesystem::weakly_canonical(value.text, failure);
-    if (!failure) value.text = path.string();
-  }
-  for (Value& item : value.items) straighten_paths(item);
-  for (Entry& entry : value.entries) straighten_paths(entry.value);
-}
-
-std::string what_decides_results(const Value& resolved) {
-  Value params = without_run_settings(resolved);
-  straighten_paths(params);
-  return format_yaml(params);
-}
-
-bool is_finished(const std::filesystem::path& folder, const Model& model, const ModelOptions& options) {
-  const Json report = report_in(folder);
-  const bool precise_enough =
-      report.value("precision", "") == options.precision || report.value("precision", "") == precision_names[0];
-  return report.value("status", "") == "done" && precise_enough && std::filesystem::exists(folder / resolved_name) &&
-         what_decides_results(read_yaml_file(folder / resolved_name)) == what_decides_results(model.resolved);
-}
-
 // It also checks every run's params and split before any starts.
 std::vector<Outcome> earlier_outcomes(const Request& request, const ModelOptions& options, const Split& split,
-                                      const std::filesystem::path& output, Group& ranks) {
+                                      const std::filesystem::path& output, Checksums& checksums, Group& ranks) {
   std::vector<Index> finished(request.sweep->runs());
   for (Index run = ranks.rank(); run < std::ssize(finished); run += ranks.size()) {
     Model model = load_model(request.params_of(run), options);
@@ -61,7 +35,7 @@ std::vector<Outcome> earlier_outcomes(const Request& request, const ModelOptions
     blame({}, "the sweep's run " + quote(name), [&] { check_split(split, model, split.ranks()); });
     // A run that has begun may no longer need their source.
     if (Group alone; !std::filesystem::exists(output / name)) StartWeights(model).find(alone);
-    finished[run] = is_finished(output / name, model, options) ? 1 : 0;
+    finished[run] = has_finished_run(output / name, std::move(model), options.precision, checksums) ? 1 : 0;
   }
   ranks.reduce(finished, Group::Reduce::most);
   std::vector<Outcome> outcomes;
@@ -73,7 +47,7 @@ std::vector<Outcome> earlier_outcomes(const Request& request, const ModelOptions
 // The cells of a run's row that come from its run.json, by column.
 Json results_in(const std::filesystem::path& folder, const Outcome& outcome) {
   if (!outcome.error.empty()) return {{"status", "failed"}, {"error", outcome.error}};
-  const Json report = outcome.has_report ? report_in(folder) : Json::object();
+  const Json report = outcome.has_report ? record_in(folder) : Json::object();
   Json cells{{"status", report.value("status", "waiting")}};
   for (const char* key : {"steps", "steps_per_second"}) {
     if (report.contains(key)) cells[key] = report[key];
@@ -117,19 +91,19 @@ void write_sweep_table(OutputFolder& folder, const Sweep& sweep, const std::vect
   }
   table.close();
   folder.seal_all();
-  folder.write_report(report);
+  folder.update_record(report);
 }
 
 // A fault of one run ends only that run, if its whole team knows of it.
 Outcome run_one(const Request& request, Index run, const ModelOptions& options, const std::filesystem::path& output,
-                Resume resume, Group& team) {
+                Resume resume, Checksums& checksums, Group& team) {
   const std::string name = request.sweep->folder_of(run);
   Outcome outcome{true};
   std::string success;
   try {
-    Job job(request.params_of(run), options, team);
-    const bool done = run_job(job, output / name, resume, true) == job.model.simulation.steps;
-    success = fmt::format("{}, in {} on {}", done ? "done" : "interrupted", job.options.precision, job.device.text());
+    const std::unique_ptr<Job> job = plan_job(request.params_of(run), options, output / name, resume, team);
+    const bool done = run_job(*job, output / name, resume, checksums, true) == job->model.simulation.steps;
+    success = fmt::format("{}, in {} on {}", done ? "done" : "interrupted", job->options.precision, job->device.text());
   } catch (const Diverged& error) {
     outcome.error = error.what();
   } catch (const InputError& error) {
@@ -153,7 +127,8 @@ void run_sweep(const Request& request, const ModelOptions& options, const std::f
                     "{0}, or a multiple",
                     team_size, ranks.size()));
   }
-  std::vector<Outcome> outcomes = earlier_outcomes(request, options, split, output, ranks);
+  Checksums checksums;
+  std::vector<Outcome> outcomes = earlier_outcomes(request, options, split, output, checksums, ranks);
   std::vector<Index> runs;
   for (Index run = 0; run < sweep.runs(); ++run) {
     if (!outcomes[run].has_report) runs.push_back(run);
@@ -173,7 +148,8 @@ void run_sweep(const Request& request, const ModelOptions& options, const std::f
   const Index teams = ranks.size() / team_size;
   const std::unique_ptr<Group> team = ranks.subgroup(ranks.rank() / team_size);
   for (Index i = ranks.rank() / team_size; i < std::ssize(runs) && team->all(!was_told_to_stop()); i += teams)
-    outcomes[runs[i]] = run_one(request, runs[i], options, output, resume ? Resume::yes : Resume::if_same_model, *team);
+    outcomes[runs[i]] =
+        run_one(request, runs[i], options, output, resume ? Resume::yes : Resume::if_same_model, checksums, *team);
   ranks.meet();
   for (Index i = 0; i < std::ssize(runs); ++i) {
     Outcome& outcome = outcomes[runs[i]];

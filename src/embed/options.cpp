@@ -6,12 +6,13 @@
 
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "formats/home_path.hpp"
 
 namespace gsyn::embed {
 
 ModelOptions options_of(const Params& params, std::vector<std::string>& warnings) {
   ModelOptions options;
-  options.file = params.file;
+  options.file = expand_home(params.file).string();
   options.text = params.text;
   options.precision = checked_choice("--precision", params.precision, {precision_names.begin(), precision_names.end()});
   options.assignments = params.set;

@@ -7,6 +7,7 @@
 #include "cpu/cpu_backend.hpp"
 #include "embed/model_arrays.hpp"
 #include "embed/options.hpp"
+#include "formats/home_path.hpp"
 #include "jobs/job_folder.hpp"
 #include "jobs/learned_weights.hpp"
 #include "jobs/report.hpp"
@@ -57,16 +58,16 @@ class Simulation::Run {
     options.embedding->readable_layers = given.readable;
     job_.emplace(embeddable_params(options, given.output.has_value()), options, alone_);
     // The host may change its working directory.
-    if (given.output) folder_ = open_folder(*job_, std::filesystem::current_path() / *given.output);
+    if (given.output)
+      folder_ = std::make_unique<JobFolder>(*job_, std::filesystem::current_path() / expand_home(*given.output));
     job_->find_start_weights();
+    if (folder_) folder_->check(false);
     runner_.emplace(job_->own, job_->program, backend(), alone_);
     job_->start_weights.close();
     arrays_.emplace(job_->own, job_->program.plan, runner_->executor(), backend());
     result_ = runner_->start();
-    if (!folder_) return;
-    claim_folder(*folder_, *job_);
-    write_params(*folder_, *job_);
-    runner_->open(std::bind_front(&OutputFolder::create, folder_.get()));
+    // The results of an earlier run stay as they are until the first step.
+    if (folder_ && !folder_->has_earlier_run()) claim_folder();
   }
 
   void step(Index count, const std::function<bool()>& should_stop) {
@@ -80,17 +81,21 @@ class Simulation::Run {
     // The steps under way must end in order, whatever the host's function does.
     const auto poll = [&](Index /*steps*/) {
       try {
-        return Runner::Wish{should_stop && should_stop()};
+        return Runner::Wish{write_failure() || (should_stop && should_stop())};
       } catch (...) {
         hosts_error = std::current_exception();
         return Runner::Wish{true};
       }
     };
     try {
+      has_sound_weights_ = false;
+      if (folder_ && !folder_->is_claimed()) claim_folder();
       arrays_->take_in_changes();
       result_ = runner_->advance(result_, result_.steps + count, poll);
       require_numbers(job_->model, result_);
+      has_sound_weights_ = true;
       if (!result_.bad_sample.empty()) throw InputError::placed_already(result_.bad_sample);
+      if (const std::exception_ptr error = write_failure()) std::rethrow_exception(error);
     } catch (...) {
       failure_ = std::current_exception();
       throw;
@@ -110,23 +115,19 @@ class Simulation::Run {
 
   Array view(const std::string& part, const std::string& variable) { return arrays_->view(part, variable); }
 
-  void close() {
+  void close(bool finished) {
     const ThreadScope scope = enter();
     if (std::exchange(closed_, true) || !folder_) return;
-    const std::unique_ptr<OutputFolder> folder = std::move(folder_);
+    std::exception_ptr new_failure;
     try {
-      runner_->close_probes(result_);
-      if (!failure_ || !result_.bad_sample.empty())
-        save_learned_weights(*job_, runner_->executor(), std::bind_front(&OutputFolder::create, folder.get()));
-      if (failure_) std::rethrow_exception(failure_);
+      if (folder_->is_claimed()) complete_folder(finished);
     } catch (const std::exception& error) {
-      record_failure(*folder, *job_, error);
+      folder_->record_failure(error);
       // A step's failure has been thrown once already.
-      if (failure_) return;
-      failure_ = std::current_exception();
-      throw;
+      if (!failure_) new_failure = failure_ = std::current_exception();
     }
-    record_end(*folder, *job_, status(), result_);
+    folder_.reset();
+    if (new_failure) std::rethrow_exception(new_failure);
   }
 
   std::string report() const {
@@ -146,6 +147,30 @@ class Simulation::Run {
     return ThreadScope(threads_);
   }
 
+  void claim_folder() {
+    folder_->claim(false);
+    runner_->open(folder_->probe_files());
+    folder_->reserve_space(0);
+  }
+
+  std::exception_ptr write_failure() const {
+    if (runner_->probe_failure() || !folder_) return runner_->probe_failure();
+    return folder_->files().write_failure();
+  }
+
+  void complete_folder(bool finished) {
+    folder_->release_space();
+    // A step that failed at once has learned nothing.
+    if (has_sound_weights_ && (result_.steps > 0 || !failure_)) {
+      if (const std::exception_ptr error = save_learned_weights(*job_, runner_->executor(), &folder_->files()))
+        std::rethrow_exception(error);
+    }
+    runner_->close_probes(result_);
+    if (const std::exception_ptr error = failure_ ? failure_ : write_failure()) std::rethrow_exception(error);
+    folder_->remove_replaced_runs(result_, finished && status() == "done");
+    folder_->record_end(report_of(*job_, status(), &result_));
+  }
+
   std::string status() const {
     if (failure_) return "failed";
     if (!closed_) return "running";
@@ -157,11 +182,12 @@ class Simulation::Run {
   std::vector<std::string> warnings_;
   Group alone_;
   std::optional<Job> job_;
-  std::unique_ptr<OutputFolder> folder_;
+  std::unique_ptr<JobFolder> folder_;
   std::optional<Runner> runner_;
   std::optional<ModelArrays> arrays_;
   RunResult result_;
   std::exception_ptr failure_;
+  bool has_sound_weights_ = true;
   bool closed_ = false;
 };
 
@@ -178,7 +204,7 @@ Simulation& Simulation::operator=(Simulation&& other) noexcept {
 
 Simulation::~Simulation() {
   try {
-    if (run_) run_->close();
+    if (run_) run_->close(run_->steps_planned().has_value());
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): run.json has it, if that could be written
   }
 }
@@ -199,6 +225,6 @@ Array Simulation::view(const std::string& part, const std::string& variable) { r
 Device Simulation::device() const { return run().backend().device(); }
 const std::vector<std::string>& Simulation::warnings() const { return run().warnings(); }
 std::string Simulation::report() const { return run().report(); }
-void Simulation::close() { run().close(); }
+void Simulation::close(bool finished) { run().close(finished); }
 
 }  // namespace gsyn::embed

@@ -99,9 +99,7 @@ void Runner::resume(const RunResult& so_far) {
 
 RunResult Runner::run(const Poll& poll, const Save& save) {
   executor_.launch_as(Launching::sampled);
-  RunResult result = run_steps(start_, model_.simulation.steps, poll, save);
-  close_probes(result);
-  return result;
+  return run_steps(start_, model_.simulation.steps, poll, save);
 }
 
 RunResult Runner::advance(RunResult so_far, Index end, const Poll& poll) {
@@ -110,6 +108,11 @@ RunResult Runner::advance(RunResult so_far, Index end, const Poll& poll) {
 
 void Runner::close_probes(RunResult& result) {
   for (Tap& tap : taps_) result.probes.push_back(tap.finish());
+}
+
+std::exception_ptr Runner::probe_failure() const {
+  const auto failed = std::ranges::find_if(taps_, [](const Tap& tap) { return tap.failure() != nullptr; });
+  return failed != taps_.end() ? failed->failure() : nullptr;
 }
 
 RunResult Runner::rehearse(Launching launching) {
@@ -135,7 +138,7 @@ RunResult Runner::run_steps(RunResult result, Index end, const Poll& poll, const
   for (Index saved = result.steps; !result.nan;) {
     const auto turn_start = std::chrono::steady_clock::now();
     const Wish own = running ? poll(result.steps) : Wish{};
-    std::array<Index, 3> wishes{own.stop ? 1 : 0, own.save ? 1 : 0, -chunk_length_};
+    std::array<Index, 3> wishes{own.stop || probe_failure() ? 1 : 0, own.save ? 1 : 0, -chunk_length_};
     ranks_.reduce(wishes, Group::Reduce::most);
     chunk_length_ = -wishes[2];
     const Index queued = executor_.steps_queued();
@@ -173,11 +176,25 @@ void Runner::take_step_zero() {
   for (Tap& tap : taps_) tap.drain_step_zero();
 }
 
+std::string Runner::changed_input() const {
+  try {
+    for (const auto& file : model_.scope.streamed) file->require_unchanged(0);
+  } catch (const InputError& error) {
+    return error.what();
+  }
+  return "";
+}
+
 Runner::Chunk Runner::queue_chunk(Index end, RunResult& result) {
   const Index first = executor_.steps_queued();
   Range steps{first, std::min({plan_.chunk_end(first, chunk_length_), end, next_checkpoint(first)})};
   const Index planned_end = steps.end;
   for (Feed& feed : feeds_) feed.supply(steps, first == start_.steps, result.bad_sample);
+  // Any of the chunk's samples may have been read after the change.
+  if (std::string change = changed_input(); !change.empty()) {
+    result.bad_sample = std::move(change);
+    steps.end = steps.begin;
+  }
   const Index own_end = std::exchange(steps.end, ranks_.reduced(steps.end, Group::Reduce::least));
   if (steps.end < planned_end) {
     const Index finder = ranks_.reduced(own_end == steps.end ? ranks_.rank() : ranks_.size(), Group::Reduce::least);

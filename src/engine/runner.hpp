@@ -64,12 +64,14 @@ class Runner {
   void for_each_count(RunResult& result, const Counts& visit);
   /// Goes on from there. The state must have been written.
   void resume(const RunResult& so_far);
-  /// It also times a sample of the blocks.
+  /// It also times a sample of the blocks. The probes stay open.
   RunResult run(const Poll& poll, const Save& save);
   /// `run` in parts, for a program that steps the model: each `advance` takes the result of the one before.
   const RunResult& start() const { return start_; }
   RunResult advance(RunResult so_far, Index end, const Poll& poll);
   void close_probes(RunResult& result);
+  /// What a probe has thrown on this rank, if any has. The run stops soon after.
+  std::exception_ptr probe_failure() const;
   /// Runs from the start as `run` does, but drops what the probes see.
   RunResult rehearse(Launching launching);
   Executor& executor() { return executor_; }
@@ -85,6 +87,8 @@ class Runner {
   Index next_checkpoint(Index step) const;
   RunResult run_steps(RunResult result, Index end, const Poll& poll, const Save& save);
   void take_step_zero();
+  /// The error of an input's file that has changed, or an empty text.
+  std::string changed_input() const;
   Chunk queue_chunk(Index end, RunResult& result);
   void retire(const Chunk& chunk, RunResult& result);
   void add_up_counts(RunResult& result) const;

@@ -59,7 +59,7 @@ void Tap::drain(Range steps) {
   const Range frames = lines_.front().mirror.frames(steps);
   for (Index number = frames.begin; number < frames.end; ++number)
     pass_on(number, lines_.front().mirror.step_of(number));
-  if (sink_ && frames.size() > 0) sink_->flush();
+  if (frames.size() > 0) attempt([this] { sink_->flush(); });
 }
 
 std::vector<float> Tap::figures_of(const Line& line, Index number) const {
@@ -136,13 +136,13 @@ void Tap::pass_on(Index number, Index step) {
     if (!line.watch->reduction) unread.push_back(&line);
   }
   frame.read = [&](const auto& visit) {
-    stream(*unread.at(0), number, [&visit](const Slab& slab) { visit(slab.first, slab.values); });
+    stream(*unread.at(0), number, [&](const Slab& slab) { attempt([&] { visit(slab.first, slab.values); }); });
     unread.pop_front();
   };
   frame.for_each_active = [&](const auto& visit) {
-    stream_active(*std::exchange(unread_flags, nullptr), number, visit);
+    stream_active(*std::exchange(unread_flags, nullptr), number, [&](Index place) { attempt([&] { visit(place); }); });
   };
-  if (sink_) sink_->consume(frame);
+  attempt([&] { sink_->consume(frame); });
   if (unread_flags != nullptr) frame.for_each_active([](Index /*place*/) {});
   while (!unread.empty()) frame.read([](Index /*first*/, std::span<const float> /*values*/) {});
 }

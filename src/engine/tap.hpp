@@ -25,10 +25,12 @@ class Tap {
   void drain_step_zero() {
     if (!is_open_ || !observation_->rhythm.at_step_zero) return;
     pass_on(0, -1);
-    if (sink_) sink_->flush();
+    attempt([this] { sink_->flush(); });
   }
   std::vector<Index*> counts() { return sink_ ? sink_->counts() : std::vector<Index*>{}; }
-  ProbeResult finish() { return sink_ ? sink_->finish() : ProbeResult{}; }
+  ProbeResult finish() { return sink_ && !failure_ ? sink_->finish() : ProbeResult{}; }
+  /// What the sink has thrown. It then gets no more frames, but the ranks stay in step.
+  const std::exception_ptr& failure() const { return failure_; }
 
  private:
   struct Line {
@@ -36,6 +38,15 @@ class Tap {
     QueueMirror mirror;
     Collector collector;
   };
+
+  template <class Work>
+  void attempt(const Work& work) {
+    try {
+      if (sink_ && !failure_) work();
+    } catch (...) {
+      if (!failure_) failure_ = std::current_exception();
+    }
+  }
 
   std::vector<float> figures_of(const Line& line, Index number) const;
   void stream_active(const Line& line, Index number, const std::function<void(Index)>& visit) const;
@@ -48,6 +59,7 @@ class Tap {
   std::vector<Line> lines_;
   bool is_open_ = false;
   std::unique_ptr<Sink> sink_;
+  std::exception_ptr failure_;
 };
 
 }  // namespace gsyn

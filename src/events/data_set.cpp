@@ -3,13 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <map>
 
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "events/readers.hpp"
-#include "formats/folder_search.hpp"
 
 namespace gsyn {
 namespace {
@@ -40,8 +40,8 @@ bool label_by_number(LabelsByFolder& folders, const fs::path& root) {
   return true;
 }
 
-void label_by_name(LabelsByFolder& folders, const fs::path& root, EventDataSet& set) {
-  set.class_names = subfolders_of(root);
+void label_by_name(LabelsByFolder& folders, const fs::path& root, NameOrder order, EventDataSet& set) {
+  set.class_names = subfolders_of(root, order);
   for (Index label = 0; label < std::ssize(set.class_names); ++label) {
     const std::string& name = set.class_names[label];
     if (!folders.contains(name)) set.empty_classes.push_back(name);
@@ -51,13 +51,19 @@ void label_by_name(LabelsByFolder& folders, const fs::path& root, EventDataSet& 
 
 }  // namespace
 
-EventDataSet list_recordings(const fs::path& path) {
+EventDataSet list_recordings(const fs::path& path, NameOrder order) {
   if (std::error_code unreadable; !fs::is_directory(path, unreadable)) {
     const InputFile file(path);
     if (is_named_as_recording(path)) return {{file.path()}};
     throw InputError(quote(path.string()) + " is no folder, and does not end in " + recording_endings);
   }
-  EventDataSet set{search_folder(path, is_named_as_recording)};
+  FolderSearch search = search_folder(path, is_named_as_recording, order);
+  constexpr auto other_formats =
+      std::to_array<std::string_view>({".aedat2", ".aedat3", ".aedat4", ".dat", ".es", ".h5", ".hdf5", ".npz", ".raw"});
+  if (const fs::path* other = search.skipped_with(other_formats); other != nullptr && !search.found.empty())
+    throw InputError(fmt::format("{} lies among the recordings, but does not end in {}; convert it, or move it",
+                                 quote(other->string()), recording_endings));
+  EventDataSet set{std::move(search.found), std::move(search.skipped)};
   if (set.paths.empty())
     throw InputError(quote(path.string()) + " has no recordings; expected files that end in " + recording_endings);
 
@@ -73,7 +79,7 @@ EventDataSet list_recordings(const fs::path& path) {
     throw InputError(fmt::format("{} lies beside class folders such as {}, and so has no label; move it",
                                  quote(loose->string()), quote(folders.begin()->first)));
   }
-  if (!label_by_number(folders, path)) label_by_name(folders, path, set);
+  if (!label_by_number(folders, path)) label_by_name(folders, path, order, set);
   for (const fs::path& recording : set.paths) set.labels.push_back(folders.at(class_folder_of(recording, path)));
   return set;
 }

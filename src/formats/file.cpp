@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
+#include <cstring>
 #include <system_error>
 
 #include "core/error.hpp"
@@ -39,6 +41,14 @@ std::unique_ptr<std::FILE, FileCloser> open_for_reading(const fs::path& path) {
   cannot_read(path, reason + (missing ? similar_file_hint(path) : ""));
 }
 
+constexpr std::size_t most_unflushed = std::size_t{1} << 16;
+constexpr std::size_t longest_backlog = std::size_t{256} << 20;
+using WriteHeader = std::array<Index, 2>;
+
+std::string_view as_text(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
 }  // namespace
 
 std::string read_text(const fs::path& path, Index most) {
@@ -70,33 +80,69 @@ void InputFile::read_at(Index offset, std::span<std::byte> into) const {
 }
 
 OutputFile::OutputFile(fs::path path) : path_(std::move(path)), file_(std::fopen(path_.c_str(), "wbxe")) {
-  require(file_ != nullptr);
+  if (!file_) fail(errno);
 }
 
-OutputFile::OutputFile(fs::path path, Index kept_bytes)
-    : path_(std::move(path)), file_(std::fopen(path_.c_str(), "r+be")), kept_bytes_(kept_bytes) {
-  require(file_ != nullptr && ftruncate(fileno(file_.get()), kept_bytes) == 0 &&
-          std::fseek(file_.get(), 0, SEEK_END) == 0);
+OutputFile::OutputFile(fs::path path, Index kept_bytes, std::string_view missed_writes)
+    : path_(std::move(path)), file_(std::fopen(path_.c_str(), "r+be")), end_(kept_bytes) {
+  if (!file_ || ftruncate(fileno(file_.get()), kept_bytes) != 0) fail(errno);
+  for (WriteHeader header{}; missed_writes.size() >= sizeof header;) {
+    std::memcpy(header.data(), missed_writes.data(), sizeof header);
+    const std::string_view bytes = missed_writes.substr(sizeof header, header[1]);
+    write_at(header[0], bytes);
+    missed_writes.remove_prefix(sizeof header + bytes.size());
+  }
+  kept_bytes_ = end_;
 }
 
 void OutputFile::append(std::span<const std::byte> bytes) {
-  require(std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) == bytes.size());
+  if (unflushed_.size() + bytes.size() > most_unflushed) flush();
+  if (bytes.size() > most_unflushed) return write_at(end_, as_text(bytes));
+  unflushed_ += as_text(bytes);
+}
+
+void OutputFile::flush() {
+  write_at(end_, unflushed_);
+  unflushed_.clear();
 }
 
 void OutputFile::rewrite(Index offset, std::span<const std::byte> bytes) {
-  require(std::fflush(file_.get()) == 0);
-  require(pwrite(fileno(file_.get()), bytes.data(), bytes.size(), offset) == std::ssize(bytes));
+  flush();
+  write_at(offset, as_text(bytes));
 }
 
 void OutputFile::close() {
-  require(std::fflush(file_.get()) == 0);
-  require(std::fclose(file_.release()) == 0);
+  flush();
+  if (std::fclose(file_.release()) == 0) return;
+  fail(errno);
+  backlog_->is_whole = false;
 }
 
-void OutputFile::require(bool succeeded) const {
-  if (succeeded) return;
-  const int cause = errno;
-  throw std::system_error(cause, std::generic_category(), "cannot write " + quote(path_.string()));
+void OutputFile::write_at(Index offset, std::string_view bytes) {
+  const auto has_failed = [this] { return backlog_ && backlog_->failure; };
+  for (Index done = 0; done < std::ssize(bytes) && !has_failed();) {
+    const ssize_t count = pwrite(fileno(file_.get()), bytes.data() + done, bytes.size() - done, offset + done);
+    if (count > 0) {
+      done += count;
+      continue;
+    }
+    fail(errno);
+    // The file then ends with a whole row.
+    backlog_->is_whole = ftruncate(fileno(file_.get()), end_) == 0;
+  }
+  end_ = std::max(end_, offset + std::ssize(bytes));
+  if (!has_failed() || bytes.empty()) return;
+  backlog_->is_whole = backlog_->is_whole && backlog_->writes.size() + bytes.size() <= longest_backlog;
+  if (!backlog_->is_whole) return;
+  const WriteHeader header{offset, std::ssize(bytes)};
+  backlog_->writes.append(as_text(std::as_bytes(std::span(header)))).append(bytes);
+}
+
+void OutputFile::fail(int cause) {
+  const std::exception_ptr failure = std::make_exception_ptr(
+      std::system_error(cause, std::generic_category(), "cannot write " + quote(path_.string())));
+  if (!backlog_) std::rethrow_exception(failure);
+  if (!backlog_->failure) backlog_->failure = failure;
 }
 
 void sync_to_disk(const fs::path& path) {

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdio>
+#include <exception>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -33,29 +35,43 @@ class InputFile {
   std::unique_ptr<std::FILE, FileCloser> file_;
 };
 
+/// The writes that a file has missed since one failed.
+struct Backlog {
+  std::exception_ptr failure;
+  std::string writes;    ///< each as its offset and its length, in 8 bytes each, and then its bytes
+  bool is_whole = true;  ///< or else the file can never be completed
+};
+
 /// A new file. It never replaces an existing one, and a failed write throws std::system_error.
 class OutputFile {
  public:
   explicit OutputFile(std::filesystem::path path);
-  /// Goes on with an existing one, which is cut to this length.
-  OutputFile(std::filesystem::path path, Index kept_bytes);
+  /// Goes on with an existing one, which is cut to this length and then gets the writes of a backlog.
+  OutputFile(std::filesystem::path path, Index kept_bytes, std::string_view missed_writes = {});
 
   Index kept_bytes() const { return kept_bytes_; }
+  /// From now on a failed write throws nothing. It goes to the backlog, as do all later ones.
+  std::shared_ptr<Backlog> start_backlog() { return backlog_ = std::make_shared<Backlog>(); }
   void append(std::span<const std::byte> bytes);
   void append(std::string_view text) { append(std::as_bytes(std::span(text))); }
   /// Hands what was appended to the system.
-  void flush() { require(std::fflush(file_.get()) == 0); }
+  void flush();
   /// Flushes, and only then rewrites these bytes.
   void rewrite(Index offset, std::span<const std::byte> bytes);
   void rewrite_start(std::string_view text) { rewrite(0, std::as_bytes(std::span(text))); }
   void close();
 
  private:
-  void require(bool succeeded) const;
+  void write_at(Index offset, std::string_view bytes);
+  void fail(int cause);
 
   std::filesystem::path path_;
   std::unique_ptr<std::FILE, FileCloser> file_;
   Index kept_bytes_ = 0;
+  Index end_ = 0;
+  // Not stdio's buffer, which drops what it could not write.
+  std::string unflushed_;
+  std::shared_ptr<Backlog> backlog_;
 };
 
 /// Waits until what a file or a folder holds has reached the disk.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/index.hpp"
+#include "formats/data_files.hpp"
 
 namespace gsyn {
 
@@ -24,7 +25,7 @@ struct Image {
 };
 
 /// Reads a PNG or a JPEG, whatever its name. Whatever is wrong with it is an InputError that names the file.
-Image read_image(const std::filesystem::path& path);
+Image read_image(const DataFiles& files, std::size_t i);
 
 Image decode_png(std::span<const std::uint8_t> bytes);
 /// Turns the image upright as its EXIF data says.

@@ -6,11 +6,12 @@
 #include "engine/placement.hpp"
 #include "engine/runner.hpp"
 #include "formats/npy_header.hpp"
+#include "output/draft_file.hpp"
 
 namespace gsyn {
 namespace {
 
-std::string file_of(const Connection& c) { return c.declared_name() + ".weights.npy"; }
+std::string file_of(const Connection& c) { return c.declared_name() + weights_ending; }
 
 }  // namespace
 
@@ -23,7 +24,9 @@ std::vector<PlannedFile> learned_weight_files(const Model& model) {
   return files;
 }
 
-void save_learned_weights(const Job& job, const Executor& executor, const CreateFile& create) {
+std::exception_ptr save_learned_weights(const Job& job, const Executor& executor, OutputFolder* folder) {
+  std::exception_ptr failure;
+  if (folder != nullptr) folder->require_held();
   for (std::size_t i = 0; i < job.own.connections.size(); ++i) {
     const Connection& c = job.own.connections[i];
     if (!c.learning || c.learning->teaches || c.set > 0) continue;
@@ -35,14 +38,22 @@ void save_learned_weights(const Job& job, const Executor& executor, const Create
         throw Diverged("the weights of connection " + quote(c.declared_name()) +
                        " are no longer finite. Lower its rate, or bound them");
     }
-    std::optional<OutputFile> file;
-    if (job.ranks.is_root())
-      file.emplace(create(file_of(c))).append(format_npy_header(job.model.connections[i].stored_shape(), "f4"));
+    std::optional<DraftFile> file;
+    if (folder != nullptr)
+      file.emplace(folder->path() / file_of(c))
+          .append(format_npy_header(job.model.connections[i].stored_shape(), "f4"));
     const Collector collector(job.ranks, c.tiles.stored);
     for (const std::vector<float>& values : sets)
       collector.stream(values, [&file](const Slab& slab) { file->append(std::as_bytes(slab.values)); });
-    if (file) file->close();
+    try {
+      if (!file) continue;
+      file->commit();
+      folder->seal(file_of(c));
+    } catch (const std::system_error&) {
+      if (!failure) failure = std::current_exception();
+    }
   }
+  return failure;
 }
 
 }  // namespace gsyn

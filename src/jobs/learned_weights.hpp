@@ -4,10 +4,13 @@
 
 #include "engine/executor.hpp"
 #include "jobs/job.hpp"
+#include "output/output_folder.hpp"
 
 namespace gsyn {
 
 std::vector<PlannedFile> learned_weight_files(const Model& model);
-void save_learned_weights(const Job& job, const Executor& executor, const CreateFile& create);
+/// Every rank calls it, and only the root has a folder. It saves all that can be written, and returns the error of the
+/// first that cannot. Throws Diverged for weights that are not finite.
+std::exception_ptr save_learned_weights(const Job& job, const Executor& executor, OutputFolder* folder);
 
 }  // namespace gsyn

@@ -3,9 +3,12 @@
 #include <fmt/core.h>
 
 #include "core/text.hpp"
+#include "formats/home_path.hpp"
 #include "jobs/built_in_types.hpp"
+#include "layers/pairing.hpp"
 #include "model/build_model.hpp"
 #include "params/overrides.hpp"
+#include "params/paths.hpp"
 #include "params/yaml.hpp"
 #include "petavision/translate.hpp"
 #include "plugins/plugins.hpp"
@@ -21,7 +24,7 @@ Value params_in(const ModelOptions& options, bool speaks) {
   }
   if (!options.text && options.file.ends_with(".nir"))
     throw InputError(Place::named(options.file),
-                     "make a model of it first, with: gsyn convert FILE.nir model.yaml --dt STEP");
+                     "make a model of it first, with: gsyn convert FILE.nir model.yaml --from LIBRARY");
   if (!options.text) return read_yaml_file(options.file);
   // A program has probably made a text of one line, and its columns would mean nothing to anyone.
   return parse_params(*options.text, Place::named(options.file), options.text->find('\n') != std::string::npos);
@@ -52,14 +55,14 @@ std::optional<std::filesystem::path> Request::output_folder(const ModelOptions& 
   const Entry* simulation = root.entry("simulation");
   const Entry* output = simulation != nullptr ? simulation->value.entry("output") : nullptr;
   if (output == nullptr || output->value.text.empty()) return std::nullopt;
-  return (std::filesystem::path(options.file).parent_path() / output->value.text)
+  return path_of(output->value, std::filesystem::path(options.file).parent_path(), PathUse::write)
       .lexically_proximate(std::filesystem::current_path());
 }
 
 Types::Types(const Value& params, const ModelOptions& options) : registry(built_in_types()) {
   std::vector<PluginFile> files = listed_plugins(params, std::filesystem::path(options.file).parent_path());
   if (!options.loads_listed_plugins) files.clear();
-  for (const std::string& path : options.plugins) files.push_back({path, Place::named("--plugin")});
+  for (const std::string& path : options.plugins) files.push_back({expand_home(path), Place::named("--plugin")});
   plugins = load_plugins(files, registry);
 }
 
@@ -69,11 +72,13 @@ Model load_model(const Value& params, const ModelOptions& options) {
 
 Model load_model(const Value& params, const ModelOptions& options, const Types& types) {
   Model model = build_model(params, options.file, types.registry, options.embedding.has_value());
+  check_pairing(model);
   if (types.plugins.empty()) return model;
   Value& listed = model.resolved.set("plugins", Value(Value::Kind::list));
   for (const std::filesystem::path& path : types.plugins) {
     listed.items.push_back(Value::scalar(path.string()));
     model.scope.files.push_back(path);
+    model.scope.data.emplace(path.string(), std::make_shared<const DataFiles>(std::vector{path}));
   }
   return model;
 }

@@ -5,6 +5,7 @@
 #include "events/data_set.hpp"
 #include "events/readers.hpp"
 #include "layers/decoding_ahead.hpp"
+#include "layers/folder_keys.hpp"
 #include "layers/layers.hpp"
 #include "layers/source_keys.hpp"
 
@@ -12,12 +13,16 @@ namespace gsyn {
 namespace {
 
 struct Recordings {
-  std::vector<std::filesystem::path> paths;
+  std::shared_ptr<const DataFiles> files;
   Binning binning;
 
   BinnedEvents bin(Index sample) const {
-    const std::filesystem::path& path = paths[sample];
-    return {[&path](const EventVisitor& visit) { read_events(path, visit); }, binning, quote(path.string())};
+    const std::filesystem::path& path = files->paths()[sample];
+    const auto read = [&](const EventVisitor& visit) {
+      read_events(path, visit);
+      files->require_unchanged(sample);
+    };
+    return {read, binning, quote(path.string())};
   }
 };
 
@@ -109,7 +114,7 @@ Index frames_of_longest(const Params& params, const Recordings& recordings, cons
   }
   if (!empty.empty()) {
     params.warn("source", fmt::format("{} of the {} recordings have no event to show, such as {}", empty.size(),
-                                      shown.schedule.samples, quote(recordings.paths[empty[0]].string())));
+                                      shown.schedule.samples, quote(recordings.files->paths()[empty[0]].string())));
   }
   constexpr Index suspiciously_many = Index{1} << 22;
   if (longest > suspiciously_many)
@@ -121,18 +126,25 @@ Index frames_of_longest(const Params& params, const Recordings& recordings, cons
 Dynamics build_events(Params& params, const Layer& layer, const Model& model) {
   const Binning binning = read_binning(params, layer.shape);
   const std::filesystem::path path = params.file("source");
-  EventDataSet set = params.about("source", [&path] { return list_recordings(path); });
+  EventDataSet set = params.about("source", [&] { return list_recordings(path, read_order(params)); });
+  warn_of_skipped(params, set.skipped);
   for (const std::string& name : set.empty_classes)
     params.warn("source", fmt::format("the folder {} has no recordings, and still counts as a class", quote(name)));
   const Index stored = std::ssize(set.paths);
-  const auto recordings = std::make_shared<Recordings>(Recordings{std::move(set.paths), binning});
+  const auto recordings =
+      std::make_shared<Recordings>(Recordings{params.add_files("source", std::move(set.paths)), binning});
   if (!binning.frames) {
     recordings->binning.frames = frames_of_longest(params, *recordings, read_source(params, stored, 1, model).stream);
     params.resolve("frames", Value::scalar(std::to_string(*recordings->binning.frames)));
   }
   Source source = read_source(params, stored, *recordings->binning.frames, model);
-  if (!set.labels.empty())
-    source.labels = std::make_shared<const Labels>(Labels{std::move(set.labels), std::move(set.class_names)});
+  if (auto order = ambiguous_order(params, recordings->files->paths()))
+    source.ambiguous_order = std::make_shared<const AmbiguousOrder>(std::move(*order));
+  if (!set.labels.empty()) {
+    auto order = ambiguous_order(params, std::vector<std::string_view>(set.class_names.begin(), set.class_names.end()));
+    source.labels =
+        std::make_shared<const Labels>(Labels{std::move(set.labels), std::move(set.class_names), std::move(order)});
+  }
   source.open = [=, place = params.place("source"), subject = params.subject() + ": source",
                  levelling = Levelling(params)](const SamplePart& part) -> SampleReader {
     return [=, player = std::make_shared<EventPlayer>(recordings, source, levelling, part)](Index step, float* out) {
@@ -160,7 +172,8 @@ void add_events_layer(Registry& registry) {
           .optional("those of the longest recording"),
       Key::boolean("trim", "Leaves out events before the origin and after the last frame, which are otherwise errors.")
           .fallback("false"),
-      Key::boolean("binary", "A neuron shows 1 for any number of events.").fallback("false")};
+      Key::boolean("binary", "A neuron shows 1 for any number of events.").fallback("false"),
+      order_key()};
   registry.layers.add({"events",
                        "An input of event-camera recordings, counted into frames. The shape is the sensor's [height, "
                        "width, 2], with off before on; 1 feature merges them.",

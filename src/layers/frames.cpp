@@ -28,7 +28,7 @@ std::vector<std::string> interpolation_names() { return {"bicubic", "nearest"}; 
 // Either images, or an array of pictures with the same extents.
 struct Items {
   Index count = 0;
-  std::vector<std::filesystem::path> images{};
+  std::shared_ptr<const DataFiles> images{};
   std::filesystem::path array{};
   PairYX extents{};
 };
@@ -82,7 +82,7 @@ SampleReader open_image_frames(const std::shared_ptr<const Reel>& reel, PairYX r
   const auto decode = [=](Index step, Range elements) {
     std::vector<float> frames;
     for (const Index item : reel->shown(step, elements)) {
-      const Picture picture = Picture::of(read_image(reel->items.images[item]), reel->mounting.shape.features);
+      const Picture picture = Picture::of(read_image(*reel->items.images, item), reel->mounting.shape.features);
       reel->mounting.append(picture, rim, part, frames);
     }
     return frames;
@@ -113,7 +113,7 @@ SampleReader open_array_frames(const std::shared_ptr<const Reel>& reel, PairYX r
 std::function<SampleReader(const SamplePart&)> frames_opener(const Params& params,
                                                              const std::shared_ptr<const Reel>& reel, PairYX rim) {
   return [=, place = params.place("source"), subject = params.subject() + ": source"](const SamplePart& part) {
-    const auto open = reel->items.images.empty() ? open_array_frames : open_image_frames;
+    const auto open = reel->items.images ? open_image_frames : open_array_frames;
     return SampleReader([=, read = blame(place, subject, [&] { return open(reel, rim, part); })](
                             Index step, float* out) { blame(place, subject, [&] { read(step, out); }); });
   };
@@ -131,6 +131,7 @@ Items array_items(const Params& params, const std::filesystem::path& path, Index
       bytes > static_cast<double>(available_host_bytes()))
     params.fail("source",
                 fmt::format("{}, and one item needs {}, more memory than is free", start, format_size(bytes)));
+  params.stream("source");
   return {.count = found[0], .array = path, .extents = {found[1], found[2]}};
 }
 
@@ -151,9 +152,8 @@ Items read_items(Params& params, const Shape& shape) {
                                      "for RGBA, since the source has images",
                                      shape.features));
   }
-  Items items{.images = params.about("source", [&] { return list_images(path, folder); })};
-  items.count = std::ssize(items.images);
-  return items;
+  FolderSearch list = params.about("source", [&] { return list_images(path, NameOrder::bytes, folder); });
+  return {.count = std::ssize(list.found), .images = params.add_files("source", std::move(list.found))};
 }
 
 // One number for all, or a list of `count`.
@@ -240,6 +240,8 @@ Dynamics build_frames(Params& params, const Layer& layer, const Model& model) {
   const PairYX margin = reel->mounting.margin;
   Source source{.stream = {reel->schedule, stored}, .frame_steps = hold, .open = frames_opener(params, reel, {})};
   source.endless = true;
+  source.shuffles = params.boolean("shuffle");
+  source.states_shuffle = params.given("shuffle");
   source.margin = {{0, margin[0], margin[1]}, {0, margin[0], margin[1]}};
   if (!source.margin.empty()) source.open_with_margin = frames_opener(params, reel, margin);
   source.item = [reel](Index step, Index element) { return reel->shown(step, {element, element + 1})[0]; };

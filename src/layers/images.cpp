@@ -1,6 +1,9 @@
+#include <utility>
+
 #include "images/fit.hpp"
 #include "images/listing.hpp"
 #include "layers/decoding_ahead.hpp"
+#include "layers/folder_keys.hpp"
 #include "layers/layers.hpp"
 #include "layers/source_keys.hpp"
 
@@ -10,8 +13,32 @@ namespace {
 // By Fit::Resize.
 std::vector<std::string> resize_names() { return {"cover", "contain", "stretch", "none"}; }
 
+// The images of each item of `source`, one after another.
+struct ImageFiles {
+  std::map<Index, std::shared_ptr<const DataFiles>, std::greater<>> by_first_sample;
+  Index count = 0;
+  AmbiguousOrder order;
+
+  void add(Params& item, const Params& layer) {
+    if (!item.value("source").is(Value::Kind::scalar)) item.reject("source", item.value("source"));
+    const std::filesystem::path path = item.file("source");
+    FolderSearch search = item.about("source", [&] { return list_images(path, read_order(layer)); });
+    warn_of_skipped(item, search.skipped);
+    const auto own = std::filesystem::is_directory(path) ? ambiguous_order(layer, search.found) : std::nullopt;
+    if (own) order.example = own->example;
+    const Index first = std::exchange(count, count + std::ssize(search.found));
+    for (Index i = 0; i < count - first; ++i) order.by_numbers.push_back(first + (own ? own->by_numbers[i] : i));
+    by_first_sample[first] = item.add_files("source", std::move(search.found));
+  }
+
+  Image read(Index sample) const {
+    const auto& [first, files] = *by_first_sample.lower_bound(sample);
+    return read_image(*files, sample - first);
+  }
+};
+
 struct Album {
-  std::vector<std::filesystem::path> paths;
+  ImageFiles files;
   SampleStream stream;
   Fit fit;
   Levelling levelling;
@@ -26,7 +53,7 @@ struct Album {
       const Index sample = stream.sample(step, elements.begin + i);
       // Just short of a half, so that an odd pixel falls at the end.
       constexpr double centre = 0.5 - 0x1p-45;
-      fit.apply(read_image(paths[sample]),
+      fit.apply(files.read(sample),
                 random_crop ? random_crop->uniform_pair(sample, stream.pass(step)) : std::array{centre, centre},
                 frame.data());
       if (!levelling.apply(frame))
@@ -37,22 +64,20 @@ struct Album {
   }
 };
 
-std::vector<std::filesystem::path> read_paths(Params& params) {
-  const auto below = [](Params& one) {
-    if (!one.value("source").is(Value::Kind::scalar)) one.reject("source", one.value("source"));
-    const std::filesystem::path path = one.file("source");
-    return one.about("source", [&path] { return list_images(path); });
-  };
+ImageFiles list_files(Params& params) {
+  ImageFiles files;
   Value list = params.value("source");
-  if (list.items.empty()) return below(params);
-  std::vector<std::filesystem::path> paths;
+  if (list.items.empty()) {
+    files.add(params, params);
+    return files;
+  }
   for (std::size_t i = 0; i < list.items.size(); ++i) {
     Params item = params.item("source", i);
-    std::ranges::move(below(item), std::back_inserter(paths));
+    files.add(item, params);
     list.items[i] = item.value("source");
   }
   params.resolve("source", list);
-  return paths;
+  return files;
 }
 
 Dynamics build_images(Params& params, const Layer& layer, const Model& model) {
@@ -62,14 +87,15 @@ Dynamics build_images(Params& params, const Layer& layer, const Model& model) {
                              ", expected [height, width, features] with 1 feature for grey, 2 for "
                              "grey and alpha, 3 for RGB or 4 for RGBA");
   }
-  std::vector<std::filesystem::path> paths = read_paths(params);
-  Source source = read_source(params, std::ssize(paths), 1, model);
+  ImageFiles files = list_files(params);
+  Source source = read_source(params, files.count, 1, model);
+  if (!files.order.example.empty()) source.ambiguous_order = std::make_shared<const AmbiguousOrder>(files.order);
   const Fit fit{static_cast<Fit::Resize>(params.lookup("resize", "choice", Names(resize_names()))), shape.space[1],
                 shape.space[2], shape.features};
   std::optional<RandomStream> random_crop;
   if (params.text("crop") == "random") random_crop.emplace(model.simulation.seed, layer.name + "/crop");
   const auto album =
-      std::make_shared<const Album>(Album{std::move(paths), source.stream, fit, Levelling(params), random_crop});
+      std::make_shared<const Album>(Album{std::move(files), source.stream, fit, Levelling(params), random_crop});
   source.open = [album, place = params.place("source"),
                  subject = params.subject() + ": source"](const SamplePart& part) -> SampleReader {
     const auto decode = [album, part](Index step, Range elements) { return album->decode(step, elements, part); };
@@ -95,7 +121,8 @@ void add_images_layer(Registry& registry) {
           .fallback("cover"),
       Key::choice("crop", "Where a larger image is cut, or a smaller one lies among zeros. random is new on each pass.",
                   {"centre", "random"})
-          .fallback("centre")};
+          .fallback("centre"),
+      order_key()};
   registry.layers.add(
       {"images",
        "An input of PNG and JPEG images, with values from 0 to 1. The layer's features choose grey (1), "

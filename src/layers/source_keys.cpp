@@ -26,7 +26,9 @@ Keys source_keys() {
       Key::number("scale", "Then multiplies every value.").fallback("1"),
       Key::integer("hold", "Steps for which each sample, or each frame of a sequence, is shown.", 1).fallback("1"),
       Key::custom("samples", "Shows only these. As in Python, the stop is left out.", "[start, stop]").optional("all"),
-      Key::boolean("shuffle", "Shows them in a new order on each pass. Inputs with equally many get the same order.")
+      Key::boolean("shuffle",
+                   "Shows them in a new order on each pass. Inputs with equally many get the same order, so if one has "
+                   "this key, all such need it.")
           .fallback("false"),
       Key::integer("epochs", "The passes after which the input is used up.", 1).fallback("1")};
 }
@@ -35,6 +37,7 @@ Source read_source(Params& params, Index stored, Index frames, const Model& mode
   const Index hold = params.integer("hold");
   if (frames > most_steps / hold)
     params.fail("hold", fmt::format("a sample of {} frames would last more than {} steps", frames, most_steps));
+  params.stream("source");
   SampleStream stream{{stored, model.simulation.batch, hold * frames}, stored};
   if (params.has("samples")) {
     const Value& range = params.value("samples");
@@ -45,7 +48,11 @@ Source read_source(Params& params, Index stored, Index frames, const Model& mode
     params.resolve("samples", Value::list(std::array{stream.first, stop}));
   }
   if (params.boolean("shuffle")) stream.shuffle = model.simulation.seed;
-  return {stream, params.integer("epochs"), hold};
+  return {.stream = stream,
+          .epochs = params.integer("epochs"),
+          .frame_steps = hold,
+          .shuffles = params.boolean("shuffle"),
+          .states_shuffle = params.given("shuffle")};
 }
 
 Dynamics showing(Source source) {

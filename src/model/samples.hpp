@@ -47,10 +47,17 @@ struct SamplePart {
 /// Writes what the live batch elements of its part show from a step on.
 using SampleReader = std::function<void(Index step, float* out)>;
 
+/// Numbered names whose order by bytes is not that of their numbers, as with 10.png and 2.png.
+struct AmbiguousOrder {
+  std::string example;            ///< for a message
+  std::vector<Index> by_numbers;  ///< the positions by bytes, in the other order
+};
+
 /// The classes that an input's own files give.
 struct Labels {
-  std::vector<Index> of_sample;    ///< for each stored one
-  std::vector<std::string> names;  ///< by label; empty where classes have only numbers
+  std::vector<Index> of_sample;                     ///< for each stored one
+  std::vector<std::string> names;                   ///< by label; empty where classes have only numbers
+  std::optional<AmbiguousOrder> ambiguous_order{};  ///< of those names
 };
 
 /// The samples that an input layer shows. They arrive in the one channel of its update.
@@ -66,6 +73,9 @@ struct Source {
   std::function<SampleReader(const SamplePart&)> open_with_margin{};
   std::function<Index(Index step, Index element)> item{};  ///< the stored item, where the stream does not say
   std::shared_ptr<const Labels> labels{};
+  std::shared_ptr<const AmbiguousOrder> ambiguous_order{};  ///< of its files, unless a key has settled it
+  bool shuffles = false;
+  bool states_shuffle = false;  ///< whether the user wrote that key, either way
 
   /// Whether the program that embeds the model supplies them, a batch at a time.
   bool is_fed() const { return !open; }

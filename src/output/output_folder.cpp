@@ -1,16 +1,12 @@
 #include "output/output_folder.hpp"
 
 #include <fmt/core.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#include <chrono>
-#include <fstream>
 #include <nlohmann/json.hpp>
 #include <utility>
 
 #include "core/text.hpp"
+#include "output/draft_file.hpp"
 #include "output/page_file.hpp"
 
 namespace gsyn {
@@ -19,7 +15,6 @@ namespace {
 namespace fs = std::filesystem;
 using Json = nlohmann::ordered_json;
 
-constexpr const char* report_name = "run.json";
 constexpr const char* generator = "gsyn";
 
 // A link that points nowhere is still in the way.
@@ -35,58 +30,45 @@ fs::path first_numbered(const fs::path& path, const Usable& usable) {
   return candidate;
 }
 
+fs::path created_folder(fs::path path) {
+  if (is_taken(path) && !fs::is_directory(path))
+    throw InputError(fmt::format("--output: {} is a file, expected a folder", quote(path.string())));
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (error) throw std::system_error(error, "cannot create the output folder " + quote(path.string()));
+  return path;
+}
+
 }  // namespace
-
-Json report_in(const fs::path& folder) {
-  if (!fs::is_regular_file(folder / report_name)) return Json::object();
-  Json report = Json::parse(std::ifstream(folder / report_name), nullptr, false);
-  return report.is_object() ? report : Json::object();
-}
-
-bool is_in_use(const fs::path& folder) {
-  const std::unique_ptr<std::FILE, FileCloser> handle(std::fopen(folder.c_str(), "re"));
-  return handle && flock(fileno(handle.get()), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-}
 
 fs::path default_output_folder(const fs::path& model) {
   return first_numbered("output" / model.stem(), [&model](const fs::path& folder) {
-    const Json report = report_in(folder);
-    if (!report.contains("model") || !report["model"].is_string()) return true;
+    const Json record = record_in(folder);
+    if (!record.contains("model") || !record["model"].is_string()) return true;
     std::error_code gone;
-    return fs::equivalent(report["model"].get<std::string>(), model, gone);
+    return fs::equivalent(record["model"].get<std::string>(), model, gone);
   });
 }
 
 OutputFolder::OutputFolder(fs::path path, std::vector<PlannedFile> files, const std::vector<fs::path>& inputs,
                            bool resumes)
-    : path_(std::move(path)), planned_(std::move(files)) {
-  if (is_taken(path_) && !fs::is_directory(path_)) {
-    throw InputError(fmt::format("--output: {} is a file, expected a folder", quote(path_.string())));
-  }
-  std::error_code error;
-  fs::create_directories(path_, error);
-  if (error) throw std::system_error(error, "cannot create the output folder " + quote(path_.string()));
-  lock();
-  read_earlier_report();
+    : path_(created_folder(std::move(path))), planned_(std::move(files)), lock_(path_) {
+  read_earlier_record();
   for (const PlannedFile& file : planned_) check_replaceable(file.name, inputs, resumes);
-  check_space(resumes);
 }
 
-void OutputFolder::go_on_with(const std::string& name, Index bytes) {
-  const std::optional<Stamp> stamp = stamp_of(name);
-  if (!stamp || std::cmp_less(stamp->bytes, bytes)) {
+void OutputFolder::go_on_with(const std::string& name, Index bytes, std::string backlog) {
+  const std::optional<Seal> now = Seal::of(path_ / name);
+  if (!now || std::cmp_less(now->bytes, bytes)) {
     throw InputError(fmt::format("--resume: {} had {} bytes at the checkpoint, and is now {}",
-                                 quote((path_ / name).string()), bytes, stamp ? "shorter" : "missing"));
+                                 quote((path_ / name).string()), bytes, now ? "shorter" : "missing"));
   }
-  continued_[name] = bytes;
+  continued_[name] = {bytes, std::move(backlog)};
 }
 
-Index OutputFolder::sync(const std::string& name) const {
-  sync_to_disk(path_ / name);
-  return static_cast<Index>(fs::file_size(path_ / name));
-}
-
-std::vector<fs::path> OutputFolder::claim(const Json& report) {
+std::vector<fs::path> OutputFolder::claim(const Json& record) {
+  DraftFile::remove_all_in(path_);
+  std::erase_if(owned_, [this](const auto& file) { return !is_taken(path_ / file.first); });
   std::vector<fs::path> kept;
   for (const PlannedFile& file : planned_) {
     const bool sealed = std::exchange(owned_[file.name], std::nullopt).has_value();
@@ -95,7 +77,7 @@ std::vector<fs::path> OutputFolder::claim(const Json& report) {
         first_numbered(path_ / ("unfinished-" + file.name), [](const fs::path& name) { return !is_taken(name); }));
     fs::rename(path_ / file.name, kept.back());
   }
-  write_report(report);
+  update_record(record);
   for (const PlannedFile& file : planned_) {
     if (!continued_.contains(file.name)) fs::remove(path_ / file.name);
   }
@@ -104,12 +86,27 @@ std::vector<fs::path> OutputFolder::claim(const Json& report) {
 
 OutputFile OutputFolder::create(const std::string& name) const {
   if (!owned_.contains(name)) throw std::logic_error("the output file " + quote(name) + " was not planned");
-  return continued_.contains(name) ? OutputFile(path_ / name, continued_.at(name)) : OutputFile(path_ / name);
+  const auto found = continued_.find(name);
+  if (found == continued_.end()) return OutputFile(path_ / name);
+  return {path_ / name, found->second.bytes, found->second.backlog};
+}
+
+OutputFile OutputFolder::create_with_backlog(const std::string& name) {
+  OutputFile file = create(name);
+  backlogs_[name] = file.start_backlog();
+  return file;
+}
+
+std::exception_ptr OutputFolder::write_failure() const {
+  for (const auto& [name, backlog] : backlogs_) {
+    if (backlog->failure) return backlog->failure;
+  }
+  return nullptr;
 }
 
 void OutputFolder::seal(const std::string& name) {
-  if (const std::optional<Stamp> stamp = stamp_of(name)) {
-    owned_[name] = stamp;
+  if (const std::optional<Seal> now = Seal::of(path_ / name)) {
+    owned_[name] = now;
   } else {
     owned_.erase(name);
   }
@@ -121,63 +118,31 @@ void OutputFolder::seal_all() {
   }
 }
 
-void OutputFolder::write_report(const Json& report) const {
+void OutputFolder::update_record(const Json& record) const {
+  require_held();
   Json whole{{"generator", generator}, {"format", format_version}};
-  whole.update(report);
+  whole.update(record);
   Json& files = whole["files"] = Json::array();
-  for (const auto& [name, stamp] : owned_) {
+  for (const auto& [name, sealed] : owned_) {
     files.push_back({{"name", name}});
-    if (stamp) files.back().update({{"bytes", stamp->bytes}, {"modified_ns", stamp->modified_ns}});
+    if (sealed) files.back().update({{"bytes", sealed->bytes}, {"modified_ns", sealed->modified_ns}});
   }
-  const auto now = std::chrono::system_clock::now().time_since_epoch().count();
-  const fs::path draft = path_ / fmt::format(".{}.{}", report_name, now);
-  OutputFile file(draft);
-  try {
-    file.append(whole.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
-    file.close();
-    sync_to_disk(draft);
-    fs::rename(draft, path_ / report_name);
-  } catch (const std::system_error& error) {
-    fs::remove(draft);
-    throw std::system_error(error.code(), "cannot write " + quote((path_ / report_name).string()));
-  }
+  write_record(path_, whole);
   remove_own_page(path_);
 }
 
-std::optional<OutputFolder::Stamp> OutputFolder::stamp_of(const std::string& name) const {
-  struct stat status {};
-  if (lstat((path_ / name).c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
-  const std::chrono::nanoseconds modified =
-      std::chrono::seconds(status.st_mtim.tv_sec) + std::chrono::nanoseconds(status.st_mtim.tv_nsec);
-  return Stamp{static_cast<std::uintmax_t>(status.st_size), modified.count()};
-}
-
-void OutputFolder::lock() {
-  lock_.reset(std::fopen(path_.c_str(), "re"));
-  // Some cluster file systems have no locks. A run goes ahead there, unguarded against a second one.
-  if (lock_ && flock(fileno(lock_.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    throw InputError(
-        fmt::format("--output: another run is writing to {}; choose another folder", quote(path_.string())));
-  }
-}
-
-void OutputFolder::read_earlier_report() {
-  if (!is_taken(path_ / report_name)) return;
+void OutputFolder::read_earlier_record() {
+  if (!is_taken(path_ / record_name)) return;
   const std::string foreign = "gsyn did not write it";
-  if (!stamp_of(report_name)) refuse(report_name, foreign);
+  if (!Seal::of(path_ / record_name)) refuse(record_name, foreign);
   try {
-    const auto report = nlohmann::json::parse(std::ifstream(path_ / report_name));
-    if (report.at("generator") != generator) refuse(report_name, foreign);
+    const Json record = record_in(path_);
+    if (record.at("generator") != generator) refuse(record_name, foreign);
     awaits_resume_ =
-        report.value("checkpointed", false) && report.at("status") != "done" && !report.value("diverged", false);
-    for (const auto& file : report.at("files")) {
-      const auto name = file.at("name").get<std::string>();
-      if (!stamp_of(name)) continue;
-      owned_[name] = std::nullopt;
-      if (file.contains("bytes")) owned_[name] = Stamp{file.at("bytes"), file.at("modified_ns")};
-    }
-  } catch (const nlohmann::json::exception&) {
-    refuse(report_name, foreign);
+        record.value("checkpointed", false) && record.at("status") != "done" && !record.value("diverged", false);
+    owned_ = listed_files(record, path_);
+  } catch (const Json::exception&) {
+    refuse(record_name, foreign);
   }
 }
 
@@ -185,7 +150,7 @@ void OutputFolder::check_replaceable(const std::string& name, const std::vector<
   if (!is_taken(path_ / name)) return;
   const auto owned = owned_.find(name);
   if (owned == owned_.end()) refuse(name, "gsyn did not write it");
-  const std::optional<Stamp> now = stamp_of(name);
+  const std::optional<Seal> now = Seal::of(path_ / name);
   if (owned->second && (resumes ? owned->second->bytes != now->bytes : owned->second != now))
     refuse(name, "it has changed since gsyn wrote it");
   for (const fs::path& input : inputs) {
@@ -193,14 +158,13 @@ void OutputFolder::check_replaceable(const std::string& name, const std::vector<
   }
 }
 
-void OutputFolder::check_space(bool resumes) const {
+void OutputFolder::check_space(const std::function<bool(const std::string& name)>& is_freed) const {
   double needed = 0;
   auto available = static_cast<double>(fs::space(path_).available);
   for (const PlannedFile& file : planned_) {
     needed += file.bytes;
-    const auto replaced = owned_.find(file.name);
-    if (replaced != owned_.end() && (replaced->second || resumes))
-      available += static_cast<double>(stamp_of(file.name)->bytes);
+    if (owned_.contains(file.name) && is_freed(file.name))
+      available += static_cast<double>(fs::file_size(path_ / file.name));
   }
   if (needed <= available) return;
   throw std::system_error(std::make_error_code(std::errc::no_space_on_device),

@@ -3,11 +3,10 @@
 #include <fmt/core.h>
 #include <zlib.h>
 
-#include <chrono>
-
 #include "core/error.hpp"
 #include "core/text.hpp"
-#include "formats/file.hpp"
+#include "output/draft_file.hpp"
+#include "output/folder_lock.hpp"
 
 namespace gsyn {
 namespace {
@@ -40,20 +39,12 @@ void check_page_replaceable(const std::filesystem::path& folder) {
 }
 
 void write_page(const std::filesystem::path& folder, const std::string& html) {
-  const auto now = std::chrono::system_clock::now().time_since_epoch().count();
-  const std::filesystem::path draft = folder / fmt::format(".{}.{}", page_name, now);
   check_page_replaceable(folder);
-  try {
-    OutputFile file(draft);
-    file.append(html);
-    file.append(seal_of(html));
-    file.close();
-    std::filesystem::rename(draft, folder / page_name);
-  } catch (const std::system_error& error) {
-    std::error_code absent;
-    std::filesystem::remove(draft, absent);
-    throw std::system_error(error.code(), "cannot write " + quote((folder / page_name).string()));
-  }
+  if (!FolderLock::is_taken(folder)) DraftFile::remove_all_in(folder);
+  DraftFile draft(folder / page_name);
+  draft.append(html);
+  draft.append(seal_of(html));
+  draft.commit();
 }
 
 void remove_own_page(const std::filesystem::path& folder) {

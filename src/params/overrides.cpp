@@ -26,6 +26,12 @@ std::string_view first_key(const Value& map, std::string_view path) {
   return key;
 }
 
+void mark_as_override(Value& value) {
+  value.overrides = true;
+  for (Value& item : value.items) mark_as_override(item);
+  for (Entry& entry : value.entries) mark_as_override(entry.value);
+}
+
 }  // namespace
 
 void apply_override(Value& root, std::string_view assignment, const Place& place) {
@@ -33,7 +39,9 @@ void apply_override(Value& root, std::string_view assignment, const Place& place
   if (equals == std::string_view::npos || trimmed(assignment.substr(equals + 1)).empty()) {
     throw InputError(place, "expected KEY=VALUE, such as layers.conv1.tau=4");
   }
-  set_key(root, key_of(assignment), parse_yaml(std::string(assignment.substr(equals + 1)), place, false), place);
+  Value value = parse_yaml(std::string(assignment.substr(equals + 1)), place, false);
+  mark_as_override(value);
+  set_key(root, key_of(assignment), value, place);
 }
 
 std::string_view key_of(std::string_view assignment) { return trimmed(assignment.substr(0, assignment.find('='))); }

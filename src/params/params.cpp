@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/text.hpp"
+#include "params/paths.hpp"
 
 namespace gsyn {
 namespace {
@@ -69,10 +70,27 @@ const Value& Params::value(std::string_view key) const {
 
 std::filesystem::path Params::file(const std::string& key) {
   if (text(key).empty() || text(key).find('\0') != std::string::npos) reject(key, value(key));
-  std::filesystem::path path = scope_->folder / text(key);
+  std::filesystem::path path = path_of(value(key), scope_->folder);
   scope_->files.push_back(path);
   resolve(key, Value::scalar(std::filesystem::absolute(path).string()));
+  if (std::error_code unreadable;
+      !scope_->data.contains(text(key)) && std::filesystem::is_regular_file(path, unreadable))
+    scope_->data.emplace(text(key), std::make_shared<const DataFiles>(std::vector{path}));
   return path;
+}
+
+void Params::stream(std::string_view key) const {
+  // The files of a folder or a list are checked one by one, as they are read.
+  if (scope_->data.count(text(key)) == 1 && std::filesystem::is_regular_file(text(key)))
+    scope_->streamed.push_back(scope_->data.find(text(key))->second);
+}
+
+std::shared_ptr<const DataFiles> Params::add_files(std::string_view key,
+                                                   std::vector<std::filesystem::path> paths) const {
+  const bool is_folder = std::filesystem::is_directory(text(key));
+  return scope_->data
+      .emplace(text(key), std::make_shared<const DataFiles>(std::move(paths), is_folder ? text(key) : ""))
+      ->second;
 }
 
 std::size_t Params::lookup(std::string_view key, const std::string& what, const Names& names) const {

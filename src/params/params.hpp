@@ -6,6 +6,7 @@
 #include <string>
 
 #include "core/names.hpp"
+#include "formats/data_files.hpp"
 #include "params/key.hpp"
 
 namespace gsyn {
@@ -17,6 +18,10 @@ struct ParamsScope {
   std::vector<std::string> warnings{};
   /// Checks that read whole data files. They wait until the model is known to fit in memory.
   std::vector<std::function<void()>> data_checks{};
+  /// What each absolute path in the resolved params stands for.
+  std::multimap<std::string, std::shared_ptr<const DataFiles>> data{};
+  /// The single files among those that are read while the model runs.
+  std::vector<std::shared_ptr<const DataFiles>> streamed{};
 };
 
 /// One mapping, checked against its key table, with the fallbacks filled in.
@@ -36,6 +41,10 @@ class Params {
   const std::string& text(std::string_view key) const { return value(key).text; }
   /// The file that the key names. The resolved params get its absolute path.
   std::filesystem::path file(const std::string& key);
+  /// After `file`: the run goes on reading that file, and must stop if it changes.
+  void stream(std::string_view key) const;
+  /// After `file`: that folder or list stands for these files.
+  std::shared_ptr<const DataFiles> add_files(std::string_view key, std::vector<std::filesystem::path> paths) const;
   /// The position among `names` of the one that the key gives. `what` is such as "layer".
   std::size_t lookup(std::string_view key, const std::string& what, const Names& names) const;
 

@@ -7,6 +7,7 @@
 
 #include "core/random.hpp"
 #include "core/text.hpp"
+#include "formats/home_path.hpp"
 #include "params/overrides.hpp"
 
 namespace gsyn {
@@ -28,7 +29,7 @@ std::vector<std::string> listed_folders(const Params& params, Index runs) {
     params.fail("folders", fmt::format("found {}, expected a name for each of the {} runs", list.description(), runs));
   std::vector<std::string> folders;
   for (const Value& item : list.items) {
-    const std::filesystem::path path = (std::filesystem::path(item.text) / "").lexically_normal().parent_path();
+    const std::filesystem::path path = (expand_home(item.text) / "").lexically_normal().parent_path();
     if (path.empty() || path.is_absolute() || *path.begin() == "." || *path.begin() == ".." ||
         item.text.find('\0') != std::string::npos)
       params.fail("folders", "found " + item.description() + ", expected a folder within the output folder");

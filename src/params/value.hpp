@@ -36,6 +36,7 @@ struct Value {
   std::vector<Value> items;
   std::vector<Entry> entries;
   bool anchored = false;                   ///< whether it was named for reuse elsewhere in the file
+  bool overrides = false;                  ///< whether it was given apart from the file, as by --set
   std::shared_ptr<const HeldArray> array;  ///< if set, the text is the name under which it is saved beside the params
 
   static Value scalar(std::string text, Place place = {});

@@ -94,7 +94,14 @@ void check_labels(const std::filesystem::path& path, Index classes) {
   });
 }
 
-AnswerKey key_from_file(Params& params, const Source& source, Index classes) {
+void refuse_ambiguous(const Params& params, const AmbiguousOrder* order, std::string_view pairing, const Layer& input) {
+  if (order == nullptr) return;
+  params.fail("labels", fmt::format("{} of {} by position, but {}; give that layer order: numbers or order: bytes",
+                                    pairing, quote(input.name), order->example));
+}
+
+AnswerKey key_from_file(Params& params, const Layer& input, Index classes) {
+  const Source& source = *input.dynamics.source;
   const std::filesystem::path path = params.file("labels");
   const std::vector<Index> found = params.about("labels", [&] { return NpyReader(path).shape(); });
   const Index samples = source.stream.stored;
@@ -105,12 +112,12 @@ AnswerKey key_from_file(Params& params, const Source& source, Index classes) {
                                       quote(path.string()), format_list(found), samples));
   }
   params.check_later("labels", [path, classes] { check_labels(path, classes); });
-  return {[path]() -> AnswerKey::LabelOf {
-    return [reader = std::make_shared<NpyReader>(path)](Index sample) {
-      float label = 0;
-      reader->read_rows(sample, 1, &label);
-      return static_cast<Index>(label);
-    };
+  refuse_ambiguous(params, source.ambiguous_order.get(), "they pair with the samples", input);
+  // They are read at once, so that a later change to the file does no harm.
+  return {[path, samples]() -> AnswerKey::LabelOf {
+    const auto labels = std::make_shared<std::vector<float>>(samples);
+    NpyReader(path).read_rows(0, samples, labels->data());
+    return [labels](Index sample) { return static_cast<Index>((*labels)[sample]); };
   }};
 }
 
@@ -121,6 +128,8 @@ AnswerKey key_from_input(const Params& params, const Layer& input, Index classes
                                       "layer with class folders",
                                       quote(input.name)));
   }
+  refuse_ambiguous(params, labels->ambiguous_order ? &*labels->ambiguous_order : nullptr,
+                   "neurons pair with the class folders", input);
   if (const Index highest = std::ranges::max(labels->of_sample); highest >= classes) {
     params.fail("layer", fmt::format("found {} neurons, which count from 0, and the input {} has the class {}{}",
                                      classes, quote(input.name), highest,
@@ -143,8 +152,8 @@ Observation build_accuracy(Params& params, const Probe& probe, const Model& mode
     params.warn(
         "layer",
         "it sees only the spikes of a sample's last step; to count them all, watch an integrator that they feed");
-  const AnswerKey key = params.has("labels") ? key_from_file(params, *input.dynamics.source, classes)
-                                             : key_from_input(params, input, classes);
+  const AnswerKey key =
+      params.has("labels") ? key_from_file(params, input, classes) : key_from_input(params, input, classes);
   constexpr double usual_row_bytes = 24;
   const std::string file = probe.name + ".csv";
   const double rows = observation.rhythm.elements_within(model.simulation.steps, model.simulation.batch);

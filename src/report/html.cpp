@@ -2,11 +2,33 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 
 namespace gsyn::report {
 
-std::string escape(std::string_view text, std::size_t most_letters) {
+// A path starts a text, a quotation or an item of a list.
+std::string without_folders(std::string_view text) {
+  std::string shown;
+  for (std::size_t at = 0; at < text.size();) {
+    const char before = at == 0 ? ' ' : text[at - 1];
+    const bool starts_path = text[at] == '/' && std::string_view(" '\"[(=").find(before) != std::string_view::npos;
+    if (!starts_path) {
+      shown += text[at++];
+      continue;
+    }
+    // A folder's name may hold spaces, so the path ends at its last slash before anything else begins.
+    const std::size_t end = std::min({text.find(", ", at), text.find(": ", at), text.find("; ", at),
+                                      text.find("' ", at), text.find(" '", at), text.size()});
+    const std::size_t slash = text.rfind('/', end - 1);
+    if (slash == at) shown += '/';
+    at = slash + 1;
+  }
+  return shown;
+}
+
+std::string escape(std::string_view whole_text, std::size_t most_letters) {
+  const std::string text = without_folders(whole_text.substr(0, std::size_t{1} << 14));
   constexpr std::size_t longest_letter = 4;
   std::string html;
   std::size_t letters = 0;

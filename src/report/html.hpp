@@ -9,7 +9,10 @@
 
 namespace gsyn::report {
 
-/// Text as it may stand in an element or a quoted attribute. It is cut after so many characters.
+/// A page is passed on, and must not tell where its files lay. Of each absolute path, this leaves the last name.
+std::string without_folders(std::string_view text);
+
+/// Text as it may stand in an element or a quoted attribute, without folders. It is cut after so many characters.
 std::string escape(std::string_view text, std::size_t most_letters = 600);
 
 /// "12,345"

@@ -214,7 +214,7 @@ Run read_run(const std::filesystem::path& folder) {
   Run run;
   run.folder = folder;
   // Asked first, or a run that ends just now would pass for a killed one.
-  const bool was_in_use = is_in_use(folder);
+  const bool was_in_use = FolderLock::is_taken(folder);
   const std::string text = whole_text(path, most_bytes);
   blame(Place::named(path.string()), "cannot report this run", [&] {
     try {

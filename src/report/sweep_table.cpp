@@ -16,9 +16,17 @@ void draw_sweep_table(const Desk& desk, const std::string& file) {
   html += "</tr>\n";
   Index rows = 0;
   for (; html.size() < most_bytes && table.next(); ++rows) {
-    html += "<tr>";
-    for (std::size_t i = 0; i < columns; ++i) html += "<td>" + escape(table.text(i), 255) + "</td>";
-    html += "</tr>\n";
+    std::string cells;
+    bool has_path = false;
+    for (std::size_t i = 1; i < columns; ++i) {
+      const std::string text(table.text(i));
+      has_path = has_path || without_folders(text) != text;
+      cells += "<td>" + escape(text, 255) + "</td>";
+    }
+    // A folder that is named after a path spells it out. The checksum at its end is enough to find it.
+    std::string folder(table.text(0));
+    if (has_path && folder.find('=') != std::string::npos) folder.replace(0, folder.rfind('-'), "…");
+    html += "<tr><td>" + escape(folder, 255) + "</td>" + cells + "</tr>\n";
   }
   std::string caption = "For the figures of one run, give its folder to gsyn report.";
   if (rows < desk.run.sweep_runs || columns < table.columns().size())

@@ -53,8 +53,8 @@ def ranks_of(arguments):
     return math.prod(int(part.split("=")[1]) for part in split.split(","))
 
 
-def call(*arguments, ranks=None, timeout=600, **options):
-    command = [*launcher(ranks), GSYN, *map(str, arguments)]
+def call(*arguments, ranks=None, timeout=600, wrapper=(), **options):
+    command = [*launcher(ranks), *wrapper, GSYN, *map(str, arguments)]
     return subprocess.run(
         command, capture_output=True, text=True, errors="replace", check=False, timeout=timeout, **options
     )

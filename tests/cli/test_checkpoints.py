@@ -375,7 +375,7 @@ def test_a_run_resumes_without_the_source_of_its_weights(project):
     assert project.report()["weights_from"].endswith("first/checkpoints/step-000000040.h5")
 
 
-def test_a_short_run_keeps_its_weights_when_their_source_is_trained_again(on_each_device):
+def test_a_short_run_keeps_its_weights_when_their_source_is_gone(on_each_device):
     project = on_each_device.write("""
 checkpoint: {}
 layers: {a: {type: poisson, shape: [8], rate: 1}, b: {type: linear, shape: [1]}}
@@ -383,11 +383,11 @@ connections: {w: {type: dense, pre: a, post: b, weights: 1}}
 probes: {b: {type: record, layer: b}}
 """)
     source = project.folder / "source"
-    for steps, weight in [(10, 0.25), (50, 0.5)]:
-        shutil.rmtree(source, ignore_errors=True)
-        first = ["--device", "cpu", "--steps", 1, "--set", f"connections.w.weights={weight}"]
-        assert call("run", project.model, "--output", source, *first).returncode == 0
+    first = ["--device", "cpu", "--steps", 1, "--set", "connections.w.weights=0.25"]
+    assert call("run", project.model, "--output", source, *first).returncode == 0
+    for steps in [10, 50]:
         project.run("--resume", "--steps", steps, "--set", f"simulation.weights_from={source}")
+        shutil.rmtree(source, ignore_errors=True)
     np.testing.assert_array_equal(project.array("b").ravel(), np.full(50, 2))
 
 

@@ -1,0 +1,67 @@
+#pragma once
+
+// How a resumed run and a sweep know that the data is still the same.
+
+#include <condition_variable>
+#include <future>
+#include <map>
+
+#include "model/model.hpp"
+
+namespace gsyn {
+
+/// The checksums of whole data sets, each computed once. A large set is read on a thread of its own, and not before a
+/// run has lasted some seconds, so that a short run does not pay for data that it never reads.
+class Checksums {
+ public:
+  /// Gives nothing where a file has changed since the model was loaded, or cannot be read.
+  using Result = std::shared_future<std::optional<unsigned long>>;
+
+  Checksums() = default;
+  Checksums(const Checksums&) = delete;
+  Checksums& operator=(const Checksums&) = delete;
+  ~Checksums();
+
+  /// Sets with the same stamp share a result.
+  Result start(const std::shared_ptr<const DataFiles>& data, const std::string& stamp);
+  std::optional<unsigned long> wait_for(const Result& result);
+
+ private:
+  std::stop_source stop_;
+  std::mutex mutex_;
+  std::condition_variable_any hurried_;
+  bool is_hurried_ = false;
+  std::map<std::string, Result> results_;
+};
+
+/// By key of the params: "stamp S", and then " checksum C" if that is known. A stamp sums up sizes and times.
+using DataRecord = std::map<std::string, std::string>;
+
+class Fingerprints {
+ public:
+  Fingerprints(const Model& model, Checksums& checksums, bool with_plugins);
+
+  bool has(const std::string& key) const { return sets_.contains(key); }
+  /// Begins to take the checksums that `record` will need.
+  void start() const;
+  /// It waits for the checksums of all but very large sets.
+  DataRecord record() const;
+  /// Says which data is not what it was, if any. Otherwise later records keep the checksums that this one has.
+  std::optional<std::string> change_since(const DataRecord& saved);
+
+ private:
+  struct DataSet {
+    std::string path;
+    std::string stamp;
+    bool is_huge = false;
+    std::shared_ptr<const DataFiles> files;
+    std::string known{};
+  };
+
+  std::string text_of(const DataSet& set, bool waits) const;
+
+  Checksums* checksums_;
+  std::map<std::string, DataSet> sets_;
+};
+
+}  // namespace gsyn

@@ -1,0 +1,19 @@
+#pragma once
+
+// How a sweep knows that a finished run need not be done again.
+
+#include <nlohmann/json_fwd.hpp>
+
+#include "checkpoint/fingerprints.hpp"
+#include "jobs/job.hpp"
+
+namespace gsyn {
+
+/// What a run reads apart from its params, for its run.json.
+nlohmann::ordered_json inputs_of(const Job& job, const Fingerprints& data);
+
+/// Whether the folder has a finished run of the same params on the same data, at no lower precision.
+bool has_finished_run(const std::filesystem::path& folder, Model model, const std::string& precision,
+                      Checksums& checksums);
+
+}  // namespace gsyn
