@@ -37,10 +37,17 @@ void check_features_first(const Params& params, const std::filesystem::path& pat
                           const Shape& shape) {
   if (is_pvp(path)) params.fail("features", "a .pvp file has them last");
   const Index leading = params.boolean("sequence") ? 2 : 1;
-  if (std::ssize(found) >= leading && is_alike({found.begin() + leading, found.end()}, shape.features_first())) return;
+  const std::vector<Index> wanted = shape.features_first();
+  const auto fits_behind = [&](Index axes) {
+    return std::ssize(found) >= axes && is_alike({found.begin() + axes, found.end()}, wanted);
+  };
+  // In [samples, 1, height, width], the 1 is an image's channel, and no count of frames.
+  const bool lacks_frames = leading == 2 && fits_behind(1) && found.size() < wanted.size() + 2;
+  if (fits_behind(leading) && !lacks_frames) return;
   params.fail("source",
-              fmt::format("{} has shape {}, expected [samples, {}{}", quote(path.string()), format_list(found),
-                          leading == 2 ? "frames, " : "", format_list(shape.features_first()).substr(1)));
+              fmt::format("{} has shape {}, expected [samples, {}{}{}", quote(path.string()), format_list(found),
+                          leading == 2 ? "frames, " : "", format_list(wanted).substr(1),
+                          lacks_frames ? "; for still samples, set sequence: false and their steps as hold" : ""));
 }
 
 std::vector<Index> checked_shape(const Params& params, const std::filesystem::path& path, const Shape& shape) {
@@ -71,24 +78,44 @@ std::vector<Index> checked_shape(const Params& params, const std::filesystem::pa
   return found;
 }
 
-Dynamics build_fed_input(const Params& params, const Model& model) {
+std::optional<Index> stated_fed_steps(const Params& params) {
+  if (!params.has("fed_steps") || params.text("fed_steps") == "unknown") return std::nullopt;
+  return params.integer_in("fed_steps", params.value("fed_steps"), 1, most_steps);
+}
+
+Index fed_sample_steps(const Params& params) {
+  const Index hold = params.integer("hold");
+  const std::optional<Index> stated = stated_fed_steps(params);
+  if (!stated && (params.boolean("sequence") || (params.has("fed_steps") && hold == 1)))
+    params.fail("fed_steps", "this input is fed, so no source says how long a sample is; give its steps with this key");
+  if (stated.value_or(hold) % hold != 0)
+    params.fail("fed_steps", fmt::format("found {}, expected a multiple of the hold of {}", *stated, hold));
+  return stated.value_or(hold);
+}
+
+Dynamics build_fed_input(const Params& params, const Shape& shape, const Model& model) {
   if (!model.embedded)
     params.fail("source",
                 "this key is missing; expected a .npy or .pvp file, unless a program embeds gsyn and feeds the layer");
-  for (const char* key : {"sequence", "features", "normalise", "samples", "shuffle", "epochs"}) {
+  for (const char* key : {"normalise", "samples", "shuffle", "epochs"}) {
     if (params.has(key) && params.text(key) != params.find_key(key)->default_text)
       params.fail(key, "it is for an input with a source, and this one is fed");
   }
+  if (has_features_first(params) && shape.rank > 0)
+    params.fail("features", fmt::format("a fed input takes [batch, {} with the features last; remove this key",
+                                        shape.text().substr(1)));
   const Index batch = model.simulation.batch;
-  const Index hold = params.integer("hold");
+  const Index steps = fed_sample_steps(params);
   // More than any run shows, and few enough to count.
-  const Index samples = std::min(most_steps / hold + 1, std::numeric_limits<Index>::max() / 4 / batch) * batch;
-  return showing(
-      {.stream = {{samples, batch, hold}, samples}, .frame_steps = hold, .fed_scale = params.single("scale")});
+  const Index samples = std::min(most_steps / steps + 1, std::numeric_limits<Index>::max() / 4 / batch) * batch;
+  return showing({.stream = {{samples, batch, steps}, samples},
+                  .frame_steps = params.integer("hold"),
+                  .fed_scale = params.single("scale")});
 }
 
 Dynamics build_input(Params& params, const Layer& layer, const Model& model) {
-  if (!params.has("source")) return build_fed_input(params, model);
+  if (!params.has("source")) return build_fed_input(params, layer.shape, model);
+  stated_fed_steps(params);  // refuses a bad value now, and not once the source is gone
   const std::filesystem::path path = params.file("source");
   const std::vector<Index> found = checked_shape(params, path, layer.shape);
   Source source = read_source(params, found[0], params.boolean("sequence") ? found[1] : 1, model);
@@ -117,7 +144,12 @@ void add_input_layer(Registry& registry) {
       Key::boolean("sequence", "The source is [samples, frames, …shape], and a sample shows its frames in turn.")
           .fallback("false"),
       Key::choice("features", "Where the source has the axis of the features. PyTorch has it first.", {"last", "first"})
-          .optional("last")};
+          .optional("last"),
+      Key::custom("fed_steps",
+                  "The steps of a sample while the layer is fed, since no source then says. With unknown, feeding "
+                  "needs a hold.",
+                  "a whole number from 1, or unknown", {"unknown"})
+          .optional("hold")};
   registry.layers.add({"input",
                        "Shows the samples of a file in turn. Batch element b of round r gets sample r · batch + b.",
                        own + source_keys(), build_input});
