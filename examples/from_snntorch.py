@@ -77,9 +77,9 @@ def in_gsyn(gsyn: str, network: nn.Module, samples: torch.Tensor, folder: Path) 
     nir.write(folder / "net.nir", export_to_nir(network.cpu(), samples[:1, 0].cpu(), ignore_dims=[0]))
     np.save(folder / "input.npy", samples.bool().cpu().numpy())
     model = str(folder / "model.yaml")
-    # snnTorch exports for a step of 1e-4. Its usual reset is not in the file.
-    assumptions = ["--dt", "1e-4", "--reset", "subtract_next"]
-    subprocess.check_call([gsyn, "convert", folder / "net.nir", model, "--input", folder / "input.npy", *assumptions])
+    subprocess.check_call(
+        [gsyn, "convert", folder / "net.nir", model, "--from", "snntorch", "--input", folder / "input.npy"]
+    )
     subprocess.check_call([gsyn, "run", model, "--device", device, "--output", folder / "output"])
     timed = json.loads(subprocess.check_output([gsyn, "bench", model, "--device", device, "--json"]))
     return torch.from_numpy(np.load(folder / "output" / "output.npy")), timed["microseconds_per_step"] * timed[

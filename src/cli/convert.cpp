@@ -35,20 +35,20 @@ void import_nir(const ModelOptions& options, const std::filesystem::path& to, co
   std::cout << done << '\n';
 }
 
-void export_nir(ModelOptions options, const std::filesystem::path& to) {
+void export_nir(ModelOptions options, const std::filesystem::path& to, double step) {
   // NIR has none of a plugin's types, so there is no reason to run its code.
   options.loads_listed_plugins = false;
   const Request request(options);
   if (request.sweep) throw InputError(request.sweep_section.place, "sweep: a NIR file holds one model");
-  const nir::Export made = nir::export_model(load_model(request.root, options));
+  const nir::Export made = nir::export_model(load_model(request.root, options), step);
   if (std::filesystem::exists(std::filesystem::symlink_status(to)))
     throw InputError(quote(to.string()) + " exists already; move it, or choose another name");
   std::filesystem::create_directories(std::filesystem::absolute(to).parent_path());
   nir::write_graph(made.graph, to);
   for (const std::string& note : made.notes) std::cout << note << ".\n";
   std::cout << fmt::format(
-      "wrote {}, with {} nodes. Its dt of {} and its rules for steps, thresholds and resets are in "
-      "its metadata, which other importers must be told.\n",
+      "wrote {}, with {} nodes and its times for a step of {}. Its rules for thresholds and resets are in its "
+      "metadata, which only gsyn reads.\n",
       to.string(), made.graph.nodes.size(), made.graph.hints.at("dt"));
 }
 
@@ -58,15 +58,16 @@ void convert_file(const ModelOptions& options, const std::filesystem::path& to, 
                   const nir::ImportOptions& import) {
   const bool from_nir = extension_of(options.file) == ".nir";
   const bool to_nir = extension_of(to) == ".nir";
-  if (!from_nir && (import.dt || !import.inputs.empty() || !import.answers.empty()))
-    throw InputError("--dt, --input and the flags for assumptions are for reading a .nir file");
+  if (!from_nir && (import.from || import.steps || !import.inputs.empty() || !import.answers.empty()))
+    throw InputError("--from, --input, --steps and the flags for assumptions are for reading a .nir file");
+  if (!from_nir && !to_nir && import.dt) throw InputError("--dt is for reading or writing a .nir file");
   if (!from_nir && !to_nir && !pv::is_model_file(options.file)) {
     std::cout << convert_array(options.file, to, conversion) << '\n';
     return;
   }
   if (conversion.sparse || conversion.compressed)
     throw InputError("--sparse and --compressed are for writing a .pvp file");
-  if (to_nir && !from_nir) return export_nir(options, to);
+  if (to_nir && !from_nir) return export_nir(options, to, import.dt.value_or(nir::common_step));
   if (!is_yaml(to))
     throw InputError("found " + quote(to.string()) + ", expected a name that ends in .yaml for a model");
   if (from_nir) return import_nir(options, to, import);

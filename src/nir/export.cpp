@@ -42,7 +42,7 @@ std::vector<std::size_t> loop_of_each_layer(const Model& model) {
 
 class ModelExport {
  public:
-  explicit ModelExport(const Model& model) : model_(model), ends_(model.layers.size()) {}
+  ModelExport(const Model& model, double step) : model_(model), step_(step), ends_(model.layers.size()) {}
 
   Export run() {
     const Place file = Place::named(model_.scope.files.front().string());
@@ -67,7 +67,11 @@ class ModelExport {
       result_.notes.push_back(fmt::format("the Output {} is all the activity of {}, on every step",
                                           quote(result_.graph.nodes[node].name), quote(layer.name)));
     }
-    result_.graph.hints["dt"] = fmt::format("{}", model_.simulation.dt);
+    remove_scales(result_.graph);
+    for (const Node& node : result_.graph.nodes) {
+      if (const auto note = foreign_reading(node)) result_.notes.push_back(*note);
+    }
+    result_.graph.hints["dt"] = fmt::format("{}", step_);
     return std::move(result_);
   }
 
@@ -97,7 +101,10 @@ class ModelExport {
 
   void add_layer(std::size_t i) {
     const Layer& layer = model_.layers[i];
-    attempt("layer", layer, [&] { ends_[i] = add(layer_nodes(layer, model_, result_.notes)); });
+    attempt("layer", layer, [&] {
+      const Chain chain = layer_nodes(layer, model_, result_.notes);
+      ends_[i] = add(chain[0].has("r") ? restate_neurons(chain[0], model_.simulation.dt, step_) : chain);
+    });
     const bool has_rounds = std::ranges::any_of(model_.schedules, [](const auto& own) { return own.rounds() > 1; });
     if (has_rounds && !layer.restart_on && !layer.dynamics.states.empty())
       result_.notes.push_back(
@@ -107,6 +114,10 @@ class ModelExport {
   void add_connection(const Connection& c, bool closes_loop) {
     attempt("connection", c, [&] {
       Chain chain = connection_nodes(c, closes_loop ? c.delay : age_of(model_, c), model_, result_.notes);
+      for (Node& node : chain) restate_times(node, model_.simulation.dt, step_);
+      // snnTorch rewires a loop of just two nodes wrongly, so a third that does nothing joins it.
+      if (const Shape& pre = model_.layers[c.pre].shape; c.pre == c.post && chain.size() == 1 && pre.rank == 0)
+        chain.insert(chain.begin(), flattening(c.name, pre.features_first()));
       if (closes_loop) chain.back().hints = {{"closes_loop", "yes"}, {"loop-bias", "first"}};
       const Edge ends = add(std::move(chain));
       result_.graph.edges.push_back({ends_[c.pre].to, ends.from});
@@ -115,18 +126,23 @@ class ModelExport {
   }
 
   const Model& model_;
+  double step_;
   std::vector<Edge> ends_;  // of each layer's chain
-  std::set<std::string> names_;
+  // NIRTorch makes each name an attribute of a module, which has these already.
+  std::set<std::string> names_{"apply",    "buffers", "children", "clear",      "code",  "cpu",  "cuda",
+                               "double",   "eval",    "float",    "forward",    "graph", "half", "items",
+                               "keys",     "meta",    "modules",  "parameters", "pop",   "to",   "train",
+                               "training", "type",    "update",   "values"};
   std::vector<std::string> obstacles_;
   Export result_;
 };
 
 }  // namespace
 
-Export export_model(Model model) {
+Export export_model(Model model, double step) {
   for (const auto& check : model.scope.data_checks) check();
   fold_batch_norms(model);
-  return ModelExport(model).run();
+  return ModelExport(model, step).run();
 }
 
 }  // namespace gsyn::nir

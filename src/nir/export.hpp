@@ -10,7 +10,8 @@ struct Export {
   std::vector<std::string> notes;
 };
 
-/// Throws InputError with a line for each thing that NIR cannot express.
-Export export_model(Model model);
+/// One step of the model lasts `step` in the graph's times. Throws InputError with a line for each thing that NIR
+/// cannot express.
+Export export_model(Model model, double step);
 
 }  // namespace gsyn::nir

@@ -39,7 +39,9 @@ struct ConnectionExport {
   Array bias(Index count) const {
     return c.wiring.bias ? Array{{count}, stored_values(*c.wiring.bias, sign).values} : zeros({count});
   }
-  Node scaling(const std::string& name) const { return {name, "Scale", {{"scale", filled(post, factor)}}}; }
+  Node scaling(const std::string& name, double more = 1) const {
+    return {name, "Scale", {{"scale", filled(post, factor * more)}}};
+  }
 
   // One number for each spatial axis of the pre layer.
   template <class Number>
@@ -93,10 +95,7 @@ struct ConnectionExport {
   Chain conv(const Conv& op, std::vector<std::string>& notes) const {
     if (pre.rank != 1 && pre.rank != 2) throw InputError("NIR has convolutions of one and two axes alone");
     Node node{c.name, pre.rank == 1 ? "Conv1d" : "Conv2d"};
-    const auto set = [&](const char* field, const Extents& numbers) {
-      node.fields[field] = Array::whole(numbers);
-      if (numbers.size() == 1) node.fields[field].shape.clear();
-    };
+    const auto set = [&](const char* field, const Extents& numbers) { node.fields[field] = setting(numbers); };
     Extents padding = even_padding(op.window).value_or(Extents());
     if (padding.empty()) {
       const Extents same = along(op.window, [&](const WindowAxis& own, int axis) -> Index {
@@ -130,12 +129,15 @@ struct ConnectionExport {
     if (!padding) refuse_padding();
     if (op.mode == Pool::Mode::average && along(op.window, &WindowAxis::padding) != Extents{0, 0})
       throw InputError("include_border: NIR's average counts the padding");
+    // NIRTorch ignores the padding of a sum.
+    const bool sums = op.mode == Pool::Mode::sum && *padding == Extents{0, 0};
+    const Index cells = op.mode == Pool::Mode::sum && !sums ? count_of(along(op.window, &WindowAxis::kernel)) : 1;
     Chain chain{{c.name,
-                 op.mode == Pool::Mode::sum ? "SumPool2d" : "AvgPool2d",
+                 sums ? "SumPool2d" : "AvgPool2d",
                  {{"kernel_size", Array::whole(along(op.window, &WindowAxis::kernel))},
                   {"stride", Array::whole(along(op.window, &WindowAxis::stride))},
                   {"padding", Array::whole(*padding)}}}};
-    if (factor != 1) chain.push_back(scaling(c.name + "_scale"));
+    if (factor != 1 || cells > 1) chain.push_back(scaling(c.name + "_scale", static_cast<double>(cells)));
     return chain;
   }
 
@@ -143,13 +145,7 @@ struct ConnectionExport {
   Chain matrix(const Make& weight) const {
     if (post.rank > 0) throw InputError("NIR's matrices give a flat layer, and its post layer is " + post.text());
     Chain chain;
-    if (pre.rank > 0) {
-      chain.push_back({c.name + "_flatten",
-                       "Flatten",
-                       {{"input_type", Array::whole(pre.features_first())},
-                        {"start_dim", Array::of(0, Array::Type::whole)},
-                        {"end_dim", Array::of(-1, Array::Type::whole)}}});
-    }
+    if (pre.rank > 0) chain.push_back(flattening(c.name, pre.features_first()));
     chain.push_back({c.name, c.wiring.bias ? "Affine" : "Linear", {{"weight", weight()}}});
     if (c.wiring.bias) chain.back().fields["bias"] = bias(post.features);
     return chain;

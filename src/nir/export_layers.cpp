@@ -10,12 +10,6 @@
 namespace gsyn::nir {
 namespace {
 
-template <class Formula, class... More>
-Array each(const Formula& formula, Array first, const More&... more) {
-  for (Index i = 0; i < std::ssize(first.values); ++i) first.values[i] = formula(first[i], more[i]...);
-  return first;
-}
-
 // A layer's resolved keys.
 struct LayerExport {
   const Layer& layer;
@@ -66,7 +60,7 @@ struct LayerExport {
 
   // Its G makes the current jump, which Euler's method gives with other time constants.
   Node current_lif() const {
-    const auto euler = [this](double tau) { return dt / -std::expm1(-dt / tau); };
+    const auto euler = [this](double tau) { return euler_time(tau, dt); };
     const Array tau = (*this)["tau"];
     const Array tau_synapse = (*this)["tau_synapse"];
     const auto resistance = [&](double own, double other) { return current_gain(dt, own, other) * euler(own) / dt; };

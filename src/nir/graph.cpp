@@ -19,6 +19,14 @@ bool Array::is_uniform() const {
   return !values.empty() && std::ranges::adjacent_find(values, std::not_equal_to()) == values.end();
 }
 
+bool Array::is_by_feature() const {
+  const Index cells = std::ssize(values) / shape[0];
+  for (Index i = 0; i < std::ssize(values); ++i) {
+    if (values[i] != values[i - i % cells]) return false;
+  }
+  return true;
+}
+
 const Array& Node::operator[](const std::string& field) const {
   const auto found = fields.find(field);
   if (found == fields.end() || found->second.values.empty()) throw InputError(field + ": this field is missing");

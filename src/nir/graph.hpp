@@ -2,6 +2,8 @@
 
 // A NIR graph as plain data, with nested graphs laid flat. Arrays have NIR's order of axes, features first.
 
+#include <algorithm>
+#include <cmath>
 #include <map>
 #include <optional>
 #include <string>
@@ -25,7 +27,20 @@ struct Array {
   double operator[](Index i) const { return values[values.size() == 1 ? 0 : i]; }
   bool is_uniform() const;
   bool is(double value) const { return is_uniform() && values[0] == value; }
+  /// Whether its values differ along the first axis at most.
+  bool is_by_feature() const;
 };
+
+/// formula(values…) for each element.
+template <class Formula, class... More>
+Array each(const Formula& formula, Array first, const More&... more) {
+  first.values.resize(std::max({first.values.size(), more.values.size()...}), double{first[0]});
+  for (Index i = 0; i < std::ssize(first.values); ++i) first.values[i] = formula(first.values[i], more[i]...);
+  return first;
+}
+
+/// The time constant with which a step of Euler's method decays by e^(−dt / tau).
+inline double euler_time(double tau, double dt) { return dt / -std::expm1(-dt / tau); }
 
 /// What gsyn notes in a file's metadata, since NIR has no field for it.
 using Hints = std::map<std::string, std::string>;

@@ -9,15 +9,6 @@
 namespace gsyn::nir {
 namespace {
 
-double step_of(const Graph& graph, const ImportOptions& options) {
-  if (options.dt) return *options.dt;
-  const double noted = graph.hints.contains("dt") ? Value::scalar(graph.hints.at("dt")).number().value_or(0) : 0;
-  if (noted > 0) return noted;
-  throw InputError(
-      "a NIR file has no time step, so give --dt, in the unit of its time constants. That is usually 1e-4 for snnTorch "
-      "and SpikingJelly, 1e-6 for Norse and 1 for Sinabs");
-}
-
 bool is_oblong(const Node& node) {
   if (node.type != "Conv2d" || !node.has("weight")) return false;
   const Extents& shape = node.fields.at("weight").shape;
@@ -50,11 +41,11 @@ void check_fields(const Node& node) {
 
 class GraphImport {
  public:
-  GraphImport(const Graph& graph, const ImportOptions& options)
+  GraphImport(const Graph& graph, const ImportOptions& options, Importing state)
       : graph_(graph),
         schedule_(schedule_of(graph)),
-        state_{step_of(graph, options), Assumptions(options.answers), std::ranges::any_of(graph.nodes, is_oblong)},
-        inputs_(graph, options.inputs),
+        state_(std::move(state)),
+        inputs_(graph, options),
         parts_(graph.nodes.size()) {
     for (std::size_t i = 0; i < graph.edges.size(); ++i) {
       const Edge& edge = graph.edges[i];
@@ -76,16 +67,16 @@ class GraphImport {
     for (std::size_t i = 0; i < graph_.edges.size(); ++i) {
       if (schedule_.closes_loop[i]) about(graph_.subject(graph_.edges[i]), [&] { close_loop(graph_.edges[i]); });
     }
+    state_.assumptions.check_settled();
     Draft& draft = state_.draft;
     double neurons = 0;
     for (std::size_t layer = 0; layer < draft.layer_count(); ++layer) {
-      draft.keys(layer).set("restart_on", draft.name(0));
+      draft.keys(layer).set("phase", layer).set("restart_on", draft.name(0));
       neurons += static_cast<double>(draft.shape(layer).neurons());
     }
     Mapping simulation{Place{}};
     simulation.set("dt", state_.dt).set("batch", inputs_.batch_for(neurons));
-    Import result{draft.params(simulation), state_.assumptions.lines(), state_.assumptions.idle_flags()};
-    result.notes.insert(result.notes.begin(), fmt::format("--dt {}: a spike is a 1 that lasts one step.", state_.dt));
+    Import result{draft.params(simulation), state_.assumptions.lines(), state_.assumptions.warnings()};
     for (const std::string& note : state_.notes) result.notes.push_back(note + ".");
     return result;
   }
@@ -209,6 +200,12 @@ void Importing::check_stated(const Node& node, const std::string& field, const E
   if (notes.empty() || notes.back() != note) notes.push_back(note);
 }
 
-Import import_graph(const Graph& graph, const ImportOptions& options) { return GraphImport(graph, options).run(); }
+Import import_graph(Graph graph, const ImportOptions& options) {
+  const Assumptions assumptions(graph, options);
+  Importing state{assumptions.dt(), assumptions, std::ranges::any_of(graph.nodes, is_oblong)};
+  if (assumptions.points_to("snntorch")) clamp_decays(graph, state.notes);
+  if (options.from && assumptions.origins()[0]->keeps_sample_axes) drop_sample_axes(graph, state.notes);
+  return GraphImport(graph, options, std::move(state)).run();
+}
 
 }  // namespace gsyn::nir

@@ -1,14 +1,13 @@
 #pragma once
 
-#include "nir/graph.hpp"
+#include "nir/assumptions.hpp"
 #include "params/value.hpp"
 
 namespace gsyn::nir {
 
-struct ImportOptions {
-  std::optional<double> dt;
+struct ImportOptions : Choices {
   std::vector<std::string> inputs;  ///< each a path, or an Input's name, = and a path
-  Hints answers;                    ///< to the questions()
+  std::optional<Index> steps;       ///< of a sample
 };
 
 struct Import {
@@ -18,6 +17,6 @@ struct Import {
 };
 
 /// Throws InputError, which names the node or the edge.
-Import import_graph(const Graph& graph, const ImportOptions& options);
+Import import_graph(Graph graph, const ImportOptions& options);
 
 }  // namespace gsyn::nir

@@ -6,8 +6,21 @@
 #include "formats/npy_reader.hpp"
 
 namespace gsyn::nir {
+namespace {
 
-Inputs::Inputs(const Graph& graph, const std::vector<std::string>& arguments) : graph_(graph) {
+// Extents of 1 change no value's place.
+bool holds(const Extents& found, Index leading, Extents shape) {
+  if (std::ssize(found) < leading) return false;
+  Extents frame(found.begin() + leading, found.end());
+  std::erase(frame, 1);
+  std::erase(shape, 1);
+  return frame == shape;
+}
+
+}  // namespace
+
+Inputs::Inputs(const Graph& graph, const ImportOptions& options)
+    : graph_(graph), given_steps_(options.steps), steps_(options.steps) {
   std::map<std::string, std::size_t> by_name;
   std::vector<std::string> names;
   for (std::size_t i = 0; i < graph.nodes.size(); ++i) {
@@ -15,7 +28,7 @@ Inputs::Inputs(const Graph& graph, const std::vector<std::string>& arguments) : 
     by_name[graph.nodes[i].name] = i;
     names.push_back(quote(graph.nodes[i].name));
   }
-  for (const std::string& argument : arguments) {
+  for (const std::string& argument : options.inputs) {
     const std::size_t sign = argument.find('=');
     const auto named = sign == std::string::npos ? by_name.end() : by_name.find(argument.substr(0, sign));
     if (named == by_name.end() && by_name.size() != 1)
@@ -25,11 +38,10 @@ Inputs::Inputs(const Graph& graph, const std::vector<std::string>& arguments) : 
     if (!files_.emplace((named == by_name.end() ? by_name.begin() : named)->second, path).second)
       throw InputError(fmt::format("--input: {} is a second file for the same Input", quote(argument)));
     const Extents shape = NpyReader(path).shape();
-    if (shape.size() < 2 || count_of(shape) == 0 || (steps_ > 0 && (shape[0] != samples_ || shape[1] != steps_)))
-      throw InputError(fmt::format("--input: {} has shape {}, expected [{}, …]", quote(path.string()),
-                                   format_list(shape),
-                                   steps_ > 0 ? fmt::format("{}, {}", samples_, steps_) : "samples, steps"));
-    std::tie(samples_, steps_) = std::pair(shape[0], shape[1]);
+    if (shape.empty() || count_of(shape) == 0 || (files_.size() > 1 && shape[0] != samples_))
+      throw InputError(fmt::format("--input: {} has shape {}, expected [{}, steps, …]", quote(path.string()),
+                                   format_list(shape), files_.size() > 1 ? std::to_string(samples_) : "samples"));
+    samples_ = shape[0];
   }
   if (!files_.empty() && files_.size() < by_name.size())
     throw InputError(fmt::format("--input: found files for {} of the {} Inputs", files_.size(), by_name.size()));
@@ -54,37 +66,55 @@ Extents Inputs::shape_of(std::size_t node, Importing& state) const {
   return axes > 0 ? shape : graph_.nodes[node].wholes("shape", 1);
 }
 
+void Inputs::show_zeros(std::size_t layer, const Extents& shape, Importing& state) {
+  constexpr Index usual_steps = 1000;
+  constexpr Index most_values = Index{1} << 22;
+  if (zero_steps_ == 0) zero_steps_ = steps_.value_or(std::clamp<Index>(most_values / count_of(shape), 1, usual_steps));
+  if (count_of(shape) > most_values * 16 / zero_steps_)
+    throw InputError("it is too large for a sample of zeros; give --input");
+  Extents all{1, zero_steps_};
+  all.insert(all.end(), shape.begin(), shape.end());
+  Draft& draft = state.draft;
+  const std::string& name = draft.name(layer);
+  draft.keys(layer)
+      .set("source", draft.file(name + "_zeros", all, std::vector<float>(count_of(all))))
+      .set("sequence", true)
+      .set("fed_steps", steps_ ? std::to_string(*steps_) : "unknown");
+  state.notes.push_back(
+      fmt::format("without --input, {} shows {} steps of zeros; --set layers.{}.source=FILE "
+                  "gives a run its own [samples, steps, {}",
+                  quote(name), zero_steps_, name, format_list(shape).substr(1)));
+}
+
+void Inputs::show_file(const std::filesystem::path& path, const Extents& shape, Mapping& keys) {
+  const Extents found = NpyReader(path).shape();
+  const std::string has = fmt::format("{} has shape {}", quote(path.string()), format_list(found));
+  const std::string frame = format_list(shape).substr(1);
+  keys.set("source", std::filesystem::absolute(path).string());
+  // A second axis of 1 is an image's channel, unless all the Input's own axes follow it.
+  const bool is_one_step = found.size() >= shape.size() + 2 && holds(found, 2, shape);
+  if (holds(found, 1, shape) && (given_steps_ || !is_one_step)) {
+    if (!given_steps_)
+      throw InputError(
+          fmt::format("{}, which has no axis of steps. Give --steps N to show each sample for N steps, or "
+                      "a file of [samples, steps, {}",
+                      has, frame));
+    keys.set("hold", *given_steps_);
+    return;
+  }
+  if (!holds(found, 2, shape) || found[1] != steps_.value_or(found[1]))
+    throw InputError(fmt::format("{}, expected [samples, {}, {}, or [samples, {} with --steps", has,
+                                 steps_ ? std::to_string(*steps_) : "steps", frame, frame));
+  steps_ = found[1];
+  keys.set("sequence", true).set("fed_steps", found[1]);
+}
+
 Signal Inputs::import(std::size_t node, Importing& state) {
   const Extents shape = shape_of(node, state);
   const std::string& name = graph_.nodes[node].name;
-  Draft& draft = state.draft;
-  const std::size_t layer = draft.add_layer(name, "input", {name, shape});
-  Value source;
-  if (files_.empty()) {
-    constexpr Index usual_steps = 1000;
-    constexpr Index most_values = Index{1} << 22;
-    if (count_of(shape) > most_values * 16) throw InputError("it is too large for a sample of zeros; give --input");
-    if (steps_ == 0) steps_ = std::clamp<Index>(most_values / count_of(shape), 1, usual_steps);
-    Extents all{1, steps_};
-    all.insert(all.end(), shape.begin(), shape.end());
-    source = draft.file(name + "_zeros", all, std::vector<float>(count_of(all)));
-    state.notes.push_back(
-        fmt::format("without --input, {} shows {} steps of zeros; --set layers.{}.source=FILE "
-                    "gives a run its own [samples, steps, {}",
-                    quote(name), steps_, draft.name(layer), format_list(shape).substr(1)));
-  } else {
-    const std::filesystem::path& path = files_.at(node);
-    const Extents found = NpyReader(path).shape();
-    Extents frame(found.begin() + 2, found.end());
-    Extents wanted = shape;
-    std::erase(frame, 1);
-    std::erase(wanted, 1);
-    if (frame != wanted)
-      throw InputError(fmt::format("{} has shape {}, expected [samples, steps, {}", quote(path.string()),
-                                   format_list(found), format_list(shape).substr(1)));
-    source = Value::scalar(std::filesystem::absolute(path).string());
-  }
-  draft.keys(layer).set("source", source).set("sequence", true).set("features", "first");
+  const std::size_t layer = state.draft.add_layer(name, "input", {name, shape});
+  files_.empty() ? show_zeros(layer, shape, state) : show_file(files_.at(node), shape, state.draft.keys(layer));
+  state.draft.keys(layer).set("features", "first");
   return {name, shape, {{layer}}};
 }
 

@@ -24,11 +24,15 @@ const NeuronType* neuron_type(const Node& node) {
   return found == types.end() ? nullptr : &*found;
 }
 
-Array times(Array first, const Array& second) {
-  if (second.is(1)) return first;
-  Array product{{}, std::vector<double>(std::max(first.values.size(), second.values.size())), Array::Type::float64};
-  for (Index i = 0; i < std::ssize(product.values); ++i) product.values[i] = first[i] * second[i];
-  return product;
+// Computed values are written with all their digits.
+template <class Formula, class... More>
+Array computed(const Formula& formula, Array first, const More&... more) {
+  first.type = Array::Type::float64;
+  return each(formula, std::move(first), more...);
+}
+
+Array times(const Array& first, const Array& second) {
+  return second.is(1) ? first : computed(std::multiplies(), first, second);
 }
 
 // Sets the keys of one layer.
@@ -46,42 +50,80 @@ struct NeuronImport {
   void set(const std::string& key, const Array& values) const { state.draft.set_per_neuron(layer, key, values); }
   void choose(const std::string& key, const std::string& answer) const { state.draft.keys(layer).set(key, answer); }
 
-  void set_time_constant(const std::string& key, const std::string& name) const {
+  Array time_constant(const std::string& name, const std::string& method) const {
     for (const double tau : node.has(name) ? node.fields.at(name).values : std::vector<double>()) {
       if (tau <= 0 || std::isinf(tau))
         throw InputError(fmt::format(
-            "{}: found {:g}, expected a finite time above 0. Exporters make that of a decay factor of 1 or more", name,
-            tau));
+            "{}: found {:g}, expected a finite time above 0. Exporters make that of a decay factor of 1 or more, "
+            "which --from snntorch clamps",
+            name, tau));
     }
-    set(key, field(name));
+    if (method != "exponential") return field(name);
+    return computed([this](double tau) { return euler_time(tau, state.dt); }, field(name));
+  }
+
+  // The gain with which an input is added as it is, after the step's decay or before it.
+  Array whole_gain(const Array& tau, bool is_exact, const std::string& when) const {
+    const auto gain = [&](double own) {
+      return (is_exact ? euler_time(own, state.dt) : own) / state.dt - (when == "decayed" ? 1 : 0);
+    };
+    return computed(gain, tau);
+  }
+
+  Array leakless_gain(const NeuronType& type) const {
+    const Array gain = times(field("r"), field_or("w_in", 1));
+    const bool is_whole = type.fires && state.assumptions.about(node, "if-step", gain.is(1) ? "one" : "dt") == "one";
+    return times(gain, Array::of(is_whole ? 1 / state.dt : 1));
+  }
+
+  // Returns the gain.
+  Array set_leaks(const NeuronType& type) const {
+    const std::string method = assume("method");
+    const Array tau = time_constant(type.tau, method);
+    set("tau", tau);
+    const std::string step = assume("leaky-step");
+    Array gain = times(step == "dt" ? field("r") : whole_gain(tau, method == "exact", step), field_or("w_in", 1));
+    if (type.has_current) {
+      const Array tau_synapse = time_constant("tau_syn", method);
+      set("tau_synapse", tau_synapse);
+      if (const std::string rise = assume("current-step"); rise != "dt")
+        gain = times(gain, whole_gain(tau_synapse, method == "exact" && rise == "decayed", rise));
+    }
+    choose("method", method == "exponential" ? "euler" : method);
+    if (const Array rest = field_or("v_leak", 0); !rest.is(0)) set("rest", rest);
+    return gain;
   }
 
   void set_equations(const NeuronType& type) const {
-    if (!type.tau.empty()) set_time_constant("tau", type.tau);
-    if (type.has_current) set_time_constant("tau_synapse", "tau_syn");
-    Array gain = times(field("r"), field_or("w_in", 1));
-    if (type.name == "IF" && state.assumptions.about(node, "if-step", gain.is(1) ? "one" : "dt") == "one")
-      gain = times(gain, Array::of(1 / state.dt));
-    if (type.has_current && assume("current-step") == "one")
-      gain = times(times(gain, field("tau_syn")), Array::of(1 / state.dt));
-    if (!gain.is(1)) set("gain", gain);
-    if (type.tau.empty()) return;
-    choose("method", assume("method"));
-    if (const Array rest = field_or("v_leak", 0); !rest.is(0)) set("rest", rest);
+    if (const Array gain = type.tau.empty() ? leakless_gain(type) : set_leaks(type); !gain.is(1)) set("gain", gain);
   }
 
   void set_start() const {
-    if (field_or("v_leak", 0).is(0) && field_or("v_reset", 0).is(0)) return;
-    if (const std::string start = assume("start"); start != "zero")
-      set("start", field_or(start == "rest" ? "v_leak" : "v_reset", 0));
+    const Array rest = field_or("v_leak", 0);
+    const Array reset = field_or("v_reset", 0);
+    if (rest.is(0) && reset.is(0)) return;
+    Hints same;
+    if (rest.is(0) || reset.is(0)) same[rest.is(0) ? "rest" : "reset"] = "zero";
+    if (const std::string start = state.assumptions.about(node, "start", {}, same); start != "zero")
+      set("start", start == "rest" ? rest : reset);
+  }
+
+  void set_reset(const Array& threshold) const {
+    std::string rule = assume("reset");
+    // To subtract threshold − reset is then to do nothing.
+    const Array reset = rule == "none" ? threshold : field_or("v_reset", 0);
+    if (rule == "none") rule = "subtract";
+    // snnTorch exports an RLeaky as NAME.lif.
+    if (rule == "zero") rule = node.type == "CubaLIF" || node.name.ends_with(".lif") ? "set_next" : "set";
+    if (!reset.is(0)) set("reset", reset);
+    choose("after_spike", rule);
   }
 
   void set_firing() const {
     const Array threshold = field("v_threshold");
     set("threshold", threshold);
     choose("fires", assume("fires"));
-    if (const Array reset = field_or("v_reset", 0); !reset.is(0)) set("reset", reset);
-    choose("after_spike", assume("reset"));
+    set_reset(threshold);
     if (assume("spikes") == "many") choose("spikes", "many");
     if (assume("floor") != "none") set("floor", times(threshold, Array::of(-1)));
   }
