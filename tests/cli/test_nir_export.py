@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from conftest import Project, call
@@ -7,9 +9,9 @@ NORMAL = {"type": "normal", "std": 0.6}
 FLAT, IMAGE = [6], [6, 8, 2]
 
 
-def model(shape, layers, connections, dt=0.5):
+def model(shape, layers, connections, dt=0.5, **keys):
     """Its last layer is recorded."""
-    source = {"type": "input", "shape": shape, "source": "x.npy", "sequence": True, "features": "first"}
+    source = {"type": "input", "shape": shape, "source": "x.npy", "sequence": True, "features": "first", **keys}
     layers = {name: own | {"restart_on": "x"} for name, own in ({"x": source} | layers).items()}
     record = {"type": "record", "layer": list(layers)[-1], "sequence": True, "features": "first"}
     return {"simulation": {"dt": dt, "batch": 2}, "layers": layers, "connections": connections, "probes": {"y": record}}
@@ -48,6 +50,58 @@ MODELS = {
     "sparse": one_link("sparse", IMAGE, [5], probability=0.3, weights=NORMAL, delay=1),
     "diagonal": one_link("sparse", [2, 2], [2, 2], synapses="diagonal.npy"),
     "weight_sets": one_link("dense", IMAGE, [5], delay=[0, 2], weights=NORMAL, bias=NORMAL, channel="inhibitory"),
+    "one_step_of_leak": one_layer("lif", tau=0.5),
+    "exact_at_rest": one_layer("lif", tau=2, rest=-0.5, threshold=0.1, decay="exact"),
+    "gain": one_layer("general_lif", tau=2, gain=3, threshold=1),
+    "no_leak": one_layer("general_lif", gain=0.7, threshold=1),
+    "cuba": one_layer("general_lif", tau=2, tau_synapse=1, gain=3, threshold=1),
+    "jumping_current": one_layer("current_lif", tau=2, tau_synapse=1),
+    "thresholds": one_layer("lif", tau=2, threshold="each.npy"),
+    "slow_and_fast": one_layer("lif", tau="each.npy"),
+    "inhibits_itself": model(
+        FLAT,
+        {"a": layer("general_lif", tau=2, gain=3, threshold=1)},
+        {"xa": link("dense", "x", "a", weights=NORMAL, bias=1), "aa": link("identity", "a", "a", scale=-2)},
+    ),
+    "recurrent": model(
+        FLAT,
+        {"a": layer("current_lif", tau=2, tau_synapse=1), "b": layer("lif", tau=1, threshold=0.5)},
+        {
+            "xa": link("dense", "x", "a", weights=NORMAL, bias=0.5),
+            "aa": link("dense", "a", "a", weights=NORMAL),
+            "ab": link("dense", "a", "b", weights=NORMAL, bias=0.5),
+            "ba": link("dense", "b", "a", weights=NORMAL),
+        },
+    ),
+    "relays": model(
+        FLAT,
+        {"a": layer("linear"), "b": layer("lif", tau=1), "z": layer("current_lif", tau=2, tau_synapse=1)},
+        {
+            "xa": link("identity", "x", "a", scale=2),
+            "forward": link("dense", "a", "b", weights=NORMAL),
+            "xb": link("identity", "x", "b"),
+            "ab": link("identity", "a", "b", scale=0.3),
+            "bz": link("identity", "b", "z", scale=3),
+        },
+        scale=1.5,
+    ),
+    "classifier": model(
+        IMAGE,
+        {
+            "a": layer("lif", [6, 8, 3], tau=1),
+            "b": layer("linear", [3, 4, 3]),
+            "c": layer("general_lif", [3, 4, 3], threshold=1),
+            "z": layer("lif", [5], tau=1, threshold=0.5),
+        },
+        {
+            "xa": link("conv", "x", "a", kernel=3, weights=NORMAL, bias=0.2),
+            "ab": link("pool", "a", "b", mode="sum", kernel=3, padding=1, weighting=0.31),
+            "bc": link("identity", "b", "c"),
+            "ac": link("pool", "a", "c", mode="average", weighting=0.43),
+            "cz": link("dense", "c", "z", weights=NORMAL, bias=0.5),
+        },
+        scale=0.5,
+    ),
     "batch_norm": model(
         FLAT,
         {"a": layer("linear"), "b": layer("linear")},
@@ -75,8 +129,8 @@ def write(project, params):
     return project.write(params, x=x, each=np.linspace(0.7, 1.4, 6), diagonal=diagonal)
 
 
-def export(project):
-    result = call("convert", project.model, project.folder / "net.nir")
+def export(project, *extra):
+    result = call("convert", project.model, project.folder / "net.nir", *extra)
     assert result.returncode == 0, result.stderr
     return project.folder / "net.nir"
 
@@ -101,7 +155,7 @@ def test_the_file_means_the_same_without_its_metadata(project, name):
     order = ["x"]
     while order[-1] != "output":
         order.append(dict(top["edges"])[order[-1]])
-    found, _ = simulate(top, order, {"x": np.load(project.folder / "x.npy")}, 0.5)
+    found, _ = simulate(top, order, {"x": np.load(project.folder / "x.npy")}, 1e-4)
     np.testing.assert_allclose(project.array("y"), found["output"], atol=2e-6 * np.abs(found["output"]).max())
 
 
@@ -111,6 +165,74 @@ def test_the_nir_package_reads_it(project, name):
     read = nir.read(export(write(project, MODELS[name])))
     shape = list(MODELS[name]["layers"].values())[-1]["shape"]
     assert read.output_type["output"].tolist() == [shape[-1], *shape[:-1]]
+
+
+# The models that both libraries can express.
+PORTABLE = [
+    "one_step_of_leak",
+    "exact_at_rest",
+    "gain",
+    "thresholds",
+    "no_leak",
+    "cuba",
+    "jumping_current",
+    "inhibits_itself",
+    "recurrent",
+    "relays",
+    "classifier",
+]
+
+
+@pytest.mark.parametrize("name", PORTABLE)
+def test_the_file_has_only_what_snntorch_and_spikingjelly_take(project, name):
+    for own in load(export(write(project, MODELS[name])))["nodes"].values():
+        assert own["type"] in (
+            "Input",
+            "Output",
+            "Linear",
+            "Affine",
+            "Conv2d",
+            "AvgPool2d",
+            "Flatten",
+            "LIF",
+            "CubaLIF",
+        )
+        if own["type"] == "Flatten":
+            assert (own["start_dim"], own["end_dim"]) == (-len(own["input_type"]), -1)
+        if own["type"].endswith("LIF"):
+            steps = own.get("tau", own.get("tau_mem")) / 1e-4
+            assert steps.min() > 1
+            assert not own["v_leak"].any()
+            assert np.ptp(own["v_threshold"]) == 0
+            if own["type"] == "CubaLIF" or (own["r"] != 1).any():
+                np.testing.assert_allclose(own["r"], steps, rtol=1e-9)
+            if own["type"] == "CubaLIF":
+                np.testing.assert_allclose(own["w_in"], own["tau_syn"] / 1e-4, rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("library", "name"),
+    [*itertools.product(["snntorch", "spikingjelly"], PORTABLE), ("snntorch", "slow_and_fast")],
+)
+def test_it_gives_the_same_spikes_in_the_library(project, library, name):
+    torch, nir = pytest.importorskip("torch"), pytest.importorskip("nir")
+    part = {"snntorch": "import_nir", "spikingjelly": "activation_based.nir_exchange"}[library]
+    importer = pytest.importorskip(f"{library}.{part}")
+    write(project, MODELS[name]).run()
+    network, state, frames = importer.import_from_nir(nir.read(export(project))), None, []
+    for frame in torch.tensor(np.load(project.folder / "x.npy")).float().unbind(1):
+        spikes, state = network(frame, state)
+        frames.append(spikes.detach().numpy())
+    np.testing.assert_array_equal(np.stack(frames, 1), project.array("y"))
+
+
+def test_another_step_and_the_note_on_what_libraries_lack(project):
+    write(project, MODELS["general_if"])
+    result = call("convert", project.model, project.folder / "net.nir", "--dt", 1)
+    assert "may refuse IF 'a' or give other spikes, for its floor minus_threshold and reset subtract" in result.stdout
+    top = load(project.folder / "net.nir")
+    assert top["metadata"]["gsyn_dt"] == "1"
+    assert top["nodes"]["a"]["r"].tolist() == [1] * 6
 
 
 def test_all_that_stands_in_the_way_is_listed(project):
