@@ -1,7 +1,6 @@
 """`gsyn report`: what the page draws is read back through its own axes, and compared with the recorded files."""
 
 import base64
-import fcntl
 import io
 import json
 import os
@@ -433,10 +432,8 @@ def test_a_run_under_way_is_told_from_a_killed_one(project):
     page = report(project.output)
     assert "probably killed" in page.findings[0]
     assert_curve(page.figure("Rate of noise"), 0, np.arange(1, 41), rates)
-    folder = os.open(project.output, os.O_RDONLY)
-    fcntl.flock(folder, fcntl.LOCK_EX)
+    (project.output / "run.lock").write_text("gsyn another-machine 1\n")
     findings = report(project.output).findings
-    os.close(folder)
     assert "still going" in findings[0]
 
 
