@@ -23,7 +23,7 @@ __global__ void __launch_bounds__(block_threads)
   const Dims& extent = operands.activity.extent();
   const Dims groups{extent.n, extent.z, extent.y, 1, extent.x * extent.f / Width};
   unsigned active = 0;
-  int nans = 0;
+  unsigned not_finite = 0;
 
   for (Index group = Index{blockIdx.x} * block_threads + threadIdx.x; group < groups.count();
        group += Index{gridDim.x} * block_threads) {
@@ -56,7 +56,7 @@ __global__ void __launch_bounds__(block_threads)
       for (int s = 0; s < state_count; ++s) state_lanes[s].lane[l] = state[s];
       activity.lane[l] = result;
       active += live && result != 0;
-      nans |= any_nan(channels) | any_nan(state) | any_nan(std::array{result});
+      not_finite |= any_not_finite<Neuron>(channels, state, result);
     }
 
 #pragma unroll
@@ -69,7 +69,7 @@ __global__ void __launch_bounds__(block_threads)
   const unsigned block_active = Reduce(storage).Sum(active);
   if (threadIdx.x == 0 && block_active > 0)
     atomicAdd(reinterpret_cast<Count*>(&operands.monitor->active), block_active);
-  if (nans != 0) atomicCAS(reinterpret_cast<Count*>(&operands.monitor->first_nan_step), 0, clock.step + 1);
+  if (not_finite != 0) atomicCAS(reinterpret_cast<Count*>(&operands.monitor->first_nan_step), 0, clock.step + 1);
 }
 
 // The channels and states start aligned, so it is up to the activity's rows whether wide accesses are possible.

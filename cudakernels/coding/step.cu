@@ -65,7 +65,7 @@ __device__ void update(const CodingOperands& io, const CodeNeurons<Neuron>& code
 #pragma unroll
         for (int s = 0; s < state_count; ++s) states[i][s].lane[l] = state[s];
         if (own.lane[l] != 0) ++tally.active[CodingOperands::code];
-        tally.sizes[CodingOperands::code] += fabsf(state[0]);
+        tally.watch(CodingOperands::code, state[0]);
       }
 #pragma unroll
       for (int s = 0; s < state_count; ++s) states[i][s].store(arrays[s] + numbers[i]);
@@ -129,7 +129,7 @@ __global__ void __launch_bounds__(CodingTile<Blocks>::threads, 512 / CodingTile<
   for (int member = 0; member < CodingOperands::member_count; ++member) {
     const unsigned count = __reduce_add_sync(whole_warp, tally.active[member]);
     if (lane_index() == 0 && count > 0) atomicAdd(&active[member], count);
-    if (isnan(tally.sizes[member]))
+    if (isnan(tally.witnesses[member]))
       atomicCAS(reinterpret_cast<Count*>(&io.monitors[member]->first_nan_step), 0, step + 1);
   }
   __syncthreads();

@@ -77,12 +77,13 @@ class CodingTile {
   /// What each Member of the loop has shown this thread.
   struct Tally {
     unsigned active[CodingOperands::member_count] = {};
-    float sizes[CodingOperands::member_count] = {};  ///< a sum that is NaN only if a value is
+    float witnesses[CodingOperands::member_count] = {};  ///< 0 times each value, which is NaN unless all are finite
 
     __device__ void note(int member, float activity) {
       if (activity != 0) ++active[member];
-      sizes[member] += fabsf(activity);
+      watch(member, activity);
     }
+    __device__ void watch(int member, float value) { witnesses[member] = fmaf(value, 0.0F, witnesses[member]); }
   };
 
   __device__ int sample() const { return sample_; }

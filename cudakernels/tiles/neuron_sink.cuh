@@ -5,6 +5,7 @@
 
 #include "cudakernels/launch.cuh"
 #include "cudakernels/tiles/rows.cuh"
+#include "neurons/spiking.hpp"
 #include "ops/advance.hpp"
 
 namespace gsyn::cuda {
@@ -12,7 +13,7 @@ namespace gsyn::cuda {
 using Count = unsigned long long;
 
 // Threads are at different steps of the block, so a later one may get there first.
-__device__ inline void note_nan(Monitor* monitor, Index step) {
+__device__ inline void note_not_finite(Monitor* monitor, Index step) {
   auto* first = reinterpret_cast<Count*>(&monitor->first_nan_step);
   if (atomicCAS(first, 0, step + 1) != 0) atomicMin(first, static_cast<Count>(step + 1));
 }
@@ -40,16 +41,6 @@ __device__ inline unsigned with_flag(unsigned flags, bool wanted, unsigned flag)
   return flags;
 }
 
-__device__ inline bool has_nan(const Octet& octet) {
-  int found;
-  asm("{ .reg .pred nan; setp.nan.f32 nan, %1, %2; setp.nan.or.f32 nan, %3, %4, nan; setp.nan.or.f32 nan, %5, %6, nan;"
-      " setp.nan.or.f32 nan, %7, %8, nan; selp.b32 %0, 1, 0, nan; }"
-      : "=r"(found)
-      : "f"(octet.value[0]), "f"(octet.value[1]), "f"(octet.value[2]), "f"(octet.value[3]), "f"(octet.value[4]),
-        "f"(octet.value[5]), "f"(octet.value[6]), "f"(octet.value[7]));
-  return found != 0;
-}
-
 template <class Neuron, Intake From>
 struct NeuronSink {
   static_assert(Advance::longest_block <= warp_size);
@@ -58,6 +49,11 @@ struct NeuronSink {
   static constexpr bool takes_reals = !lean;
   static constexpr int channel_count = Neuron::channel_count;
   static constexpr int state_count = Neuron::state_count;
+  static_assert(channel_count <= 2);
+  /// Whether a drive that is not finite leaves the one state likewise, or else 0. Their product then shows both.
+  static constexpr bool state_tells_drive = state_count == 1 && (!Neuron::spiking || std::is_same_v<Neuron, LifNeuron>);
+  /// In the other neurons, the activity is finite if the drive and the state are.
+  static constexpr bool watches_activity = !Neuron::spiking && state_count > 1;
 
   struct Tally {
     unsigned active = 0;
@@ -203,8 +199,9 @@ struct NeuronSink {
       for (int c = 0; c < channel_count; ++c) inputs[c] = channel(c, step, s, r, sums);
       const Index first_neuron = packed_at(s, r) - samples_[r] * operands.packed.stride.n;
       unsigned active = 0;
-      // A NaN in a channel reaches the state or the activity, but for a spiking neuron without a state.
-      Octet witness;
+      // Finite terms can overflow a chain of fused multiply-adds, but never make it NaN. So it tells of the drives,
+      // which there are no registers to keep.
+      float witness = 0;
 #pragma unroll
       for (int i = 0; i < lane_columns; ++i) {
         typename Neuron::Channels channels;
@@ -220,20 +217,44 @@ struct NeuronSink {
         for (int v = 0; v < state_count; ++v) states_[v].of[s][r].value[i] = state[v];
         activity.value[i] = result;
         active = with_flag(active, result != 0, 1U << i);
-        witness.value[i] = Neuron::spiking && any_nan(channels) != 0 ? NAN : result;
-        if constexpr (state_count == 1) witness.value[i] = state[0];
-        if constexpr (state_count > 1) witness.value[i] = any_nan(state) != 0 ? NAN : result;
+        float drive = channels[0];
+        if constexpr (channel_count == 2) drive = Neuron::drive(channels);
+        float factor = 0;
+        if constexpr (state_tells_drive) factor = state[0];
+        witness = fmaf(drive, factor, witness);
       }
       // Without it the compiler keeps each neuron's comparison alive across the branch.
       asm volatile("" : "+r"(active));
-      if (has_nan(witness)) {
-        const int existing = count(s, r);
-        bool counts = false;
-#pragma unroll
-        for (int i = 0; i < lane_columns; ++i) counts |= i < existing && isnan(witness.value[i]);
-        if (counts) note_nan(operands.own.monitor, clock.step);
-      }
+      if (!isfinite(with_states(witness, s, r, activity)) && has_not_finite(witness, s, r, activity))
+        note_not_finite(operands.own.monitor, clock.step);
       return active;
+    }
+
+    // It takes the values in pairs, so large finite ones can overflow it too.
+    __device__ float with_states(float witness, int s, int r, const Octet& activity) const {
+#pragma unroll
+      for (int i = 0; i < lane_columns; i += 2) {
+#pragma unroll
+        for (int v = state_tells_drive ? 1 : 0; v < state_count; ++v)
+          witness = fmaf(states_[v].of[s][r].value[i], states_[v].of[s][r].value[i + 1], witness);
+        if constexpr (watches_activity) witness = fmaf(activity.value[i], activity.value[i + 1], witness);
+      }
+      return witness;
+    }
+
+    // The columns beyond the layer have no weights, and so no drive of their own.
+    __device__ bool has_not_finite(float witness, int s, int r, const Octet& activity) const {
+      const int existing = count(s, r);
+      bool found = existing > 0 && isnan(witness);
+#pragma unroll
+      for (int i = 0; i < lane_columns; ++i) {
+        bool finite = true;
+#pragma unroll
+        for (int v = 0; v < state_count; ++v) finite &= isfinite(states_[v].of[s][r].value[i]);
+        if constexpr (watches_activity) finite &= isfinite(activity.value[i]);
+        found |= i < existing && !finite;
+      }
+      return found;
     }
 
     __device__ void store_floats(int step, int s, int r, const Octet& activity) const {

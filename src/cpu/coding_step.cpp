@@ -83,7 +83,7 @@ void subtract(const Geometry& g, float gain, const Binding& io, const View<float
     if (io.outputs[output].buffer == nullptr) return;
     std::copy_n(values, length, &io.output(output)[at]);
     Tally tally;
-    for (Index i = 0; i < length; ++i) tally.add({values[i] != 0 ? 1 : 0, std::isnan(values[i]) ? 1 : 0}, true);
+    for (Index i = 0; i < length; ++i) tally.add({values[i] != 0 ? 1 : 0, not_finite_bits(values[i])}, true);
     if (element >= io.clock->live_batch) tally.active = 0;
     tally.report(*io.output<Monitor>(output + 1).data(), io.clock->step);
   };

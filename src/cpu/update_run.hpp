@@ -8,7 +8,7 @@
 namespace gsyn::cpu {
 
 /// Threads may be at different steps of a block, so a later one may get there first.
-inline void note_nan(Monitor& monitor, Index step) {
+inline void note_not_finite(Monitor& monitor, Index step) {
   const std::atomic_ref first(monitor.first_nan_step);
   const auto own = static_cast<std::uint64_t>(step + 1);
   for (std::uint64_t seen = 0; (seen == 0 || own < seen) && !first.compare_exchange_weak(seen, own);) {
@@ -17,12 +17,12 @@ inline void note_nan(Monitor& monitor, Index step) {
 
 struct Tally {
   Index active = 0;
-  int nans = 0;
+  std::uint32_t not_finite = 0;
 
-  void add(const Tally& more, bool live) { *this = {active + (live ? more.active : 0), nans | more.nans}; }
+  void add(const Tally& more, bool live) { *this = {active + (live ? more.active : 0), not_finite | more.not_finite}; }
   void report(Monitor& monitor, Index step) const {
     std::atomic_ref(monitor.active) += active;
-    if (nans != 0) note_nan(monitor, step);
+    if (not_finite != 0) note_not_finite(monitor, step);
   }
 };
 
@@ -39,7 +39,7 @@ Tally update_run(const NeuronAt neuron_at, Run<Neuron> run, int count, Site site
   static constexpr std::array<float, longest_run> silence{};
   for (const float*& channel : run.channels) channel = channel == nullptr ? silence.data() : channel;
   int active = 0;
-  int nans = 0;
+  std::uint32_t not_finite = 0;
 #ifndef __clang__
 #pragma GCC ivdep
 #endif
@@ -52,9 +52,9 @@ Tally update_run(const NeuronAt neuron_at, Run<Neuron> run, int count, Site site
     for (std::size_t s = 0; s != state.size(); ++s) run.states[s][i] = state[s];
     activity[i] = result;
     active += static_cast<int>(result != 0);
-    nans |= any_nan(channels) | any_nan(state) | any_nan(std::array{result});
+    not_finite |= any_not_finite<Neuron>(channels, state, result);
   }
-  return {active, nans};
+  return {active, not_finite};
 }
 
 /// The same for neurons of batch element `element`, whose parameters `settings` may replace.

@@ -47,6 +47,13 @@ struct InputNeuron : BasicNeuron<1, 0, false> {
   }
 };
 
+/// Shows its first channel, and has the others only so that the Monitor sees them.
+struct WatchingNeuron : BasicNeuron<5, 0, false> {
+  GSYN_HOST_DEVICE static float step(const Channels& channels, State& /*state*/, const Site& /*site*/) {
+    return channels[0];
+  }
+};
+
 /// A neuron with an excitatory and an inhibitory channel.
 template <std::size_t StateCount, bool Spiking = false>
 struct DrivenNeuron : BasicNeuron<2, StateCount, Spiking> {

@@ -29,7 +29,8 @@ using AdvancingNeurons =
 using BuiltInNeurons =
     AdvancingNeurons::With<LcaNeuron<true>, IstaNeuron, RateNeuron, LeakyIntegratorNeuron, ConductanceNeuron,
                            OnTile<ConductanceNeuron>, OnTile<CappedConductanceNeuron>, OnTile<RetinaNeuron>,
-                           CombiningNeuron, GeneralLcaNeuron<Threshold>, GeneralLcaNeuron<Transfer>, TimeScaleNeuron>;
+                           CombiningNeuron, GeneralLcaNeuron<Threshold>, GeneralLcaNeuron<Transfer>, TimeScaleNeuron,
+                           WatchingNeuron>;
 using SparseCodingNeurons = NeuronList<LcaNeuron<false>, LcaNeuron<true>, IstaNeuron, GeneralLcaNeuron<Threshold>>;
 
 /// Returns plan(neuron) for the neuron of `update`, or nothing where it is not in the list.

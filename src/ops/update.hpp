@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <string_view>
 #include <utility>
@@ -20,7 +21,7 @@ struct Site {
 /// What a layer's updates have seen so far.
 struct Monitor {
   std::uint64_t active = 0;          ///< updates of live batch elements that gave non-zero activity
-  std::uint64_t first_nan_step = 0;  ///< counted from 1; 0 while there has been none
+  std::uint64_t first_nan_step = 0;  ///< with NaN or infinity, counted from 1; 0 while there has been none
 };
 
 /// Advances every neuron of a layer by one step.
@@ -90,11 +91,22 @@ struct UpdateOperands {
   }
 };
 
-/// Whether any value is NaN. It has no branch, so that CPU loops stay vectorised.
-template <std::size_t Count>
-GSYN_HOST_DEVICE int any_nan(const std::array<float, Count>& values) {
-  int found = 0;
-  for (std::size_t i = 0; i != Count; ++i) found |= static_cast<int>(values[i] != values[i]);
+/// It is 0 for a finite value alone. It has no branch, so that CPU loops stay vectorised.
+GSYN_HOST_DEVICE inline std::uint32_t not_finite_bits(float value) {
+  return std::bit_cast<std::uint32_t>(value - value);
+}
+
+/// It is 0 unless a step met NaN or infinity. A reset can hide an infinite drive, so that counts by itself.
+template <class Neuron>
+GSYN_HOST_DEVICE std::uint32_t any_not_finite(const typename Neuron::Channels& channels,
+                                              const typename Neuron::State& state, float activity) {
+  std::uint32_t found = Neuron::spiking ? 0 : not_finite_bits(activity);
+  if constexpr (Neuron::channel_count == 2) {
+    found |= not_finite_bits(Neuron::drive(channels));
+  } else {
+    for (std::size_t i = 0; i != channels.size(); ++i) found |= not_finite_bits(channels[i]);
+  }
+  for (std::size_t i = 0; i != state.size(); ++i) found |= not_finite_bits(state[i]);
   return found;
 }
 

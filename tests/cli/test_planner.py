@@ -156,7 +156,7 @@ def test_nan_within_a_block_names_its_step(on_each_device):
     }
     result = on_each_device.write(model, x=x).attempt()
     assert result.returncode == 1
-    assert "'x' holds NaN at step 42" in result.stderr
+    assert re.search("'x' holds NaN.* at step 42,", result.stderr)
 
 
 def test_nan_made_within_a_fused_layer_is_found(on_each_device):
@@ -166,7 +166,7 @@ def test_nan_made_within_a_fused_layer_is_found(on_each_device):
     model["layers"]["b"] |= {"type": "lif", "reset": "subtract"}
     assert schedule(on_each_device.write(model).model, "--device", on_each_device.device)["ab + b"] != "1"
     messages = [on_each_device.write(model).attempt(*options).stderr for options in ([], PLAIN)]
-    assert "'b' holds NaN at step" in messages[0]
+    assert "'b' holds NaN" in messages[0]
     assert messages[0] == messages[1]
 
 

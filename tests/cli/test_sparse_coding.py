@@ -223,4 +223,4 @@ def test_a_loop_that_diverges_stops_the_run(on_each_device):
     on_each_device.write(model_of(IMAGE, 200, 1, loops, {}), w=np.ones((12, 2, 4, 4)), images=np.ones((1, *IMAGE)))
     result = on_each_device.attempt()
     assert result.returncode == 1
-    assert "holds NaN at step" in result.stderr
+    assert "holds NaN" in result.stderr

@@ -83,6 +83,15 @@ TEST_P(UpdateTest, NotesTheFirstNan) {
   EXPECT_EQ(nan_step_after(8), 8);
 }
 
+TEST_P(UpdateTest, NotesAnInfiniteDriveThatTheResetHides) {
+  Dice dice(1);
+  Call call = update_call(dice, LifNeuron{}, {3, 1, 5, 7, 4});
+  call.inputs[0][{2, 0, 4, 6, 3}] = std::numeric_limits<float>::max();
+  EXPECT_EQ(monitor_in(run(backend(), route(), call).value()[1]).first_nan_step, 0);
+  call.inputs[0][{2, 0, 4, 6, 3}] = std::numeric_limits<float>::infinity();
+  EXPECT_EQ(monitor_in(run(backend(), route(), call).value()[1]).first_nan_step, 42);
+}
+
 GSYN_TEST_ROUTES(UpdateTest, cpu_reference, gpu_native);
 
 }  // namespace
