@@ -2,9 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
+#include <numeric>
+
 #include "core/text.hpp"
 #include "engine/placement.hpp"
 #include "engine/state.hpp"
+#include "ops/pointwise.hpp"
 
 namespace gsyn::embed {
 namespace {
@@ -19,6 +23,20 @@ Extents strides_of(const Exposed& array) {
       strides[--axis] = layout.stride.*along * covered;
   }
   return strides;
+}
+
+void require_finite(const std::string& name, std::span<const float> values, const Extents& shape) {
+  // This pass is vectorised, which a search is not.
+  std::uint32_t any = 0;
+  for (const float value : values) any |= not_finite_bits(value);
+  if (any == 0) return;
+  const auto found = std::ranges::find_if(values, not_finite_bits);
+  Extents position(shape.size());
+  Index rest = found - values.begin();
+  for (std::size_t axis = shape.size(); axis-- > 0; rest /= shape[axis]) position[axis] = rest % shape[axis];
+  throw InputError(fmt::format("{}: found {} at {}, expected finite numbers", name,
+                               std::isnan(*found) ? "NaN" : "infinity, or a value too large for float32,",
+                               format_list(position)));
 }
 
 }  // namespace
@@ -76,6 +94,17 @@ Values ArrayAccess::read(const Exposed& array) const {
   return values;
 }
 
+bool ArrayAccess::is_finite_on_device(std::span<const float> values) const {
+  if (!flag_) flag_ = backend_.allocate(sizeof(float));
+  backend_.clear(flag_.get(), sizeof(float));
+  const Binding io{{{values.data(), Layout::flat(std::ssize(values))}}, {{flag_.get(), Layout::flat(1)}}};
+  backend_.kernels().best(FlagNotFinite{}, io.signature(Blend::overwrite())).kernel.launch(io);
+  float flag = 0;
+  backend_.download(&flag, flag_.get(), sizeof(flag));
+  backend_.finish();
+  return flag == 0;
+}
+
 void ArrayAccess::check(const std::string& name, const ConstTensorView& values,
                         const std::vector<Extents>& shapes) const {
   const auto refuse = [&](const std::string& found, const std::string& expected) {
@@ -88,9 +117,17 @@ void ArrayAccess::check(const std::string& name, const ConstTensorView& values,
   if (!values.strides.empty()) refuse("strides " + format_list(values.strides), "none, for an array without gaps");
   if (values.data == nullptr || reinterpret_cast<std::uintptr_t>(values.data) % sizeof(float) != 0)
     refuse(fmt::format("the address {}", values.data), "that of a float");
-  if (values.device == Device::cpu) return;
+  const Extents& shape = values.shape.extents;
+  const std::span floats(static_cast<const float*>(values.data),
+                         std::accumulate(shape.begin(), shape.end(), std::size_t{1}, std::multiplies()));
+  if (values.device == Device::cpu) return require_finite(name, floats, shape);
   if (backend_.device() == Device::cpu) refuse("device cuda", "cpu, where the model runs");
   if (!backend_.can_reach(values.data)) refuse("an address on the host or on another GPU", "memory of the model's GPU");
+  if (floats.empty() || is_finite_on_device(floats)) return;
+  std::vector<float> fetched(floats.size());
+  backend_.download(fetched.data(), floats.data(), float_bytes(std::ssize(floats)));
+  backend_.finish();
+  require_finite(name, fetched, shape);
 }
 
 void ArrayAccess::write(const Exposed& array, const ConstTensorView& values) const {

@@ -29,14 +29,16 @@ class ArrayAccess {
   Values read(const Exposed& array) const;
   void write(const Exposed& array, const ConstTensorView& values) const;
 
-  /// Throws unless these are packed floats of that shape, which can be read.
+  /// Throws unless these are packed, finite floats of that shape, which can be read.
   void check(const std::string& name, const ConstTensorView& values, const std::vector<Extents>& shapes) const;
 
  private:
   void copy(const View<const void>& from, const View<void>& to) const;
+  bool is_finite_on_device(std::span<const float> values) const;
 
   Executor& executor_;
   Backend& backend_;
+  mutable Memory flag_{nullptr, nullptr};  // kept, since a host may feed on every step
 };
 
 }  // namespace gsyn::embed

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "ops/kernel.hpp"
+#include "ops/update.hpp"
 
 namespace gsyn {
 
@@ -123,6 +124,49 @@ template <class Device>
 void Bursts::run(const Device& device, const Binding& io, Blend /*blend*/) const {
   device.each(io.outputs[0].extent(), Body{*this, io.clock, io.output(0)});
 }
+
+/// Clears its output, a frame of `lag` steps ago, where a restart lies between then and now.
+struct ClearAfterRestart {
+  static constexpr std::string_view name = "clear_after_restart";
+
+  Index lag = 0;
+  Index period = 1;
+
+  struct Body {
+    Index lag;
+    Index period;
+    const Clock* clock;
+    View<float> out;
+
+    GSYN_HOST_DEVICE void operator()(const Dims& at) const {
+      if (clock->step % period < lag) out[at] = 0;
+    }
+  };
+
+  template <class Device>
+  void run(const Device& device, const Binding& io, Blend /*blend*/) const {
+    device.each(io.outputs[0].extent(), Body{lag, period, io.clock, io.output(0)});
+  }
+};
+
+/// Sets its output, one float, to 1 if its flat input has NaN or infinity.
+struct FlagNotFinite {
+  static constexpr std::string_view name = "flag_not_finite";
+
+  struct Body {
+    const float* in;
+    float* flag;
+
+    GSYN_HOST_DEVICE void operator()(const Dims& at) const {
+      if (not_finite_bits(in[at.f]) != 0) *flag = 1;
+    }
+  };
+
+  template <class Device>
+  void run(const Device& device, const Binding& io, Blend /*blend*/) const {
+    device.each(io.inputs[0].extent(), Body{io.input(0).data(), io.output(0).data()});
+  }
+};
 
 /// Writes a Clock to its output.
 struct SetClock {

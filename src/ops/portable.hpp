@@ -51,6 +51,8 @@ void add_portable_ops(KernelTable& table, const std::string& route, const Device
   add_portable<ScaleDecay>(table, route, device);
   add_portable<ResetSoftCode>(table, route, device);
   add_portable<Bursts>(table, route, device);
+  add_portable<ClearAfterRestart>(table, route, device);
+  add_portable<FlagNotFinite>(table, route, device);
   add_portable<SetClock>(table, route, device);
   add_portable<PackCells>(table, route, device);
   add_portable<UnpackCells>(table, route, device);
