@@ -61,7 +61,7 @@ struct RingWriteBody {
 // A thread for each step.
 __global__ void tick_kernel(Tick op, const SampleSchedule* schedules, Index* started, Clock* clocks) {
   const Index first = *started;
-  clocks[threadIdx.x] = op.at(first + threadIdx.x, schedules);
+  op.set(first + threadIdx.x, schedules, clocks + threadIdx.x);
   __syncthreads();
   if (threadIdx.x == 0) *started = first + blockDim.x;
 }

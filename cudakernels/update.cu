@@ -49,7 +49,7 @@ __global__ void __launch_bounds__(block_threads)
       for (int c = 0; c < channel_count; ++c) channels[c] = channel_lanes[c].lane[l];
 #pragma unroll
       for (int s = 0; s < state_count; ++s) state[s] = state_lanes[s].lane[l];
-      const Site site{clock.sample_step, clock.first_sample + at.n, first + l - at.n * extent.per_sample()};
+      const Site site{clock.sample_step, clock.sample_of(at.n), first + l - at.n * extent.per_sample()};
       if (operands.settings.any) operands.settings.apply(neuron, at.n, site.neuron);
       const float result = neuron.step(channels, state, site);
 #pragma unroll

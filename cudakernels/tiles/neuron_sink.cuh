@@ -211,7 +211,7 @@ struct NeuronSink {
 #pragma unroll
         for (int v = 0; v < state_count; ++v) state[v] = states_[v].of[s][r].value[i];
         const Index neuron = Aligned ? ((first_neuron >> 2) + i / 4) << 2 | i % 4 : first_neuron + i;
-        const Site site{clock.sample_step, clock.first_sample + samples_[r], neuron};
+        const Site site{clock.sample_step, clock.sample_of(samples_[r]), neuron};
         const float result = sink_.neuron.step(channels, state, site);
 #pragma unroll
         for (int v = 0; v < state_count; ++v) states_[v].of[s][r].value[i] = state[v];

@@ -142,7 +142,7 @@ class Advancer {
     const Index stored = cell.stored + step * own.layout.frame;
     std::array<float, widest_tile> unkept;
     float* activity = own.values != nullptr ? own.values + stored : unkept.data();
-    const Site site{clock.sample_step, clock.first_sample + cell.at.n, cell.packed - cell.at.n * operands_.packed.stride.n};
+    const Site site{clock.sample_step, clock.sample_of(cell.at.n), cell.packed - cell.at.n * operands_.packed.stride.n};
     if (update_run([same = neuron_](int /*i*/) -> const Neuron& { return same; }, run, count, site, activity)
             .not_finite != 0)
       note_not_finite(*own.monitor, clock.step);

@@ -48,7 +48,7 @@ void write_ring(const RingWrite& op, const Binding& io, Blend blend) {
 void tick(const Tick& op, const Binding& io, Blend /*blend*/) {
   Index& started = *io.output<Index>(0).data();
   for (Index i = 0; i < io.steps; ++i)
-    io.output<Clock>(1).data()[i] = op.at(started++, io.input<SampleSchedule>(0).data());
+    op.set(started++, io.input<SampleSchedule>(0).data(), io.output<Clock>(1).data() + i);
 }
 
 template <class T>

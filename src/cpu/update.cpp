@@ -22,7 +22,7 @@ void update(const Update<Neuron>& op, const Binding& io, Blend /*blend*/) {
     for (float*& state : arrays.states) state += first;
     return update_run(
         op.neuron, operands.settings, at.n, arrays, static_cast<int>(std::min(longest_run, row_length - start)),
-        {clock.sample_step, clock.first_sample + at.n, neuron}, &operands.activity[{at.n, at.z, at.y, 0, 0}] + start);
+        {clock.sample_step, clock.sample_of(at.n), neuron}, &operands.activity[{at.n, at.z, at.y, 0, 0}] + start);
   };
   // One task per stretch of runs, so that the threads seldom meet at the monitor.
   constexpr Index runs_per_task = 32;

@@ -32,6 +32,11 @@ void ModelArrays::write(const std::string& part, const std::string& variable, co
                                    found.array.name, quote(model_.layers[layer].name)));
     }
   }
+  if (found.restarts.due(executor_.steps_queued())) {
+    throw InputError(fmt::format(
+        "{}: the next step starts a sample, where the restart_on of a layer that it leads to would erase it",
+        found.array.name));
+  }
   access_.write(found.array, values);
   touched_.insert(*found.array.operand.buffer);
 }
@@ -101,7 +106,7 @@ ModelArrays::Found ModelArrays::find_in_layer(std::size_t i, const std::string& 
   const std::optional<std::size_t> state = Names(names).find(variable);
   if (!state)
     throw InputError(fmt::format("{} has no {}; {}", subject, quote(variable), expected_one_of(variable, names)));
-  return {exposed(placed.states[*state]), true, {i}};
+  return {exposed(placed.states[*state]), true, {i}, layer.restarts};
 }
 
 ModelArrays::Found ModelArrays::find_in_connection(std::size_t i, const std::string& variable) const {
@@ -112,7 +117,8 @@ ModelArrays::Found ModelArrays::find_in_connection(std::size_t i, const std::str
   return {Exposed::of_neurons("connection " + quote(c.name), variable, plan_.placement->connections[i].states[*state],
                               rank),
           true,
-          {c.pre, c.post}};
+          {c.pre, c.post},
+          synapse_restarts(model_, c)};
 }
 
 }  // namespace gsyn::embed

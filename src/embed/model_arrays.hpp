@@ -23,6 +23,7 @@ class ModelArrays {
     Exposed array;
     bool writable = true;
     std::vector<std::size_t> cleared_by{};  ///< the layers whose restarts return it to its start
+    Restarts restarts{};                    ///< also those that it follows for the sake of later layers
   };
 
   Found find(const std::string& part, const std::string& variable) const;

@@ -51,8 +51,8 @@ class LoopFinder {
     const std::optional<Learning>& learning = model_.connections[model_.owner_of(backward)].learning;
     const auto shares_channel = [&](std::size_t i) { return i != last && model_.connections[i].channel == c.channel; };
     return is_plain<Copy>(last, 1) && is_free_relay(c.pre) && strategy_.layers[c.pre].outgoing.size() == 1 &&
-           std::ranges::none_of(strategy_.layers[c.post].incoming, shares_channel) &&
-           !model_.layers[c.pre].restart_on && !model_.layers[code_].restart_on &&
+           std::ranges::none_of(strategy_.layers[c.post].incoming, shares_channel) && c.restarts.empty() &&
+           !model_.layers[code_].restart_on &&
            (!learning || (learning->changes.period > 1 && learning->changes.grid() == learning->changes.period));
   }
 

@@ -137,6 +137,7 @@ void deliver(const Model& model, const Plan& plan, std::size_t connection, const
   const Operand trace = c.wiring.adjoint_of ? all[*c.wiring.adjoint_of].trace : Operand{};
 
   Task task{c.wiring.op, {placed.activity}, {channel}, {c.wiring.scale, beta}, connection};
+  task.draw_schedule = c.draw_schedule;
   if (owner.weights.buffer) task.inputs.push_back(owner.weights);
   task.inputs.insert(task.inputs.end(), owner.parameters.begin(), owner.parameters.end());
   if (trace.buffer) task.inputs.push_back(trace);

@@ -197,7 +197,8 @@ Binding Executor::bind(const Task& task, const Kernel& kernel) {
   for (const Operand& operand : task.outputs) binding.outputs.push_back({base(operand), operand.layout});
   binding.scratch = scratch_.get();
   if (kernel.packed_bytes > 0) binding.packed = packed_weights_.emplace_back(allocate(kernel.packed_bytes)).get();
-  binding.clock = reinterpret_cast<const Clock*>(address(program_.plan.clocks));
+  binding.clock = reinterpret_cast<const Clock*>(address(program_.plan.clocks)) +
+                  static_cast<Index>(task.draw_schedule) * program_.plan.tick.clock_stride;
   if (task.delivers && !task.is_rim && !task.when.on_save)
     binding.tally = reinterpret_cast<MethodTally*>(address(program_.plan.tallies)) + *task.delivers;
   return binding;

@@ -42,6 +42,7 @@ Task update_task(const Model& model, const LayerPlacement& placed, std::size_t l
   Task task{model.layers[layer].dynamics.update, placed.channels, {placed.activity, placed.monitor}};
   task.inputs.insert(task.inputs.end(), placed.parameters.begin(), placed.parameters.end());
   task.outputs.insert(task.outputs.end(), placed.states.begin(), placed.states.end());
+  task.draw_schedule = model.layers[layer].draw_schedule;
   return task;
 }
 

@@ -31,9 +31,10 @@ class Placer {
 
   Placement place() {
     choose_lengths();
-    plan_.tick = {model_.whole_batch, std::ssize(model_.schedules), model_.elements().begin, model_.simulation.batch};
+    plan_.tick = {model_.whole_batch, std::ssize(model_.schedules), model_.elements().begin, model_.simulation.batch,
+                  plan_.longest_block};
     plan_.started = add_buffer(sizeof(Index));
-    plan_.clocks = add_buffer(plan_.longest_block * Index{sizeof(Clock)});
+    plan_.clocks = add_buffer(plan_.tick.clock_count() * plan_.longest_block * Index{sizeof(Clock)});
     plan_.schedules = add_buffer(plan_.tick.schedule_count * Index{sizeof(SampleSchedule)});
     plan_.monitors = add_buffer(std::ssize(layers_) * Index{sizeof(Monitor)});
     plan_.tallies = add_buffer(std::ssize(connections_) * Index{sizeof(MethodTally)});
@@ -262,7 +263,7 @@ class Placer {
   }
 
   Operand recalled_frame(const Connection& c, Index age) {
-    Operand& frame = recalled_[strategy_.layers[c.post].stage][{c.pre, age}];
+    Operand& frame = recalled_[strategy_.layers[c.post].stage][Recall::of(c, age)];
     if (!frame.buffer) frame = add_store(c.pre, strategy_.frames(c.post));
     share(c.pre, c.tiles.reads, false, frame, strategy_.frames(c.post));
     return frame;

@@ -3,6 +3,8 @@
 // The second part of planning: which buffers a model needs, and where each array lies in them.
 
 #include <map>
+#include <set>
+#include <tuple>
 #include <vector>
 
 #include "engine/exchange.hpp"
@@ -79,8 +81,15 @@ struct TapPlacement {
 struct Recall {
   std::size_t layer = 0;
   Index age = 0;
+  std::set<Index> restart_periods{};
 
-  bool operator<(const Recall& other) const { return std::pair(layer, age) < std::pair(other.layer, other.age); }
+  /// No restart comes between the present step and itself.
+  static Recall of(const Connection& c, Index age) {
+    return {c.pre, age, age > 0 ? c.restarts.periods() : std::set<Index>{}};
+  }
+  bool operator<(const Recall& other) const {
+    return std::tie(layer, age, restart_periods) < std::tie(other.layer, other.age, other.restart_periods);
+  }
 };
 
 struct Placement {

@@ -4,10 +4,11 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 #include <utility>
 
 #include "engine/tasks.hpp"
+#include "model/layer_graph.hpp"
+#include "model/update_order.hpp"
 #include "ops/pointwise.hpp"
 
 namespace gsyn {
@@ -47,7 +48,10 @@ class TaskWriter {
   // Its clock stands one step before the first.
   void write_step_zero() {
     const std::size_t begin = plan_.tasks.size();
-    add({SetClock{{-1, 0, model_.elements().begin, -1}}, {}, {{plan_.clocks, {}}}}, nullptr);
+    for (Index i = 0; i < plan_.tick.clock_count(); ++i) {
+      const Operand clock{plan_.clocks, {.extent = {}, .stride = {}, .offset = i * plan_.tick.clock_stride}};
+      add({SetClock{{-1, 0, model_.elements().begin, -1}}, {}, {clock}}, nullptr);
+    }
     const auto receives = [this](std::size_t i) {
       return model_.layers[i].dynamics.opening.kind == Opening::Kind::updates;
     };
@@ -83,7 +87,7 @@ class TaskWriter {
 
   void recall(const Recall& past, const Operand& frame) {
     const LayerPlacement& layer = layers_[past.layer];
-    const Index restarts = restart_period(model_, past.layer);
+    const Index restarts = past.restart_periods.empty() ? 0 : *past.restart_periods.begin();
     const RingRead read{layer.history_ring, past.age, restarts, model_.opens(past.layer) && restarts == 0 ? 1 : 0};
     // Before step zero even a constant border is zero.
     const Border& border = model_.layers[past.layer].border;
@@ -95,6 +99,9 @@ class TaskWriter {
           &model_.layers[past.layer]);
     }
     add({read, {layer.history}, {frame}}, &model_.layers[past.layer]);
+    for (const Index period : past.restart_periods) {
+      if (period != restarts) add({ClearAfterRestart{past.age, period}, {}, {frame}}, &model_.layers[past.layer]);
+    }
     refresh_halo(past.layer, frame, frame.buffer);
   }
 
@@ -109,7 +116,7 @@ class TaskWriter {
       tasks_.append(tasks_before_learning(model_, c, placed));
     });
     for (auto& [phase, members] : phases) {
-      std::ranges::sort(members);
+      std::ranges::sort(members, {}, [this](std::size_t i) { return update_rank(model_, i); });
       // Every delivery of a phase comes before any of its updates, so its layers see each other's previous step.
       for (const std::size_t i : members) {
         for (const std::size_t c : strategy_.layers[i].incoming) prepare_delivery(model_, placement_, c, tasks_);
@@ -143,38 +150,39 @@ class TaskWriter {
   void start_states(std::size_t i) {
     const Dynamics& dynamics = model_.layers[i].dynamics;
     const LayerPlacement& layer = layers_[i];
+    const Restarts& restarts = model_.layers[i].restarts;
     const auto start = [&](const Task& task) {
       plan_.setup.push_back(task);
-      if (const Index period = restart_period(model_, i); period > 0)
-        add(task, &model_.layers[i], Cadence::first_of(period));
+      add_at(restarts, task, model_.layers[i]);
     };
     for (std::size_t s = 0; s < layer.states.size(); ++s) {
       if (s >= dynamics.starts.size()) {
-        clear_at_restart(layer.states[s], i);
+        clear_at(restarts, layer.states[s], i);
       } else {
         start(start_task(model_, placement_, i, s, layer.states[s]));
       }
     }
     if (!dynamics.adaptive_step) return;
     start({Fill{1}, {}, {layer.parameters[dynamics.adaptive_step->parameter]}});
-    clear_at_restart(layer.step_memory, i);
+    clear_at(restarts, layer.step_memory, i);
   }
 
   void start_synapses(std::size_t i) {
     const Connection& c = model_.connections[i];
-    clear_at_restart(connections_[i].trace, c.pre);
-    clear_at_restart(connections_[i].memory, c.pre);
+    clear_at(c.trace_restarts, connections_[i].trace, c.pre);
+    if (synapse_delays(c).second > 0) clear_at(c.restarts, connections_[i].memory, c.pre);
     for (const Task& task : synapse_starts(c, connections_[i])) {
       plan_.setup.push_back(task);
-      for (const Index period : std::set{restart_period(model_, c.pre), restart_period(model_, c.post)}) {
-        if (period > 0) add(task, &c, Cadence::first_of(period));
-      }
+      add_at(synapse_restarts(model_, c), task, c);
     }
   }
 
-  void clear_at_restart(const Operand& operand, std::size_t layer) {
-    const Index period = restart_period(model_, layer);
-    if (operand.buffer && period > 0) add({Fill{0}, {}, {operand}}, &model_.layers[layer], Cadence::first_of(period));
+  void add_at(const Restarts& restarts, const Task& task, const Part& owner) {
+    for (const Index period : restarts.periods()) add(task, &owner, Cadence::first_of(period));
+  }
+
+  void clear_at(const Restarts& restarts, const Operand& operand, std::size_t layer) {
+    if (operand.buffer) add_at(restarts, {Fill{0}, {}, {operand}}, model_.layers[layer]);
   }
 
   const SharedStore* shared(std::optional<BufferId> store) const {
@@ -202,11 +210,11 @@ class TaskWriter {
     start_states(i);
     for (const std::size_t c : strategy_.layers[i].incoming) start_synapses(c);
     if (layer.read_before_update) {
-      clear_at_restart(layer.activity, i);
+      const Restarts& clears = strategy_.layers[i].clears;
+      clear_at(clears, layer.activity, i);
       if (const auto bits = layer.bits.buffer)
-        clear_at_restart({bits, Layout::flat(plan_.buffers[*bits].bytes / float_bytes(1))}, i);
-      refresh_halo(i, layer.activity, layer.store(),
-                   Cadence::holding(refreshes_early(i) ? 1 : restart_period(model_, i)));
+        clear_at(clears, {bits, Layout::flat(plan_.buffers[*bits].bytes / float_bytes(1))}, i);
+      refresh_halo(i, layer.activity, layer.store(), Cadence::holding(refreshes_early(i) ? 1 : clears.grid()));
     }
     if (layer.fed.buffer) {
       const Source& source = *model_.layers[i].dynamics.source;
@@ -253,6 +261,7 @@ class TaskWriter {
     const LayerStrategy& strategy = strategy_.layers[i];
     Task task{advance_of(model_, i, strategy.fused, strategy.pools), {}, {layer.activity, layer.bits, layer.monitor}};
     task.delivers = strategy.fused;
+    task.draw_schedule = model_.layers[i].draw_schedule;
     if (const auto c = strategy.fused)
       task.inputs = {connections_[*c].activity, weights_owner(*c).weights, connections_[*c].bias};
     task.inputs.resize(Advance::first_channel);
@@ -327,8 +336,8 @@ class TaskWriter {
   void publish(std::size_t i) {
     const LayerPlacement& layer = layers_[i];
     // A restart clears a held layer's halo within its period.
-    const Index held_for =
-        restart_period(model_, i) == 0 && shared(layer.store()) != nullptr ? strategy_.layers[i].held_for : 0;
+    const bool is_cleared = layer.read_before_update && !strategy_.layers[i].clears.empty();
+    const Index held_for = !is_cleared && shared(layer.store()) != nullptr ? strategy_.layers[i].held_for : 0;
     if (!refreshes_early(i))
       refresh_halo(i, layer.activity, layer.store(), Cadence::holding(std::max<Index>(held_for, 1)));
     remember(i);

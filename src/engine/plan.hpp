@@ -37,7 +37,8 @@ struct Task {
   const Part* owner = nullptr;  ///< whose name it bears in timings; null for the engine's own
   /// Whether it ends a change of weights among its outputs, so that the kernels that read them must pack them again.
   bool changes_weights = false;
-  bool is_rim = false;  ///< a further piece of a delivery, which neither counts nor names the route
+  bool is_rim = false;            ///< a further piece of a delivery, which neither counts nor names the route
+  std::size_t draw_schedule = 0;  ///< the one whose clock it is given
 };
 
 /// A stretch of the plan's tasks.
@@ -78,7 +79,7 @@ struct Plan {
 
   Tick tick;
   BufferId started = 0;
-  BufferId clocks = 0;  ///< one for each step of a block
+  BufferId clocks = 0;  ///< as the Tick sets them
   BufferId schedules = 0;
   BufferId monitors = 0;  ///< one for each layer
   BufferId tallies = 0;   ///< one for each connection

@@ -16,10 +16,12 @@ Tasks adaptive_step_tasks(const Model& model, const Placement& placement, std::s
   const Dynamics& dynamics = model.layers[layer].dynamics;
   const AdaptiveStep& step = *dynamics.adaptive_step;
   const LayerPlacement& placed = placement.layers[layer];
+  AdaptTimeScale adapt = step.op.as<AdaptTimeScale>();
+  adapt.error_lags = model.layers[step.error].phase <= model.layers[layer].phase;
   Tasks tasks{
       {Measure{}, {placement.layers[step.error].activity}, {placed.error_figures}},
       reducing(*dynamics.cost, placed, placed.activity, placed.own_figures),
-      {step.op, {placed.error_figures, placed.own_figures}, {placed.parameters[step.parameter], placed.step_memory}}};
+      {adapt, {placed.error_figures, placed.own_figures}, {placed.parameters[step.parameter], placed.step_memory}}};
   // Only the energy is read, and that adds up over tiles.
   for (const Tasks& sums : {sum_over_ranks(placed.error_figures, model.layers[step.error].tiles.cut),
                             sum_over_ranks(placed.own_figures, model.layers[layer].tiles.cut)})

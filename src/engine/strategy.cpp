@@ -8,6 +8,7 @@
 
 #include "core/components.hpp"
 #include "engine/coding_loop.hpp"
+#include "model/layer_graph.hpp"
 #include "ops/linear.hpp"
 #include "ops/pool.hpp"
 
@@ -45,6 +46,7 @@ class Strategist {
     for (const std::size_t i : by_phase) {
       find_held_deliveries(i);
       find_binary(i);
+      find_clears(i);
     }
     for (const std::size_t i : by_phase) absorb_pooling(i);
     form_stages();
@@ -60,19 +62,6 @@ class Strategist {
   Index phase(std::size_t layer) const { return model_.layers[layer].phase; }
   std::size_t host_of(std::size_t layer) const { return layers_[layer].host.value_or(layer); }
 
-  bool reads_trace(const Connection& c) const {
-    return c.wiring.adjoint_of && model_.connections[*c.wiring.adjoint_of].wiring.adjoint->trace;
-  }
-
-  // The connections whose latest delivery leaves something that this one reads.
-  std::vector<std::size_t> followed_by(const Connection& c) const {
-    std::vector<std::size_t> followed;
-    if (reads_trace(c)) followed.push_back(*c.wiring.adjoint_of);
-    if (c.wiring.weights_of && model_.connections[*c.wiring.weights_of].wiring.adapt)
-      followed.push_back(*c.wiring.weights_of);
-    return followed;
-  }
-
   bool has_state(std::size_t i) const {
     const Wiring& wiring = model_.connections[i].wiring;
     return wiring.adapt || wiring.memory > 0 || !wiring.states.empty();
@@ -83,7 +72,7 @@ class Strategist {
     const Connection& owner = model_.connections[model_.owner_of(i)];
     return period > 0 && (!owner.learning || owner.learning->changes.grid() % period == 0) &&
            owner.changed_by.empty() && !has_state(i) && !model_.connections[i].wiring.follows_clock &&
-           followed_by(model_.connections[i]).empty();
+           followed_by(model_, model_.connections[i]).empty();
   }
 
   bool sees_only_binary(const Connection& c) const {
@@ -129,7 +118,7 @@ class Strategist {
           model_.layers[c.pre].dynamics.cost && c.wiring.op.is<ConvTranspose>() && age_of(model_, c) == 0;
       layers_[c.pre].outgoing.push_back(i);
       layers_[c.post].incoming.push_back(i);
-      if (reads_trace(c)) traced_poolings_.insert(*c.wiring.adjoint_of);
+      if (reads_trace(model_, c)) traced_poolings_.insert(*c.wiring.adjoint_of);
     }
     for (std::size_t i = 0; i < model_.probes.size(); ++i) {
       const Observation& observation = model_.probes[i].observation;
@@ -199,6 +188,25 @@ class Strategist {
         is_max_pooling(c) && c.channel == 0 && c.wiring.scale == 1 && !model_.opens(i) && sees_only_binary(c);
   }
 
+  // Clearing the store costs less than a history, but all that read the step before must want it.
+  void find_clears(std::size_t i) {
+    LayerStrategy& layer = layers_[i];
+    layer.clears = model_.layers[i].restarts;
+    if (layer.lasts) return;
+    std::vector<const Connection*> readers;
+    Restarts wanted;
+    for (const std::size_t index : layer.outgoing) {
+      const Connection& c = model_.connections[index];
+      if (c.delay > 0 || sees_this_step(model_, c)) continue;
+      readers.push_back(&c);
+      wanted.add(c.restarts);
+    }
+    for (const Index period : wanted.periods()) {
+      if (std::ranges::all_of(readers, [period](const Connection* c) { return c->restarts.covers(period); }))
+        layer.clears.add(period);
+    }
+  }
+
   // The pooled layer then changes at its host's phase, so nothing in between may want its previous step.
   bool can_absorb(std::size_t index) const {
     const Connection& c = model_.connections[index];
@@ -240,7 +248,7 @@ class Strategist {
       const Connection& c = model_.connections[i];
       if (layers_[c.post].host || (c.silent && !c.learning && c.changed_by.empty())) continue;
       sources[c.post].push_back(host_of(c.pre));
-      for (const std::size_t followed : followed_by(c)) tie(c.post, model_.connections[followed].post);
+      for (const std::size_t followed : followed_by(model_, c)) tie(c.post, model_.connections[followed].post);
       const Connection& owner = model_.connections[model_.owner_of(i)];
       if (owner.learning) tie(c.post, owner.post);
       for (const std::size_t learner : owner.changed_by) tie(c.post, model_.connections[learner].post);
@@ -302,7 +310,9 @@ class Strategist {
     if (c.silent) return;
     ConnectionStrategy& chosen = connections_[i];
     const Index age = age_of(model_, c);
-    const bool in_place = pre.stage == layers_[c.post].stage ? c.delay == 0 : age == 0 && strategy_.is_blocked(c.pre);
+    const bool in_place = pre.stage == layers_[c.post].stage
+                              ? c.delay == 0 && (age == 0 || pre.clears.covers(c.restarts))
+                              : age == 0 && strategy_.is_blocked(c.pre);
     if (!in_place) chosen.recall = age;
     if (!sees_only_binary(c) || layers_[c.post].host) return;
     const Border& border = model_.layers[c.pre].border;

@@ -33,6 +33,7 @@ struct LayerStrategy {
   bool glanced_at = false;  ///< whether another layer reads its activity with no connection
   /// Whether a step may need its activity of the step before, apart from connections. No planner's option changes that.
   bool lasts = false;
+  Restarts clears;     ///< when its store is cleared, for what reads the step before in place
   Index held_for = 0;  ///< if above 0, its activity changes only every so many steps
 
   bool advances = false;             ///< whether it is updated by an Advance
@@ -97,12 +98,6 @@ struct Strategy {
 
 /// Blocks have at most `longest_block`.
 Strategy choose_strategy(const Model& model, const Router& router, Index longest_block);
-
-/// The steps between a layer's restarts, or 0.
-inline Index restart_period(const Model& model, std::size_t layer) {
-  const std::optional<std::size_t> input = model.layers[layer].restart_on;
-  return input ? model.layers[*input].dynamics.source->stream.schedule.hold : 0;
-}
 
 /// The Advance of a layer, with these connections as its delivery and its pooling.
 Advance advance_of(const Model& model, std::size_t layer, std::optional<std::size_t> fused,

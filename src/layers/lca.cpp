@@ -21,8 +21,7 @@ AdaptiveStep read_adaptive_step(const LayerKeys& keys, const Model& model) {
   const double growth = params.has("step_growth") ? params.number("step_growth") : usual_growth;
   const AdaptTimeScale op{
       static_cast<float>(1 + growth),
-      static_cast<float>(std::clamp<double>(longest / keys.dt, 1, std::numeric_limits<float>::max())),
-      model.layers[error].phase <= keys.layer.phase};
+      static_cast<float>(std::clamp<double>(longest / keys.dt, 1, std::numeric_limits<float>::max()))};
   return {op, error, Shared::time_scale_parameter};
 }
 

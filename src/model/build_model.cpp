@@ -4,8 +4,12 @@
 
 #include <algorithm>
 
+#include "model/draw_schedules.hpp"
 #include "model/gap_junctions.hpp"
 #include "model/layer_links.hpp"
+#include "model/sections.hpp"
+#include "model/spread_restarts.hpp"
+#include "model/update_order.hpp"
 #include "model/wire_connections.hpp"
 
 namespace gsyn {
@@ -14,32 +18,6 @@ namespace {
 using Kind = Value::Kind;
 
 constexpr std::size_t longest_name = 200;
-
-// A top-level key may hold values that are only there to be reused. Without an anchor of its own, it must not look like
-// a misspelt section.
-bool holds_templates(const Entry& entry, const std::vector<std::string>& sections) {
-  const Value& value = entry.value;
-  if (value.anchored) return true;
-  if ((value.items.empty() && value.entries.empty()) || nearest_name(entry.key, sections) != nullptr) return false;
-  return std::all_of(value.items.begin(), value.items.end(), [](const Value& item) { return item.anchored; }) &&
-         std::all_of(value.entries.begin(), value.entries.end(), [](const Entry& e) { return e.value.anchored; });
-}
-
-void check_sections(const Value& root) {
-  const std::vector<std::string> sections{"simulation", "layers", "connections", "probes",
-                                          "checkpoint", "sweep",  "plugins"};
-  if (!root.is(Kind::map)) {
-    throw InputError(root.place, fmt::format("found {}, expected a mapping with the sections simulation, layers, "
-                                             "connections and probes",
-                                             root.description()));
-  }
-  for (const Entry& entry : root.entries) {
-    if (std::count(sections.begin(), sections.end(), entry.key) > 0) continue;
-    if (!holds_templates(entry, sections)) {
-      throw InputError(entry.place, unknown_key_message(entry, sections));
-    }
-  }
-}
 
 // Names become file names and appear on the terminal.
 void check_name(const Entry& entry, const std::string& kind) {
@@ -98,7 +76,7 @@ class ModelBuilder {
   }
 
   Model build() {
-    check_sections(root_);
+    check_sections(root_, registry_);
     for (const auto& [name, array] : held_arrays(root_)) {
       if (!array->source.empty()) model_.scope.files.emplace_back(array->source);
     }
@@ -109,8 +87,13 @@ class ModelBuilder {
     model_.simulation.step_zero = simulation.has("step_zero") && simulation.boolean("step_zero");
     model_.simulation.stops_at_nan = !simulation.has("nan") || simulation.text("nan") == "stop";
     model_.resolved.set("simulation", {});
-    build_layers();
+    model_.resolved.set("layers", {});
+    std::vector<TypedParams<LayerType>> layers = build_layers();
     build_connections();
+    settle_phases(layers);
+    keep_resolved("layers", layers, model_.layers);
+    spread_restarts(model_);
+    choose_draw_schedules(model_);
     settle_steps(simulation);
     warn_of_unreached_learning();
     if (simulation.has("weights_from")) {
@@ -158,7 +141,7 @@ class ModelBuilder {
       resolved.entries.push_back({parts[i].name, {}, all[i].params.resolved()});
   }
 
-  void build_layers() {
+  std::vector<TypedParams<LayerType>> build_layers() {
     auto all = read_section(registry_.layers, model_.layers);
     if (all.empty())
       throw InputError(section_named("layers").place, "found no layers; expected at least one under 'layers'");
@@ -168,17 +151,15 @@ class ModelBuilder {
       Layer& layer = model_.layers[i];
       layer.shape = read_shape(params);
       layer.border = read_border(params);
-      if (!params.has("phase")) params.resolve("phase", Value::scalar(std::to_string(i)));
-      layer.phase = params.integer("phase");
       params.about("shape", [&] { return Layout::nhwc(layer.shape.batched(model_.simulation.batch)); });
     }
     for (std::size_t i = 0; i < all.size(); ++i) {
       Layer& layer = model_.layers[i];
       layer.dynamics = all[i].type->build(all[i].params, layer, model_);
-      if (layer.dynamics.source) {
-        model_.input_names.add(layer.name, i);
-        model_.schedules.push_back(layer.dynamics.source->stream.schedule);
-      }
+      if (!layer.dynamics.source) continue;
+      model_.input_names.add(layer.name, i);
+      const SampleSchedule& schedule = layer.dynamics.source->stream.schedule;
+      if (std::ranges::count(model_.schedules, schedule) == 0) model_.schedules.push_back(schedule);
     }
     for (std::size_t i = 0; i < all.size(); ++i) {
       Params& params = all[i].params;
@@ -186,7 +167,7 @@ class ModelBuilder {
       if (params.has("restart_on"))
         model_.layers[i].restart_on = params.lookup("restart_on", "input layer", model_.input_names);
     }
-    keep_resolved("layers", all, model_.layers);
+    return all;
   }
 
   void build_connections() {
@@ -194,6 +175,23 @@ class ModelBuilder {
     auto all = read_section(registry_.connections, declared);
     wire_connections(all, declared, registry_, model_);
     keep_resolved("connections", all, declared);
+  }
+
+  void settle_phases(std::vector<TypedParams<LayerType>>& all) {
+    std::vector<bool> given(all.size());
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      given[i] = all[i].params.has("phase");
+      if (given[i]) model_.layers[i].phase = all[i].params.integer("phase");
+    }
+    order_updates(model_, given);
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      if (given[i]) continue;
+      Params& params = all[i].params;
+      const Value phase = Value::scalar(std::to_string(model_.layers[i].phase));
+      if (!params.find_key("phase")->accepts(phase))
+        params.fail("phase", "no phase is left after those of the layers that feed it; give them lower ones");
+      params.resolve("phase", phase);
+    }
   }
 
   void settle_steps(Params& simulation) {

@@ -9,6 +9,7 @@
 
 #include "model/learning.hpp"
 #include "model/observation.hpp"
+#include "model/restarts.hpp"
 #include "model/split.hpp"
 #include "model/weights.hpp"
 #include "neurons/on_tile.hpp"
@@ -57,7 +58,7 @@ struct AdaptiveStep {
 };
 
 /// Work on one of a layer's arrays: before its update or, for its activity, after. It may read another layer's array as
-/// that is at the moment, and the layers of a phase update in the order of the file.
+/// that is at the moment.
 struct Glance {
   AnyOp op;
   std::optional<std::size_t> layer;
@@ -116,7 +117,10 @@ struct Layer : Part {
   Shape shape;
   Border border;
   Index phase = 0;
+  Index turn = 0;                         ///< orders the updates within a phase
   std::optional<std::size_t> restart_on;  ///< an input layer
+  Restarts restarts;                      ///< when its states return to their start, and its last activity to 0
+  std::size_t draw_schedule = 0;          ///< the one among the model's whose samples key its random draws
   Cadence updates{};                      ///< on other steps it receives nothing, and stays as it is
   Dynamics dynamics;
   bool read_by_host = false;  ///< whether a program that embeds the model may ask for its activity
@@ -138,7 +142,7 @@ struct Adjoint {
 };
 
 /// A float that a connection keeps for each neuron that it reads, or for each that it writes. It returns to its start
-/// whenever either layer restarts.
+/// whenever the connection or its post layer restarts.
 struct SynapseState {
   std::string name;  ///< in checkpoints
   bool of_pre = true;
@@ -156,8 +160,7 @@ struct Wiring {
   std::optional<Weights> bias{};
   /// Runs on the activity before each delivery. Its outputs are the parameters that adapt.
   std::optional<AnyOp> adapt{};
-  /// The floats that `op` keeps between steps as its second output. They are cleared with the pre layer's past
-  /// activity.
+  /// The floats that `op` keeps between steps as its second output. They are cleared when the connection restarts.
   Index memory = 0;
   std::vector<SynapseState> states{};  ///< the outputs of `op` after that
   bool follows_clock = false;          ///< whether the same activity may give another result on another step
@@ -186,6 +189,9 @@ struct Connection : Part {
   std::size_t channel = 0;
   bool silent = false;  ///< it delivers nothing, and is there for its weights
   Index delay = 0;
+  Restarts restarts;              ///< it delivers, and learns from, no activity from before the latest of these
+  Restarts trace_restarts;        ///< when its adjoint's trace is cleared
+  std::size_t draw_schedule = 0;  ///< as for a layer
   Index set = 0;
   Index sets = 1;
   std::string route;
@@ -221,7 +227,7 @@ struct Model {
   std::vector<Probe> probes;
   Names layer_names;
   Names input_names;                      ///< with their positions among the layers
-  std::vector<SampleSchedule> schedules;  ///< of each input layer, in the order of the file
+  std::vector<SampleSchedule> schedules;  ///< the distinct ones of the input layers
   Value resolved;                         ///< the params with their defaults filled in; they describe the same model
   ParamsScope scope;
   Checkpointing checkpointing;
@@ -249,6 +255,19 @@ struct Model {
   bool is_endless() const { return embedded && simulation.steps == most_steps; }
   Dims extent_of(std::size_t layer) const { return layers[layer].shape.batched(simulation.batch); }
 };
+
+/// The steps between the restarts that a layer's `restart_on` asks for, or 0.
+inline Index restart_period(const Model& model, std::size_t layer) {
+  const std::optional<std::size_t> input = model.layers[layer].restart_on;
+  return input ? model.layers[*input].dynamics.source->stream.schedule.hold : 0;
+}
+
+/// When a connection's states return to their start.
+inline Restarts synapse_restarts(const Model& model, const Connection& c) {
+  Restarts restarts = c.restarts;
+  restarts.add(restart_period(model, c.post));
+  return restarts;
+}
 
 inline bool sees_this_step(const Model& model, const Connection& c) {
   return model.layers[c.pre].phase < model.layers[c.post].phase;

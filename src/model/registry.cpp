@@ -27,7 +27,8 @@ Keys simulation() {
           "Adds a step before the first, in which inputs show their first sample and other layers the activity "
           "of their start. Connections and the probes pvp and log see it.")
           .optional("false"),
-      Key::choice("nan", "Whether a run stops when a layer holds NaN.", {"stop", "continue"}).optional("stop"),
+      Key::choice("nan", "Whether a run stops when a layer holds NaN or infinity.", {"stop", "continue"})
+          .optional("stop"),
       Key::text("output", "Where gsyn run writes, unless it has --output.", "a folder")
           .optional("output/ and the file's name"),
   };
@@ -60,11 +61,13 @@ Keys every_layer() {
                   "[features], [width, features], [height, width, features] or [depth, height, width, features]"),
       Key::integer("phase", "Layers update in this order. Equal phases update together.", -farthest_phase,
                    farthest_phase)
-          .optional("the layer's position in the file, from 0"),
+          .optional("after the layers that feed it; within a loop, in the order of the file"),
       Key::custom("border", "What connections see beyond the edge. A mirror repeats the edge cell.",
                   "zero, mirror, wrap or a number", {"zero", "mirror", "wrap"})
           .fallback("zero"),
-      Key::text("restart_on", "Clears the state and the past activity whenever this input shows a new sample.",
+      Key::text("restart_on",
+                "Clears the state and the past activity whenever this input shows a new sample. Nothing older then "
+                "arrives from inputs and stateless layers.",
                 "an input layer's name")
           .optional("never"),
   };

@@ -35,7 +35,7 @@ struct Ends {
 /// The value at an index of the weights, counted in PyTorch's order.
 using WeightFormula = std::function<double(Index)>;
 
-/// The model has its layers' names, shapes and phases, and nothing more of them.
+/// The model has its layers' names, shapes and borders, and nothing more of them.
 using LayerType = Type<Dynamics(Params&, const Layer&, const Model&)>;
 using ConnectionType = Type<Wiring(Params&, const Ends&)>;
 using ProbeType = Type<Observation(Params&, const Probe&, const Model&)>;

@@ -6,12 +6,18 @@ const Layer& followed_input(const Params& params, std::string_view blamed_key, c
   if (params.has("input")) return model.layers[params.lookup("input", "input layer", model.input_names)];
   if (layer.dynamics.source) return layer;  // NOLINT(bugprone-return-const-ref-from-parameter): it is the model's
   if (layer.restart_on) return model.layers[*layer.restart_on];
+  const bool takes_labels = params.find_key("labels") != nullptr && !params.has("labels");
   const Layer* first = nullptr;
   for (const Layer& input : model.layers) {
     if (!input.dynamics.source) continue;
     if (first == nullptr) first = &input;
     if (input.dynamics.source->stream != first->dynamics.source->stream)
       params.fail("input", "the input layers differ in their samples or their hold, so this key must name one");
+    const std::shared_ptr<const Labels>& labels = input.dynamics.source->labels;
+    if (!takes_labels || !labels) continue;
+    if (!first->dynamics.source->labels) first = &input;
+    if (first->dynamics.source->labels->of_sample != labels->of_sample)
+      params.fail("input", "the input layers differ in their labels, so this key must name one");
   }
   if (first == nullptr) params.fail(blamed_key, "this follows samples, and the model has no input layer");
   return *first;

@@ -1,18 +1,29 @@
 #pragma once
 
+#include <limits>
 #include <string_view>
 
 #include "core/index.hpp"
 
 namespace gsyn {
 
-/// Simulated time. It lives in the device's memory, so that one recorded graph serves every step.
+/// Simulated time, with the samples of one schedule. It lives in the device's memory, so that one recorded graph serves
+/// every step.
 struct Clock {
   Index step = 0;  ///< counted from 0
-  Index live_batch =
-      0;  ///< the batch elements that any input has a sample for; the rest idle through a short last batch
-  Index first_sample = 0;  ///< the samples that the leading input has shown before this batch
+  /// The batch elements that any input has a sample for; the rest idle through a short last batch.
+  Index live_batch = 0;
+  Index first_sample = 0;  ///< the samples that the schedule has shown before this batch
   Index sample_step = 0;   ///< steps since that sample appeared
+  /// From this element on, the schedule itself has no sample.
+  Index own_batch = std::numeric_limits<Index>::max();
+  /// Takes the place of `first_sample` for the other live elements, whose numbers would be those of its next pass.
+  Index first_foreign = 0;
+
+  /// The number that keys the random draws of a batch element.
+  GSYN_HOST_DEVICE Index sample_of(Index element) const {
+    return element + (element >= own_batch && element < live_batch ? first_foreign : first_sample);
+  }
 };
 
 /// When an input layer shows which of its samples. After the last batch it starts again.
@@ -30,34 +41,54 @@ struct SampleSchedule {
   bool operator==(const SampleSchedule&) const = default;
 };
 
-/// Starts a block of steps. Input: the SampleSchedule of each input layer, the leading one first. Outputs: the number
-/// of steps started so far, and a Clock for each step of the block.
+/// Starts a block of steps. Input: the distinct SampleSchedules. Outputs: the number of steps started so far, and for
+/// each schedule, or once if there is none, a Clock for each step of the block.
 struct Tick {
   static constexpr std::string_view name = "tick";
+  /// Half of the sample numbers that a RandomStream tells apart.
+  static constexpr Index foreign_samples = Index{1} << 39;
 
   Index batch = 1;
   Index schedule_count = 0;
   /// The elements of the batch that this rank runs.
   Index first_element = 0;
   Index elements = batch;
+  Index clock_stride = 1;  ///< from one schedule's clocks to the next's
 
-  GSYN_HOST_DEVICE Clock at(Index step, const SampleSchedule* schedules) const {
-    Clock clock = of_whole_batch(step, schedules);
-    const Index live = clock.live_batch - first_element;
-    clock.live_batch = live < 0 ? 0 : (live < elements ? live : elements);
-    clock.first_sample += first_element;
-    return clock;
+  GSYN_HOST_DEVICE Index clock_count() const { return schedule_count > 0 ? schedule_count : 1; }
+
+  /// Sets one step's clock of each schedule.
+  GSYN_HOST_DEVICE void set(Index step, const SampleSchedule* schedules, Clock* first) const {
+    Clock shared = of_whole_batch(step, schedules);
+    const Index live = shared.live_batch - first_element;
+    shared.live_batch = live < 0 ? 0 : (live < elements ? live : elements);
+    for (Index i = 0; i < clock_count(); ++i) {
+      Clock clock = schedule_count > 0 ? with_samples(shared, schedules[i]) : shared;
+      clock.first_sample += first_element;
+      clock.own_batch -= first_element;
+      clock.first_foreign += first_element;
+      first[i * clock_stride] = clock;
+    }
   }
 
+  /// It follows no schedule's samples.
   GSYN_HOST_DEVICE Clock of_whole_batch(Index step, const SampleSchedule* schedules) const {
-    if (schedule_count == 0) return {step, batch, 0, step};
-    const SampleSchedule& lead = schedules[0];
-    const Index passes = step / lead.hold / lead.rounds();
-    Clock clock{step, 0, passes * lead.samples + lead.first_sample(step), step % lead.hold};
+    Clock clock{step, schedule_count > 0 ? 0 : batch, 0, step};
     for (Index i = 0; i < schedule_count; ++i) {
       const Index live = schedules[i].live_batch(step);
       if (live > clock.live_batch) clock.live_batch = live;
     }
+    return clock;
+  }
+
+ private:
+  GSYN_HOST_DEVICE Clock with_samples(Clock clock, const SampleSchedule& schedule) const {
+    const Index round = clock.step / schedule.hold;
+    const Index within_pass = schedule.first_sample(clock.step);
+    clock.first_sample = round / schedule.rounds() * schedule.samples + within_pass;
+    clock.sample_step = clock.step - round * schedule.hold;
+    clock.own_batch = schedule.samples - within_pass;
+    clock.first_foreign = foreign_samples + round * batch;
     return clock;
   }
 };

@@ -19,7 +19,7 @@ struct Release {
 
   GSYN_HOST_DEVICE float passed(float activity, const Clock& clock, Index batch_element, Index synapse) const {
     const float chance = rate_step > 0 ? activity * rate_step : probability;
-    if (!random.chance(chance, clock.sample_step, clock.first_sample + batch_element, synapse)) return 0;
+    if (!random.chance(chance, clock.sample_step, clock.sample_of(batch_element), synapse)) return 0;
     return rate_step > 0 ? 1 : activity;
   }
 };

@@ -2,6 +2,7 @@
 
 import numpy as np
 from oracle_connections import AcrossFeatures, BatchNorm, MaxPool, operator, sparse
+from oracle_graph import Graph
 from oracle_patches import Summary, patch
 from oracle_plugins import PluginConnection, is_plugin
 
@@ -24,11 +25,15 @@ class Oracle:
         self.jitter, self.random = jitter, np.random.default_rng(0)
         self.layers, self.connections, self.arrays = model["layers"], model["connections"], arrays
         self.batch, self.dt = model["simulation"]["batch"], model["simulation"]["dt"]
-        self.phase = {name: layer.get("phase", i) for i, (name, layer) in enumerate(self.layers.items())}
         self.order = sorted(self.connections, key=lambda name: RANKS.get(self.connections[name]["type"], 0))
         self.parts = {}
         for name in self.order:
             self.parts[name] = self.wire(self.connections[name])
+        feeds = [(c["pre"], c["post"]) for c in self.connections.values()]
+        feeds += [(self.connections[c["of"]]["post"], c["post"]) for c in self.connections.values() if self.follows(c)]
+        graph = Graph(self.layers, feeds)
+        self.phase, self.afresh = graph.phases(), graph.starting_afresh()
+        self.sample_starts = dict.fromkeys(self.connections, 0)
         self.v = {name: self.zeros(name) for name in self.layers}
         self.past = {name: {} for name in self.layers}
         self.history = {name: {} for name in self.layers}
@@ -60,6 +65,13 @@ class Oracle:
         operators = [(patch if keys["type"] == "patch" else operator)(one, pre, post, self.arrays) for one in sets]
         return list(zip(np.broadcast_to(delay, len(sets)), operators, strict=True))
 
+    def follows(self, c):
+        """Whether it uses what the latest delivery of its original left."""
+        part = self.parts[c["of"]][0][1] if "of" in c and c["of"] in self.parts else None
+        if isinstance(part, BatchNorm):
+            return part.mode == "running" or (part.mode == "batch" and is_adjoint(c))
+        return isinstance(part, MaxPool | AcrossFeatures)
+
     def zeros(self, name):
         return np.zeros((self.batch, np.prod(self.layers[name]["shape"])))
 
@@ -73,6 +85,9 @@ class Oracle:
             for name, layer in self.layers.items():
                 if "restart_on" in layer and step % self.layers[layer["restart_on"]]["hold"] == 0:
                     self.restart(name)
+            for hold, names in self.afresh.items():
+                if step % hold == 0:
+                    self.start_sample(step, names)
             for phase in sorted(set(self.phase.values())):
                 channels = self.deliver(step, phase)
                 for name in channels:
@@ -86,6 +101,17 @@ class Oracle:
             if restarts and c["type"] != "transpose" and hasattr(self.parts[key][0][1], "forget"):
                 self.parts[key][0][1].forget()
 
+    def start_sample(self, step, names):
+        for key, c in self.connections.items():
+            if {c["pre"], c["post"]} <= names:
+                self.sample_starts[key] = step
+                if isinstance(self.parts[key][0][1], PluginConnection):
+                    self.parts[key][0][1].forget()
+            if is_adjoint(c) and self.follows(c):
+                original = self.connections[c["of"]]
+                if {original["pre"], c["post"]} <= names and self.phase[original["post"]] > self.phase[c["post"]]:
+                    self.parts[key][0][1].forget()
+
     def live_share(self, step):
         first = next(layer for layer in self.layers.values() if layer["type"] == "input")
         return min(len(self.arrays[first["source"]]) / self.batch - step // first["hold"], 1)
@@ -97,7 +123,8 @@ class Oracle:
             c = self.connections[name]
             for delay, part in self.parts[name] if c["post"] in channels else []:
                 when = step - delay - (self.phase[c["pre"]] >= phase)
-                activity = self.past[c["pre"]].get(when, self.zeros(c["pre"]))
+                past = self.past[c["pre"]] if when >= self.sample_starts[name] else {}
+                activity = past.get(when, self.zeros(c["pre"]))
                 if isinstance(part, BatchNorm):
                     part.live = self.live_share(step)
                 apply = part.backward if is_adjoint(c) else part.forward

@@ -175,6 +175,45 @@ def test_bad_array(good, cause):
     assert call("check", good.model, "--device", "cpu").stderr == message
 
 
+@pytest.mark.parametrize(
+    ("text", "meant"),
+    [
+        ("checkpoints: &often {every: 5}", "checkpoint"),
+        ("check_point: &often {}", "checkpoint"),
+        ("checkpointing: &often\n  seconds: 60", "checkpoint"),
+        ("Sweep: &all {product: {simulation.seed: [1, 2]}}", "sweep"),
+        ("plugin: &own [libown.so]", "plugins"),
+        ("simulations: &more {dt: 0.5}", "simulation"),
+        ("probe: &more {v: {type: record, layer: cells}}", "probes"),
+        ("conections: &more {twice: {type: identity, pre: small, post: twin}}", "connections"),
+        ("layer: &more {extra: {type: linear, shape: [1]}}", "layers"),
+    ],
+)
+def test_an_anchor_does_not_excuse_a_misspelt_section(good, text, meant):
+    assert f"did you mean '{meant}'" in good.write(f"{text}\n{GOOD}").refusal()
+
+
+def test_nor_does_reuse_of_the_anchor_where_the_section_is_missing(good):
+    text = "checkpoints: &often {every: 1}\n" + GOOD.replace("every: 1", "<<: *often")
+    assert "did you mean 'checkpoint'" in good.write(text).refusal()
+
+
+@pytest.mark.parametrize(
+    ("template", "old", "new"),
+    [
+        ("sim: &it {batch: 2}", "{batch: 2}", "*it"),
+        ("simulations: &it {batch: 2}", "{batch: 2}", "{<<: *it, seed: 0}"),
+        ("probe: &it {type: record, every: 1}", "type: record", "<<: *it"),
+        ("connection: &it {weights: {type: normal, std: 0.1}}", "weights: {type: normal, std: 0.1}", "<<: *it"),
+        ("stimulation: &it {type: poisson, rate: 0.1}", "", ""),
+        ("checkpoint_often: &it {every: 5}", "", ""),
+    ],
+)
+def test_a_template_may_have_nearly_a_sections_name(good, template, old, new):
+    result = call("check", good.write(f"{template}\n{GOOD.replace(old, new)}").model, "--device", "cpu")
+    assert result.returncode == 0, result.stderr
+
+
 BAD_FILES = {
     "found nothing, expected a mapping": "# only a comment\n",
     "found no layers": "simulation: {steps: 1}",

@@ -64,9 +64,9 @@ def learning_model(kind, rules):
     connections, probes = {}, {}
     for name, rule in rules.items():
         # Without a threshold, no rounding can flip a spike. The spare batch element is active too.
-        layers[name] = {"type": "rate", "transfer": "sigmoid", "shape": post, "restart_on": "pre"}
+        layers[name] = {"type": "rate", "transfer": "sigmoid", "shape": post, "restart_on": "pre", "phase": 50}
         layers[f"{name} back"] = {"type": "linear", "shape": pre["shape"]}
-        layers[f"{name} twin"] = {"type": "linear", "shape": post}
+        layers[f"{name} twin"] = {"type": "linear", "shape": post, "phase": 50}
         own = {"pre": "pre", "delay": keys.get("delay", 0)}
         connections[name] = keys | own | {"type": kind, "post": name, "weights": "w.npy"} | rule
         connections[f"{name} back"] = {"type": "transpose", "of": name, "pre": name, "post": f"{name} back"}
@@ -125,6 +125,10 @@ def check_rules(project, kind, *options):
     units, pre = basis(kind), shown(arrays["pre"])
     if kind in ("conv_transpose", "local"):
         pre = np.concatenate([0 * pre[:1], pre[:-1]])
+    # The twin does not restart, so the previous sample's last frame still reaches it.
+    carried, pre = pre, pre.copy()
+    if kind in ("conv_transpose", "local"):
+        pre[::FRAMES] = 0
     for name, rule in RULES.items():
         post, back, twin = (project.array(name + part).reshape(STEPS, BATCH, -1) for part in ("", " back", " twin"))
         found = project.array(f"{name} w")
@@ -135,7 +139,7 @@ def check_rules(project, kind, *options):
         matrices = np.tensordot([arrays["w"].ravel(), *expected[:-1]], units, 1)
         forward = np.einsum("sop,sbp->sbo", matrices, pre)
         np.testing.assert_allclose(post, 1 / (1 + np.exp(-forward)), atol=1e-5, err_msg=name)
-        np.testing.assert_allclose(twin, forward, atol=2e-5, err_msg=name)
+        np.testing.assert_allclose(twin, np.einsum("sop,sbp->sbo", matrices, carried), atol=2e-5, err_msg=name)
         np.testing.assert_allclose(back, np.einsum("sop,sbo->sbp", matrices, post), atol=2e-5, err_msg=name)
 
 

@@ -176,7 +176,7 @@ def test_a_potential_shows_the_v_of_another_layer(on_each_device):
     model = {
         "layers": {
             "in": {"type": "input", "shape": [5], "source": "in.npy"},
-            "early": shown,
+            "early": shown | {"phase": 0},
             "cells": {"type": "lif", "shape": [5], "tau": 2},
             "late": shown,
         },
@@ -198,7 +198,7 @@ def test_layers_without_v_show_their_start_at_step_zero(on_each_device, shape):
     kinds = {"linear": {}, "rate": {"transfer": "soft", "threshold": 0.5}}
     model = {
         "simulation": {"batch": 2, "steps": 2, "step_zero": True},
-        "layers": {f"{kind} seen": {"type": "linear"} | layer for kind in kinds}
+        "layers": {f"{kind} seen": {"type": "linear", "phase": 0} | layer for kind in kinds}
         | {kind: {"type": kind, "start": "start.npy"} | layer | keys for kind, keys in kinds.items()},
         "connections": {kind: {"type": "identity", "pre": kind, "post": f"{kind} seen"} for kind in kinds},
         "probes": {kind: {"type": "record", "layer": f"{kind} seen"} for kind in kinds},

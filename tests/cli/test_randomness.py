@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from conftest import PLAIN_PLAN
 
 POISSON = """
 simulation: {dt: 0.5, batch: 4, seed: 3}
@@ -17,6 +18,7 @@ probes:
   a: {type: record, layer: a}
   b: {type: record, layer: b}
 """
+DRAWN = {"driven": "activity", "released": "activity", "background": "activity", "noisy": "g_excitatory"}
 RATES = np.tile([-1, 0, 0.9, 5], (4, 1))
 
 
@@ -47,6 +49,62 @@ def test_poisson_spikes_are_new_on_each_pass_at_any_batch(project):
     assert (one_by_one[:3] != one_by_one[3:]).any()
     project.run(*arguments, "--set", "simulation.batch=2", "--steps", 4)
     np.testing.assert_array_equal(project.array("a"), one_by_one)
+
+
+def drawing(cue, **image):
+    """Each source of random numbers, behind `image` or beside it, with a second input first in the file."""
+    wide = {"shape": [40]}
+    return {
+        "layers": {
+            "cue": {"type": "input", "shape": [1], "source": "cue.npy"} | cue,
+            "image": {"type": "input", "source": "image.npy", "hold": 6} | wide | image,
+            "driven": {"type": "poisson"} | wide,
+            "noisy": {"type": "conductance_lif", "noise_excitatory": 2, "restart_on": "image"} | wide,
+            "released": {"type": "linear"} | wide,
+            "background": {"type": "poisson", "rate": 0.5} | wide,
+            "sum": {"type": "integrator", "restart_on": "image"} | wide,
+        },
+        "connections": {
+            "drive": {"type": "identity", "pre": "image", "post": "driven"},
+            "unreliable": {"type": "dense", "pre": "image", "post": "released", "weights": 1, "release": 0.5},
+            "join": {"type": "identity", "pre": "background", "post": "sum"},
+        },
+        "probes": {
+            name: {"type": "record", "layer": name, "variable": variable, "input": "image", "sequence": True}
+            for name, variable in DRAWN.items()
+        },
+    }
+
+
+@pytest.mark.parametrize(
+    ("cues", "keys"), [(3, {"hold": 6}), (1, {"hold": 1}), (50, {"hold": 4}), (11, {"hold": 6}), (2, {"hold": 100})]
+)
+def test_a_second_input_changes_no_draw(on_each_device, cues, keys):
+    """Two passes over 10 samples, against the same model with that input alone."""
+    model, arrays = drawing(keys), {"cue": np.ones(cues), "image": np.full((10, 40), 0.5)}
+    alone = model | {"layers": {name: layer for name, layer in model["layers"].items() if name != "cue"}}
+    on_each_device.write(alone, **arrays).run("--steps", 120)
+    expected = {name: on_each_device.array(name) for name in model["probes"]}
+    for batch, options in [(4, []), (3, PLAIN_PLAN)]:
+        steps = 2 * 6 * -(-10 // batch)
+        on_each_device.write(model).run("--set", f"simulation.batch={batch}", "--steps", steps, *options)
+        for name, values in expected.items():
+            assert len({sample.tobytes() for sample in values}) == 20
+            np.testing.assert_array_equal(on_each_device.array(name), values, err_msg=name)
+
+
+@pytest.mark.parametrize("split", [[], ["--split", "batch=2"]], ids=["alone", "ranks"])
+def test_samples_beside_a_short_batch_have_draws_of_their_own(on_each_device, split):
+    """The spikes follow the one cue, and the other three elements have only an image."""
+    model = drawing({"hold": 6})
+    model["layers"]["driven"]["rate"] = 0.5
+    model["connections"]["drive"] = {"type": "dense", "pre": "cue", "post": "driven", "weights": 0}
+    arrays = {"cue": np.ones(1), "image": np.ones((12, 40))}
+    on_each_device.write(model | {"simulation": {"batch": 4, "steps": 18}}, **arrays).run(*split)
+    found = on_each_device.array("driven")
+    assert len({sample.tobytes() for sample in found}) == 12
+    on_each_device.run("--set", "simulation.batch=1")
+    np.testing.assert_array_equal(found[::4], on_each_device.array("driven"))
 
 
 def drawn_matrix(project, weights, *extra):

@@ -20,6 +20,22 @@ class SimulationTest : public RouteTest {
   }
 };
 
+TEST_P(SimulationTest, ValuesThatAreNotFiniteAreRefusedAndChangeNothing) {
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+  embed::Simulation simulation = make({.text = summing});
+  simulation.feed("in", HostBuffer(backend(), {1, 2, 3, 4}).view({2, 2}));
+  simulation.step();
+  const HostBuffer fed(backend(), {1, 2, -infinity, 4});
+  EXPECT_THAT([&] { simulation.feed("in", fed.view({2, 2})); }, refuses("too large for float32, at [1, 0]"));
+  const HostBuffer state(backend(), {0, std::numeric_limits<float>::quiet_NaN()});
+  EXPECT_THAT([&] { simulation.write("sum", "v", state.view({2, 1})); }, refuses("v: found NaN at [1, 0]"));
+  const std::vector<float> weights{1, infinity};
+  EXPECT_THAT([&] { simulation.write("weigh", "weights", {weights.data(), {{1, 2}}}); }, refuses("at [0, 1]"));
+  simulation.write("weigh", "bias", HostBuffer(backend(), {1}).view({1}));
+  simulation.step();
+  EXPECT_THAT(simulation.read("sum").data, near({13, 29}));
+}
+
 // The drive is held for a sample, and the steps fall across time blocks.
 TEST_P(SimulationTest, WhatIsFedOrWrittenCountsFromTheNextStep) {
   embed::Simulation simulation = make({.text = summing});
@@ -113,14 +129,27 @@ TEST(EmbeddedTest, TheStatesOfAPluginsConnectionCanBeReadAndWritten) {
   EXPECT_THAT(simulation.read("c", "resources").data, near({0.5, 0.375}));
 }
 
+TEST(EmbeddedTest, AStateThatALaterLayersRestartWouldEraseIsRefused) {
+  embed::Simulation simulation({.text = R"(
+      layers:
+        in: {type: input, shape: [1], hold: 2}
+        kept: {type: rate, shape: [1], v: difference, every: 2}
+        sum: {type: integrator, shape: [1], restart_on: in}
+      connections: {c: {type: identity, pre: kept, post: sum}})"},
+                               {.device = "cpu"});
+  const std::vector<float> values{1};
+  EXPECT_THAT([&] { simulation.write("kept", "v", {values.data(), {{1, 1}}}); }, refuses("that it leads to"));
+}
+
 TEST(EmbeddedTest, AFailedSimulationSaysWhyOnEveryStep) {
   embed::Simulation simulation({.text = summing}, {.device = "cpu"});
-  const std::vector<float> values(4, std::numeric_limits<float>::quiet_NaN());
+  // The layer's scale makes them infinite.
+  const std::vector<float> values(4, std::numeric_limits<float>::max());
   simulation.step(2);
   simulation.feed("in", {values.data(), {{2, 2}}});
   for (int attempt = 0; attempt < 2; ++attempt) {
-    EXPECT_THAT([&] { simulation.step(9); },
-                ::testing::ThrowsMessage<std::runtime_error>(::testing::HasSubstr("layer 'in' holds NaN at step 3")));
+    EXPECT_THAT([&] { simulation.step(9); }, ::testing::ThrowsMessage<std::runtime_error>(
+                                                 ::testing::ContainsRegex("layer 'in' holds NaN.* at step 3")));
   }
 }
 
