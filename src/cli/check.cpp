@@ -9,6 +9,7 @@
 #include "core/text.hpp"
 #include "engine/exchange.hpp"
 #include "jobs/job.hpp"
+#include "model/layer_graph.hpp"
 #include "plugins/plugins.hpp"
 
 namespace gsyn {
@@ -21,6 +22,15 @@ std::string halo_text(const Halo& halo, const Shape& shape) {
     axes.push_back(fmt::format("{} {}+{}", "zyx"[axis], halo.before[axis], halo.after[axis]));
   }
   return fmt::format("{}", fmt::join(axes, ", "));
+}
+
+// The delay, the step that the phases add, and the range of the synapses' own delays, each step counted as `unit`.
+std::string lag_text(const Model& model, const Connection& c, double unit) {
+  if (c.silent && !c.learning) return "none";
+  const Index age = c.silent ? c.learning->pre_age.value_or(age_of(model, c)) : age_of(model, c);
+  const auto text = [&](Index own) { return fmt::format("{:.12g}", static_cast<double>(age + own) * unit); };
+  const auto [least, most] = synapse_delays(c);
+  return least == most ? text(least) : text(least) + " to " + text(most);
 }
 
 }  // namespace
@@ -65,13 +75,15 @@ void check_model(const ModelOptions& options, Group& ranks) {
   }
   print_table(layers);
 
-  std::vector<Row> connections{{"connection", "type", "pre", "post", "channel", "delay", "route", "memory"}};
+  std::vector<Row> connections{
+      {"connection", "type", "pre", "post", "channel", "delay", "lag in steps", "lag in time", "route", "memory"}};
   for (std::size_t i = 0; i < model.connections.size(); ++i) {
     const Connection& c = model.connections[i];
     const Layer& post = model.layers[c.post];
     connections.push_back({c.name, c.type, model.layers[c.pre].name, post.name,
                            c.silent ? "none" : post.dynamics.channels[c.channel], std::to_string(c.delay),
-                           job.program.routes[i], format_size(bytes[&c])});
+                           lag_text(model, c, 1), lag_text(model, c, model.simulation.dt), job.program.routes[i],
+                           format_size(bytes[&c])});
   }
   print_table(connections);
 
