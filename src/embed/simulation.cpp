@@ -11,6 +11,7 @@
 #include "jobs/job_folder.hpp"
 #include "jobs/learned_weights.hpp"
 #include "jobs/report.hpp"
+#include "model/sections.hpp"
 #include "ops/routes.hpp"
 
 namespace gsyn::embed {
@@ -38,6 +39,7 @@ Value embeddable_params(const ModelOptions& options, bool has_output) {
   Value params = single_params(options);
   const auto leave_out = [&](const std::string& section, const std::string& reason) {
     if (const Entry* entry = params.entry(section)) options.warn(entry->place.prefix(section + ": " + reason));
+    drop_templates_of(params, section);
     params.erase(section);
   };
   leave_out("checkpoint", "only gsyn run writes checkpoints");

@@ -47,7 +47,7 @@ double RunResult::active_share(const Model& model, std::size_t layer) const {
 void require_numbers(const Model& model, const RunResult& result) {
   if (!result.nan) return;
   throw Diverged(
-      fmt::format("layer {} holds NaN at step {}, so the run stopped. Look for NaN in its input, "
+      fmt::format("layer {} holds NaN or infinity at step {}, so the run stopped. Look for such values in its input, "
                   "or for feedback that grows without bound",
                   quote(model.layers[result.nan->layer].name), result.nan->step));
 }

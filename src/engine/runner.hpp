@@ -36,7 +36,7 @@ struct Diverged : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// Throws, with the layer and the step, where the run met a NaN.
+/// Throws, with the layer and the step, where the run met NaN or infinity.
 void require_numbers(const Model& model, const RunResult& result);
 
 /// Runs a program in chunks of steps. While the device runs one, the host reads the next one's input and writes the

@@ -7,6 +7,7 @@
 #include "jobs/built_in_types.hpp"
 #include "layers/pairing.hpp"
 #include "model/build_model.hpp"
+#include "model/sections.hpp"
 #include "params/overrides.hpp"
 #include "params/paths.hpp"
 #include "params/yaml.hpp"
@@ -44,6 +45,7 @@ Request::Request(const ModelOptions& options, bool speaks) : root(params_in(opti
   }
   for (const auto& [assignment, place] : overrides) apply_override(root, assignment, place);
   if (const Entry* section = root.entry("sweep")) sweep_section = section->value;
+  drop_templates_of(root, "sweep");
   sweep = Sweep::take_from(root, Registry().sweep_keys);
   for (const auto& [assignment, place] : overrides) {
     if (sweep && sweep->replaces(key_of(assignment)))

@@ -83,6 +83,16 @@ bool holds_templates(const Entry& entry, const Value& root, const Registry& regi
 
 }  // namespace
 
+void drop_templates_of(Value& root, std::string_view section) {
+  const Entry* found = root.entry(section);
+  if (found == nullptr) return;
+  const Value user = found->value;
+  const std::vector<std::string> sections = section_names();
+  std::erase_if(root.entries, [&](const Entry& entry) {
+    return entry.value.anchored && std::ranges::count(sections, entry.key) == 0 && has_copy_of(user, entry.value);
+  });
+}
+
 void check_sections(const Value& root, const Registry& registry) {
   if (!root.is(Value::Kind::map)) {
     throw InputError(root.place, fmt::format("found {}, expected a mapping with the sections simulation, layers, "

@@ -7,4 +7,7 @@ namespace gsyn {
 /// Throws unless each top-level key is a section, or holds values that are only there to be reused.
 void check_sections(const Value& root, const Registry& registry);
 
+/// For a section that is about to be taken out: what it reused would then look like a misspelling of it.
+void drop_templates_of(Value& root, std::string_view section);
+
 }  // namespace gsyn

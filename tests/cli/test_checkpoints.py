@@ -412,11 +412,14 @@ def test_a_run_of_format_1_resumes(on_each_device):
     shutil.copytree(
         ROOT / "tests" / "stored" / "format-1", on_each_device.folder, dirs_exist_ok=True, copy_function=shutil.copy
     )
-    assert "did not write 'accuracy.csv', so it starts after step 7" in on_each_device.run("--resume").stderr
+    warnings = on_each_device.run("--resume").stderr
+    assert "did not write 'accuracy.csv', so it starts after step 7" in warnings
+    assert "updated in the order of the file" in warnings
     assert on_each_device.report()["resumed_after_step"] == 7
+    on_each_device.run("--resume")
     found = outputs_of(on_each_device)
     shutil.rmtree(on_each_device.output)
-    expected = unbroken(on_each_device)
+    expected = unbroken(on_each_device, "--set", "layers.unpooled.phase=5", "--set", "layers.pooled.phase=6")
     answers = "accuracy.csv: step,time,batch,sample,label,answer"
     expected[answers] = expected[answers][expected[answers][:, 0] > 7]
     assert len(expected[answers]) > 0

@@ -175,7 +175,7 @@ def test_a_library_that_cannot_be_used_is_named(project, listed, message):
         ("state", 2, "has the array 'excitatory', expected a new name"),
         ("many", 2, "expected at most 8"),
         ("kernel", 2, "has no update for the CPU"),
-        ("nan", 1, "layer 'a' holds NaN at step 1"),
+        ("nan", 1, "layer 'a' holds NaN or infinity at step 1"),
         ("throws", 1, "it broke"),
     ],
 )

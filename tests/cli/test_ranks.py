@@ -210,7 +210,9 @@ def test_a_split_that_cannot_work_is_refused_once(project, ranks, options, messa
     assert project.write(SHEET).refusal(*options, ranks=ranks).count(message) == 1
 
 
-@pytest.mark.parametrize(("value", "status", "message"), [(np.nan, 1, "holds NaN at step 2"), (1e60, 2, "too large")])
+@pytest.mark.parametrize(
+    ("value", "status", "message"), [(np.nan, 1, "holds NaN or infinity at step 2"), (1e60, 2, "too large")]
+)
 def test_a_fault_in_the_last_ranks_sample_stops_all_in_order(project, value, status, message):
     values = np.ones((9, 2))
     values[5, 1] = value

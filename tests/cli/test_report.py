@@ -418,7 +418,7 @@ def test_a_failed_run_shows_its_error_and_what_came_before(project):
     result = project.write(SMALL, frames=frames).attempt("--set", source)
     assert (result.returncode, "gsyn report" in result.stdout) == (1, True)
     page = report(project.output)
-    assert page.findings[0].startswith("Failed layer 'noise' holds NaN at step 31")
+    assert page.findings[0].startswith("Failed layer 'noise' holds NaN or infinity at step 31")
     assert marks(page.figure("Spikes of cells")).shape == (60, 31)
 
 

@@ -90,23 +90,22 @@ def test_the_numpy_example_runs(tmp_path):
 
 def test_nan_stops_the_run_and_names_its_first_layer(on_each_device):
     x = np.ones((3000, 2))
-    x[1200, 1] = np.inf
+    x[1200, 1] = 3e38
     model = """
     layers:
       late: {type: linear, shape: [2], phase: 5}
       x: {type: input, shape: [2], source: x.npy}
       cells: {type: lif, shape: [2], tau: 2, reset: subtract}
     connections:
-      a: {type: identity, pre: x, post: cells}
-      b: {type: identity, pre: x, post: late, delay: 1}
-      c: {type: identity, pre: x, post: late, delay: 1, channel: inhibitory}
+      a: {type: identity, pre: x, post: cells, scale: 10}
+      b: {type: identity, pre: x, post: late, scale: 10}
     probes:
       v: {type: record, layer: cells, variable: v}
     """
     result = on_each_device.write(model, x=x).attempt()
     assert result.returncode == 1
-    assert "layer 'cells' holds NaN at step 1202" in result.stderr
-    assert np.flatnonzero(np.isnan(on_each_device.array("v")).any((1, 2))).tolist() == [1201]
+    assert "layer 'cells' holds NaN or infinity at step 1201" in result.stderr
+    assert np.flatnonzero(~np.isfinite(on_each_device.array("v")).all((1, 2))).tolist() == [1200]
     assert on_each_device.report()["status"] == "failed"
 
 
@@ -238,7 +237,8 @@ def test_a_shorter_second_input_hides_no_sample(on_each_device):
     on_each_device.write(model, a=np.array([0, 0, 0, 1.0]), b=np.ones(3)).run()
     assert on_each_device.report()["layers"][0]["active_share"] == 0.25
     assert (
-        "layer 'a' holds NaN at step 2" in on_each_device.write(model, a=np.array([0, 0, 0, np.nan])).attempt().stderr
+        "layer 'a' holds NaN or infinity at step 2"
+        in on_each_device.write(model, a=np.array([0, 0, 0, np.nan])).attempt().stderr
     )
 
 

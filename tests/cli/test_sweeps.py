@@ -182,5 +182,10 @@ def test_the_source_of_every_runs_weights_is_checked_first(project):
     assert "nowhere" in call("check", project.model).stderr
 
 
+def test_a_sweep_may_be_an_alias(project):
+    project.write(MODEL + "sweeps: &seeds {product: {simulation.seed: [1, 2]}}\nsweep: *seeds").run()
+    assert len(rows_of(project)) == 2
+
+
 def test_an_override_of_a_swept_key_is_refused(project):
     assert "the sweep sets this key" in project.write(MODEL + SWEEP).refusal("--set", "layers.cells.tau=5")
