@@ -22,14 +22,33 @@ void handle(int signal, void (*handler)(int), unsigned flags) {
   require_handled(sigaction(signal, &action, nullptr) == 0);
 }
 
+sigset_t only_save_signal() noexcept {
+  sigset_t signals{};
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGUSR1);
+  return signals;
+}
+
 }  // namespace
 
+bool block_save_signal() noexcept {
+  const sigset_t signals = only_save_signal();
+  return sigprocmask(SIG_BLOCK, &signals, nullptr) == 0;
+}
+
 void listen_for_save_signal() {
+  require_handled(block_save_signal());
   handle(
       SIGUSR1, [](int /*signal*/) { save_requested = true; }, SA_RESTART);
 }
 
-bool take_save_signal() { return save_requested.exchange(false); }
+bool take_save_signal() {
+  const sigset_t signals = only_save_signal();
+  const timespec no_wait{};
+  const bool was_pending = sigtimedwait(&signals, nullptr, &no_wait) == SIGUSR1;
+  require_handled(was_pending || errno == EAGAIN || errno == EINTR);
+  return save_requested.exchange(false) || was_pending;
+}
 
 void listen_for_stop_signals() {
   struct sigaction hangup {};

@@ -2,7 +2,10 @@
 
 namespace gsyn {
 
-/// SIGUSR1, which would otherwise end the process.
+/// Blocks SIGUSR1 for the calling thread and all that it starts. The signal then waits for take_save_signal, whatever
+/// handler a library installs. This needs no initialised library, and returns whether it succeeded.
+bool block_save_signal() noexcept;
+/// Also catches the signal on any thread of a library that unblocks it.
 void listen_for_save_signal();
 /// Whether one has come since the last call.
 bool take_save_signal();
