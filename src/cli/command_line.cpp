@@ -16,7 +16,6 @@
 #include "gsyn/version.hpp"
 #include "ops/routes.hpp"
 #include "params/key.hpp"
-#include "ranks/world.hpp"
 
 namespace gsyn {
 namespace {
@@ -89,7 +88,7 @@ void reject_extras(const CLI::App& command) {
 
 }  // namespace
 
-void run_command_line(int argc, char** argv, Group& ranks) {
+void run_command_line(int argc, char** argv, std::unique_ptr<World>& world) {
   CLI::App app("gsyn runs layered spiking networks from YAML files, on a GPU or on the CPU.", "gsyn");
   app.set_version_flag("--version", fmt::format("gsyn {} ({})", version, build_features()));
   app.footer("Exit status: 0 done, 2 bad input, 1 any other failure.");
@@ -141,25 +140,42 @@ void run_command_line(int argc, char** argv, Group& ranks) {
   list->add_flag("--markdown", markdown, "Print the reference page of every key")->excludes(type_option);
   add_plugin_option(*list, options);
 
+  bool independent = false;
+  for (CLI::App* command : app.get_subcommands({})) {
+    command->add_flag("--independent", independent, "Work alone, even as one of the tasks of mpirun or srun")
+        ->disable_flag_override();
+  }
+
+  std::optional<std::string> mistake;
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {
-    if (ranks.is_root()) app.exit(request);
+    if (!is_later_rank()) app.exit(request);
     return;
   } catch (const CLI::ParseError& error) {
-    throw InputError(fmt::format("{}\nRun with --help for the options.", error.what()));
+    mistake = fmt::format("{}\nRun with --help for the options.", error.what());
+    for (const CLI::App* command : app.get_subcommands()) independent = command->count("--independent") > 0;
   }
+  // The ranks join before a mistake is reported, so that only one reports it.
+  if (run->parsed() || check->parsed() || bench->parsed()) {
+    if (!independent) world = join_world();
+  } else if (!independent && is_later_rank()) {
+    if (report->parsed() || convert->parsed())
+      std::cerr << "warning: this rank leaves the command to rank 0; with --independent, each rank does its own\n";
+    return;
+  }
+  if (mistake) throw InputError(*mistake);
   reject_extras(app);
   if (app.get_subcommands().empty()) throw InputError("expected a command\n" + app.help());
   reject_extras(*app.get_subcommands().front());
 
   options.loads_listed_plugins = !check->parsed() || loads_plugins;
-  if (report->parsed() && ranks.is_root()) report_run(results);
-  if (run->parsed()) run_model(options, output, resume, ranks);
-  if (check->parsed()) check_model(options, ranks);
-  if (bench->parsed()) bench_model(options, as_json, ranks);
-  if (convert->parsed() && ranks.is_root()) convert_file(options, target, conversion, import);
-  if (list->parsed() && ranks.is_root()) markdown ? print_reference(options) : list_types(type, options);
+  if (run->parsed()) run_model(options, output, resume, world->ranks());
+  if (check->parsed()) check_model(options, world->ranks());
+  if (bench->parsed()) bench_model(options, as_json, world->ranks());
+  if (report->parsed()) report_run(results);
+  if (convert->parsed()) convert_file(options, target, conversion, import);
+  if (list->parsed()) markdown ? print_reference(options) : list_types(type, options);
 }
 
 }  // namespace gsyn

@@ -1,10 +1,11 @@
 #pragma once
 
-#include "ranks/group.hpp"
+#include "ranks/world.hpp"
 
 namespace gsyn {
 
 /// Parses the arguments and carries out the command. A wrong argument is an InputError.
-void run_command_line(int argc, char** argv, Group& ranks);
+/// A command that ranks share replaces `world` with the launcher's job.
+void run_command_line(int argc, char** argv, std::unique_ptr<World>& world);
 
 }  // namespace gsyn

@@ -18,6 +18,10 @@ namespace {
 constexpr int failure = 1;
 constexpr int bad_input = 2;
 
+// The dynamic loader calls this before it initialises any library. If it fails, listen_for_save_signal says so.
+void before_libraries(int /*argc*/, char** /*argv*/, char** /*environment*/) { gsyn::block_save_signal(); }
+[[gnu::used, gnu::section(".preinit_array")]] constexpr auto preinit_entry = &before_libraries;
+
 // A closed standard stream's number would go to the first file opened, and messages would land in that file.
 void occupy_closed_streams() {
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
@@ -62,8 +66,7 @@ int main(int argc, char** argv) {
   std::unique_ptr<gsyn::World> world = std::make_unique<gsyn::World>();
   const Ending ending = attempt([&] {
     gsyn::listen_for_save_signal();
-    world = gsyn::join_world();
-    gsyn::run_command_line(argc, argv, world->ranks());
+    gsyn::run_command_line(argc, argv, world);
   });
   if (ending.status == 0) return 0;
   const bool speaks = world->claim_failure();

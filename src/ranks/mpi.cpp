@@ -15,6 +15,12 @@ namespace {
 using namespace std::chrono_literals;
 using Deadline = std::chrono::steady_clock::time_point;
 
+#ifdef OPEN_MPI
+constexpr bool is_open_mpi = true;
+#else
+constexpr bool is_open_mpi = false;
+#endif
+
 void check(int status) {
   if (status == MPI_SUCCESS) return;
   std::array<char, MPI_MAX_ERROR_STRING> text{};
@@ -219,7 +225,19 @@ class MpiWorld final : public World {
 
 }  // namespace
 
+bool may_join(const Launch& launch) {
+  using Protocol = Launch::Protocol;
+  if (is_open_mpi) return launch.protocol == Protocol::open_mpi || launch.protocol == Protocol::pmix;
+  return launch.protocol != Protocol::open_mpi;
+}
+
 std::unique_ptr<World> start_mpi() { return std::make_unique<MpiWorld>(); }
+
+std::string launch_advice(const std::string& tasks) {
+  if (is_open_mpi) return "Start this gsyn with Open MPI's mpirun -np " + tasks + ", or with srun --mpi=pmix";
+  return "Start this gsyn with the mpiexec -n " + tasks +
+         " of the MPI that it was built with, such as MPICH's, or with srun --mpi=pmi2";
+}
 
 bool built_with_mpi() { return true; }
 

@@ -1,12 +1,19 @@
 // Linked in place of mpi.cpp where MPI is not installed.
 
-#include "core/error.hpp"
+#include <stdexcept>
+
 #include "ranks/world.hpp"
 
 namespace gsyn {
 
-std::unique_ptr<World> start_mpi() {
-  throw InputError("an MPI launcher started this gsyn, which was built without MPI; install Open MPI and build again");
+bool may_join(const Launch& /*launch*/) { return false; }
+
+std::unique_ptr<World> start_mpi() { throw std::logic_error("this gsyn has no MPI to start"); }
+
+std::string launch_advice(const std::string& tasks) {
+  return "This gsyn was built without MPI: start one task, as with srun -n1, or install Open MPI, build again and use "
+         "mpirun -np " +
+         tasks;
 }
 
 bool built_with_mpi() { return false; }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ranks/group.hpp"
+#include "ranks/launch.hpp"
 
 namespace gsyn {
 
@@ -19,13 +20,20 @@ class World {
   Group alone_;
 };
 
-/// Whether a launcher such as mpirun or srun started this process.
+/// Whether an MPI launcher, such as mpirun or srun --mpi=pmix, started this process.
 bool was_launched();
-/// Starts MPI if it started several.
+/// Whether this process would be a rank other than 0. It does not start MPI.
+bool is_later_rank();
+/// Starts MPI if a launcher started several tasks. Throws InputError where they cannot work together.
 std::unique_ptr<World> join_world();
 
-/// From mpi.cpp or its stand-in.
+// From mpi.cpp or its stand-in.
+
+/// False for a launcher with which this MPI is known not to work. To try it could abort the process.
+bool may_join(const Launch& launch);
 std::unique_ptr<World> start_mpi();
+/// A sentence on how to start that many ranks.
+std::string launch_advice(const std::string& tasks);
 bool built_with_mpi();
 
 }  // namespace gsyn
