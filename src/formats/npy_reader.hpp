@@ -7,8 +7,11 @@
 
 namespace gsyn {
 
+class FortranItems;
+
 /// Reads a .npy array of any real type, byte order and memory order in C order. Its rows are those of the first axis.
-/// It keeps a bounded part of the file in memory, so the file may be of any size.
+/// It keeps a bounded part of the file in memory, so the file may be of any size. A copy shares that part, and may
+/// read on another thread.
 class NpyReader {
  public:
   /// Each value is multiplied by `scale` before it is rounded to float32.
@@ -39,22 +42,16 @@ class NpyReader {
   }
 
  private:
-  void read_items(Index first, Index count);
   template <class Number>
-  void decode(Index first_item, Index count, Number* out, Index out_step);
-  void gather_fortran_rows(Index first);
-  Index column_position(Index column) const;
+  void decode(Index count, Number* out);
 
-  InputFile file_;
+  std::shared_ptr<const InputFile> file_;
   NpyHeader header_;
   double scale_;
   Index row_length_ = 1;
   bool overflowed_ = false;
   std::vector<std::byte> raw_;
-  // In Fortran order a row is spread over the whole file, so many rows are gathered in one pass.
-  std::vector<double> gathered_;
-  Index first_gathered_ = 0;
-  Index gathered_rows_ = 0;
+  std::shared_ptr<FortranItems> fortran_;
 };
 
 }  // namespace gsyn

@@ -12,6 +12,8 @@ class SampleFile {
  public:
   /// Each value is multiplied by `scale` before it is rounded to float32.
   explicit SampleFile(const std::filesystem::path& path, double scale = 1);
+  /// Shares the file with a reader on another thread.
+  explicit SampleFile(const NpyReader& reader) : npy_(reader), shape_(reader.shape()) {}
 
   const std::vector<Index>& shape() const { return shape_; }
   /// Reads `count` values from the one at `first` in C order on. In a .pvp file they must be whole frames.
@@ -23,7 +25,7 @@ class SampleFile {
   std::optional<NpyReader> npy_;
   std::optional<PvpReader> pvp_;
   std::vector<Index> shape_;
-  double scale_;
+  double scale_ = 1;
   bool overflowed_ = false;
 };
 

@@ -24,8 +24,14 @@ ArrayReader::ArrayReader(const std::filesystem::path& path, const Source& source
   if (stretch_frames_ > 1) stretch_.resize(stretch_frames_ * elements * part_.tile.box.count());
   const Index useful = std::min(elements, ceil_div(stretch_frames_ * elements * shape.neurons(), values_for_a_thread));
   // Where nothing else is done, the values are scaled before they are rounded.
-  while (std::ssize(lanes_) < (frames_ > 1 ? std::min(useful, decoding_threads()) : 1))
-    lanes_.push_back({SampleFile(path, levelling.kind == Levelling::Kind::none ? levelling.scale : 1)});
+  const double scale = levelling.kind == Levelling::Kind::none ? levelling.scale : 1;
+  if (frames_ == 1) {
+    lanes_.push_back({SampleFile(path, scale)});
+    return;
+  }
+  // Only a .npy file holds sequences.
+  const NpyReader shared(path, scale);
+  while (std::ssize(lanes_) < std::min(useful, decoding_threads())) lanes_.push_back({SampleFile(shared)});
 }
 
 void ArrayReader::decode(Lane& lane, Index first_frame, Index count, float* out, Index stride) const {
