@@ -9,6 +9,7 @@
 
 #include "core/text.hpp"
 #include "formats/file.hpp"
+#include "params/yaml_brackets.hpp"
 
 namespace gsyn {
 namespace {
@@ -16,6 +17,15 @@ namespace {
 using Kind = Value::Kind;
 
 constexpr std::string_view merge_key = "<<";
+
+[[noreturn]] void refuse_nesting(const Place& where) {
+  throw InputError(where, fmt::format("the nesting is deeper than the limit of {} levels", yaml_limits::nesting));
+}
+
+[[noreturn]] void refuse_size(const Place& where) {
+  throw InputError(where, fmt::format("with its aliases expanded, the file passes the limit of {} values or {} MiB",
+                                      yaml_limits::expanded_values, yaml_limits::expanded_bytes >> 20));
+}
 
 // A value, with what a copy of it costs.
 struct Measured {
@@ -113,13 +123,8 @@ class TreeBuilder final : public YAML::EventHandler {
   void charge(const Measured& node, const Place& where) {
     values_ += node.values;
     bytes_ += node.bytes;
-    if (std::ssize(open_) + node.height > yaml_limits::nesting) {
-      throw InputError(where, fmt::format("the nesting is deeper than the limit of {} levels", yaml_limits::nesting));
-    }
-    if (values_ > yaml_limits::expanded_values || bytes_ > yaml_limits::expanded_bytes) {
-      throw InputError(where, fmt::format("with its aliases expanded, the file passes the limit of {} values or {} MiB",
-                                          yaml_limits::expanded_values, yaml_limits::expanded_bytes >> 20));
-    }
+    if (std::ssize(open_) + node.height > yaml_limits::nesting) refuse_nesting(where);
+    if (values_ > yaml_limits::expanded_values || bytes_ > yaml_limits::expanded_bytes) refuse_size(where);
   }
 
   void open(Kind kind, const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor) {
@@ -241,6 +246,12 @@ void emit(YAML::Emitter& out, const Value& value, int depth) {
 
 Value parse_yaml(const std::string& text, const Place& source, bool has_lines) {
   TreeBuilder builder(source, has_lines);
+  if (const auto excess = find_bracket_excess(text, yaml_limits::nesting, yaml_limits::expanded_values)) {
+    YAML::Mark mark;
+    mark.line = excess->line;
+    mark.column = excess->column;
+    excess->is_too_deep ? refuse_nesting(builder.place(mark)) : refuse_size(builder.place(mark));
+  }
   try {
     std::istringstream stream(text);
     YAML::Parser parser(stream);
