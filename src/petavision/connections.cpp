@@ -142,6 +142,10 @@ void translate_link(Column& column, const Link& link) {
   if (link.post->shape() != wanted)
     own.refuse("postLayerName", fmt::format("{} has ny, nx and nf of {}, expected {}", quote(link.post->name),
                                             format_list(link.post->shape()), format_list(wanted)));
+  // PetaVision's versions that read this key scaled a rate by dt, or by the time constant of a conductance.
+  if (own.flag("convertRateToSpikeCount", false) && (column.dt != 1 || link.post->is({"LIF", "LIFGap"})) &&
+      !link.pre->is({"LIF", "LIFGap"}) && !(link.pre->is({"Retina"}) && link.pre->keys.flag("spikingFlag", true)))
+    own.refuse("convertRateToSpikeCount", "this key of earlier versions is not supported; scale the weights instead");
   std::vector<Index> ages = link.delays;
   for (Index& age : ages) age += link.lag();
   Mapping keys = delivery(column, link, *link.pre, ages, channel);

@@ -24,8 +24,7 @@ std::vector<Index> for_each_element(const Column& column, const Settings& keys, 
 void set_sequence(const Column& column, const Settings& keys, Mapping& layer) {
   const Index hold = column.steps_of(keys, "displayPeriod", static_cast<double>(keys.whole("displayPeriod", 0, 0)));
   hold > 0 ? layer.set("hold", hold) : layer.set("hold", "forever");
-  const std::string method =
-      keys.choice("batchMethod", {"byFile", "byImage", "byList", "byMovie", "bySpecified", "random"}, "byFile");
+  const std::string method = batch_method(keys);
   const std::vector<Index> starts = for_each_element(column, keys, "start_frame_index", 0);
   if (method == "bySpecified") {
     const std::vector<Index> skips = for_each_element(column, keys, "skip_frame_index", 1);
@@ -40,6 +39,10 @@ void set_sequence(const Column& column, const Settings& keys, Mapping& layer) {
 }
 
 }  // namespace
+
+std::string batch_method(const Settings& keys) {
+  return keys.choice("batchMethod", {"byFile", "byImage", "byList", "byMovie", "bySpecified", "random"}, "byFile");
+}
 
 void describe_input(const Column& column, const Sheet& sheet, Mapping& layer) {
   const Settings& keys = sheet.keys;

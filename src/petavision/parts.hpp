@@ -43,6 +43,7 @@ bool set_rate_transfer(const Settings& keys, Mapping& layer);
 /// Returns false where it is no plain threshold.
 bool set_code_transfer(const Settings& keys, Mapping& layer);
 
+std::string batch_method(const Settings& keys);
 void describe_input(const Column& column, const Sheet& sheet, Mapping& layer);
 void describe_lif(const Column& column, const Sheet& sheet, Mapping& layer);
 void describe_retina(const Column& column, const Sheet& sheet, Mapping& layer);

@@ -52,11 +52,15 @@ PatchRule rule_of(const Link& head) {
   return rule;
 }
 
+// The key of PetaVision's versions up to 2024, which timeConstantTau overrides.
+bool uses_momentum_tau(const Settings& keys) { return !keys.has("timeConstantTau") && keys.has("momentumTau"); }
+
 double momentum_of(const Settings& keys) {
   const bool is_viscous = keys.choice("momentumMethod", {"viscosity", "simple"}) == "viscosity";
-  const double tau = keys.number("timeConstantTau", is_viscous ? 100 : 0.25);
+  const char* key = uses_momentum_tau(keys) ? "momentumTau" : "timeConstantTau";
+  const double tau = keys.number(key, is_viscous ? 100 : 0.25);
   if (tau < 0 || (!is_viscous && tau >= 1))
-    keys.fail("timeConstantTau", fmt::format("found {:g}, expected 0 or more{}", tau, is_viscous ? "" : ", below 1"));
+    keys.fail(key, fmt::format("found {:g}, expected 0 or more{}", tau, is_viscous ? "" : ", below 1"));
   // It must stay below 1 in float32.
   return std::min<double>(is_viscous && tau > 0 ? std::exp(-1 / tau) : tau, std::nextafter(1.0F, 0.0F));
 }
@@ -163,7 +167,9 @@ void set_learning(Column& column, const Link& link, const Beat& beat, Mapping& c
   if (keys.flag("combine_dW_with_W_flag", false))
     keys.refuse("combine_dW_with_W_flag", "true is not supported, since PetaVision then doubles the weights");
   Mapping rule(keys.place());
-  rule.set("type", "hebbian").set("rate", keys.number("dWMax") * (has_momentum ? 1 - momentum_of(keys) : 1));
+  // With momentumTau, the new change is added whole to what is left of the last one.
+  const double share = has_momentum && !uses_momentum_tau(keys) ? 1 - momentum_of(keys) : 1;
+  rule.set("type", "hebbian").set("rate", keys.number("dWMax") * share);
   beat.write(rule);
   rule.set("pre_age", one_or_all(link.delays))
       .set_unless("average", keys.flag("normalizeDw", true) && link.geometry.shared, false)

@@ -26,6 +26,22 @@ std::string first_few(const std::set<std::string>& names) {
                      more > 0 ? fmt::format(" and {} more", more) : "");
 }
 
+bool is_set(const Setting& setting) {
+  return !setting.value.text.value_or("").empty() ||
+         std::ranges::any_of(setting.value.numbers, [](double number) { return number != 0; });
+}
+
+// A former key changes nothing at its neutral value, or where its successor says the same.
+bool takes_effect(const FormerKey& former, const Setting& setting, const Group& group) {
+  const Datum& value = setting.value;
+  const auto is_neutral = [neutral = former.neutral](double number) {
+    return neutral && (number == *neutral || (is_infinite(number) && is_infinite(*neutral) && number * *neutral > 0));
+  };
+  if (std::ranges::all_of(value.numbers, is_neutral) && value.text.value_or("").empty()) return false;
+  const Setting* successor = group.find(former.successor);
+  return successor == nullptr || successor->value.numbers != value.numbers || successor->value.text != value.text;
+}
+
 }  // namespace
 
 void Findings::require_none() const {
@@ -144,17 +160,22 @@ void Settings::differs(std::string_view key, const std::string& fault) const {
 
 void Settings::refuse_unsupported() const {
   for (const Setting& setting : group_->settings) {
-    const bool is_set = !setting.value.text.value_or("").empty() ||
-                        std::ranges::any_of(setting.value.numbers, [](double number) { return number != 0; });
-    if (const char* advice = unsupported_key(setting.key); advice != nullptr && is_set)
+    if (const char* advice = unsupported_key(setting.key); advice != nullptr && is_set(setting))
       refuse(setting.key, std::string("this is not supported") + advice);
+    if (const FormerKey* former = former_key(setting.key); former != nullptr && takes_effect(*former, setting, *group_))
+      refuse(setting.key, fmt::format("this key of earlier versions is not supported; use {}", former->successor));
+  }
+  if (const Setting* flag = group_->find("triggerFlag")) {
+    const Setting* trigger = group_->find("triggerLayerName");
+    if (is_set(*flag) != (trigger != nullptr && is_set(*trigger)))
+      refuse(flag->key, "it contradicts triggerLayerName, which alone says whether there is a trigger");
   }
 }
 
 void Settings::review(bool unknown_is_error) const {
   for (const Setting& setting : group_->settings) {
     const std::string& key = setting.key;
-    if (is_harmless_key(key) || unsupported_key(key) != nullptr) {
+    if (is_harmless_key(key) || unsupported_key(key) != nullptr || former_key(key) != nullptr) {
       findings_->harmless_keys.insert(key);
     } else if (is_known_key(key)) {
       if (!asked_.contains(key)) findings_->idle_keys.insert(name() + "." + key);

@@ -17,6 +17,22 @@ bool has_extension(const fs::path& path, std::string_view wanted) {
                             [](unsigned char letter) { return std::tolower(letter); });
 }
 
+// An input's own randomSeed changes its shuffle. gsyn has one seed for all shuffles, so these bits of that one flip.
+Index shuffle_seed_bits(const Column& column) {
+  constexpr Index usual = 123'456'789;
+  std::optional<Index> common;
+  for (const Sheet& sheet : column.sheets) {
+    attempt(sheet.keys, [&] {
+      if (!sheet.is_input() || batch_method(sheet.keys) != "random") return;
+      const Index seed = sheet.keys.whole("randomSeed", usual, 0, Index{1} << 32);
+      if (seed != common.value_or(seed))
+        sheet.keys.fail("randomSeed", "shuffled inputs with different seeds are not supported; give them the same one");
+      common = seed;
+    });
+  }
+  return common.value_or(usual) ^ usual;
+}
+
 Mapping simulation_of(Column& column) {
   const Settings& keys = column.keys;
   column.batch = keys.whole("nbatch", 1, 1);
@@ -32,7 +48,7 @@ Mapping simulation_of(Column& column) {
   simulation.set("batch", column.batch)
       .set("dt", column.dt)
       .set("steps", fmt::format("{:.0f}", steps))
-      .set("seed", column.seed)
+      .set("seed", column.seed ^ shuffle_seed_bits(column))
       .set("step_zero", true);
   if (steps == 0) simulation.erase("steps");
   if (!keys.flag("errorOnNotANumber", false)) simulation.set("nan", "continue");

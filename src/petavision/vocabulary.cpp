@@ -1,7 +1,9 @@
 #include "petavision/vocabulary.hpp"
 
 #include <algorithm>
+#include <array>
 #include <iterator>
+#include <limits>
 #include <sstream>
 
 namespace gsyn::pv {
@@ -41,6 +43,7 @@ const std::vector<std::string>& known_keys() {
       "normalizeArborsIndividually normalizeOnInitialize normalizeOnWeightUpdate rMinX rMinY "
       "nonnegativeConstraintFlag normalize_cutoff plasticityFlag dWMax weightUpdatePeriod initialWeightUpdateTime "
       "normalizeDw immediateWeightUpdate dWMaxDecayInterval dWMaxDecayFactor combine_dW_with_W_flag momentumMethod "
+      "momentumTau "
       "weightL2Decay weightL1Decay momentumDecay initPrev_dWFile prev_dWFrameNumber targetLayer targetName "
       "textOutputFlag probeOutputFile message buffer nnzThreshold energyProbe coefficient exponent numerator "
       "denominator baseMin baseMax tauFactor growthFactor kneeThresh kneeSlope logThresh logSlope "
@@ -57,19 +60,46 @@ bool is_harmless_key(std::string_view key) {
       "suppressNonplasticCheckpoints suppressLastOutput initializeFromCheckpointFlag "
       "defaultInitializeFromCheckpointFlag writeCompressedCheckpoints immediateMPIAssembly writeFrameToTimestamp "
       "echoFramePathnameFlag writeTimescales writeTimeScales convertRateToSpikeCount keepKernelsSynchronized "
-      "selfFlag shrinkPatches shrinkPatchesThresh triggerFlag writeSparseValues writeSparseActivity dataType "
+      "selfFlag shrinkPatches triggerFlag writeSparseValues dataType "
       "outputNamesOfLayersAndConns filenamesContainLayerNames filenamesContainConnectionNames useWindowPost "
-      "preDataLocal restart reductionInterval jitterChangeIntervalUnit numWeightFiles ");
+      "preDataLocal reductionInterval jitterChangeIntervalUnit numWeightFiles ");
   return std::ranges::binary_search(keys, key);
 }
 
 const char* unsupported_key(std::string_view key) {
   static const std::vector<std::string> keys = sorted_words(
       "jitterChangeInterval jitterFlag maxShiftX maxShiftY xFlipEnabled yFlipEnabled xFlipToggle yFlipToggle startTime "
-      "dtAdaptFlag clearGSynInterval useMask useListOfArborFiles combineWeightFiles symmetrizeWeights");
-  if (key == "initializeFromCheckpointDir")
+      "dtAdaptFlag clearGSynInterval useMask useListOfArborFiles combineWeightFiles symmetrizeWeights "
+      "dtAdaptController preActivityIsNotRate shrinkPatchesThresh statsFlag weightSparsity");
+  if (key == "initializeFromCheckpointDir" || key == "checkpointRead" || key == "initFromLastFlag" || key == "restart")
     return "; name the checkpoint's files as initWeightsFile and Vfilename, or go on with a run of gsyn by --resume";
   return std::ranges::binary_search(keys, key) ? "" : nullptr;
+}
+
+const FormerKey* former_key(std::string_view key) {
+  constexpr double infinity = std::numeric_limits<float>::max();
+  static constexpr auto keys = std::to_array<FormerKey>({
+      {"batchPeriod", "nbatch", 1},
+      {"noiseOffFreq", "backgroundRate"},
+      {"noiseOnFreq", "foregroundRate"},
+      {"normalize_arbors_individually", "normalizeArborsIndividually", 0},
+      {"normalizeTotalToPost", "normalizeFromPostPerspective", 0},
+      {"numSteps", "stopTime"},
+      {"nxpShrunken", "nxp"},
+      {"nypShrunken", "nyp"},
+      {"poissonBlankProb", "backgroundRate"},
+      {"poissonEdgeProb", "foregroundRate"},
+      {"pvpFrameIdx", "start_frame_index", 0},
+      {"stochasticReleaseFlag", "pvpatchAccumulateType", 0},
+      {"useImageBCflag", "useInputBCflag", 0},
+      {"valueDescription", "message"},
+      {"VMax", "AMax", infinity},
+      {"VMin", "AMin", -infinity},
+      {"VShift", "AShift", 0},
+      {"writeSparseActivity", "sparseLayer", 0},
+  });
+  const auto* found = std::ranges::find(keys, key, &FormerKey::key);
+  return found != keys.end() ? found : nullptr;
 }
 
 }  // namespace gsyn::pv

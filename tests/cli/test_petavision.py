@@ -87,6 +87,12 @@ def test_all_that_is_not_supported_is_listed_at_once_and_nothing_is_written(tmp_
         ("nxp = 1;", 'nxp = 1; initWeightsFile = "w.pvp";', "initWeightsFile: cannot read"),
         ("nf = 3;", 'nf = 3; triggerLayerName = "Out";', "the triggers form a circle"),
         ("nf = 3;", 'nf = 3; triggerLayerName = "In";', "ConstantLayer never updates"),
+        ("nf = 3;", "nf = 3; triggerFlag = true;", "triggerFlag: it contradicts triggerLayerName"),
+        ("nf = 3;", "nf = 3; VMax = 0;", "VMax: this key of earlier versions is not supported; use AMax"),
+        ("nf = 3;", "nf = 3; restart = 1;", "restart: this is not supported"),
+        ("nxp = 1;", "nxp = 3; nxpShrunken = 1;", "use nxp"),
+        ("nxp = 1;", "nxp = 1; normalizeTotalToPost = true;", "use normalizeFromPostPerspective"),
+        ("nxp = 1;", "nxp = 1; weightSparsity = 0.5;", "weightSparsity: this is not supported"),
     ],
 )
 def test_a_mistake_is_named_with_its_line(old, new, message):
@@ -94,6 +100,48 @@ def test_a_mistake_is_named_with_its_line(old, new, message):
     assert result.returncode == 2
     assert re.match(r"model.params:\d+:\d+: ", result.stderr)
     assert message in result.stderr
+
+
+def test_keys_of_earlier_versions_pass_where_they_change_nothing():
+    groups = MODEL.replace("nf = 3;", "nf = 3; VMax = infinity; VMin = -infinity; triggerFlag = false; restart = 0;")
+    groups = groups.replace("nxp = 1;", "nxp = 1; nxpShrunken = 1; batchPeriod = 1; convertRateToSpikeCount = true;")
+    run(groups, column="errorOnUnusedParam = true;")
+    assert (last("output/Out.pvp") == 1).all()
+    assert "convertRateToSpikeCount: this key of earlier versions" in attempt(groups, column="dt = 0.5;").stderr
+
+
+@pytest.mark.parametrize(
+    ("keys", "kept", "share"),
+    [
+        ('"viscosity"; momentumTau = 2;', np.exp(-1 / 2), 1),
+        ('"simple"; momentumTau = 0.75;', 0.75, 1),
+        ('"simple"; momentumTau = 0.75; timeConstantTau = 0.125;', 0.125, 0.875),
+    ],
+)
+def test_momentum_tau_adds_the_whole_change_unless_its_successor_is_given(keys, kept, share):
+    run(f"""ConstantLayer "A" = {{ valueV = 1; }};
+        ConstantLayer "B" = {{ valueV = 1; }};
+        MomentumConn "AToB" = {{
+            channelCode = -1; nxp = 1; nyp = 1; weightInitType = "UniformWeight"; normalizeMethod = "none";
+            dWMax = 1; weightUpdatePeriod = 1; momentumMethod = {keys}
+        }};""")
+    weights = [frame.values.item() for frame in read_pvp("output/AToB.pvp")]
+    np.testing.assert_allclose(np.diff(weights), share * np.cumsum(kept ** np.arange(3)), rtol=1e-6)
+
+
+def test_an_inputs_own_seed_changes_its_shuffle():
+    np.save("in.npy", np.arange(12.0).repeat(32).reshape(12, 4, 8, 1))
+    assert call("convert", "in.npy", "in.pvp").returncode == 0
+    layer = 'PvpLayer "%s" = { inputPath = "in.pvp"; displayPeriod = 1; batchMethod = "random"; %s };\n'
+
+    def order(keys):
+        run(layer % ("A", keys), "--steps", 6)
+        return [frame.values.max() for frame in read_pvp("output/A.pvp")[2:]]
+
+    usual, other = order(""), order("randomSeed = 5;")
+    assert order("randomSeed = 123456789;") == usual != other
+    assert sorted(other) == list(range(12))
+    assert "with different seeds" in attempt(layer % ("A", "") + layer % ("B", "randomSeed = 5;")).stderr
 
 
 def test_a_lua_file_gets_advice():
