@@ -5,6 +5,9 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
+#include <unistd.h>
+
+#include <array>
 
 #include "gsyn/tensor.hpp"
 
@@ -12,6 +15,24 @@ namespace gsyn::python {
 
 namespace nb = nanobind;
 using namespace nb::literals;
+
+/// A T that only the process that made it destroys. A forked child lacks its threads and its GPU, and must leave its
+/// files alone.
+template <class T>
+class OfOneProcess : public T {
+ public:
+  using T::T;
+  OfOneProcess(const OfOneProcess&) = delete;
+  OfOneProcess& operator=(const OfOneProcess&) = delete;
+  ~OfOneProcess() {
+    // What is moved here is never destroyed.
+    alignas(T) std::array<std::byte, sizeof(T)> abandoned{};
+    if (getpid() != maker_) new (abandoned.data()) T(std::move(*this));
+  }
+
+ private:
+  pid_t maker_ = getpid();
+};
 
 /// It does not keep the array alive.
 ConstTensorView view_of(const nb::ndarray<nb::ro>& array, Format format = Format::nhwc, bool batched = true);

@@ -10,10 +10,12 @@ namespace {
 using namespace ops;
 
 void bind_context(nb::module_& module) {
-  nb::class_<Context>(module, "Context")
+  using Owned = OfOneProcess<Context>;
+  const nb::class_<Context> base(module, "ContextBase");
+  nb::class_<Owned, Context>(module, "Context")
       .def("__init__",
-           [](Context* self, Device device, std::uintptr_t stream) {
-             new (self) Context(device, reinterpret_cast<void*>(stream));  // NOLINT(performance-no-int-to-ptr)
+           [](Owned* self, Device device, std::uintptr_t stream) {
+             new (self) Owned(device, reinterpret_cast<void*>(stream));  // NOLINT(performance-no-int-to-ptr)
            })
       .def("set_route", &Context::set_route)
       .def("set_workspace_limit", &Context::set_workspace_limit)

@@ -7,7 +7,7 @@
 namespace gsyn::python {
 namespace {
 
-using embed::Simulation;
+using Simulation = OfOneProcess<embed::Simulation>;
 
 template <class T>
 nb::capsule owner_of(std::unique_ptr<T> value) {
@@ -37,11 +37,13 @@ nb::object shared(const embed::Array& array) {
       .cast(nb::rv_policy::reference);
 }
 
-void step(Simulation& simulation, std::int64_t count) {
+// An exception of `check`, or of a signal handler, stops it between two steps.
+void step(Simulation& simulation, std::int64_t count, const nb::callable& check) {
   const nb::gil_scoped_release released;
-  simulation.step(count, [] {
+  simulation.step(count, [&check] {
     const nb::gil_scoped_acquire held;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    check();
     return false;
   });
 }

@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 import gsyn._core as _core
+from gsyn._process import LOST_GPU, gate, gpu_is_lost
 
 Format = Literal["nhwc", "nchw"]
 PerAxis = int | Sequence[int]
@@ -56,19 +57,26 @@ class Context:
         route: str = "auto",
         workspace_limit: int | None = None,
     ) -> None:
+        self._device = device
+        self._require_device()
         self._core = _core.Context(choice(_core.Device, "device", device), stream)
         self._core.set_route(route)
         if workspace_limit is not None:
             self._core.set_workspace_limit(workspace_limit)
         self._lock = threading.Lock()
 
+    def _require_device(self) -> None:
+        if self._device == "cuda" and gpu_is_lost():
+            raise RuntimeError(LOST_GPU)
+
     @property
     def last_route(self) -> str:
-        with self._lock:
+        with gate, self._lock:
             return str(self._core.last_route())
 
     def synchronize(self) -> None:
-        with self._lock:
+        self._require_device()
+        with gate, self._lock:
             self._core.synchronize()
 
 
@@ -124,7 +132,8 @@ class Call:
     def run(self, operation: Callable[..., None], *arguments: object) -> Any:
         where = tuple(self.first.__dlpack_device__())
         context = self.context or _defaults.by_device.get(where) or Context(self._device())
-        with context._lock:
+        context._require_device()
+        with gate, context._lock:
             operation(context._core, *arguments, _core.Scaling(*self.scaling))
         # Only now is it known to belong to the array's card.
         if self.context is None:
@@ -138,4 +147,5 @@ class Call:
     def _tensor(kind: Callable[..., _Tensor], array: Any, *layout: object) -> _Tensor:
         if not hasattr(array, "__dlpack__"):
             raise TypeError(f"found a {type(array).__name__}, expected a NumPy array or another that has DLPack")
-        return kind(array.detach() if hasattr(array, "detach") else array, *layout)
+        with gate:  # __dlpack__ may let go of the GIL.
+            return kind(array.detach() if hasattr(array, "detach") else array, *layout)

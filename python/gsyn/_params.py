@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import os
+import shutil
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -24,14 +25,19 @@ class ParamsWriter:
 
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
-        self._temporary: tempfile.TemporaryDirectory[str] | None = None
+        self._temporary: str | None = None
+        self._process = os.getpid()
 
     def text(self, value: object) -> str:
-        return json.dumps(value, ensure_ascii=False, default=self._plain)
+        try:
+            return json.dumps(value, ensure_ascii=False, default=self._plain)
+        except RecursionError:
+            raise ValueError("the nesting of the params is too deep") from None
 
     def remove_temporary_files(self) -> None:
-        if self._temporary is not None:
-            self._temporary.cleanup()
+        """A forked child leaves them to its parent."""
+        if self._temporary is not None and os.getpid() == self._process:
+            shutil.rmtree(self._temporary, ignore_errors=True)
 
     def _plain(self, value: Any) -> object:
         if isinstance(value, os.PathLike):
@@ -45,8 +51,8 @@ class ParamsWriter:
 
     def _save(self, array: Any) -> Path:
         if self._folder is None:
-            self._temporary = tempfile.TemporaryDirectory(prefix="gsyn-")
-            self._folder = Path(self._temporary.name)
+            self._temporary = tempfile.mkdtemp(prefix="gsyn-")
+            self._folder = Path(self._temporary)
         contents = io.BytesIO()
         np.save(contents, array, allow_pickle=False)
         # Named by its contents, it replaces nothing else.

@@ -1,5 +1,6 @@
 """A model that Python steps, feeds and reads."""
 
+import atexit
 import contextlib
 import json
 import os
@@ -14,10 +15,13 @@ import numpy as np
 import numpy.typing as npt
 
 import gsyn._core as _core
+from gsyn._descriptors import disconnect, open_within
 from gsyn._params import ParamsWriter, without_autograd
+from gsyn._process import LOST_GPU, gate, gpu_is_lost
 
 Path = str | os.PathLike[str]
 _DLPACK_CUDA = 2
+_LAYERS_WITH_THREADS = ("events", "frames", "images")
 
 
 def _names(given: Path | Iterable[Path]) -> list[str]:
@@ -54,28 +58,58 @@ class Simulation:
         stream: int = 0,
     ) -> None:
         writer = ParamsWriter(None if output is None else pathlib.Path(output, "arrays"))
-        weakref.finalize(self, writer.remove_temporary_files)
+        removal = weakref.finalize(self, writer.remove_temporary_files)
         file, text = ("model", writer.text(model)) if isinstance(model, Mapping) else (os.fspath(model), None)
         overrides = [f"{key}={writer.text(value)}" for key, value in (set or {}).items()]
         folder = None if output is None else os.fspath(output)
         layers = None if readable is None else _names(readable)
-        self._core = _core.Simulation(
-            _core.Params(file, text, overrides, _names(plugins), precision),
-            _core.SimulationOptions(device, route, threads or 0, folder, layers, stream),
-        )
+        if device == "cuda" and gpu_is_lost():
+            raise RuntimeError(LOST_GPU)
+        if device == "auto" and gpu_is_lost():
+            warnings.warn(f"this simulation runs on the CPU, since {LOST_GPU}", stacklevel=2)
+            device = "cpu"
         self._lock = threading.Lock()
+        self._has_output = folder is not None
+        self._writer = writer
+        self._why_not_stepped: str | None = None
+        self._why_not_used: str | None = None
+        with gate:
+            earlier = open_within(folder)
+            self._core = _core.Simulation(
+                _core.Params(file, text, overrides, _names(plugins), precision),
+                _core.SimulationOptions(device, route, threads or 0, folder, layers, stream),
+            )
+            self._descriptors = open_within(folder) - earlier
+            removal.atexit = False  # _at_exit does it, once no thread reads the files.
+            _simulations.add(self)
         for warning in self._core.warnings():
             warnings.warn(warning, stacklevel=2)
 
     @contextlib.contextmanager
     def _alone(self) -> Iterator[_core.Simulation]:
-        # To wait would hang a signal handler that runs within a step.
-        if not self._lock.acquire(blocking=False):
-            raise RuntimeError("this simulation is busy with another call")
-        try:
-            yield self._core
-        finally:
-            self._lock.release()
+        if self._why_not_used:
+            raise RuntimeError(self._why_not_used)
+        with gate:
+            # To wait would hang a signal handler that runs within a step.
+            if not self._lock.acquire(blocking=False):
+                raise RuntimeError("this simulation is busy with another call")
+            try:
+                yield self._core
+            finally:
+                self._lock.release()
+
+    def _inherit(self) -> None:
+        """In a forked child, where it is a copy without the parent's threads, files and GPU."""
+        disconnect(self._descriptors)
+        advice = "; make the simulation in the process that steps it"
+        if self.device == "cuda":
+            self._why_not_used = LOST_GPU
+        elif self._lock.locked():
+            self._why_not_used = f"this simulation was in the middle of a call when the process was forked{advice}"
+        elif self._has_output:
+            self._why_not_stepped = f"this process was forked, and the output folder belongs to its parent{advice}"
+        elif any(layer["type"] in _LAYERS_WITH_THREADS for layer in json.loads(self._core.report())["layers"]):
+            self._why_not_stepped = f"this process was forked, and lacks the threads that decode the input{advice}"
 
     @property
     def device(self) -> str:
@@ -95,7 +129,9 @@ class Simulation:
     def step(self, count: int = 1) -> None:
         """Other threads run meanwhile. Ctrl-C stops it between two steps, and it can go on from there."""
         with self._alone() as core:
-            core.step(count)
+            if self._why_not_stepped:
+                raise RuntimeError(self._why_not_stepped)
+            core.step(count, gate.check)
 
     def run(self) -> dict[str, Any]:
         """Takes the planned steps that are left, closes the simulation and returns its report."""
@@ -117,9 +153,9 @@ class Simulation:
 
     def write(self, part: str, variable: str, values: Any) -> None:
         """Sets a state, weights or a bias, from the host or from the simulation's GPU."""
-        tensor = _core.Input(_floats(values), _core.Format.nhwc, True)
+        floats = _floats(values)
         with self._alone() as core:
-            core.write(part, variable, tensor)
+            core.write(part, variable, _core.Input(floats, _core.Format.nhwc, True))
 
     def view(self, part: str, variable: str = "activity") -> Any:
         """The memory itself, for numpy.from_dlpack or torch.from_dlpack. It outlasts the simulation.
@@ -138,7 +174,10 @@ class Simulation:
 
     def close(self) -> None:
         """Completes the output folder. The simulation can then be read, but not stepped."""
+        if self._why_not_stepped or self._why_not_used:
+            return  # That is for the parent to do.
         with self._alone() as core:
+            self._descriptors.clear()
             core.close()
 
     def __enter__(self) -> "Simulation":
@@ -146,3 +185,27 @@ class Simulation:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+_simulations: weakref.WeakSet[Simulation] = weakref.WeakSet()
+
+
+def _in_child() -> None:
+    for simulation in list(_simulations):
+        simulation._inherit()
+
+
+def _at_exit() -> None:
+    """Stops daemon threads between two steps, and completes the folders, since Python may never destroy a model."""
+    if threading.active_count() > 1:
+        _core.allow_leaks()
+    gate.close(for_good=True)
+    with contextlib.ExitStack() as endings:
+        for simulation in list(_simulations):
+            endings.callback(simulation._writer.remove_temporary_files)
+            if simulation._has_output:
+                endings.callback(simulation.close)
+
+
+os.register_at_fork(after_in_child=_in_child)
+atexit.register(_at_exit)
