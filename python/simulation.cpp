@@ -38,7 +38,7 @@ nb::object shared(const embed::Array& array) {
 }
 
 // An exception of `check`, or of a signal handler, stops it between two steps.
-void step(Simulation& simulation, std::int64_t count, const nb::callable& check) {
+void step(Simulation& simulation, std::int64_t count, const nb::typed<nb::callable, void()>& check) {
   const nb::gil_scoped_release released;
   simulation.step(count, [&check] {
     const nb::gil_scoped_acquire held;

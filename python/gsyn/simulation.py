@@ -15,7 +15,6 @@ import numpy as np
 import numpy.typing as npt
 
 import gsyn._core as _core
-from gsyn._descriptors import disconnect, open_within
 from gsyn._params import ParamsWriter, without_autograd
 from gsyn._process import LOST_GPU, gate, gpu_is_lost
 
@@ -57,7 +56,7 @@ class Simulation:
         readable: str | Iterable[str] | None = None,
         stream: int = 0,
     ) -> None:
-        writer = ParamsWriter(None if output is None else pathlib.Path(output, "arrays"))
+        writer = ParamsWriter(None if output is None else pathlib.Path(os.path.expanduser(output), "arrays"))
         removal = weakref.finalize(self, writer.remove_temporary_files)
         file, text = ("model", writer.text(model)) if isinstance(model, Mapping) else (os.fspath(model), None)
         overrides = [f"{key}={writer.text(value)}" for key, value in (set or {}).items()]
@@ -74,12 +73,10 @@ class Simulation:
         self._why_not_stepped: str | None = None
         self._why_not_used: str | None = None
         with gate:
-            earlier = open_within(folder)
             self._core = _core.Simulation(
                 _core.Params(file, text, overrides, _names(plugins), precision),
                 _core.SimulationOptions(device, route, threads or 0, folder, layers, stream),
             )
-            self._descriptors = open_within(folder) - earlier
             removal.atexit = False  # _at_exit does it, once no thread reads the files.
             _simulations.add(self)
         for warning in self._core.warnings():
@@ -100,7 +97,6 @@ class Simulation:
 
     def _inherit(self) -> None:
         """In a forked child, where it is a copy without the parent's threads, files and GPU."""
-        disconnect(self._descriptors)
         advice = "; make the simulation in the process that steps it"
         if self.device == "cuda":
             self._why_not_used = LOST_GPU
@@ -174,17 +170,20 @@ class Simulation:
 
     def close(self) -> None:
         """Completes the output folder. The simulation can then be read, but not stepped."""
+        self._close(finished=True)
+
+    def _close(self, *, finished: bool) -> None:
+        """Unless it has finished, the learned weights of an earlier run in the folder are kept too."""
         if self._why_not_stepped or self._why_not_used:
-            return  # That is for the parent to do.
+            return  # That is for the parent process to do.
         with self._alone() as core:
-            self._descriptors.clear()
-            core.close()
+            core.close(finished)
 
     def __enter__(self) -> "Simulation":
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        self._close(finished=error is None)
 
 
 _simulations: weakref.WeakSet[Simulation] = weakref.WeakSet()
@@ -204,7 +203,7 @@ def _at_exit() -> None:
         for simulation in list(_simulations):
             endings.callback(simulation._writer.remove_temporary_files)
             if simulation._has_output:
-                endings.callback(simulation.close)
+                endings.callback(simulation._close, finished=simulation.steps_planned is not None)
 
 
 os.register_at_fork(after_in_child=_in_child)

@@ -281,3 +281,20 @@ def test_an_endless_model_completes_its_folder_when_it_is_dropped():
     assert np.load("out/y.npy").shape == (5, 2, 3)
     report = json.loads(Path("out/run.json").read_text())
     assert (report["status"], report["steps"], report["steps_planned"]) == ("done", 5, None)
+
+
+def test_an_exception_within_with_keeps_the_earlier_weights():
+    learning = {"connections.c.learn": {"type": "hebbian", "rate": 0.125}}
+
+    def train(steps, error=None):
+        with gsyn.Simulation(dense(), set=learning, output="out") as sim:
+            sim.feed("x", np.ones((2, 4)))
+            sim.step(steps)
+            if error:
+                raise error
+        return sim.read("c", "weights")
+
+    trained = train(4)
+    with pytest.raises(KeyError):
+        train(2, KeyError())
+    assert any(np.array_equal(np.load(path), trained) for path in Path("out").rglob("c.weights.npy"))
