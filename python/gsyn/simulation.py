@@ -31,7 +31,8 @@ def _floats(values: Any) -> Any:
     """What is on the GPU stays there. Anything else becomes packed float32."""
     if hasattr(values, "__dlpack_device__") and values.__dlpack_device__()[0] == _DLPACK_CUDA:
         return values.detach().float().contiguous() if hasattr(values, "detach") else values
-    return np.asarray(without_autograd(values)).astype(np.float32, order="C", casting="same_kind", copy=False)
+    with np.errstate(over="ignore"):  # `write` refuses the infinity that results.
+        return np.asarray(without_autograd(values)).astype(np.float32, order="C", casting="same_kind", copy=False)
 
 
 class Simulation:

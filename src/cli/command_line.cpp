@@ -13,6 +13,7 @@
 #include "core/text.hpp"
 #include "cpu/cpu_backend.hpp"
 #include "cudakernels/cuda_backend.hpp"
+#include "formats/home_path.hpp"
 #include "gsyn/version.hpp"
 #include "ops/routes.hpp"
 #include "params/key.hpp"
@@ -169,6 +170,8 @@ void run_command_line(int argc, char** argv, std::unique_ptr<World>& world) {
   if (app.get_subcommands().empty()) throw InputError("expected a command\n" + app.help());
   reject_extras(*app.get_subcommands().front());
 
+  // A shell leaves ~ alone in quotes, and after an equals sign.
+  for (std::string* path : {&options.file, &results, &target}) *path = expand_home(*path).string();
   options.loads_listed_plugins = !check->parsed() || loads_plugins;
   if (run->parsed()) run_model(options, output, resume, world->ranks());
   if (check->parsed()) check_model(options, world->ranks());

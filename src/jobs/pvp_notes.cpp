@@ -8,6 +8,7 @@
 
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "formats/json_nesting.hpp"
 
 namespace gsyn {
 namespace {
@@ -123,7 +124,9 @@ PvpNotes read_pvp_notes(const std::filesystem::path& path, const PvpHeader& plai
   const Index most_bytes = (Index{16} << 20) + 256 * plain.frames;
   const Index bytes = InputFile(path).size();
   if (bytes > most_bytes) throw InputError(place, "it is too large for the array's frames" + way_out);
-  const auto json = nlohmann::json::parse(read_text(path, bytes), nullptr, false);
+  const std::string text = read_text(path, bytes);
+  if (nests_too_deeply(text)) throw InputError(place, "its nesting is deeper than the limit of 64 levels" + way_out);
+  const auto json = nlohmann::json::parse(text, nullptr, false);
   if (!json.is_object()) throw InputError(place, "it is not a JSON object" + way_out);
   std::vector<std::string> keys{"kind", "times"};
   if (plain.has_weights()) keys.insert(keys.end(), {"compressed", "layer", "ranges"});

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/text.hpp"
+#include "formats/home_path.hpp"
 #include "formats/npy_reader.hpp"
 
 namespace gsyn::nir {
@@ -34,7 +35,7 @@ Inputs::Inputs(const Graph& graph, const ImportOptions& options)
     if (named == by_name.end() && by_name.size() != 1)
       throw InputError(
           fmt::format("--input: found {}, expected NAME=FILE for {}", quote(argument), format_choices(names)));
-    const std::filesystem::path path = named == by_name.end() ? argument : argument.substr(sign + 1);
+    const std::filesystem::path path = expand_home(named == by_name.end() ? argument : argument.substr(sign + 1));
     if (!files_.emplace((named == by_name.end() ? by_name.begin() : named)->second, path).second)
       throw InputError(fmt::format("--input: {} is a second file for the same Input", quote(argument)));
     const Extents shape = NpyReader(path).shape();

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "formats/data_files.hpp"
+#include "formats/json_nesting.hpp"
 #include "output/draft_file.hpp"
 #include "params/yaml.hpp"
 
@@ -19,7 +20,9 @@ std::optional<Seal> Seal::of(const std::filesystem::path& path) {
 nlohmann::ordered_json record_in(const std::filesystem::path& folder) {
   using Json = nlohmann::ordered_json;
   if (std::error_code gone; !std::filesystem::is_regular_file(folder / record_name, gone)) return Json::object();
-  Json record = Json::parse(std::ifstream(folder / record_name), nullptr, false);
+  std::ifstream file(folder / record_name);
+  const std::string text(std::istreambuf_iterator<char>(file), {});
+  Json record = nests_too_deeply(text) ? Json() : Json::parse(text, nullptr, false);
   return record.is_object() ? record : Json::object();
 }
 

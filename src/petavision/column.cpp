@@ -4,6 +4,7 @@
 
 #include "core/host_memory.hpp"
 #include "core/text.hpp"
+#include "formats/home_path.hpp"
 #include "model/cadence.hpp"
 
 namespace gsyn::pv {
@@ -72,7 +73,7 @@ Value Column::array(const std::string& name, std::vector<Index> shape, MakeArray
     return latest->second;
   };
   value.array = std::make_shared<const HeldArray>(
-      HeldArray{std::move(shape), keep, source.empty() ? "" : std::filesystem::absolute(source).string()});
+      HeldArray{std::move(shape), keep, source.empty() ? "" : std::filesystem::absolute(expand_home(source)).string()});
   return value;
 }
 
@@ -97,7 +98,7 @@ std::string path_in(const Settings& group, std::string_view key) {
   if (path.empty()) group.fail(key, "found no path, expected one");
   if (path.find("://") != std::string::npos)
     group.fail(key, "addresses are not supported; fetch the file, and give its path");
-  return std::filesystem::absolute(path).string();
+  return std::filesystem::absolute(expand_home(path)).string();
 }
 
 }  // namespace gsyn::pv

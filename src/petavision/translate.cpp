@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/text.hpp"
+#include "formats/home_path.hpp"
 #include "model/cadence.hpp"
 #include "params/sweep.hpp"
 #include "petavision/parts.hpp"
@@ -53,7 +54,8 @@ Mapping simulation_of(Column& column) {
   if (steps == 0) simulation.erase("steps");
   if (!keys.flag("errorOnNotANumber", false)) simulation.set("nan", "continue");
   return simulation.set(
-      "output", (fs::absolute(output.empty() ? "output" : output) / "").lexically_normal().parent_path().string());
+      "output",
+      (fs::absolute(expand_home(output.empty() ? "output" : output)) / "").lexically_normal().parent_path().string());
 }
 
 double clock_unit(const Settings& keys) {

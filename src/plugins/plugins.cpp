@@ -7,6 +7,7 @@
 #include <set>
 
 #include "core/text.hpp"
+#include "params/paths.hpp"
 #include "plugins/adapters.hpp"
 #include "plugins/plugin_params.hpp"
 
@@ -109,7 +110,7 @@ std::vector<PluginFile> listed_plugins(const Value& root, const std::filesystem:
           item.place,
           fmt::format("plugins: found {}, expected a list of shared libraries, as in [libfoo.so]", item.description()));
     }
-    files.push_back({folder / item.text, item.place});
+    files.push_back({path_of(item, folder), item.place});
   }
   return files;
 }

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/text.hpp"
+#include "formats/json_nesting.hpp"
 #include "output/output_folder.hpp"
 #include "params/yaml.hpp"
 
@@ -217,6 +218,7 @@ Run read_run(const std::filesystem::path& folder) {
   const bool was_in_use = FolderLock::is_taken(folder);
   const std::string text = whole_text(path, most_bytes);
   blame(Place::named(path.string()), "cannot report this run", [&] {
+    if (nests_too_deeply(text)) throw InputError("its nesting is deeper than the limit of 64 levels");
     try {
       read_record(Json::parse(text), run);
     } catch (const Json::exception& error) {

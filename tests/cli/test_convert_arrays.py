@@ -146,6 +146,7 @@ def test_an_array_that_does_not_fit_leaves_no_file(tmp_path, array, arguments, m
     ("notes", "message"),
     [
         ("{", "not a JSON object"),
+        ("[" * 65, "limit of 64 levels"),
         ('{"times": [1, 2]}', "times: found a list of 2, expected 4"),
         ('{"times": [1, 2, 3, null]}', "expected a number"),
         ('{"time": []}', "did you mean 'times'"),

@@ -513,6 +513,7 @@ def test_a_damaged_file_is_named_and_kept(run, tmp_path, file, damage, message):
     [
         (None, "has no run.json"),
         ("{", "not valid JSON"),
+        ("[" * 65, "limit of 64 levels"),
         ("[]", "gsyn did not write it"),
         ('{"generator": "gsyn", "format": 2}', "it has format 2"),
         ('{"generator": "gsyn", "format": 1, "batch": 0}', "batch: found '0', expected a whole number from 1"),

@@ -298,3 +298,22 @@ def test_an_exception_within_with_keeps_the_earlier_weights():
     with pytest.raises(KeyError):
         train(2, KeyError())
     assert any(np.array_equal(np.load(path), trained) for path in Path("out").rglob("c.weights.npy"))
+
+
+def test_a_simulation_that_is_only_opened_changes_no_file():
+    model = {
+        "simulation": {"steps": 20},
+        "layers": {"x": {"type": "poisson", "shape": [4], "rate": 0.5}, "y": {"type": "linear", "shape": [2]}},
+        "connections": {
+            "w": {"type": "dense", "pre": "x", "post": "y", "weights": 0.1, "learn": {"type": "hebbian", "rate": 0.01}}
+        },
+        "probes": {"y": {"type": "record", "layer": "y"}},
+    }
+    gsyn.Simulation(model, output="out", device="cpu").run()
+    before = {path: path.read_bytes() for path in Path("out").iterdir()}
+    with gsyn.Simulation(model, output="out", device="cpu") as simulation:
+        assert np.all(simulation.read("w", "weights") == np.float32(0.1))
+    assert {path: path.read_bytes() for path in Path("out").iterdir()} == before
+    with gsyn.Simulation(model, output="out", device="cpu") as simulation:
+        simulation.step(5)
+    assert Path("out/earlier-1/w.weights.npy").read_bytes() == before[Path("out/w.weights.npy")]
