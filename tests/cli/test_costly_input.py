@@ -7,9 +7,15 @@ import subprocess
 
 import numpy as np
 import pytest
-from conftest import GSYN, SANITIZED
+from conftest import GSYN, SANITIZED, built_without
 
 RANDOM = np.random.default_rng(0)
+
+
+def little_memory():
+    """64 MiB, beside the data segments of NVIDIA's libraries."""
+    most = (64 if built_without("CUDA") else 64 + 192) << 20
+    return lambda: resource.setrlimit(resource.RLIMIT_DATA, (most, most))
 
 
 def bytes_read(project, *options, **keywords):
@@ -84,7 +90,7 @@ def test_only_shuffled_reads_need_a_temporary_folder(project):
 )
 def test_deep_nesting_is_refused_in_little_memory(project, start, repeated, encoding):
     project.model.write_text(start + repeated * (2_000_000 // len(repeated)), encoding=encoding)
-    message = project.refusal(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (64 << 20, 64 << 20)))
+    message = project.refusal(preexec_fn=little_memory())
     assert re.match(r".*model.yaml:\d+:\d+: .*limit of 64 levels", message)
 
 
@@ -92,7 +98,7 @@ def test_deep_nesting_is_refused_in_little_memory(project, start, repeated, enco
 @pytest.mark.parametrize("repeated", ["[]", ","])
 def test_too_many_values_are_refused_in_little_memory(project, repeated):
     project.write("[" + repeated * 1_100_000)
-    message = project.refusal(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (64 << 20, 64 << 20)))
+    message = project.refusal(preexec_fn=little_memory())
     assert "limit of 1000000 values" in message
 
 
