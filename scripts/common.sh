@@ -97,7 +97,7 @@ build() {
   local preset=$1 folder=$2 target=$3
   shift 3
   echo "Building in $folder/"
-  cmake --preset "$preset" --log-level=WARNING "$@" >/dev/null
+  cmake --preset "$preset" --log-level=WARNING ${CUDAARCHS:+"-DCMAKE_CUDA_ARCHITECTURES=$CUDAARCHS"} "$@" >/dev/null
   cmake --build "$folder" --target "$target" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
   cat "$folder/left-out.txt"
 }

@@ -50,10 +50,11 @@ struct NeuronSink {
   static constexpr int channel_count = Neuron::channel_count;
   static constexpr int state_count = Neuron::state_count;
   static_assert(channel_count <= 2);
-  /// Whether a drive that is not finite leaves the one state likewise, or else 0. Their product then shows both.
-  static constexpr bool state_tells_drive = state_count == 1 && (!Neuron::spiking || std::is_same_v<Neuron, LifNeuron>);
+  static constexpr bool is_lif = std::is_same_v<Neuron, LifNeuron>;
+  /// Whether a drive that is not finite may leave no trace in the state or the activity.
+  static constexpr bool watches_drive = Neuron::spiking ? !is_lif : state_count > 1;
   /// In the other neurons, the activity is finite if the drive and the state are.
-  static constexpr bool watches_activity = !Neuron::spiking && state_count > 1;
+  static constexpr bool watches_activity = !Neuron::spiking && state_count != 1;
 
   struct Tally {
     unsigned active = 0;
@@ -67,6 +68,9 @@ struct NeuronSink {
   int channel;  ///< of the delivery
   unsigned pooled_frame_bytes;
   bool wide;
+  /// A lif's V after a spike is `reset_factor` · V + `reset_term`. Unlike the choice of 0, that hides no infinity.
+  float reset_factor = 0;
+  float reset_term = 0;
 
   /// `columns` are those of one group.
   NeuronSink(const Neuron& equations, const Advance& op, const Binding& io, Index columns)
@@ -77,7 +81,24 @@ struct NeuronSink {
         channel(static_cast<int>(op.channel)),
         pooled_frame_bytes(static_cast<unsigned>(operands.pooled.layout.frame / 8)),
         wide(columns % vector_width == 0 && operands.own.layout.has_feature_vectors(vector_width) &&
-             (op.pool_cells() == 1 || operands.pooled.layout.has_feature_vectors(vector_width))) {}
+             (op.pool_cells() == 1 || operands.pooled.layout.has_feature_vectors(vector_width))) {
+    if constexpr (is_lif) {
+      reset_factor = neuron.reset_subtracts ? 1.0F : 0.0F;
+      reset_term = neuron.reset_subtracts ? -neuron.threshold : 0.0F;
+    }
+  }
+
+  __device__ float update(const typename Neuron::Channels& channels, typename Neuron::State& state,
+                          const Site& site) const {
+    if constexpr (is_lif) {
+      const float v = neuron.before_reset(channels, state);
+      const bool fires = v >= neuron.threshold;
+      state[0] = fires ? fmaf(v, reset_factor, reset_term) : v;
+      return fires ? 1.0F : 0.0F;
+    } else {
+      return neuron.step(channels, state, site);
+    }
+  }
 
   __device__ void report(const Tally& tally) const {
     __shared__ Count totals[2];
@@ -199,8 +220,7 @@ struct NeuronSink {
       for (int c = 0; c < channel_count; ++c) inputs[c] = channel(c, step, s, r, sums);
       const Index first_neuron = packed_at(s, r) - samples_[r] * operands.packed.stride.n;
       unsigned active = 0;
-      // Finite terms can overflow a chain of fused multiply-adds, but never make it NaN. So it tells of the drives,
-      // which there are no registers to keep.
+      // It stays 0 while the drives are finite. There are no registers to keep those.
       float witness = 0;
 #pragma unroll
       for (int i = 0; i < lane_columns; ++i) {
@@ -212,21 +232,20 @@ struct NeuronSink {
         for (int v = 0; v < state_count; ++v) state[v] = states_[v].of[s][r].value[i];
         const Index neuron = Aligned ? ((first_neuron >> 2) + i / 4) << 2 | i % 4 : first_neuron + i;
         const Site site{clock.sample_step, clock.sample_of(samples_[r]), neuron};
-        const float result = sink_.neuron.step(channels, state, site);
+        const float result = sink_.update(channels, state, site);
 #pragma unroll
         for (int v = 0; v < state_count; ++v) states_[v].of[s][r].value[i] = state[v];
         activity.value[i] = result;
         active = with_flag(active, result != 0, 1U << i);
-        float drive = channels[0];
-        if constexpr (channel_count == 2) drive = Neuron::drive(channels);
-        float factor = 0;
-        if constexpr (state_tells_drive) factor = state[0];
-        witness = fmaf(drive, factor, witness);
+        if constexpr (watches_drive && channel_count == 1) witness = fmaf(channels[0], 0, witness);
+        if constexpr (watches_drive && channel_count == 2) witness = fmaf(Neuron::drive(channels), 0, witness);
       }
       // Without it the compiler keeps each neuron's comparison alive across the branch.
       asm volatile("" : "+r"(active));
-      if (!isfinite(with_states(witness, s, r, activity)) && has_not_finite(witness, s, r, activity))
-        note_not_finite(operands.own.monitor, clock.step);
+      if (!isfinite(with_states(witness, s, r, activity))) {
+        if (has_not_finite(witness, s, r, activity)) note_not_finite(operands.own.monitor, clock.step);
+        if constexpr (is_lif) finish_resets(s, r, active);
+      }
       return active;
     }
 
@@ -235,7 +254,7 @@ struct NeuronSink {
 #pragma unroll
       for (int i = 0; i < lane_columns; i += 2) {
 #pragma unroll
-        for (int v = state_tells_drive ? 1 : 0; v < state_count; ++v)
+        for (int v = 0; v < state_count; ++v)
           witness = fmaf(states_[v].of[s][r].value[i], states_[v].of[s][r].value[i + 1], witness);
         if constexpr (watches_activity) witness = fmaf(activity.value[i], activity.value[i + 1], witness);
       }
@@ -255,6 +274,14 @@ struct NeuronSink {
         found |= i < existing && !finite;
       }
       return found;
+    }
+
+    // For a run that goes on: an infinite V has been reset to NaN, where 0 is due.
+    __device__ void finish_resets(int s, int r, unsigned active) {
+#pragma unroll
+      for (int i = 0; i < lane_columns; ++i) {
+        if (sink_.reset_factor == 0 && (active >> i & 1U) != 0) states_[0].of[s][r].value[i] = 0;
+      }
     }
 
     __device__ void store_floats(int step, int s, int r, const Octet& activity) const {

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <charconv>
+
 #include "checkpoint/checksum.hpp"
 #include "checkpoint/identity.hpp"
 #include "core/text.hpp"
@@ -14,6 +16,7 @@ constexpr double cost_of_opening = 16 << 10;
 constexpr double most_read_at_once = 16 << 20;
 constexpr double most_waited_for = 1 << 30;
 constexpr std::chrono::seconds short_run{5};
+constexpr std::string_view without = "without ";
 
 double reading_cost(const DataFiles& data) {
   double cost = 0;
@@ -26,10 +29,10 @@ std::string name_within(const DataFiles& data, std::size_t i) {
   return std::filesystem::absolute(data.paths()[i]).lexically_relative(data.folder()).string();
 }
 
-std::string stamp_of_set(const DataFiles& data) {
+std::string stamp_of_set(const DataFiles& data, std::optional<std::size_t> left_out = {}) {
   unsigned long sum = 0;
   for (std::size_t i = 0; i < data.paths().size(); ++i) {
-    sum = checksum(std::as_bytes(std::span(&data.stamps()[i], 1)), sum);
+    if (i != left_out) sum = checksum(std::as_bytes(std::span(&data.stamps()[i], 1)), sum);
     sum = checksum(std::as_bytes(std::span(data.paths()[i].filename().native())), sum);
     const std::string name = name_within(data, i);
     sum = checksum(std::as_bytes(std::span(name)), sum);
@@ -37,23 +40,24 @@ std::string stamp_of_set(const DataFiles& data) {
   return fmt::format("stamp {:08x}", sum);
 }
 
-std::optional<unsigned long> checksum_of_set(const DataFiles& data, const std::stop_token& stop) {
+std::vector<std::uint32_t> checksums_of_set(const DataFiles& data, const std::stop_token& stop) {
   constexpr Index between_looks = Index{16} << 20;
-  unsigned long sum = 0;
+  std::vector<std::uint32_t> sums;
   for (std::size_t i = 0; i < data.paths().size(); ++i) {
     const Index bytes = data.stamps()[i].bytes;
     const std::string heading = fmt::format("{} {}\n", name_within(data, i), bytes);
-    sum = checksum(std::as_bytes(std::span(heading)), sum);
+    unsigned long sum = checksum(std::as_bytes(std::span(heading)));
     try {
       const InputFile file(data.paths()[i]);
       for (Index first = 0; first < bytes && !stop.stop_requested(); first += between_looks)
         sum = checksum(file, {first, std::min(first + between_looks, bytes)}, sum);
     } catch (const InputError&) {
-      return std::nullopt;
+      return {};
     }
-    if (stop.stop_requested() || !data.is_unchanged(i)) return std::nullopt;
+    if (stop.stop_requested() || !data.is_unchanged(i)) return {};
+    sums.push_back(static_cast<std::uint32_t>(sum));
   }
-  return sum;
+  return sums;
 }
 
 std::string_view checksum_in(std::string_view text) {
@@ -71,19 +75,19 @@ Checksums::Result Checksums::start(const std::shared_ptr<const DataFiles>& data,
   result = std::async(is_small ? std::launch::deferred : std::launch::async, [this, data, is_small] {
     if (std::unique_lock lock(mutex_); !is_small)
       hurried_.wait_for(lock, stop_.get_token(), short_run, [this] { return is_hurried_; });
-    return checksum_of_set(*data, stop_.get_token());
+    return checksums_of_set(*data, stop_.get_token());
   });
   if (is_small) result.wait();
   return result;
 }
 
-std::optional<unsigned long> Checksums::wait_for(const Result& result) {
+void Checksums::wait_for(const Result& result) {
   {
     const std::scoped_lock lock(mutex_);
     is_hurried_ = true;
   }
   hurried_.notify_all();
-  return result.get();
+  result.wait();
 }
 
 Fingerprints::Fingerprints(const Model& model, Checksums& checksums, bool with_plugins) : checksums_(&checksums) {
@@ -105,13 +109,30 @@ void Fingerprints::start() const {
   }
 }
 
+void Fingerprints::leave_out_damaged(const std::string& error) {
+  for (auto& [key, set] : sets_) {
+    const std::vector<std::filesystem::path>& paths = set.files->paths();
+    for (std::size_t i = 0; paths.size() > 1 && i < paths.size(); ++i) {
+      if (error.find(quote(paths[i].string())) == std::string::npos || !set.files->is_unchanged(i)) continue;
+      set.damaged = i;
+      set.known.clear();
+    }
+  }
+}
+
+std::string Fingerprints::start_of(const DataSet& set) {
+  return set.damaged ? fmt::format("{}{} {}", without, *set.damaged, stamp_of_set(*set.files, set.damaged)) : set.stamp;
+}
+
 std::string Fingerprints::text_of(const DataSet& set, bool waits) const {
   if (!set.known.empty()) return set.known;
   const Checksums::Result result = checksums_->start(set.files, set.stamp);
-  const bool is_ready = result.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
-  const std::optional<unsigned long> sum =
-      is_ready ? result.get() : (waits ? checksums_->wait_for(result) : std::nullopt);
-  return sum ? fmt::format("{} checksum {:08x}", set.stamp, *sum) : set.stamp;
+  if (waits) checksums_->wait_for(result);
+  if (result.wait_for(std::chrono::seconds(0)) != std::future_status::ready || result.get().empty())
+    return start_of(set);
+  std::vector<std::uint32_t> sums = result.get();
+  if (set.damaged && *set.damaged < sums.size()) sums[*set.damaged] = 0;
+  return fmt::format("{} checksum {:08x}", start_of(set), checksum(std::as_bytes(std::span(sums))));
 }
 
 DataRecord Fingerprints::record() const {
@@ -125,11 +146,14 @@ std::optional<std::string> Fingerprints::change_since(const DataRecord& saved) {
     const auto found = saved.find(key);
     const std::string before = found != saved.end() ? found->second : "";
     const bool has_checksum = !checksum_in(before).empty();
-    if (before.starts_with(set.stamp) && (set.is_huge || !has_checksum)) {
-      if (has_checksum) set.known = before;
+    DataSet as_before = set;
+    if (before.starts_with(without))
+      std::from_chars(before.data() + without.size(), before.data() + before.size(), as_before.damaged.emplace());
+    if (before.starts_with(start_of(as_before)) && (set.is_huge || !has_checksum)) {
+      if (has_checksum && !as_before.damaged) set.known = before;
       continue;
     }
-    if (has_checksum && checksum_in(before) == checksum_in(text_of(set, true))) continue;
+    if (has_checksum && checksum_in(before) == checksum_in(text_of(as_before, true))) continue;
     return fmt::format(
         "the data of {}, {}, {}", quote(key.substr(0, key.find_last_not_of('+') + 1)), quote(set.path),
         has_checksum ? "has changed" : "has been changed or moved, and the run had not yet taken its checksum");

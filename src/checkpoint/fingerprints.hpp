@@ -14,8 +14,8 @@ namespace gsyn {
 /// run has lasted some seconds, so that a short run does not pay for data that it never reads.
 class Checksums {
  public:
-  /// Gives nothing where a file has changed since the model was loaded, or cannot be read.
-  using Result = std::shared_future<std::optional<unsigned long>>;
+  /// One for each file, or none at all where a file has changed since the model was loaded, or cannot be read.
+  using Result = std::shared_future<std::vector<std::uint32_t>>;
 
   Checksums() = default;
   Checksums(const Checksums&) = delete;
@@ -24,7 +24,7 @@ class Checksums {
 
   /// Sets with the same stamp share a result.
   Result start(const std::shared_ptr<const DataFiles>& data, const std::string& stamp);
-  std::optional<unsigned long> wait_for(const Result& result);
+  void wait_for(const Result& result);
 
  private:
   std::stop_source stop_;
@@ -35,6 +35,7 @@ class Checksums {
 };
 
 /// By key of the params: "stamp S", and then " checksum C" if that is known. A stamp sums up sizes and times.
+/// Before both, "without N " says that they leave out a damaged file of a folder or a list.
 using DataRecord = std::map<std::string, std::string>;
 
 class Fingerprints {
@@ -44,6 +45,8 @@ class Fingerprints {
   bool has(const std::string& key) const { return sets_.contains(key); }
   /// Begins to take the checksums that `record` will need.
   void start() const;
+  /// The file of a folder or a list that this error names has given no sample, and may be mended before a resume.
+  void leave_out_damaged(const std::string& error);
   /// It waits for the checksums of all but very large sets.
   DataRecord record() const;
   /// Says which data is not what it was, if any. Otherwise later records keep the checksums that this one has.
@@ -55,9 +58,11 @@ class Fingerprints {
     std::string stamp;
     bool is_huge = false;
     std::shared_ptr<const DataFiles> files;
+    std::optional<std::size_t> damaged{};
     std::string known{};
   };
 
+  static std::string start_of(const DataSet& set);
   std::string text_of(const DataSet& set, bool waits) const;
 
   Checksums* checksums_;

@@ -43,6 +43,15 @@ std::vector<std::filesystem::path> weights_of_run(const std::filesystem::path& f
   const std::optional<std::filesystem::path> checkpoint = newest_checkpoint(folder, warnings);
   const nlohmann::ordered_json record = record_in(folder);
   const Value resolved = resolved_in(folder);
+  for (const WantedWeights& weights :
+       checkpoint&& resolved.is(Value::Kind::map) ? wanted : std::vector<WantedWeights>()) {
+    const std::filesystem::path file = folder / (weights.connection + weights_ending);
+    if (!std::filesystem::exists(file) || is_of_last_run(file, weights.connection, resolved)) continue;
+    throw InputError(fmt::format(
+        "the last run in {} did not learn or use {}, which an earlier one left; give that file as the connection's "
+        "weights, or name {} for those of the last run",
+        quote(folder.string()), quote(file.filename().string()), quote(checkpoint->string())));
+  }
   const bool has_ended = record.contains("steps") && record["steps"].is_number_integer();
   if (checkpoint && (record.empty() || (has_ended && Hdf5File(*checkpoint, Hdf5File::Mode::read).number("step") >=
                                                          record["steps"].get<Index>())))

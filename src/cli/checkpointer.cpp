@@ -222,7 +222,9 @@ void Checkpointer::save(Runner& runner, RunResult so_far) {
 }
 
 void Checkpointer::save_last(Runner& runner, const RunResult& result, bool needs) {
-  if (saved_steps_ < result.steps && !job_.ranks.all(!needs && !found_.good)) save(runner, result);
+  if (fingerprints_ && !result.bad_sample.empty()) fingerprints_->leave_out_damaged(result.bad_sample);
+  const bool is_outdated = saved_steps_ < result.steps || (result.steps > 0 && !result.bad_sample.empty());
+  if (is_outdated && !job_.ranks.all(!needs && !found_.good)) save(runner, result);
 }
 
 }  // namespace gsyn

@@ -23,24 +23,54 @@ constexpr const char* table_name = "sweep.csv";
 struct Outcome {
   bool has_report = false;  // of these params
   std::string error{};
+  bool is_stale = false;
+};
+
+// The data of a sweep's runs, as the sweep first found it.
+class SweepData {
+ public:
+  void note(const Model& model) {
+    for (const auto& [path, files] : model.scope.data) first_.try_emplace(key_of(path, *files), files);
+  }
+
+  // Otherwise one table would mix the results of old and new data.
+  void require_unchanged(const Model& model) {
+    note(model);
+    for (const auto& [path, files] : model.scope.data) {
+      const DataFiles& first = *first_.at(key_of(path, *files));
+      if (!std::ranges::equal(first.stamps(), files->stamps(), {}, &FileStamp::modified_ns, &FileStamp::modified_ns))
+        throw InputError(quote(path) + " has changed since the sweep began; run the sweep again");
+    }
+  }
+
+ private:
+  // A list of images stands for itself, and for them.
+  static std::string key_of(const std::string& path, const DataFiles& files) {
+    return std::filesystem::is_directory(path) ? path : path + '\0' + files.paths().front().string();
+  }
+
+  std::map<std::string, std::shared_ptr<const DataFiles>> first_;
 };
 
 // It also checks every run's params and split before any starts.
 std::vector<Outcome> earlier_outcomes(const Request& request, const ModelOptions& options, const Split& split,
-                                      const std::filesystem::path& output, Checksums& checksums, Group& ranks) {
-  std::vector<Index> finished(request.sweep->runs());
-  for (Index run = ranks.rank(); run < std::ssize(finished); run += ranks.size()) {
+                                      const std::filesystem::path& output, Checksums& checksums, SweepData& data,
+                                      Group& ranks) {
+  std::vector<Index> states(request.sweep->runs());
+  for (Index run = ranks.rank(); run < std::ssize(states); run += ranks.size()) {
     Model model = load_model(request.params_of(run), options);
     const std::string name = request.sweep->folder_of(run);
     blame({}, "the sweep's run " + quote(name), [&] { check_split(split, model, split.ranks()); });
     // A run that has begun may no longer need their source.
     if (Group alone; !std::filesystem::exists(output / name)) StartWeights(model).find(alone);
-    finished[run] = has_finished_run(output / name, std::move(model), options.precision, checksums) ? 1 : 0;
+    data.note(model);
+    states[run] = static_cast<Index>(earlier_run_in(output / name, std::move(model), options.precision, checksums));
   }
-  ranks.reduce(finished, Group::Reduce::most);
+  ranks.reduce(states, Group::Reduce::most);
   std::vector<Outcome> outcomes;
-  outcomes.reserve(finished.size());
-  for (const Index flag : finished) outcomes.push_back({flag != 0});
+  outcomes.reserve(states.size());
+  for (const Index state : states)
+    outcomes.push_back({EarlierRun{state} == EarlierRun::finished, "", EarlierRun{state} == EarlierRun::stale});
   return outcomes;
 }
 
@@ -96,12 +126,16 @@ void write_sweep_table(OutputFolder& folder, const Sweep& sweep, const std::vect
 
 // A fault of one run ends only that run, if its whole team knows of it.
 Outcome run_one(const Request& request, Index run, const ModelOptions& options, const std::filesystem::path& output,
-                Resume resume, Checksums& checksums, Group& team) {
+                Resume resume, Checksums& checksums, SweepData& data, Group& team) {
   const std::string name = request.sweep->folder_of(run);
   Outcome outcome{true};
   std::string success;
   try {
     const std::unique_ptr<Job> job = plan_job(request.params_of(run), options, output / name, resume, team);
+    on_root(team, [&] {
+      data.require_unchanged(job->model);
+      return std::string();
+    });
     const bool done = run_job(*job, output / name, resume, checksums, true) == job->model.simulation.steps;
     success = fmt::format("{}, in {} on {}", done ? "done" : "interrupted", job->options.precision, job->device.text());
   } catch (const Diverged& error) {
@@ -128,7 +162,8 @@ void run_sweep(const Request& request, const ModelOptions& options, const std::f
                     team_size, ranks.size()));
   }
   Checksums checksums;
-  std::vector<Outcome> outcomes = earlier_outcomes(request, options, split, output, checksums, ranks);
+  SweepData data;
+  std::vector<Outcome> outcomes = earlier_outcomes(request, options, split, output, checksums, data, ranks);
   std::vector<Index> runs;
   for (Index run = 0; run < sweep.runs(); ++run) {
     if (!outcomes[run].has_report) runs.push_back(run);
@@ -147,9 +182,11 @@ void run_sweep(const Request& request, const ModelOptions& options, const std::f
 
   const Index teams = ranks.size() / team_size;
   const std::unique_ptr<Group> team = ranks.subgroup(ranks.rank() / team_size);
-  for (Index i = ranks.rank() / team_size; i < std::ssize(runs) && team->all(!was_told_to_stop()); i += teams)
-    outcomes[runs[i]] =
-        run_one(request, runs[i], options, output, resume ? Resume::yes : Resume::if_same_model, checksums, *team);
+  const Resume usual = resume ? Resume::yes : Resume::if_same_model;
+  for (Index i = ranks.rank() / team_size; i < std::ssize(runs) && team->all(!was_told_to_stop()); i += teams) {
+    Outcome& outcome = outcomes[runs[i]];
+    outcome = run_one(request, runs[i], options, output, outcome.is_stale ? Resume::no : usual, checksums, data, *team);
+  }
   ranks.meet();
   for (Index i = 0; i < std::ssize(runs); ++i) {
     Outcome& outcome = outcomes[runs[i]];

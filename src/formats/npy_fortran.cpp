@@ -51,15 +51,18 @@ void transpose_blocks(const std::byte* from, std::byte* to, std::vector<Transpos
   transpose_blocks<bytes>(from + half * from_stride, to + half * to_stride, axes, count / extent * (extent - half));
 }
 
-// From Fortran order to C order.
-void transpose_items(const std::byte* from, std::byte* to, const Box& box, Index item_bytes) {
+// From a box in Fortran order to its place within a box in C order, which may be longer on the last axis.
+void transpose_items(const std::byte* from, std::byte* to, const Box& box, const Box& within, Index item_bytes) {
   std::vector<TransposedAxis> axes;
   axes.reserve(box.extent.size());
   Index before = 1;
-  for (const Index extent : box.extent) {
-    axes.push_back({extent, before * item_bytes, box.count() / before / extent * item_bytes});
-    before *= extent;
+  Index after = within.count();
+  for (std::size_t axis = 0; axis < box.extent.size(); ++axis) {
+    after /= within.extent[axis];
+    axes.push_back({box.extent[axis], before * item_bytes, after * item_bytes});
+    before *= box.extent[axis];
   }
+  to += (box.origin.back() - within.origin.back()) * item_bytes;
   constexpr std::array by_size{transpose_blocks<1>, transpose_blocks<2>, transpose_blocks<4>, transpose_blocks<8>,
                                transpose_blocks<16>};
   by_size.at(std::countr_zero(static_cast<std::size_t>(item_bytes)))(from, to, axes, box.count());
@@ -149,9 +152,6 @@ bool FortranItems::are_needed(const NpyHeader& header) {
 
 void FortranItems::read(Index first, std::span<std::byte> into) {
   const std::scoped_lock lock(mutex_);
-  // A read of the file itself notices if the file has changed since it was gathered.
-  std::byte any{};
-  file_->read_at(data_offset_, {&any, 1});
   Index offset = first * item_bytes_;
   while (!into.empty() && !copy_) {
     if (offset < band_offset_ || offset >= band_offset_ + std::ssize(band_)) {
@@ -186,14 +186,20 @@ bool FortranItems::bands_pay() const {
 }
 
 void FortranItems::gather(const Box& box, std::vector<std::byte>& stored, std::vector<std::byte>& reordered) const {
-  stored.resize(box.count() * item_bytes_);
-  Index done = 0;
-  for_each_stretch(with_axes_reversed(box), with_axes_reversed(whole_), [&](Index first, Index length) {
-    file_->read_at(data_offset_ + first * item_bytes_, std::span(stored).subspan(done, length * item_bytes_));
-    done += length * item_bytes_;
-  });
-  reordered.resize(stored.size());
-  transpose_items(stored.data(), reordered.data(), box, item_bytes_);
+  reordered.resize(box.count() * item_bytes_);
+  // In parts, so that not all items are in memory twice.
+  constexpr Index parts = 8;
+  const Index end = box.origin.back() + box.extent.back();
+  for (Box part = box; part.origin.back() < end; part.origin.back() += part.extent.back()) {
+    part.extent.back() = std::min(ceil_div(box.extent.back(), parts), end - part.origin.back());
+    stored.resize(part.count() * item_bytes_);
+    Index done = 0;
+    for_each_stretch(with_axes_reversed(part), with_axes_reversed(whole_), [&](Index first, Index length) {
+      file_->read_at(data_offset_ + first * item_bytes_, std::span(stored).subspan(done, length * item_bytes_));
+      done += length * item_bytes_;
+    });
+    transpose_items(stored.data(), reordered.data(), part, box, item_bytes_);
+  }
 }
 
 void FortranItems::load_band(Index band) {

@@ -79,6 +79,12 @@ std::optional<fs::path> set_aside_earlier_run(const OutputFolder& folder, bool r
   const fs::path earlier = new_earlier_folder(folder.path());
   if (nlohmann::ordered_json record = record_in(folder.path()); !record.empty()) {
     record["set_aside"] = true;
+    // A copy of a folder has new times, and a run that resumes has accepted those.
+    for (nlohmann::ordered_json& file : record["files"]) {
+      const std::string name = file["name"];
+      if (resumes && names.contains(name) && file.contains("bytes"))
+        file["modified_ns"] = Seal::of(folder.path() / name).value().modified_ns;
+    }
     try {
       write_record(earlier, record);
     } catch (const std::system_error&) {

@@ -97,7 +97,11 @@ void JobFolder::remove_replaced_runs(const RunResult& result, bool finished) {
   }
   if (replaced.empty()) return;
   sync_to_disk(files_.path());
-  const SavedWork own{AdaptingConnections(job_.model.resolved), !CheckpointSeries(files_.path()).files().empty()};
+  SavedWork own{AdaptingConnections(job_.model.resolved), !CheckpointSeries(files_.path()).files().empty()};
+  // Weights that were never changed replace no trained ones.
+  for (const Connection& c : job_.model.connections) {
+    if (c.learning && c.learning->changes.phase >= result.steps) own.connections.learning.erase(c.declared_name());
+  }
   for (const std::filesystem::path& earlier : replaced) remove_if_replaced(earlier, own, job_.model.scope.files);
 }
 
@@ -105,7 +109,7 @@ void JobFolder::record_end(const nlohmann::ordered_json& record) {
   release_space();
   files_.seal_all();
   files_.update_record(record);
-  if (set_aside_ && std::filesystem::exists(*set_aside_)) {
+  if (set_aside_ && (!record_in(*set_aside_).empty() || !CheckpointSeries(*set_aside_).files().empty())) {
     job_.options.warn("this run does not replace the weights or checkpoints of the one before, which are kept in " +
                       quote(set_aside_->string()));
   }

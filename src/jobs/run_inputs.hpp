@@ -12,8 +12,13 @@ namespace gsyn {
 /// What a run reads apart from its params, for its run.json.
 nlohmann::ordered_json inputs_of(const Job& job, const Fingerprints& data);
 
-/// Whether the folder has a finished run of the same params on the same data, at no lower precision.
-bool has_finished_run(const std::filesystem::path& folder, Model model, const std::string& precision,
-                      Checksums& checksums);
+enum class EarlierRun : Index {
+  unfinished,  ///< or with other params, of which its checkpoints may still fit
+  stale,       ///< finished, but on other data
+  finished,    ///< with the same params on the same data, at no lower precision
+};
+
+EarlierRun earlier_run_in(const std::filesystem::path& folder, Model model, const std::string& precision,
+                          Checksums& checksums);
 
 }  // namespace gsyn

@@ -16,7 +16,7 @@ Index shown_samples(const Source& source) {
   return source.endless ? source.stream.stored : source.stream.schedule.samples;
 }
 
-void check_pair(const Layer& layer, const Layer& other) {
+void check_pair(const Layer& layer, const Layer& other, const Value& resolved) {
   const Source& own = *layer.dynamics.source;
   const Source& its = *other.dynamics.source;
   const bool same_hold = own.stream.schedule.hold == its.stream.schedule.hold;
@@ -34,6 +34,14 @@ void check_pair(const Layer& layer, const Layer& other) {
                                               "pairs, or shuffle: false if the two are unrelated",
                                               start));
   }
+  if (!same_hold || !same_count || !own.shuffles || !its.shuffles) return;
+  if (own.endless && !its.endless)
+    throw InputError(layer.place, start + ", but a frames layer shuffles in another way; give both the same type");
+  if (shown_samples(own) != shown_samples(its) && resolved.entry("samples") == nullptr) {
+    throw InputError(layer.place, start +
+                                      ", but fewer of those are shuffled; give this layer the same key samples, or "
+                                      "its own if the two are unrelated");
+  }
 }
 
 }  // namespace
@@ -41,11 +49,13 @@ void check_pair(const Layer& layer, const Layer& other) {
 void check_pairing(const Model& model) {
   std::vector<const Layer*> inputs;
   for (const Layer& layer : model.layers) {
-    if (has_several_samples(layer)) inputs.push_back(&layer);
+    // The layers that gsyn adds, such as an input's margin, are not in the params.
+    if (has_several_samples(layer) && model.resolved.entry("layers")->value.entry(layer.name) != nullptr)
+      inputs.push_back(&layer);
   }
   for (const Layer* layer : inputs) {
     for (const Layer* other : inputs) {
-      if (layer != other) check_pair(*layer, *other);
+      if (layer != other) check_pair(*layer, *other, model.resolved.entry("layers")->value.entry(layer->name)->value);
     }
   }
 }

@@ -117,7 +117,6 @@ struct Layer : Part {
   Shape shape;
   Border border;
   Index phase = 0;
-  Index turn = 0;                         ///< orders the updates within a phase
   std::optional<std::size_t> restart_on;  ///< an input layer
   Restarts restarts;                      ///< when its states return to their start, and its last activity to 0
   std::size_t draw_schedule = 0;          ///< the one among the model's whose samples key its random draws

@@ -61,14 +61,16 @@ bool has_copy_of(const Value& whole, const Value& original) {
          std::ranges::any_of(whole.items, has_copy) || std::ranges::any_of(whole.entries, has_copy, &Entry::value);
 }
 
-// The key has nearly a section's name and what that section would hold, and the model would go without it.
+// The key has nearly a section's name, and the model would go without what the key says.
 bool is_misspelt(const Entry& entry, const Value& root, const Registry& registry) {
   const std::optional<std::string> section = resembled_section(entry.key);
-  if (!section || !would_suit(entry.value, *section, registry)) return false;
-  const auto reuses = [&entry](const Entry& other) {
-    return &other != &entry && has_copy_of(other.value, entry.value);
-  };
-  return root.entry(*section) == nullptr || std::ranges::none_of(root.entries, reuses);
+  if (!section) return false;
+  const bool is_reused = std::ranges::any_of(
+      root.entries, [&entry](const Entry& other) { return &other != &entry && has_copy_of(other.value, entry.value); });
+  // An override can make a section that the file lacks.
+  const Entry* real = root.entry(*section);
+  const bool has_section = real != nullptr && real->place.source == entry.place.source;
+  return would_suit(entry.value, *section, registry) ? !(has_section && is_reused) : !has_section && !is_reused;
 }
 
 bool holds_templates(const Entry& entry, const Value& root, const Registry& registry) {

@@ -1,5 +1,8 @@
 #include "model/spread_restarts.hpp"
 
+#include <fmt/core.h>
+
+#include "core/text.hpp"
 #include "model/layer_graph.hpp"
 #include "model/update_order.hpp"
 #include "neurons/rate.hpp"
@@ -82,7 +85,14 @@ class RestartSpreader {
   void apply(Index period, const std::vector<bool>& afresh) {
     for (std::size_t i = 0; i < afresh.size(); ++i) {
       if (!afresh[i]) continue;
-      if (model_.layers[i].updates != Cadence{}) model_.layers[i].restarts.add(period);
+      Layer& layer = model_.layers[i];
+      if (layer.updates != Cadence{}) layer.restarts.add(period);
+      if (period % layer.updates.period != 0) {
+        model_.scope.warnings.push_back(layer.place.prefix(fmt::format(
+            "layer {}: every: {} does not divide a sample's {} steps, so each batch sees it update at other "
+            "times, and results depend on the batch size",
+            quote(layer.name), layer.updates.period, period)));
+      }
       for (const Glance& glance : model_.layers[i].dynamics.glances) {
         if (glance.layer && afresh[*glance.layer] && update_rank(model_, *glance.layer) >= update_rank(model_, i))
           model_.layers[*glance.layer].restarts.add(period);

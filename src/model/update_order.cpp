@@ -53,10 +53,7 @@ void order_updates(Model& model, const std::vector<bool>& given) {
   const LayerGraph predecessors = predecessors_of(feeders, given);
 
   for (Index position = 0; position < std::ssize(order); ++position) {
-    Layer& layer = layers[order[position]];
-    if (!given[order[position]]) layer.phase = position;
-    // PetaVision's models, which all have a step zero, take the layers of a phase in the order of the file.
-    if (!model.simulation.step_zero) layer.turn = position;
+    if (!given[order[position]]) layers[order[position]].phase = position;
   }
   // Where the file's order had to change, its author never saw these positions, and so meant no lag by them.
   if (!std::ranges::is_sorted(order)) {

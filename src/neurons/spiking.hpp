@@ -15,8 +15,12 @@ struct LifNeuron : DrivenNeuron<1, true> {
 
   GSYN_HOST_DEVICE auto parameters() { return std::array{&approach, &threshold}; }
 
+  GSYN_HOST_DEVICE float before_reset(const Channels& channels, const State& state) const {
+    return state[0] + approach * (drive(channels) - state[0]);
+  }
+
   GSYN_HOST_DEVICE float step(const Channels& channels, State& state, const Site& /*site*/) const {
-    const float v = state[0] + approach * (drive(channels) - state[0]);
+    const float v = before_reset(channels, state);
     const float after_spike = reset_subtracts ? v - threshold : 0.0F;
     const bool fires = v >= threshold;
     state[0] = fires ? after_spike : v;

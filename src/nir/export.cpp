@@ -68,7 +68,8 @@ class ModelExport {
                                           quote(result_.graph.nodes[node].name), quote(layer.name)));
     }
     remove_scales(result_.graph);
-    for (const Node& node : result_.graph.nodes) {
+    for (Node& node : result_.graph.nodes) {
+      break_ties(node);
       if (const auto note = foreign_reading(node)) result_.notes.push_back(*note);
     }
     result_.graph.hints["dt"] = fmt::format("{}", step_);

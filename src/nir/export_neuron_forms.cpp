@@ -98,6 +98,16 @@ Chain restate_neurons(Node node, double dt, double step) {
   return {{node.name + "_gain", "Scale", {{"scale", *gain}}}, node};
 }
 
+void break_ties(Node& node) {
+  if (!node.has("v_threshold") || !has_hint(node, "reset", "set") || !has_hint(node, "spikes", "one") ||
+      std::ranges::min(node["v_threshold"].values) <= 0)
+    return;
+  // A few steps of float32, since snnTorch rounds the threshold again as it rescales it.
+  const double factor = has_hint(node, "fires", "at") ? 1 - 0x1p-21 : 1 + 0x1p-21;
+  node.fields["v_threshold"] = precise(each([factor](double own) { return own * factor; }, node["v_threshold"]));
+  node.hints["threshold-factor"] = fmt::format("{}", factor);
+}
+
 std::optional<std::string> foreign_reading(const Node& node) {
   const std::string both = "snnTorch and SpikingJelly";
   for (const char* type : {"I", "LI", "CubaLI", "Delay", "Scale"}) {

@@ -19,6 +19,9 @@ void restate_times(Node& node, double dt, double step);
 /// The same neurons at that step, in the form that snnTorch and SpikingJelly read. A Scale before them takes their
 /// gain.
 Chain restate_neurons(Node node, double dt, double step);
+/// snnTorch fires above a threshold, and SpikingJelly at it. Moves the threshold just enough for both to decide a tie
+/// as gsyn does, and notes that for gsyn's own import.
+void break_ties(Node& node);
 /// Why those libraries may not run the node as gsyn does.
 std::optional<std::string> foreign_reading(const Node& node);
 /// Moves each Scale into its neighbours, or else makes it a matrix or a convolution, since few importers have that

@@ -92,12 +92,11 @@ void Inputs::show_file(const std::filesystem::path& path, const Extents& shape, 
   const std::string has = fmt::format("{} has shape {}", quote(path.string()), format_list(found));
   const std::string frame = format_list(shape).substr(1);
   keys.set("source", std::filesystem::absolute(path).string());
-  // A second axis of 1 is an image's channel, unless all the Input's own axes follow it.
-  const bool is_one_step = found.size() >= shape.size() + 2 && holds(found, 2, shape);
-  if (holds(found, 1, shape) && (given_steps_ || !is_one_step)) {
+  // A second axis of 1 may be an image's channel.
+  if (holds(found, 1, shape)) {
     if (!given_steps_)
       throw InputError(
-          fmt::format("{}, which has no axis of steps. Give --steps N to show each sample for N steps, or "
+          fmt::format("{}, which has no axis of several steps. Give --steps N to show each sample for N steps, or "
                       "a file of [samples, steps, {}",
                       has, frame));
     keys.set("hold", *given_steps_);

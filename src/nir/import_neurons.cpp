@@ -119,8 +119,18 @@ struct NeuronImport {
     choose("after_spike", rule);
   }
 
+  // gsyn's export may have moved it, for other libraries' sake.
+  Array true_threshold() const {
+    if (!node.hints.contains("threshold-factor")) return field("v_threshold");
+    const double factor = Value::scalar(node.hints.at("threshold-factor")).number().value_or(0);
+    if (factor <= 0) throw InputError("its metadata has a threshold-factor that is no number above 0");
+    Array threshold = each([factor](double moved) { return static_cast<float>(moved / factor); }, field("v_threshold"));
+    threshold.type = Array::Type::float32;
+    return threshold;
+  }
+
   void set_firing() const {
-    const Array threshold = field("v_threshold");
+    const Array threshold = true_threshold();
     set("threshold", threshold);
     choose("fires", assume("fires"));
     set_reset(threshold);

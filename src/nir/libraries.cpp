@@ -101,6 +101,8 @@ Step spikingjelly_step(const Graph& graph) {
   if (shown) return {shown, "which SpikingJelly's r implies", shown == common_step};
   if (shortest_time(graph) < common_step && !is_near(shortest_time(graph), common_step))
     return {{}, "it was exported for a shorter step than SpikingJelly's usual 1e-4"};
+  if (std::isfinite(shortest_time(graph)) && shortest_time(graph) >= 1000 * common_step)
+    return {{}, "at SpikingJelly's usual step of 1e-4, its shortest time constant would last 1,000 steps or more"};
   return {common_step, "assumed, as the default of SpikingJelly's export"};
 }
 

@@ -100,7 +100,7 @@ FolderLock::FolderLock(const std::filesystem::path& folder) : path_(folder / fil
   heartbeat_ = std::jthread([descriptor = fileno(file_.get())](const std::stop_token& stop) {
     std::mutex mutex;
     std::unique_lock lock(mutex);
-    // A beat that fails can lose the lock, which require_held then reports.
+    // A beat that fails can lose the lock, which is_held then tells.
     while (!std::condition_variable_any().wait_for(lock, stop, beat_interval, [&] { return stop.stop_requested(); }))
       futimens(descriptor, nullptr);
   });
@@ -130,12 +130,6 @@ bool FolderLock::is_held() const {
   struct stat own {};
   const std::optional<LockState> found = LockState::of(path_);
   return found && fstat(fileno(file_.get()), &own) == 0 && found->inode == own.st_ino;
-}
-
-void FolderLock::require_held() const {
-  // A lock file that was only removed lets nobody in by itself.
-  if (is_held() || !LockState::of(path_)) return;
-  throw std::runtime_error("another run has taken over " + quote(path_.parent_path().string()));
 }
 
 bool FolderLock::is_taken(const std::filesystem::path& folder) {

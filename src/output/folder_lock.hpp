@@ -20,14 +20,13 @@ class FolderLock {
   FolderLock& operator=(const FolderLock&) = delete;
   ~FolderLock();
 
-  /// Throws if another run took the folder over while this one was suspended.
-  void require_held() const;
+  /// Another run can take the folder over while this one is suspended, or once the file has been removed.
+  bool is_held() const;
   /// Whether a run holds the folder now, as far as that can be told at once.
   static bool is_taken(const std::filesystem::path& folder);
 
  private:
   bool create();
-  bool is_held() const;
 
   std::filesystem::path path_;
   std::unique_ptr<std::FILE, FileCloser> file_;

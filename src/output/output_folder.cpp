@@ -118,7 +118,13 @@ void OutputFolder::seal_all() {
   }
 }
 
-void OutputFolder::update_record(const Json& record) const {
+void OutputFolder::require_held() const {
+  if (lock_.is_held() || (!is_taken(path_ / FolderLock::file_name) && Seal::of(path_ / record_name) == record_seal_))
+    return;
+  throw std::runtime_error("another run has taken over " + quote(path_.string()));
+}
+
+void OutputFolder::update_record(const Json& record) {
   require_held();
   Json whole{{"generator", generator}, {"format", format_version}};
   whole.update(record);
@@ -128,13 +134,15 @@ void OutputFolder::update_record(const Json& record) const {
     if (sealed) files.back().update({{"bytes", sealed->bytes}, {"modified_ns", sealed->modified_ns}});
   }
   write_record(path_, whole);
+  record_seal_ = Seal::of(path_ / record_name);
   remove_own_page(path_);
 }
 
 void OutputFolder::read_earlier_record() {
   if (!is_taken(path_ / record_name)) return;
   const std::string foreign = "gsyn did not write it";
-  if (!Seal::of(path_ / record_name)) refuse(record_name, foreign);
+  record_seal_ = Seal::of(path_ / record_name);
+  if (!record_seal_) refuse(record_name, foreign);
   try {
     const Json record = record_in(path_);
     if (record.at("generator") != generator) refuse(record_name, foreign);

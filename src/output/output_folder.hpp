@@ -42,12 +42,12 @@ class OutputFolder {
   /// The error of a file that has a backlog, if any.
   std::exception_ptr write_failure() const;
   /// Throws if another run has taken the folder over.
-  void require_held() const { lock_.require_held(); }
+  void require_held() const;
   /// Notes that a planned file is complete, so that a later change to it will be known as someone else's.
   void seal(const std::string& name);
   void seal_all();
   /// Replaces run.json in one step, and removes the page that `gsyn report` made of the old one.
-  void update_record(const nlohmann::ordered_json& record) const;
+  void update_record(const nlohmann::ordered_json& record);
 
  private:
   struct Continued {
@@ -62,6 +62,7 @@ class OutputFolder {
   std::filesystem::path path_;
   std::vector<PlannedFile> planned_;
   FolderLock lock_;
+  std::optional<Seal> record_seal_;  ///< as this run found or left run.json
   ListedFiles owned_;
   std::map<std::string, Continued> continued_;
   std::map<std::string, std::shared_ptr<Backlog>> backlogs_;

@@ -40,6 +40,9 @@ void apply_override(Value& root, std::string_view assignment, const Place& place
     throw InputError(place, "expected KEY=VALUE, such as layers.conv1.tau=4");
   }
   Value value = parse_yaml(std::string(assignment.substr(equals + 1)), place, false);
+  if (value.is(Value::Kind::scalar) && assignment.find(" #", equals) != std::string_view::npos &&
+      value.text.find('#') == std::string::npos)
+    throw InputError(place, "YAML would take ' #' for the start of a comment; put the value in double quotes");
   mark_as_override(value);
   set_key(root, key_of(assignment), value, place);
 }

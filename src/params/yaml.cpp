@@ -250,7 +250,9 @@ Value parse_yaml(const std::string& text, const Place& source, bool has_lines) {
     YAML::Mark mark;
     mark.line = excess->line;
     mark.column = excess->column;
-    excess->is_too_deep ? refuse_nesting(builder.place(mark)) : refuse_size(builder.place(mark));
+    if (excess->kind == BracketExcess::Kind::too_deep) refuse_nesting(builder.place(mark));
+    if (excess->kind == BracketExcess::Kind::too_many) refuse_size(builder.place(mark));
+    throw InputError(builder.place(mark), "not valid YAML: a bracket is still open at the end");
   }
   try {
     std::istringstream stream(text);

@@ -19,8 +19,13 @@ class BracketCounter {
       const int column = column_;
       take_token();
       if (depth_ > most_depth || std::max(collections_, commas_) > most_values)
-        return BracketExcess{line, column, depth_ > most_depth};
+        return BracketExcess{line, column,
+                             depth_ > most_depth ? BracketExcess::Kind::too_deep : BracketExcess::Kind::too_many};
     }
+    // In a short text, yaml-cpp can afford to say what is wrong.
+    constexpr Index few_values = 10'000;
+    if (depth_ > 0 && commas_ > few_values)
+      return BracketExcess{line_, column_, BracketExcess::Kind::long_and_unclosed};
     return std::nullopt;
   }
 

@@ -9,9 +9,11 @@ namespace gsyn {
 
 /// Where the flow collections of a YAML text first pass a limit. Lines and columns count from 0.
 struct BracketExcess {
+  enum class Kind { too_deep, too_many, long_and_unclosed };
+
   int line;
   int column;
-  bool is_too_deep;  ///< or else there are too many values
+  Kind kind;
 };
 
 /// yaml-cpp keeps all the tokens of a flow collection that might be a key before it reports the first, at some 280

@@ -18,8 +18,7 @@ std::string without_folders(std::string_view text) {
       continue;
     }
     // A folder's name may hold spaces, so the path ends at its last slash before anything else begins.
-    const std::size_t end = std::min({text.find(", ", at), text.find(": ", at), text.find("; ", at),
-                                      text.find("' ", at), text.find(" '", at), text.size()});
+    const std::size_t end = std::min({text.find(" '", at), text.find(" /", at), text.find("': ", at), text.size()});
     const std::size_t slash = text.rfind('/', end - 1);
     if (slash == at) shown += '/';
     at = slash + 1;

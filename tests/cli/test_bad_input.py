@@ -322,3 +322,12 @@ def test_damaged_files_never_crash(good):
         result = call("check", good.model, "--device", "cpu", timeout=60)
         assert result.returncode in (0, 2), (damaged, result.stderr)
         path.write_bytes(original)
+
+
+@pytest.mark.parametrize(
+    "spare", ["simulaton: &s {dt: &d 0.1, batch: 4}", "checkpoints: &c {evry: 5}", "sweeps: &s {simulation.seed: [1]}"]
+)
+def test_an_override_or_a_second_slip_hides_no_misspelt_section(project, spare):
+    tau = "*d" if "&d" in spare else 1
+    project.write(f"{spare}\nlayers: {{a: {{type: lif, shape: [1], tau: {tau}}}}}")
+    assert f"unknown key '{spare.split(':')[0]}'" in project.refusal("--steps", 3)

@@ -1,5 +1,6 @@
 """No result comes from data or weights that have changed since."""
 
+import json
 import os
 import shutil
 import signal
@@ -7,7 +8,7 @@ import signal
 import h5py
 import numpy as np
 import pytest
-from conftest import Project, call
+from conftest import DEPRESSING, Project, call
 from PIL import Image
 from test_checkpoints import checkpoints, wait_until
 from test_kept_work import FROZEN, LEARNER, SAVING, started, stop_while_running
@@ -76,6 +77,50 @@ def test_a_sweep_knows_data_by_its_contents(project, tmp_path_factory, kind):
     write(project.folder, 3)
     assert "of which 0 are" in project.run(*SWEEP).stdout
     assert "of which 1 are" in project.run(*SWEEP).stdout
+
+
+@pytest.mark.parametrize("resume", [[], ["--resume"]])
+def test_a_stale_run_of_a_sweep_does_not_go_on_from_its_checkpoint(project, resume):
+    """The first change is to a plugin. The second finds a run.json without inputs, so only its time can tell."""
+    write, run = with_source(project, "folder of images"), project.output / "seed=1"
+    plugin = shutil.copy(DEPRESSING, project.folder)
+    options = [*SWEEP, *SAVING, "--plugin", plugin, *resume]
+    project.run(*options)
+    with open(plugin, "ab") as file:
+        file.write(b"rebuilt")
+    project.run(*options)
+    record = json.loads((run / "run.json").read_text())
+    assert (record["resumed_after_step"], record["steps"]) == (0, 3)
+    del record["inputs"]
+    (run / "run.json").write_text(json.dumps(record))
+    assert "of which 1 are" in project.run(*options).stdout
+    write(project.folder, 255)
+    project.run(*options)
+    assert np.genfromtxt(run / "s.csv", delimiter=",", names=True)["max"].max() == 1
+
+
+def test_a_sweep_does_not_mix_old_and_new_weights(project):
+    model = LEARNER.replace("{type: uniform}", "w.npy") + "sweep: {product: {simulation.seed: [1, 2]}}"
+    with project.write(model, w=np.ones((20, 30))).start("--steps", 200_000) as process:
+        wait_until((project.output / "seed=1" / "rates.csv").exists, process)
+        process.send_signal(signal.SIGSTOP)
+        project.write(model, w=np.zeros((20, 30)))
+        process.send_signal(signal.SIGCONT)
+        assert "w.npy' has changed since the sweep began" in process.communicate()[0]
+    assert process.returncode == 1
+
+
+@pytest.mark.parametrize("every", [2, 3])
+def test_a_damaged_image_may_be_mended_before_a_resume(project, every):
+    write = with_source(project, "folder of images")
+    options = ["--steps", 6, "--set", f"checkpoint.every={every}", "--resume"]
+    (project.folder / "x" / "e.png").write_text("damaged")
+    assert "e.png" in project.refusal(*options)
+    write(project.folder, 3)
+    assert "has changed" in project.refusal(*options)
+    write(project.folder, 2)
+    project.run(*options)
+    assert np.genfromtxt(project.output / "s.csv", delimiter=",", names=True)["step"].tolist() == [1, 2, 3, 4, 5, 6]
 
 
 def test_a_renamed_class_is_other_data(project):
@@ -157,7 +202,8 @@ def test_weights_from_takes_no_file_that_the_last_run_did_not_use(project):
     project.run(*FROZEN)
     assert "left no checkpoint, and no learned weights" in weights_taken(project, "out")
     project.run(*FROZEN, *SAVING, "--set", "connections.w.weights=0.25")
-    assert np.all(weights_taken(project, "out") == 0.25)
+    assert "did not learn or use 'w.weights.npy'" in weights_taken(project, "out")
+    assert np.all(weights_taken(project, "out/checkpoints") == 0.25)
 
 
 def test_running_statistics_are_not_taken_from_nowhere(project):

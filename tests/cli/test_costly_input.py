@@ -102,6 +102,12 @@ def test_too_many_values_are_refused_in_little_memory(project, repeated):
     assert "limit of 1000000 values" in message
 
 
+@pytest.mark.skipif(SANITIZED, reason="the sanitizers map terabytes")
+@pytest.mark.parametrize("repeated", ["[],", "a,", "a: b,"])
+def test_a_long_list_that_is_never_closed_is_refused_in_little_memory(project, repeated):
+    assert "still open" in project.write("[" + repeated * 700_000).refusal(preexec_fn=little_memory())
+
+
 @pytest.mark.parametrize(
     "form", ["# %s", "'it''s %s'", '"\\" %s"', "a%s", "a\n  %s", "|\n  %s", ">-\n  a\n\n  %s", "['%s']"]
 )

@@ -117,6 +117,37 @@ def test_a_run_that_does_not_learn_replaces_no_trained_checkpoint(project):
     assert [path.read_bytes() for path in project.output.glob("earlier-*/checkpoints/*")] == [saved]
 
 
+def test_a_run_too_short_to_learn_replaces_no_trained_weights(project):
+    project.write(LEARNER).run()
+    trained = project.array("w.weights")
+    project.run("--set", "connections.w.learn.every=1000")
+    np.testing.assert_array_equal(np.load(project.output / "earlier-1" / "w.weights.npy"), trained)
+
+
+def test_a_copy_of_a_folder_resumes_and_leaves_nothing_aside(project):
+    project.write(LEARNER).run(*SAVING)
+    first = project.output.rename(project.folder / "first")
+    shutil.copytree(first, project.output, copy_function=shutil.copy)
+    assert project.run(*SAVING, "--resume", "--steps", 70).stderr == ""
+    assert not list(project.output.glob("earlier-*"))
+
+
+def test_a_run_whose_lock_was_removed_spares_the_run_that_came_after(project):
+    with started(project).start(*ENDLESS) as process:
+        try:
+            wait_until(lambda: project.report()["status"] == "running", process)
+            table = project.output / "rates.csv"
+            wait_until(lambda: table.exists() and table.stat().st_size > 5000, process)
+            (project.output / "run.lock").unlink()
+            project.run()
+            trained = project.array("w.weights")
+        finally:
+            process.terminate()
+        assert "another run has taken over" in process.communicate()[1]
+    assert project.report()["steps"] == 60
+    np.testing.assert_array_equal(project.array("w.weights"), trained)
+
+
 def test_a_folder_that_is_set_aside_stays_while_it_is_read_or_changed(project):
     project.write(LEARNER).run(*SAVING)
     project.run()

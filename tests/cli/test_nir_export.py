@@ -226,6 +226,20 @@ def test_it_gives_the_same_spikes_in_the_library(project, library, name):
     np.testing.assert_array_equal(np.stack(frames, 1), project.array("y"))
 
 
+@pytest.mark.parametrize(("fires", "spikes"), [("at", 1), ("above", 0)])
+def test_a_tie_is_decided_alike_at_and_above_the_threshold(project, fires, spikes):
+    cells = {"type": "general_lif", "shape": [2], "tau": 1, "threshold": 1, "fires": fires}
+    model = {
+        "layers": {"x": {"type": "input", "shape": [2], "source": "x.npy"}, "cells": cells},
+        "connections": {"relay": {"type": "identity", "pre": "x", "post": "cells"}},
+    }
+    file = export(project.write(model, x=np.ones((1, 2))))
+    threshold = load(file)["nodes"]["cells"]["v_threshold"].astype(np.float32)
+    assert (threshold < 1).tolist() == (threshold <= 1).tolist() == [spikes] * 2
+    assert call("convert", file, project.folder / "back.yaml").returncode == 0
+    assert "threshold: 1\n" in (project.folder / "back.yaml").read_text()
+
+
 def test_another_step_and_the_note_on_what_libraries_lack(project):
     write(project, MODELS["general_if"])
     result = call("convert", project.model, project.folder / "net.nir", "--dt", 1)

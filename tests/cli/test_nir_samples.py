@@ -29,7 +29,8 @@ def test_still_images_need_a_number_of_steps(project, x):
 
 def test_a_sequence_has_its_own_steps(project):
     assert "expected [samples, 5, 1, 2, 3]" in convert(project, np.stack([IMAGES] * 2, 1), "--steps", 5).stderr
-    assert convert(project, IMAGES[:, None]).returncode == 0
+    assert "Give --steps N" in convert(project, IMAGES[:, None]).stderr
+    assert convert(project, IMAGES[:, None], "--steps", 1).returncode == 0
     project.run()
     np.testing.assert_array_equal(project.array("output"), IMAGES[:, None])
 

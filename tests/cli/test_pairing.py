@@ -88,6 +88,10 @@ probes: {x: {type: record, layer: x}, y: {type: record, layer: y}}
     project.run("--set", "layers.y.shuffle=false")
     assert project.array("y").ravel().tolist() == list(range(10)) != project.array("x").ravel().tolist()
     project.run("--set", "layers.y.source=few.npy")
+    fewer = ["--set", "layers.y.shuffle=true", "--set", "layers.x.samples=[0, 8]"]
+    assert "give this layer the same key samples" in project.refusal(*fewer)
+    project.run(*fewer, "--set", "layers.y.samples=[0, 8]")
+    np.testing.assert_array_equal(project.array("x"), project.array("y"))
 
 
 @pytest.mark.parametrize(("name", "kind"), [("b.bmp", "BMP"), ("b.TIF", "TIFF"), ("b.jfif", "JPEG"), ("b", "PNG")])

@@ -80,6 +80,12 @@ def test_an_override_that_could_mean_two_files_is_refused(home, override):
     assert f"'{home.parent}/x.npy', or '{home.parent}/models/x.npy'" in message
 
 
+def test_a_path_is_not_cut_at_a_comment_sign(home):
+    np.save(home.parent / "models" / "x.npy #2.npy", [[2.0]])
+    assert "double quotes" in value_read(home, "--set", "layers.x.source=x.npy #2.npy")
+    assert value_read(home, "--set", 'layers.x.source="x.npy #2.npy"') == 2
+
+
 def test_an_output_folder_follows_the_folder_that_exists(home):
     assert gsyn(home, "run", "models/m.yaml", "--device", "cpu", "--set", "simulation.output=home/new").returncode == 0
     assert (home / "new" / "x.npy").exists()
@@ -87,7 +93,7 @@ def test_an_output_folder_follows_the_folder_that_exists(home):
 
 @pytest.mark.parametrize("ending", ["done", "bad sample", "damaged", "sweep"])
 def test_a_report_holds_no_absolute_path(project, ending):
-    project.folder = project.folder / "private name"
+    project.folder = project.folder / "private, name: and; more"
     project.folder.mkdir()
     project.write(MODEL, x=[[1.0], [1.0]], bad=[[1.0], [1e60]])
     paths = [str(project.folder / name) for name in ["x.npy", "bad.npy"]]
@@ -100,4 +106,5 @@ def test_a_report_holds_no_absolute_path(project, ending):
     page = (project.output / "report.html").read_text(encoding="utf-8")
     assert "model.yaml" in page
     assert project.folder.parent.name not in page
+    assert page.count("name: and") == 2  # the title and the heading name the folder of a model.yaml
     assert ("bad.npy" in page) == (ending in options)

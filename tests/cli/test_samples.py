@@ -165,3 +165,17 @@ def test_the_demo_with_a_delay_gives_the_same_scores_at_any_batch(on_each_device
         assert result.returncode == 0, result.stderr
         scores.append(on_each_device.array("scores"))
     np.testing.assert_allclose(*scores, atol=1e-4)
+
+
+def test_updates_that_drift_through_the_samples_get_a_warning(project):
+    project.write(
+        """
+layers:
+  x: {type: input, shape: [1], source: x.npy, hold: 4}
+  slow: {type: linear, shape: [1], every: 3}
+  sum: {type: integrator, shape: [1], restart_on: x}
+connections: {a: {type: identity, pre: x, post: slow}, b: {type: identity, pre: slow, post: sum}}""",
+        x=np.ones((6, 1)),
+    )
+    assert "every: 3 does not divide a sample's 4 steps" in project.run().stderr
+    assert project.run("--set", "layers.slow.every=2").stderr == ""
