@@ -50,9 +50,8 @@ struct NeuronSink {
   static constexpr int channel_count = Neuron::channel_count;
   static constexpr int state_count = Neuron::state_count;
   static_assert(channel_count <= 2);
-  static constexpr bool is_lif = std::is_same_v<Neuron, LifNeuron>;
   /// Whether a drive that is not finite may leave no trace in the state or the activity.
-  static constexpr bool watches_drive = Neuron::spiking ? !is_lif : state_count > 1;
+  static constexpr bool watches_drive = Neuron::spiking ? !std::is_same_v<Neuron, LifNeuron> : state_count > 1;
   /// In the other neurons, the activity is finite if the drive and the state are.
   static constexpr bool watches_activity = !Neuron::spiking && state_count != 1;
 
@@ -68,9 +67,6 @@ struct NeuronSink {
   int channel;  ///< of the delivery
   unsigned pooled_frame_bytes;
   bool wide;
-  /// A lif's V after a spike is `reset_factor` · V + `reset_term`. Unlike the choice of 0, that hides no infinity.
-  float reset_factor = 0;
-  float reset_term = 0;
 
   /// `columns` are those of one group.
   NeuronSink(const Neuron& equations, const Advance& op, const Binding& io, Index columns)
@@ -81,24 +77,7 @@ struct NeuronSink {
         channel(static_cast<int>(op.channel)),
         pooled_frame_bytes(static_cast<unsigned>(operands.pooled.layout.frame / 8)),
         wide(columns % vector_width == 0 && operands.own.layout.has_feature_vectors(vector_width) &&
-             (op.pool_cells() == 1 || operands.pooled.layout.has_feature_vectors(vector_width))) {
-    if constexpr (is_lif) {
-      reset_factor = neuron.reset_subtracts ? 1.0F : 0.0F;
-      reset_term = neuron.reset_subtracts ? -neuron.threshold : 0.0F;
-    }
-  }
-
-  __device__ float update(const typename Neuron::Channels& channels, typename Neuron::State& state,
-                          const Site& site) const {
-    if constexpr (is_lif) {
-      const float v = neuron.before_reset(channels, state);
-      const bool fires = v >= neuron.threshold;
-      state[0] = fires ? fmaf(v, reset_factor, reset_term) : v;
-      return fires ? 1.0F : 0.0F;
-    } else {
-      return neuron.step(channels, state, site);
-    }
-  }
+             (op.pool_cells() == 1 || operands.pooled.layout.has_feature_vectors(vector_width))) {}
 
   __device__ void report(const Tally& tally) const {
     __shared__ Count totals[2];
@@ -219,6 +198,8 @@ struct NeuronSink {
 #pragma unroll
       for (int c = 0; c < channel_count; ++c) inputs[c] = channel(c, step, s, r, sums);
       const Index first_neuron = packed_at(s, r) - samples_[r] * operands.packed.stride.n;
+      const Index sample_step = clock.sample_step;
+      const Index sample = clock.sample_of(samples_[r]);
       unsigned active = 0;
       // It stays 0 while the drives are finite. There are no registers to keep those.
       float witness = 0;
@@ -231,8 +212,8 @@ struct NeuronSink {
 #pragma unroll
         for (int v = 0; v < state_count; ++v) state[v] = states_[v].of[s][r].value[i];
         const Index neuron = Aligned ? ((first_neuron >> 2) + i / 4) << 2 | i % 4 : first_neuron + i;
-        const Site site{clock.sample_step, clock.sample_of(samples_[r]), neuron};
-        const float result = sink_.update(channels, state, site);
+        const Site site{sample_step, sample, neuron};
+        const float result = sink_.neuron.step(channels, state, site);
 #pragma unroll
         for (int v = 0; v < state_count; ++v) states_[v].of[s][r].value[i] = state[v];
         activity.value[i] = result;
@@ -242,10 +223,8 @@ struct NeuronSink {
       }
       // Without it the compiler keeps each neuron's comparison alive across the branch.
       asm volatile("" : "+r"(active));
-      if (!isfinite(with_states(witness, s, r, activity))) {
-        if (has_not_finite(witness, s, r, activity)) note_not_finite(operands.own.monitor, clock.step);
-        if constexpr (is_lif) finish_resets(s, r, active);
-      }
+      if (!isfinite(with_states(witness, s, r, activity)) && has_not_finite(witness, s, r, activity))
+        note_not_finite(operands.own.monitor, clock.step);
       return active;
     }
 
@@ -274,14 +253,6 @@ struct NeuronSink {
         found |= i < existing && !finite;
       }
       return found;
-    }
-
-    // For a run that goes on: an infinite V has been reset to NaN, where 0 is due.
-    __device__ void finish_resets(int s, int r, unsigned active) {
-#pragma unroll
-      for (int i = 0; i < lane_columns; ++i) {
-        if (sink_.reset_factor == 0 && (active >> i & 1U) != 0) states_[0].of[s][r].value[i] = 0;
-      }
     }
 
     __device__ void store_floats(int step, int s, int r, const Octet& activity) const {

@@ -15,7 +15,6 @@ namespace {
 constexpr double cost_of_opening = 16 << 10;
 constexpr double most_read_at_once = 16 << 20;
 constexpr double most_waited_for = 1 << 30;
-constexpr std::chrono::seconds short_run{5};
 constexpr std::string_view without = "without ";
 
 double reading_cost(const DataFiles& data) {
@@ -72,22 +71,11 @@ Checksums::Result Checksums::start(const std::shared_ptr<const DataFiles>& data,
   Result& result = results_[stamp + data->paths().front().string()];
   if (result.valid()) return result;
   const bool is_small = reading_cost(*data) <= most_read_at_once;
-  result = std::async(is_small ? std::launch::deferred : std::launch::async, [this, data, is_small] {
-    if (std::unique_lock lock(mutex_); !is_small)
-      hurried_.wait_for(lock, stop_.get_token(), short_run, [this] { return is_hurried_; });
-    return checksums_of_set(*data, stop_.get_token());
-  });
+  // Where no thread can be started, a large set waits until its checksum is needed.
+  result = std::async(is_small ? std::launch::deferred : std::launch::async | std::launch::deferred,
+                      [data, stop = stop_.get_token()] { return checksums_of_set(*data, stop); });
   if (is_small) result.wait();
   return result;
-}
-
-void Checksums::wait_for(const Result& result) {
-  {
-    const std::scoped_lock lock(mutex_);
-    is_hurried_ = true;
-  }
-  hurried_.notify_all();
-  result.wait();
 }
 
 Fingerprints::Fingerprints(const Model& model, Checksums& checksums, bool with_plugins) : checksums_(&checksums) {
@@ -103,7 +91,13 @@ Fingerprints::Fingerprints(const Model& model, Checksums& checksums, bool with_p
   });
 }
 
-void Fingerprints::start() const {
+void Fingerprints::start_small() const {
+  for (const auto& [key, set] : sets_) {
+    if (reading_cost(*set.files) <= most_read_at_once) checksums_->start(set.files, set.stamp);
+  }
+}
+
+void Fingerprints::start_all() const {
   for (const auto& [key, set] : sets_) {
     if (set.known.empty()) checksums_->start(set.files, set.stamp);
   }
@@ -127,7 +121,7 @@ std::string Fingerprints::start_of(const DataSet& set) {
 std::string Fingerprints::text_of(const DataSet& set, bool waits) const {
   if (!set.known.empty()) return set.known;
   const Checksums::Result result = checksums_->start(set.files, set.stamp);
-  if (waits) checksums_->wait_for(result);
+  if (waits) result.wait();
   if (result.wait_for(std::chrono::seconds(0)) != std::future_status::ready || result.get().empty())
     return start_of(set);
   std::vector<std::uint32_t> sums = result.get();

@@ -2,16 +2,15 @@
 
 // How a resumed run and a sweep know that the data is still the same.
 
-#include <condition_variable>
 #include <future>
 #include <map>
+#include <stop_token>
 
 #include "model/model.hpp"
 
 namespace gsyn {
 
-/// The checksums of whole data sets, each computed once. A large set is read on a thread of its own, and not before a
-/// run has lasted some seconds, so that a short run does not pay for data that it never reads.
+/// The checksums of whole data sets, each computed once. A large set is read on a thread of its own.
 class Checksums {
  public:
   /// One for each file, or none at all where a file has changed since the model was loaded, or cannot be read.
@@ -24,13 +23,9 @@ class Checksums {
 
   /// Sets with the same stamp share a result.
   Result start(const std::shared_ptr<const DataFiles>& data, const std::string& stamp);
-  void wait_for(const Result& result);
 
  private:
   std::stop_source stop_;
-  std::mutex mutex_;
-  std::condition_variable_any hurried_;
-  bool is_hurried_ = false;
   std::map<std::string, Result> results_;
 };
 
@@ -43,8 +38,10 @@ class Fingerprints {
   Fingerprints(const Model& model, Checksums& checksums, bool with_plugins);
 
   bool has(const std::string& key) const { return sets_.contains(key); }
-  /// Begins to take the checksums that `record` will need.
-  void start() const;
+  /// Takes the checksums of small sets, whose files may be replaced once the run has loaded them.
+  void start_small() const;
+  /// Begins to take all others too.
+  void start_all() const;
   /// The file of a folder or a list that this error names has given no sample, and may be mended before a resume.
   void leave_out_damaged(const std::string& error);
   /// It waits for the checksums of all but very large sets.

@@ -28,7 +28,7 @@ Checkpointer::Checkpointer(Job& job, JobFolder* folder, Resume resume, Checksums
   }
   on_root(job.ranks, [this] {
     folder_->check(resumes());
-    fingerprints_->start();
+    fingerprints_->start_small();
     return std::string();
   });
 }
@@ -150,6 +150,13 @@ Index Checkpointer::start(Runner& runner) {
   runner.resume(so_far);
   source_.reset();
   return so_far.steps;
+}
+
+void Checkpointer::prepare() {
+  // A short run must not pay for data that it never reads.
+  constexpr std::chrono::seconds short_run{5};
+  if (!fingerprints_ || std::chrono::steady_clock::now() - started_ < short_run) return;
+  if (!std::exchange(is_prepared_, true)) fingerprints_->start_all();
 }
 
 bool Checkpointer::is_overdue() const {

@@ -26,6 +26,8 @@ class Checkpointer {
   const std::optional<std::filesystem::path>& latest() const { return found_.good; }
   /// The folder must be claimed, and the runner's probes open. Returns the steps that were done before.
   Index start(Runner& runner);
+  /// Call it while the run goes on. It has the checksums of large data taken ahead of the first checkpoint.
+  void prepare();
   /// Whether the wall-clock interval has passed.
   bool is_overdue() const;
   /// A write that fails is kept as `failure`.
@@ -54,7 +56,9 @@ class Checkpointer {
   Index bytes_ = 0;  ///< of its arrays
   Index saved_steps_ = 0;
   std::exception_ptr failure_;
-  std::chrono::steady_clock::time_point last_saved_ = std::chrono::steady_clock::now();
+  bool is_prepared_ = false;
+  std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
+  std::chrono::steady_clock::time_point last_saved_ = started_;
 };
 
 }  // namespace gsyn

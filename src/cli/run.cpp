@@ -36,6 +36,7 @@ RunResult run_into(JobFolder* folder, const Job& job, Runner& runner, Checkpoint
   bool signalled = false;
   const auto poll = [&](Index steps) {
     if (speaks) display.show(steps);
+    checkpoints.prepare();
     const bool stops = was_told_to_stop();
     signalled = take_save_signal();
     return Runner::Wish{stops || failure(), stops || signalled || (folder != nullptr && checkpoints.is_overdue())};
@@ -82,7 +83,7 @@ Index run_job(Job& job, const std::filesystem::path& output, Resume resume, Chec
   });
   Checkpointer checkpoints(job, folder.get(), resume, checksums, in_sweep);
   std::optional<Fingerprints> data;
-  if (folder && in_sweep) data.emplace(job.model, checksums, true).start();
+  if (folder && in_sweep) data.emplace(job.model, checksums, true).start_small();
   if (speaks) std::cout << job.headline() << std::endl;
   std::optional<Runner> runner(std::in_place, job.own, job.program, *job.device.backend, job.ranks);
 

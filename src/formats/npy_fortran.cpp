@@ -19,7 +19,7 @@
 namespace gsyn {
 namespace {
 
-constexpr Index most_band_bytes = Index{32} << 20;
+constexpr Index most_band_bytes = Index{16} << 20;
 
 struct TransposedAxis {
   Index extent;
@@ -179,7 +179,7 @@ void FortranItems::read(Index first, std::span<std::byte> into) {
 
 // A band takes one read for each column, so it must not be thin, and a fair share of what is gathered must be used.
 bool FortranItems::bands_pay() const {
-  constexpr Index shortest_read = 512;
+  constexpr Index shortest_read = 256;
   constexpr Index most_waste = 16;
   if (band_rows_ == whole_.extent[0]) return true;
   return band_rows_ * item_bytes_ >= shortest_read && gathered_bytes_ <= most_band_bytes + most_waste * served_bytes_;

@@ -22,7 +22,7 @@ Dynamics build_lif(Params& params, const Layer& layer, const Model& model) {
   const FiringValues firing(keys);
   if (firing.rest.is(0) && firing.reset.is(0) && firing.refractory_steps.is(0)) {
     NeuronBuilder<LifNeuron> builder(layer);
-    builder.neuron.reset_subtracts = firing.subtracts;
+    builder.neuron.kept_excess = firing.subtracts ? 1 : 0;
     builder.set(builder.neuron.approach, approach);
     builder.set(builder.neuron.threshold, firing.threshold);
     return builder.dynamics({"v"}, {firing.start});

@@ -11,17 +11,14 @@ namespace gsyn {
 struct LifNeuron : DrivenNeuron<1, true> {
   float approach = 1;  ///< the share of the way to its target that V goes in a step
   float threshold = 1;
-  bool reset_subtracts = false;
+  /// 1 for a reset that subtracts, and 0 for one to 0. As a factor, it lets no infinite V vanish in the reset.
+  float kept_excess = 0;
 
   GSYN_HOST_DEVICE auto parameters() { return std::array{&approach, &threshold}; }
 
-  GSYN_HOST_DEVICE float before_reset(const Channels& channels, const State& state) const {
-    return state[0] + approach * (drive(channels) - state[0]);
-  }
-
   GSYN_HOST_DEVICE float step(const Channels& channels, State& state, const Site& /*site*/) const {
-    const float v = before_reset(channels, state);
-    const float after_spike = reset_subtracts ? v - threshold : 0.0F;
+    const float v = state[0] + approach * (drive(channels) - state[0]);
+    const float after_spike = (v - threshold) * kept_excess;
     const bool fires = v >= threshold;
     state[0] = fires ? after_spike : v;
     return fires ? 1.0F : 0.0F;

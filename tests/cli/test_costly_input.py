@@ -55,7 +55,7 @@ def test_a_small_shuffled_array_is_read_once(project, kind):
     ],
 )
 def test_a_large_shuffled_array_is_read_a_few_times(project, shape, keys):
-    """Each is larger than the 32 MiB that are gathered at once."""
+    """Each is larger than the 16 MiB that are gathered at once."""
     assert shown_in_both_orders(project, RANDOM.random(shape), 60, **keys) < 4
 
 

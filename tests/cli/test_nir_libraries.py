@@ -104,6 +104,7 @@ def test_a_graph_that_every_library_runs_alike_needs_no_flag(project):
         ("norse/1_1", 1000, "which this file leaves open"),
         ("norse/later", 0.01, "too short for Norse's usual step"),
         ("spikingjelly/lif", 0.1, "a shorter step than SpikingJelly's"),
+        ("spikingjelly/lif", 1e4, "1,000 steps or more"),
     ],
 )
 def test_a_step_that_the_file_contradicts_is_not_assumed(project, name, factor, message):

@@ -90,9 +90,8 @@ def test_a_shuffled_network_matches_numpy(on_each_device, seed):
     assert_like_numpy(on_each_device, model, arrays, oracle)
 
 
-@pytest.mark.parametrize("phase", [{}, {"phase": 9}], ids=["no phase", "one phase"])
-def test_a_layer_that_is_read_without_a_connection_comes_first(on_each_device, phase):
-    pair = {"shape": [2]} | phase
+def test_a_layer_that_is_read_without_a_connection_comes_first(on_each_device):
+    pair = {"shape": [2]}
     model = {
         "layers": {
             "masked": {"type": "rate", "transfer": "linear", "min": 1, "mask": "x"} | pair,

@@ -97,7 +97,7 @@ def test_a_report_holds_no_absolute_path(project, ending):
     project.folder.mkdir()
     project.write(MODEL, x=[[1.0], [1.0]], bad=[[1.0], [1e60]])
     paths = [str(project.folder / name) for name in ["x.npy", "bad.npy"]]
-    options = {"bad sample": f"layers.x.source={paths[1]}", "sweep": f"sweep.product.layers.x.source={paths}"}
+    options = {"bad sample": f"layers.x.source={paths[1]!r}", "sweep": f"sweep.product.layers.x.source={paths}"}
     project.attempt("--set", options.get(ending, "simulation.seed=1"))
     if ending == "damaged":
         (project.output / "x.npy").write_text("no array")
