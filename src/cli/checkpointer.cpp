@@ -27,7 +27,7 @@ Checkpointer::Checkpointer(Job& job, JobFolder* folder, Resume resume, Checksums
     job.start_weights.resume_from(path);
   }
   on_root(job.ranks, [this] {
-    folder_->check(resumes());
+    if (folder_ != nullptr) folder_->check(resumes());
     fingerprints_->start_small();
     return std::string();
   });

@@ -76,7 +76,7 @@ std::optional<fs::path> set_aside_earlier_run(const OutputFolder& folder, bool r
   const std::set<std::string> names = files_to_set_aside(folder, resumes);
   const bool moves_checkpoints = has_checkpoints_to_lose(folder, resumes);
   if (names.empty() && !moves_checkpoints) return std::nullopt;
-  const fs::path earlier = new_earlier_folder(folder.path());
+  fs::path earlier = new_earlier_folder(folder.path());
   if (nlohmann::ordered_json record = record_in(folder.path()); !record.empty()) {
     record["set_aside"] = true;
     // A copy of a folder has new times, and a run that resumes has accepted those.

@@ -46,7 +46,7 @@ std::exception_ptr save_learned_weights(const Job& job, const Executor& executor
     for (const std::vector<float>& values : sets)
       collector.stream(values, [&file](const Slab& slab) { file->append(std::as_bytes(slab.values)); });
     try {
-      if (!file) continue;
+      if (folder == nullptr) continue;
       file->commit();
       folder->seal(file_of(c));
     } catch (const std::system_error&) {

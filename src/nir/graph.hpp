@@ -34,7 +34,8 @@ struct Array {
 /// formula(values…) for each element.
 template <class Formula, class... More>
 Array each(const Formula& formula, Array first, const More&... more) {
-  first.values.resize(std::max({first.values.size(), more.values.size()...}), double{first[0]});
+  const double uniform = first[0];
+  first.values.resize(std::max({first.values.size(), more.values.size()...}), uniform);
   for (Index i = 0; i < std::ssize(first.values); ++i) first.values[i] = formula(first.values[i], more[i]...);
   return first;
 }
