@@ -64,7 +64,7 @@ foreach(file ${command_line_tests})
   # The cost starts these long tests first.
   set_tests_properties(cli.${name} PROPERTIES
     COST 100 ENVIRONMENT "GSYN=$<TARGET_FILE:gsyn>;GSYN_SANITIZED=$<BOOL:${GSYN_SANITIZE}>")
-  if(GSYN_HAS_CUDA AND NOT name MATCHES "^test_(costly_input|runs|start)$")
+  if(GSYN_HAS_CUDA AND NOT name MATCHES "^test_(costly_input|plugins|runs|start)$")
     set_property(TEST cli.${name} APPEND PROPERTY ENVIRONMENT GSYN_WITHOUT_CUDA=$<TARGET_FILE:gsyn_without_cuda>)
   endif()
 endforeach()
