@@ -70,15 +70,13 @@ std::vector<std::filesystem::path> StartWeights::files() const {
 }
 
 bool StartWeights::differs_from(const std::string& earlier_checksum) const {
-  bool is_there = false;
+  if (std::error_code gone; !key_ || !std::filesystem::exists(key_->text, gone)) return false;
   try {
-    if (!key_) return false;
     std::vector<std::string> warnings;
-    const SavedWeights source(SavedWeights::find(key_->text, wanted_, warnings));
-    is_there = true;
-    return checksum_of(source) != earlier_checksum;
+    return checksum_of(SavedWeights(SavedWeights::find(key_->text, wanted_, warnings))) != earlier_checksum;
   } catch (const InputError&) {
-    return is_there;
+    // It could be used when the checksum was taken.
+    return true;
   }
 }
 

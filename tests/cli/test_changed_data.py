@@ -235,3 +235,13 @@ def test_a_retrained_source_of_weights_is_noticed(project, saving):
     train(30)
     assert "other weights than 'simulation.weights_from'" in project.refusal(*source, "--resume", "--steps", 80)
     assert "of which 0 are" in sweep.run(*swept).stdout
+
+
+def test_a_source_of_weights_that_has_become_ambiguous_counts_as_changed(project):
+    source = ["--set", "simulation.weights_from=source"]
+    training = ["run", project.write(LEARNER).model, "--device", "cpu", "--output", project.folder / "source", *SAVING]
+    assert call(*training).returncode == 0
+    project.run(*source, *SAVING)
+    assert call(*training, "--steps", 30).returncode == 0
+    assert call(*training, *FROZEN).returncode == 0
+    assert "other weights" in project.refusal(*source, "--resume", "--steps", 80)
