@@ -6,10 +6,10 @@
 
 #include "benchmarks/copy_rate.hpp"
 #include "benchmarks/timing.hpp"
+#include "compute/ops/movement.hpp"
+#include "compute/ops/pool.hpp"
 #include "core/stores.hpp"
 #include "cudakernels/cuda_backend.hpp"
-#include "ops/movement.hpp"
-#include "ops/pool.hpp"
 
 namespace gsyn {
 namespace {

@@ -8,8 +8,8 @@
 #include <algorithm>
 #include <random>
 
-#include "events/binning.hpp"
-#include "events/readers.hpp"
+#include "files/events/binning.hpp"
+#include "files/events/readers.hpp"
 
 namespace gsyn {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/backend.hpp"
+#include "compute/ops/backend.hpp"
 
 namespace gsyn {
 

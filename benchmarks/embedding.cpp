@@ -4,10 +4,10 @@
 #include <malloc.h>
 
 #include "benchmarks/timing.hpp"
+#include "compute/ops/linear.hpp"
 #include "core/stores.hpp"
 #include "gsyn/connection.hpp"
 #include "gsyn/simulation.hpp"
-#include "ops/linear.hpp"
 
 namespace gsyn {
 namespace {
@@ -31,7 +31,7 @@ void time_delivery(Backend& backend, benchmark::State& state) {
   Binding io{{{stores[0].get(), DataStore(extent, {{0, 1, 1}, {0, 1, 1}}).whole()}, {weights.get(), taps}},
              {{gsyn.get(), Layout::nhwc(extent)}}};
   Signature signature = io.signature(Blend::add());
-  signature.coding = Coding::spikes;
+  signature.storage = Storage::spikes;
   const Kernel kernel = backend.kernels().plan(Conv{{{WindowAxis{}, {3}, {3}}}}, signature, connection.route()).value();
   const Memory scratch = backend.allocate(kernel.scratch_bytes + 1);
   const Memory packed = backend.allocate(kernel.packed_bytes + 1);

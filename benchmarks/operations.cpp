@@ -168,9 +168,9 @@ Operations operations() {
   return all;
 }
 
-class Bench {
+class StreamState {
  public:
-  Bench() : rate_of_copy_(report_copy_rate(*backend_)) {}
+  StreamState() : rate_of_copy_(report_copy_rate(*backend_)) {}
 
   void measure(benchmark::State& state, const Prepare& prepare, const TensorShape& x, ElementType type) {
     if (&prepare != prepared_) {
@@ -263,7 +263,7 @@ class Bench {
 }  // namespace
 
 void run_benchmarks() {
-  Bench bench;
+  StreamState bench;
   for (const ElementType type : {ElementType::float32, ElementType::float16}) {
     for (const auto& operation : operations()) {
       for (const Extents& x : {Extents{32, 64, 64, 128}, {8, 75, 53, 48}, {8, 16, 32, 32, 64}}) {

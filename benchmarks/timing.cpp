@@ -4,7 +4,7 @@
 #include <iostream>
 #include <random>
 
-#include "cpu/cpu_backend.hpp"
+#include "compute/cpu/cpu_backend.hpp"
 #include "cudakernels/cuda_backend.hpp"
 
 namespace gsyn {

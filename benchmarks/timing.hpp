@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "ops/backend.hpp"
+#include "compute/ops/backend.hpp"
 
 namespace gsyn {
 

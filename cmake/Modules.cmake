@@ -31,12 +31,13 @@ endif()
 target_compile_options(gsyn_settings INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:${cxx_options}>" "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_options}>")
 
-# gsyn_module(NAME [SOURCES file... | [FOLDER folder] [EXCEPT file...]] [USES module...] [LIBRARIES target...])
-# Without SOURCES, the module has the .cpp files of FOLDER, which defaults to NAME.
-function(gsyn_module name)
+# gsyn_module([GROUP/]NAME [SOURCES file... | [FOLDER folder] [EXCEPT file...]] [USES module...] [LIBRARIES target...])
+# Without SOURCES, the module has the .cpp files of FOLDER, which defaults to GROUP/NAME.
+function(gsyn_module path)
+  cmake_path(GET path FILENAME name)
   cmake_parse_arguments(module "" FOLDER "SOURCES;EXCEPT;USES;LIBRARIES" ${ARGN})
   if(NOT module_FOLDER)
-    set(module_FOLDER ${name})
+    set(module_FOLDER ${path})
   endif()
   if(NOT module_SOURCES)
     file(GLOB module_SOURCES CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${module_FOLDER}/*.cpp)

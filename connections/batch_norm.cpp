@@ -1,11 +1,11 @@
-#include "ops/batch_norm.hpp"
+#include "compute/ops/batch_norm.hpp"
 
 #include <fmt/core.h>
 
+#include "compute/ops/movement.hpp"
 #include "connections/connections.hpp"
 #include "connections/shape_rules.hpp"
 #include "model/weight_keys.hpp"
-#include "ops/movement.hpp"
 
 namespace gsyn {
 namespace {
@@ -24,33 +24,33 @@ void warn_of_unused_keys(const Params& params, const std::string& statistics) {
     params.warn("statistics", "statistics: batch uses neither mean nor variance");
 }
 
-Wiring build_batch_norm(Params& params, const Ends& ends) {
-  if (ends.pre.shape != ends.post.shape) refuse_shapes(params, ends, "the same shape");
+Lowered build_batch_norm(Params& params, const BuildContext& context) {
+  if (context.pre.shape != context.post.shape) refuse_shapes(params, context, "the same shape");
   const std::string statistics = params.text("statistics");
   const BatchNorm norm{params.number("epsilon"), statistics == "batch", {params.number("momentum")}, true};
   if (norm.tracking.momentum > 1)
     params.fail("momentum", fmt::format("found {}, expected 0 to 1", norm.tracking.momentum));
-  if (statistics != "stored" && ends.pre.shape.cells() * ends.model.simulation.batch == 1)
+  if (statistics != "stored" && context.pre.shape.cells() * context.model.simulation.batch == 1)
     params.fail("statistics",
                 fmt::format("{} needs more than one value of each feature, so a larger batch or a layer with cells",
                             statistics));
   warn_of_unused_keys(params, statistics);
 
   const auto read = [&](const char* key) {
-    return read_weights(params, key, ends, WeightShape::flat(ends.pre.shape.features, "features"));
+    return read_weights(params, key, context, WeightShape::flat(context.pre.shape.features, "features"));
   };
-  Wiring wiring{.op = norm,
-                .weights = read("scale"),
-                .parameters = {read("shift"), read("mean"), read("variance")},
-                .keys = {"scale", "shift", "mean", "variance"},
-                .adjoint = Adjoint{BatchNormBackward{norm}}};
-  params.check_later("variance", [variances = wiring.parameters.back()] { check_variances(variances); });
-  if (norm.training) wiring.adjoint->trace = {Copy{}, true};
+  Lowered lowered{.op = norm,
+                  .weights = read("scale"),
+                  .parameters = {read("shift"), read("mean"), read("variance")},
+                  .keys = {"scale", "shift", "mean", "variance"},
+                  .adjoint = Adjoint{BatchNormBackward{norm}}};
+  params.check_later("variance", [variances = lowered.parameters.back()] { check_variances(variances); });
+  if (norm.training) lowered.adjoint->trace = {Copy{}, true};
   if (statistics == "running") {
-    wiring.adapt = norm.tracking;
-    wiring.parameters[1].adapts = wiring.parameters[2].adapts = true;
+    lowered.adapt = norm.tracking;
+    lowered.parameters[1].adapts = lowered.parameters[2].adapts = true;
   }
-  return wiring;
+  return lowered;
 }
 
 }  // namespace

@@ -5,11 +5,12 @@
 namespace gsyn {
 namespace {
 
-Wiring build_conv(Params& params, const Ends& ends) {
-  const Conv conv = read_conv(params, ends);
-  Wiring wiring = wire_over_halo<Conv, ConvTranspose>(conv, ends);
-  read_weight_keys(params, ends, WeightShape::conv(ends.pre.shape, ends.post.shape, conv.window, conv.groups), wiring);
-  return wiring;
+Lowered build_conv(Params& params, const BuildContext& context) {
+  const Conv conv = read_conv(params, context);
+  Lowered lowered = wire_over_halo<Conv, ConvTranspose>(conv, context);
+  read_weight_keys(params, context, WeightShape::conv(context.pre.shape, context.post.shape, conv.window, conv.groups),
+                   lowered);
+  return lowered;
 }
 
 }  // namespace

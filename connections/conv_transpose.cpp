@@ -5,12 +5,13 @@
 namespace gsyn {
 namespace {
 
-Wiring build_conv_transpose(Params& params, const Ends& ends) {
-  const Conv conv = read_conv(params, ends, Slides::over_post);
-  Wiring wiring = wire_transposed(conv, params, ends);
-  read_weight_keys(params, ends, WeightShape::conv_transpose(ends.pre.shape, ends.post.shape, conv.window, conv.groups),
-                   wiring);
-  return wiring;
+Lowered build_conv_transpose(Params& params, const BuildContext& context) {
+  const Conv conv = read_conv(params, context, Slides::over_post);
+  Lowered lowered = wire_transposed(conv, params, context);
+  read_weight_keys(params, context,
+                   WeightShape::conv_transpose(context.pre.shape, context.post.shape, conv.window, conv.groups),
+                   lowered);
+  return lowered;
 }
 
 }  // namespace

@@ -1,14 +1,14 @@
+#include "compute/ops/linear.hpp"
 #include "connections/connections.hpp"
 #include "model/weight_keys.hpp"
-#include "ops/linear.hpp"
 
 namespace gsyn {
 namespace {
 
-Wiring build_dense(Params& params, const Ends& ends) {
-  Wiring wiring{.op = Dense{}, .adjoint = Adjoint{DenseTranspose{}}};
-  read_weight_keys(params, ends, WeightShape::dense(ends.pre.shape, ends.post.shape), wiring);
-  return wiring;
+Lowered build_dense(Params& params, const BuildContext& context) {
+  Lowered lowered{.op = Dense{}, .adjoint = Adjoint{DenseTranspose{}}};
+  read_weight_keys(params, context, WeightShape::dense(context.pre.shape, context.post.shape), lowered);
+  return lowered;
 }
 
 }  // namespace

@@ -1,12 +1,12 @@
+#include "compute/ops/movement.hpp"
 #include "connections/connections.hpp"
 #include "connections/shape_rules.hpp"
-#include "ops/movement.hpp"
 
 namespace gsyn {
 namespace {
 
-Wiring build_identity(Params& params, const Ends& ends) {
-  if (ends.pre.shape != ends.post.shape) refuse_shapes(params, ends, "the same shape");
+Lowered build_identity(Params& params, const BuildContext& context) {
+  if (context.pre.shape != context.post.shape) refuse_shapes(params, context, "the same shape");
   return {.op = Copy{}, .scale = params.single("scale"), .adjoint = Adjoint{Copy{}}};
 }
 

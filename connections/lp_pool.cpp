@@ -1,21 +1,21 @@
 #include <fmt/core.h>
 
+#include "compute/ops/feature_windows.hpp"
+#include "compute/ops/movement.hpp"
 #include "connections/connections.hpp"
 #include "connections/shape_rules.hpp"
-#include "ops/feature_windows.hpp"
-#include "ops/movement.hpp"
 
 namespace gsyn {
 namespace {
 
-Wiring build_lp_pool(Params& params, const Ends& ends) {
+Lowered build_lp_pool(Params& params, const BuildContext& context) {
   const LpPool pool{params.number("power"), params.integer("width"), params.integer("stride")};
-  const Index features = ends.pre.shape.features;
+  const Index features = context.pre.shape.features;
   if (pool.power < 1) params.fail("power", fmt::format("found {}, expected 1 or more", pool.power));
   if (pool.width > features)
     params.fail("width", fmt::format("found {}, expected at most the {} pre features", pool.width, features));
   require_feature_windows(
-      params, ends, pool.window().outputs_within(features),
+      params, context, pool.window().outputs_within(features),
       fmt::format(", which has a feature for each window of width {} and stride {}", pool.width, pool.stride));
   return {.op = pool, .adjoint = Adjoint{.op = LpPoolBackward{pool}, .trace = Trace{Copy{}, true}}};
 }

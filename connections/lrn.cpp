@@ -1,13 +1,13 @@
+#include "compute/ops/feature_windows.hpp"
+#include "compute/ops/movement.hpp"
 #include "connections/connections.hpp"
 #include "connections/shape_rules.hpp"
-#include "ops/feature_windows.hpp"
-#include "ops/movement.hpp"
 
 namespace gsyn {
 namespace {
 
-Wiring build_lrn(Params& params, const Ends& ends) {
-  require_feature_windows(params, ends, ends.pre.shape.features, "");
+Lowered build_lrn(Params& params, const BuildContext& context) {
+  require_feature_windows(params, context, context.pre.shape.features, "");
   const Lrn lrn{params.integer("size"), params.number("alpha"), params.number("beta"), params.number("k")};
   return {.op = lrn, .adjoint = Adjoint{.op = LrnBackward{lrn}, .trace = Trace{Copy{}, true}}};
 }

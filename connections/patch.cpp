@@ -1,10 +1,10 @@
 #include <fmt/format.h>
 
+#include "compute/ops/patches.hpp"
 #include "connections/connections.hpp"
 #include "connections/shape_rules.hpp"
 #include "connections/window_keys.hpp"
 #include "model/weight_keys.hpp"
-#include "ops/patches.hpp"
 
 namespace gsyn {
 namespace {
@@ -17,10 +17,10 @@ std::array<Index, 2> read_pair(const Params& params, const std::string& key, Ind
           params.integer_in(key, is_pair ? value.items[1] : value, least, WindowAxis::longest_kernel)};
 }
 
-PatchGeometry read_patches(const Params& params, const Ends& ends) {
-  const Shape& pre = ends.pre.shape;
-  const Shape& post = ends.post.shape;
-  if (pre.rank != 2 || post.rank != 2) refuse_shapes(params, ends, "two layers of [height, width, features]");
+PatchGeometry read_patches(const Params& params, const BuildContext& context) {
+  const Shape& pre = context.pre.shape;
+  const Shape& post = context.post.shape;
+  if (pre.rank != 2 || post.rank != 2) refuse_shapes(params, context, "two layers of [height, width, features]");
   const std::array size = read_pair(params, "size", 1);
   const auto along = [&](int axis) {
     const std::optional<PatchAxis> found = PatchAxis::of(size[axis - 1], pre.space[axis], post.space[axis]);
@@ -34,27 +34,27 @@ PatchGeometry read_patches(const Params& params, const Ends& ends) {
   return {along(1), along(2), pre.features, post.features, params.boolean("shared")};
 }
 
-Wiring build_patch(Params& params, const Ends& ends) {
+Lowered build_patch(Params& params, const BuildContext& context) {
   using Mode = Patches::Mode;
-  Patches op{read_patches(params, ends)};
+  Patches op{read_patches(params, context)};
   op.mode = static_cast<Mode>(params.lookup("mode", "choice", Names(params.find_key("mode")->choices)));
   if (params.has("weights") != (op.mode == Mode::weighted))
     params.fail("weights", "the mode weighted needs this key, and no other takes it");
   if (op.mode != Mode::weighted && op.geometry.inputs != op.geometry.outputs)
-    refuse_shapes(params, ends, "the same number of features");
+    refuse_shapes(params, context, "the same number of features");
   if (params.has("numbered_halo")) {
     if (op.mode != Mode::winner) params.fail("numbered_halo", "this key is only for the mode winner");
     const auto [y, x] = read_pair(params, "numbered_halo", 0);
     op.numbered_halo = {0, y, x};
   }
-  Wiring wiring{op, op.geometry.margin()};
-  if (op.mode == Mode::weighted) read_weight_keys(params, ends, WeightShape::of_patches(op.geometry), wiring);
-  if (op.mode != Mode::weighted && op.mode != Mode::sum) return wiring;
+  Lowered lowered{op, op.geometry.margin()};
+  if (op.mode == Mode::weighted) read_weight_keys(params, context, WeightShape::of_patches(op.geometry), lowered);
+  if (op.mode != Mode::weighted && op.mode != Mode::sum) return lowered;
   op.backward = true;
-  wiring.fit_border = [op](const Border& border, Wiring& fitted) {
+  lowered.fit_border = [op](const Border& border, Lowered& fitted) {
     fitted.adjoint = Adjoint{op, border.copies_cells() ? fitted.reach : Halo{}};
   };
-  return wiring;
+  return lowered;
 }
 
 }  // namespace

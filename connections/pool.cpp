@@ -1,4 +1,4 @@
-#include "ops/pool.hpp"
+#include "compute/ops/pool.hpp"
 
 #include <fmt/core.h>
 
@@ -19,11 +19,11 @@ void check_windows_hold_cells(const Params& params, const Window& window, const 
   }
 }
 
-Wiring build_pool(Params& params, const Ends& ends) {
-  const Shape& pre = ends.pre.shape;
-  const Shape& post = ends.post.shape;
-  Pool pool{read_window(params, ends)};
-  if (pre.features != post.features) refuse_shapes(params, ends, "the same number of features");
+Lowered build_pool(Params& params, const BuildContext& context) {
+  const Shape& pre = context.pre.shape;
+  const Shape& post = context.post.shape;
+  Pool pool{read_window(params, context)};
+  if (pre.features != post.features) refuse_shapes(params, context, "the same number of features");
   if (checked_count(pool.window.kernel()) >= std::numeric_limits<Winner>::max()) {
     params.fail("kernel", fmt::format("found {} taps, expected fewer than 2^31", pool.window.taps()));
   }
@@ -41,7 +41,7 @@ Wiring build_pool(Params& params, const Ends& ends) {
     pool.window = pool.window.unpadded();
   } else {
     check_windows_hold_cells(params, pool.window, pre, post);
-    const bool has_border = ends.pre.border.copies_cells() || ends.pre.border.value != 0;
+    const bool has_border = context.pre.border.copies_cells() || context.pre.border.value != 0;
     if (has_border && !params.given("include_border") && !pool.window.reach(pre.space, post.space).empty()) {
       params.warn("pre",
                   "pooling leaves out the pre layer's border; set include_border to true, or to false to confirm");

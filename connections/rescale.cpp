@@ -1,11 +1,11 @@
+#include "compute/ops/summaries.hpp"
 #include "connections/connections.hpp"
 #include "connections/shape_rules.hpp"
-#include "ops/summaries.hpp"
 
 namespace gsyn {
 namespace {
 
-Wiring build_rescale(Params& params, const Ends& ends) {
+Lowered build_rescale(Params& params, const BuildContext& context) {
   using Kind = Rescale::Kind;
   const auto kind = static_cast<Kind>(params.lookup("method", "choice", Names(params.find_key("method")->choices)));
   const bool takes_samples = kind == Kind::range || kind == Kind::standard || kind == Kind::rms || kind == Kind::l2;
@@ -13,7 +13,7 @@ Wiring build_rescale(Params& params, const Ends& ends) {
   if (params.has("offset") && kind != Kind::range && kind != Kind::standard)
     params.fail("offset", "this key is only for range and standard");
   if (params.has("spread") && !takes_samples) params.fail("spread", "this key is only for range, standard, rms and l2");
-  require_feature_windows(params, ends, kind == Kind::maximum ? 1 : ends.pre.shape.features, "");
+  require_feature_windows(params, context, kind == Kind::maximum ? 1 : context.pre.shape.features, "");
   return {Rescale{{},
                   kind,
                   !takes_samples || (params.has("per") && params.text("per") == "cell"),

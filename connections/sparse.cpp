@@ -1,4 +1,4 @@
-#include "ops/sparse.hpp"
+#include "compute/ops/sparse.hpp"
 
 #include <fmt/core.h>
 
@@ -17,68 +17,69 @@ void refuse_keys(const Params& params, std::initializer_list<const char*> keys, 
   }
 }
 
-ListedSynapses from_file(Params& params, const Ends& ends) {
+ListedSynapses from_file(Params& params, const BuildContext& context) {
   refuse_keys(params, {"probability", "sigma", "self_connections"}, "the synapses come from a file");
   const std::filesystem::path path = params.file("synapses");
   ListedSynapses listed =
-      params.about("synapses", [&] { return read_synapses(path, ends.pre.shape, ends.post.shape); });
+      params.about("synapses", [&] { return read_synapses(path, context.pre.shape, context.post.shape); });
   if (listed.weights) refuse_keys(params, {"weights"}, quote(path.string()) + " has a column of weights");
   if (listed.has_delays) refuse_keys(params, {"delay_range"}, quote(path.string()) + " has a column of delays");
   return listed;
 }
 
-ListedSynapses drawn(Params& params, const Ends& ends) {
+ListedSynapses drawn(Params& params, const BuildContext& context) {
   if (!params.has("probability"))
     params.fail("probability", "a sparse connection needs this key, or a file of synapses");
   SynapseRule rule{params.number("probability")};
   if (rule.probability > 1) params.fail("probability", fmt::format("found {}, expected 0 to 1", rule.probability));
   if (params.has("sigma")) {
-    require_same_axes(params, ends, "sigma needs a distance");
+    require_same_axes(params, context, "sigma needs a distance");
     rule.sigma = params.number("sigma");
-    rule.wraps = ends.pre.border.rule == Border::Rule::wrap;
+    rule.wraps = context.pre.border.rule == Border::Rule::wrap;
   }
   rule.skips_self = params.has("self_connections") && !params.boolean("self_connections");
-  if (rule.skips_self && ends.pre.shape != ends.post.shape)
-    refuse_shapes(params, ends, "the same shape", "self_connections");
-  const RandomStream random(ends.model.simulation.seed, ends.connection.name + "/synapses");
-  return {params.about("probability", [&] { return draw_synapses(rule, ends.pre.shape, ends.post.shape, random); })};
+  if (rule.skips_self && context.pre.shape != context.post.shape)
+    refuse_shapes(params, context, "the same shape", "self_connections");
+  const RandomStream random(context.model.simulation.seed, context.connection.name + "/synapses");
+  return {
+      params.about("probability", [&] { return draw_synapses(rule, context.pre.shape, context.post.shape, random); })};
 }
 
-void draw_delays(Params& params, const Ends& ends, std::vector<SynapseList::Entry>& entries) {
+void draw_delays(Params& params, const BuildContext& context, std::vector<SynapseList::Entry>& entries) {
   const Value& range = params.value("delay_range");
   if (range.items.size() != 2) params.reject("delay_range", range);
   const Index least = params.integer_in("delay_range", range.items[0], 0, longest_synapse_delay);
   const Index most = params.integer_in("delay_range", range.items[1], least, longest_synapse_delay);
   params.resolve("delay_range", Value::list(std::array{least, most}));
-  const RandomStream random(ends.model.simulation.seed, ends.connection.name + "/delay_range");
+  const RandomStream random(context.model.simulation.seed, context.connection.name + "/delay_range");
   for (Index i = 0; i < std::ssize(entries); ++i) {
     const auto above_least = static_cast<Index>(random.uniform_pair(i)[0] * static_cast<double>(most - least + 1));
     entries[i].delay = static_cast<std::int32_t>(std::min(least + above_least, most));
   }
 }
 
-Wiring build_sparse(Params& params, const Ends& ends) {
+Lowered build_sparse(Params& params, const BuildContext& context) {
   if (params.value("delay").is(Value::Kind::list))
     params.fail("delay", "found a list, expected one number; for a delay of each synapse, use delay_range");
-  if (std::max(ends.pre.shape.neurons(), ends.post.shape.neurons()) > most_synapses)
-    refuse_shapes(params, ends, "layers of fewer than 2^31 neurons");
-  ListedSynapses listed = params.has("synapses") ? from_file(params, ends) : drawn(params, ends);
+  if (std::max(context.pre.shape.neurons(), context.post.shape.neurons()) > most_synapses)
+    refuse_shapes(params, context, "layers of fewer than 2^31 neurons");
+  ListedSynapses listed = params.has("synapses") ? from_file(params, context) : drawn(params, context);
   if (!listed.weights && !params.has("weights")) params.fail("weights", "these synapses need this key");
   if (listed.entries.empty()) params.warn("pre", "it has no synapses");
-  if (params.has("delay_range")) draw_delays(params, ends, listed.entries);
+  if (params.has("delay_range")) draw_delays(params, context, listed.entries);
 
   WeightShape shape = WeightShape::flat(std::ssize(listed.entries), "synapses");
   shape.synapses = static_cast<double>(shape.rows());
   const Sparse forward{std::make_shared<const SynapseList>(std::move(listed.entries))};
   const Sparse backward{forward.list, true};
-  const auto memory = [batch = ends.model.simulation.batch](const Sparse& op, const Layer& source) {
+  const auto memory = [batch = context.model.simulation.batch](const Sparse& op, const Layer& source) {
     return SparseHistory::of(op, source.shape.batched(batch)).values();
   };
   return {.op = forward,
           .weights = listed.weights ? Weights::of(shape, std::move(*listed.weights))
-                                    : read_weights(params, "weights", ends, shape),
-          .memory = memory(forward, ends.pre),
-          .adjoint = Adjoint{.op = backward, .memory = memory(backward, ends.post)}};
+                                    : read_weights(params, "weights", context, shape),
+          .memory = memory(forward, context.pre),
+          .adjoint = Adjoint{.op = backward, .memory = memory(backward, context.post)}};
 }
 
 }  // namespace

@@ -1,12 +1,12 @@
+#include "compute/ops/summaries.hpp"
 #include "connections/connections.hpp"
 #include "connections/shape_rules.hpp"
-#include "ops/summaries.hpp"
 
 namespace gsyn {
 namespace {
 
-Wiring build_total(Params& params, const Ends& ends) {
-  if (ends.post.shape.neurons() != 1) refuse_shapes(params, ends, "a post layer with one neuron");
+Lowered build_total(Params& params, const BuildContext& context) {
+  if (context.post.shape.neurons() != 1) refuse_shapes(params, context, "a post layer with one neuron");
   const std::string& kind = params.text("of_each");
   const float level = params.has("level") ? params.single("level") : 0;
   if (kind == "count") return {Total{{}, {.floor = level}, Measure::l0}};

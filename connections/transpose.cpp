@@ -1,17 +1,17 @@
 #include <fmt/core.h>
 
+#include "compute/ops/patches.hpp"
+#include "compute/ops/pool.hpp"
 #include "connections/connections.hpp"
 #include "connections/shape_rules.hpp"
 #include "connections/window_keys.hpp"
 #include "core/text.hpp"
-#include "ops/patches.hpp"
-#include "ops/pool.hpp"
 
 namespace gsyn {
 namespace {
 
 // It is then a connection like any other, which borrows weights.
-Wiring with_own_edges(const Params& params, const Ends& ends, const Connection& owner, const AnyOp& op) {
+Lowered with_own_edges(const Params& params, const BuildContext& context, const Connection& owner, const AnyOp& op) {
   if (op.is<Patches>() && op.as<Patches>().mode == Patches::Mode::weighted) {
     Patches backward = op.as<Patches>();
     backward.backward = true;
@@ -19,34 +19,34 @@ Wiring with_own_edges(const Params& params, const Ends& ends, const Connection& 
   }
   if (!op.is<Conv>() && !op.is<ConvTranspose>())
     params.fail("edges", "own is for the transpose of a conv, a conv_transpose or a patch with weights");
-  const WeightShape& shape = owner.wiring.weights->shape;
+  const WeightShape& shape = owner.lowered.weights->shape;
   const Conv conv{*shape.window, shape.groups};
-  return op.is<Conv>() ? wire_transposed(conv, params, ends) : wire_over_halo<Conv, ConvTranspose>(conv, ends);
+  return op.is<Conv>() ? wire_transposed(conv, params, context) : wire_over_halo<Conv, ConvTranspose>(conv, context);
 }
 
-Wiring build_transpose(Params& params, const Ends& ends) {
-  const Connection& original = ends.model.connections[ends.original];
-  const std::optional<Adjoint>& adjoint = original.wiring.adjoint;
+Lowered build_transpose(Params& params, const BuildContext& context) {
+  const Connection& original = context.model.connections[context.original];
+  const std::optional<Adjoint>& adjoint = original.lowered.adjoint;
   if (!adjoint || original.type == "transpose") {
-    const char* advice = original.wiring.op.is<Pool>() ? " at this size" : "";
+    const char* advice = original.lowered.op.is<Pool>() ? " at this size" : "";
     if (original.type == "transpose") advice = "; to run a connection forwards again, use a clone";
     params.fail("of", fmt::format("{} is of type {}, which cannot be transposed{}", quote(params.text("of")),
                                   original.type, advice));
   }
-  require_shape_of_original(params, ends, "pre", "post");
-  require_shape_of_original(params, ends, "post", "pre");
+  require_shape_of_original(params, context, "pre", "post");
+  require_shape_of_original(params, context, "post", "pre");
   const std::string edges = params.has("edges") ? params.text("edges") : "fold";
   if (edges == "own") {
-    const std::size_t owner = ends.model.owner_of(ends.original);
-    Wiring wiring = with_own_edges(params, ends, ends.model.connections[owner], original.wiring.op);
-    wiring.weights_of = owner;
-    return wiring;
+    const std::size_t owner = context.model.owner_of(context.original);
+    Lowered lowered = with_own_edges(params, context, context.model.connections[owner], original.lowered.op);
+    lowered.weights_of = owner;
+    return lowered;
   }
   return {.op = adjoint->op,
-          .scale = original.wiring.scale,
+          .scale = original.lowered.scale,
           .memory = adjoint->memory,
-          .weights_of = ends.model.owner_of(ends.original),
-          .adjoint_of = ends.original,
+          .weights_of = context.model.owner_of(context.original),
+          .adjoint_of = context.original,
           .folds_halo = edges == "fold"};
 }
 

@@ -32,21 +32,21 @@ struct Sides {
   const char* narrow_key;
 };
 
-void check_shapes(const Params& params, const Ends& ends, const Sides& sides) {
-  require_same_axes(params, ends, "a dense connection joins any two");
+void check_shapes(const Params& params, const BuildContext& context, const Sides& sides) {
+  require_same_axes(params, context, "a dense connection joins any two");
   const Shape& wide = sides.wide.shape;
   const char* advice =
-      &sides.wide == &ends.pre
+      &sides.wide == &context.pre
           ? "to go to a larger layer, use a conv_transpose, or the transpose of a connection in the other direction"
           : "to go to a smaller layer, use a conv";
   for (int axis = wide.first_axis(); axis < spatial_axes; ++axis) {
     if (sides.narrow.shape.space[axis] > wide.space[axis])
       refuse_shapes(
-          params, ends,
+          params, context,
           fmt::format("a {} {} of at most {}; {}", sides.narrow_key, axis_names[axis], wide.space[axis], advice),
           sides.narrow_key);
     if (wide.space[axis] > longest_axis)
-      refuse_shapes(params, ends, fmt::format("a {} of at most {}", axis_names[axis], longest_axis), sides.wide_key);
+      refuse_shapes(params, context, fmt::format("a {} of at most {}", axis_names[axis], longest_axis), sides.wide_key);
   }
 }
 
@@ -101,8 +101,8 @@ Halo feeding_halo(const Window& window, const Shape& pre, const Shape& post) {
 
 }  // namespace
 
-Wiring wire_transposed(const Conv& conv, const Params& params, const Ends& ends) {
-  const Halo halo = feeding_halo(conv.window, ends.pre.shape, ends.post.shape);
+Lowered wire_transposed(const Conv& conv, const Params& params, const BuildContext& context) {
+  const Halo halo = feeding_halo(conv.window, context.pre.shape, context.post.shape);
   Conv from_halo = conv;
   for (int axis = 0; axis < spatial_axes; ++axis) {
     WindowAxis& along = from_halo.window.axes[axis];
@@ -110,14 +110,14 @@ Wiring wire_transposed(const Conv& conv, const Params& params, const Ends& ends)
     if (along.padding > WindowAxis::longest_axis)
       params.fail("kernel", "with its dilation, it spans 2^31 cells or more");
   }
-  Wiring wiring;
-  wiring.fit_border = [=](const Border& border, Wiring& fitted) {
+  Lowered lowered;
+  lowered.fit_border = [=](const Border& border, Lowered& fitted) {
     const bool feeds = border.copies_cells() || border.value != 0;
     fitted.op = ConvTranspose{feeds ? from_halo : conv};
     fitted.reach = feeds ? halo : Halo{};
     fitted.adjoint = border.copies_cells() ? Adjoint{from_halo, halo} : Adjoint{conv};
   };
-  return wiring;
+  return lowered;
 }
 
 Key per_axis_key(std::string name, std::string doc) {
@@ -143,10 +143,10 @@ Keys conv_keys(Slides over) {
               Key::integer("groups", "Splits the features into groups that do not mix.", 1).fallback("1")};
 }
 
-Window read_window(Params& params, const Ends& ends, Slides over) {
-  const Sides sides =
-      over == Slides::over_pre ? Sides{ends.pre, ends.post, "pre", "post"} : Sides{ends.post, ends.pre, "post", "pre"};
-  check_shapes(params, ends, sides);
+Window read_window(Params& params, const BuildContext& context, Slides over) {
+  const Sides sides = over == Slides::over_pre ? Sides{context.pre, context.post, "pre", "post"}
+                                               : Sides{context.post, context.pre, "post", "pre"};
+  check_shapes(params, context, sides);
   const Shape& wide = sides.wide.shape;
   const Shape& narrow = sides.narrow.shape;
   Window window;
@@ -176,10 +176,10 @@ Window read_window(Params& params, const Ends& ends, Slides over) {
   return window;
 }
 
-Conv read_conv(Params& params, const Ends& ends, Slides over) {
-  const Conv conv{read_window(params, ends, over), params.integer("groups")};
-  const Index pre = ends.pre.shape.features;
-  const Index post = ends.post.shape.features;
+Conv read_conv(Params& params, const BuildContext& context, Slides over) {
+  const Conv conv{read_window(params, context, over), params.integer("groups")};
+  const Index pre = context.pre.shape.features;
+  const Index post = context.post.shape.features;
   if (pre % conv.groups != 0 || post % conv.groups != 0) {
     params.fail("groups", fmt::format("found {}, expected a divisor of both {} pre and {} post features", conv.groups,
                                       pre, post));

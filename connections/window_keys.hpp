@@ -1,7 +1,7 @@
 #pragma once
 
+#include "compute/ops/linear.hpp"
 #include "model/registry.hpp"
-#include "ops/linear.hpp"
 
 namespace gsyn {
 
@@ -14,25 +14,25 @@ Key dilation_key();
 
 /// `stride` and `padding`, for the table of a type that also has a `kernel` and a `dilation`.
 Keys window_keys(Slides over = Slides::over_pre);
-Window read_window(Params& params, const Ends& ends, Slides over = Slides::over_pre);
+Window read_window(Params& params, const BuildContext& context, Slides over = Slides::over_pre);
 
 /// All four, and `groups`.
 Keys conv_keys(Slides over = Slides::over_pre);
-Conv read_conv(Params& params, const Ends& ends, Slides over = Slides::over_pre);
+Conv read_conv(Params& params, const BuildContext& context, Slides over = Slides::over_pre);
 
 /// The wiring of the transpose of `conv`, to which the pre layer's border adds.
-Wiring wire_transposed(const Conv& conv, const Params& params, const Ends& ends);
+Lowered wire_transposed(const Conv& conv, const Params& params, const BuildContext& context);
 
 /// The wiring of `Forward`, which is made of a Conv and reads the pre layer's halo, with `Backward` as its adjoint.
 template <class Forward, class Backward>
-Wiring wire_over_halo(const Conv& conv, const Ends& ends) {
+Lowered wire_over_halo(const Conv& conv, const BuildContext& context) {
   const Conv over_halo{conv.window.unpadded(), conv.groups};
-  Wiring wiring{Forward{over_halo}, conv.window.reach(ends.pre.shape.space, ends.post.shape.space)};
-  wiring.fit_border = [=](const Border& border, Wiring& fitted) {
+  Lowered lowered{Forward{over_halo}, conv.window.reach(context.pre.shape.space, context.post.shape.space)};
+  lowered.fit_border = [=](const Border& border, Lowered& fitted) {
     // What lands on a constant halo is dropped, so there it need not be computed.
     fitted.adjoint = border.copies_cells() ? Adjoint{Backward{over_halo}, fitted.reach} : Adjoint{Backward{conv}};
   };
-  return wiring;
+  return lowered;
 }
 
 }  // namespace gsyn

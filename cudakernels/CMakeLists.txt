@@ -4,7 +4,7 @@ if(NOT GSYN_HAS_CUDA)
 endif()
 
 set(neuron_sources
-  coding/step.cu portable.cu tiles/advance.cu tiles/fused_integrator.cu tiles/fused_lif.cu tiles/fused_linear.cu
+  coding/step.cu portable.cu tiles/fused_update.cu tiles/fused_integrator.cu tiles/fused_lif.cu tiles/fused_linear.cu
   tiles/fused_general_lif.cu update.cu)
 
 # The static runtime loads the driver only when asked, so the program also starts on a machine without one.

@@ -1,10 +1,10 @@
 // The three passes of a float32 convolution as matrix products, whose factors are gathered as they are copied.
 
+#include "compute/ops/linear.hpp"
 #include "cudakernels/conv_product.hpp"
 #include "cudakernels/kernels.hpp"
 #include "cudakernels/split_product.cuh"
 #include "cudakernels/weight_slices.hpp"
-#include "ops/linear.hpp"
 
 namespace gsyn::cuda {
 namespace {
@@ -295,7 +295,7 @@ ConvProduct plan_conv_product(const Card& card, const AnyOp& op, const Signature
                                               : (op.is<Conv>() ? std::optional(op.as<Conv>()) : std::nullopt);
   const Layout& in = signature.inputs[0];
   const Layout& out = signature.outputs[0];
-  if (!conv || signature.coding != Coding::real || signature.precision != Precision::float32 ||
+  if (!conv || signature.storage != Storage::real || signature.precision != Precision::float32 ||
       !suits(*conv, in, out, signature.inputs[1]) || !signature.inputs[1].has_feature_vectors(vector_width) ||
       in.extent.f / conv->groups < product_depth)
     return nullptr;

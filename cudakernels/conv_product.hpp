@@ -2,8 +2,8 @@
 
 #include <optional>
 
+#include "compute/ops/kernel.hpp"
 #include "cudakernels/card.hpp"
-#include "ops/kernel.hpp"
 
 namespace gsyn::cuda {
 

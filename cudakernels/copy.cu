@@ -1,9 +1,9 @@
 // Copies and fills of any type, and the ops that are no more than that.
 
+#include "compute/ops/bias.hpp"
+#include "compute/ops/movement.hpp"
 #include "cudakernels/kernels.hpp"
 #include "cudakernels/launch.cuh"
-#include "ops/bias.hpp"
-#include "ops/movement.hpp"
 
 namespace gsyn::cuda {
 namespace {

@@ -1,8 +1,8 @@
 // The `cublas` route.
 
+#include "compute/ops/linear.hpp"
 #include "cudakernels/kernels.hpp"
 #include "cudakernels/libraries.hpp"
-#include "ops/linear.hpp"
 
 namespace gsyn::cuda {
 namespace {

@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 #include <nvtx3/nvToolsExt.h>
 
+#include "compute/ops/plugin_op.hpp"
 #include "cudakernels/kernels.hpp"
 #include "cudakernels/libraries.hpp"
-#include "ops/foreign.hpp"
 
 namespace gsyn {
 namespace cuda {
@@ -53,9 +53,9 @@ class CudaBackend final : public Backend {
         own_stream_(stream ? nullptr : make_stream()),
         compute_(stream ? static_cast<cudaStream_t>(*stream) : own_stream_.get()) {
     const Card card{compute_, properties.multiProcessorCount, static_cast<int>(properties.sharedMemPerBlockOptin)};
-    const auto add_own = [&](const GatherRoute& route) {
+    const auto add_own = [&](const GemmRoute& route) {
       add_tile_kernels(kernels(), card, route);
-      add_advance_kernels(kernels(), card, route);
+      add_fused_update_kernels(kernels(), card, route);
     };
     add_small_depthwise_kernels(kernels(), card);
     add_depthwise_kernels(kernels(), card);
@@ -78,7 +78,7 @@ class CudaBackend final : public Backend {
     add_coding_kernels(kernels(), card);
     add_portable_kernels(kernels(), compute_);
     add_update_kernels(kernels(), compute_, properties.multiProcessorCount);
-    add_foreign_kernels(kernels(), Device::cuda, compute_);
+    add_plugin_kernels(kernels(), Device::cuda, compute_);
   }
 
   Device device() const override { return Device::cuda; }

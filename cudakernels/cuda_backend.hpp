@@ -3,7 +3,7 @@
 #include <memory>
 #include <optional>
 
-#include "ops/backend.hpp"
+#include "compute/ops/backend.hpp"
 
 namespace gsyn {
 

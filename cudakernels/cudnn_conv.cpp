@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "compute/ops/linear.hpp"
 #include "cudakernels/cudnn_tensors.hpp"
 #include "cudakernels/kernels.hpp"
-#include "ops/linear.hpp"
 
 namespace gsyn::cuda {
 namespace {

@@ -1,12 +1,12 @@
 // Bias, local response normalisation, batch normalisation and layout changes on the `cudnn` and `cudnn_nchw` routes.
 // cuDNN cannot be asked in advance whether it takes these calls, so it is given packed tensors.
 
+#include "compute/ops/batch_norm.hpp"
+#include "compute/ops/bias.hpp"
+#include "compute/ops/feature_windows.hpp"
+#include "compute/ops/movement.hpp"
 #include "cudakernels/cudnn_tensors.hpp"
 #include "cudakernels/kernels.hpp"
-#include "ops/batch_norm.hpp"
-#include "ops/bias.hpp"
-#include "ops/feature_windows.hpp"
-#include "ops/movement.hpp"
 
 namespace gsyn::cuda {
 namespace {

@@ -1,8 +1,8 @@
 // Pooling and its transpose on the `cudnn` and `cudnn_nchw` routes.
 
+#include "compute/ops/pool.hpp"
 #include "cudakernels/cudnn_tensors.hpp"
 #include "cudakernels/kernels.hpp"
-#include "ops/pool.hpp"
 
 namespace gsyn::cuda {
 namespace {

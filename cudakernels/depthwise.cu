@@ -1,9 +1,9 @@
 // Depthwise convolution on the `native` route: each feature has a few weights of its own, and no tile of a matrix
 // product could be filled.
 
+#include "compute/ops/linear.hpp"
 #include "cudakernels/feature_sums.cuh"
 #include "cudakernels/kernels.hpp"
-#include "ops/linear.hpp"
 
 namespace gsyn::cuda {
 namespace {

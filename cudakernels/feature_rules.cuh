@@ -3,10 +3,10 @@
 // The arithmetic of local response normalisation and Lp pooling. A thread takes one window of several cells, which an
 // `In` gives it: `count` cells, in(cell, feature), and for_window(across, window, take).
 
+#include "compute/ops/feature_windows.hpp"
+#include "compute/ops/kernel.hpp"
 #include "cudakernels/launch.cuh"
 #include "cudakernels/quick_maths.cuh"
-#include "ops/feature_windows.hpp"
-#include "ops/kernel.hpp"
 
 namespace gsyn::cuda {
 

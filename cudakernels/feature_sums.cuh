@@ -11,9 +11,9 @@
 //   add(values, position, sums)  adds them to sums[terms][Width]
 //   finish(feature, group, totals)
 
+#include "compute/ops/kernel.hpp"
 #include "cudakernels/card.hpp"
 #include "cudakernels/launch.cuh"
-#include "ops/kernel.hpp"
 
 namespace gsyn::cuda {
 

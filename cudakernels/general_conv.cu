@@ -1,9 +1,9 @@
 // The kernel that stands behind every other convolution. It takes any type, geometry and layout, and needs no
 // workspace. Each pass is a matrix product for each group, whose factors it gathers as it goes.
 
+#include "compute/ops/linear.hpp"
 #include "cudakernels/kernels.hpp"
 #include "cudakernels/launch.cuh"
-#include "ops/linear.hpp"
 
 namespace gsyn::cuda {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <cuda_runtime_api.h>
 
+#include "compute/ops/kernel_table.hpp"
+#include "compute/ops/routes.hpp"
+#include "compute/ops/staging.hpp"
 #include "cudakernels/tiles/tiling.hpp"
-#include "ops/kernel_table.hpp"
-#include "ops/routes.hpp"
-#include "ops/staging.hpp"
 
 namespace gsyn::cuda {
 
@@ -13,8 +13,8 @@ class Libraries;
 
 inline constexpr const char* native_route = "native";
 
-void add_advance_kernels(KernelTable& table, const Card& card, const GatherRoute& route);
-void add_tile_kernels(KernelTable& table, const Card& card, const GatherRoute& route);
+void add_fused_update_kernels(KernelTable& table, const Card& card, const GemmRoute& route);
+void add_tile_kernels(KernelTable& table, const Card& card, const GemmRoute& route);
 void add_cublas_kernels(KernelTable& table, Libraries& libraries);
 void add_cudnn_conv_kernels(KernelTable& table, Libraries& libraries);
 void add_cudnn_feature_kernels(KernelTable& table, Libraries& libraries);

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "compute/ops/op.hpp"
 #include "core/layout.hpp"
-#include "ops/op.hpp"
 
 namespace gsyn::cuda {
 

@@ -3,8 +3,8 @@
 #include <cublas_v2.h>
 #include <cudnn.h>
 
+#include "compute/ops/staging.hpp"
 #include "cudakernels/checks.hpp"
-#include "ops/staging.hpp"
 
 namespace gsyn::cuda {
 

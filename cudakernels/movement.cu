@@ -1,8 +1,8 @@
 // Halos, rings and the clock.
 
+#include "compute/ops/movement.hpp"
 #include "cudakernels/kernels.hpp"
 #include "cudakernels/launch.cuh"
-#include "ops/movement.hpp"
 
 namespace gsyn::cuda {
 namespace {

@@ -1,9 +1,9 @@
 // The bias gradient and batch normalisation on the `native` route.
 
+#include "compute/ops/batch_norm.hpp"
+#include "compute/ops/bias.hpp"
 #include "cudakernels/feature_sums.cuh"
 #include "cudakernels/kernels.hpp"
-#include "ops/batch_norm.hpp"
-#include "ops/bias.hpp"
 
 namespace gsyn::cuda {
 namespace {

@@ -4,9 +4,9 @@
 
 #include <cmath>
 
+#include "compute/ops/pool.hpp"
 #include "cudakernels/launch.cuh"
 #include "cudakernels/quick_maths.cuh"
-#include "ops/pool.hpp"
 
 namespace gsyn::cuda {
 

@@ -1,8 +1,8 @@
 // The portable ops on the GPU. A team is a warp.
 
+#include "compute/ops/portable.hpp"
 #include "cudakernels/kernels.hpp"
 #include "cudakernels/launch.cuh"
-#include "ops/portable.hpp"
 
 namespace gsyn::cuda {
 namespace {

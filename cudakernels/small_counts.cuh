@@ -1,7 +1,7 @@
 #pragma once
 
+#include "compute/ops/pool.hpp"
 #include "cudakernels/small_windows.cuh"
-#include "ops/pool.hpp"
 
 namespace gsyn::cuda {
 

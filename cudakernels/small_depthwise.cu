@@ -1,9 +1,9 @@
 // Depthwise convolution of flat layers, with a multiplier of 1 and up to 3×3 weights, which stay in registers.
 
+#include "compute/ops/linear.hpp"
 #include "cudakernels/kernels.hpp"
 #include "cudakernels/small_windows.cuh"
 #include "cudakernels/weight_slices.hpp"
-#include "ops/linear.hpp"
 
 namespace gsyn::cuda {
 namespace {

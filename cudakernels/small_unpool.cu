@@ -22,11 +22,11 @@ struct SmallUnpoolBody {
 
   // The windows that cover a thread's cells along one axis of a plane, from the latest backwards.
   template <int Count>
-  struct Cover {
+  struct Partition {
     int latest;
     float share[Count];  // 0 where there is no such window
 
-    __device__ Cover(const Counting& counts, int which, const SmallAxis& axis, int cell) {
+    __device__ Partition(const Counting& counts, int which, const SmallAxis& axis, int cell) {
       const SmallAxis::Latest found = axis.latest(cell);
       latest = found.window;
 #pragma unroll
@@ -36,8 +36,9 @@ struct SmallUnpoolBody {
   };
 
   // Adds one plane of windows to the planes that it covers. `own` is the number of the thread's cell in the first.
-  __device__ void spread(const T* latest, const Winner* its_winners, const Cover<Rows>& rows,
-                         const Cover<Reach>& columns, float share, Winner own, Values (&pending)[small_window]) const {
+  __device__ void spread(const T* latest, const Winner* its_winners, const Partition<Rows>& rows,
+                         const Partition<Reach>& columns, float share, Winner own,
+                         Values (&pending)[small_window]) const {
     const int plane_cells = march.rows.cells * march.columns.cells;
     Packed<T, width> values[Rows * Reach] = {};
     Packed<Winner, width> cells[Rows * Reach] = {};
@@ -70,8 +71,8 @@ struct SmallUnpoolBody {
   __device__ void operator()(const Marcher& own) const {
     if (!own.exists) return;
     const SmallAxis& along = march.along;
-    const Cover<Rows> rows(counting, 1, march.rows, own.y);
-    const Cover<Reach> columns(counting, 2, march.columns, own.x);
+    const Partition<Rows> rows(counting, 1, march.rows, own.y);
+    const Partition<Reach> columns(counting, 2, march.columns, own.x);
     const T* values = kept(in.origin(own) + (rows.latest * in.y + columns.latest * in.x));
     const Winner* cells = kept(winners.origin(own) + (rows.latest * winners.y + columns.latest * winners.x));
     const Winner number = io.op.first_cell + own.y * march.columns.cells + own.x;

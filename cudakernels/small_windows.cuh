@@ -5,8 +5,8 @@
 
 #include <optional>
 
+#include "compute/ops/window.hpp"
 #include "cudakernels/launch.cuh"
-#include "ops/window.hpp"
 
 namespace gsyn::cuda {
 

@@ -1,7 +1,7 @@
 // Listed synapses on the `events` route. Active neurons add to their targets in 64-bit fixed point, where the order
 // of atomic additions cannot change a bit. Each sample's unit follows from the largest sum that it could reach.
 
-#include "ops/sparse.hpp"
+#include "compute/ops/sparse.hpp"
 
 #include "cudakernels/kernels.hpp"
 #include "cudakernels/launch.cuh"

@@ -1,8 +1,8 @@
 // Local connections and stochastic release on the `native` route. A thread sums the synapses of one neuron.
 
+#include "compute/ops/synapses.hpp"
 #include "cudakernels/kernels.hpp"
 #include "cudakernels/launch.cuh"
-#include "ops/synapses.hpp"
 
 namespace gsyn::cuda {
 namespace {

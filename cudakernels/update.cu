@@ -2,9 +2,9 @@
 
 #include <cub/block/block_reduce.cuh>
 
+#include "compute/neurons/neurons.hpp"
 #include "cudakernels/kernels.hpp"
 #include "cudakernels/launch.cuh"
-#include "neurons/neurons.hpp"
 
 namespace gsyn::cuda {
 namespace {

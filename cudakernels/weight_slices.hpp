@@ -2,7 +2,7 @@
 
 #include <cuda_runtime_api.h>
 
-#include "ops/kernel.hpp"
+#include "compute/ops/kernel.hpp"
 
 namespace gsyn::cuda {
 

@@ -1,53 +1,59 @@
-# One library for each folder, lowest first. neurons/ has only headers, and lies between ops and the back ends.
+# One library for each folder, lowest first. compute/neurons has only headers, and lies between ops and the back ends.
 
 gsyn_module(core)
-gsyn_module(ranks USES core SOURCES ranks/collector.cpp ranks/group.cpp)
-# Only the program takes this part, so a host's own MPI never meets gsyn's.
-gsyn_module(world USES ranks FOLDER ranks EXCEPT collector.cpp group.cpp mpi.cpp no_mpi.cpp)
-if(GSYN_HAS_MPI)
-  target_sources(gsyn_world PRIVATE ranks/mpi.cpp)
-  target_link_libraries(gsyn_world PRIVATE MPI::MPI_CXX)
-else()
-  target_sources(gsyn_world PRIVATE ranks/no_mpi.cpp)
-endif()
 
-gsyn_module(ops USES core)
-gsyn_module(cpu USES ops LIBRARIES OpenMP::OpenMP_CXX EXCEPT onednn.cpp no_onednn.cpp)
+gsyn_module(files/formats USES core EXCEPT hdf5_handle.cpp)
+gsyn_module(hdf5 USES core LIBRARIES HDF5::HDF5 SOURCES files/formats/hdf5_handle.cpp)
+gsyn_module(files/images USES formats LIBRARIES JPEG::JPEG PNG::PNG)
+gsyn_module(files/events USES formats)
+gsyn_module(files/params USES formats LIBRARIES yaml-cpp::yaml-cpp)
+
+gsyn_module(compute/ops USES core)
+gsyn_module(compute/cpu USES ops LIBRARIES OpenMP::OpenMP_CXX EXCEPT onednn.cpp no_onednn.cpp)
 if(GSYN_HAS_ONEDNN)
-  target_sources(gsyn_cpu PRIVATE cpu/onednn.cpp)
+  target_sources(gsyn_cpu PRIVATE compute/cpu/onednn.cpp)
   target_link_libraries(gsyn_cpu PRIVATE OneDNN::dnnl)
 else()
-  target_sources(gsyn_cpu PRIVATE cpu/no_onednn.cpp)
+  target_sources(gsyn_cpu PRIVATE compute/cpu/no_onednn.cpp)
 endif()
 # What is inlined into a kernel must not depend on the files beside it.
 set_target_properties(gsyn_cpu PROPERTIES UNITY_BUILD OFF)
 
-gsyn_module(api USES cpu cudakernels)
-gsyn_module(formats USES core EXCEPT hdf5_handle.cpp)
-gsyn_module(hdf5 USES core LIBRARIES HDF5::HDF5 SOURCES formats/hdf5_handle.cpp)
-gsyn_module(images USES formats LIBRARIES JPEG::JPEG PNG::PNG)
-gsyn_module(events USES formats)
-gsyn_module(params USES formats LIBRARIES yaml-cpp::yaml-cpp)
 gsyn_module(model USES ops params LIBRARIES OpenMP::OpenMP_CXX)
-gsyn_module(initialisers USES model)
-gsyn_module(layers USES events images model LIBRARIES OpenMP::OpenMP_CXX Threads::Threads)
-gsyn_module(learning USES model)
-gsyn_module(probes USES model)
-gsyn_module(petavision USES model)
-set_target_properties(gsyn_petavision PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
-gsyn_module(nir USES hdf5 model LIBRARIES HDF5::HDF5)
-set_target_properties(gsyn_nir PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
-gsyn_module(output USES model LIBRARIES nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB)
-gsyn_module(report USES output LIBRARIES nlohmann_json::nlohmann_json PNG::PNG yaml-cpp::yaml-cpp)
-gsyn_module(engine USES model cpu cudakernels ranks)
-gsyn_module(checkpoint USES engine hdf5 output LIBRARIES HDF5::HDF5 nlohmann_json::nlohmann_json ZLIB::ZLIB)
-gsyn_module(plugins USES connections probes LIBRARIES ${CMAKE_DL_LIBS})
-gsyn_module(jobs USES checkpoint initialisers layers learning output petavision plugins
+
+gsyn_module(types/initialisers USES model)
+gsyn_module(types/inputs USES events images model LIBRARIES OpenMP::OpenMP_CXX Threads::Threads)
+gsyn_module(types/layers USES inputs)
+gsyn_module(types/learning USES model)
+gsyn_module(types/probes USES model)
+
+gsyn_module(frontends/petavision USES model)
+gsyn_module(frontends/nir USES hdf5 model LIBRARIES HDF5::HDF5)
+set_target_properties(gsyn_petavision gsyn_nir PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+gsyn_module(frontends/plugins USES connections probes LIBRARIES ${CMAKE_DL_LIBS})
+
+gsyn_module(results/output USES model LIBRARIES nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB)
+gsyn_module(results/report USES output LIBRARIES nlohmann_json::nlohmann_json PNG::PNG yaml-cpp::yaml-cpp)
+
+gsyn_module(ranks USES core SOURCES runtime/ranks/collector.cpp runtime/ranks/group.cpp)
+# Only the program takes this part, so a host's own MPI never meets gsyn's.
+gsyn_module(world USES ranks FOLDER runtime/ranks EXCEPT collector.cpp group.cpp mpi.cpp no_mpi.cpp)
+if(GSYN_HAS_MPI)
+  target_sources(gsyn_world PRIVATE runtime/ranks/mpi.cpp)
+  target_link_libraries(gsyn_world PRIVATE MPI::MPI_CXX)
+else()
+  target_sources(gsyn_world PRIVATE runtime/ranks/no_mpi.cpp)
+endif()
+gsyn_module(runtime/engine USES model cpu cudakernels ranks)
+gsyn_module(runtime/checkpoint USES engine hdf5 output LIBRARIES HDF5::HDF5 nlohmann_json::nlohmann_json ZLIB::ZLIB)
+
+gsyn_module(interfaces/api USES cpu cudakernels)
+gsyn_module(interfaces/jobs USES checkpoint initialisers layers learning output petavision plugins
   LIBRARIES nlohmann_json::nlohmann_json)
+gsyn_module(interfaces/embed USES api jobs LIBRARIES nlohmann_json::nlohmann_json)
+gsyn_module(interfaces/cli USES jobs nir report world LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json
+  EXCEPT main.cpp)
 
-gsyn_module(embed USES api jobs LIBRARIES nlohmann_json::nlohmann_json)
-gsyn_module(cli USES jobs nir report world LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json EXCEPT main.cpp)
-
-add_executable(gsyn cli/main.cpp)
+add_executable(gsyn interfaces/cli/main.cpp)
 target_link_libraries(gsyn PRIVATE gsyn_cli)
 set_target_properties(gsyn PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

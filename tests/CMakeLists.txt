@@ -7,7 +7,7 @@ target_link_libraries(unit_tests PRIVATE gsyn_engine GTest::gmock GTest::gtest_m
 add_library(test_harness STATIC kernels/harness.cpp)
 target_link_libraries(test_harness PUBLIC gsyn_cpu gsyn_cudakernels GTest::gmock)
 
-add_executable(kernel_tests kernels/cases.cpp kernels/delivery_test.cpp kernels/gather_test.cpp kernels/huge_test.cpp
+add_executable(kernel_tests kernels/cases.cpp kernels/delivery_test.cpp kernels/gemm_test.cpp kernels/huge_test.cpp
   kernels/movement_test.cpp kernels/reference_test.cpp kernels/update_test.cpp)
 target_link_libraries(kernel_tests PRIVATE test_harness GTest::gtest_main)
 
@@ -50,7 +50,7 @@ gtest_discover_tests(kernel_tests ${discovery} TEST_FILTER "Huge*" PROPERTIES RU
 # NVIDIA's libraries take most of the time of each start. Without a GPU, most command-line tests use this link of the
 # same objects instead.
 if(GSYN_HAS_CUDA)
-  add_executable(gsyn_without_cuda ../src/cli/main.cpp ../cudakernels/no_cuda.cpp)
+  add_executable(gsyn_without_cuda ../src/interfaces/cli/main.cpp ../cudakernels/no_cuda.cpp)
   target_link_libraries(gsyn_without_cuda PRIVATE gsyn_cli)
   target_link_options(gsyn_without_cuda PRIVATE LINKER:--as-needed)
   set_target_properties(gsyn_without_cuda PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} UNITY_BUILD OFF)

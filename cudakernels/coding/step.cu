@@ -1,8 +1,8 @@
 // CodingStep on the `native` route.
 
+#include "compute/neurons/neurons.hpp"
 #include "cudakernels/coding/tile.cuh"
 #include "cudakernels/kernels.hpp"
-#include "neurons/neurons.hpp"
 
 namespace gsyn::cuda {
 namespace {

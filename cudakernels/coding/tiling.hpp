@@ -2,8 +2,8 @@
 
 #include <optional>
 
+#include "compute/ops/coding_step.hpp"
 #include "cudakernels/card.hpp"
-#include "ops/coding_step.hpp"
 
 namespace gsyn::cuda {
 

@@ -12,7 +12,7 @@ namespace {
 constexpr Spatial no_pooling{1, 1, 1};
 constexpr Index collecting_blocks = 8;  // for each multiprocessor
 
-struct BlendSink : SumTarget {
+struct BlendEpilogue : SumTarget {
   static constexpr bool steps_are_rows = true;
   static constexpr bool takes_reals = true;
   static constexpr bool lean = true;
@@ -24,33 +24,35 @@ struct BlendSink : SumTarget {
   class Tile {
    public:
     // The old values arrive while the sums are made.
-    __device__ Tile(const BlendSink& sink, const Spot& spot, Tally& /*tally*/) : sink_(sink), spot_(spot) {
+    __device__ Tile(const BlendEpilogue& epilogue, const LaneCoords& coords, Tally& /*tally*/)
+        : epilogue_(epilogue), coords_(coords) {
 #pragma unroll
       for (int r = 0; r < 2; ++r) {
-        rows_[r] = sink.first_column(spot.rows[r], spot.slice, spot.group) + spot.column;
+        rows_[r] = epilogue.first_column(coords.rows[r], coords.slice, coords.group) + coords.column;
 #pragma unroll
         for (int s = 0; s < Strips; ++s)
-          old_.of[s][r] =
-              Octet::load(rows_[r] + s * strip_columns, sink.blend.beta == 0 ? 0 : spot.count(s, r), sink.wide);
+          old_.of[s][r] = Fragment::load(rows_[r] + s * strip_columns,
+                                         epilogue.blend.beta == 0 ? 0 : coords.count(s, r), epilogue.wide);
       }
     }
 
     __device__ void take(int /*step*/, const Sums<Strips>& sums) {
 #pragma unroll
       for (int k = 0; k < Strips * 2; ++k) {
-        Octet& octet = old_.of[k / 2][k % 2];
+        Fragment& fragment = old_.of[k / 2][k % 2];
 #pragma unroll
         for (int i = 0; i < lane_columns; ++i)
-          octet.value[i] = sink_.blend.alpha * sums.of[k / 2][k % 2].value[i] + sink_.blend.beta * octet.value[i];
-        octet.store(rows_[k % 2] + k / 2 * strip_columns, spot_.count(k / 2, k % 2), sink_.wide);
+          fragment.value[i] =
+              epilogue_.blend.alpha * sums.of[k / 2][k % 2].value[i] + epilogue_.blend.beta * fragment.value[i];
+        fragment.store(rows_[k % 2] + k / 2 * strip_columns, coords_.count(k / 2, k % 2), epilogue_.wide);
       }
     }
 
     __device__ void finish() {}
 
    private:
-    const BlendSink& sink_;
-    const Spot& spot_;
+    const BlendEpilogue& epilogue_;
+    const LaneCoords& coords_;
     float* rows_[2];
     Sums<Strips> old_;
   };
@@ -64,7 +66,7 @@ __global__ void __launch_bounds__(block_threads)
                    int event_slices, View<float> out, BlendIn<float> blend) {
   const Tiling& tiling = delivery.tiling;
   const int slices =
-      tiling.events_by_row && *delivery.verdict ? event_slices : (tiling.has_product ? 0 : tiling.slices);
+      tiling.events_by_row && *delivery.use_events ? event_slices : (tiling.has_product ? 0 : tiling.slices);
   if (slices == 0) return;
   Dims groups = out.extent();
   groups.f /= Width;
@@ -72,7 +74,7 @@ __global__ void __launch_bounds__(block_threads)
        i += Index{gridDim.x} * block_threads) {
     Dims at = unravel(i, groups);
     at.f *= Width;
-    const float* first = &at_own_step(partial.out)[tiling.gather.locate(at, out.extent(), tiling.pitch())];
+    const float* first = &at_own_step(partial.out)[tiling.gemm.locate(at, out.extent(), tiling.pitch())];
     auto sum = Lanes<Width>::all(0);
 #pragma unroll 8
     for (int slice = 0; slice < slices; ++slice) {
@@ -95,8 +97,8 @@ class DeliveryLaunch {
         launch_tiles_(tiling, card),
         product_(std::move(product)),
         blend_(signature.blend),
-        sums_(Layout::nhwc(Dims::of(tiling.gather.rows.n, tiling.gather.rows.space(), tiling.columns()))) {
-    const bool in_place = tiling.gather.in_place(signature.outputs[0]).has_value();
+        sums_(Layout::nhwc(Dims::of(tiling.gemm.rows.n, tiling.gemm.rows.space(), tiling.columns()))) {
+    const bool in_place = tiling.gemm.in_place(signature.outputs[0]).has_value();
     runs_tiles_ = !tiling.has_product && (!tiling.events_by_row || tiling.method != Method::events);
     if (runs_tiles_ && (tiling.slices > 1 || !in_place)) tile_slices_ = tiling.slices;
     if (tiling.events_by_row && !in_place) event_slices_ = 1;
@@ -108,15 +110,15 @@ class DeliveryLaunch {
   }
 
   void operator()(const Binding& io) const {
-    const RowOrder order(tiling_.gather.rows, no_pooling, io.steps);
+    const RowOrder order(tiling_.gemm.rows, no_pooling, io.steps);
     const Delivery delivery = plan_.start(io);
     if (tiling_.events_by_row)
       deliver_row_events(card_, delivery, order, std::max(event_slices_, 1), target(io, event_slices_));
     if (runs_tiles_) launch_tiles_(delivery, order, nullptr, {target(io, tile_slices_)});
-    if (tiling_.has_product) product_(io, delivery.verdict);
+    if (tiling_.has_product) product_(io, delivery.use_events);
     if (tile_slices_ + event_slices_ == 0) return;
     const View<float> out = io.output(0);
-    const bool wide = out.layout.has_feature_vectors(vector_width) && tiling_.gather.cell_columns() % vector_width == 0;
+    const bool wide = out.layout.has_feature_vectors(vector_width) && tiling_.gemm.cell_columns() % vector_width == 0;
     // Few blocks, so that it costs little when it has nothing to do.
     const Index blocks = std::min(ceil_div(out.extent().count(), block_threads * (wide ? vector_width : 1)),
                                   ceil_div(card_.multiprocessors * collecting_blocks, io.steps));
@@ -128,18 +130,18 @@ class DeliveryLaunch {
 
  private:
   SumTarget target(const Binding& io, int slices) const {
-    const Index columns = tiling_.gather.rows.f;
+    const Index columns = tiling_.gemm.rows.f;
     const bool wide = columns % vector_width == 0;
     if (slices > 0)
       return {{io.scratch_at(sums_offset_), sums_}, tiling_.pitch(), io.steps * sums_.frame, Blend::overwrite(), wide};
-    const View<float> out = io.output(0).with(tiling_.gather.in_place(io.outputs[0].layout).value());
+    const View<float> out = io.output(0).with(tiling_.gemm.in_place(io.outputs[0].layout).value());
     return {out, columns, 0, blend_, wide && out.layout.has_feature_vectors(vector_width)};
   }
 
   Card card_;
   Tiling tiling_;
   DeliveryPlan plan_;
-  TileLauncher<BlendSink> launch_tiles_;
+  TileLauncher<BlendEpilogue> launch_tiles_;
   ConvProduct product_;
   Blend blend_;
   Layout sums_;
@@ -153,10 +155,10 @@ std::optional<Kernel> plan(const Card& card, Method method, const AnyOp& op, con
   const ConvProduct product = plan_conv_product(card, op, signature);
   if (product && method == Method::dense)
     return Kernel{.launch = [product](const Binding& io) { product(io, nullptr); }, .takes_blocks = true};
-  const std::optional<Gather> gather = Gather::of(op, signature.inputs[0], signature.outputs[0]);
-  if (!gather) return std::nullopt;
+  const std::optional<ImplicitGemm> gemm = ImplicitGemm::of(op, signature.inputs[0], signature.outputs[0]);
+  if (!gemm) return std::nullopt;
   const std::optional<Tiling> tiling =
-      Tiling::of(*gather, signature, method, card, signature.steps * gather->row_count(), false, product != nullptr);
+      Tiling::of(*gemm, signature, method, card, signature.steps * gemm->row_count(), false, product != nullptr);
   if (!tiling) return std::nullopt;
   Kernel kernel;
   kernel.launch = DeliveryLaunch(card, *tiling, product, signature, kernel);
@@ -165,8 +167,8 @@ std::optional<Kernel> plan(const Card& card, Method method, const AnyOp& op, con
 
 }  // namespace
 
-void add_tile_kernels(KernelTable& table, const Card& card, const GatherRoute& route) {
-  table.add_gathers(route.name, mover(card.stream), std::bind_front(plan, card, route.method));
+void add_tile_kernels(KernelTable& table, const Card& card, const GemmRoute& route) {
+  table.add_gemms(route.name, mover(card.stream), std::bind_front(plan, card, route.method));
 }
 
 }  // namespace gsyn::cuda

@@ -31,7 +31,7 @@ struct EventLists {
         static_cast<std::uint16_t>(line);
   }
 };
-static_assert(sizeof(EventLists) * most_teams * team_threads / warp_size == event_list_bytes);
+static_assert(sizeof(EventLists) * most_warpgroups * warpgroup_threads / warp_size == event_list_bytes);
 
 /// A lane's active inputs of one row that it has yet to list.
 struct EventCursor {
@@ -106,7 +106,7 @@ __device__ inline Sums<Strips> add_events(const RowBits& bits, const float* cons
   constexpr unsigned line_bytes = strip_columns * sizeof(float);
   // Neighbouring quads read their halves in opposite orders, and so from different banks.
   const bool swapped = lane_index() / quad_size % 2 == 1;
-  const std::uint32_t own = quad_lane() * sizeof(Octet) + (swapped ? sizeof(float4) : 0);
+  const std::uint32_t own = quad_lane() * sizeof(Fragment) + (swapped ? sizeof(float4) : 0);
   EventCursor cursors[2];
   scan_rows(bits, slice, cursors);
   Sums<Strips> sums{};
@@ -133,11 +133,11 @@ __device__ inline Sums<Strips> add_events(const RowBits& bits, const float* cons
         for (int k = 0; k < 4 * Strips; ++k) {
           const int e = k / Strips;
           const bool listed = first + e < counts[r];
-          Octet weight;
+          Fragment weight;
           if (listed) weight.set_half(0, weights.load<Strips>(slice, k % Strips, lines[e] * line_bytes + own));
           if (listed)
             weight.set_half(4, weights.load<Strips>(slice, k % Strips, lines[e] * line_bytes + (own ^ sizeof(float4))));
-          Octet& sum = sums.of[k % Strips][r];
+          Fragment& sum = sums.of[k % Strips][r];
 #pragma unroll
           for (int i = 0; i < lane_columns; ++i)
             sum.value[i] = listed ? fmaf(values[e], weight.value[i], sum.value[i]) : sum.value[i];
@@ -148,8 +148,8 @@ __device__ inline Sums<Strips> add_events(const RowBits& bits, const float* cons
   Sums<Strips> ordered;
 #pragma unroll
   for (int k = 0; k < Strips * 2 * lane_columns; ++k) {
-    const Octet& octet = sums.of[k / 16][k / 8 % 2];
-    ordered.of[k / 16][k / 8 % 2].value[k % 8] = swapped ? octet.value[k % 8 ^ 4] : octet.value[k % 8];
+    const Fragment& fragment = sums.of[k / 16][k / 8 % 2];
+    ordered.of[k / 16][k / 8 % 2].value[k % 8] = swapped ? fragment.value[k % 8 ^ 4] : fragment.value[k % 8];
   }
   return ordered;
 }

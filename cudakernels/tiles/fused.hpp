@@ -1,8 +1,8 @@
 #pragma once
 
+#include "compute/neurons/neurons.hpp"
+#include "compute/ops/fused_update.hpp"
 #include "cudakernels/tiles/tiling.hpp"
-#include "neurons/neurons.hpp"
-#include "ops/advance.hpp"
 
 namespace gsyn::cuda {
 
@@ -10,7 +10,7 @@ namespace gsyn::cuda {
 using FusedNeurons = NeuronList<GeneralLifNeuron<false, true>, IntegratorNeuron, LifNeuron, LinearNeuron>;
 
 template <class Neuron>
-std::optional<Kernel> plan_fused(const Card& card, Method method, const Neuron& neuron, const Advance& op,
+std::optional<Kernel> plan_fused(const Card& card, Method method, const Neuron& neuron, const FusedUpdate& op,
                                  const Signature& signature);
 
 }  // namespace gsyn::cuda

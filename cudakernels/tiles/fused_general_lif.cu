@@ -2,7 +2,7 @@
 
 namespace gsyn::cuda {
 
-template std::optional<Kernel> plan_fused(const Card&, Method, const GeneralLifNeuron<false, true>&, const Advance&,
+template std::optional<Kernel> plan_fused(const Card&, Method, const GeneralLifNeuron<false, true>&, const FusedUpdate&,
                                           const Signature&);
 
 }  // namespace gsyn::cuda

@@ -2,7 +2,7 @@
 
 namespace gsyn::cuda {
 
-template std::optional<Kernel> plan_fused(const Card&, Method, const IntegratorNeuron&, const Advance&,
+template std::optional<Kernel> plan_fused(const Card&, Method, const IntegratorNeuron&, const FusedUpdate&,
                                           const Signature&);
 
 }  // namespace gsyn::cuda

@@ -2,6 +2,6 @@
 
 namespace gsyn::cuda {
 
-template std::optional<Kernel> plan_fused(const Card&, Method, const LifNeuron&, const Advance&, const Signature&);
+template std::optional<Kernel> plan_fused(const Card&, Method, const LifNeuron&, const FusedUpdate&, const Signature&);
 
 }  // namespace gsyn::cuda

@@ -2,6 +2,7 @@
 
 namespace gsyn::cuda {
 
-template std::optional<Kernel> plan_fused(const Card&, Method, const LinearNeuron&, const Advance&, const Signature&);
+template std::optional<Kernel> plan_fused(const Card&, Method, const LinearNeuron&, const FusedUpdate&,
+                                          const Signature&);
 
 }  // namespace gsyn::cuda

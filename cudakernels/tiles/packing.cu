@@ -39,8 +39,8 @@ __global__ void __launch_bounds__(block_threads)
   const Index group = blockIdx.x / tiling.pitch();
   const Index column = blockIdx.x % tiling.pitch();
   Sizes sizes;
-  for (Index k = threadIdx.x; !tiling.real && k < tiling.gather.depth(); k += block_threads) {
-    const float size = fabsf(tiling.gather.weight(weights, group, column, k));
+  for (Index k = threadIdx.x; !tiling.real && k < tiling.gemm.depth(); k += block_threads) {
+    const float size = fabsf(tiling.gemm.weight(weights, group, column, k));
     if (size > 0) sizes = sizes + Sizes{size, INFINITY, size};
   }
   using Reduce = cub::BlockReduce<Sizes, block_threads>;
@@ -62,15 +62,14 @@ struct PackingBody {
 
   // `column` counts through all groups, at the tiling's pitch.
   __device__ float weight(Index column, Index segment, int input) const {
-    const Gather& gather = tiling.gather;
+    const ImplicitGemm& gemm = tiling.gemm;
     if ((packed.segments[segment].mask >> input & 1U) == 0) return 0;
-    return gather.weight(weights, column / tiling.pitch(), column % tiling.pitch(),
-                         gather.segment_start(segment) + input);
+    return gemm.weight(weights, column / tiling.pitch(), column % tiling.pitch(), gemm.segment_start(segment) + input);
   }
 };
 
 struct SegmentBody : PackingBody {
-  __device__ void operator()(const Dims& at) const { packed.segments[at.f] = tiling.gather.segment(at.f); }
+  __device__ void operator()(const Dims& at) const { packed.segments[at.f] = tiling.gemm.segment(at.f); }
 };
 
 // One word of [tile, panel, block of columns, half, column and lane].
@@ -123,8 +122,8 @@ struct PlainBody : PackingBody {
 
 // Each warp takes one unit of a frame.
 __global__ void __launch_bounds__(block_threads) mark_kernel(const __grid_constant__ Marking marking) {
-  constexpr int words = GatherSource::frame_unit / warp_size;
-  const Index first = (Index{blockIdx.x} * block_threads + threadIdx.x) / warp_size * GatherSource::frame_unit;
+  constexpr int words = GemmSource::frame_unit / warp_size;
+  const Index first = (Index{blockIdx.x} * block_threads + threadIdx.x) / warp_size * GemmSource::frame_unit;
   if (first >= marking.frame) return;
   const Index target = blockIdx.y * marking.frame + first;
   float values[words];
@@ -162,11 +161,11 @@ void pack_weights(cudaStream_t stream, const Tiling& tiling, const float* weight
            PlainBody{body});
 }
 
-GatherInput prepare_input(cudaStream_t stream, const Tiling& tiling, const GatherSource& source, const Binding& io) {
+GemmInput prepare_input(cudaStream_t stream, const Tiling& tiling, const GemmSource& source, const Binding& io) {
   const std::optional<Marking> marking = source.marking(io);
-  const bool reads_in_place = tiling.real && tiling.method == Method::dense && !tiling.gather.padded;
+  const bool reads_in_place = tiling.real && tiling.method == Method::dense && !tiling.gemm.padded;
   if (marking && !reads_in_place) {
-    const Index warps = marking->frame / GatherSource::frame_unit;
+    const Index warps = marking->frame / GemmSource::frame_unit;
     const dim3 grid(grid_blocks(ceil_div(warps * warp_size, block_threads)), static_cast<unsigned>(io.steps));
     mark_kernel<<<grid, block_threads, 0, stream>>>(*marking);
     GSYN_CHECK(cudaGetLastError());

@@ -169,7 +169,7 @@ class RowJob {
     stretch_ = stretch;
     first_segment_ = slice_ * cut.slice_segments;
     end_segment_ = min(first_segment_ + cut.slice_segments, tiling.segments);
-    count_ = pinned(static_cast<int>(tiling.gather.rows.f) - column);
+    count_ = pinned(static_cast<int>(tiling.gemm.rows.f) - column);
     lane_ = pinned(lane_index());
     // Lanes past the last column read weights that exist, and store nothing.
     const Index packed_column = group_ * tiling.pitch() + (count_ > 0 ? column : 0);
@@ -208,8 +208,8 @@ class RowJob {
     rows_ = static_cast<int>(min(end_row_ - next_row_, unsigned{warp_size}));
     if (rows_ == 0) return;
     const Row row = order_[next_row_ + min(lane_index(), rows_ - 1)];
-    const GatherInput& input = delivery_.input;
-    const Index first = delivery_.tiling.gather.first_input(row.at(group_));
+    const GemmInput& input = delivery_.input;
+    const Index first = delivery_.tiling.gemm.first_input(row.at(group_));
     own_word_ = static_cast<unsigned>(input.bit(row.step, first) >> 5);
     own_bit_ = static_cast<unsigned>(input.bit(row.step, first) & 31);
     own_value_ = row.step * input.value_frame + first;
@@ -289,7 +289,7 @@ __global__ void __launch_bounds__(most_threads, 1)
   RowJob<Real, General> job(delivery, order, cut, target, blockIdx.x * (blockDim.x / warp_size) + warp);
   const bool by_events = __any_sync(whole_warp, goes_by_events(delivery));
   if (blockIdx.x == 0 && threadIdx.x == 0) {
-    *delivery.verdict = by_events;
+    *delivery.use_events = by_events;
     note_method(delivery, by_events);
   }
   const auto list = pinned(static_cast<unsigned>(__cvta_generic_to_shared(&lists[warp])));
@@ -301,8 +301,8 @@ __global__ void __launch_bounds__(most_threads, 1)
 void deliver_row_events(const Card& card, const Delivery& delivery, const RowOrder& order, int slices,
                         const SumTarget& target) {
   const Tiling& tiling = delivery.tiling;
-  const Index stretches = ceil_div(tiling.gather.rows.f, row_event_columns);
-  const Index row_jobs = slices * tiling.gather.groups * stretches;
+  const Index stretches = ceil_div(tiling.gemm.rows.f, row_event_columns);
+  const Index row_jobs = slices * tiling.gemm.groups * stretches;
   const Index resident = Index{card.multiprocessors} * most_warps;
   const Index share_rows = ceil_div(order.count(), std::max<Index>(resident / row_jobs, 1));
   const Index shares = ceil_div(order.count(), share_rows);
@@ -310,7 +310,7 @@ void deliver_row_events(const Card& card, const Delivery& delivery, const RowOrd
   const Index warps = std::clamp<Index>(ceil_div(jobs, card.multiprocessors), 8, most_warps);
   const Cut cut{Divisor(shares),
                 Divisor(stretches),
-                Divisor(tiling.gather.groups),
+                Divisor(tiling.gemm.groups),
                 static_cast<unsigned>(jobs),
                 static_cast<unsigned>(share_rows),
                 slices == 1 ? tiling.segments : tiling.slice_segments};

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "cudakernels/tiles/census.cuh"
-#include "ops/op.hpp"
+#include "compute/ops/op.hpp"
+#include "cudakernels/tiles/density.cuh"
 
 namespace gsyn::cuda {
 

@@ -83,7 +83,7 @@ class RowOrder {
 };
 
 /// A lane's two rows, and its eight columns in each strip.
-struct Spot {
+struct LaneCoords {
   Row rows[2];
   int group = 0;
   int column = 0;   ///< the first, within the group
@@ -91,8 +91,8 @@ struct Spot {
   int slice = 0;
 
   /// `first_row` is the warp's, and `first_column` the strip's.
-  __device__ Spot(const RowOrder& order, unsigned first_row, int in_group, int first_column, int group_columns,
-                  int in_slice)
+  __device__ LaneCoords(const RowOrder& order, unsigned first_row, int in_group, int first_column, int group_columns,
+                        int in_slice)
       : rows{order[first_row + lane_index() / quad_size * 2], order[first_row + lane_index() / quad_size * 2 + 1]},
         group(in_group),
         column(first_column + quad_lane() * lane_columns),
@@ -107,20 +107,20 @@ struct Spot {
 };
 
 /// A lane's eight columns of one row.
-struct Octet {
+struct Fragment {
   float value[lane_columns];
 
   /// Reads the first `count`. With `wide`, that is a multiple of four and the address is aligned.
-  __device__ static Octet load(const float* address, int count, bool wide) {
-    Octet octet{};
+  __device__ static Fragment load(const float* address, int count, bool wide) {
+    Fragment fragment{};
     if (wide) {
-      if (count > 0) octet.set_half(0, *reinterpret_cast<const float4*>(address));
-      if (count > 4) octet.set_half(4, *reinterpret_cast<const float4*>(address + 4));
+      if (count > 0) fragment.set_half(0, *reinterpret_cast<const float4*>(address));
+      if (count > 4) fragment.set_half(4, *reinterpret_cast<const float4*>(address + 4));
     } else {
 #pragma unroll
-      for (int i = 0; i < lane_columns; ++i) octet.value[i] = i < count ? address[i] : 0;
+      for (int i = 0; i < lane_columns; ++i) fragment.value[i] = i < count ? address[i] : 0;
     }
-    return octet;
+    return fragment;
   }
 
   __device__ void store(float* address, int count, bool wide) const {
@@ -135,7 +135,7 @@ struct Octet {
     }
   }
 
-  __device__ void operator+=(const Octet& other) {
+  __device__ void operator+=(const Fragment& other) {
 #pragma unroll
     for (int i = 0; i < lane_columns; ++i) value[i] += other.value[i];
   }
@@ -150,7 +150,7 @@ struct Octet {
 
 template <int Strips>
 struct Sums {
-  Octet of[Strips][2];  ///< [strip, row]
+  Fragment of[Strips][2];  ///< [strip, row]
 };
 
 }  // namespace gsyn::cuda

@@ -35,7 +35,7 @@ class RowBits {
   };
 
   /// With `aligned`, every segment starts a word.
-  __device__ RowBits(const GatherInput& input, const Index (&first)[2], bool aligned)
+  __device__ RowBits(const GemmInput& input, const Index (&first)[2], bool aligned)
       : bits_(input.bits), words_per_frame_(static_cast<unsigned>(input.bit_frame >> 5)), aligned_(aligned) {
 #pragma unroll
     for (int r = 0; r < 2; ++r) {

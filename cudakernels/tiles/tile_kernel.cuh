@@ -1,6 +1,6 @@
 #pragma once
 
-// The kernel of every gather. What becomes of its sums is up to a Sink, which has
+// The kernel of every gather. What becomes of its sums is up to a Epilogue, which has
 //   steps_are_rows          whether each step is further rows, or each row goes through the steps in turn
 //   lean                    whether it needs few registers
 //   takes_reals             whether there are kernels for real activity too
@@ -10,7 +10,7 @@
 #include <cuda_pipeline_primitives.h>
 
 #include "cudakernels/launch.cuh"
-#include "cudakernels/tiles/census.cuh"
+#include "cudakernels/tiles/density.cuh"
 #include "cudakernels/tiles/event_sums.cuh"
 #include "cudakernels/tiles/tensor_sums.cuh"
 
@@ -21,7 +21,7 @@ struct SliceNotes {
   alignas(sizeof(float4)) float scale[2 * strip_columns];
   float bias[2 * strip_columns];
   Segment segments[most_slice_segments];
-  EventLists lists[most_teams * team_threads / warp_size];
+  EventLists lists[most_warpgroups * warpgroup_threads / warp_size];
 };
 
 /// One thread block's turn at some rows of one tile and slice.
@@ -69,16 +69,16 @@ __device__ inline Slice stage_slice(const Delivery& delivery, const float* bias,
   __pipeline_commit();
   if (thread < most_slice_segments)
     notes.segments[thread] = thread < count ? delivery.packed.segments[job.first_segment + thread] : Segment{};
-  if (const int i = thread - team_threads; i >= 0 && i < tiling.tile_columns()) {
+  if (const int i = thread - warpgroup_threads; i >= 0 && i < tiling.tile_columns()) {
     const Index column = job.first_column + i;
-    const Index columns = tiling.gather.rows.f;
+    const Index columns = tiling.gemm.rows.f;
     notes.scale[i] = by_events ? 1 : delivery.packed.unscale[job.group * tiling.pitch() + column];
     notes.bias[i] = bias != nullptr && column < columns ? bias[job.group * columns + column] : 0;
   }
   __pipeline_wait_prior(0);
   publish_panels();
   __syncthreads();
-  return {notes.segments, count, static_cast<int>(min(tiling.gather.run_length, Index{Segment::longest})),
+  return {notes.segments, count, static_cast<int>(min(tiling.gemm.run_length, Index{Segment::longest})),
           tiling.segment_width, static_cast<std::uint32_t>(__cvta_generic_to_shared(shared))};
 }
 
@@ -87,8 +87,8 @@ __device__ inline void unscale_and_bias(Sums<Strips>& sums, const SliceNotes& no
 #pragma unroll
   for (int s = 0; s < Strips; ++s) {
     const int first = s * strip_columns + quad_lane() * lane_columns;
-    const Octet scale = Octet::load(notes.scale + first, lane_columns, true);
-    const Octet bias = Octet::load(notes.bias + first, lane_columns, true);
+    const Fragment scale = Fragment::load(notes.scale + first, lane_columns, true);
+    const Fragment bias = Fragment::load(notes.bias + first, lane_columns, true);
 #pragma unroll
     for (int k = 0; k < 2 * lane_columns; ++k) {
       float& sum = sums.of[s][k / 8].value[k % 8];
@@ -97,23 +97,23 @@ __device__ inline void unscale_and_bias(Sums<Strips>& sums, const SliceNotes& no
   }
 }
 
-template <bool Real, int Strips, bool ByEvents, class Sink>
+template <bool Real, int Strips, bool ByEvents, class Epilogue>
 __device__ inline void sum_rows(const Delivery& delivery, const Job& job, const Slice& slice, SliceNotes& notes,
-                                const Spot& spot, const Sink& sink, typename Sink::Tally& tally) {
-  const GatherInput& input = delivery.input;
-  const int steps = Sink::steps_are_rows ? 1 : delivery.steps;
+                                const LaneCoords& coords, const Epilogue& epilogue, typename Epilogue::Tally& tally) {
+  const GemmInput& input = delivery.input;
+  const int steps = Epilogue::steps_are_rows ? 1 : delivery.steps;
   Index first_bits[2];
   const float* values[2];
 #pragma unroll
   for (int r = 0; r < 2; ++r) {
-    const Index first = delivery.tiling.gather.first_input(spot.rows[r].at(job.group));
-    const int step = Sink::steps_are_rows ? spot.rows[r].step : 0;
+    const Index first = delivery.tiling.gemm.first_input(coords.rows[r].at(job.group));
+    const int step = Epilogue::steps_are_rows ? coords.rows[r].step : 0;
     first_bits[r] = input.bit(step, first);
     values[r] = input.values + step * input.value_frame + first;
   }
   RowBits bits(input, first_bits, delivery.alignment % Segment::longest == 0);
   WordReader reader(bits, slice);
-  typename Sink::template Tile<Strips> tile(sink, spot, tally);
+  typename Epilogue::template Tile<Strips> tile(epilogue, coords, tally);
   Accumulators accumulators{};
 #pragma unroll 1
   for (int step = 0; step < steps; ++step) {
@@ -136,67 +136,67 @@ __device__ inline void sum_rows(const Delivery& delivery, const Job& job, const 
 }
 
 /// Fewer teams have more registers each.
-template <class Sink>
+template <class Epilogue>
 GSYN_HOST_DEVICE constexpr int tile_threads(bool real, int strips) {
-  return (Sink::lean && !real && strips == 1 ? most_teams : most_teams - 1) * team_threads;
+  return (Epilogue::lean && !real && strips == 1 ? most_warpgroups : most_warpgroups - 1) * warpgroup_threads;
 }
 
-template <bool Real, int Strips, class Sink>
-__global__ void __launch_bounds__(tile_threads<Sink>(Real, Strips), 1)
+template <bool Real, int Strips, class Epilogue>
+__global__ void __launch_bounds__(tile_threads<Epilogue>(Real, Strips), 1)
     tile_kernel(const __grid_constant__ Delivery delivery, const __grid_constant__ RowOrder order, const float* bias,
-                const __grid_constant__ Sink sink) {
+                const __grid_constant__ Epilogue epilogue) {
   extern __shared__ __align__(128) std::byte shared[];
   __shared__ SliceNotes notes;
   const Tiling& tiling = delivery.tiling;
-  if (tiling.events_by_row && __any_sync(whole_warp, *delivery.verdict)) return;
+  if (tiling.events_by_row && __any_sync(whole_warp, *delivery.use_events)) return;
   const bool by_events = !tiling.events_by_row && __any_sync(whole_warp, goes_by_events(delivery));
   if (blockIdx.x == 0 && threadIdx.x == 0) note_method(delivery, by_events);
 
-  constexpr int teams = tile_threads<Sink>(Real, Strips) / team_threads;
-  const unsigned team = __shfl_sync(whole_warp, threadIdx.x / team_threads, 0);
-  const unsigned warp_start = threadIdx.x % team_threads / warp_size * warp_rows;
-  typename Sink::Tally tally{};
+  constexpr int warpgroups = tile_threads<Epilogue>(Real, Strips) / warpgroup_threads;
+  const unsigned warpgroup = __shfl_sync(whole_warp, threadIdx.x / warpgroup_threads, 0);
+  const unsigned warp_start = threadIdx.x % warpgroup_threads / warp_size * warp_rows;
+  typename Epilogue::Tally tally{};
   for (auto number = static_cast<int>(blockIdx.x); number < tiling.jobs(); number += static_cast<int>(gridDim.x)) {
     const Job job(tiling, number);
     const Slice slice = stage_slice(delivery, bias, job, by_events, notes, shared);
-    for (unsigned first = (team * tiling.row_shares + job.share) * team_rows; first < order.count();
-         first += teams * tiling.row_shares * team_rows) {
-      const Spot spot(order, first + warp_start, job.group, job.first_column, static_cast<int>(tiling.gather.rows.f),
-                      job.slice);
+    for (unsigned first = (warpgroup * tiling.row_shares + job.share) * warpgroup_rows; first < order.count();
+         first += warpgroups * tiling.row_shares * warpgroup_rows) {
+      const LaneCoords coords(order, first + warp_start, job.group, job.first_column,
+                              static_cast<int>(tiling.gemm.rows.f), job.slice);
       if (by_events) {
-        sum_rows<Real, Strips, true>(delivery, job, slice, notes, spot, sink, tally);
+        sum_rows<Real, Strips, true>(delivery, job, slice, notes, coords, epilogue, tally);
       } else {
-        sum_rows<Real, Strips, false>(delivery, job, slice, notes, spot, sink, tally);
+        sum_rows<Real, Strips, false>(delivery, job, slice, notes, coords, epilogue, tally);
       }
     }
   }
-  sink.report(tally);
+  epilogue.report(tally);
 }
 
 /// The tile kernel for one tiling.
-template <class Sink>
+template <class Epilogue>
 class TileLauncher {
  public:
   TileLauncher(const Tiling& tiling, const Card& card)
-      : card_(card), kernel_(tiling.strips == 1 ? tile_kernel<false, 1, Sink> : tile_kernel<false, 2, Sink>) {
-    if constexpr (Sink::takes_reals) {
-      if (tiling.real) kernel_ = tiling.strips == 1 ? tile_kernel<true, 1, Sink> : tile_kernel<true, 2, Sink>;
+      : card_(card), kernel_(tiling.strips == 1 ? tile_kernel<false, 1, Epilogue> : tile_kernel<false, 2, Epilogue>) {
+    if constexpr (Epilogue::takes_reals) {
+      if (tiling.real) kernel_ = tiling.strips == 1 ? tile_kernel<true, 1, Epilogue> : tile_kernel<true, 2, Epilogue>;
     }
     GSYN_CHECK(cudaFuncSetAttribute(kernel_, cudaFuncAttributeMaxDynamicSharedMemorySize, weight_bytes(card)));
   }
 
-  void operator()(const Delivery& delivery, const RowOrder& order, const float* bias, const Sink& sink) const {
+  void operator()(const Delivery& delivery, const RowOrder& order, const float* bias, const Epilogue& epilogue) const {
     const Tiling& tiling = delivery.tiling;
     const auto blocks = static_cast<unsigned>(std::min<Index>(tiling.jobs(), card_.multiprocessors));
-    const int threads = tile_threads<Sink>(tiling.real, tiling.strips);
+    const int threads = tile_threads<Epilogue>(tiling.real, tiling.strips);
     kernel_<<<blocks, threads, tiling.slice_segments * tiling.tensor_bytes(), card_.stream>>>(delivery, order, bias,
-                                                                                              sink);
+                                                                                              epilogue);
     GSYN_CHECK(cudaGetLastError());
   }
 
  private:
   Card card_;
-  decltype(&tile_kernel<false, 1, Sink>) kernel_;
+  decltype(&tile_kernel<false, 1, Epilogue>) kernel_;
 };
 
 /// The part of a kernel that all gathers share: packed weights, and scratch memory for the input.
@@ -204,11 +204,11 @@ class DeliveryPlan {
  public:
   DeliveryPlan(const Tiling& tiling, const Signature& signature, cudaStream_t stream, Kernel& kernel)
       : tiling_(tiling),
-        source_(tiling.gather, signature, kernel),
+        source_(tiling.gemm, signature, kernel),
         stream_(stream),
-        verdict_offset_(kernel.reserve_scratch(sizeof(bool))) {
+        use_events_offset_(kernel.reserve_scratch(sizeof(bool))) {
     kernel.takes_blocks = true;
-    kernel.last_resort = has_narrow_groups(tiling.gather);
+    kernel.last_resort = has_narrow_groups(tiling.gemm);
     kernel.packed_bytes = PackedWeights::bytes(tiling);
     kernel.pack = [tiling, stream](const Binding& io) {
       pack_weights(stream, tiling, io.input(1).data(), PackedWeights::in(io.packed, tiling));
@@ -217,21 +217,21 @@ class DeliveryPlan {
 
   /// Queues whatever makes the input.
   Delivery start(const Binding& io) const {
-    const GatherInput input = prepare_input(stream_, tiling_, source_, io);
+    const GemmInput input = prepare_input(stream_, tiling_, source_, io);
     return {tiling_,
             PackedWeights::in(io.packed, tiling_),
             input,
-            alignment_of(tiling_.gather, input),
+            alignment_of(tiling_.gemm, input),
             static_cast<int>(io.steps),
             io.tally,
-            reinterpret_cast<bool*>(io.scratch + verdict_offset_)};
+            reinterpret_cast<bool*>(io.scratch + use_events_offset_)};
   }
 
  private:
   Tiling tiling_;
-  GatherSource source_;
+  GemmSource source_;
   cudaStream_t stream_;
-  Index verdict_offset_;
+  Index use_events_offset_;
 };
 
 }  // namespace gsyn::cuda

@@ -20,7 +20,7 @@ void choose_cut(Tiling& tiling, const Card& card, Index rows, Index steps) {
   const int fitting = weight_bytes(card) / tiling.tensor_bytes() / quad_size * quad_size;
   const int longest = std::min({fitting, most_slice_segments, tiling.segments});
   const int shortest = longest < tiling.segments || tiling.few_rows ? quad_size : longest;
-  const Index row_tiles = ceil_div(rows, team_rows);
+  const Index row_tiles = ceil_div(rows, warpgroup_rows);
   double least = std::numeric_limits<double>::infinity();
   Tiling cut = tiling;
   for (cut.slice_segments = longest; cut.slice_segments >= shortest; cut.slice_segments -= quad_size) {
@@ -46,7 +46,7 @@ float event_density(const Tiling& tiling, Index rows) {
   const double real_cost = tiling.strips == 1 && !tiling.has_product ? 7 : 4;
   const double segment_cost = (tiling.real ? real_cost : 1.4) * tiling.segment_width / Segment::longest;
   const double tensor = tiling.group_tiles * tiling.segments * segment_cost;
-  auto passes = static_cast<double>(ceil_div(tiling.gather.rows.f, row_event_columns));
+  auto passes = static_cast<double>(ceil_div(tiling.gemm.rows.f, row_event_columns));
   auto scan = static_cast<double>(ceil_div(tiling.segments, 2 * warp_size) * 20);
   double event = 6;
   if (!tiling.events_by_row) {
@@ -54,7 +54,7 @@ float event_density(const Tiling& tiling, Index rows) {
     scan = static_cast<double>(ceil_div(tiling.segments, scanned_segments) * 5 + 6);
     event = (tiling.real ? 4.3 : 1.8) * (tiling.strips == 1 ? 1 : 3);
   }
-  return static_cast<float>((tensor / passes - scan) / event / static_cast<double>(tiling.gather.depth()));
+  return static_cast<float>((tensor / passes - scan) / event / static_cast<double>(tiling.gemm.depth()));
 }
 
 struct Regions {
@@ -78,35 +78,35 @@ struct Regions {
 
 }  // namespace
 
-std::optional<Tiling> Tiling::of(const Gather& gather, const Signature& signature, Method method, const Card& card,
+std::optional<Tiling> Tiling::of(const ImplicitGemm& gemm, const Signature& signature, Method method, const Card& card,
                                  Index rows, bool fused, bool offers_product) {
   const Index steps = fused ? signature.steps : 1;
-  if (rows > most_rows || !GatherSource::can_read(gather, signature.coding)) return std::nullopt;
-  Tiling tiling{gather, signature.coding == Coding::real, signature.precision};
+  if (rows > most_rows || !GemmSource::can_read(gemm, signature.storage)) return std::nullopt;
+  Tiling tiling{gemm, signature.storage == Storage::real, signature.precision};
   // Events gain nothing from fewer digits, and are faster with one strip in shared memory.
   tiling.strips = signature.precision == Precision::float32 || method == Method::events ? 1 : 2;
-  tiling.group_tiles = static_cast<int>(ceil_div(gather.rows.f, tiling.tile_columns()));
+  tiling.group_tiles = static_cast<int>(ceil_div(gemm.rows.f, tiling.tile_columns()));
   if (tiling.columns() > most_rows) return std::nullopt;
-  if (gather.run_length <= Segment::longest / 2) tiling.segment_width /= 2;
-  tiling.segments = static_cast<int>(round_up(gather.segment_count(), quad_size));
-  tiling.few_rows = rows * steps <= few_row_count && gather.depth() * gather.rows.f * gather.groups >= many_weights;
+  if (gemm.run_length <= Segment::longest / 2) tiling.segment_width /= 2;
+  tiling.segments = static_cast<int>(round_up(gemm.segment_count(), quad_size));
+  tiling.few_rows = rows * steps <= few_row_count && gemm.depth() * gemm.rows.f * gemm.groups >= many_weights;
   tiling.method = method;
-  tiling.events_by_row = !fused && method != Method::dense && (tiling.few_rows || gather.rows.f > strip_columns);
+  tiling.events_by_row = !fused && method != Method::dense && (tiling.few_rows || gemm.rows.f > strip_columns);
   tiling.has_product = offers_product && tiling.events_by_row && !tiling.few_rows && method == Method::adaptive;
   tiling.event_density = cuda::event_density(tiling, rows * steps);
   choose_cut(tiling, card, rows, steps);
   return tiling.jobs() > most_rows ? std::nullopt : std::optional(tiling);
 }
 
-unsigned alignment_of(const Gather& gather, const GatherInput& input) {
-  Index all = Segment::longest | gather.origin | input.first_bit | (gather.groups > 1 ? gather.row_stride.f : 0);
+unsigned alignment_of(const ImplicitGemm& gemm, const GemmInput& input) {
+  Index all = Segment::longest | gemm.origin | input.first_bit | (gemm.groups > 1 ? gemm.row_stride.f : 0);
   for (const auto axis : {&Dims::n, &Dims::z, &Dims::y, &Dims::x}) {
-    if (gather.rows.*axis > 1) all |= gather.row_stride.*axis;
-    if (gather.taps.*axis > 1 && gather.tap_stride.*axis >= gather.run_length) all |= gather.tap_stride.*axis;
+    if (gemm.rows.*axis > 1) all |= gemm.row_stride.*axis;
+    if (gemm.taps.*axis > 1 && gemm.tap_stride.*axis >= gemm.run_length) all |= gemm.tap_stride.*axis;
   }
   if (input.values != nullptr) {
     const auto address = static_cast<Index>(reinterpret_cast<std::uintptr_t>(input.values) / sizeof(float));
-    if ((address | input.value_frame | gather.run_length) % 4 != 0) return 1;
+    if ((address | input.value_frame | gemm.run_length) % 4 != 0) return 1;
   }
   return static_cast<unsigned>(all & -all);
 }

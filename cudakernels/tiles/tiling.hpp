@@ -5,8 +5,8 @@
 // A thread block keeps the weights of one tile of columns in shared memory for the whole launch, and streams rows past
 // them. Where a row has more inputs than fit, they are cut into slices, whose partial sums a second kernel adds.
 
+#include "compute/ops/gemm_source.hpp"
 #include "cudakernels/card.hpp"
-#include "ops/gather_source.hpp"
 
 namespace gsyn::cuda {
 
@@ -24,17 +24,17 @@ inline constexpr int warp_rows = 16;
 /// Of a warp that takes one row at a time.
 inline constexpr int row_event_columns = 128;
 /// Four warps multiply together.
-inline constexpr int team_threads = 128;
-inline constexpr int team_rows = 64;
+inline constexpr int warpgroup_threads = 128;
+inline constexpr int warpgroup_rows = 64;
 /// The weights of one tensor-core instruction: 32 bytes for each of 64 columns.
 inline constexpr int panel_bytes = 2048;
 inline constexpr int scanned_segments = 20;  ///< whose words a quad has in flight at once
 inline constexpr int most_slice_segments = 5 * scanned_segments;
 
-inline constexpr int most_teams = 4;
+inline constexpr int most_warpgroups = 4;
 
 struct Tiling {
-  Gather gather;
+  ImplicitGemm gemm;
   bool real = false;
   Precision precision = Precision::float32;
   /// Of a tile. One has its weights in a high and a low part; at reduced precision two have only the high part.
@@ -56,14 +56,14 @@ struct Tiling {
 
   /// `rows` run side by side. Where neurons follow in the same kernel, each goes through the block's steps in turn.
   /// Gives nothing where they are too many to index.
-  static std::optional<Tiling> of(const Gather& gather, const Signature& signature, Method method, const Card& card,
+  static std::optional<Tiling> of(const ImplicitGemm& gemm, const Signature& signature, Method method, const Card& card,
                                   Index rows, bool fused, bool offers_product = false);
 
   GSYN_HOST_DEVICE int tile_columns() const { return strips * strip_columns; }
-  GSYN_HOST_DEVICE int tiles() const { return static_cast<int>(gather.groups) * group_tiles; }
+  GSYN_HOST_DEVICE int tiles() const { return static_cast<int>(gemm.groups) * group_tiles; }
   /// From one group's first column to the next one's, in the packed weights and the partial sums.
   GSYN_HOST_DEVICE Index pitch() const { return Index{group_tiles} * tile_columns(); }
-  GSYN_HOST_DEVICE Index columns() const { return gather.groups * pitch(); }
+  GSYN_HOST_DEVICE Index columns() const { return gemm.groups * pitch(); }
   GSYN_HOST_DEVICE Index jobs() const { return Index{tiles()} * slices * row_shares; }
   /// Of one segment's weights: as float32 for one strip, and as panels for one tile.
   GSYN_HOST_DEVICE int event_bytes() const { return segment_width * strip_columns * static_cast<int>(sizeof(float)); }
@@ -85,10 +85,10 @@ struct PackedWeights {
 void pack_weights(cudaStream_t stream, const Tiling& tiling, const float* weights, const PackedWeights& packed);
 
 /// Queues whatever makes the input, and returns it.
-GatherInput prepare_input(cudaStream_t stream, const Tiling& tiling, const GatherSource& source, const Binding& io);
+GemmInput prepare_input(cudaStream_t stream, const Tiling& tiling, const GemmSource& source, const Binding& io);
 
 /// The largest power of two, up to a segment's length, on which every segment starts. For real activity it is also one
 /// on which each ends, and holds for the values' addresses too, as far as wide loads need.
-unsigned alignment_of(const Gather& gather, const GatherInput& input);
+unsigned alignment_of(const ImplicitGemm& gemm, const GemmInput& input);
 
 }  // namespace gsyn::cuda

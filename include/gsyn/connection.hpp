@@ -30,7 +30,7 @@ struct Layer {
   bool operator==(const Layer&) const = default;
 };
 
-class Wirings;
+class ConnectionGroup;
 
 /// It keeps the device, the stream and the route that its context had when it was made. Connections that were made
 /// together serve one thread at a time, together with that context.
@@ -57,10 +57,10 @@ class Connection {
   const std::vector<std::string>& warnings() const;
 
  private:
-  friend class Wirings;
-  Connection(std::shared_ptr<Wirings> wirings, std::size_t index) : wirings_(std::move(wirings)), index_(index) {}
+  friend class ConnectionGroup;
+  Connection(std::shared_ptr<ConnectionGroup> group, std::size_t index) : group_(std::move(group)), index_(index) {}
 
-  std::shared_ptr<Wirings> wirings_;
+  std::shared_ptr<ConnectionGroup> group_;
   std::size_t index_;
 };
 

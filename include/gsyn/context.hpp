@@ -10,7 +10,7 @@
 namespace gsyn {
 
 namespace api {
-class Workshop;
+class ContextImpl;
 }
 
 /// One device's library handles, cached plans and workspace. It serves one thread at a time, and separate contexts
@@ -45,9 +45,9 @@ class Context {
   std::size_t plan_count() const;
 
  private:
-  friend class api::Workshop;
+  friend class api::ContextImpl;
 
-  std::unique_ptr<api::Workshop> workshop_;
+  std::unique_ptr<api::ContextImpl> impl_;
 };
 
 }  // namespace gsyn

@@ -22,12 +22,12 @@ Box Box::overlap(const Box& other) const {
   return both;
 }
 
-Portion Portion::stacked(Index length, Index first, Index count) const {
-  Portion portion = *this;
-  portion.whole.insert(portion.whole.begin(), length);
-  portion.box.origin.insert(portion.box.origin.begin(), first);
-  portion.box.extent.insert(portion.box.extent.begin(), count);
-  return portion;
+Shard Shard::stacked(Index length, Index first, Index count) const {
+  Shard shard = *this;
+  shard.whole.insert(shard.whole.begin(), length);
+  shard.box.origin.insert(shard.box.origin.begin(), first);
+  shard.box.extent.insert(shard.box.extent.begin(), count);
+  return shard;
 }
 
 void for_each_stretch(const Box& part, const Box& within, const std::function<void(Index, Index)>& visit) {

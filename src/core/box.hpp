@@ -21,14 +21,14 @@ struct Box {
 };
 
 /// What one rank holds of an array.
-struct Portion {
+struct Shard {
   Extents whole;
   Box box;
-  bool speaks = true;  ///< false on all but one of the ranks that hold the same values
+  bool is_owner = true;  ///< false on all but one of the ranks that hold the same values
 
-  static Portion all_of(const Extents& whole, bool speaks = true) { return {whole, Box::all_of(whole), speaks}; }
+  static Shard all_of(const Extents& whole, bool is_owner = true) { return {whole, Box::all_of(whole), is_owner}; }
   /// With a further axis in front, of which it holds `count` from `first` on.
-  Portion stacked(Index length, Index first, Index count) const;
+  Shard stacked(Index length, Index first, Index count) const;
 };
 
 /// Calls visit(first, length) for the contiguous stretches that `part` has in a packed array of `within`, in order.

@@ -4,9 +4,11 @@
 
 namespace gsyn {
 
-Place Place::named(std::string source) { return {std::make_shared<const std::string>(std::move(source))}; }
+SourceLocation SourceLocation::named(std::string source) {
+  return {std::make_shared<const std::string>(std::move(source))};
+}
 
-std::string Place::prefix(const std::string& message) const {
+std::string SourceLocation::prefix(const std::string& message) const {
   if (!source) return message;
   if (line == 0) return fmt::format("{}: {}", *source, message);
   return fmt::format("{}:{}:{}: {}", *source, line, column, message);

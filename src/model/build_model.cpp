@@ -4,13 +4,13 @@
 
 #include <algorithm>
 
+#include "model/build_connections.hpp"
 #include "model/draw_schedules.hpp"
 #include "model/gap_junctions.hpp"
 #include "model/layer_links.hpp"
 #include "model/sections.hpp"
 #include "model/spread_restarts.hpp"
 #include "model/update_order.hpp"
-#include "model/wire_connections.hpp"
 
 namespace gsyn {
 namespace {
@@ -26,21 +26,23 @@ void check_name(const Entry& entry, const std::string& kind) {
   };
   if (entry.key.empty() || entry.key.size() > longest_name ||
       std::any_of(entry.key.begin(), entry.key.end(), forbidden)) {
-    throw InputError(entry.place, fmt::format("found the {} name {}, expected 1 to {} bytes without slashes or control "
-                                              "characters",
-                                              kind, quote(entry.key), longest_name));
+    throw InputError(entry.location,
+                     fmt::format("found the {} name {}, expected 1 to {} bytes without slashes or control "
+                                 "characters",
+                                 kind, quote(entry.key), longest_name));
   }
 }
 
 // An override such as layers.cnov1.tau=4 creates a part with no type, and the name is the likelier mistake.
-void check_not_made_by_a_typo(const Entry& entry, const Value& section, const std::string& kind, const Place& file) {
-  if (entry.place.source == file.source || entry.value.entry("type") != nullptr) return;
+void check_not_made_by_a_typo(const Entry& entry, const Value& section, const std::string& kind,
+                              const SourceLocation& file) {
+  if (entry.location.source == file.source || entry.value.entry("type") != nullptr) return;
   std::vector<std::string> others;
   for (const Entry& other : section.entries) {
     if (&other != &entry) others.push_back(other.key);
   }
-  throw InputError(entry.place, fmt::format("there is no {} {}, and a new one needs a type{}", kind, quote(entry.key),
-                                            suggestion(entry.key, others)));
+  throw InputError(entry.location, fmt::format("there is no {} {}, and a new one needs a type{}", kind,
+                                               quote(entry.key), suggestion(entry.key, others)));
 }
 
 Shape read_shape(Params& params) {
@@ -81,7 +83,7 @@ class ModelBuilder {
       if (!array->source.empty()) model_.scope.files.emplace_back(array->source);
     }
     const Entry& section = section_named("simulation");
-    Params simulation(section.value, registry_.simulation_keys, "simulation", section.place, model_.scope);
+    Params simulation(section.value, registry_.simulation_keys, "simulation", section.location, model_.scope);
     model_.simulation = {simulation.integer("batch"), simulation.number("dt"),
                          static_cast<std::uint64_t>(simulation.integer("seed"))};
     model_.simulation.step_zero = simulation.has("step_zero") && simulation.boolean("step_zero");
@@ -120,16 +122,16 @@ class ModelBuilder {
   std::vector<TypedParams<T>> read_section(const Catalogue<T>& catalogue, std::vector<P>& parts) {
     const Value& section = section_named(catalogue.kind + "s").value;
     if (!section.is(Kind::map) && !section.is(Kind::nothing) && !(section.is(Kind::list) && section.items.empty())) {
-      throw InputError(section.place,
+      throw InputError(section.location,
                        fmt::format("{0}s: found {1}, expected a mapping from each {0}'s name to its keys",
                                    catalogue.kind, section.description()));
     }
     std::vector<TypedParams<T>> all;
     for (const Entry& entry : section.entries) {
       check_name(entry, catalogue.kind);
-      check_not_made_by_a_typo(entry, section, catalogue.kind, root_.place);
-      all.emplace_back(catalogue, entry.value, catalogue.kind + " " + quote(entry.key), entry.place, model_.scope);
-      static_cast<Part&>(parts.emplace_back()) = {entry.key, all.back().type->name, entry.place};
+      check_not_made_by_a_typo(entry, section, catalogue.kind, root_.location);
+      all.emplace_back(catalogue, entry.value, catalogue.kind + " " + quote(entry.key), entry.location, model_.scope);
+      static_cast<Part&>(parts.emplace_back()) = {entry.key, all.back().type->name, entry.location};
     }
     return all;
   }
@@ -144,7 +146,7 @@ class ModelBuilder {
   std::vector<TypedParams<LayerType>> build_layers() {
     auto all = read_section(registry_.layers, model_.layers);
     if (all.empty())
-      throw InputError(section_named("layers").place, "found no layers; expected at least one under 'layers'");
+      throw InputError(section_named("layers").location, "found no layers; expected at least one under 'layers'");
     model_.layer_names = Names(names_of(model_.layers));
     for (std::size_t i = 0; i < all.size(); ++i) {
       Params& params = all[i].params;
@@ -173,7 +175,7 @@ class ModelBuilder {
   void build_connections() {
     std::vector<Connection> declared;
     auto all = read_section(registry_.connections, declared);
-    wire_connections(all, declared, registry_, model_);
+    gsyn::build_connections(all, declared, registry_, model_);
     keep_resolved("connections", all, declared);
   }
 
@@ -226,7 +228,7 @@ class ModelBuilder {
   void warn_of_unreached_learning() {
     for (const Connection& c : model_.connections) {
       if (!c.learning || c.set > 0 || c.learning->changes.phase < model_.simulation.steps) continue;
-      model_.scope.warnings.push_back(c.place.prefix(
+      model_.scope.warnings.push_back(c.location.prefix(
           fmt::format("connection {}: its weights first change after step {}, and the run has {}",
                       quote(c.declared_name()), c.learning->changes.phase + 1, model_.simulation.steps)));
     }
@@ -238,10 +240,10 @@ class ModelBuilder {
       Params& params = all[i].params;
       Probe& probe = model_.probes[i];
       probe.observation = all[i].type->build(params, probe, model_);
-      const Rhythm& rhythm = probe.observation.rhythm;
-      if (rhythm.cadence().phase >= model_.simulation.steps && !rhythm.at_step_zero) {
+      const ProbeSchedule& schedule = probe.observation.schedule;
+      if (schedule.schedule().phase >= model_.simulation.steps && !schedule.at_step_zero) {
         params.warn("every", fmt::format("its first frame is due after step {}, and the run has {}",
-                                         rhythm.cadence().phase + 1, model_.simulation.steps));
+                                         schedule.schedule().phase + 1, model_.simulation.steps));
       }
     }
     keep_resolved("probes", all, model_.probes);
@@ -250,7 +252,7 @@ class ModelBuilder {
   void read_checkpointing() {
     const Entry* section = root_.entry("checkpoint");
     if (section == nullptr) return;
-    const Params params(section->value, registry_.checkpoint_keys, "checkpoint", section->place, model_.scope);
+    const Params params(section->value, registry_.checkpoint_keys, "checkpoint", section->location, model_.scope);
     model_.checkpointing = {true, params.has("every") ? params.integer("every") : 0,
                             params.has("seconds") ? params.number("seconds") : 0, params.integer("keep")};
     model_.resolved.set("checkpoint", params.resolved());
@@ -258,7 +260,7 @@ class ModelBuilder {
 
   const Value& root_;
   const Registry& registry_;
-  Entry absent_{"", root_.place, {}};
+  Entry absent_{"", root_.location, {}};
   Model model_;
 };
 

@@ -57,7 +57,7 @@ std::string split_advice(const RankGrid& most, Index ranks) {
 
 Split parse_split(const std::optional<std::string>& text, Index ranks) {
   const std::vector<std::string> names(split_axis_names.begin(), split_axis_names.end());
-  const Place place = Place::named("--split");
+  const SourceLocation location = SourceLocation::named("--split");
   Split split;
   SplitAxes given;
   std::string spaced = text.value_or("");
@@ -68,18 +68,18 @@ Split parse_split(const std::optional<std::string>& text, Index ranks) {
     const std::string name = item.substr(0, equals);
     const auto axis = std::ranges::find(names, name) - names.begin();
     if (equals == std::string::npos)
-      throw InputError(place, fmt::format("found {}, expected AXIS=PARTS, as in batch=2,y=2", quote(item)));
+      throw InputError(location, fmt::format("found {}, expected AXIS=PARTS, as in batch=2,y=2", quote(item)));
     if (axis == split_axes)
-      throw InputError(place, fmt::format("found {}; {}", quote(name), expected_one_of(name, names)));
-    if (given[axis]) throw InputError(place, name + " is given twice");
+      throw InputError(location, fmt::format("found {}; {}", quote(name), expected_one_of(name, names)));
+    if (given[axis]) throw InputError(location, name + " is given twice");
     const Index parts = Value::scalar(item.substr(equals + 1)).integer().value_or(0);
     if (parts < 1 || parts > most_ranks / split.ranks())
-      throw InputError(place,
+      throw InputError(location,
                        fmt::format("found {}, expected 1 part or more, and at most {} ranks", quote(item), most_ranks));
     given[axis] = true;
     split.parts[axis] = parts;
   }
-  if (text && given.none()) throw InputError(place, "expected AXIS=PARTS, as in batch=2,y=2");
+  if (text && given.none()) throw InputError(location, "expected AXIS=PARTS, as in batch=2,y=2");
   if (!given[0]) split.parts[0] = std::max<Index>(ranks / split.tiles(), 1);
   return split;
 }

@@ -2,10 +2,10 @@
 
 #include <set>
 
+#include "compute/ops/batch_norm.hpp"
+#include "compute/ops/routes.hpp"
+#include "compute/ops/synapses.hpp"
 #include "core/text.hpp"
-#include "ops/batch_norm.hpp"
-#include "ops/routes.hpp"
-#include "ops/synapses.hpp"
 
 namespace gsyn {
 namespace {
@@ -15,7 +15,7 @@ struct FeatureMaps {
   std::vector<double> gains;
   std::vector<double> offsets;
 
-  explicit FeatureMaps(const Wiring& norm) {
+  explicit FeatureMaps(const Lowered& norm) {
     const auto parameter = [&norm](BatchNorm::Input which) { return norm.parameters[which - BatchNorm::shift].load(); };
     const std::vector<float> scale = norm.weights->load();
     const std::vector<float> shift = parameter(BatchNorm::shift);
@@ -29,7 +29,7 @@ struct FeatureMaps {
 };
 
 // Without `original`, the values start as 0.
-Weights mapped(const WeightShape& shape, const std::optional<Weights>& original, const Wiring& norm,
+Weights mapped(const WeightShape& shape, const std::optional<Weights>& original, const Lowered& norm,
                bool with_offsets) {
   return {shape, [=]() -> RowReader {
             return [=, maps = FeatureMaps(norm), read = original ? original->open() : RowReader()](
@@ -51,9 +51,9 @@ void fold(const Model& model, Connection& first, const Connection& norm) {
   first.post = norm.post;
   first.channel = norm.channel;
   first.delay = age - (sees_this_step(model, first) ? 0 : 1);
-  Wiring& wiring = first.wiring;
-  wiring.bias = mapped(wiring.weights->shape.bias(), wiring.bias, norm.wiring, true);
-  wiring.weights = mapped(wiring.weights->shape, wiring.weights, norm.wiring, false);
+  Lowered& lowered = first.lowered;
+  lowered.bias = mapped(lowered.weights->shape.bias(), lowered.bias, norm.lowered, true);
+  lowered.weights = mapped(lowered.weights->shape, lowered.weights, norm.lowered, false);
 }
 
 // Returns the new position of each part that stays.
@@ -74,8 +74,8 @@ template <class OfLayer, class OfWeights>
 void for_each_onlooker(Model& model, const OfLayer& of_layer, const OfWeights& of_weights) {
   for (Layer& layer : model.layers) {
     if (layer.dynamics.shows) of_layer(*layer.dynamics.shows);
-    for (Glance& glance : layer.dynamics.glances) {
-      if (glance.layer) of_layer(*glance.layer);
+    for (InputEdge& edge : layer.dynamics.input_edges) {
+      if (edge.layer) of_layer(*edge.layer);
     }
     if (layer.dynamics.adaptive_step) of_layer(layer.dynamics.adaptive_step->error);
   }
@@ -106,7 +106,7 @@ void remove_parts(Model& model, const std::set<std::size_t>& layers, const std::
   for (Connection& c : model.connections) {
     c.pre = layer_at[c.pre];
     c.post = layer_at[c.post];
-    for (std::optional<std::size_t>* other : {&c.wiring.weights_of, &c.wiring.adjoint_of}) {
+    for (std::optional<std::size_t>* other : {&c.lowered.weights_of, &c.lowered.adjoint_of}) {
       if (*other) *other = connection_at[**other];
     }
   }
@@ -122,8 +122,8 @@ void fold_batch_norms(Model& model) {
     const Connection& c = model.connections[i];
     incoming[c.post].push_back(i);
     outgoing[c.pre].push_back(i);
-    if (c.wiring.weights_of) shared.insert({i, *c.wiring.weights_of});
-    if ((c.wiring.weights && c.wiring.weights->adapts) || c.silent || c.wiring.scale != 1) shared.insert(i);
+    if (c.lowered.weights_of) shared.insert({i, *c.lowered.weights_of});
+    if ((c.lowered.weights && c.lowered.weights->adapts) || c.silent || c.lowered.scale != 1) shared.insert(i);
   }
   for_each_onlooker(
       model, [&outgoing](std::size_t layer) { outgoing[layer].clear(); },
@@ -132,15 +132,16 @@ void fold_batch_norms(Model& model) {
   std::set<std::size_t> layers;
   std::set<std::size_t> norms;
   for (std::size_t i = 0; i < model.layers.size(); ++i) {
-    if (!model.layers[i].dynamics.relays || model.opens(i) || incoming[i].size() != 1 || outgoing[i].size() != 1)
+    if (!model.layers[i].dynamics.relays || model.has_initial_output(i) || incoming[i].size() != 1 ||
+        outgoing[i].size() != 1)
       continue;
     Connection& first = model.connections[incoming[i][0]];
     const Connection& norm = model.connections[outgoing[i][0]];
     const bool is_fixed_norm =
-        norm.wiring.op.is<BatchNorm>() && !norm.wiring.op.as<BatchNorm>().training && !norm.wiring.adapt;
+        norm.lowered.op.is<BatchNorm>() && !norm.lowered.op.as<BatchNorm>().training && !norm.lowered.adapt;
     // A later reader would see zeros on its first steps, where the folded bias has no such gap.
     if (!is_fixed_norm || age_of(model, norm) > 0 || norm.route != automatic_route ||
-        !SynapseWalk::knows(first.wiring.op) || first.channel != 0 || shared.contains(incoming[i][0]) ||
+        !SynapseWalk::knows(first.lowered.op) || first.channel != 0 || shared.contains(incoming[i][0]) ||
         shared.contains(outgoing[i][0]))
       continue;
     fold(model, first, norm);

@@ -1,9 +1,9 @@
 #include "model/gap_junctions.hpp"
 
-#include "neurons/rate.hpp"
-#include "ops/movement.hpp"
-#include "ops/sparse.hpp"
-#include "ops/synapses.hpp"
+#include "compute/neurons/rate.hpp"
+#include "compute/ops/movement.hpp"
+#include "compute/ops/sparse.hpp"
+#include "compute/ops/synapses.hpp"
 
 namespace gsyn {
 namespace {
@@ -32,8 +32,8 @@ Connection strength_of(Model& model, std::size_t i) {
   c.pre = companion(model, c.pre, "ones", {Update<RateNeuron>{{{}, {.least = 1, .most = 1}}}, {"", ""}});
   if (float& beyond = model.layers[c.pre].border.value; beyond != 0) beyond = 1;
   ++c.channel;
-  if (c.wiring.weights) c.wiring.weights_of = i;
-  c.wiring.weights.reset();
+  if (c.lowered.weights) c.lowered.weights_of = i;
+  c.lowered.weights.reset();
   c.learning.reset();
   c.normalisers.clear();
   c.copies.reset();
@@ -45,7 +45,7 @@ Connection strength_of(Model& model, std::size_t i) {
 
 void check_gap_junction(const Params& params, const Connection& c, const Model& model) {
   if (!is_gap_junction(c, model)) return;
-  const AnyOp& op = c.wiring.op;
+  const AnyOp& op = c.lowered.op;
   if (!SynapseWalk::knows(op) && !op.is<Sparse>() && !op.is<Copy>())
     params.fail("channel", "gap junctions need a conv, conv_transpose, local, dense, sparse or identity");
   if (params.has("release")) params.fail("release", "gap junctions are always open");

@@ -1,24 +1,24 @@
 #include "model/layer_graph.hpp"
 
+#include "compute/ops/sparse.hpp"
 #include "core/components.hpp"
-#include "ops/sparse.hpp"
 
 namespace gsyn {
 
 bool reads_trace(const Model& model, const Connection& c) {
-  return c.wiring.adjoint_of && model.connections[*c.wiring.adjoint_of].wiring.adjoint->trace;
+  return c.lowered.adjoint_of && model.connections[*c.lowered.adjoint_of].lowered.adjoint->trace;
 }
 
 std::vector<std::size_t> followed_by(const Model& model, const Connection& c) {
   std::vector<std::size_t> followed;
-  if (reads_trace(model, c)) followed.push_back(*c.wiring.adjoint_of);
-  if (c.wiring.weights_of && model.connections[*c.wiring.weights_of].wiring.adapt)
-    followed.push_back(*c.wiring.weights_of);
+  if (reads_trace(model, c)) followed.push_back(*c.lowered.adjoint_of);
+  if (c.lowered.weights_of && model.connections[*c.lowered.weights_of].lowered.adapt)
+    followed.push_back(*c.lowered.weights_of);
   return followed;
 }
 
 std::pair<Index, Index> synapse_delays(const Connection& c) {
-  const AnyOp& op = c.wiring.op.is<Released>() ? c.wiring.op.as<Released>().delivery : c.wiring.op;
+  const AnyOp& op = c.lowered.op.is<Released>() ? c.lowered.op.as<Released>().delivery : c.lowered.op;
   if (!op.is<Sparse>()) return {};
   const std::vector<std::int32_t> delays = op.as<Sparse>().delays();
   return {delays.front(), delays.back()};
@@ -34,8 +34,8 @@ LayerGraph feeders_of(const Model& model) {
     }
   }
   for (std::size_t i = 0; i < model.layers.size(); ++i) {
-    for (const Glance& glance : model.layers[i].dynamics.glances) {
-      if (glance.layer) feeders[i].push_back(*glance.layer);
+    for (const InputEdge& edge : model.layers[i].dynamics.input_edges) {
+      if (edge.layer) feeders[i].push_back(*edge.layer);
     }
   }
   return feeders;

@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
+#include "compute/ops/movement.hpp"
+#include "compute/ops/pointwise.hpp"
 #include "core/text.hpp"
-#include "model/rhythm_keys.hpp"
-#include "ops/movement.hpp"
-#include "ops/pointwise.hpp"
+#include "model/schedule_keys.hpp"
 
 namespace gsyn {
 namespace {
@@ -26,16 +26,17 @@ std::size_t linked_layer(const Params& params, const std::string& key, const Lay
 void read_reset(Params& params, Layer& layer, const Model& model) {
   const std::string key = "reset_to";
   if (potential_of(layer).kind != Variable::Kind::state) params.fail(key, "this layer keeps no V");
-  const Params own(params.value(key), Keys{Key::text("layer", "", "a layer's name")} + cadence_keys(""),
-                   params.subject() + ": " + key, params.place(key), params.scope());
+  const Params own(params.value(key), Keys{Key::text("layer", "", "a layer's name")} + schedule_keys(""),
+                   params.subject() + ": " + key, params.location(key), params.scope());
   const std::size_t source = linked_layer(own, "layer", layer, model, false);
-  layer.dynamics.glances.push_back({layer.dynamics.reset.value_or(Copy{}), source, potential_of(model.layers[source]),
-                                    potential_of(layer), read_cadence(own)});
+  layer.dynamics.input_edges.push_back({layer.dynamics.reset.value_or(Copy{}), source,
+                                        potential_of(model.layers[source]), potential_of(layer), read_schedule(own)});
 }
 
 void read_step_zero(const Params& params, Layer& layer, const Model& model) {
   if (!model.simulation.step_zero) params.fail("step_zero", "this key is only for a simulation with step_zero");
-  layer.dynamics.opening.kind = params.text("step_zero") == "update" ? Opening::Kind::updates : Opening::Kind::silent;
+  layer.dynamics.initial.kind =
+      params.text("step_zero") == "update" ? InitialOutput::Kind::updates : InitialOutput::Kind::silent;
 }
 
 Layer with_margin(Layer layer) {
@@ -51,7 +52,7 @@ Layer with_margin(Layer layer) {
 }  // namespace
 
 Keys layer_link_keys() {
-  return cadence_keys("It updates once in so many steps. On the others it receives nothing, and stays as it is.") +
+  return schedule_keys("It updates once in so many steps. On the others it receives nothing, and stays as it is.") +
          Keys{
              Key::custom("reset_to",
                          "On the steps that every and at give, V takes that layer's V, or its activity if it has none, "
@@ -80,18 +81,18 @@ void read_layer_links(Params& params, Layer& layer, const Model& model) {
     if (dynamics.source && params.has(key))
       params.fail(key, "an input shows its samples as they are, for hold steps each");
   }
-  layer.updates = read_cadence(params);
+  layer.updates = read_schedule(params);
   if (params.has("reset_to")) read_reset(params, layer, model);
   if (params.has("step_zero")) read_step_zero(params, layer, model);
   for (const auto& [key, kind] :
        {std::pair("mask", Where::Kind::clear_at_zero), {"inverse_mask", Where::Kind::clear_elsewhere}}) {
     if (params.has(key))
-      dynamics.glances.push_back({Where{kind}, linked_layer(params, key, layer, model, true), {}, {}, {}, true});
+      dynamics.input_edges.push_back({Where{kind}, linked_layer(params, key, layer, model, true), {}, {}, {}, true});
   }
-  for (Glance& glance : dynamics.glances) {
-    if (glance.from.kind == Variable::Kind::state) glance.from = potential_of(model.layers[*glance.layer]);
+  for (InputEdge& edge : dynamics.input_edges) {
+    if (edge.from.kind == Variable::Kind::state) edge.from = potential_of(model.layers[*edge.layer]);
   }
-  dynamics.relays &= !dynamics.varies() && layer.updates == Cadence{};
+  dynamics.relays &= !dynamics.varies() && layer.updates == Schedule{};
   if (dynamics.source && !dynamics.source->margin.empty() && !layer.border.copies_cells())
     dynamics.host_fills_halo = true;
 }
@@ -99,17 +100,17 @@ void read_layer_links(Params& params, Layer& layer, const Model& model) {
 void add_margins(Model& model) {
   std::set<std::size_t> transposed;
   for (const Connection& c : model.connections) {
-    if (c.wiring.adjoint_of) transposed.insert(*c.wiring.adjoint_of);
+    if (c.lowered.adjoint_of) transposed.insert(*c.lowered.adjoint_of);
   }
   for (std::size_t i = 0; i < model.connections.size(); ++i) {
     Connection& c = model.connections[i];
     const Layer pre = model.layers[c.pre];
-    Halo& reach = c.wiring.reach;
+    Halo& reach = c.lowered.reach;
     if (!pre.dynamics.source || !pre.dynamics.host_fills_halo || reach.empty()) continue;
     const Halo& margin = pre.dynamics.source->margin;
     const auto refuse = [&](const char* problem) {
-      throw InputError(c.place, fmt::format("connection {} reads the margin of {}, {}", quote(c.declared_name()),
-                                            quote(pre.name), problem));
+      throw InputError(c.location, fmt::format("connection {} reads the margin of {}, {}", quote(c.declared_name()),
+                                               quote(pre.name), problem));
     };
     if (margin.merged(reach) != margin) refuse("and reaches beyond it");
     if (transposed.contains(i)) refuse("so its transpose needs edges: own");

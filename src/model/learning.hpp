@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
+#include "compute/ops/op.hpp"
 #include "core/index.hpp"
-#include "model/cadence.hpp"
+#include "model/schedule.hpp"
 #include "model/weights.hpp"
-#include "ops/op.hpp"
 
 namespace gsyn {
 
@@ -38,7 +38,7 @@ struct Learning {
     Blend blend = Blend::overwrite();
   };
 
-  Cadence changes{};               ///< the steps after which the weights change
+  Schedule changes{};              ///< the steps after which the weights change
   bool watches_every_step = true;  ///< or else only those
   std::optional<std::size_t> reward_layer{};
   std::optional<Index> pre_age{};  ///< if set, `pre` is the activity of so many steps ago instead
@@ -47,7 +47,7 @@ struct Learning {
   std::vector<Work> watch{};
   std::vector<Work> update{};
 
-  Cadence watches() const { return watches_every_step ? Cadence{} : changes; }
+  Schedule watches() const { return watches_every_step ? Schedule{} : changes; }
 
   /// Returns its operand.
   std::size_t add_array(std::string name, Array::Kind kind, bool restarts = false) {

@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "compute/ops/window_cut.hpp"
 #include "core/text.hpp"
-#include "ops/window_cut.hpp"
 
 namespace gsyn {
 namespace {
@@ -33,13 +33,13 @@ void teach(const Params& params, Connection& clone, const Connection& owner) {
   learning.teaches = true;
   learning.update.clear();
   // The border of its pre layer may give it another view.
-  if (const std::optional<Sliding> sliding = Sliding::of(clone.wiring.op)) {
+  if (const std::optional<Sliding> sliding = Sliding::of(clone.lowered.op)) {
     for (Learning::Work& work : learning.watch) work.op = with_padding(work.op, sliding->window.padding());
   }
 }
 
 void follow(Connection& c, std::size_t learner) {
-  c.wiring.weights->adapts = true;
+  c.lowered.weights->adapts = true;
   c.changed_by.push_back(learner);
 }
 
@@ -66,9 +66,9 @@ void link_weights(const Params& params, std::size_t first, const Names& first_se
     const std::size_t source = params.lookup("copies", "connection", first_sets);
     const Connection& other = model.connections[source];
     if (c.learning) params.fail("copies", "a connection that copies weights cannot learn too");
-    if (!other.learning || !other.wiring.weights)
+    if (!other.learning || !other.lowered.weights)
       params.fail("copies", quote(other.declared_name()) + " does not learn");
-    if (!c.wiring.weights || other.type != c.type || other.stored_shape() != c.stored_shape() ||
+    if (!c.lowered.weights || other.type != c.type || other.stored_shape() != c.stored_shape() ||
         model.layers[other.pre].shape != model.layers[c.pre].shape ||
         model.layers[other.post].shape != model.layers[c.post].shape)
       params.fail("copies", "expected a connection of the same type, weights and shapes");
@@ -82,7 +82,7 @@ void link_normalising(Params& params, std::size_t first, const Names& first_sets
   if (!params.has(key)) return;
   Connection& c = model.connections[first];
   if (!model.learner_of(c).learning) params.fail(key, "it follows changes, so it needs the key learn or copies");
-  const Params own(params.value(key), patch_rule_keys(), params.subject() + ": " + key, params.place(key),
+  const Params own(params.value(key), patch_rule_keys(), params.subject() + ": " + key, params.location(key),
                    params.scope());
   PatchNormalising made{{{own.number("hollow_y"), own.number("hollow_x")},
                          own.boolean("non_negative"),

@@ -7,16 +7,16 @@
 #include <string>
 #include <vector>
 
+#include "compute/neurons/on_tile.hpp"
+#include "compute/ops/clock.hpp"
+#include "compute/ops/normalise_patches.hpp"
+#include "compute/ops/op.hpp"
+#include "files/params/params.hpp"
 #include "model/learning.hpp"
 #include "model/observation.hpp"
 #include "model/restarts.hpp"
 #include "model/split.hpp"
 #include "model/weights.hpp"
-#include "neurons/on_tile.hpp"
-#include "ops/clock.hpp"
-#include "ops/normalise_patches.hpp"
-#include "ops/op.hpp"
-#include "params/params.hpp"
 
 namespace gsyn {
 
@@ -41,7 +41,7 @@ struct Checkpointing {
 struct Part {
   std::string name;
   std::string type;
-  Place place;
+  SourceLocation location;
 };
 
 /// The values of a neuron's parameter, or of a state at the start.
@@ -59,17 +59,17 @@ struct AdaptiveStep {
 
 /// Work on one of a layer's arrays: before its update or, for its activity, after. It may read another layer's array as
 /// that is at the moment.
-struct Glance {
+struct InputEdge {
   AnyOp op;
   std::optional<std::size_t> layer;
   Variable from;
   Variable to;
-  Cadence when{};
+  Schedule when{};
   bool in_step_zero = false;
 };
 
 /// What a layer does in step zero.
-struct Opening {
+struct InitialOutput {
   enum class Kind { silent, shows_start, updates_alone, updates };
 
   Kind kind = Kind::silent;
@@ -100,15 +100,16 @@ struct Dynamics {
   /// Set where the neurons draw random numbers: the update for a tile of the layer.
   std::function<AnyOp(const TileNumbers&)> on_tile{};
 
-  std::vector<Glance> glances{};
-  Opening opening{};
+  std::vector<InputEdge> input_edges{};
+  InitialOutput initial{};
   std::optional<AnyOp> reset{};  ///< what brings another layer's V to its own, in place of a Copy
 
-  bool counts_spikes = false;  ///< its activity is a number of spikes, which may be above 1
+  std::size_t unnamed_channels = 1;  ///< those of its update, where connections may name none
+  bool counts_spikes = false;        ///< its activity is a number of spikes, which may be above 1
 
   bool fires() const { return spiking || counts_spikes; }
   bool varies() const {
-    return adaptive_step || !glances.empty() || opening.kind == Opening::Kind::updates ||
+    return adaptive_step || !input_edges.empty() || initial.kind == InitialOutput::Kind::updates ||
            std::ranges::any_of(parameters, [](const auto& values) { return values.has_value(); });
   }
 };
@@ -120,7 +121,7 @@ struct Layer : Part {
   std::optional<std::size_t> restart_on;  ///< an input layer
   Restarts restarts;                      ///< when its states return to their start, and its last activity to 0
   std::size_t draw_schedule = 0;          ///< the one among the model's whose samples key its random draws
-  Cadence updates{};                      ///< on other steps it receives nothing, and stays as it is
+  Schedule updates{};                     ///< on other steps it receives nothing, and stays as it is
   Dynamics dynamics;
   bool read_by_host = false;  ///< whether a program that embeds the model may ask for its activity
   LayerTiles tiles;           ///< in a rank's model
@@ -137,7 +138,7 @@ struct Adjoint {
   AnyOp op;      ///< takes the connection's weights and parameters, and then the trace
   Halo reach{};  ///< the halo that `op` writes, which is then folded by the border of the connection's pre layer
   std::optional<Trace> trace{};
-  Index memory = 0;  ///< as for a Wiring
+  Index memory = 0;  ///< as for a Lowered
 };
 
 /// A float that a connection keeps for each neuron that it reads, or for each that it writes. It returns to its start
@@ -149,7 +150,7 @@ struct SynapseState {
 };
 
 /// What a connection type makes of its keys.
-struct Wiring {
+struct Lowered {
   AnyOp op;      ///< takes the activity, the weights and the parameters
   Halo reach{};  ///< the pre layer's halo that `op` reads
   float scale = 1;
@@ -165,7 +166,7 @@ struct Wiring {
   bool follows_clock = false;          ///< whether the same activity may give another result on another step
   std::optional<Adjoint> adjoint{};
   /// If set, makes `op`, `reach` and `adjoint` suit a pre layer with this border.
-  std::function<void(const Border&, Wiring&)> fit_border{};
+  std::function<void(const Border&, Lowered&)> fit_border{};
 
   /// The connection whose weights and parameters it shares. They are never copied.
   std::optional<std::size_t> weights_of{};
@@ -194,8 +195,8 @@ struct Connection : Part {
   Index set = 0;
   Index sets = 1;
   std::string route;
-  Place route_place;
-  Wiring wiring;
+  SourceLocation route_location;
+  Lowered lowered;
   std::optional<Learning> learning;
   std::vector<AnyOp> normalisers;         ///< they run on the weights at the start, and after each change
   std::optional<PatchOrder> patch_order;  ///< where its weights can be seen as patches
@@ -208,7 +209,7 @@ struct Connection : Part {
   std::string declared_name() const { return sets > 1 ? name.substr(0, name.rfind('[')) : name; }
   /// That of a file with all its weight sets.
   std::vector<Index> stored_shape() const {
-    std::vector<Index> shape = wiring.weights->shape.stored;
+    std::vector<Index> shape = lowered.weights->shape.stored;
     if (sets > 1) shape.insert(shape.begin(), sets);
     return shape;
   }
@@ -231,16 +232,16 @@ struct Model {
   ParamsScope scope;
   Checkpointing checkpointing;
   /// In a rank's model, where the batch and the layers' shapes are those of its own share.
-  Seat seat;
+  RankCoords coords;
   Index whole_batch = 1;
 
-  Range elements() const { return share_of(whole_batch, seat.split.parts[0], seat.at[0]); }
+  Range elements() const { return share_of(whole_batch, coords.split.parts[0], coords.at[0]); }
   /// Of an array with the batch and a layer's axes, of whose cells each rank holds those of `cover`. The whole array
   /// has the cells `all`, or else the layer's.
-  Portion portion_of(std::size_t layer, const Cover& cover, std::optional<Cells> all = {}) const;
+  Shard shard_of(std::size_t layer, const Partition& partition, std::optional<Cells> all = {}) const;
 
   /// The connection that holds the weights and parameters of connection `i`.
-  std::size_t owner_of(std::size_t i) const { return connections[i].wiring.weights_of.value_or(i); }
+  std::size_t owner_of(std::size_t i) const { return connections[i].lowered.weights_of.value_or(i); }
   /// The layer in whose steps a probe's array is taken.
   std::size_t layer_of(const Watch& watch) const {
     return watch.of_weights() ? connections[watch.part].post : watch.part;
@@ -248,8 +249,8 @@ struct Model {
   /// The connection whose changes of weights this one's follow: itself, or the one that it copies.
   // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): it is the model's
   const Connection& learner_of(const Connection& c) const { return c.copies ? connections[*c.copies] : c; }
-  bool opens(std::size_t layer) const {
-    return simulation.step_zero && layers[layer].dynamics.opening.kind != Opening::Kind::silent;
+  bool has_initial_output(std::size_t layer) const {
+    return simulation.step_zero && layers[layer].dynamics.initial.kind != InitialOutput::Kind::silent;
   }
   bool is_endless() const { return embedded && simulation.steps == most_steps; }
   Dims extent_of(std::size_t layer) const { return layers[layer].shape.batched(simulation.batch); }

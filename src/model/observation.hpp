@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "model/cadence.hpp"
+#include "compute/ops/op.hpp"
 #include "model/samples.hpp"
+#include "model/schedule.hpp"
 #include "model/sink.hpp"
-#include "ops/op.hpp"
 
 namespace gsyn {
 
@@ -35,21 +35,23 @@ struct Watch {
   bool summed = false;  ///< over the steps since the last frame
   std::optional<Reduction> reduction{};
   /// In a rank's model: its part of the region or of the weights. The region is empty where it does not speak.
-  Portion portion{};
+  Shard shard{};
 
   bool of_weights() const { return variable.kind == Variable::Kind::weights; }
   Dims frame() const { return reduction && extent.count() > 0 ? reduction->result : extent; }
 };
 
 /// When a probe takes a frame, or a rule changes weights: after steps period, 2 · period, …
-struct Rhythm {
+struct ProbeSchedule {
   Index period = 1;
   std::optional<SampleStream> samples{};  ///< set where each of those ends a batch of samples
   Index early = 0;                        ///< steps by which each comes before the end of its period
   bool at_step_zero = false;
 
-  static Rhythm of(const Cadence& steps) { return {.period = steps.period, .early = steps.period - 1 - steps.phase}; }
-  Cadence cadence() const { return {period, period - 1 - early}; }
+  static ProbeSchedule of(const Schedule& steps) {
+    return {.period = steps.period, .early = steps.period - 1 - steps.phase};
+  }
+  Schedule schedule() const { return {period, period - 1 - early}; }
 
   /// The batch elements that hold a sample, summed over a run's frames.
   double elements_within(Index steps, Index batch) const {
@@ -70,7 +72,7 @@ struct PlannedFile {
 /// What a probe type makes of its keys.
 struct Observation {
   std::vector<Watch> watches;
-  Rhythm rhythm{};
+  ProbeSchedule schedule{};
   std::vector<PlannedFile> files{};
   std::function<std::unique_ptr<Sink>(const CreateFile&)> open{};
 };

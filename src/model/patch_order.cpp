@@ -6,7 +6,7 @@
 
 #include "core/error.hpp"
 #include "core/text.hpp"
-#include "formats/pvp_reader.hpp"
+#include "files/formats/pvp_reader.hpp"
 
 namespace gsyn {
 namespace {

@@ -2,7 +2,7 @@
 
 // Weights as the patches of their pre neurons, which is how .pvp files hold them.
 
-#include "formats/pvp_header.hpp"
+#include "files/formats/pvp_header.hpp"
 #include "model/weights.hpp"
 
 namespace gsyn {

@@ -2,23 +2,23 @@
 
 #include <fmt/core.h>
 
-#include "model/rhythm_keys.hpp"
+#include "compute/ops/learning.hpp"
+#include "compute/ops/patches.hpp"
+#include "compute/ops/synapses.hpp"
+#include "model/schedule_keys.hpp"
 #include "model/typed_params.hpp"
-#include "ops/learning.hpp"
-#include "ops/patches.hpp"
-#include "ops/synapses.hpp"
 
 namespace gsyn {
 namespace {
 
 bool asks_for(const Params& params, const std::string& key, const Connection& c) {
   if (!params.has(key) || params.text(key) == "none") return false;
-  if (c.wiring.weights_of)
+  if (c.lowered.weights_of)
     params.fail(key, fmt::format("a {} follows the weights of {}, so give that connection this key", c.type,
                                  quote(params.text("of"))));
-  if (key == "learn" && !has_weight_sets(c.wiring.op))
+  if (key == "learn" && !has_weight_sets(c.lowered.op))
     params.fail(key, "it is for a conv, conv_transpose, local, patch or dense");
-  if (key != "learn" && !SynapseWalk::knows(c.wiring.op))
+  if (key != "learn" && !SynapseWalk::knows(c.lowered.op))
     params.fail(key, "it is for a conv, conv_transpose, local or dense; a patch takes normalise_patches");
   return true;
 }
@@ -28,16 +28,16 @@ TypedParams<T> typed(const Params& params, const std::string& key, const Value& 
   if (value.is(Value::Kind::scalar) && std::ranges::count(names_of(catalogue.types), value.text) > 0)
     params.fail(key, fmt::format("write a {} as {{type: {}, ...}}", catalogue.kind, value.text));
   if (!value.is(Value::Kind::map)) params.reject(key, value);
-  return {catalogue, value, params.subject() + ": " + key, value.place, params.scope()};
+  return {catalogue, value, params.subject() + ": " + key, value.location, params.scope()};
 }
 
-Learning read_rule(Params& params, const Ends& ends) {
-  TypedParams rule = typed(params, "learn", params.value("learn"), ends.registry.rules);
-  Learning learning = rule.type->build(rule.params, ends);
+Learning read_rule(Params& params, const BuildContext& context) {
+  TypedParams rule = typed(params, "learn", params.value("learn"), context.registry.rules);
+  Learning learning = rule.type->build(rule.params, context);
   const bool once = rule.params.text("every") == "once";
   if (once) refuse_followed_input(rule.params);
-  learning.changes =
-      read_cadence(rule.params, once ? most_steps : read_rhythm(rule.params, ends.post, ends.model).period);
+  learning.changes = read_schedule(
+      rule.params, once ? most_steps : read_probe_schedule(rule.params, context.post, context.model).period);
   for (Learning::Work& work : learning.update) {
     if (!work.op.is<SettleChange>()) continue;
     SettleChange op = work.op.as<SettleChange>();
@@ -48,12 +48,12 @@ Learning read_rule(Params& params, const Ends& ends) {
   return learning;
 }
 
-std::vector<AnyOp> read_normalisers(Params& params, const Ends& ends) {
+std::vector<AnyOp> read_normalisers(Params& params, const BuildContext& context) {
   Value given = params.value("normalise");
   std::vector<AnyOp> ops;
   for (Value& item : given.is(Value::Kind::list) ? std::span(given.items) : std::span(&given, 1)) {
-    TypedParams normaliser = typed(params, "normalise", item, ends.registry.normalisers);
-    ops.push_back(normaliser.type->build(normaliser.params, ends));
+    TypedParams normaliser = typed(params, "normalise", item, context.registry.normalisers);
+    ops.push_back(normaliser.type->build(normaliser.params, context));
     item = normaliser.params.resolved();
   }
   params.resolve("normalise", given);
@@ -66,10 +66,10 @@ bool has_weight_sets(const AnyOp& op) {
   return SynapseWalk::knows(op) || (op.is<Patches>() && op.as<Patches>().mode == Patches::Mode::weighted);
 }
 
-void read_plasticity(Params& params, const Ends& ends, Connection& connection) {
-  if (asks_for(params, "learn", connection)) connection.learning = read_rule(params, ends);
-  if (asks_for(params, "normalise", connection)) connection.normalisers = read_normalisers(params, ends);
-  if (connection.learning || !connection.normalisers.empty()) connection.wiring.weights->adapts = true;
+void read_plasticity(Params& params, const BuildContext& context, Connection& connection) {
+  if (asks_for(params, "learn", connection)) connection.learning = read_rule(params, context);
+  if (asks_for(params, "normalise", connection)) connection.normalisers = read_normalisers(params, context);
+  if (connection.learning || !connection.normalisers.empty()) connection.lowered.weights->adapts = true;
 }
 
 }  // namespace gsyn

@@ -1,6 +1,6 @@
 #include "model/rank_model.hpp"
 
-#include "ops/measure.hpp"
+#include "compute/ops/measure.hpp"
 
 namespace gsyn {
 namespace {
@@ -10,18 +10,18 @@ Box box_of(const Dims& origin, const Dims& extent) {
 }
 
 void tile_layer(Layer& layer, const Model& own) {
-  const Seat& seat = own.seat;
+  const RankCoords& coords = own.coords;
   const Shape whole = layer.shape;
-  LayerTiles& tiles = layer.tiles = {whole.space, Cover::same(seat.split, whole.space), {}};
+  LayerTiles& tiles = layer.tiles = {whole.space, Partition::same(coords.split, whole.space), {}};
   for (int axis = 0; axis < spatial_axes; ++axis) {
-    const Index parts = seat.split.parts[1 + axis];
+    const Index parts = coords.split.parts[1 + axis];
     if (parts == 1 || whole.space[axis] < parts) continue;
     tiles.cut[1 + axis] = true;
-    for (Index i = 0; i < parts; ++i) tiles.cover.ranges[axis][i] = share_of(whole.space[axis], parts, i);
+    for (Index i = 0; i < parts; ++i) tiles.partition.ranges[axis][i] = share_of(whole.space[axis], parts, i);
   }
 
-  const Dims corner = Dims::of(0, corner_of(seat.cells(tiles.cover)), 0);
-  layer.shape.space = space_of(seat.cells(tiles.cover));
+  const Dims corner = Dims::of(0, corner_of(coords.cells(tiles.partition)), 0);
+  layer.shape.space = space_of(coords.cells(tiles.partition));
   Dynamics& dynamics = layer.dynamics;
   if (dynamics.on_tile && tiles.cut.any())
     dynamics.update = dynamics.on_tile(TileNumbers::of(whole.batched(1), corner, layer.shape.batched(1)));
@@ -30,9 +30,9 @@ void tile_layer(Layer& layer, const Model& own) {
     const bool by_element = values && values->shape.rows() > whole.neurons();
     if (!values || (tiles.cut.none() && !by_element)) return;
     const Range elements = by_element ? own.elements() : Range{0, 1};
-    const Portion portion{box_of({}, whole.batched(by_element ? own.whole_batch : 1)).extent,
-                          box_of(Dims::of(elements.begin, corner.space(), 0), layer.shape.batched(elements.size()))};
-    values = values->sliced(WeightShape::flat(portion.box.count(), "neurons"), portion);
+    const Shard shard{box_of({}, whole.batched(by_element ? own.whole_batch : 1)).extent,
+                      box_of(Dims::of(elements.begin, corner.space(), 0), layer.shape.batched(elements.size()))};
+    values = values->sliced(WeightShape::flat(shard.box.count(), "neurons"), shard);
   };
   for (NeuronValues& start : dynamics.starts) slice(start.by_neuron);
   for (std::optional<Weights>& values : dynamics.parameters) slice(values);
@@ -41,24 +41,25 @@ void tile_layer(Layer& layer, const Model& own) {
 void tile_watch(Watch& watch, const Model& own) {
   if (watch.of_weights()) {
     const Connection& c = own.connections[watch.part];
-    watch.portion = c.tiles.stored;
-    watch.extent = watch.portion.speaks ? c.wiring.weights->shape.layout.extent : Dims{};
+    watch.shard = c.tiles.stored;
+    watch.extent = watch.shard.is_owner ? c.lowered.weights->shape.layout.extent : Dims{};
     return;
   }
   const LayerTiles& tiles = own.layers[watch.part].tiles;
   const Box region = box_of(watch.origin, watch.extent);
-  const Box tile =
-      box_of(Dims::of(own.elements().begin, corner_of(own.seat.cells(tiles.cover)), 0), own.extent_of(watch.part));
+  const Box tile = box_of(Dims::of(own.elements().begin, corner_of(own.coords.cells(tiles.partition)), 0),
+                          own.extent_of(watch.part));
   const Box both = region.overlap(tile);
   const auto corner_within = [&both](const Box& outer) {
     Extents corner = both.origin;
     std::ranges::transform(corner, outer.origin, corner.begin(), std::minus());
     return corner;
   };
-  watch.portion = {
-      region.extent, {corner_within(region), both.extent}, both.count() > 0 && own.seat.speaks(tiles.cut | batch_axis)};
+  watch.shard = {region.extent,
+                 {corner_within(region), both.extent},
+                 both.count() > 0 && own.coords.is_owner(tiles.cut | batch_axis)};
   watch.origin = Dims::of(corner_within(tile));
-  watch.extent = watch.portion.speaks ? Dims::of(both.extent) : Dims{};
+  watch.extent = watch.shard.is_owner ? Dims::of(both.extent) : Dims{};
   if (!watch.reduction) return;
   watch.reduction->result =
       watch.reduction->op.is<PackFlags>() ? PackFlags::words_of(watch.extent) : Measure::figures_of(watch.extent.n);
@@ -66,19 +67,19 @@ void tile_watch(Watch& watch, const Model& own) {
 
 }  // namespace
 
-Portion Model::portion_of(std::size_t layer, const Cover& cover, std::optional<Cells> all) const {
-  if (!all) all = seat.cells(Cover::same(seat.split, layers[layer].tiles.whole));
+Shard Model::shard_of(std::size_t layer, const Partition& partition, std::optional<Cells> all) const {
+  if (!all) all = coords.cells(Partition::same(coords.split, layers[layer].tiles.whole));
   const Shape& shape = layers[layer].shape;
-  const Cells own = seat.cells(cover);
-  Portion portion = Portion::all_of({shape.features}, seat.speaks(cover.cut() | batch_axis));
+  const Cells own = coords.cells(partition);
+  Shard shard = Shard::all_of({shape.features}, coords.is_owner(partition.cut() | batch_axis));
   for (int axis = spatial_axes - 1; axis >= shape.first_axis(); --axis)
-    portion = portion.stacked((*all)[axis].size(), own[axis].begin - (*all)[axis].begin, own[axis].size());
-  return portion.stacked(whole_batch, elements().begin, elements().size());
+    shard = shard.stacked((*all)[axis].size(), own[axis].begin - (*all)[axis].begin, own[axis].size());
+  return shard.stacked(whole_batch, elements().begin, elements().size());
 }
 
-Model rank_model(const Model& whole, const Seat& seat) {
+Model rank_model(const Model& whole, const RankCoords& coords) {
   Model own = whole;
-  own.seat = seat;
+  own.coords = coords;
   own.whole_batch = whole.simulation.batch;
   own.simulation.batch = own.elements().size();
   for (Layer& layer : own.layers) tile_layer(layer, own);

@@ -1,9 +1,9 @@
 #include "model/registry.hpp"
 
+#include "compute/ops/routes.hpp"
 #include "model/layer_links.hpp"
 #include "model/linked_weights.hpp"
-#include "model/rhythm_keys.hpp"
-#include "ops/routes.hpp"
+#include "model/schedule_keys.hpp"
 
 namespace gsyn {
 namespace {

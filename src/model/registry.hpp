@@ -23,7 +23,7 @@ struct Type {
 };
 
 /// What a connection type sees of the model.
-struct Ends {
+struct BuildContext {
   const Connection& connection;
   const Layer& pre;
   const Layer& post;
@@ -37,11 +37,11 @@ using WeightFormula = std::function<double(Index)>;
 
 /// The model has its layers' names, shapes and borders, and nothing more of them.
 using LayerType = Type<Dynamics(Params&, const Layer&, const Model&)>;
-using ConnectionType = Type<Wiring(Params&, const Ends&)>;
+using ConnectionType = Type<Lowered(Params&, const BuildContext&)>;
 using ProbeType = Type<Observation(Params&, const Probe&, const Model&)>;
 /// Both are given a connection that has its wiring. The Learning that a rule returns gets its period afterwards.
-using RuleType = Type<Learning(Params&, const Ends&)>;
-using NormaliserType = Type<AnyOp(Params&, const Ends&)>;
+using RuleType = Type<Learning(Params&, const BuildContext&)>;
+using NormaliserType = Type<AnyOp(Params&, const BuildContext&)>;
 using InitialiserType = Type<WeightFormula(Params&, const WeightShape&, const RandomStream&)>;
 
 /// The types of one kind, and the keys that they all have.

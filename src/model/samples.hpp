@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "compute/ops/clock.hpp"
+#include "compute/ops/window.hpp"
 #include "core/box.hpp"
 #include "core/halo.hpp"
-#include "ops/clock.hpp"
-#include "ops/window.hpp"
 
 namespace gsyn {
 
@@ -31,7 +31,7 @@ struct SampleStream {
 /// The batch elements and the cells that a rank shows.
 struct SamplePart {
   Range elements;
-  Portion tile;  ///< of one sample
+  Shard tile;  ///< of one sample
 
   /// Those of the elements that hold a sample at this step.
   Range live(const SampleSchedule& schedule, Index step) const {
@@ -46,6 +46,11 @@ struct SamplePart {
 
 /// Writes what the live batch elements of its part show from a step on.
 using SampleReader = std::function<void(Index step, float* out)>;
+
+/// The same for a source of spikes, as bits. Each element's tile is in NHWC order, from the lowest bit of a word up,
+/// and takes `spike_words` words.
+using SpikeReader = std::function<void(Index step, std::uint32_t* out)>;
+inline Index spike_words(Index neurons) { return ceil_div(neurons, 32); }
 
 /// Numbered names whose order by bytes is not that of their numbers, as with 10.png and 2.png.
 struct AmbiguousOrder {
@@ -67,6 +72,10 @@ struct Source {
   Index frame_steps = 1;  ///< for which its activity stays the same; a sequence has several frames in a sample
   std::function<SampleReader(const SamplePart&)> open{};
   float fed_scale = 1;
+  /// Set where each value that a run shows is 0 or this one. It is the same on every rank.
+  std::optional<float> spike_height{};
+  /// If it is set with that, the engine reads through it, unless the run has a step zero.
+  std::function<SpikeReader(const SamplePart&)> open_spikes{};
   bool endless = false;  ///< whether it starts again by itself, and so does not decide the length of a run
   /// The cells around the layer that its connections see in place of a border, and the reader that includes them.
   Halo margin{};

@@ -53,8 +53,8 @@ bool would_suit(const Value& value, const std::string& section, const Registry& 
 // Aliases and merges make copies, which keep the places of their originals.
 bool has_copy_of(const Value& whole, const Value& original) {
   const auto is_here = [&whole](const Value& part) {
-    return whole.place.source == part.place.source && whole.place.line == part.place.line &&
-           whole.place.column == part.place.column;
+    return whole.location.source == part.location.source && whole.location.line == part.location.line &&
+           whole.location.column == part.location.column;
   };
   const auto has_copy = [&original](const Value& part) { return has_copy_of(part, original); };
   return is_here(original) || std::ranges::any_of(original.entries, is_here, &Entry::value) ||
@@ -69,7 +69,7 @@ bool is_misspelt(const Entry& entry, const Value& root, const Registry& registry
       root.entries, [&entry](const Entry& other) { return &other != &entry && has_copy_of(other.value, entry.value); });
   // An override can make a section that the file lacks.
   const Entry* real = root.entry(*section);
-  const bool has_section = real != nullptr && real->place.source == entry.place.source;
+  const bool has_section = real != nullptr && real->location.source == entry.location.source;
   return would_suit(entry.value, *section, registry) ? !(has_section && is_reused) : !has_section && !is_reused;
 }
 
@@ -97,14 +97,14 @@ void drop_templates_of(Value& root, std::string_view section) {
 
 void check_sections(const Value& root, const Registry& registry) {
   if (!root.is(Value::Kind::map)) {
-    throw InputError(root.place, fmt::format("found {}, expected a mapping with the sections simulation, layers, "
-                                             "connections and probes",
-                                             root.description()));
+    throw InputError(root.location, fmt::format("found {}, expected a mapping with the sections simulation, layers, "
+                                                "connections and probes",
+                                                root.description()));
   }
   const std::vector<std::string> sections = section_names();
   for (const Entry& entry : root.entries) {
     if (std::ranges::count(sections, entry.key) == 0 && !holds_templates(entry, root, registry))
-      throw InputError(entry.place, unknown_key_message(entry, sections));
+      throw InputError(entry.location, unknown_key_message(entry, sections));
   }
 }
 

@@ -7,7 +7,7 @@
 #include <variant>
 #include <vector>
 
-#include "formats/file.hpp"
+#include "files/formats/file.hpp"
 
 namespace gsyn {
 

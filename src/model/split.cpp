@@ -16,15 +16,15 @@ std::string Split::text() const {
   return text;
 }
 
-Cover Cover::same(const Split& split, const Spatial& space, const Halo& halo) {
-  Cover cover;
+Partition Partition::same(const Split& split, const Spatial& space, const Halo& halo) {
+  Partition partition;
   for (int axis = 0; axis < spatial_axes; ++axis)
-    cover.ranges[axis].assign(split.parts[1 + axis], {-halo.before[axis], space[axis] + halo.after[axis]});
-  return cover;
+    partition.ranges[axis].assign(split.parts[1 + axis], {-halo.before[axis], space[axis] + halo.after[axis]});
+  return partition;
 }
 
-Cover Cover::merged(const Cover& other) const {
-  Cover both = *this;
+Partition Partition::merged(const Partition& other) const {
+  Partition both = *this;
   for (int axis = 0; axis < spatial_axes; ++axis) {
     for (std::size_t i = 0; i < ranges[axis].size(); ++i) {
       Range& range = both.ranges[axis][i];
@@ -34,26 +34,26 @@ Cover Cover::merged(const Cover& other) const {
   return both;
 }
 
-SplitAxes Cover::cut() const {
+SplitAxes Partition::cut() const {
   SplitAxes axes;
   for (int axis = 0; axis < spatial_axes; ++axis)
     axes[1 + axis] = std::ranges::count(ranges[axis], ranges[axis].front()) < std::ssize(ranges[axis]);
   return axes;
 }
 
-Seat Seat::of(const Split& split, Index rank) {
-  Seat seat{split};
-  for (int axis = split_axes - 1; axis >= 0; rank /= split.parts[axis--]) seat.at[axis] = rank % split.parts[axis];
-  return seat;
+RankCoords RankCoords::of(const Split& split, Index rank) {
+  RankCoords coords{split};
+  for (int axis = split_axes - 1; axis >= 0; rank /= split.parts[axis--]) coords.at[axis] = rank % split.parts[axis];
+  return coords;
 }
 
-Index Seat::count(SplitAxes axes) const {
+Index RankCoords::count(SplitAxes axes) const {
   Index count = 1;
   for (int axis = 0; axis < split_axes; ++axis) count *= axes[axis] ? split.parts[axis] : 1;
   return count;
 }
 
-Index Seat::index(SplitAxes axes) const {
+Index RankCoords::index(SplitAxes axes) const {
   Index index = 0;
   for (int axis = 0; axis < split_axes; ++axis) {
     if (axes[axis]) index = index * split.parts[axis] + at[axis];
@@ -61,8 +61,8 @@ Index Seat::index(SplitAxes axes) const {
   return index;
 }
 
-Cells Seat::cells(const Cover& cover) const {
-  return {cover.ranges[0][at[1]], cover.ranges[1][at[2]], cover.ranges[2][at[3]]};
+Cells RankCoords::cells(const Partition& partition) const {
+  return {partition.ranges[0][at[1]], partition.ranges[1][at[2]], partition.ranges[2][at[3]]};
 }
 
 Halo halo_between(const Cells& tile, const Cells& box) {

@@ -5,8 +5,8 @@
 #include <bitset>
 #include <string>
 
+#include "compute/ops/window_cut.hpp"
 #include "core/box.hpp"
-#include "ops/window_cut.hpp"
 
 namespace gsyn {
 
@@ -32,31 +32,31 @@ struct Split {
 };
 
 /// A box of cells for each tile. Along an axis it depends only on the tile's place along that axis.
-struct Cover {
+struct Partition {
   std::array<std::vector<Range>, spatial_axes> ranges;
 
   /// The same cells for all.
-  static Cover same(const Split& split, const Spatial& space, const Halo& halo = {});
+  static Partition same(const Split& split, const Spatial& space, const Halo& halo = {});
   /// The smallest that holds both.
-  Cover merged(const Cover& other) const;
+  Partition merged(const Partition& other) const;
   /// The axes along which its boxes differ.
   SplitAxes cut() const;
-  bool operator==(const Cover&) const = default;
+  bool operator==(const Partition&) const = default;
 };
 
 /// One rank's place in a split.
-struct Seat {
+struct RankCoords {
   Split split;
   RankGrid at{};
 
-  static Seat of(const Split& split, Index rank);
+  static RankCoords of(const Split& split, Index rank);
   /// The ranks that differ from this one only along `axes`: how many there are, and which of them it is.
   Index count(SplitAxes axes) const;
   Index index(SplitAxes axes) const;
   Index rank() const { return index(~SplitAxes{}); }
   /// Whether it is the first of the ranks that hold the same values of an array that differs along `distinct`.
-  bool speaks(SplitAxes distinct) const { return index(~distinct) == 0; }
-  Cells cells(const Cover& cover) const;
+  bool is_owner(SplitAxes distinct) const { return index(~distinct) == 0; }
+  Cells cells(const Partition& partition) const;
 };
 
 /// The halo that leads from `tile` to `box`. It is negative where the box leaves cells out.
@@ -65,7 +65,7 @@ Halo halo_between(const Cells& tile, const Cells& box);
 /// How a layer is shared out. Along an axis with fewer cells than parts, every rank holds all of them.
 struct LayerTiles {
   Spatial whole{};
-  Cover cover;
+  Partition partition;
   SplitAxes cut;  ///< the spatial axes along which ranks hold different cells
 };
 
@@ -81,17 +81,17 @@ struct WeightSlice {
 /// How a connection is shared out. Cells beyond a layer's edge are those of its border.
 struct ConnectionTiles {
   Cells view{};       ///< what one rank on its own would read
-  Cover reads;        ///< of the pre layer
-  Cover writes;       ///< of the post layer
+  Partition reads;    ///< of the pre layer
+  Partition writes;   ///< of the post layer
   SplitAxes partial;  ///< the axes along which the ranks' results add up; along the others each is complete
   /// Whether the result goes to a buffer of its own on every rank, and is folded into the channel from there.
-  bool spills = false;
-  Halo spill;
+  bool has_partial_sums = false;
+  Halo partial_sums;
   /// The axes along which ranks see different synapses of the same weights, or different values of a feature.
   SplitAxes summed;
   WeightSlice slice;
-  Portion stored;  ///< of the weights, in PyTorch's order with the axes of WeightShape::fine
-  Portion bias;
+  Shard stored;  ///< of the weights, in PyTorch's order with the axes of WeightShape::fine
+  Shard bias;
 };
 
 }  // namespace gsyn

@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
+#include "compute/neurons/rate.hpp"
 #include "core/text.hpp"
 #include "model/layer_graph.hpp"
 #include "model/update_order.hpp"
-#include "neurons/rate.hpp"
 
 namespace gsyn {
 namespace {
@@ -86,25 +86,25 @@ class RestartSpreader {
     for (std::size_t i = 0; i < afresh.size(); ++i) {
       if (!afresh[i]) continue;
       Layer& layer = model_.layers[i];
-      if (layer.updates != Cadence{}) layer.restarts.add(period);
+      if (layer.updates != Schedule{}) layer.restarts.add(period);
       if (period % layer.updates.period != 0) {
-        model_.scope.warnings.push_back(layer.place.prefix(fmt::format(
+        model_.scope.warnings.push_back(layer.location.prefix(fmt::format(
             "layer {}: every: {} does not divide a sample's {} steps, so each batch sees it update at other "
             "times, and results depend on the batch size",
             quote(layer.name), layer.updates.period, period)));
       }
-      for (const Glance& glance : model_.layers[i].dynamics.glances) {
-        if (glance.layer && afresh[*glance.layer] && update_rank(model_, *glance.layer) >= update_rank(model_, i))
-          model_.layers[*glance.layer].restarts.add(period);
+      for (const InputEdge& edge : model_.layers[i].dynamics.input_edges) {
+        if (edge.layer && afresh[*edge.layer] && update_rank(model_, *edge.layer) >= update_rank(model_, i))
+          model_.layers[*edge.layer].restarts.add(period);
       }
     }
     for (Connection& c : model_.connections) {
       if (!afresh[c.post]) continue;
       if (afresh[c.pre]) c.restarts.add(period);
       if (!reads_trace(model_, c)) continue;
-      Connection& original = model_.connections[*c.wiring.adjoint_of];
+      Connection& original = model_.connections[*c.lowered.adjoint_of];
       const Layer& noting = model_.layers[original.post];
-      if (afresh[original.pre] && (noting.phase > model_.layers[c.post].phase || noting.updates != Cadence{}))
+      if (afresh[original.pre] && (noting.phase > model_.layers[c.post].phase || noting.updates != Schedule{}))
         original.trace_restarts.add(period);
     }
   }

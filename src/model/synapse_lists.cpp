@@ -7,7 +7,7 @@
 #include "core/error.hpp"
 #include "core/host_memory.hpp"
 #include "core/text.hpp"
-#include "formats/npy_reader.hpp"
+#include "files/formats/npy_reader.hpp"
 
 namespace gsyn {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <filesystem>
 
+#include "compute/ops/sparse.hpp"
 #include "core/shape.hpp"
-#include "ops/sparse.hpp"
 
 namespace gsyn {
 

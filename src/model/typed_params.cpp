@@ -7,9 +7,9 @@
 namespace gsyn {
 
 std::size_t select_type(const Value& map, const std::vector<std::string>& types, const std::string& subject,
-                        const Place& place) {
+                        const SourceLocation& location) {
   if (!map.is(Value::Kind::map)) {
-    throw InputError(map.place,
+    throw InputError(map.location,
                      fmt::format("{}: found {}, expected a mapping with a 'type'", subject, map.description()));
   }
   const Entry* given = map.entry("type");
@@ -17,17 +17,18 @@ std::size_t select_type(const Value& map, const std::vector<std::string>& types,
     const std::vector<std::string> wanted{"type"};
     for (const Entry& entry : map.entries) {
       if (nearest_name(entry.key, wanted) != nullptr) {
-        throw InputError(entry.place, subject + ": " + unknown_key_message(entry, wanted));
+        throw InputError(entry.location, subject + ": " + unknown_key_message(entry, wanted));
       }
     }
-    throw InputError(place, fmt::format("{}: the key 'type' is missing; expected {}", subject, format_choices(types)));
+    throw InputError(location,
+                     fmt::format("{}: the key 'type' is missing; expected {}", subject, format_choices(types)));
   }
   const Value& type = given->value;
   const auto found = std::find(types.begin(), types.end(), type.text);
   if (found == types.end()) {
     const std::string problem = type.is(Value::Kind::scalar) ? "unknown type " : "type: found ";
-    throw InputError(type.place, fmt::format("{}: {}{}; {}", subject, problem, type.description(),
-                                             expected_one_of(type.text, types)));
+    throw InputError(type.location, fmt::format("{}: {}{}; {}", subject, problem, type.description(),
+                                                expected_one_of(type.text, types)));
   }
   return found - types.begin();
 }

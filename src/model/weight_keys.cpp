@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "formats/npy_reader.hpp"
+#include "files/formats/npy_reader.hpp"
 #include "model/patch_order.hpp"
 #include "model/typed_params.hpp"
 
@@ -27,8 +27,9 @@ Weights from_memory(const WeightShape& shape, Index set, const std::function<std
           }};
 }
 
-Weights from_pvp(Params& params, const std::string& key, const Ends& ends, const WeightShape& shape, Index set) {
-  const std::optional<PatchOrder> order = patch_order_of(shape, ends.pre.shape, ends.post.shape);
+Weights from_pvp(Params& params, const std::string& key, const BuildContext& context, const WeightShape& shape,
+                 Index set) {
+  const std::optional<PatchOrder> order = patch_order_of(shape, context.pre.shape, context.post.shape);
   if (!order)
     params.fail(key,
                 "a .pvp file holds centred patches, which needs the usual stride and padding, a kernel of whole "
@@ -77,8 +78,8 @@ Weights from_formula(const WeightShape& shape, const WeightFormula& formula) {
   return {shape, [read] { return RowReader(read); }};
 }
 
-Weights read_set(Params& params, const std::string& key, const Ends& ends, const WeightShape& shape, Index set,
-                 Index sets) {
+Weights read_set(Params& params, const std::string& key, const BuildContext& context, const WeightShape& shape,
+                 Index set, Index sets) {
   const Value& value = params.value(key);
   if (Key::number("", "").accepts(value)) {
     return from_formula(shape, [constant = *value.number()](Index /*index*/) { return constant; });
@@ -90,17 +91,17 @@ Weights read_set(Params& params, const std::string& key, const Ends& ends, const
     if (set == 0) params.check_later(key, array->make);
     return from_memory(shape, set, array->make);
   }
-  if (is_pvp(value.text)) return from_pvp(params, key, ends, shape, set);
+  if (is_pvp(value.text)) return from_pvp(params, key, context, shape, set);
   if (value.is(Value::Kind::scalar)) {
-    for (const InitialiserType& type : ends.registry.initialisers.types) {
+    for (const InitialiserType& type : context.registry.initialisers.types) {
       if (type.name == value.text)
         params.fail(key, fmt::format("write an initialiser as {{type: {}, ...}}", type.name));
     }
     return from_file(params, key, shape, set, sets);
   }
-  TypedParams initialiser(ends.registry.initialisers, value, params.subject() + ": " + key, value.place,
+  TypedParams initialiser(context.registry.initialisers, value, params.subject() + ": " + key, value.location,
                           params.scope());
-  const RandomStream random(ends.model.simulation.seed, ends.connection.name + "/" + key);
+  const RandomStream random(context.model.simulation.seed, context.connection.name + "/" + key);
   const WeightFormula formula = initialiser.type->build(initialiser.params, shape, random);
   params.resolve(key, initialiser.params.resolved());
   return from_formula(shape, formula);
@@ -118,33 +119,34 @@ Keys weight_keys(const std::string& order, const std::string& bias_doc) {
           weights_key("bias", bias_doc).optional("none")};
 }
 
-Weights read_weights(Params& params, const std::string& key, const Ends& ends, const WeightShape& shape) {
-  return read_set(params, key, ends, shape, 0, 1);
+Weights read_weights(Params& params, const std::string& key, const BuildContext& context, const WeightShape& shape) {
+  return read_set(params, key, context, shape, 0, 1);
 }
 
-Weights read_like_weights(Params& params, const std::string& key, const Ends& ends) {
-  const Connection& c = ends.connection;
-  return read_set(params, key, ends, c.wiring.weights->shape, c.set, c.sets);
+Weights read_like_weights(Params& params, const std::string& key, const BuildContext& context) {
+  const Connection& c = context.connection;
+  return read_set(params, key, context, c.lowered.weights->shape, c.set, c.sets);
 }
 
-void read_bias_key(Params& params, const Ends& ends, const WeightShape& shape, Wiring& wiring) {
-  if (params.has("bias") && ends.connection.set == 0) wiring.bias = read_weights(params, "bias", ends, shape.bias());
+void read_bias_key(Params& params, const BuildContext& context, const WeightShape& shape, Lowered& lowered) {
+  if (params.has("bias") && context.connection.set == 0)
+    lowered.bias = read_weights(params, "bias", context, shape.bias());
 }
 
-void read_weight_keys(Params& params, const Ends& ends, const WeightShape& shape, Wiring& wiring) {
+void read_weight_keys(Params& params, const BuildContext& context, const WeightShape& shape, Lowered& lowered) {
   const std::string key = "weights";
-  const Connection& c = ends.connection;
+  const Connection& c = context.connection;
   if (Value list = params.value(key); list.is(Value::Kind::list) && params.value("delay").is(Value::Kind::list)) {
     if (std::ssize(list.items) != c.sets)
       params.fail(key, fmt::format("found {} sets, expected one for each of the {} delays", list.items.size(), c.sets));
     Params own = params.item(key, c.set);
-    wiring.weights = read_weights(own, key, ends, shape);
+    lowered.weights = read_weights(own, key, context, shape);
     list.items[c.set] = own.value(key);
     params.resolve(key, list);
   } else {
-    wiring.weights = read_set(params, key, ends, shape, c.set, c.sets);
+    lowered.weights = read_set(params, key, context, shape, c.set, c.sets);
   }
-  read_bias_key(params, ends, shape, wiring);
+  read_bias_key(params, context, shape, lowered);
 }
 
 }  // namespace gsyn

@@ -135,12 +135,12 @@ std::vector<float> Weights::load() const {
   return values;
 }
 
-Weights Weights::sliced(const WeightShape& part, const Portion& portion) const {
-  const auto open_part = [all = *this, part, portion] {
-    std::vector<float> values(portion.box.count());
+Weights Weights::sliced(const WeightShape& part, const Shard& shard) const {
+  const auto open_part = [all = *this, part, shard] {
+    std::vector<float> values(shard.box.count());
     WeightStream stream(all);
     float* out = values.data();
-    for_each_stretch(portion.box, Box::all_of(portion.whole),
+    for_each_stretch(shard.box, Box::all_of(shard.whole),
                      [&](Index first, Index length) { out = stream.read(first, length, out); });
     return of(part, std::move(values)).open();
   };

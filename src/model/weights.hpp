@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
+#include "compute/ops/patch_geometry.hpp"
+#include "compute/ops/window.hpp"
 #include "core/box.hpp"
 #include "core/shape.hpp"
-#include "ops/patch_geometry.hpp"
-#include "ops/window.hpp"
 
 namespace gsyn {
 
@@ -69,7 +69,7 @@ struct Weights {
   /// The values in the order of `shape.layout`.
   std::vector<float> load() const;
   /// A box of them, with this shape.
-  Weights sliced(const WeightShape& part, const Portion& portion) const;
+  Weights sliced(const WeightShape& part, const Shard& shard) const;
 };
 
 /// Reads stretches of weights in PyTorch's order, and keeps only a few rows.

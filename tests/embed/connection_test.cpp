@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "core/text.hpp"
-#include "jobs/request.hpp"
+#include "interfaces/jobs/request.hpp"
 #include "tests/embed/helpers.hpp"
 
 namespace gsyn::test {

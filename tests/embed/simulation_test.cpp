@@ -1,4 +1,4 @@
-#include "cpu/cpu_backend.hpp"
+#include "compute/cpu/cpu_backend.hpp"
 #include "tests/embed/helpers.hpp"
 
 namespace gsyn::test {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "events/binning.hpp"
-#include "events/readers.hpp"
+#include "files/events/binning.hpp"
+#include "files/events/readers.hpp"
 #include "target.hpp"
 
 namespace gsyn::fuzz {

@@ -1,6 +1,6 @@
 #include <optional>
 
-#include "formats/npy_reader.hpp"
+#include "files/formats/npy_reader.hpp"
 #include "target.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {

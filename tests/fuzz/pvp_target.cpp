@@ -2,8 +2,8 @@
 #include <cmath>
 #include <optional>
 
-#include "formats/pvp_reader.hpp"
-#include "formats/pvp_writer.hpp"
+#include "files/formats/pvp_reader.hpp"
+#include "files/formats/pvp_writer.hpp"
 #include "target.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {

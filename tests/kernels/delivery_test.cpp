@@ -3,8 +3,8 @@
 #include <cstdlib>
 
 #include "cases.hpp"
-#include "ops/linear.hpp"
-#include "ops/pool.hpp"
+#include "compute/ops/linear.hpp"
+#include "compute/ops/pool.hpp"
 
 namespace gsyn::test {
 namespace {

@@ -7,7 +7,7 @@
 #include <limits>
 #include <set>
 
-#include "cpu/cpu_backend.hpp"
+#include "compute/cpu/cpu_backend.hpp"
 #include "cudakernels/cuda_backend.hpp"
 
 namespace gsyn::test {
@@ -140,10 +140,10 @@ Memory copy_to(Backend& backend, const void* host, Index bytes) {
   return memory;
 }
 
-bool launch(Backend& backend, std::string_view route, const AnyOp& op, Binding binding, Blend blend, Coding coding,
+bool launch(Backend& backend, std::string_view route, const AnyOp& op, Binding binding, Blend blend, Storage storage,
             Precision precision) {
   Signature signature = binding.signature(blend);
-  signature.coding = coding;
+  signature.storage = storage;
   signature.precision = precision;
   const std::optional<Kernel> kernel = backend.kernels().plan(op, signature, route);
   if (!kernel) return false;
@@ -168,11 +168,11 @@ std::optional<std::vector<Tensor>> run(Backend& backend, std::string_view route,
   for (const Tensor& tensor : call.outputs) binding.outputs.push_back({place(tensor), tensor.layout});
   const Memory clock = copy_to(backend, &call.clock, sizeof(Clock));
   binding.clock = reinterpret_cast<const Clock*>(clock.get());
-  if (call.coding == Coding::bits) binding.inputs[0].buffer = place(as_bits(call.inputs[0]));
+  if (call.storage == Storage::bits) binding.inputs[0].buffer = place(as_bits(call.inputs[0]));
   const Memory tally = backend.allocate(sizeof(MethodTally));
   binding.tally = reinterpret_cast<MethodTally*>(tally.get());
   binding.steps = call.steps;
-  if (!launch(backend, route, call.op, binding, call.blend, call.coding, call.precision)) return std::nullopt;
+  if (!launch(backend, route, call.op, binding, call.blend, call.storage, call.precision)) return std::nullopt;
   if (call.tally != nullptr) backend.download(call.tally, tally.get(), sizeof(MethodTally));
   std::vector<Tensor> outputs = call.outputs;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
@@ -184,7 +184,7 @@ std::optional<std::vector<Tensor>> run(Backend& backend, std::string_view route,
 
 std::vector<Tensor> run_reference(Call call) {
   static const std::unique_ptr<Backend> cpu = make_cpu_backend();
-  call.coding = Coding::real;
+  call.storage = Storage::real;
   call.tally = nullptr;
   return run(*cpu, "reference", call).value();
 }

@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "compute/ops/backend.hpp"
+#include "compute/ops/window.hpp"
 #include "core/stores.hpp"
-#include "ops/backend.hpp"
-#include "ops/window.hpp"
 
 namespace gsyn::test {
 
@@ -29,7 +29,7 @@ struct Call {
   std::vector<Tensor> outputs;
   Blend blend = Blend::overwrite();
   Clock clock{};
-  Coding coding = Coding::real;  ///< for bits, the first input is packed on its way to the device
+  Storage storage = Storage::real;  ///< for bits, the first input is packed on its way to the device
   Precision precision = Precision::float32;
   Index steps = 1;
   MethodTally* tally = nullptr;  ///< if set, it is filled in
@@ -84,7 +84,7 @@ Memory copy_to(Backend& backend, const void* host, Index bytes);
 
 /// Plans a kernel with its scratch memory, and runs it on operands that are already on the device.
 [[nodiscard]] bool launch(Backend& backend, std::string_view route, const AnyOp& op, Binding binding, Blend blend,
-                          Coding coding = Coding::real, Precision precision = Precision::float32);
+                          Storage storage = Storage::real, Precision precision = Precision::float32);
 
 /// The outputs after the call, or nothing where the route declines it.
 std::optional<std::vector<Tensor>> run(Backend& backend, std::string_view route, const Call& call);

@@ -1,9 +1,9 @@
 // GPU tensors past 2^31 elements, checked against `reference` at sampled positions. Too slow for compute-sanitizer.
 
+#include "compute/neurons/neurons.hpp"
+#include "compute/ops/linear.hpp"
+#include "compute/ops/pool.hpp"
 #include "harness.hpp"
-#include "neurons/neurons.hpp"
-#include "ops/linear.hpp"
-#include "ops/pool.hpp"
 
 namespace gsyn::test {
 namespace {

@@ -1,6 +1,6 @@
 // Copies, permutes, halos and rings on each device, against loops written here.
 
-#include "ops/movement.hpp"
+#include "compute/ops/movement.hpp"
 
 #include "harness.hpp"
 

@@ -6,8 +6,8 @@
 #include <numeric>
 
 #include "cases.hpp"
-#include "ops/linear.hpp"
-#include "ops/pool.hpp"
+#include "compute/ops/linear.hpp"
+#include "compute/ops/pool.hpp"
 
 namespace gsyn::test {
 namespace {

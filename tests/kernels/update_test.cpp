@@ -3,8 +3,8 @@
 #include <cstring>
 #include <limits>
 
+#include "compute/neurons/neurons.hpp"
 #include "harness.hpp"
-#include "neurons/neurons.hpp"
 
 namespace gsyn::test {
 namespace {

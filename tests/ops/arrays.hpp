@@ -6,8 +6,8 @@
 
 #include <vector>
 
+#include "compute/ops/backend.hpp"
 #include "gsyn/tensor.hpp"
-#include "ops/backend.hpp"
 
 namespace gsyn::test {
 

@@ -1,6 +1,6 @@
 #include <numeric>
 
-#include "cpu/cpu_backend.hpp"
+#include "compute/cpu/cpu_backend.hpp"
 #include "random_cases.hpp"
 
 namespace gsyn::test {

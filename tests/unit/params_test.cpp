@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
-#include "params/overrides.hpp"
-#include "params/yaml.hpp"
+#include "files/params/overrides.hpp"
+#include "files/params/yaml.hpp"
 
 namespace gsyn {
 namespace {
@@ -10,7 +10,7 @@ using ::testing::HasSubstr;
 using ::testing::StartsWith;
 using ::testing::ThrowsMessage;
 
-Value parse(const std::string& text) { return parse_yaml(text, Place::named("m.yaml")); }
+Value parse(const std::string& text) { return parse_yaml(text, SourceLocation::named("m.yaml")); }
 
 std::string canonical(const std::string& text) { return format_yaml(parse(text)); }
 
@@ -25,7 +25,7 @@ std::string error_of(const std::string& text) {
 
 std::string overridden(const std::string& text, const std::string& assignment) {
   Value root = parse(text);
-  apply_override(root, assignment, Place::named("--set"));
+  apply_override(root, assignment, SourceLocation::named("--set"));
   return format_yaml(root);
 }
 

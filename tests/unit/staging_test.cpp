@@ -1,4 +1,4 @@
-#include "ops/staging.hpp"
+#include "compute/ops/staging.hpp"
 
 #include <gmock/gmock.h>
 

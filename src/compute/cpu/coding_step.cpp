@@ -1,0 +1,198 @@
+// CodingStep on the `events` route. Active neurons add their kernels to the reconstruction, and the error is projected
+// back densely. The activity is stored on every step.
+
+#include "compute/ops/coding_step.hpp"
+
+#include <cstring>
+#include <vector>
+
+#include "compute/cpu/event_sums.hpp"
+#include "compute/cpu/kernels.hpp"
+#include "compute/cpu/update_run.hpp"
+#include "compute/cpu/vectors.hpp"
+#include "compute/neurons/neurons.hpp"
+
+namespace gsyn::cpu {
+namespace {
+
+// The projection works on this many cells and features at once.
+constexpr Index cell_group = 4;
+constexpr Index feature_group = 32;
+// Rows of the error that one task reconstructs. A pixel's sum does not depend on it.
+constexpr Index band_rows = 64;
+
+struct Geometry {
+  WindowAxis y;
+  WindowAxis x;
+  Dims code;
+  Dims error;
+
+  Index kernel_row() const { return x.kernel * error.f; }
+  Index taps() const { return y.kernel * kernel_row(); }
+  /// The error with the zeros that its windows reach.
+  Layout padded() const {
+    return Layout::nhwc({error.n, 1, std::max(y.span(code.y), y.padding + error.y),
+                         std::max(x.span(code.x), x.padding + error.x), error.f});
+  }
+  /// The packed weights are [feature group, tap, feature].
+  Index packed_weights() const { return round_up(code.f, feature_group) * taps(); }
+};
+
+const float* row_of(const View<const float>& channel, const Dims& at) {
+  return channel.buffer == nullptr ? nullptr : &channel[at];
+}
+
+// Leaves the reconstruction in these rows of `padded`.
+void reconstruct(const Geometry& g, const Binding& io, const View<float>& padded, Index element, Range rows) {
+  const View<float> activity = io.output(CodingStep::activity);
+  const float* weights = io.input(CodingStep::weights).data();
+  const Index taps = g.taps();
+  const Index kernel_row = g.kernel_row();
+  std::fill_n(&padded[{element, 0, rows.begin}], rows.size() * padded.stride().y, 0.0F);
+  std::vector<float> patch(taps);
+  std::vector<Index> active(g.code.f);
+  for (Index y = 0; y < g.code.y; ++y) {
+    const Range shared{std::max(y * g.y.stride, rows.begin), std::min(y * g.y.stride + g.y.kernel, rows.end)};
+    for (Index x = 0; x < g.code.x && shared.size() > 0; ++x) {
+      const float* cell = &activity[{element, 0, y, x}];
+      Index count = 0;
+      for (Index first = 0; first < g.code.f; first += 32) {
+        std::uint32_t bits = nonzero_bits(cell + first, static_cast<int>(std::min<Index>(32, g.code.f - first)));
+        for (; bits != 0; bits &= bits - 1) active[count++] = first + std::countr_zero(bits);
+      }
+      if (count == 0) continue;
+      std::ranges::fill(patch, 0.0F);
+      for (const Index f : std::span(active).first(count)) {
+        const float value = cell[f];
+        for (Index tap = 0; tap < taps; ++tap) patch[tap] += value * weights[f * taps + tap];
+      }
+      for (Index row = shared.begin; row < shared.end; ++row) {
+        float* to = &padded[{element, 0, row, x * g.x.stride}];
+        const float* from = &patch[(row - y * g.y.stride) * kernel_row];
+        for (Index i = 0; i < kernel_row; ++i) to[i] += from[i];
+      }
+    }
+  }
+}
+
+// Turns these rows of `padded` from the reconstruction into the error, and publishes both.
+void subtract(const Geometry& g, float gain, const Binding& io, const View<float>& padded, Index element, Range rows) {
+  const Index length = g.error.x * g.error.f;
+  const Index before = g.x.padding * g.error.f;
+  const auto publish = [&](std::size_t output, const Dims& at, const float* values) {
+    if (io.outputs[output].buffer == nullptr) return;
+    std::copy_n(values, length, &io.output(output)[at]);
+    Tally tally;
+    for (Index i = 0; i < length; ++i) tally.add({values[i] != 0 ? 1 : 0, not_finite_bits(values[i])}, true);
+    if (element >= io.clock->live_batch) tally.active = 0;
+    tally.report(*io.output<Monitor>(output + 1).data(), io.clock->step);
+  };
+  for (Index row = rows.begin; row < rows.end; ++row) {
+    float* line = &padded[{element, 0, row}];
+    const Dims at{element, 0, row - g.y.padding};
+    const bool inside = g.error.holds_cell(at);
+    std::fill(line, line + before, 0.0F);
+    std::fill(line + before + (inside ? length : 0), line + padded.stride().y, 0.0F);
+    if (!inside) continue;
+    line += before;
+    publish(CodingStep::reconstruction, at, line);
+    const float* plus = row_of(io.input(CodingStep::error_excitatory), at);
+    const float* minus = row_of(io.input(CodingStep::error_inhibitory), at);
+    for (Index i = 0; i < length; ++i)
+      line[i] = ((plus == nullptr ? 0 : plus[i]) - (minus == nullptr ? 0 : minus[i])) + gain * line[i];
+    publish(CodingStep::error, at, line);
+  }
+}
+
+// Writes [x, features] for one row of the code. `drive` has room for a spare group of features.
+template <int Lanes>
+void project(const Geometry& g, const float* packed, const View<float>& padded, Index element, Index y, float* drive) {
+  using Vector = typename VectorOf<Lanes>::Type;
+  constexpr Index vectors = 2;
+  const Index kernel_row = g.kernel_row();
+  for (Index x = 0; x < g.code.x; x += cell_group) {
+    std::array<const float*, cell_group> windows{};
+    for (Index c = 0; c < cell_group; ++c)
+      windows[c] = &padded[{element, 0, y * g.y.stride, std::min(x + c, g.code.x - 1) * g.x.stride}];
+    // Downwards, so that what spills past a cell's last feature is overwritten by the next cell's first.
+    for (Index f = round_up(g.code.f, vectors * Lanes); (f -= vectors * Lanes) >= 0;) {
+      const float* weights = packed + f / feature_group * feature_group * g.taps() + f % feature_group;
+      Vector sums[cell_group][vectors] = {};  // NOLINT(modernize-avoid-c-arrays): std::array drops the attributes
+      for (Index row = 0; row < g.y.kernel; ++row) {
+        for (Index i = row * padded.stride().y; i < row * padded.stride().y + kernel_row;
+             ++i, weights += feature_group) {
+          for (Index k = 0; k < cell_group * vectors; ++k)
+            sums[k / vectors][k % vectors] +=
+                windows[k / vectors][i] * reinterpret_cast<const Vector*>(weights)[k % vectors];
+        }
+      }
+      for (Index c = 0; c < std::min(cell_group, g.code.x - x); ++c)
+        std::memcpy(drive + (x + c) * g.code.f + f, sums[c], sizeof(sums[c]));
+    }
+  }
+}
+
+template <class Neuron>
+void update_row(const Geometry& g, const Neuron& neuron, const Binding& io, const Dims& at, float* drive) {
+  const Index length = g.code.x * g.code.f;
+  const Settings<Neuron> settings(io, CodingStep::first_setting);
+  if (const float* more = row_of(io.input(CodingStep::excitatory), at)) {
+    for (Index i = 0; i < length; ++i) drive[i] += more[i];
+  }
+  const float* inhibition = row_of(io.input(CodingStep::inhibitory), at);
+  Tally total;
+  for (Index first = 0; first < length; first += longest_run) {
+    Run<Neuron> run{{drive + first, inhibition == nullptr ? nullptr : inhibition + first}};
+    for (std::size_t s = 0; s < run.states.size(); ++s)
+      run.states[s] = &io.output(CodingStep::first_state + s)[at] + first;
+    total.add(update_run(neuron, settings, at.n, run, static_cast<int>(std::min(longest_run, length - first)),
+                         {.neuron = at.y * length + first}, &io.output(CodingStep::activity)[at] + first),
+              at.n < io.clock->live_batch);
+  }
+  total.report(*io.output<Monitor>(CodingStep::monitor).data(), io.clock->step);
+}
+
+template <class Neuron>
+void step(const Geometry& g, float gain, const Neuron& neuron, const Binding& io) {
+  const View<float> padded{io.scratch_at(0), g.padded()};
+  const Index bands = ceil_div(padded.extent().y, band_rows);
+  const int lanes = vector_lanes();
+  parallel_for(g.code.n * bands, ceil_div(g.code.per_sample() * 4, bands), [&](Index task) {
+    const Range rows{task % bands * band_rows, std::min((task % bands + 1) * band_rows, padded.extent().y)};
+    with_vectors(lanes, [&](auto /*lanes*/) {
+      reconstruct(g, io, padded, task / bands, rows);
+      subtract(g, gain, io, padded, task / bands, rows);
+    });
+  });
+  parallel_for(g.code.n * g.code.y, g.code.x * g.code.f * ceil_div(g.taps(), 8), [&](Index task) {
+    const Dims at{task / g.code.y, 0, task % g.code.y};
+    std::vector<float> drive(g.code.x * g.code.f + feature_group);
+    with_vectors(lanes, [&]<int Lanes>(LaneCount<Lanes> /*lanes*/) {
+      project<Lanes>(g, io.packed_weights(), padded, at.n, at.y, drive.data());
+      update_row(g, neuron, io, at, drive.data());
+    });
+  });
+}
+
+std::optional<Kernel> plan(const CodingStep& op, const Signature& signature) {
+  const Geometry g{op.window.y(), op.window.x(), signature.outputs[CodingStep::activity].extent,
+                   signature.outputs[CodingStep::error].extent};
+  if (!op.is_planar(g.error)) return std::nullopt;
+  const auto pack = [g](const Binding& io) {
+    const float* weights = io.input(CodingStep::weights).data();
+    for (Index i = 0; i < g.packed_weights(); ++i) {
+      const Index f = i / feature_group / g.taps() * feature_group + i % feature_group;
+      io.packed_weights()[i] = f < g.code.f ? weights[f * g.taps() + i / feature_group % g.taps()] : 0;
+    }
+  };
+  return plan_for_neuron(SparseCodingNeurons{}, op.update, [&](const auto& neuron) {
+    return Kernel{[g, gain = op.gain, neuron](const Binding& io) { step(g, gain, neuron, io); }, pack,
+                  g.padded().bytes(), float_bytes(g.packed_weights())};
+  });
+}
+
+}  // namespace
+
+void add_coding_kernels(KernelTable& table) { table.add<CodingStep>(events_route, plan); }
+
+}  // namespace gsyn::cpu

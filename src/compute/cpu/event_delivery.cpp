@@ -1,0 +1,133 @@
+// The `events` route for deliveries into memory, and its adaptive form.
+
+#include "compute/cpu/event_delivery.hpp"
+
+#include "compute/cpu/kernels.hpp"
+#include "compute/cpu/parallel.hpp"
+#include "compute/cpu/vectors.hpp"
+
+namespace gsyn::cpu {
+namespace {
+
+// About where events and oneDNN took equally long; see docs/performance.md. Wide vectors help oneDNN more.
+double event_density() { return vector_lanes() == 16 ? 0.3 : 0.5; }
+
+// Calls store(step, row with its first column in `f`, sums, count) for each tile. Columns count through all groups.
+template <class Store>
+void for_each_tile(const EventSums& sums, const EventSums::Pass& pass, Index steps, const Store& store) {
+  const ImplicitGemm& gemm = sums.gemm();
+  const Index group_tiles = ceil_div(gemm.rows.f, sums.tile_columns());
+  const Dims cells = Dims::of(steps * gemm.rows.n, gemm.rows.space(), 1);
+  // Rows follow each other within a tile, whose weights so stay in the cache.
+  parallel_for(gemm.groups * group_tiles * cells.count(), gemm.depth() + widest_tile, [&](Index task) {
+    const Index tile = task / cells.count();
+    const Index first_column = tile % group_tiles * sums.tile_columns();
+    Dims row = unravel(task % cells.count(), cells);
+    const Index step = row.n / gemm.rows.n;
+    row.n %= gemm.rows.n;
+    row.f = tile / group_tiles;
+    std::array<float, widest_tile> tile_sums;
+    sums.sum(pass, step, row, first_column, tile_sums.data());
+    row.f = row.f * gemm.rows.f + first_column;
+    store(step, row, tile_sums.data(), std::min<Index>(sums.tile_columns(), gemm.rows.f - first_column));
+  });
+}
+
+void deliver_in_place(const EventSums& sums, const EventSums::Pass& pass, Index steps, const View<float>& out,
+                      BlendIn<float> blend) {
+  for_each_tile(sums, pass, steps, [&out, blend](Index step, const Dims& at, const float* values, Index count) {
+    float* target = &out.at_step(step)[at];
+    for (Index i = 0; i < count; ++i) blend.store(target[i], values[i]);
+  });
+}
+
+std::optional<Kernel> plan_delivery(const KernelTable& table, Method method, const AnyOp& op,
+                                    const Signature& signature) {
+  const std::optional<ImplicitGemm> gemm = ImplicitGemm::of(op, signature.inputs[0], signature.outputs[0]);
+  if (!gemm) return std::nullopt;
+  Kernel kernel;
+  const auto delivery = EventDelivery::plan(table, method, op, *gemm, signature, kernel);
+  if (!delivery) return std::nullopt;
+  Layout rows = Layout::nhwc(Dims::of(gemm->rows.n, gemm->rows.space(), gemm->groups * gemm->rows.f));
+  rows.frame = rows.extent.count();
+  const Index rows_offset =
+      gemm->in_place(signature.outputs[0]) ? -1 : kernel.reserve_scratch(float_bytes(signature.steps * rows.frame));
+
+  kernel.launch = [=, blend = signature.blend](const Binding& io) {
+    const View<float> out = io.output(0);
+    const EventSums& sums = delivery->sums();
+    const std::optional<EventSums::Pass> pass = delivery->start(io);
+    if (!pass) {
+      for (Index step = 0; step < io.steps; ++step) delivery->deliver_densely(io, step, out.at_step(step));
+    } else if (const std::optional<Layout> direct = sums.gemm().in_place(out.layout)) {
+      deliver_in_place(sums, *pass, io.steps, out.with(*direct), blend);
+    } else {
+      const View<float> staged{io.scratch_at(rows_offset), rows};
+      deliver_in_place(sums, *pass, io.steps, staged, Blend::overwrite());
+      for (Index step = 0; step < io.steps; ++step) {
+        for_each_element(out.extent(), [&, from = staged.at_step(step), to = out.at_step(step)](const Dims& at) {
+          blend.store(to[at], from[sums.gemm().locate(at, to.extent(), sums.gemm().rows.f)]);
+        });
+      }
+    }
+  };
+  return kernel;
+}
+
+}  // namespace
+
+std::shared_ptr<const EventDelivery> EventDelivery::plan(const KernelTable& table, Method method, const AnyOp& op,
+                                                         const ImplicitGemm& gemm, const Signature& signature,
+                                                         Kernel& kernel) {
+  if (!GemmSource::can_read(gemm, signature.storage)) return nullptr;
+  std::optional<Kernel> dense;
+  if (method == Method::adaptive) {
+    Signature one_step{signature.inputs, signature.outputs, signature.blend};
+    if (signature.storage == Storage::bits) one_step.inputs[0].offset = 0;
+    dense = table.plan(op, one_step, onednn_route);
+    if (!dense) return nullptr;
+    kernel = *dense;
+    kernel.last_resort = has_narrow_groups(gemm);
+  }
+  auto delivery = std::make_shared<const EventDelivery>(dense, gemm, signature, kernel);
+  kernel.takes_blocks = true;
+  kernel.pack = [delivery, pack_dense = kernel.pack](const Binding& io) {
+    if (pack_dense) pack_dense(io);
+    delivery->sums().pack(io);
+  };
+  return delivery;
+}
+
+EventDelivery::EventDelivery(std::optional<Kernel> dense, const ImplicitGemm& gemm, const Signature& signature,
+                             Kernel& kernel)
+    : dense_(std::move(dense)), sums_(gemm, signature, kernel) {
+  if (dense_ && signature.storage == Storage::bits)
+    unpacked_offset_ = kernel.reserve_scratch(float_bytes(signature.inputs[0].span()));
+}
+
+std::optional<EventSums::Pass> EventDelivery::start(const Binding& io) const {
+  const EventSums::Pass pass = sums_.start(io);
+  if (dense_ && sums_.active_share(pass.input, io.steps) >= event_density()) return std::nullopt;
+  if (io.tally != nullptr) io.tally->event_steps += io.steps;
+  return pass;
+}
+
+void EventDelivery::deliver_densely(const Binding& io, Index step, const View<float>& out) const {
+  Binding single{{io.inputs[0].at_step(step), io.inputs[1]}, {{out.buffer, out.layout}}, io.scratch, io.packed};
+  if (unpacked_offset_ >= 0) {
+    const Layout layout = single.inputs[0].layout;
+    const std::uint8_t* bits = io.input<std::uint8_t>(0).buffer;
+    float* values = io.scratch_at(unpacked_offset_);
+    parallel_for(layout.span(), 1, [=](Index i) {
+      values[i] = static_cast<float>(bits[(layout.offset + i) >> 3] >> ((layout.offset + i) & 7) & 1);
+    });
+    single.inputs[0] = {values, {layout.extent, layout.stride}};
+  }
+  dense_.value().launch(single);
+}
+
+void add_event_kernels(KernelTable& table, const GemmRoute& route) {
+  table.add_gemms(route.name, mover(), std::bind_front(plan_delivery, std::cref(table), route.method));
+}
+
+}  // namespace gsyn::cpu

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <optional>
+
+#include "compute/ops/implicit_gemm.hpp"
+#include "compute/ops/update.hpp"
+
+namespace gsyn {
+
+/// Takes a layer through a block of steps in one pass, with its state kept close to the arithmetic. It can start with
+/// a delivery, whose result then never reaches memory, and end with max pooling of the spikes.
+///
+/// Channels, states and traces are packed and aligned. An operand that nothing needs is absent, but keeps its layout.
+/// A `bits` operand has the layout of the activity beside it, and needs whole bytes for each cell.
+struct FusedUpdate {
+  static constexpr std::string_view name = "advance";
+  static constexpr Index longest_block = 32;
+  /// The pooling windows tile the layer. Their number of cells is a power of two, up to this.
+  static constexpr Index largest_pool = 16;
+
+  /// Each channel follows. The delivery's result is added to its channel's value.
+  enum Input : std::size_t { source, weights, bias, first_channel };
+  /// Each state variable follows, and then a trace of each, which gets its value after every step.
+  enum Output : std::size_t { activity, bits, monitor, pooled_activity, pooled_bits, pooled_monitor, first_state };
+
+  AnyOp update;
+  std::optional<AnyOp> delivery{};
+  std::size_t channel = 0;
+  Spatial pool{1, 1, 1};
+
+  Index pool_cells() const { return pool[0] * pool[1] * pool[2]; }
+
+  /// The layer as rows of features. Where nothing tells its cells apart, a whole line of them makes one row, which
+  /// keeps every lane busy when features are few.
+  Layout rows_of(Layout layer) const {
+    if (delivery || pool_cells() > 1) return layer;
+    layer.extent.f *= std::exchange(layer.extent.x, 1);
+    layer.stride.x = 0;
+    return layer;
+  }
+
+  /// Gives nothing where the delivery's rows are not the layer's cells, or its groups split a byte of spikes.
+  std::optional<ImplicitGemm> gemm(const Signature& signature) const {
+    const Layout layer = Layout::nhwc(signature.outputs[activity].extent);
+    const std::optional<ImplicitGemm> found = ImplicitGemm::of(*delivery, signature.inputs[source], layer);
+    if (!found || !found->in_place(layer) || found->rows.space() != layer.extent.space()) return std::nullopt;
+    return found->groups == 1 || found->rows.f % 8 == 0 ? found : std::nullopt;
+  }
+};
+
+/// Where a layer's activity goes. Either form may be absent.
+struct Outlet {
+  float* values;
+  std::uint8_t* bits;
+  Monitor* monitor;
+  Layout layout;
+
+  Outlet(const Binding& io, std::size_t first)
+      : values(io.output(first).buffer),
+        bits(io.output<std::uint8_t>(first + 1).buffer),
+        monitor(io.output<Monitor>(first + 2).data()),
+        layout(io.outputs[first].layout) {}
+};
+
+/// Packed floats, with their distance from one step to the next.
+template <class T>
+struct Frames {
+  T* first = nullptr;
+  Index frame = 0;
+
+  static Frames of(const View<T>& view) { return {view.buffer == nullptr ? nullptr : view.data(), view.layout.frame}; }
+  GSYN_HOST_DEVICE T* at(Index step, Index element) const { return first + step * frame + element; }
+};
+
+/// The operands of a FusedUpdate other than the delivery's, in a form that can be passed to a GPU kernel.
+template <class Neuron>
+struct FusedOperands {
+  std::array<Frames<const float>, Neuron::channel_count> channels{};
+  std::array<float*, Neuron::state_count> states{};
+  std::array<Frames<float>, Neuron::state_count> traces{};
+  Outlet own;
+  Outlet pooled;
+  Layout packed;  ///< of the channels, states and traces
+  const Clock* clock;
+
+  FusedOperands(const FusedUpdate& op, const Binding& io)
+      : own(io, FusedUpdate::activity), pooled(io, FusedUpdate::pooled_activity), clock(io.clock) {
+    for (std::size_t i = 0; i != channels.size(); ++i)
+      channels[i] = Frames<const float>::of(io.input(FusedUpdate::first_channel + i));
+    for (std::size_t i = 0; i != states.size(); ++i) {
+      states[i] = io.output(FusedUpdate::first_state + i).data();
+      traces[i] = Frames<float>::of(io.output(FusedUpdate::first_state + states.size() + i));
+    }
+    own.layout = op.rows_of(own.layout);
+    packed = Layout::nhwc(own.layout.extent);
+  }
+};
+
+}  // namespace gsyn

@@ -1,0 +1,93 @@
+#pragma once
+
+#include "compute/ops/implicit_gemm.hpp"
+
+namespace gsyn {
+
+/// A gather's input for one block, in the two forms that its kernels read. Both are indexed as ImplicitGemm::source is.
+struct GemmInput {
+  const std::uint32_t* bits = nullptr;  ///< set for each non-zero element
+  Index first_bit = 0;
+  Index bit_frame = 0;
+  const float* values = nullptr;  ///< null for spikes
+  Index value_frame = 0;
+
+  GSYN_HOST_DEVICE Index bit(Index step, Index element) const { return first_bit + step * bit_frame + element; }
+
+  /// The bits of a segment that starts at bit `at`.
+  GSYN_HOST_DEVICE std::uint32_t word(Index at, const Segment& segment) const {
+    const std::uint32_t* low = bits + (at >> 5);
+    return static_cast<std::uint32_t>((std::uint64_t{low[1]} << 32U | low[0]) >> (at & 31)) & segment.mask;
+  }
+};
+
+/// One of the segments whose inputs are counted to choose a Method. They are spread evenly over a block's steps, rows
+/// and segments, so a halo counts as often as it is read.
+struct DensitySample {
+  static constexpr int count = 1024;
+
+  Index step;
+  Dims row;  ///< its `f` is the group
+  Index segment;
+
+  GSYN_HOST_DEVICE DensitySample(const ImplicitGemm& gemm, Index steps, Index segments, std::uint32_t number) {
+    // Each axis steps by the fraction of another prime's square root.
+    const auto along = [number](std::uint32_t fraction, Index length) {
+      return static_cast<Index>(std::uint64_t{(number + 1) * fraction} * static_cast<std::uint32_t>(length) >> 32U);
+    };
+    step = along(0x6A09E667, steps);
+    row = {along(0xBB67AE85, gemm.rows.n), along(0x3C6EF372, gemm.rows.z), along(0xA54FF53A, gemm.rows.y),
+           along(0x510E527F, gemm.rows.x), along(0x9B05688C, gemm.groups)};
+    segment = along(0x5BE0CD19, segments);
+  }
+};
+
+/// The work that turns float activity into a GemmInput.
+struct Marking {
+  View<const float> activity;
+  Layout source;
+  bool padded = false;
+  Spatial shift{};
+  std::uint32_t* bits = nullptr;
+  float* values = nullptr;  ///< set where the padded copy is needed
+  Index frame = 0;          ///< of `bits` and `values`, in elements
+  Index elements = 0;
+
+  /// Element `i` of the source, where that is the activity itself.
+  GSYN_HOST_DEVICE float plain_at(Index step, Index i) const {
+    return i < elements ? activity.data()[step * activity.layout.frame + i] : 0;
+  }
+
+  /// Element `i` of the source, where that is a padded copy.
+  GSYN_HOST_DEVICE float padded_at(Index step, Index i) const {
+    if (i >= elements) return 0;
+    Dims cell = unravel(i, source.extent);
+    cell = {cell.n, cell.z - shift[0], cell.y - shift[1], cell.x - shift[2], cell.f};
+    return activity.extent().holds_cell(cell) ? activity.buffer[activity.layout.at(cell) + step * activity.layout.frame]
+                                              : 0;
+  }
+};
+
+/// Finds a gather's input in the first operand, or makes it in scratch memory.
+class GemmSource {
+ public:
+  /// A frame's length is a multiple of this many elements.
+  static constexpr Index frame_unit = 256;
+
+  /// Bits cannot be padded.
+  static bool can_read(const ImplicitGemm& gemm, Storage storage) { return storage != Storage::bits || !gemm.padded; }
+
+  GemmSource(const ImplicitGemm& gemm, const Signature& signature, Kernel& kernel);
+
+  /// What must run before the input is read, if anything.
+  std::optional<Marking> marking(const Binding& io) const;
+  GemmInput input(const Binding& io) const;
+
+ private:
+  Marking shape_;
+  Storage storage_;
+  Index bits_offset_ = -1;
+  Index values_offset_ = -1;
+};
+
+}  // namespace gsyn

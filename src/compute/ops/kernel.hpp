@@ -1,0 +1,132 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <memory>
+#include <vector>
+
+#include "compute/ops/clock.hpp"
+#include "compute/ops/op.hpp"
+#include "core/layout.hpp"
+
+namespace gsyn {
+
+/// The least accuracy that a delivery may have. Sums and neurons are float32 under each.
+enum class Precision { float32, tf32, float16 };
+
+/// How a delivery's activity is stored.
+enum class Storage {
+  real,
+  spikes,  ///< floats that are all 0 or 1
+  bits,    ///< a bit for each element of the layout, from the lowest bit of each byte up
+  counts,  ///< likewise four bits, a whole number from 0 to 15. Each cell starts on a multiple of 32 elements.
+};
+
+GSYN_HOST_DEVICE constexpr bool is_packed(Storage storage) {
+  return storage == Storage::bits || storage == Storage::counts;
+}
+
+/// All that a kernel is planned for: its operands' layouts, but no addresses.
+struct Signature {
+  std::vector<Layout> inputs;
+  std::vector<Layout> outputs;
+  Blend blend;
+  Storage storage = Storage::real;
+  Precision precision = Precision::float32;
+  Index steps = 1;                                            ///< the longest block that one launch is given
+  Index workspace_limit = std::numeric_limits<Index>::max();  ///< on a kernel's scratch and packed bytes together
+
+  /// The type of the first input, which most ops compute on.
+  ElementType type() const { return inputs.at(0).type; }
+  bool has_output(std::size_t i) const { return i < outputs.size() && outputs[i].present(); }
+  bool operator==(const Signature&) const = default;
+};
+
+/// How a connection has been delivered so far.
+struct MethodTally {
+  std::uint64_t event_steps = 0;
+  bool weights_too_wide = false;  ///< for the tensor cores, which forced events
+};
+
+/// The memory of one launch. The layouts are those of the Signature, and an absent operand has a null buffer.
+struct Binding {
+  std::vector<View<const void>> inputs;
+  std::vector<View<void>> outputs;
+  std::byte* scratch = nullptr;  ///< shared between kernels, so it keeps nothing from one launch to the next
+  std::byte* packed = nullptr;   ///< this kernel's own copy of the weights
+  const Clock* clock = nullptr;  ///< one for each step
+  Index steps = 1;
+  std::uint32_t restarts = 0;    ///< a bit for each step before which the op's states return to their start
+  MethodTally* tally = nullptr;  ///< if set, a delivery adds to it
+  bool may_be_saved = false;     ///< whether a checkpoint may follow, so that the kernel must store all its outputs
+
+  Signature signature(Blend blend) const {
+    Signature result{{}, {}, blend};
+    for (const auto& view : inputs) result.inputs.push_back(view.layout);
+    for (const auto& view : outputs) result.outputs.push_back(view.layout);
+    result.steps = steps;
+    return result;
+  }
+
+  /// One step of the block.
+  Binding at_step(Index step) const {
+    Binding single = *this;
+    for (auto& view : single.inputs) view = view.at_step(step);
+    for (auto& view : single.outputs) view = view.at_step(step);
+    if (clock != nullptr) single.clock += step;
+    single.steps = 1;
+    single.restarts = restarts >> step & 1U;
+    return single;
+  }
+
+  template <class T = float>
+  View<const T> input(std::size_t i) const {
+    return inputs.at(i).as<T>();
+  }
+  template <class T = float>
+  View<T> output(std::size_t i) const {
+    return outputs.at(i).as<T>();
+  }
+  /// Has a null buffer if the output is absent, also where the list ends before it.
+  template <class T = float>
+  View<T> optional_output(std::size_t i) const {
+    return i < outputs.size() ? output<T>(i) : View<T>{};
+  }
+  float* scratch_at(Index byte_offset) const { return reinterpret_cast<float*>(scratch + byte_offset); }
+  float* packed_weights() const { return reinterpret_cast<float*>(packed); }
+};
+
+/// One route's way to compute one op on one signature. It owns no tensor memory: it says what it needs, so that a
+/// model's size is known before anything is allocated.
+struct Kernel {
+  using Launch = std::function<void(const Binding&)>;
+
+  /// Queues the work. It must not allocate or wait, since it may be recorded into a graph.
+  Launch launch;
+  /// If set, fills `packed` from the weights. It runs before the first launch and after the weights change. For
+  /// weights that can learn, it must not allocate or wait either.
+  Launch pack{};
+  Index scratch_bytes = 0;
+  Index packed_bytes = 0;
+  /// Makes `auto` look on for another route.
+  bool last_resort = false;
+  /// Whether one launch can do all the steps of a block. Other kernels are launched once for each.
+  bool takes_blocks = false;
+
+  bool fits(const Signature& signature) const { return scratch_bytes + packed_bytes <= signature.workspace_limit; }
+
+  /// Sets aside aligned scratch memory and returns its offset.
+  Index reserve_scratch(Index bytes) {
+    const Index offset = scratch_bytes;
+    scratch_bytes += round_up(bytes, Layout::alignment);
+    return offset;
+  }
+};
+
+/// Bits are read two words at a time, so a spare word follows them.
+inline Index bit_bytes(Index count) { return (ceil_div(count, 32) + 1) * Index{sizeof(std::uint32_t)}; }
+inline Index float_bytes(Index count) { return count * Index{sizeof(float)}; }
+
+}  // namespace gsyn

@@ -1,0 +1,236 @@
+#pragma once
+
+// The portable ops that reduce a layer's array to what a probe or a controller needs.
+
+#include <cmath>
+#include <limits>
+#include <string_view>
+
+#include "compute/ops/update.hpp"
+
+namespace gsyn {
+
+/// Calls visit(value, neuron) for the neurons `first`, `first + stride`, … below `end` of one batch element.
+template <class Visit>
+GSYN_HOST_DEVICE void for_each_value(const View<const float>& view, Index element, Index first, Index end, Index stride,
+                                     const Visit& visit) {
+  const Dims& extent = view.extent();
+  for (Index neuron = first; neuron < end;) {
+    Dims at = unravel(neuron, extent);
+    at.n = element;
+    for (; at.f < extent.f && neuron < end; at.f += stride, neuron += stride) visit(view[at], neuron);
+  }
+}
+
+/// The figures of each batch element, summed in double and in a fixed order. Inputs: the array, and a Setting for
+/// `level` and for `slope`. Output: [batch, figures], packed.
+struct Measure {
+  static constexpr std::string_view name = "measure";
+
+  enum Figure : int { mean, deviation, minimum, maximum, l0, l1, l2, energy, figure_count };
+
+  /// The energy is half the sum of the squares, unless it is the cost that a Threshold of this level and slope
+  /// minimises.
+  bool is_cost = false;
+  float level = 0;
+  float slope = 1;
+  float floor = 0;  ///< l0 counts the sizes above it
+
+  static Dims figures_of(Index batch) { return {batch, 1, 1, 1, figure_count}; }
+
+  struct Sums {
+    double sum = 0;
+    double sizes = 0;
+    double squares = 0;
+    double nonzero = 0;
+    double cost = 0;
+    double most = -std::numeric_limits<double>::infinity();
+    double most_negated = -std::numeric_limits<double>::infinity();
+
+    GSYN_HOST_DEVICE Sums operator+(const Sums& other) const {
+      return {sum + other.sum,
+              sizes + other.sizes,
+              squares + other.squares,
+              nonzero + other.nonzero,
+              cost + other.cost,
+              most > other.most ? most : other.most,
+              most_negated > other.most_negated ? most_negated : other.most_negated};
+    }
+    template <class Team>
+    GSYN_HOST_DEVICE Sums over(const Team& team) const {
+      return {team.sum(sum),  team.sum(sizes), team.sum(squares),     team.sum(nonzero),
+              team.sum(cost), team.max(most),  team.max(most_negated)};
+    }
+  };
+
+  static constexpr Index piece_length = 1024;
+
+  struct SumPiece {
+    bool is_cost;
+    float level;
+    float slope;
+    float floor;
+    Setting levels;
+    Setting slopes;
+    View<const float> in;
+    Index pieces;
+    Sums* sums;
+
+    GSYN_HOST_DEVICE double cost(double size, Index neuron) const {
+      float own_level = level;
+      float own_slope = slope;
+      levels.apply(own_level, 0, neuron);
+      slopes.apply(own_slope, 0, neuron);
+      // The cost bends down until it is flat, where the ramp meets A = V.
+      const double bend = 1 - 1 / static_cast<double>(own_slope);
+      const double capped = size * bend > own_level ? own_level / bend : size;
+      return capped * (own_level - bend * capped / 2);
+    }
+
+    template <class Team>
+    GSYN_HOST_DEVICE void operator()(Index unit, const Team& team) const {
+      const Index first = unit % pieces * piece_length;
+      const Index end = std::min(first + piece_length, in.extent().per_sample());
+      Sums own;
+      for_each_value(in, unit / pieces, first + team.member, end, Team::size, [&](double value, Index neuron) {
+        const double size = std::abs(value);
+        const bool active = !(size <= floor);
+        own = own + Sums{value, size,  size * size, active ? 1.0 : 0.0, is_cost && active ? cost(size, neuron) : 0,
+                         value, -value};
+      });
+      own = own.over(team);
+      if (team.member == 0) sums[unit] = own;
+    }
+  };
+
+  struct JoinPieces {
+    bool is_cost;
+    const Sums* sums;
+    Index pieces;
+    double count;
+    float* figures;
+
+    template <class Team>
+    GSYN_HOST_DEVICE void operator()(Index element, const Team& team) const {
+      Sums all;
+      for (Index piece = team.member; piece < pieces; piece += Team::size) all = all + sums[element * pieces + piece];
+      all = all.over(team);
+      if (team.member != 0) return;
+      const double average = all.sum / count;
+      const double variance = all.most == -all.most_negated ? 0 : all.squares / count - average * average;
+      const std::array<double, figure_count> found{average,
+                                                   std::sqrt(variance < 0 ? 0 : variance),
+                                                   -all.most_negated,
+                                                   all.most,
+                                                   all.nonzero,
+                                                   all.sizes,
+                                                   std::sqrt(all.squares),
+                                                   is_cost ? all.cost : all.squares / 2};
+      for (int i = 0; i < figure_count; ++i) figures[element * figure_count + i] = static_cast<float>(found[i]);
+    }
+  };
+
+  static Index scratch_bytes(const Signature& signature) {
+    const Dims& extent = signature.inputs[0].extent;
+    return extent.n * ceil_div(extent.per_sample(), piece_length) * Index{sizeof(Sums)};
+  }
+
+  template <class Device>
+  void run(const Device& device, const Binding& io, Blend /*blend*/) const {
+    const Dims& extent = io.inputs[0].extent();
+    const Index pieces = ceil_div(extent.per_sample(), piece_length);
+    auto* sums = reinterpret_cast<Sums*>(io.scratch);
+    device.teams(
+        extent.n * pieces, 8 * piece_length,
+        SumPiece{is_cost, level, slope, floor, Setting::of(io, 1), Setting::of(io, 2), io.input(0), pieces, sums});
+    device.teams(extent.n, 8 * pieces,
+                 JoinPieces{is_cost, sums, pieces, static_cast<double>(extent.per_sample()), io.output(0).data()});
+  }
+};
+
+/// Adds its input to its output. Unlike a Copy, it takes the steps of a block one after another.
+struct Accumulate {
+  static constexpr std::string_view name = "accumulate";
+
+  struct Body {
+    View<const float> in;
+    View<float> sums;
+
+    GSYN_HOST_DEVICE void operator()(const Dims& at) const { sums[at] += in[at]; }
+  };
+
+  template <class Device>
+  static void run(const Device& device, const Binding& io, Blend /*blend*/) {
+    device.each(io.outputs[0].extent(), Body{io.input(0), io.output(0)});
+  }
+};
+
+/// A flag for each neuron whose value is not zero. Queues carry floats, so each of the output's is a whole number with
+/// the flags of 24 neurons, from the lowest bit up.
+struct PackFlags {
+  static constexpr std::string_view name = "pack_flags";
+  static constexpr Index per_word = 24;
+
+  static Dims words_of(const Dims& layer) { return {layer.n, 1, 1, 1, ceil_div(layer.per_sample(), per_word)}; }
+
+  struct Body {
+    View<const float> in;
+    View<float> out;
+
+    GSYN_HOST_DEVICE void operator()(const Dims& at) const {
+      const Index first = at.f * per_word;
+      unsigned flags = 0;
+      for_each_value(in, at.n, first, std::min(first + per_word, in.extent().per_sample()), 1,
+                     [&](float value, Index neuron) { flags |= (value != 0 ? 1U : 0U) << (neuron - first); });
+      out[at] = static_cast<float>(flags);
+    }
+  };
+
+  template <class Device>
+  static void run(const Device& device, const Binding& io, Blend /*blend*/) {
+    device.each(io.outputs[0].extent(), Body{io.input(0), io.output(0)});
+  }
+};
+
+/// Lengthens each batch element's time step while its energy does not rise. Inputs: the Measure of the error and of the
+/// code. Outputs: the time scale of each element, and its Memory, which starts at 0.
+struct AdaptTimeScale {
+  static constexpr std::string_view name = "adapt_time_scale";
+
+  enum Memory : int { last_energy, last_cost, memory_count };
+
+  float growth = 1;
+  float most = 1;
+  bool error_lags = false;  ///< whether a step's error is that of the previous step's code
+
+  struct Body;
+
+  template <class Device>
+  void run(const Device& device, const Binding& io, Blend blend) const;
+};
+
+struct AdaptTimeScale::Body {
+  AdaptTimeScale op;
+  View<const float> error;
+  View<const float> code;
+  View<float> scales;
+  View<float> memory;
+
+  GSYN_HOST_DEVICE void operator()(const Dims& at) const {
+    float* kept = &memory[at];
+    const float cost = (&code[at])[Measure::energy];
+    const float energy = (&error[at])[Measure::energy] + (op.error_lags ? kept[last_cost] : cost);
+    const bool rose = kept[last_energy] > 0 && energy > kept[last_energy];
+    // An overshoot wakes many neurons, and then even half of the step that caused it can be far too long.
+    scales[at] = rose ? 1.0F : std::min(scales[at] * op.growth, op.most);
+    kept[last_energy] = energy;
+    kept[last_cost] = cost;
+  }
+};
+
+template <class Device>
+void AdaptTimeScale::run(const Device& device, const Binding& io, Blend /*blend*/) const {
+  device.each(io.outputs[0].extent(), Body{*this, io.input(0), io.input(1), io.output(0), io.output(1)});
+}
+
+}  // namespace gsyn

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <stdexcept>
+#include <vector>
+
+#include "files/formats/file.hpp"
+
+namespace gsyn {
+
+/// Walks through a file, with few system calls. Its callers check `left` first.
+class ByteCursor {
+ public:
+  explicit ByteCursor(const InputFile& file) : file_(&file), size_(file.size()) {}
+
+  Index position() const { return position_; }
+  Index left() const { return size_ - position_; }
+
+  /// The bytes last until the next call.
+  const std::uint8_t* take(Index count) {
+    constexpr Index read_bytes = Index{1} << 16;
+    const Index first = position_;
+    skip(count);
+    if (position_ > buffered_from_ + std::ssize(buffer_)) {
+      buffered_from_ = first;
+      buffer_.resize(std::min(std::max(count, read_bytes), size_ - first));
+      file_->read_at(first, std::as_writable_bytes(std::span(buffer_)));
+    }
+    return buffer_.data() + (first - buffered_from_);
+  }
+
+  void skip(Index count) {
+    if (count < 0 || count > left()) throw std::logic_error("a reader went past the end of its file");
+    position_ += count;
+  }
+
+ private:
+  const InputFile* file_;
+  Index size_;
+  Index position_ = 0;
+  Index buffered_from_ = 0;
+  std::vector<std::uint8_t> buffer_;
+};
+
+}  // namespace gsyn

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "files/formats/npy_header.hpp"
+
+namespace gsyn {
+
+class FortranItems;
+
+/// Reads a .npy array of any real type, byte order and memory order in C order. Its rows are those of the first axis.
+/// It keeps a bounded part of the file in memory, so the file may be of any size. A copy shares that part, and may
+/// read on another thread.
+class NpyReader {
+ public:
+  /// Each value is multiplied by `scale` before it is rounded to float32.
+  explicit NpyReader(const std::filesystem::path& path, double scale = 1);
+
+  const std::vector<Index>& shape() const { return header_.shape; }
+  Index rows() const { return shape().empty() ? 1 : shape().front(); }
+  Index row_length() const { return row_length_; }
+
+  /// Reads `count` values from the one at `first` in C order on, as float or double.
+  template <class Number>
+  void read_values(Index first, Index count, Number* out);
+  void read_rows(Index first, Index count, float* out) { read_values(first * row_length_, count * row_length_, out); }
+  /// Whether a finite value that was read has been too large for float32.
+  bool overflowed() const { return overflowed_; }
+
+  /// Calls visit(index in C order, value) for the whole array.
+  template <class Number = float, class Visit>
+  void for_each_value(const Visit& visit) {
+    constexpr Index values_at_once = Index{1} << 18;
+    const Index total = std::ranges::count(shape(), 0) > 0 ? 0 : rows() * row_length_;
+    std::vector<Number> values(std::min(total, values_at_once));
+    for (Index first = 0; first < total; first += values_at_once) {
+      const Index count = std::min(values_at_once, total - first);
+      read_values(first, count, values.data());
+      for (Index i = 0; i < count; ++i) visit(first + i, values[i]);
+    }
+  }
+
+ private:
+  template <class Number>
+  void decode(Index count, Number* out);
+
+  std::shared_ptr<const InputFile> file_;
+  NpyHeader header_;
+  double scale_;
+  Index row_length_ = 1;
+  bool overflowed_ = false;
+  std::vector<std::byte> raw_;
+  std::shared_ptr<FortranItems> fortran_;
+};
+
+}  // namespace gsyn

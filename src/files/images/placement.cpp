@@ -1,0 +1,134 @@
+#include "files/images/placement.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace gsyn {
+namespace {
+
+// The source pixels along one axis that make one pixel of the result.
+struct Stencil {
+  int count = 1;
+  std::array<Index, 4> pixels{};
+  std::array<double, 4> weights{1};
+};
+
+// The target pixels along one axis that show something.
+struct PlacedAxis {
+  Index first = 0;
+  std::vector<Stencil> stencils{};
+};
+
+double cubic_weight(double z) { return z < 1 ? 1 + z * z * (z - 2) : 4 + z * (-8 + z * (5 - z)); }
+
+Stencil stencil_at(double position, Index length, PicturePlacement::Interpolation interpolation) {
+  const double nearest = std::nearbyint(position);
+  if (interpolation == PicturePlacement::Interpolation::nearest || nearest == position)
+    return {.pixels = {static_cast<Index>(nearest)}};
+  Stencil stencil{.count = 4};
+  for (int tap = 0; tap < stencil.count; ++tap) {
+    const Index pixel = static_cast<Index>(position) - 1 + tap;
+    // The mirror repeats the last pixel, but not the first.
+    stencil.pixels[tap] = pixel < length ? std::abs(pixel) : 2 * length - 1 - pixel;
+    stencil.weights[tap] = cubic_weight(std::abs(position - static_cast<double>(pixel)));
+  }
+  return stencil;
+}
+
+// Each quotient is taken last, so that an exact half stays one, and goes to the even side.
+std::array<Index, 2> scaled_extents(const PicturePlacement& placement, std::array<Index, 2> source) {
+  if (placement.resize == PicturePlacement::Resize::none) return source;
+  const auto product = [&](int from, int to) {
+    return static_cast<double>(source[from]) * static_cast<double>(placement.target[to]);
+  };
+  const bool height_needs_more = product(1, 0) > product(0, 1);
+  const int fitted = height_needs_more == (placement.resize == PicturePlacement::Resize::partition) ? 0 : 1;
+  std::array<Index, 2> scaled = placement.target;
+  const double other = product(1 - fitted, fitted) / static_cast<double>(source[fitted]);
+  scaled[1 - fitted] = std::max<Index>(std::llrint(other), 1);
+  return scaled;
+}
+
+PlacedAxis place_axis(const PicturePlacement& placement, int axis, Index source, Index scaled) {
+  const Index target = placement.target[axis];
+  const Index offset = placement.offset[axis];
+  Index shift = offset;
+  if (placement.anchor[axis] == PicturePlacement::Anchor::centre) shift += scaled / 2 - target / 2;
+  if (placement.anchor[axis] == PicturePlacement::Anchor::end) shift += scaled - target;
+  PlacedAxis placed{std::max<Index>(-shift, 0)};
+  Index end = std::min(target, scaled - shift);
+  if (placement.resize != PicturePlacement::Resize::none) {
+    placed.first = std::max(placed.first, -offset);
+    end = std::min(end, target - offset);
+  }
+  const auto last = static_cast<double>(source - 1);
+  for (Index i = placed.first + shift; i < end + shift; ++i) {
+    auto position = static_cast<double>(i);
+    if (scaled != source && i > 0) position = std::min(position * last / static_cast<double>(scaled - 1), last);
+    placed.stencils.push_back(stencil_at(position, source, placement.interpolation));
+  }
+  return placed;
+}
+
+// The sum is in double, so that a flat picture stays flat, and normalising finds no ripple to magnify.
+float interpolated(const Picture& source, const Stencil& row, const Stencil& column, Index feature) {
+  double sum = 0;
+  for (int y = 0; y < row.count; ++y) {
+    const float* line = &source.values[row.pixels[y] * source.width * source.features + feature];
+    for (int x = 0; x < column.count; ++x)
+      sum += row.weights[y] * column.weights[x] * line[column.pixels[x] * source.features];
+  }
+  return static_cast<float>(sum);
+}
+
+}  // namespace
+
+Picture Picture::of(const Image& image, Index features) {
+  Picture picture{image.height, image.width, features, std::vector<float>(image.height * image.width * features)};
+  const bool has_colour = image.channels >= 3;
+  for (Index i = 0; i < image.height * image.width; ++i) {
+    const auto channel = [&](Index c) { return image.values[i * image.channels + c] / double{Image::full}; };
+    float* out = &picture.values[i * features];
+    if (features >= 3) {
+      for (Index c = 0; c < 3; ++c) out[c] = static_cast<float>(channel(has_colour ? c : 0));
+    } else {
+      out[0] = static_cast<float>(has_colour ? 0.30 * channel(0) + 0.59 * channel(1) + 0.11 * channel(2) : channel(0));
+    }
+    if (features % 2 == 0)
+      out[features - 1] = image.channels % 2 == 0 ? static_cast<float>(channel(image.channels - 1)) : 1;
+  }
+  return picture;
+}
+
+void Picture::paste(const Picture& piece, std::array<Index, 2> corner) {
+  const Index left = std::max<Index>(corner[1], 0);
+  const Index right = std::min(corner[1] + piece.width, width);
+  if (left >= right) return;
+  for (Index y = std::max<Index>(corner[0], 0); y < std::min(corner[0] + piece.height, height); ++y) {
+    std::copy_n(&piece.values[((y - corner[0]) * piece.width + left - corner[1]) * features], (right - left) * features,
+                &values[(y * width + left) * features]);
+  }
+}
+
+PicturePlacement::Piece PicturePlacement::cut(const Picture& source) const {
+  const std::array<Index, 2> scaled = scaled_extents(*this, {source.height, source.width});
+  const PlacedAxis rows = place_axis(*this, 0, source.height, scaled[0]);
+  const PlacedAxis columns = place_axis(*this, 1, source.width, scaled[1]);
+  Piece piece{{std::ssize(rows.stencils), std::ssize(columns.stencils), source.features}, {rows.first, columns.first}};
+  Picture& shown = piece.picture;
+  shown.values.resize(shown.height * shown.width * shown.features);
+  if (shown.values.empty()) return piece;
+  if (resize == Resize::none) {
+    shown.paste(source, {-rows.stencils[0].pixels[0], -columns.stencils[0].pixels[0]});
+    return piece;
+  }
+  float* out = shown.values.data();
+  for (const Stencil& row : rows.stencils) {
+    for (const Stencil& column : columns.stencils) {
+      for (Index feature = 0; feature < source.features; ++feature) *out++ = interpolated(source, row, column, feature);
+    }
+  }
+  return piece;
+}
+
+}  // namespace gsyn

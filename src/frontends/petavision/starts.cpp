@@ -1,0 +1,242 @@
+// Potentials and weights as they are before the first step.
+
+#include <cmath>
+#include <numbers>
+
+#include "core/random.hpp"
+#include "core/text.hpp"
+#include "files/formats/pvp_reader.hpp"
+#include "frontends/petavision/parts.hpp"
+#include "model/patch_order.hpp"
+
+namespace gsyn::pv {
+namespace {
+
+using Formula = std::function<double(Index)>;
+
+MakeArray tabulated(Index count, Formula formula) {
+  return [count, formula = std::move(formula)] {
+    constexpr double largest = std::numeric_limits<float>::max();
+    std::vector<float> values(count);
+    for (Index i = 0; i < count; ++i) values[i] = static_cast<float>(std::clamp(formula(i), -largest, largest));
+    return values;
+  };
+}
+
+Formula uniform(const RandomStream& random, double least, double most) {
+  return [=](Index i) { return least + (most - least) * random.uniform_pair(i)[0]; };
+}
+
+Formula levels(const RandomStream& random, double least, double most, Index count) {
+  return [=, steps = static_cast<double>(count)](Index i) {
+    return least + (most - least) * std::floor(random.uniform_pair(i)[0] * steps) / (steps - 1);
+  };
+}
+
+Formula normal(const RandomStream& random, double mean, double deviation) {
+  return [=](Index i) {
+    const auto [radius, angle] = random.uniform_pair(i);
+    return mean + deviation * std::sqrt(-2 * std::log(radius)) * std::cos(2 * std::numbers::pi * angle);
+  };
+}
+
+MakeArray potentials_in_file(const Column& column, const Sheet& sheet) {
+  const Settings& keys = sheet.keys;
+  const std::string path = path_in(keys, "Vfilename");
+  const PvpHeader found = keys.about("Vfilename", [&] { return PvpReader(path).header(); });
+  if (found.has_weights() || found.frames == 0 || std::vector{found.ny, found.nx, found.nf} != sheet.shape()) {
+    keys.fail("Vfilename",
+              fmt::format("{} has {} frames of {} with ny, nx and nf of {}, expected activity of {}", quote(path),
+                          found.frames, found.description(), format_list(std::vector{found.ny, found.nx, found.nf}),
+                          format_list(sheet.shape())));
+  }
+  return [=, batch = column.batch, first = keys.whole("frameNumber", 0, 0) * column.batch] {
+    PvpReader reader(path);
+    std::vector<float> values(batch * found.frame_values());
+    for (Index b = 0; b < batch; ++b) reader.read((first + b) % found.frames, &values[b * found.frame_values()]);
+    return values;
+  };
+}
+
+Formula random_potentials(const Settings& keys, const std::string& type, const RandomStream& random) {
+  if (type == "GaussianRandomV") {
+    if (keys.has("sigmaV") || keys.has("maxV"))
+      keys.differs("InitVType", "takes the deviation from maxV, and not from sigmaV");
+    return normal(random, keys.number("meanV", 0), keys.number("sigmaV", 1));
+  }
+  const double least = keys.number("minV", 0);
+  const double most = keys.number("maxV", least + 1);
+  return type == "UniformRandomV" ? uniform(random, least, most)
+                                  : levels(random, least, most, keys.whole("numValues", 2, 2));
+}
+
+struct OrientedGaussian {
+  PatchGeometry g;
+  bool onto_itself;
+  double strength, sigma, aspect, outer, inner, flank_shift, rotation, span, widest_turn, bowtie;
+  Index flanks, pre_orientations, post_orientations;
+
+  explicit OrientedGaussian(const Link& link)
+      : g(link.geometry),
+        onto_itself(link.pre == link.post),
+        strength(link.keys.number("strength", 1)),
+        sigma(link.keys.number("sigma", 0.8)),
+        aspect(link.keys.number("aspect", 1)),
+        outer(link.keys.number("rMax", 1.4)),
+        inner(link.keys.number("rMin", 0)),
+        flank_shift(link.keys.number("flankShift", 0)),
+        rotation(link.keys.number("rotate", 0) / 2),
+        span(std::numbers::pi * link.keys.number("thetaMax", 1)),
+        widest_turn(link.keys.number("deltaThetaMax", 2 * std::numbers::pi)),
+        bowtie(link.keys.flag("bowtieFlag", false) ? link.keys.number("bowtieAngle", 2 * std::numbers::pi) : HUGE_VAL),
+        flanks(link.keys.whole("numFlanks", 1, 0)),
+        pre_orientations(orientations(link.keys, "numOrientationsPre", g.inputs)),
+        post_orientations(orientations(link.keys, "numOrientationsPost", g.outputs)) {
+    if (sigma == 0) link.keys.fail("sigma", "found 0, expected a width");
+    if (g.y.stride > 1) link.keys.differs("weightInitType", "puts a Gauss2DWeight off centre where y has a stride");
+  }
+
+  static Index orientations(const Settings& keys, const char* key, Index features) {
+    const Index count = keys.whole(key, 0, -1);
+    return count > 0 ? count : features;
+  }
+
+  double operator()(Index i) const {
+    const Index patch = i / g.entries() % g.patches();
+    const Dims pre = g.pre_of(patch);
+    const Dims post = g.post_of(pre, i % g.entries());
+    const auto distance = [](const PatchAxis& axis, Index from, Index to) {
+      return (static_cast<double>(to) + 0.5) * static_cast<double>(axis.stride) / static_cast<double>(axis.upsampling) -
+             (static_cast<double>(from) + 0.5);
+    };
+    const auto angle = [this](Index number, Index count) {
+      return (rotation + static_cast<double>(number % count)) * span / static_cast<double>(count);
+    };
+    const double dy = distance(g.y, pre.y, post.y);
+    const double dx = distance(g.x, pre.x, post.x);
+    const double own = angle(patch, pre_orientations);
+    const double theta = post_orientations == 1 && pre_orientations > 1 ? own : angle(post.f, post_orientations);
+    const double along = dx * std::cos(theta) + dy * std::sin(theta);
+    const double across = -dx * std::sin(theta) + dy * std::cos(theta);
+    const double bearing = std::abs(std::atan2(along, across));
+    if (post.f / post_orientations != pre.f / pre_orientations || std::abs(own - theta) > widest_turn ||
+        (onto_itself && post.f == pre.f && dx == 0 && dy == 0) ||
+        (bowtie < bearing && bearing < std::numbers::pi - bowtie))
+      return 0;
+    const auto flank = [&](double shift) {
+      const double square = along * along + std::pow(aspect * (across - shift), 2);
+      // A cell that lies just on a radius should not fall out by the rounding of a sine.
+      const bool is_inside = square >= inner * inner * (1 - 1e-9) && square <= outer * outer * (1 + 1e-9);
+      return is_inside ? strength * std::exp(-square / (2 * sigma * sigma)) : 0;
+    };
+    return flank(flank_shift) + (flanks > 1 ? flank(-flank_shift) : 0);
+  }
+};
+
+// Each weight has a lot. The lowest become 0, but never the `spared` highest of a patch.
+MakeArray thinned(MakeArray make, const RandomStream& random, Index entries, double share, Index spared) {
+  return [=, make = std::move(make)] {
+    std::vector<float> values = make();
+    std::vector<double> lots(entries);
+    for (Index first = 0; first < std::ssize(values); first += entries) {
+      for (Index i = 0; i < entries; ++i) lots[i] = random.uniform_pair(first + i)[1];
+      const auto lowest_spared = lots.begin() + std::max<Index>(entries - spared, 0);
+      std::ranges::nth_element(lots, lowest_spared);
+      const double bar = spared > 0 ? std::min(share, *lowest_spared) : share;
+      for (Index i = first; i < first + entries; ++i) values[i] *= random.uniform_pair(i)[1] < bar ? 0.0F : 1.0F;
+    }
+    return values;
+  };
+}
+
+Formula weight_formula(const Link& link, const std::string& type, const RandomStream& random) {
+  const Settings& keys = link.keys;
+  const PatchGeometry g = link.geometry;
+  if (type == "Gauss2DWeight") return OrientedGaussian(link);
+  if (type == "UniformRandomWeight") return uniform(random, keys.number("wMinInit", 0), keys.number("wMaxInit", 1));
+  if (type == "DiscreteUniformRandomWeight")
+    return levels(random, keys.number("wMin"), keys.number("wMax"), keys.whole("numValues", {}, 2));
+  if (type == "GaussianRandomWeight") {
+    if (!keys.has("wGaussMean") || !keys.has("wGaussStdev"))
+      keys.differs("weightInitType", "leaves the defaults of wGaussMean and wGaussStdev undefined");
+    return normal(random, keys.number("wGaussMean", 0), keys.number("wGaussStdev", 1));
+  }
+  if (type == "UniformWeight") {
+    return [g, weight = keys.number("weightInit", 0), apart = keys.flag("connectOnlySameFeatures", false)](Index i) {
+      return !apart || i % g.outputs == i / g.entries() % g.patches() % g.outputs ? weight : 0;
+    };
+  }
+  PatchGeometry unit_cell = g;
+  unit_cell.shared = true;
+  return [g, unit_cell, weight = type == "IdentWeight" ? 1 : keys.number("weightInit", 1)](Index i) {
+    const Index feature = unit_cell.patch_of(g.pre_of(i / g.entries() % g.patches()));
+    return feature < g.outputs && i % g.entries() == (g.y.size / 2 * g.x.size + g.x.size / 2) * g.outputs + feature
+               ? weight
+               : 0;
+  };
+}
+
+}  // namespace
+
+void set_start(const Column& column, const Sheet& sheet, Mapping& layer, std::optional<double> usual) {
+  const Settings& keys = sheet.keys;
+  const std::string type = keys.choice(
+      "InitVType",
+      {"ConstantV", "ZeroV", "InitVFromFile", "UniformRandomV", "DiscreteUniformRandomV", "GaussianRandomV"},
+      "ConstantV");
+  if (type == "ConstantV" || type == "ZeroV") {
+    constexpr double resting = -70;
+    if (const double value = type == "ZeroV" ? 0 : keys.number("valueV", resting); value != usual)
+      layer.set("start", value);
+    return;
+  }
+  const std::vector shape{column.batch, sheet.ny, sheet.nx, sheet.nf};
+  const RandomStream random(column.seed, sheet.name + "/start");
+  layer.set("start", column.array(sheet.name + ".start", shape,
+                                  type == "InitVFromFile"
+                                      ? potentials_in_file(column, sheet)
+                                      : tabulated(checked_count(shape), random_potentials(keys, type, random)),
+                                  type == "InitVFromFile" ? keys.text("Vfilename") : ""));
+}
+
+MakeArray initial_patches(const Column& column, const Link& link) {
+  const Settings& keys = link.keys;
+  const PatchGeometry& g = link.geometry;
+  if (keys.text("weightInitType", "") == "FileWeight" || !keys.text("initWeightsFile", "").empty()) {
+    const std::string path = path_in(keys, "initWeightsFile");
+    const Index frame = keys.whole("frameNumber", 0, -Settings::largest_whole);
+    return keys.about("initWeightsFile", [&] { return patch_file(path, g, link.arbors, frame); });
+  }
+  const std::string type =
+      keys.choice("weightInitType", {"FileWeight", "UniformWeight", "OneToOneWeights", "IdentWeight", "Gauss2DWeight",
+                                     "UniformRandomWeight", "GaussianRandomWeight", "DiscreteUniformRandomWeight"});
+  if (type == "FileWeight") keys.fail("initWeightsFile", "this key is missing");
+  const RandomStream random(column.seed, link.name() + "/weights");
+  MakeArray make = tabulated(link.arbors * g.patches() * g.entries(), weight_formula(link, type, random));
+  if (type != "UniformRandomWeight") return make;
+  const Index spared = keys.whole("minNNZ", 0, 0);
+  const double share = keys.number("sparseFraction", 0);
+  return share > 0 ? thinned(std::move(make), random, g.entries(), share, spared) : make;
+}
+
+Value stored_array(const Column& column, const Link& link, const std::string& name, const MakeArray& patches,
+                   const std::string& source) {
+  const PatchOrder order{link.kind, link.geometry};
+  std::vector<Index> shape = shape_of(order).stored;
+  if (link.arbors > 1) shape.insert(shape.begin(), link.arbors);
+  return column.array(
+      name, shape,
+      [order, patches] {
+        const std::vector<float> all = patches();
+        const std::size_t each = order.geometry.patches() * order.geometry.entries();
+        std::vector<float> stored;
+        for (std::size_t first = 0; first < all.size(); first += each) {
+          const std::vector<float> one = patches_as_stored(order, std::span(all).subspan(first, each));
+          stored.insert(stored.end(), one.begin(), one.end());
+        }
+        return stored;
+      },
+      source);
+}
+
+}  // namespace gsyn::pv

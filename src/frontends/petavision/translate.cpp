@@ -1,0 +1,248 @@
+#include "frontends/petavision/translate.hpp"
+
+#include <cmath>
+
+#include "core/text.hpp"
+#include "files/formats/home_path.hpp"
+#include "files/params/sweep.hpp"
+#include "frontends/petavision/parts.hpp"
+#include "model/schedule.hpp"
+
+namespace gsyn::pv {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool has_extension(const fs::path& path, std::string_view wanted) {
+  return std::ranges::equal(path.extension().native(), wanted, {},
+                            [](unsigned char letter) { return std::tolower(letter); });
+}
+
+// An input's own randomSeed changes its shuffle. gsyn has one seed for all shuffles, so these bits of that one flip.
+Index shuffle_seed_bits(const Column& column) {
+  constexpr Index usual = 123'456'789;
+  std::optional<Index> common;
+  for (const Sheet& sheet : column.sheets) {
+    attempt(sheet.keys, [&] {
+      if (!sheet.is_input() || batch_method(sheet.keys) != "random") return;
+      const Index seed = sheet.keys.whole("randomSeed", usual, 0, Index{1} << 32);
+      if (seed != common.value_or(seed))
+        sheet.keys.fail("randomSeed", "shuffled inputs with different seeds are not supported; give them the same one");
+      common = seed;
+    });
+  }
+  return common.value_or(usual) ^ usual;
+}
+
+Mapping simulation_of(Column& column) {
+  const Settings& keys = column.keys;
+  column.batch = keys.whole("nbatch", 1, 1);
+  column.dt = keys.number("dt", 1);
+  if (column.dt <= 0) keys.fail("dt", fmt::format("found {:g}, expected a time above 0", column.dt));
+  column.seed = keys.whole("randomSeed", 0, 0, Index{1} << 53);
+  const double steps = std::round(keys.number("stopTime", 0) / column.dt);
+  if (steps == 0) keys.warn("stopTime", "the run has no steps; give it a stopTime, or use --steps");
+  if (steps < 0 || steps > static_cast<double>(most_steps))
+    keys.refuse("stopTime", fmt::format("the run would have {:g} steps, expected 1 to 2^48", steps));
+  const std::string output = keys.text("outputPath", "");
+  Mapping simulation(keys.location());
+  simulation.set("batch", column.batch)
+      .set("dt", column.dt)
+      .set("steps", fmt::format("{:.0f}", steps))
+      .set("seed", column.seed ^ shuffle_seed_bits(column))
+      .set("step_zero", true);
+  if (steps == 0) simulation.erase("steps");
+  if (!keys.flag("errorOnNotANumber", false)) simulation.set("nan", "continue");
+  return simulation.set(
+      "output",
+      (fs::absolute(expand_home(output.empty() ? "output" : output)) / "").lexically_normal().parent_path().string());
+}
+
+double clock_unit(const Settings& keys) {
+  const std::string unit = keys.choice("checkpointWriteClockUnit",
+                                       {"seconds", "second", "sec", "s", "minutes", "minute", "min", "m", "hours",
+                                        "hour", "hr", "h", "days", "day", "d"},
+                                       "seconds");
+  return std::map<char, double>{{'s', 1}, {'m', 60}, {'h', 3600}, {'d', 86400}}.at(unit[0]);
+}
+
+std::optional<Mapping> checkpoint_of(const Column& column) {
+  const Settings& keys = column.keys;
+  Mapping checkpoint(keys.location());
+  if (!keys.flag("checkpointWrite", false))
+    return keys.text("lastCheckpointDir", "").empty() ? std::nullopt : std::optional(checkpoint);
+  const std::string mode = keys.choice("checkpointWriteTriggerMode", {"step", "time", "clock"}, "step");
+  if (mode == "clock") {
+    checkpoint.set("seconds", keys.number("checkpointWriteClockInterval") * clock_unit(keys));
+  } else {
+    const double steps = mode == "step" ? keys.number("checkpointWriteStepInterval", 1)
+                                        : keys.number("checkpointWriteTimeInterval", column.dt) / column.dt;
+    checkpoint.set("every", fmt::format("{:.0f}", std::clamp(steps, 1.0, static_cast<double>(most_steps))));
+  }
+  return checkpoint.set("keep", keys.flag("deleteOlderCheckpoints", false) ? keys.whole("numCheckpointsKept", 1, 1)
+                                                                           : Settings::largest_whole);
+}
+
+void sort_group(Column& column, const Settings& keys, Index number) {
+  const auto is_among = [&keys](const std::vector<std::string>& types) {
+    return std::ranges::count(types, keys.type()) > 0;
+  };
+  if (is_among(layer_types())) {
+    column.sheet_names[keys.name()] = &column.sheets.emplace_back(Sheet{.keys = keys, .number = number});
+  } else if (is_among(connection_types())) {
+    column.link_names[keys.name()] = &column.links.emplace_back(Link{keys});
+  } else if (is_among(probe_types())) {
+    column.probe_groups.push_back(&keys);
+  } else {
+    std::vector<std::string> all;
+    for (const auto* types : {&layer_types(), &connection_types(), &probe_types()})
+      all.insert(all.end(), types->begin(), types->end());
+    column.refused_names.insert(keys.name());
+    keys.refuse({}, "this type is not supported" + (keys.type() == "GapConn" ? "; use a HyPerConn with channelCode = 3"
+                                                                             : suggestion(keys.type(), all)));
+  }
+}
+
+Value translate_run(const std::vector<Group>& groups, const std::string& array_suffix,
+                    const std::shared_ptr<Column::NamedArray>& latest, Findings& findings) {
+  std::deque<Settings> all;
+  for (const Group& group : groups) all.emplace_back(group, findings).refuse_unsupported();
+  Column column(all.front(), array_suffix, latest);
+  for (std::size_t i = 1; i < all.size(); ++i) sort_group(column, all[i], static_cast<Index>(i));
+  for (const Group& group : groups) {
+    for (const Setting& setting : group.settings) ++column.mentions[setting.value.text.value_or("")];
+  }
+  Mapping root(column.keys.location());
+  attempt(column.keys, [&] {
+    root.add("simulation", simulation_of(column));
+    Mapping figures(column.keys.location());
+    survey_layers(column);
+    survey_connections(column);
+    translate_probes(column, figures);
+    translate_layers(column);
+    translate_connections(column);
+    column.layers.append(figures);
+    for (const auto& [name, section] :
+         {std::pair("layers", &column.layers), {"connections", &column.connections}, {"probes", &column.probes}})
+      root.add(name, *section);
+    if (const std::optional<Mapping> checkpoint = checkpoint_of(column)) root.add("checkpoint", *checkpoint);
+    const bool is_strict = column.keys.flag("errorOnUnusedParam", false);
+    for (const Settings& keys : all) {
+      if (!column.refused_names.contains(keys.name())) keys.review(is_strict);
+    }
+  });
+  findings.require_none();
+  return root.value();
+}
+
+bool is_same(const Value& a, const Value& b) {
+  const auto same_entry = [](const Entry& x, const Entry& y) { return x.key == y.key && is_same(x.value, y.value); };
+  return a.kind == b.kind && a.text == b.text && std::ranges::equal(a.items, b.items, is_same) &&
+         std::ranges::equal(a.entries, b.entries, same_entry);
+}
+
+// Lists each key that differs between the runs, as deep down as they all have the same keys.
+void list_differences(const std::vector<const Value*>& runs, const std::string& path, Mapping& lists) {
+  const Value& first = *runs.front();
+  if (std::ranges::all_of(runs, [&first](const Value* run) { return is_same(*run, first); })) return;
+  const auto has_same_keys = [&first](const Value* run) {
+    return run->is(Value::Kind::map) && std::ranges::equal(run->entries, first.entries, {}, &Entry::key, &Entry::key);
+  };
+  if (!std::ranges::all_of(runs, has_same_keys)) {
+    Value list(Value::Kind::list);
+    for (const Value* run : runs) list.items.push_back(*run);
+    lists.set(path, list);
+    return;
+  }
+  for (std::size_t i = 0; i < first.entries.size(); ++i) {
+    std::vector<const Value*> parts;
+    parts.reserve(runs.size());
+    for (const Value* run : runs) parts.push_back(&run->entries[i].value);
+    list_differences(parts, (path.empty() ? "" : path + ".") + first.entries[i].key, lists);
+  }
+}
+
+// Takes the output folders out of the runs, and gives them all the one in which those lie.
+std::vector<std::string> sweep_folders(std::vector<Value>& runs, bool are_swept) {
+  std::vector<fs::path> paths;
+  paths.reserve(runs.size());
+  for (Value& run : runs) {
+    const fs::path own = run.find("simulation")->find("output")->text;
+    paths.push_back(
+        are_swept ? own : own / fmt::format("paramsweep_{:0{}}", paths.size(), std::to_string(runs.size() - 1).size()));
+  }
+  fs::path common = paths.front().parent_path();
+  const auto is_outside = [&common](const fs::path& path) {
+    return path == common || *path.lexically_relative(common).begin() == "..";
+  };
+  while (common.has_relative_path() && std::ranges::any_of(paths, is_outside)) common = common.parent_path();
+  std::vector<std::string> folders;
+  folders.reserve(runs.size());
+  for (const fs::path& path : paths) folders.push_back(path.lexically_relative(common).string());
+  for (Value& run : runs) run.find("simulation")->find("output")->text = common.string();
+  return folders;
+}
+
+Value with_sweep(std::vector<Value> runs, bool sweeps_output, const SourceLocation& location) {
+  if (!std::ranges::all_of(runs, [&runs](const Value& run) { return run.entries.size() == runs[0].entries.size(); }))
+    throw InputError(location, "ParameterSweep: checkpoints in only some of the runs are not supported");
+  const std::vector<std::string> folders = sweep_folders(runs, sweeps_output);
+  std::vector<const Value*> all;
+  all.reserve(runs.size());
+  for (const Value& run : runs) all.push_back(&run);
+  Mapping lists(location);
+  list_differences(all, "", lists);
+  // gsyn's sweep needs a key, also where the swept ones change nothing.
+  if (lists.value().entries.empty())
+    lists.set("simulation.seed", std::vector(runs.size(), *runs[0].find("simulation")->find("seed")));
+  runs[0].entries.push_back(
+      {"sweep", location, Mapping(location).set("in_step", lists.value()).set("folders", folders).value()});
+  return std::move(runs[0]);
+}
+
+}  // namespace
+
+bool is_model_file(const fs::path& path) { return has_extension(path, ".params") || has_extension(path, ".lua"); }
+
+Translation translate(const ParamsFile& parsed, const SourceLocation& file) {
+  constexpr Index most_groups = 5000;
+  constexpr Index most_translated_groups = 200'000;
+  const Index count = parsed.sweeps.empty() ? 1 : std::ssize(parsed.sweeps.front().values);
+  if (std::ssize(parsed.groups) > most_groups || count > Sweep::most_runs ||
+      count * std::ssize(parsed.groups) > most_translated_groups) {
+    throw InputError(
+        file, fmt::format("found {} groups and {} runs; the limits are {} groups, {} runs, and {} for their product",
+                          parsed.groups.size(), count, most_groups, Sweep::most_runs, most_translated_groups));
+  }
+  Findings findings;
+  const auto latest = std::make_shared<Column::NamedArray>();
+  std::vector<Group> groups = parsed.groups;
+  std::vector<Value> runs;
+  bool sweeps_output = false;
+  for (Index run = 0; run < count; ++run) {
+    for (const SweptKey& swept : parsed.sweeps) {
+      std::ranges::find(groups, swept.group, &Group::name)
+          ->set({swept.key, swept.values[run].location, swept.values[run]});
+      sweeps_output |= swept.key == "outputPath" && swept.group == groups.front().name;
+    }
+    runs.push_back(translate_run(groups, parsed.sweeps.empty() ? "" : fmt::format(".{}", run), latest, findings));
+  }
+  Translation made{
+      parsed.sweeps.empty() ? runs.front() : with_sweep(std::move(runs), sweeps_output, parsed.sweeps.front().location),
+      parsed.warnings};
+  std::ranges::move(findings.notes(file), std::back_inserter(made.warnings));
+  return made;
+}
+
+Translation translate_file(const fs::path& path) {
+  const SourceLocation file = SourceLocation::named(path.string());
+  if (has_extension(path, ".lua")) {
+    throw InputError(file,
+                     "gsyn runs no Lua. The program leaves its params in paramsFileString, or prints them: try\n"
+                     "  lua -e 'dofile(\"model.lua\"); io.write(paramsFileString or \"\")' > model.params\n"
+                     "or take the pv.params that PetaVision wrote to its outputPath");
+  }
+  return translate(read_params_file(path), file);
+}
+
+}  // namespace gsyn::pv

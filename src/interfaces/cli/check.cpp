@@ -1,0 +1,112 @@
+#include <fmt/format.h>
+
+#include <iostream>
+#include <map>
+
+#include "core/text.hpp"
+#include "frontends/plugins/plugins.hpp"
+#include "interfaces/cli/commands.hpp"
+#include "interfaces/cli/plan_text.hpp"
+#include "interfaces/cli/table.hpp"
+#include "interfaces/jobs/job.hpp"
+#include "model/layer_graph.hpp"
+#include "runtime/engine/exchange.hpp"
+
+namespace gsyn {
+namespace {
+
+std::string halo_text(const Halo& halo, const Shape& shape) {
+  if (halo.empty()) return "none";
+  std::vector<std::string> axes;
+  for (int axis = shape.first_axis(); axis < spatial_axes; ++axis) {
+    axes.push_back(fmt::format("{} {}+{}", "zyx"[axis], halo.before[axis], halo.after[axis]));
+  }
+  return fmt::format("{}", fmt::join(axes, ", "));
+}
+
+// The delay, the step that the phases add, and the range of the synapses' own delays, each step counted as `unit`.
+std::string lag_text(const Model& model, const Connection& c, double unit) {
+  if (c.silent && !c.learning) return "none";
+  const Index age = c.silent ? c.learning->pre_age.value_or(age_of(model, c)) : age_of(model, c);
+  const auto text = [&](Index own) { return fmt::format("{:.12g}", static_cast<double>(age + own) * unit); };
+  const auto [least, most] = synapse_delays(c);
+  return least == most ? text(least) : text(least) + " to " + text(most);
+}
+
+}  // namespace
+
+void check_model(const ModelOptions& options, Group& ranks) {
+  const Request request(options, ranks.is_root());
+  if (const auto listed = listed_plugins(request.params_of(0), {});
+      !listed.empty() && !options.loads_listed_plugins && ranks.is_root()) {
+    options.warn(listed.front().location.prefix(
+        "plugins: they run native code, so gsyn check loads them only with --load-plugins"));
+  }
+  Group alone;
+  for (Index run = 1; request.sweep && run < request.sweep->runs(); ++run) {
+    Model other = load_model(request.params_of(run), options);
+    StartWeights(other).find(alone);
+  }
+  Job job(request.params_of(0), options, ranks, true);
+  job.find_start_weights();
+  if (!ranks.is_root()) return;
+  const Model& model = job.own;
+  const Strategy& strategy = job.program.plan.strategy;
+  std::map<const Part*, double> bytes = bytes_by_owner(job.program);
+  std::cout << job.headline() << '\n';
+  if (request.sweep) std::cout << fmt::format("This is the first of the sweep's {} runs.\n", request.sweep->runs());
+  const bool is_split = model.coords.split.ranks() > 1;
+  if (is_split) {
+    std::cout << fmt::format("Shapes and memory are those of rank {}, whose batch is {}.\n", model.coords.rank(),
+                             model.simulation.batch);
+  }
+  if (ranks.size() < model.coords.split.tiles()) {
+    std::cout << fmt::format(
+        "A run fuses only what every tile can. With mpirun -np {} in front, this check asks them all.\n",
+        model.coords.split.ranks());
+  }
+
+  std::vector<Row> layers{{"layer", "type", "shape", "phase", "halo", "stored as", "memory"}};
+  for (std::size_t i = 0; i < model.layers.size(); ++i) {
+    const Layer& layer = model.layers[i];
+    layers.push_back({layer.name, layer.type, layer.shape.text(), std::to_string(layer.phase),
+                      halo_text(strategy.layers[i].halo, layer.shape), store_text(strategy.layers[i]),
+                      format_size(bytes[&layer])});
+  }
+  print_table(layers);
+
+  std::vector<Row> connections{
+      {"connection", "type", "pre", "post", "channel", "delay", "lag in steps", "lag in time", "route", "memory"}};
+  for (std::size_t i = 0; i < model.connections.size(); ++i) {
+    const Connection& c = model.connections[i];
+    const Layer& post = model.layers[c.post];
+    connections.push_back({c.name, c.type, model.layers[c.pre].name, post.name,
+                           c.silent ? "none" : post.dynamics.channels[c.channel], std::to_string(c.delay),
+                           lag_text(model, c, 1), lag_text(model, c, model.simulation.dt), job.program.routes[i],
+                           format_size(bytes[&c])});
+  }
+  print_table(connections);
+
+  std::vector<Row> probes{{"probe", "type", "watches", "writes", "memory"}};
+  for (const Probe& probe : model.probes) {
+    std::vector<std::string> files;
+    files.reserve(probe.observation.files.size());
+    for (const PlannedFile& file : probe.observation.files)
+      files.push_back(file.name + (file.bytes > 0 ? ", " + format_size(file.bytes) : ""));
+    probes.push_back({probe.name, probe.type, watched_text(model, probe), fmt::format("{}", fmt::join(files, "; ")),
+                      format_size(bytes[&probe])});
+  }
+  print_table(probes);
+
+  print_table(schedule_rows(model, strategy));
+
+  const MemoryNeed& memory = job.program.memory;
+  std::cout << fmt::format("\nmemory: {} on {}, and {} of main memory for reading and writing\n",
+                           format_bytes(memory.device), device_name(job.device.backend->device()),
+                           format_size(memory.staging));
+  const Traffic traffic = Traffic::of(job.program.plan);
+  if (is_split)
+    std::cout << fmt::format("sends: {:.0f} bytes in {:.3g} exchanges a step\n", traffic.bytes, traffic.exchanges);
+}
+
+}  // namespace gsyn

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <chrono>
+
+#include "interfaces/jobs/job_folder.hpp"
+#include "runtime/checkpoint/fingerprints.hpp"
+#include "runtime/checkpoint/series.hpp"
+
+namespace gsyn {
+
+enum class Resume {
+  no,
+  yes,
+  if_same_model,  ///< and otherwise from the start
+};
+
+/// Saves and resumes one run. Every rank makes every call, and only the root has a folder.
+class Checkpointer {
+ public:
+  /// Finds the checkpoint to go on from, or else the job's start weights, and refuses what would lose work. It changes
+  /// no file. A `quiet` one does not warn that there is no checkpoint.
+  Checkpointer(Job& job, JobFolder* folder, Resume resume, Checksums& checksums, bool quiet);
+
+  /// On the root: whether the run goes on from a checkpoint, and which one it stands on.
+  bool resumes() const { return source_.has_value(); }
+  const std::optional<std::filesystem::path>& latest() const { return found_.good; }
+  /// The folder must be claimed, and the runner's probes open. Returns the steps that were done before.
+  Index start(Runner& runner);
+  /// Call it while the run goes on. It has the checksums of large data taken ahead of the first checkpoint.
+  void prepare();
+  /// Whether the wall-clock interval has passed.
+  bool is_overdue() const;
+  /// A write that fails is kept as `failure`.
+  void save(Runner& runner, RunResult so_far);
+  /// After the last step: saves if any rank `needs` it, or an earlier checkpoint would pass for the run's last state.
+  void save_last(Runner& runner, const RunResult& result, bool needs);
+  const std::exception_ptr& failure() const { return failure_; }
+
+ private:
+  std::string choose(Resume resume, bool quiet);
+  std::optional<std::string> objection_to(const Hdf5File& file);
+  void go_back_to(Index step);
+  void refuse_to_lose_work() const;
+  void describe(Hdf5File& file, Runner& runner, RunResult& so_far) const;
+  std::exception_ptr write(Runner& runner, RunResult& so_far, bool with_probes);
+
+  Job& job_;
+  JobFolder* folder_;
+  CheckpointSeries series_;
+  std::string identity_;
+  std::optional<Fingerprints> fingerprints_;
+  CheckpointSeries::Search found_;
+  std::vector<std::filesystem::path> superseded_;  ///< newer than the one that the run went on from
+  std::optional<Hdf5File> source_;
+  std::vector<StateArray> fixed_arrays_;
+  Index bytes_ = 0;  ///< of its arrays
+  Index saved_steps_ = 0;
+  std::exception_ptr failure_;
+  bool is_prepared_ = false;
+  std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
+  std::chrono::steady_clock::time_point last_saved_ = started_;
+};
+
+}  // namespace gsyn

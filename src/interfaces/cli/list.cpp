@@ -1,0 +1,123 @@
+#include <fmt/core.h>
+
+#include <iostream>
+
+#include "compute/ops/routes.hpp"
+#include "core/text.hpp"
+#include "interfaces/cli/commands.hpp"
+#include "interfaces/cli/table.hpp"
+#include "interfaces/jobs/request.hpp"
+
+namespace gsyn {
+namespace {
+
+// A catalogue without the means to build its types.
+struct Chapter {
+  struct Item {
+    std::string name;
+    std::string doc;
+    Keys keys;
+  };
+
+  template <class T>
+  explicit Chapter(const Catalogue<T>& catalogue) : kind(catalogue.kind), common_keys(catalogue.common_keys) {
+    for (const T& type : catalogue.types) items.push_back({type.name, type.doc, type.keys});
+  }
+
+  std::string kind;
+  Keys common_keys;
+  std::vector<Item> items;
+};
+
+std::vector<Chapter> chapters_of(const Registry& registry) {
+  return {Chapter(registry.layers),       Chapter(registry.connections), Chapter(registry.probes),
+          Chapter(registry.initialisers), Chapter(registry.rules),       Chapter(registry.normalisers)};
+}
+
+void print_keys(const Keys& keys) {
+  for (const Key& key : keys) {
+    std::cout << fmt::format("\n  {}: {} ({})\n      {}\n", key.name, key.expectation,
+                             key.required() ? "required" : "default: " + key.default_text, key.doc);
+  }
+}
+
+void print_markdown_keys(const Keys& keys) {
+  if (keys.empty()) return;
+  std::cout << "\n| Key | Value | Default | Meaning |\n|---|---|---|---|\n";
+  for (const Key& key : keys) {
+    const std::string fallback = key.has_fallback ? "`" + key.default_text + "`" : key.default_text;
+    std::cout << fmt::format("| `{}` | {} | {} | {} |\n", key.name, key.expectation,
+                             key.required() ? "**required**" : fallback, key.doc);
+  }
+}
+
+std::vector<std::pair<std::string, Keys>> sections_of(const Registry& registry) {
+  return {{"simulation", registry.simulation_keys},
+          {"checkpoint", registry.checkpoint_keys},
+          {"sweep", registry.sweep_keys}};
+}
+
+std::string first_sentence(const std::string& text) { return text.substr(0, (text + " ").find(". ")); }
+
+void print_overview(const std::vector<Chapter>& chapters) {
+  std::cout << "Types that params can name. 'gsyn list' with a type, simulation, checkpoint or sweep gives its keys.\n";
+  for (const Chapter& chapter : chapters) {
+    std::vector<Row> rows{{chapter.kind + "s", ""}};
+    for (const Chapter::Item& item : chapter.items) rows.push_back({"  " + item.name, first_sentence(item.doc)});
+    print_table(rows);
+  }
+  std::vector<Row> routes{{"routes", "", ""}};
+  for (const RouteInfo& route : known_routes) {
+    routes.push_back(
+        {"  " + std::string(route.name), route.device ? device_name(*route.device) : "both", std::string(route.doc)});
+  }
+  print_table(routes);
+}
+
+}  // namespace
+
+void list_types(const std::string& name, const ModelOptions& options) {
+  const Registry registry = Types({}, options).registry;
+  const std::vector<Chapter> chapters = chapters_of(registry);
+  if (name.empty()) return print_overview(chapters);
+  std::vector<std::string> names;
+  for (const auto& [section, keys] : sections_of(registry)) {
+    names.push_back(section);
+    if (section != name) continue;
+    std::cout << section << " (section)\n";
+    return print_keys(keys);
+  }
+  for (const Chapter& chapter : chapters) {
+    for (const Chapter::Item& item : chapter.items) {
+      names.push_back(item.name);
+      if (item.name != name) continue;
+      std::cout << fmt::format("{} ({})\n  {}\n", item.name, chapter.kind, item.doc);
+      return print_keys(item.keys + chapter.common_keys);
+    }
+  }
+  throw InputError(fmt::format("unknown type {}; {}", quote(name), expected_one_of(name, names)));
+}
+
+void print_reference(const ModelOptions& options) {
+  const Registry registry = Types({}, options).registry;
+  std::cout << "# Params reference\n\n"
+               "Every key of a params file. [models.md](models.md) explains how they work together.\n"
+               "This page is generated from the key tables: `gsyn list --markdown > docs/params.md`.\n";
+  for (const auto& [section, keys] : sections_of(registry)) {
+    std::cout << fmt::format("\n## Keys of `{}`\n", section);
+    print_markdown_keys(keys);
+  }
+  std::cout << "\n## `plugins`\n\nA list of shared libraries that add [types of their own](plugins.md). They run "
+               "native code.\n";
+  for (const Chapter& chapter : chapters_of(registry)) {
+    std::cout << fmt::format("\n## Types of {0}\n\nEvery {0} has a `type`{1}\n", chapter.kind,
+                             chapter.common_keys.empty() ? "." : " and these keys.");
+    print_markdown_keys(chapter.common_keys);
+    for (const Chapter::Item& item : chapter.items) {
+      std::cout << fmt::format("\n### `{}`\n\n{}\n", item.name, item.doc);
+      print_markdown_keys(item.keys);
+    }
+  }
+}
+
+}  // namespace gsyn

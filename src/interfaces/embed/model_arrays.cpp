@@ -1,0 +1,124 @@
+#include "interfaces/embed/model_arrays.hpp"
+
+#include <fmt/core.h>
+
+#include "core/text.hpp"
+#include "runtime/engine/placement.hpp"
+#include "runtime/engine/state.hpp"
+
+namespace gsyn::embed {
+namespace {
+
+std::vector<std::string> variables_of(const gsyn::Layer& layer) {
+  std::vector<std::string> names = layer.dynamics.states;
+  names.emplace_back("activity");
+  return names;
+}
+
+}  // namespace
+
+Values ModelArrays::read(const std::string& part, const std::string& variable) const {
+  return access_.read(find(part, variable).array);
+}
+
+void ModelArrays::write(const std::string& part, const std::string& variable, const ConstTensorView& values) {
+  const Found found = find(part, variable);
+  if (!found.writable)
+    throw InputError(found.array.name +
+                     ": it cannot be written; write a state, or feed an input layer without a source");
+  for (const std::size_t layer : found.cleared_by) {
+    if (const Index period = restart_period(model_, layer); period > 0 && executor_.steps_queued() % period == 0) {
+      throw InputError(fmt::format("{}: the next step starts a sample, where the restart_on of {} would erase it",
+                                   found.array.name, quote(model_.layers[layer].name)));
+    }
+  }
+  if (found.restarts.due(executor_.steps_queued())) {
+    throw InputError(fmt::format(
+        "{}: the next step starts a sample, where the restart_on of a layer that it leads to would erase it",
+        found.array.name));
+  }
+  access_.write(found.array, values);
+  touched_.insert(*found.array.operand.buffer);
+}
+
+Array ModelArrays::view(const std::string& part, const std::string& variable) {
+  const Found found = find(part, variable);
+  Array array = access_.view(found.array);
+  array.writable = found.writable;
+  if (found.writable) touched_.insert(*found.array.operand.buffer);
+  return array;
+}
+
+void ModelArrays::take_in_changes() {
+  if (touched_.empty()) return;
+  for (const BufferId buffer : touched_) executor_.repack(buffer);
+  for (std::size_t i = 0; i < model_.layers.size(); ++i) {
+    const std::optional<std::size_t> shown = model_.layers[i].dynamics.shows;
+    if (shown && touched_.contains(*plan_.placement->layers[*shown].states[0].buffer)) show_again(i);
+  }
+  executor_.refresh_held();
+  // The host may write again through any view that it still has.
+  std::erase_if(touched_, [this](BufferId buffer) { return executor_.memory(buffer).use_count() == 1; });
+}
+
+// Gap junctions read the last step's potentials from a companion layer.
+void ModelArrays::show_again(std::size_t companion) const {
+  const Index step = executor_.steps_queued();
+  const gsyn::Layer& layer = model_.layers[companion];
+  for (const StateArray& array : state_arrays(model_, plan_, executor_, step)) {
+    if (step == 0 || array.name != "layers/" + layer.name + "/past") continue;
+    std::vector<float> past = array.read();
+    std::ranges::copy(executor_.read(plan_.placement->layers[*layer.dynamics.shows].states[0]), past.begin());
+    array.write(past);
+  }
+}
+
+// A layer and a connection may have the same name.
+ModelArrays::Found ModelArrays::find(const std::string& part, const std::string& variable) const {
+  const std::optional<std::size_t> layer = model_.layer_names.find(part);
+  const auto connection = std::ranges::find(model_.connections, part, &gsyn::Connection::name);
+  const bool is_connection = connection != model_.connections.end();
+  if (layer &&
+      (!is_connection || variable == "input" || std::ranges::count(variables_of(model_.layers[*layer]), variable) > 0))
+    return find_in_layer(*layer, variable);
+  if (is_connection) return find_in_connection(connection - model_.connections.begin(), variable);
+  std::vector<std::string> names = model_.layer_names.all();
+  for (const gsyn::Connection& c : model_.connections) names.push_back(c.name);
+  throw InputError(fmt::format("there is no layer or connection {}; {}", quote(part), expected_one_of(part, names)));
+}
+
+ModelArrays::Found ModelArrays::find_in_layer(std::size_t i, const std::string& variable) const {
+  const gsyn::Layer& layer = model_.layers[i];
+  const LayerPlacement& placed = plan_.placement->layers[i];
+  const std::string subject = "layer " + quote(layer.name);
+  const auto exposed = [&](const Operand& operand) {
+    return Exposed::of_neurons(subject, variable, operand, layer.shape.rank);
+  };
+  if (variable == "activity") {
+    if (!layer.read_by_host) throw InputError(subject + " is not among the readable ones");
+    return {exposed(placed.activity.with(placed.activity.layout.at_step(executor_.latest_frame()))), false};
+  }
+  if (variable == "input") {
+    if (!placed.fed.buffer) throw InputError(subject + " cannot be fed; expected one of type input without a source");
+    return {exposed(placed.fed)};
+  }
+  const std::vector<std::string> names = variables_of(layer);
+  const std::optional<std::size_t> state = Names(names).find(variable);
+  if (!state)
+    throw InputError(fmt::format("{} has no {}; {}", subject, quote(variable), expected_one_of(variable, names)));
+  return {exposed(placed.states[*state]), true, {i}, layer.restarts};
+}
+
+ModelArrays::Found ModelArrays::find_in_connection(std::size_t i, const std::string& variable) const {
+  const gsyn::Connection& c = model_.connections[i];
+  const std::optional<std::size_t> state = Names(names_of(c.lowered.states)).find(variable);
+  if (!state) return {Exposed::of_connection(model_, plan_, i, variable)};
+  const int rank = model_.layers[c.lowered.states[*state].of_pre ? c.pre : c.post].shape.rank;
+  return {Exposed::of_neurons("connection " + quote(c.name), variable, plan_.placement->connections[i].states[*state],
+                              rank),
+          true,
+          {c.pre, c.post},
+          synapse_restarts(model_, c)};
+}
+
+}  // namespace gsyn::embed

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <set>
+
+#include "interfaces/embed/arrays.hpp"
+
+namespace gsyn::embed {
+
+/// A simulation's arrays by name. It sees to it that what the host writes counts from the next step on.
+class ModelArrays {
+ public:
+  ModelArrays(const Model& model, const Plan& plan, Executor& executor, Backend& backend)
+      : model_(model), plan_(plan), executor_(executor), access_(executor, backend) {}
+
+  Values read(const std::string& part, const std::string& variable) const;
+  void write(const std::string& part, const std::string& variable, const ConstTensorView& values);
+  Array view(const std::string& part, const std::string& variable);
+  /// Before any steps are queued.
+  void take_in_changes();
+
+ private:
+  struct Found {
+    Exposed array;
+    bool writable = true;
+    std::vector<std::size_t> cleared_by{};  ///< the layers whose restarts return it to its start
+    Restarts restarts{};                    ///< also those that it follows for the sake of later layers
+  };
+
+  Found find(const std::string& part, const std::string& variable) const;
+  Found find_in_layer(std::size_t i, const std::string& variable) const;
+  Found find_in_connection(std::size_t i, const std::string& variable) const;
+  void show_again(std::size_t companion) const;
+
+  const Model& model_;
+  const Plan& plan_;
+  Executor& executor_;
+  ArrayAccess access_;
+  std::set<BufferId> touched_;
+};
+
+}  // namespace gsyn::embed

@@ -1,0 +1,99 @@
+#include "interfaces/jobs/job.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "compute/cpu/cpu_backend.hpp"
+#include "core/text.hpp"
+#include "model/choose_split.hpp"
+#include "model/fold_batch_norms.hpp"
+#include "model/rank_model.hpp"
+#include "runtime/ranks/on_root.hpp"
+
+namespace gsyn {
+namespace {
+
+RankCoords coords_in(const ModelOptions& options, const Model& model, const Group& ranks, bool pretends) {
+  const Split split = parse_split(options.split, ranks.size());
+  const bool has_no_ranks = pretends && ranks.size() == 1;
+  check_split(split, model, has_no_ranks ? split.ranks() : ranks.size());
+  RankCoords coords = RankCoords::of(split, ranks.rank());
+  for (int axis = 0; has_no_ranks && axis < split_axes; ++axis) coords.at[axis] = split.parts[axis] / 2;
+  return coords;
+}
+
+ChosenDevice open_device(const ModelOptions& options, const Model& model, Group& ranks) {
+  if (options.choose_threads) options.choose_threads(ranks);
+  if (cpu_threads() > most_cpu_threads) {
+    throw InputError(fmt::format("OMP_NUM_THREADS: found {}, expected at most {}; or use --threads", cpu_threads(),
+                                 most_cpu_threads));
+  }
+  std::optional<Device> wanted;
+  for (const Device device : {Device::cpu, Device::cuda}) {
+    if (options.device == device_name(device)) wanted = device;
+  }
+  ChosenDevice chosen = choose_device(wanted, options.plan.route, model, ranks);
+  const Index gpus = ranks.reduced(chosen.backend->device() == Device::cuda ? 1 : 0, Group::Reduce::sum);
+  if (gpus > 0 && gpus < ranks.size())
+    throw InputError(fmt::format("only {} of the {} ranks have a usable GPU; use --device cpu, or other machines", gpus,
+                                 ranks.size()));
+  return chosen;
+}
+
+void open_to_host(Model& own, const Embedding& embedding) {
+  own.simulation.steps = most_steps;
+  for (const std::string& name : embedding.readable_layers.value_or(own.layer_names.all())) {
+    const std::optional<std::size_t> layer = own.layer_names.find(name);
+    if (!layer)
+      throw InputError(
+          fmt::format("readable: there is no layer {}; {}", quote(name), expected_one_of(name, own.layer_names.all())));
+    own.layers[*layer].read_by_host = true;
+  }
+}
+
+}  // namespace
+
+PlanOptions plan_options(ModelOptions& options, Device device, Model& own) {
+  if (device == Device::cpu && options.precision != precision_names[0]) {
+    own.scope.warnings.push_back(
+        fmt::format("--precision {} is for the GPU; the CPU computes in float32", options.precision));
+    options.precision = precision_names[0];
+  }
+  PlanOptions plan = options.plan;
+  plan.precision =
+      static_cast<Precision>(std::ranges::find(precision_names, options.precision) - precision_names.begin());
+  return plan;
+}
+
+Job::Job(const Value& params, const ModelOptions& given, Group& all, bool pretends)
+    : options(given),
+      ranks(all),
+      model(load_model(params, given)),
+      start_weights(model),
+      fixed_weights(fixed_weights_of(model)) {
+  // A host must find every layer and all weights as it described them.
+  if (options.plan.fusion && !options.embedding) fold_batch_norms(model);
+  own = rank_model(model, coords_in(options, model, ranks, pretends));
+  if (options.embedding) open_to_host(own, *options.embedding);
+  device = open_device(options, model, ranks);
+  program = compile(own, *device.backend, plan_options(options, device.backend->device(), own), ranks);
+  on_root(ranks, [this] {
+    for (const auto& check : model.scope.data_checks) check();
+    std::ranges::for_each(own.scope.warnings, options.warn);
+    return std::string();
+  });
+}
+
+void Job::find_start_weights() { std::ranges::for_each(start_weights.find(ranks), options.warn); }
+
+std::string Job::headline() const {
+  const Simulation& simulation = model.simulation;
+  const Split& split = own.coords.split;
+  return fmt::format("{}: {} step{}, batch {}, dt {}, {} on {}{}", options.file, simulation.steps,
+                     simulation.steps == 1 ? "" : "s", simulation.batch, simulation.dt, options.precision,
+                     device.text(),
+                     split.ranks() > 1 ? fmt::format(", {} ranks as {}", split.ranks(), split.text()) : "");
+}
+
+}  // namespace gsyn

@@ -1,9 +1,0 @@
-#include "layers/decoding_ahead.hpp"
-
-#include <omp.h>
-
-namespace gsyn {
-
-Index decoding_threads() { return omp_get_max_threads(); }
-
-}  // namespace gsyn

@@ -1,0 +1,60 @@
+#include "results/output/draft_file.hpp"
+
+#include <fmt/core.h>
+
+#include <chrono>
+
+#include "core/text.hpp"
+#include "results/output/page_file.hpp"
+#include "results/output/run_record.hpp"
+
+namespace gsyn {
+
+template <class Work>
+void DraftFile::attempt(const Work& work) {
+  try {
+    if (!failure_) work();
+  } catch (const std::system_error& error) {
+    failure_ = error.code();
+  }
+}
+
+DraftFile::DraftFile(std::filesystem::path path)
+    : path_(std::move(path)),
+      draft_(path_.parent_path() / fmt::format(".{}.{}", path_.filename().string(),
+                                               std::chrono::system_clock::now().time_since_epoch().count())) {
+  attempt([this] { file_.emplace(draft_); });
+}
+
+DraftFile::~DraftFile() {
+  if (std::error_code committed; file_) std::filesystem::remove(draft_, committed);
+}
+
+void DraftFile::append(std::span<const std::byte> bytes) {
+  attempt([&] { file_->append(bytes); });
+}
+
+void DraftFile::commit() {
+  attempt([this] {
+    file_->close();
+    sync_to_disk(draft_);
+    std::filesystem::rename(draft_, path_);
+  });
+  if (failure_) throw std::system_error(failure_, "cannot write " + quote(path_.string()));
+}
+
+void DraftFile::remove_all_in(const std::filesystem::path& folder) {
+  constexpr std::size_t digits_of_time = 19;
+  for (const std::filesystem::directory_entry& entry : std::filesystem::directory_iterator(folder)) {
+    const std::string stem = entry.path().stem().string();
+    const std::string number = entry.path().extension().string();
+    if (!stem.starts_with('.') || number.size() != 1 + digits_of_time ||
+        number.find_first_not_of("0123456789", 1) != std::string::npos)
+      continue;
+    if (const std::string name = stem.substr(1);
+        name == record_name || name == page_name || name.ends_with(weights_ending))
+      std::filesystem::remove(entry.path());
+  }
+}
+
+}  // namespace gsyn

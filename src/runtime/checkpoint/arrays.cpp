@@ -1,0 +1,79 @@
+#include "runtime/checkpoint/arrays.hpp"
+
+#include <fmt/core.h>
+
+#include "core/text.hpp"
+#include "runtime/ranks/collector.hpp"
+
+namespace gsyn {
+namespace {
+
+Hdf5File::Type type_of(const StateArray& array) {
+  return array.of_integers ? Hdf5File::Type::int32 : Hdf5File::Type::float32;
+}
+
+}  // namespace
+
+NamedWeights fixed_weights_of(const Model& model) {
+  NamedWeights fixed;
+  for (const Connection& c : model.connections) {
+    for (const auto& [name, weights] : named_weights(c)) {
+      if (!weights->adapts) fixed.emplace(name, *weights);
+    }
+  }
+  return fixed;
+}
+
+std::vector<StateArray> arrays_of(const NamedWeights& fixed, std::vector<StateArray> on_device, bool is_root) {
+  NamedWeights rest = fixed;
+  std::erase_if(on_device, [&rest](const StateArray& array) { return rest.erase(array.name) == 0; });
+  // The device has these only in another form, such as folded into one another.
+  for (const auto& [name, weights] : rest) {
+    const auto values = std::make_shared<std::vector<float>>(is_root ? weights.shape.layout.extent.count() : 0);
+    if (!values->empty()) weights.open()(0, weights.shape.rows(), values->data());
+    on_device.push_back({name, Shard::all_of(weights.shape.fine, is_root), [values] { return *values; }, {}});
+  }
+  return on_device;
+}
+
+std::exception_ptr save_arrays(Hdf5File* file, const std::vector<StateArray>& arrays, Group& ranks) {
+  std::exception_ptr failure;
+  const auto attempt = [&](const auto& write) {
+    try {
+      if (file != nullptr && !failure) write();
+    } catch (const std::system_error&) {
+      failure = std::current_exception();
+    }
+  };
+  for (const StateArray& array : arrays) {
+    attempt([&] { file->add_array(array.name, array.shard.whole, type_of(array)); });
+    Collector(ranks, array.shard)
+        .stream(array.shard.is_owner ? array.read() : std::vector<float>(), [&](const Slab& slab) {
+          attempt([&] { file->write(array.name, slab.box, slab.values, type_of(array)); });
+        });
+  }
+  return failure;
+}
+
+void restore_arrays(const Hdf5File& file, const std::vector<StateArray>& arrays, bool same_split) {
+  for (const StateArray& array : arrays) {
+    const std::optional<Extents> found = file.shape_of(array.name);
+    Extents wanted = array.shard.whole;
+    if (array.has_terms && found && !found->empty()) wanted[0] = found->front();
+    if (found != wanted)
+      throw InputError(
+          fmt::format("the checkpoint has no array {} of shape {}", quote(array.name), format_list(wanted)));
+    Box box = array.shard.box;
+    if (!array.has_terms || same_split) {
+      array.write(file.read(array.name, box, type_of(array)));
+      continue;
+    }
+    std::vector<float> sum(box.count());
+    const Index terms = box.origin[0] == 0 ? wanted[0] : 0;
+    for (box.origin[0] = 0; box.origin[0] < terms; ++box.origin[0])
+      std::ranges::transform(sum, file.read(array.name, box), sum.begin(), std::plus());
+    array.write(sum);
+  }
+}
+
+}  // namespace gsyn

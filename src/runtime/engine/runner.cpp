@@ -1,0 +1,235 @@
+#include "runtime/engine/runner.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include "core/text.hpp"
+
+namespace gsyn {
+namespace {
+
+using Seconds = std::chrono::duration<double>;
+
+// Chunks grow and shrink towards this time, which keeps a run responsive. Their length changes no result.
+constexpr Seconds chunk_time{0.1};
+
+// Among the layers that went wrong on the earliest step, the one that updated first is the cause.
+std::optional<RunResult::Nan> first_nan(const Model& model, std::span<const Monitor> monitors, Group& ranks) {
+  constexpr Index never = std::numeric_limits<Index>::max();
+  std::vector<Index> steps;
+  for (const Monitor& monitor : monitors)
+    steps.push_back(monitor.first_nan_step > 0 ? static_cast<Index>(monitor.first_nan_step) : never);
+  ranks.reduce(steps, Group::Reduce::least);
+  std::optional<RunResult::Nan> first;
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    const Index step = steps[i];
+    const auto order = [&model](const RunResult::Nan& nan) {
+      return std::pair(nan.step, model.layers[nan.layer].phase);
+    };
+    if (step != never && (!first || order({i, step}) < order(*first))) first = {i, step};
+  }
+  return first;
+}
+
+}  // namespace
+
+double RunResult::active_share(const Model& model, std::size_t layer) const {
+  const double due = static_cast<double>(model.layers[layer].updates.count_before(steps)) /
+                     static_cast<double>(std::max<Index>(steps, 1));
+  const double updates =
+      due * static_cast<double>(updates_per_neuron) * static_cast<double>(model.layers[layer].shape.neurons());
+  return updates > 0 ? static_cast<double>(active[layer]) / updates : 0;
+}
+
+void require_numbers(const Model& model, const RunResult& result) {
+  if (!result.nan) return;
+  throw Diverged(
+      fmt::format("layer {} holds NaN or infinity at step {}, so the run stopped. Look for such values in its input, "
+                  "or for feedback that grows without bound",
+                  quote(model.layers[result.nan->layer].name), result.nan->step));
+}
+
+Runner::Runner(const Model& model, const Program& program, Backend& backend, Group& ranks)
+    : model_(model),
+      plan_(program.plan),
+      backend_(backend),
+      ranks_(ranks),
+      executor_(model, program, backend, ranks),
+      monitors_(backend.allocate_staging(2 * plan_.buffers[plan_.monitors].bytes)),
+      settled_steps_(program.settled_steps(model.simulation.steps)) {
+  for (const Queue& queue : plan_.feeds) feeds_.emplace_back(model, queue.part, QueueMirror(queue, executor_, backend));
+  for (const Probe& probe : model.probes) taps_.emplace_back(model, probe.observation, ranks);
+  for (const Queue& queue : plan_.taps) taps_[queue.part].add(QueueMirror(queue, executor_, backend));
+  executor_.warm_up();
+  executor_.restart(Launching::recorded);
+  start_.active.resize(model.layers.size());
+  start_.tallies.resize(model.connections.size());
+}
+
+void Runner::open(const CreateFile& create) {
+  for (Tap& tap : taps_) tap.open(create);
+}
+
+void Runner::for_each_count(RunResult& result, const Counts& visit) {
+  result.active.resize(model_.layers.size());
+  result.tallies.resize(model_.connections.size());
+  visit("updates_per_neuron", result.updates_per_neuron);
+  for (std::size_t i = 0; i < model_.layers.size(); ++i)
+    visit("layers/" + model_.layers[i].name + "/active", result.active[i]);
+  for (std::size_t i = 0; i < model_.connections.size(); ++i) {
+    auto steps = static_cast<Index>(result.tallies[i].event_steps);
+    visit("connections/" + model_.connections[i].name + "/event_steps", steps);
+    result.tallies[i].event_steps = steps;
+  }
+  for (std::size_t i = 0; i < taps_.size(); ++i) {
+    Index number = 0;
+    for (Index* count : taps_[i].counts())
+      visit(fmt::format("probes/{}/count_{}", model_.probes[i].name, number++), *count);
+  }
+}
+
+void Runner::resume(const RunResult& so_far) {
+  start_ = so_far;
+  start_.first_step = so_far.steps;
+  executor_.resume_at(so_far.steps);
+}
+
+RunResult Runner::run(const Poll& poll, const Save& save) {
+  executor_.launch_as(Launching::sampled);
+  return run_steps(start_, model_.simulation.steps, poll, save);
+}
+
+RunResult Runner::advance(RunResult so_far, Index end, const Poll& poll) {
+  return run_steps(std::move(so_far), end, poll, [](const RunResult& /*so_far*/) {});
+}
+
+void Runner::close_probes(RunResult& result) {
+  for (Tap& tap : taps_) result.probes.push_back(tap.finish());
+}
+
+std::exception_ptr Runner::probe_failure() const {
+  const auto failed = std::ranges::find_if(taps_, [](const Tap& tap) { return tap.failure() != nullptr; });
+  return failed != taps_.end() ? failed->failure() : nullptr;
+}
+
+RunResult Runner::rehearse(Launching launching) {
+  executor_.restart(launching);
+  chunk_length_ = 1;
+  RunResult result = advance(start_, model_.simulation.steps, [](Index /*steps*/) { return Wish{}; });
+  if (!result.bad_sample.empty()) throw InputError::placed_already(result.bad_sample);
+  return result;
+}
+
+Index Runner::next_checkpoint(Index step) const {
+  const Checkpointing& checkpointing = model_.checkpointing;
+  const Index periodic =
+      checkpointing.every > 0 ? round_up(step + 1, checkpointing.every) : std::numeric_limits<Index>::max();
+  return checkpointing.wanted && step < settled_steps_ ? std::min(periodic, settled_steps_) : periodic;
+}
+
+RunResult Runner::run_steps(RunResult result, Index end, const Poll& poll, const Save& save) {
+  if (executor_.awaits_step_zero()) take_step_zero();
+  const auto start = std::chrono::steady_clock::now();
+
+  std::optional<Chunk> running;
+  for (Index saved = result.steps; !result.nan;) {
+    const auto turn_start = std::chrono::steady_clock::now();
+    const Wish own = running ? poll(result.steps) : Wish{};
+    std::array<Index, 3> wishes{own.stop || probe_failure() ? 1 : 0, own.save ? 1 : 0, -chunk_length_};
+    ranks_.reduce(wishes, Group::Reduce::most);
+    chunk_length_ = -wishes[2];
+    const Index queued = executor_.steps_queued();
+    const bool ends = wishes[0] != 0 || queued == end || !result.bad_sample.empty();
+    const bool is_due = wishes[1] != 0 || (ends && model_.checkpointing.wanted) || next_checkpoint(saved) == queued;
+    if (running && (ends || is_due)) {
+      retire(*std::exchange(running, std::nullopt), result);
+      add_up_counts(result);
+      if (is_due && !result.nan && std::exchange(saved, queued) < queued) save(result);
+    }
+    if (ends || result.nan) break;
+    if (const std::optional<Chunk> earlier = std::exchange(running, queue_chunk(end, result))) retire(*earlier, result);
+    const Seconds turn = std::chrono::steady_clock::now() - turn_start;
+    // A chunk that `end` cut short says nothing of a longer one.
+    if (turn < chunk_time && executor_.steps_queued() < end)
+      chunk_length_ = std::min(2 * chunk_length_, plan_.longest_chunk);
+    if (turn > 4 * chunk_time) chunk_length_ = ceil_div(chunk_length_, 2);
+  }
+  backend_.finish();
+  result.seconds += Seconds(std::chrono::steady_clock::now() - start).count();
+  result.task_times = executor_.task_times();
+  return result;
+}
+
+void Runner::take_step_zero() {
+  for (Feed& feed : feeds_) {
+    // The first chunk meets a bad sample again, and reports it.
+    Range first{0, 1};
+    std::string failure;
+    feed.supply(first, true, failure);
+  }
+  executor_.take_step_zero();
+  for (const Tap& tap : taps_) tap.fetch_step_zero();
+  backend_.fence()();
+  for (Tap& tap : taps_) tap.drain_step_zero();
+}
+
+std::string Runner::changed_input() const {
+  try {
+    for (const auto& file : model_.scope.streamed) file->require_unchanged(0);
+  } catch (const InputError& error) {
+    return error.what();
+  }
+  return "";
+}
+
+Runner::Chunk Runner::queue_chunk(Index end, RunResult& result) {
+  const Index first = executor_.steps_queued();
+  Range steps{first, std::min({plan_.chunk_end(first, chunk_length_), end, next_checkpoint(first)})};
+  const Index planned_end = steps.end;
+  for (Feed& feed : feeds_) feed.supply(steps, first == start_.steps, result.bad_sample);
+  // Any of the chunk's samples may have been read after the change.
+  if (std::string change = changed_input(); !change.empty()) {
+    result.bad_sample = std::move(change);
+    steps.end = steps.begin;
+  }
+  const Index own_end = std::exchange(steps.end, ranks_.reduced(steps.end, Group::Reduce::least));
+  if (steps.end < planned_end) {
+    const Index finder = ranks_.reduced(own_end == steps.end ? ranks_.rank() : ranks_.size(), Group::Reduce::least);
+    result.bad_sample = ranks_.broadcast(result.bad_sample, finder);
+  }
+  executor_.advance_to(steps.end);
+  const Index bytes = plan_.buffers[plan_.monitors].bytes;
+  std::byte* monitors = monitors_.get() + chunks_++ % 2 * bytes;
+  backend_.snapshot(monitors, executor_.address(plan_.monitors), bytes);
+  for (const Tap& tap : taps_) tap.fetch(steps);
+  return {steps, {reinterpret_cast<const Monitor*>(monitors), model_.layers.size()}, backend_.fence()};
+}
+
+void Runner::retire(const Chunk& chunk, RunResult& result) {
+  chunk.wait();
+  if (model_.simulation.stops_at_nan) result.nan = first_nan(model_, chunk.monitors, ranks_);
+  result.steps = result.nan ? result.nan->step : chunk.steps.end;
+  for (Tap& tap : taps_) tap.drain({chunk.steps.begin, result.steps});
+  for (std::size_t i = 0; i < chunk.monitors.size(); ++i) {
+    const bool is_owner = model_.coords.is_owner(model_.layers[i].tiles.cut | batch_axis);
+    result.active[i] = is_owner ? static_cast<Index>(chunk.monitors[i].active) : 0;
+  }
+  for (Index step = chunk.steps.begin; step < chunk.steps.end; ++step)
+    result.updates_per_neuron += plan_.tick.of_whole_batch(step, model_.schedules.data()).live_batch;
+}
+
+// From what this rank has counted since its start to the counts of the whole run.
+void Runner::add_up_counts(RunResult& result) const {
+  ranks_.reduce(result.active, Group::Reduce::sum);
+  if (const Index bytes = plan_.buffers[plan_.tallies].bytes; bytes > 0)
+    backend_.download(result.tallies.data(), executor_.address(plan_.tallies), bytes);
+  backend_.finish();
+  for (std::size_t i = 0; i < result.active.size(); ++i) result.active[i] += start_.active[i];
+  for (std::size_t i = 0; i < result.tallies.size(); ++i)
+    result.tallies[i].event_steps += start_.tallies[i].event_steps;
+}
+
+}  // namespace gsyn

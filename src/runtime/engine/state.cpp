@@ -1,0 +1,255 @@
+#include "runtime/engine/state.hpp"
+
+#include <bit>
+
+#include "compute/ops/pool.hpp"
+#include "compute/ops/sparse.hpp"
+#include "runtime/engine/placement.hpp"
+
+namespace gsyn {
+namespace {
+
+using Values = std::vector<float>;
+
+// Winners are numbered within the cells that their pooling reads.
+Values renumbered(std::span<const float> winners, const Cells& from, const Cells& to) {
+  const Dims source = Dims::of(1, space_of(from), 1);
+  const Layout target = Layout::nhwc(Dims::of(1, space_of(to), 1));
+  const Index shift =
+      target.at({0, from[0].begin - to[0].begin, from[1].begin - to[1].begin, from[2].begin - to[2].begin, 0});
+  Values numbers(winners.size());
+  std::ranges::transform(winners, numbers.begin(), [&](float bits) {
+    const Index winner = std::bit_cast<Winner>(bits);
+    return std::bit_cast<float>(
+        static_cast<Winner>(winner == 0 ? 0 : 1 + shift + target.at(unravel(winner - 1, source))));
+  });
+  return numbers;
+}
+
+class StateLister {
+ public:
+  StateLister(const Model& model, const Plan& plan, Executor& executor, Index step)
+      : model_(model), strategy_(plan.strategy), placement_(*plan.placement), executor_(&executor), step_(step) {}
+
+  std::vector<StateArray> list() {
+    for (std::size_t i = 0; i < model_.layers.size(); ++i) ages_.push_back(strategy_.layers[i].lasts ? 1 : 0);
+    for (const Connection& c : model_.connections) {
+      if (!c.silent) ages_[c.pre] = std::max(ages_[c.pre], age_of(model_, c));
+      if (c.learning) ages_[c.pre] = std::max(ages_[c.pre], c.learning->pre_age.value_or(age_of(model_, c)));
+    }
+    for (std::size_t i = 0; i < model_.layers.size(); ++i) add_layer(i);
+    for (std::size_t i = 0; i < model_.connections.size(); ++i) add_connection(i);
+    for (std::size_t i = 0; i < strategy_.taps.size(); ++i) {
+      const TapStrategy& tap = strategy_.taps[i];
+      if (tap.watch->summed)
+        add_plain("probes/" + model_.probes[tap.probe].name + "/sums", tap.watch->shard, placement_.taps[i].sums);
+    }
+    return std::move(arrays_);
+  }
+
+  std::vector<StateArray> list_fixed() {
+    for (std::size_t i = 0; i < model_.connections.size(); ++i) {
+      if (!model_.connections[i].lowered.op.is<Sparse>()) add_weights(i, false);
+    }
+    return std::move(arrays_);
+  }
+
+ private:
+  StateArray& add_plain(std::string name, Shard shard, const Operand& operand) {
+    Executor* executor = executor_;
+    return arrays_.emplace_back(StateArray{std::move(name), std::move(shard), [=] { return executor->read(operand); },
+                                           [=](std::span<const float> values) { executor->write(operand, values); }});
+  }
+
+  // The operand has one or more arrays like the weights, one after another.
+  StateArray& add_like_weights(std::string name, Shard shard, const Operand& operand, const WeightShape& shape) {
+    const auto each = [length = shape.layout.extent.count()](std::span<const float> values, const auto& reorder) {
+      Values all;
+      for (Index first = 0; first < std::ssize(values); first += length) {
+        const Values one = reorder(values.subspan(first, length));
+        all.insert(all.end(), one.begin(), one.end());
+      }
+      return all;
+    };
+    StateArray& array = add_plain(std::move(name), std::move(shard), operand);
+    array.read = [=, read = array.read] {
+      return each(read(), [&](std::span<const float> one) { return shape.as_stored(one); });
+    };
+    array.write = [=, write = array.write](std::span<const float> values) {
+      write(each(values, [&](std::span<const float> one) {
+        return Weights::of(shape, {one.begin(), one.end()}).load();
+      }));
+    };
+    return array;
+  }
+
+  void add_layer(std::size_t i) {
+    const Layer& layer = model_.layers[i];
+    const LayerPlacement& placed = placement_.layers[i];
+    const std::string path = "layers/" + layer.name;
+    const Shard tile = model_.shard_of(i, layer.tiles.partition);
+    for (std::size_t s = 0; s < placed.states.size(); ++s)
+      add_plain(path + "/states/" + layer.dynamics.states[s], tile, placed.states[s]);
+    if (const auto& adaptive = layer.dynamics.adaptive_step) {
+      const auto by_element = [&](const std::string& name, const Operand& operand) {
+        const Shard row = Shard::all_of({operand.layout.extent.f}, model_.coords.is_owner(batch_axis));
+        add_plain(path + name, row.stacked(model_.whole_batch, model_.elements().begin, model_.elements().size()),
+                  operand);
+      };
+      by_element("/time_scale", placed.parameters[adaptive->parameter]);
+      by_element("/last_energies", placed.step_memory);
+    }
+    const Index ages = ages_[i];
+    if (ages > 0) add_past(path + "/past", tile.stacked(ages, 0, ages), placed, ages);
+  }
+
+  // The activity of the latest step comes first.
+  void add_past(std::string name, Shard shard, const LayerPlacement& placed, Index ages) {
+    const Index length = placed.activity.layout.extent.count();
+    const auto slot = [&placed, length, step = step_](Index age) {
+      Operand frame = placed.history;
+      frame.layout.offset = floor_mod(step - 1 - age, placed.history_ring.slots) * length;
+      return frame;
+    };
+    const auto read = [=, &placed, executor = executor_] {
+      if (!placed.history.buffer)
+        return placed.activity.buffer ? executor->read(placed.activity) : executor->read(placed.bits, true);
+      Values all(ages * length);
+      for (Index age = 0; age < ages; ++age) std::ranges::copy(executor->read(slot(age)), &all[age * length]);
+      return all;
+    };
+    const auto write = [=, &placed, executor = executor_](std::span<const float> values) {
+      for (Index age = 0; placed.history.buffer && age < ages; ++age)
+        executor->write(slot(age), values.subspan(age * length, length));
+      if (placed.read_before_update && placed.activity.buffer) executor->write(placed.activity, values.first(length));
+      if (placed.read_before_update && placed.bits.buffer) executor->write(placed.bits, values.first(length), true);
+    };
+    arrays_.push_back({std::move(name), std::move(shard), read, write});
+  }
+
+  void add_weights(std::size_t i, bool adapting) {
+    const Connection& c = model_.connections[i];
+    const ConnectionPlacement& placed = placement_.connections[i];
+    std::size_t parameter = 0;
+    for (const auto& [name, weights] : named_weights(c)) {
+      const auto add = [&, &path = name, &own = *weights](const Shard& shard, const Operand& operand) {
+        if (own.adapts == adapting) add_like_weights(path, shard, operand, own.shape);
+      };
+      if (c.lowered.weights && weights == &*c.lowered.weights) {
+        add(c.tiles.stored, placed.weights);
+      } else if (parameter < placed.parameters.size()) {
+        add(Shard::all_of(weights->shape.fine, model_.coords.is_owner({})), placed.parameters[parameter++]);
+      } else {
+        add(c.tiles.bias, placed.bias);
+      }
+    }
+  }
+
+  // Of an array with a value for each neuron that a connection reads, or for each that it writes.
+  Shard side_of(const Connection& c, bool of_pre) const {
+    return of_pre ? model_.shard_of(c.pre, c.tiles.reads, c.tiles.view) : model_.shard_of(c.post, c.tiles.writes);
+  }
+
+  void add_connection(std::size_t i) {
+    const Connection& c = model_.connections[i];
+    const ConnectionPlacement& placed = placement_.connections[i];
+    const std::string path = "connections/" + c.name;
+    add_weights(i, true);
+    for (std::size_t s = 0; s < placed.states.size(); ++s)
+      add_plain(path + "/states/" + c.lowered.states[s].name, side_of(c, c.lowered.states[s].of_pre), placed.states[s]);
+    if (placed.trace.buffer) add_trace(path + "/trace", c, placed.trace);
+    const AnyOp& op = c.lowered.op.is<Released>() ? c.lowered.op.as<Released>().delivery : c.lowered.op;
+    if (op.is<Sparse>() && op.as<Sparse>().delays().back() > 0) add_events(path + "/past", c, op.as<Sparse>(), placed);
+    for (std::size_t a = 0; c.learning && a < c.learning->arrays.size(); ++a)
+      add_learning(path + "/learning/" + c.learning->arrays[a].name, c, c.learning->arrays[a].kind,
+                   placed.learning[Learning::first_array + a]);
+  }
+
+  void add_trace(std::string name, const Connection& c, const Operand& trace) {
+    const bool of_pre = c.lowered.adjoint->trace->of_pre;
+    StateArray& array =
+        add_plain(std::move(name),
+                  of_pre ? model_.shard_of(c.pre, c.tiles.reads) : model_.shard_of(c.post, c.tiles.writes), trace);
+    if (!c.lowered.adjoint->trace->op.is<PoolWinners>()) return;
+    const Cells own = model_.coords.cells(c.tiles.reads);
+    array.of_integers = true;
+    array.read = [&c, own, read = array.read] { return renumbered(read(), own, c.tiles.view); };
+    array.write = [&c, own, write = array.write](std::span<const float> values) {
+      write(renumbered(values, c.tiles.view, own));
+    };
+  }
+
+  // Listed synapses keep events, in an order that differs between devices. They are saved as past activity.
+  void add_events(std::string name, const Connection& c, const Sparse& op, const ConnectionPlacement& placed) {
+    const SparseHistory history = SparseHistory::of(op, placed.activity.layout.extent);
+    const Index ages = op.delays().back();
+    const auto frame = [history, step = step_](Values& memory, Index number) -> SparseFrame& {
+      return history.frame(memory.data(), step - 1 - number / history.batch, number % history.batch);
+    };
+    StateArray& array =
+        add_plain(std::move(name), model_.shard_of(c.pre, c.tiles.reads).stacked(ages, 0, ages), placed.memory);
+    array.read = [=, read = array.read] {
+      Values memory = read();
+      Values past(ages * history.batch * history.sources);
+      for (Index number = 0; number < ages * history.batch; ++number) {
+        SparseFrame& events = frame(memory, number);
+        for (const SparseFrame::Event& event : std::span(events.events(), events.count))
+          past[number * history.sources + event.source] = event.value;
+      }
+      return past;
+    };
+    array.write = [=, write = array.write](std::span<const float> past) {
+      Values memory(history.values());
+      for (Index i = 0; i < std::ssize(past); ++i) {
+        if (past[i] == 0) continue;
+        SparseFrame& events = frame(memory, i / history.sources);
+        events.events()[events.count++] = {static_cast<std::int32_t>(i % history.sources), past[i]};
+        events.peak = std::max(events.peak, std::bit_cast<std::uint32_t>(std::abs(past[i])));
+      }
+      write(memory);
+    };
+  }
+
+  void add_learning(std::string name, const Connection& c, Learning::Array::Kind kind, const Operand& operand) {
+    using Kind = Learning::Array::Kind;
+    if (kind == Kind::pre || kind == Kind::post) {
+      add_plain(std::move(name), side_of(c, kind == Kind::pre), operand);
+      return;
+    }
+    if (kind == Kind::changes &&
+        (c.learning->changes.due(step_ + c.learning->changes.period - 1) || !c.learning->watches_every_step))
+      return;
+    if (c.learning->teaches) return;
+    Shard shard = c.tiles.stored;
+    const RankCoords& coords = model_.coords;
+    if (kind == Kind::element_changes)
+      shard = shard.stacked(model_.whole_batch, model_.elements().begin, model_.elements().size());
+    if (kind != Kind::weights) {
+      const SplitAxes terms = kind == Kind::changes ? c.tiles.summed : c.tiles.summed & ~batch_axis;
+      shard = shard.stacked(coords.count(terms), coords.index(terms), 1);
+      shard.is_owner = coords.is_owner(c.tiles.slice.cut | c.tiles.summed);
+    }
+    add_like_weights(std::move(name), std::move(shard), operand, c.lowered.weights->shape).has_terms =
+        kind != Kind::weights;
+  }
+
+  const Model& model_;
+  const Strategy& strategy_;
+  const Placement& placement_;
+  Executor* executor_;
+  Index step_;
+  std::vector<StateArray> arrays_;
+  std::vector<Index> ages_;  // of each layer, the past steps that something reads
+};
+
+}  // namespace
+
+std::vector<StateArray> state_arrays(const Model& model, const Plan& plan, Executor& executor, Index step) {
+  return StateLister(model, plan, executor, step).list();
+}
+
+std::vector<StateArray> fixed_arrays(const Model& model, const Plan& plan, Executor& executor) {
+  return StateLister(model, plan, executor, 0).list_fixed();
+}
+
+}  // namespace gsyn

@@ -1,0 +1,37 @@
+#pragma once
+
+// What a run carries from one step to the next, in a form that depends on neither the plan nor the device.
+
+#include "runtime/engine/executor.hpp"
+
+namespace gsyn {
+
+struct StateArray {
+  std::string name;  ///< a path, such as layers/cells/states/v
+  Shard shard;
+  std::function<std::vector<float>()> read;
+  std::function<void(std::span<const float>)> write;
+  /// Whether the first axis has a term for each of several ranks, of which only the sum counts.
+  bool has_terms = false;
+  bool of_integers = false;  ///< whether the floats carry the bits of int32 numbers
+};
+
+/// The arrays as they are after this many steps. They refer to the executor.
+std::vector<StateArray> state_arrays(const Model& model, const Plan& plan, Executor& executor, Index step);
+/// The weights that no run changes, apart from those of listed synapses, which have no place in a tile.
+std::vector<StateArray> fixed_arrays(const Model& model, const Plan& plan, Executor& executor);
+
+/// The weights, the bias and the parameters that a connection owns, with their paths. `Owner` is a Connection, or a
+/// constant one.
+template <class Owner>
+auto named_weights(Owner& c) {
+  std::vector<std::pair<std::string, decltype(&*c.lowered.weights)>> all;
+  const std::string path = "connections/" + c.name;
+  if (c.lowered.weights) all.emplace_back(path + "/weights", &*c.lowered.weights);
+  for (std::size_t i = 0; i < c.lowered.parameters.size(); ++i)
+    all.emplace_back(path + "/parameter_" + std::to_string(i), &c.lowered.parameters[i]);
+  if (c.lowered.bias) all.emplace_back(path + "/bias", &*c.lowered.bias);
+  return all;
+}
+
+}  // namespace gsyn

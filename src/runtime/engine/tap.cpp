@@ -1,0 +1,150 @@
+#include "runtime/engine/tap.hpp"
+
+#include <bit>
+
+#include "compute/ops/measure.hpp"
+
+namespace gsyn {
+namespace {
+
+// A tile's figures travel with the number of its neurons behind them.
+constexpr Index counted_figures = Measure::figure_count + 1;
+constexpr Index stretch_neurons = Index{1} << 18;
+
+template <class Op>
+bool reduces_by(const Watch& watch) {
+  return watch.reduction && watch.reduction->op.is<Op>();
+}
+
+// The figures of two tiles together, into the first.
+void join_figures(std::span<double> all, std::span<const float> more) {
+  const double known = all[Measure::figure_count];
+  const double added = more[Measure::figure_count];
+  if (known == 0 || added == 0) {
+    if (known == 0) std::ranges::copy(more, all.begin());
+    return;
+  }
+  const double share = added / (known + added);
+  const double gap = more[Measure::mean] - all[Measure::mean];
+  const auto square = [](double value) { return value * value; };
+  all[Measure::deviation] = std::sqrt((1 - share) * square(all[Measure::deviation]) +
+                                      share * square(more[Measure::deviation]) + share * (1 - share) * square(gap));
+  all[Measure::mean] += share * gap;
+  all[Measure::minimum] = std::min<double>(all[Measure::minimum], more[Measure::minimum]);
+  all[Measure::maximum] = std::max<double>(all[Measure::maximum], more[Measure::maximum]);
+  all[Measure::l2] = std::hypot(all[Measure::l2], double{more[Measure::l2]});
+  for (const int sum : {Measure::l0, Measure::l1, Measure::energy, Measure::figure_count}) all[sum] += more[sum];
+}
+
+}  // namespace
+
+void Tap::add(QueueMirror mirror) {
+  const Watch& watch = observation_->watches[lines_.size()];
+  Shard shard = watch.shard;
+  if (reduces_by<Measure>(watch)) {
+    shard = Shard::all_of({counted_figures}, shard.is_owner)
+                .stacked(model_->coords.split.tiles(), model_->coords.index(~batch_axis), 1)
+                .stacked(model_->whole_batch, model_->elements().begin, model_->elements().size());
+  }
+  lines_.push_back({&watch, std::move(mirror), Collector(*ranks_, shard)});
+}
+
+void Tap::open(const CreateFile& create) {
+  is_open_ = true;
+  if (ranks_->is_root()) sink_ = observation_->open(create);
+}
+
+void Tap::drain(Range steps) {
+  if (!is_open_) return;
+  const Range frames = lines_.front().mirror.frames(steps);
+  for (Index number = frames.begin; number < frames.end; ++number)
+    pass_on(number, lines_.front().mirror.step_of(number));
+  if (frames.size() > 0) attempt([this] { sink_->flush(); });
+}
+
+std::vector<float> Tap::figures_of(const Line& line, Index number) const {
+  const std::span<const float> own = line.mirror.frame(number);
+  std::vector<float> counted;
+  for (Index first = 0; first < std::ssize(own); first += Measure::figure_count) {
+    counted.insert(counted.end(), own.begin() + first, own.begin() + first + Measure::figure_count);
+    counted.push_back(static_cast<float>(line.watch->extent.per_sample()));
+  }
+  std::vector<double> joined(ranks_->is_root() ? model_->whole_batch * counted_figures : 0);
+  line.collector.stream(counted, [&](const Slab& slab) {
+    for (Index i = 0; i < std::ssize(slab.values); i += counted_figures) {
+      const Index element = (slab.first + i) / counted_figures / model_->coords.split.tiles();
+      join_figures(std::span(joined).subspan(element * counted_figures, counted_figures),
+                   slab.values.subspan(i, counted_figures));
+    }
+  });
+  std::vector<float> figures;
+  for (Index i = 0; i < std::ssize(joined); ++i) {
+    if (i % counted_figures < Measure::figure_count) figures.push_back(static_cast<float>(joined[i]));
+  }
+  return figures;
+}
+
+void Tap::stream_active(const Line& line, Index number, const std::function<void(Index)>& visit) const {
+  const Watch& watch = *line.watch;
+  const Layout whole = Layout::nhwc(Dims::of(watch.shard.whole));
+  const Layout region = whole.crop(Dims::of(watch.shard.box.origin), watch.extent);
+  // The ranks' lists are merged for one stretch of the region at a time.
+  Index stretches_done = 0;
+  std::vector<Index> active;
+  const auto end_stretches = [&](Index count) {
+    for (; stretches_done < count; ++stretches_done) {
+      std::vector<Index> all;
+      for (const std::vector<Index>& more : ranks_->gather(active)) {
+        const auto middle = all.insert(all.end(), more.begin(), more.end());
+        std::ranges::inplace_merge(all, middle);
+      }
+      std::ranges::for_each(all, visit);
+      active.clear();
+    }
+  };
+  const std::span<const float> flags = line.mirror.frame(number);
+  const Index words = PackFlags::words_of(watch.extent).f;
+  for (Index word = 0; word < std::ssize(flags); ++word) {
+    const Index first = word / words * watch.extent.per_sample() + word % words * PackFlags::per_word;
+    for (auto bits = static_cast<unsigned>(flags[word]); bits != 0; bits &= bits - 1) {
+      const Index place = region.at(unravel(first + std::countr_zero(bits), watch.extent));
+      end_stretches(place / stretch_neurons);
+      active.push_back(place);
+    }
+  }
+  end_stretches(ceil_div(whole.extent.count(), stretch_neurons));
+}
+
+void Tap::stream(const Line& line, Index number, const SlabVisitor& visit) const {
+  const std::span<const float> values = line.mirror.frame(number);
+  if (!line.watch->of_weights() || values.empty()) return line.collector.stream(values, visit);
+  line.collector.stream(model_->connections[line.watch->part].lowered.weights->shape.as_stored(values), visit);
+}
+
+void Tap::pass_on(Index number, Index step) {
+  Frame frame{step + 1, model_->whole_batch, {}};
+  if (const std::optional<SampleStream>& samples = observation_->schedule.samples) {
+    frame.elements = samples->schedule.live_batch(step);
+    for (Index element = 0; element < frame.elements; ++element)
+      frame.samples.push_back(samples->sample(step, element));
+  }
+  std::deque<const Line*> unread;
+  const Line* unread_flags = nullptr;
+  for (const Line& line : lines_) {
+    if (reduces_by<Measure>(*line.watch)) frame.figures.push_back(figures_of(line, number));
+    if (reduces_by<PackFlags>(*line.watch)) unread_flags = &line;
+    if (!line.watch->reduction) unread.push_back(&line);
+  }
+  frame.read = [&](const auto& visit) {
+    stream(*unread.at(0), number, [&](const Slab& slab) { attempt([&] { visit(slab.first, slab.values); }); });
+    unread.pop_front();
+  };
+  frame.for_each_active = [&](const auto& visit) {
+    stream_active(*std::exchange(unread_flags, nullptr), number, [&](Index place) { attempt([&] { visit(place); }); });
+  };
+  attempt([&] { sink_->consume(frame); });
+  if (unread_flags != nullptr) frame.for_each_active([](Index /*place*/) {});
+  while (!unread.empty()) frame.read([](Index /*first*/, std::span<const float> /*values*/) {});
+}
+
+}  // namespace gsyn

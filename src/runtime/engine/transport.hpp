@@ -1,0 +1,40 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <set>
+
+#include "runtime/engine/exchange.hpp"
+
+namespace gsyn {
+
+/// Does the ops that need the host. Everything passes through a mirror of its buffer in pinned memory.
+class Transport {
+ public:
+  Transport(const Plan& plan, const RankCoords& coords, Backend& backend, Group& ranks);
+
+  /// The buffers that it mirrors.
+  static std::set<BufferId> buffers_of(const Plan& plan);
+  /// `device` is the address of the task's buffer.
+  void run(const Task& task, std::byte* device, Index steps);
+
+ private:
+  struct Outgoing {
+    const Exchange* exchange = nullptr;
+    BufferId buffer = 0;
+    Index entry_bytes = 0;
+    Backend::Action downloaded;
+  };
+
+  void post_all();
+  void sum(const SumOverRanks& op, std::byte* host, std::byte* device, Index bytes);
+
+  Backend& backend_;
+  Group& ranks_;
+  std::map<BufferId, std::shared_ptr<std::byte>> mirrors_;
+  std::map<unsigned long, std::unique_ptr<Group>> groups_;  ///< by the axes along which their ranks differ
+  std::deque<Outgoing> outgoing_;
+  std::map<const Exchange*, std::unique_ptr<Group::Post>> posted_;
+};
+
+}  // namespace gsyn

@@ -1,0 +1,19 @@
+#pragma once
+
+// What the inputs share that take their samples from a folder.
+
+#include "files/formats/folder_search.hpp"
+#include "model/registry.hpp"
+
+namespace gsyn {
+
+Key order_key();
+NameOrder read_order(const Params& params);
+
+/// Of names that are sorted by their bytes, unless the params have settled the order.
+std::optional<AmbiguousOrder> ambiguous_order(const Params& params, const std::vector<std::string_view>& names);
+std::optional<AmbiguousOrder> ambiguous_order(const Params& params, const std::vector<std::filesystem::path>& paths);
+
+void warn_of_skipped(const Params& params, const std::vector<std::filesystem::path>& skipped);
+
+}  // namespace gsyn

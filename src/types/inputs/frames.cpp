@@ -1,0 +1,316 @@
+#include "types/inputs/inputs.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/host_memory.hpp"
+#include "core/text.hpp"
+#include "files/formats/sample_file.hpp"
+#include "files/images/listing.hpp"
+#include "files/images/placement.hpp"
+#include "types/inputs/decoding_ahead.hpp"
+#include "types/inputs/item_order.hpp"
+#include "types/inputs/source_keys.hpp"
+
+namespace gsyn {
+namespace {
+
+using PairYX = std::array<Index, 2>;
+
+constexpr Index largest_frames_number = std::numeric_limits<std::int32_t>::max();
+
+// By the enums of PicturePlacement, with the anchors row by row.
+std::vector<std::string> anchor_names() { return {"tl", "tc", "tr", "cl", "cc", "cr", "bl", "bc", "br"}; }
+std::vector<std::string> scaling_names() { return {"none", "cover", "contain"}; }
+std::vector<std::string> interpolation_names() { return {"bicubic", "nearest"}; }
+
+// Either images, or an array of pictures with the same extents.
+struct Items {
+  Index count = 0;
+  std::shared_ptr<const DataFiles> images{};
+  std::filesystem::path array{};
+  PairYX extents{};
+};
+
+// From an item to a frame.
+struct Crop {
+  Shape shape;
+  PairYX margin;
+  PicturePlacement placement;
+  InputNorm norm;
+  bool invert;
+  float pad;
+
+  // Appends the part of a frame that has `rim` cells around the layer.
+  void append(const Picture& item, PairYX rim, const SamplePart& part, std::vector<float>& frames) const {
+    auto [piece, corner] = placement.cut(item);
+    if (!piece.values.empty()) level(piece.values);
+    for (const int axis : {0, 1}) corner[axis] += rim[axis] - margin[axis];
+    Picture frame{shape.space[1] + 2 * rim[0], shape.space[2] + 2 * rim[1], shape.features};
+    frame.values.assign(frame.height * frame.width * frame.features, pad);
+    frame.paste(piece, corner);
+    const Index start = std::ssize(frames);
+    frames.resize(start + part.tile.box.count());
+    part.crop(frame.values.data(), frames.data() + start);
+  }
+
+  void level(std::span<float> values) const {
+    double mirror = 0;
+    if (norm.kind != InputNorm::Kind::none) {
+      // Nothing is scaled, so nothing can become too large.
+      static_cast<void>(norm.apply(values));
+    } else if (invert) {
+      const auto [least, most] = std::ranges::minmax(values);
+      mirror = static_cast<double>(least) + most;
+    }
+    if (!invert) return;
+    for (float& value : values) value = static_cast<float>(mirror - value);
+  }
+};
+
+struct FrameSource {
+  Items items;
+  ItemOrder order;
+  SampleSchedule schedule;
+  Crop cropping;
+
+  std::vector<Index> shown(Index step, Range elements) const { return order.shown(step / schedule.hold, elements); }
+};
+
+SampleReader open_image_frames(const std::shared_ptr<const FrameSource>& frame_source, PairYX rim,
+                               const SamplePart& part) {
+  const auto decode = [=](Index step, Range elements) {
+    std::vector<float> frames;
+    for (const Index item : frame_source->shown(step, elements)) {
+      const Picture picture =
+          Picture::of(read_image(*frame_source->items.images, item), frame_source->cropping.shape.features);
+      frame_source->cropping.append(picture, rim, part, frames);
+    }
+    return frames;
+  };
+  return [ahead = std::make_shared<DecodingAhead>(decode, frame_source->schedule, part)](Index step, float* out) {
+    ahead->read(step, out);
+  };
+}
+
+// Reading an array takes less time than starting a thread for it.
+SampleReader open_array_frames(const std::shared_ptr<const FrameSource>& frame_source, PairYX rim,
+                               const SamplePart& part) {
+  Picture picture{frame_source->items.extents[0], frame_source->items.extents[1],
+                  frame_source->cropping.shape.features};
+  const Index length = picture.height * picture.width * picture.features;
+  picture.values.resize(length);
+  return [=, picture = std::move(picture), file = std::make_shared<SampleFile>(frame_source->items.array),
+          frame = std::vector<float>()](Index step, float* out) mutable {
+    for (const Index item : frame_source->shown(step, part.elements)) {
+      file->read_values(item * length, length, picture.values.data());
+      frame.clear();
+      frame_source->cropping.append(picture, rim, part, frame);
+      out = std::ranges::copy(frame, out).out;
+    }
+    if (file->overflowed())
+      throw InputError(quote(frame_source->items.array.string()) + " has a value that is too large for float32");
+  };
+}
+
+std::function<SampleReader(const SamplePart&)> frames_opener(const Params& params,
+                                                             const std::shared_ptr<const FrameSource>& frame_source,
+                                                             PairYX rim) {
+  return [=, place = params.location("source"), subject = params.subject() + ": source"](const SamplePart& part) {
+    const auto open = frame_source->items.images ? open_image_frames : open_array_frames;
+    return SampleReader([=, read = with_location(place, subject, [&] { return open(frame_source, rim, part); })](
+                            Index step, float* out) { with_location(place, subject, [&] { read(step, out); }); });
+  };
+}
+
+Items array_items(const Params& params, const std::filesystem::path& path, Index features) {
+  const std::vector<Index> found = params.about("source", [&] { return SampleFile(path).shape(); });
+  const bool fits = found.size() == 4 ? found[3] == features : found.size() == 3 && features == 1;
+  const std::string start = fmt::format("{} has shape {}", quote(path.string()), format_list(found));
+  if (!fits)
+    params.fail("source", fmt::format("{}, expected [items, y, x, {}], with the layer's features", start, features));
+  if (std::ranges::count(found, 0) > 0) params.fail("source", start + ", expected at least one item with a value");
+  // The size of a sparse file does not bound this.
+  if (const auto bytes = static_cast<double>(found[1] * found[2] * features) * sizeof(float);
+      bytes > static_cast<double>(available_host_bytes()))
+    params.fail("source",
+                fmt::format("{}, and one item needs {}, more memory than is free", start, format_size(bytes)));
+  params.stream("source");
+  return {.count = found[0], .array = path, .extents = {found[1], found[2]}};
+}
+
+Items read_items(Params& params, const Shape& shape) {
+  const std::filesystem::path path = params.file("source");
+  const std::string extension = extension_of(path);
+  std::optional<std::filesystem::path> folder;
+  if (params.has("list_folder")) {
+    if (extension != ".txt") params.fail("list_folder", "it is for a source that is a .txt list");
+    folder = params.file("list_folder");
+    if (std::error_code unreadable; !std::filesystem::is_directory(*folder, unreadable))
+      params.fail("list_folder", "there is no folder " + quote(folder->string()));
+  }
+  if (extension == ".pvp" || extension == ".npy") return array_items(params, path, shape.features);
+  if (extension != ".txt" && !is_named_as_image(path)) params.reject("source", params.value("source"));
+  if (shape.features > 4) {
+    params.fail("shape", fmt::format("found {} features, expected 1 for grey, 2 for grey and alpha, 3 for RGB or 4 "
+                                     "for RGBA, since the source has images",
+                                     shape.features));
+  }
+  FolderSearch list = params.about("source", [&] { return list_images(path, NameOrder::bytes, folder); });
+  return {.count = std::ssize(list.found), .images = params.add_files("source", std::move(list.found))};
+}
+
+// One number for all, or a list of `count`.
+std::vector<Index> read_each(const Params& params, std::string_view key, Index count, Index least,
+                             std::string_view what) {
+  const Value& value = params.value(key);
+  if (!value.is(Value::Kind::list)) {
+    std::vector<Index> same(count, params.integer_in(key, value, least, largest_frames_number));
+    return same;
+  }
+  if (std::ssize(value.items) != count)
+    params.fail(key, fmt::format("found a list of {}, expected {}: {}", value.items.size(), count, what));
+  std::vector<Index> numbers;
+  numbers.reserve(count);
+  for (const Value& item : value.items) numbers.push_back(params.integer_in(key, item, least, largest_frames_number));
+  return numbers;
+}
+
+PairYX read_pair_yx(const Params& params, std::string_view key, Index least) {
+  const std::vector<Index> numbers = read_each(params, key, 2, least, "y and x");
+  return {numbers[0], numbers[1]};
+}
+
+ItemOrder read_item_order(const Params& params, Index items, const Simulation& simulation) {
+  if (items > ItemOrder::most_items)
+    params.fail("source", fmt::format("found {} items, expected at most {}", items, ItemOrder::most_items));
+  const Index batch = simulation.batch;
+  const auto per_element = [&](std::string_view key, Index least, Index otherwise) {
+    return params.has(key) ? read_each(params, key, batch, least, "a number for each batch element")
+                           : std::vector<Index>(batch, otherwise);
+  };
+  ItemOrder order{.items = items,
+                  .first = per_element("shift", -largest_frames_number, 0),
+                  .advance = per_element("advance", 1, batch),
+                  .returns_to_first = params.text("wrap") == "first"};
+  const bool spread = params.has("first") && params.text("first") == "spread";
+  const bool listed = params.has("first") && !spread;
+  const std::vector<Index> given = listed ? per_element("first", 0, 0) : std::vector<Index>();
+  for (Index b = 0; b < batch; ++b)
+    order.first[b] = floor_mod(order.first[b] + (listed ? given[b] : b * (spread ? items / batch : 1)), items);
+  if (params.boolean("shuffle")) order.shuffle = simulation.seed;
+  return order;
+}
+
+// It has the `normalise` of the other inputs, without their `scale`.
+InputNorm unscaled_norm(const Params& params) {
+  Value keys = Value::map();
+  keys.set("normalise", params.value("normalise"));
+  return InputNorm(Params(keys, source_keys(), params.subject(), params.location("normalise"), params.scope()));
+}
+
+Crop read_crop(const Params& params, const Shape& shape) {
+  const auto choice = [&params](std::string_view key, const std::vector<std::string>& names) {
+    return params.lookup(key, "choice", Names(names));
+  };
+  const PairYX margin = read_pair_yx(params, "margin", 0);
+  const PairYX with_margin{shape.space[1] + 2 * margin[0], shape.space[2] + 2 * margin[1]};
+  params.about("margin", [&] { return checked_count(std::array{with_margin[0], with_margin[1], shape.features}); });
+
+  const std::size_t anchor = choice("anchor", anchor_names());
+  const PicturePlacement placement{
+      with_margin,
+      {static_cast<PicturePlacement::Anchor>(anchor / 3), static_cast<PicturePlacement::Anchor>(anchor % 3)},
+      read_pair_yx(params, "offset", -largest_frames_number),
+      static_cast<PicturePlacement::Resize>(choice("resize", scaling_names())),
+      static_cast<PicturePlacement::Interpolation>(choice("interpolation", interpolation_names()))};
+  return {shape, margin, placement, unscaled_norm(params), params.boolean("invert"), params.single("pad")};
+}
+
+Dynamics build_frames(Params& params, const Layer& layer, const Model& model) {
+  if (layer.shape.rank != 2)
+    params.fail("shape", "found " + layer.shape.text() + ", expected [height, width, features]");
+  Items items = read_items(params, layer.shape);
+  const Index stored = items.count;
+  const Index batch = model.simulation.batch;
+  const Index hold =
+      params.text("hold") == "forever" ? most_steps : params.integer_in("hold", params.value("hold"), 1, most_steps);
+  // More than any run shows, and few enough to count.
+  const Index samples = std::min(ceil_div(most_steps, hold), std::numeric_limits<Index>::max() / 4 / batch) * batch;
+  const auto frame_source =
+      std::make_shared<const FrameSource>(FrameSource{std::move(items),
+                                                      read_item_order(params, stored, model.simulation),
+                                                      {samples, batch, hold},
+                                                      read_crop(params, layer.shape)});
+  const PairYX margin = frame_source->cropping.margin;
+  Source source{
+      .stream = {frame_source->schedule, stored}, .frame_steps = hold, .open = frames_opener(params, frame_source, {})};
+  source.endless = true;
+  source.shuffles = params.boolean("shuffle");
+  source.states_shuffle = params.given("shuffle");
+  source.margin = {{0, margin[0], margin[1]}, {0, margin[0], margin[1]}};
+  if (!source.margin.empty()) source.open_with_margin = frames_opener(params, frame_source, margin);
+  source.item = [frame_source](Index step, Index element) {
+    return frame_source->shown(step, {element, element + 1})[0];
+  };
+  return showing(source);
+}
+
+}  // namespace
+
+void add_frames_layer(Registry& registry) {
+  const std::string per_element = "a whole number, or a list with one for each batch element";
+  const Keys keys{
+      Key::text("source",
+                "The items: the frames of a .pvp file of activity, an array [items, y, x, features], one image, or "
+                "the images on the lines of a list.",
+                "a .pvp, .npy, .png, .jpg, .jpeg or .txt file"),
+      Key::text("list_folder", "What the lines of a list are relative to.", "a folder").optional("the list's own"),
+      Key::custom("hold", "Steps for which each item is shown.", "a whole number of 1 or more, or forever", {"forever"})
+          .fallback("1"),
+      Key::custom("first", "The item with which each batch element starts. spread is b · floor(items / batch).",
+                  "spread, " + per_element, {"spread"})
+          .optional("b, for element b"),
+      Key::custom("shift", "Is added to first, modulo the items.", per_element).optional("0"),
+      Key::custom("advance", "The items by which an element moves on each time.", per_element).optional("the batch"),
+      Key::choice("wrap", "Past the last item, an element counts on modulo the items, or returns to its first.",
+                  {"modulo", "first"})
+          .fallback("modulo"),
+      Key::boolean("shuffle",
+                   "Permutes the items, anew whenever any element wraps. Layers that move alike through equally many "
+                   "get the same order.")
+          .fallback("false"),
+      Key::choice("anchor",
+                  "Where an item and the layer are aligned: top, centre or bottom, then left, centre or right.",
+                  anchor_names())
+          .fallback("tl"),
+      Key::custom("offset",
+                  "The layer shows what lies this much further down and right. What resize cropped does not come back.",
+                  "[y, x], or one whole number for both")
+          .fallback("0"),
+      Key::choice("resize",
+                  "cover and contain keep the proportions, and make an item just cover the layer or just fit into it.",
+                  scaling_names())
+          .fallback("none"),
+      Key::choice("interpolation", "How resize samples. Neither smooths.", interpolation_names()).fallback("bicubic"),
+      Key::choice("normalise",
+                  "For what is seen of each item: standard takes its mean off and divides by its deviation, and range "
+                  "maps it onto 0 to 1. A flat one becomes 0.",
+                  {"none", "standard", "range"})
+          .fallback("none"),
+      Key::boolean("invert", "Then negates it or, without normalise, swaps its least and greatest values.")
+          .fallback("false"),
+      Key::number("pad", "The value of cells that the item does not reach.").fallback("0"),
+      Key::custom("margin",
+                  "Cells around the layer that an item fills too, and that connections see unless the border is mirror "
+                  "or wrap.",
+                  "[y, x], or one whole number for both")
+          .fallback("0")};
+  registry.layers.add({"frames",
+                       "An input that never runs out: each batch element walks through the items on its own, and they "
+                       "are placed on the layer by an anchor and an offset.",
+                       keys, build_frames});
+}
+
+}  // namespace gsyn

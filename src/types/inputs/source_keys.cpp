@@ -1,0 +1,93 @@
+#include "types/inputs/source_keys.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+#include <numeric>
+
+#include "compute/neurons/basic.hpp"
+
+namespace gsyn {
+namespace {
+
+// By InputNorm::Kind.
+std::vector<std::string> norm_names() { return {"none", "mean", "standard", "range"}; }
+
+}  // namespace
+
+Keys source_keys() {
+  return {
+      Key::choice(
+          "normalise",
+          "For each sample or frame: mean takes its mean off, standard also divides by its deviation, and range "
+          "maps it onto 0 to 1. A flat one becomes 0.",
+          norm_names())
+          .fallback("none"),
+      Key::number("scale", "Then multiplies every value.").fallback("1"),
+      Key::integer("hold", "Steps for which each sample, or each frame of a sequence, is shown.", 1).fallback("1"),
+      Key::custom("samples", "Shows only these. As in Python, the stop is left out.", "[start, stop]").optional("all"),
+      Key::boolean("shuffle",
+                   "Shows them in a new order on each pass. Inputs with equally many get the same order, so if one has "
+                   "this key, all such need it.")
+          .fallback("false"),
+      Key::integer("epochs", "The passes after which the input is used up.", 1).fallback("1")};
+}
+
+Source read_source(Params& params, Index stored, Index frames, const Model& model) {
+  const Index hold = params.integer("hold");
+  if (frames > most_steps / hold)
+    params.fail("hold", fmt::format("a sample of {} frames would last more than {} steps", frames, most_steps));
+  params.stream("source");
+  SampleStream stream{{stored, model.simulation.batch, hold * frames}, stored};
+  if (params.has("samples")) {
+    const Value& range = params.value("samples");
+    if (range.items.size() != 2) params.reject("samples", range);
+    stream.first = params.integer_in("samples", range.items[0], 0, stored - 1);
+    const Index stop = params.integer_in("samples", range.items[1], stream.first + 1, stored);
+    stream.schedule.samples = stop - stream.first;
+    params.resolve("samples", Value::list(std::array{stream.first, stop}));
+  }
+  if (params.boolean("shuffle")) stream.shuffle = model.simulation.seed;
+  return {.stream = stream,
+          .epochs = params.integer("epochs"),
+          .frame_steps = hold,
+          .shuffles = params.boolean("shuffle"),
+          .states_shuffle = params.given("shuffle")};
+}
+
+Dynamics showing(Source source) {
+  return {.update = Update<InputNeuron>{},
+          .channels = {},
+          .source = std::move(source),
+          .initial = {InitialOutput::Kind::updates_alone}};
+}
+
+InputNorm::InputNorm(const Params& params)
+    : kind(static_cast<Kind>(params.lookup("normalise", "choice", Names(norm_names())))),
+      scale(params.number("scale")) {}
+
+bool InputNorm::apply(std::span<float> frame) const {
+  const auto count = static_cast<double>(frame.size());
+  double offset = 0;
+  double spread = 1;
+  if (kind == Kind::range) {
+    const auto [least, most] = std::ranges::minmax(frame);
+    offset = least;
+    spread = static_cast<double>(most) - least;
+  } else if (kind != Kind::none) {
+    offset = std::accumulate(frame.begin(), frame.end(), 0.0) / count;
+  }
+  if (kind == Kind::standard) {
+    const auto add_square = [offset](double sum, double value) { return sum + (value - offset) * (value - offset); };
+    spread = std::sqrt(std::accumulate(frame.begin(), frame.end(), 0.0, add_square) / count);
+  }
+  const double factor = spread == 0 ? 0 : scale / spread;
+  for (float& value : frame) {
+    const double normalised = (value - offset) * factor;
+    if (std::isfinite(normalised) && std::abs(normalised) > std::numeric_limits<float>::max()) return false;
+    value = static_cast<float>(normalised);
+  }
+  return true;
+}
+
+}  // namespace gsyn

@@ -1,0 +1,49 @@
+#include "types/layers/firing_keys.hpp"
+
+#include <fmt/core.h>
+
+namespace gsyn {
+namespace {
+
+// A float counts them down.
+constexpr double most_refractory_steps = 0x1p24;
+
+PerNeuron read_reset(const LayerKeys& keys, const PerNeuron& rest) {
+  const Value& value = keys.params.value("reset");
+  if (value.text == "zero") return 0;
+  if (value.text == "rest" || value.text == "subtract") return rest;
+  if (!neuron_key("", "").accepts(value)) keys.params.reject("reset", value);
+  return keys["reset"];
+}
+
+PerNeuron read_refractory_steps(const LayerKeys& keys) {
+  const PerNeuron steps = PerNeuron::of(std::divides(), keys["refractory"], PerNeuron(keys.dt));
+  if (steps.most() > most_refractory_steps)
+    keys.params.fail("refractory", fmt::format("it lasts {:g} steps, expected at most 2^24", steps.most()));
+  constexpr double noticeable = 1e-3;
+  if (PerNeuron::of([](double own) { return std::abs(own - std::round(own)); }, steps).most() > noticeable)
+    keys.params.warn("refractory", fmt::format("refractory is rounded to whole steps of {}", keys.dt));
+  return PerNeuron::of([](double own) { return std::round(own); }, steps);
+}
+
+}  // namespace
+
+Keys firing_keys(const std::string& threshold, const std::string& rest, const std::string& refractory) {
+  return {neuron_key("threshold", "The potential at which a neuron fires.").fallback(threshold),
+          neuron_key("rest", "The potential without input.").fallback(rest),
+          Key::custom("reset", "V after a spike. subtract takes threshold − rest off it instead.",
+                      "rest, zero, subtract, a number or a .npy file", {"rest", "zero", "subtract"})
+              .fallback("rest"),
+          size_key("refractory", "The time after a spike for which V stays as it was reset.").fallback(refractory),
+          neuron_key("start", "V before the first step, and after a restart.").optional("rest")};
+}
+
+FiringValues::FiringValues(const LayerKeys& keys)
+    : threshold(keys["threshold"]),
+      rest(keys["rest"]),
+      reset(read_reset(keys, rest)),
+      refractory_steps(read_refractory_steps(keys)),
+      start(keys.or_else("start", rest)),
+      subtracts(keys.params.text("reset") == "subtract") {}
+
+}  // namespace gsyn

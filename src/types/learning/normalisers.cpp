@@ -1,0 +1,40 @@
+#include "compute/ops/normalise.hpp"
+#include "types/learning/learning.hpp"
+
+namespace gsyn {
+namespace {
+
+NormaliserType normaliser(std::string name, Normalise::Kind kind, std::string doc, Keys keys) {
+  const auto build = [kind](Params& params, const BuildContext& context) -> AnyOp {
+    const Lowered& lowered = context.connection.lowered;
+    const Pairing pairing = Pairing::of(lowered.op);
+    return Normalise{kind,
+                     params.has("to") ? params.number("to") : 1,
+                     pairing,
+                     params.has("per") && (params.text("per") == "pre") == pairing.pre_is_wide,
+                     context.pre.shape.batched(1),
+                     context.post.shape.batched(1),
+                     {lowered.reach, context.pre.border}};
+  };
+  return {std::move(name), std::move(doc), std::move(keys), build};
+}
+
+}  // namespace
+
+void add_normalisers(Registry& registry) {
+  using Kind = Normalise::Kind;
+  const Key per = Key::choice("per",
+                              "Takes the weights into each post neuron together, or those out of each pre neuron. In "
+                              "a conv or conv_transpose, a feature stands for its neurons.",
+                              {"post", "pre"})
+                      .fallback("post");
+  const Key to = Key::number("to", "The value that it is scaled to. One that is 0 stays so.").fallback("1");
+  Catalogue<NormaliserType>& all = registry.normalisers;
+  all.add(normaliser("sum", Kind::sum, "Scales the sum of each neuron's weights.", {to, per}));
+  all.add(normaliser("l2", Kind::l2, "Scales the L2 norm of each neuron's weights.", {to.positive(), per}));
+  all.add(normaliser("max", Kind::max, "Scales the largest size among each neuron's weights.", {to.positive(), per}));
+  all.add(normaliser("zero_mean", Kind::zero_mean, "Takes the mean off each neuron's weights.", {per}));
+  all.add(normaliser("non_negative", Kind::non_negative, "Sets negative weights to 0.", {}));
+}
+
+}  // namespace gsyn

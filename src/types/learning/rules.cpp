@@ -1,0 +1,225 @@
+#include <fmt/core.h>
+
+#include "compute/ops/learning.hpp"
+#include "compute/ops/movement.hpp"
+#include "compute/ops/patches.hpp"
+#include "compute/ops/pointwise.hpp"
+#include "core/text.hpp"
+#include "model/weight_keys.hpp"
+#include "types/learning/learning.hpp"
+
+namespace gsyn {
+namespace {
+
+using ArrayKind = Learning::Array::Kind;
+
+// A rule's own copy of one side's activity, and its trace.
+struct Side {
+  std::size_t now = Learning::none;
+  std::size_t trace = Learning::none;
+};
+
+class RuleBuilder {
+ public:
+  RuleBuilder(Params& params, const BuildContext& context) : params_(params), context_(context) {}
+
+  double decay(const std::string& tau_key) const {
+    return std::exp(-context_.model.simulation.dt / params_.number(tau_key));
+  }
+
+  /// With a key for its time constant, it has a trace. That of the pre side has this step's activity too.
+  Side follow(Learning::Operand side, const std::string& tau_key = "") {
+    const bool is_pre = side == Learning::pre;
+    const std::string name = is_pre ? "pre" : "post";
+    const ArrayKind kind = is_pre ? ArrayKind::pre : ArrayKind::post;
+    const bool traced = !tau_key.empty();
+    const Side kept{learning.add_array(name, kind, traced),
+                    traced ? learning.add_array(name + "_trace", kind, true) : Learning::none};
+    const FollowActivity op{traced ? static_cast<float>(decay(tau_key)) : 0, is_pre};
+    learning.watch.push_back({op, {side}, {kept.now, kept.trace}});
+    return kept;
+  }
+
+  std::size_t add_changes(const std::string& name = "pending") { return learning.add_array(name, ArrayKind::changes); }
+  std::size_t add_eligibility() {
+    return per_element_ = learning.add_array("eligibility", ArrayKind::element_changes, true);
+  }
+
+  void correlate(std::size_t pre, std::size_t post, double factor, std::size_t target) {
+    const AnyOp& delivery = context_.connection.lowered.op;
+    if (delivery.is<Patches>() && target == per_element_) params_.fail("type", "this rule is not for a patch");
+    const AnyOp op = delivery.is<Patches>() ? AnyOp(CorrelatePatches{delivery.as<Patches>().geometry})
+                                            : Correlate{Pairing::of(delivery), target == per_element_};
+    learning.watch.push_back({op, {pre, post}, {target}, {factor, 1}});
+  }
+
+  /// Ends with the change of the weights, within `min` and `max`.
+  Learning finish(ChangeWeights op, std::size_t pending, std::size_t pending_loss = Learning::none) {
+    if (params_.has("min")) op.least = params_.single("min");
+    if (params_.has("max")) op.most = params_.single("max");
+    if (op.most < op.least)
+      params_.fail("max", fmt::format("found {}, expected at least min, which is {}", op.most, op.least));
+    const bool starts_moving = params_.has("start_change");
+    const std::size_t velocity =
+        op.momentum > 0 || starts_moving ? learning.add_array("velocity", ArrayKind::weights) : Learning::none;
+    if (starts_moving)
+      (learning.arrays.back().start = read_like_weights(params_, "start_change", context_))->adapts = true;
+    learning.update.push_back({op, {}, {Learning::weights, pending, pending_loss, velocity}});
+    return std::move(learning);
+  }
+
+  Learning learning;
+
+ private:
+  Params& params_;
+  const BuildContext& context_;
+  std::size_t per_element_ = Learning::none;
+};
+
+Key min_key() { return Key::number("min", "The least weight after a change."); }
+Key max_key() { return Key::number("max", "The largest weight after a change."); }
+
+// Returns the counts.
+std::size_t count_active_synapses(RuleBuilder& rule, const Side& pre) {
+  Learning& learning = rule.learning;
+  const std::size_t active = learning.add_array("pre_active", ArrayKind::pre);
+  const std::size_t ones = learning.add_array("post_ones", ArrayKind::post);
+  const std::size_t counts = rule.add_changes("counts");
+  learning.watch.push_back({Where{Where::Kind::mark_not_zero}, {pre.now}, {active}});
+  learning.watch.push_back({Fill{1}, {}, {ones}});
+  rule.correlate(active, ones, 1, counts);
+  return counts;
+}
+
+void settle_change(RuleBuilder& rule, const Params& params, const Side& pre, std::size_t pending) {
+  const auto is_set = [&params](const char* key) { return params.has(key) && params.boolean(key); };
+  const std::size_t counts = is_set("average") ? count_active_synapses(rule, pre) : Learning::none;
+  const std::size_t kept = is_set("late") ? rule.learning.add_array("kept", ArrayKind::weights) : Learning::none;
+  if (params.has("fading_every") && !params.has("fading"))
+    params.fail("fading_every", "this key is only for a rule with fading");
+  if (counts == Learning::none && kept == Learning::none && !params.has("fading")) return;
+  const SettleChange op{params.has("fading") ? 1 - params.number("fading") : 1,
+                        params.has("fading_every") ? params.integer("fading_every") : 1};
+  rule.learning.update.push_back({op, {}, {pending, counts, kept}});
+}
+
+Index read_pre_age(const Params& params, const Connection& c) {
+  const Value& ages = params.value("pre_age");
+  if (!ages.items.empty() && std::ssize(ages.items) != c.sets) params.reject("pre_age", ages);
+  return params.integer_in("pre_age", ages.items.empty() ? ages : ages.items[c.set], 0,
+                           std::numeric_limits<int>::max());
+}
+
+RuleType hebbian() {
+  const auto build = [](Params& params, const BuildContext& context) {
+    RuleBuilder rule(params, context);
+    rule.learning.watches_every_step = params.boolean("accumulate");
+    const Side pre = rule.follow(Learning::pre);
+    const Side post = rule.follow(Learning::post);
+    const std::size_t pending = rule.add_changes();
+    rule.correlate(pre.now, post.now, params.number("rate"), pending);
+    settle_change(rule, params, pre, pending);
+    if (params.has("pre_age")) rule.learning.pre_age = read_pre_age(params, context.connection);
+    return rule.finish({.momentum = params.single("momentum"),
+                        .decay = params.single("decay"),
+                        .l1_decay = params.has("l1_decay") ? params.single("l1_decay") : 0},
+                       pending);
+  };
+  return {
+      "hebbian",
+      "change = rate · Σ pre · post − decay · W + momentum · the last change. The sum is over the batch and over the "
+      "synapses that share a weight.",
+      {Key::number("rate", "The learning rate. A negative one is anti-Hebbian."),
+       Key::number("momentum", "The share of a change that is added to the next.").fraction().fallback("0"),
+       Key::number("decay", "The share of each weight that a change takes off.").fraction().fallback("0"),
+       Key::boolean("accumulate", "Sums over all steps since the last change, and not over its own step alone.")
+           .fallback("false"),
+       min_key().optional("no bound"), max_key().optional("no bound"),
+       Key::number("l1_decay", "A change also takes up to this off each weight's size.").non_negative().optional("0"),
+       Key::boolean("average", "Divides each sum by the number of its terms whose pre is not 0.").optional("false"),
+       Key::boolean("late", "Keeps each sum back until the next change.").optional("false"),
+       Key::number("fading", "The share that the rate loses after the first change, and then every so many.")
+           .fraction()
+           .optional("0"),
+       Key::integer("fading_every", "That many changes.", 1).optional("1"),
+       Key::custom("pre_age", "Takes the pre activity of so many steps ago, whatever the phases and the delay.",
+                   "a whole number, or one for each weight set")
+           .optional("as it was delivered"),
+       weights_key("start_change", "The last change before the first.").optional("0")},
+      build};
+}
+
+Keys timing_keys() {
+  return {Key::number("potentiation", "The gain for a pre spike that arrives in the step of a post spike."),
+          Key::number("depression", "The loss for a pre spike just after a post spike, as a positive number."),
+          Key::number("tau_pre", "The time constant of the gain, as the pre spike comes earlier.")
+              .positive()
+              .fallback("20"),
+          Key::number("tau_post", "The time constant of the loss, as it comes later.").positive().fallback("20"),
+          min_key().fallback("0"),
+          max_key().optional("no bound")};
+}
+
+void pair_spikes(RuleBuilder& rule, const Params& params, std::size_t gains, std::size_t losses) {
+  const Side pre = rule.follow(Learning::pre, "tau_pre");
+  const Side post = rule.follow(Learning::post, "tau_post");
+  const double potentiation = params.number("potentiation");
+  const double depression = params.number("depression");
+  if (potentiation > 0 && depression < 0)
+    params.warn("depression", "depression is taken off, so a negative one makes both orders of spikes potentiate");
+  if (potentiation != 0) rule.correlate(pre.trace, post.now, potentiation, gains);
+  if (depression != 0) rule.correlate(pre.now, post.trace, -depression, losses);
+}
+
+RuleType stdp() {
+  const auto build = [](Params& params, const BuildContext& context) {
+    const bool soft = params.text("bounds") == "soft";
+    if (soft && !params.has("max")) params.fail("bounds", "soft bounds need the key 'max'");
+    RuleBuilder rule(params, context);
+    const std::size_t gains = rule.add_changes();
+    const std::size_t losses = soft ? rule.add_changes("pending_loss") : gains;
+    pair_spikes(rule, params, gains, losses);
+    return rule.finish({}, gains, soft ? losses : Learning::none);
+  };
+  return {"stdp",
+          "Spike-timing-dependent plasticity over all pairs. With t from a pre spike's arrival to a post spike, a pair "
+          "adds "
+          "potentiation · exp(−t / tau_pre) if t ≥ 0, and takes depression · exp(t / tau_post) off otherwise.",
+          timing_keys() + Keys{Key::choice("bounds", "soft also multiplies gains by max − W, and losses by W − min.",
+                                           {"hard", "soft"})
+                                   .fallback("hard")},
+          build};
+}
+
+RuleType reward_stdp() {
+  const auto build = [](Params& params, const BuildContext& context) {
+    RuleBuilder rule(params, context);
+    rule.learning.reward_layer = params.lookup("reward", "layer", context.model.layer_names);
+    if (const Layer& reward = context.model.layers[*rule.learning.reward_layer]; reward.shape.neurons() != 1)
+      params.fail("reward", fmt::format("{} has shape {}, expected [1]", quote(reward.name), reward.shape.text()));
+    const std::size_t pending = rule.add_changes();
+    const std::size_t eligibility = rule.add_eligibility();
+    pair_spikes(rule, params, eligibility, eligibility);
+    const GateByReward gate{params.number("tau_eligibility") > 0 ? static_cast<float>(rule.decay("tau_eligibility"))
+                                                                 : 0};
+    rule.learning.watch.push_back({gate, {Learning::reward}, {pending, eligibility}});
+    return rule.finish({}, pending);
+  };
+  return {"reward_stdp",
+          "STDP gated by a reward. The pairs of stdp add to an eligibility for each weight and batch element, and each "
+          "step changes the weight by reward · eligibility.",
+          Keys{Key::text("reward", "Its one neuron's activity is the reward of each batch element.", "a layer's name"),
+               Key::number("tau_eligibility", "The time constant of the eligibility. With 0 it lasts for its own step.")
+                   .non_negative()
+                   .fallback("0")} +
+              timing_keys(),
+          build};
+}
+
+}  // namespace
+
+void add_learning_rules(Registry& registry) {
+  for (const auto& describe : {hebbian, stdp, reward_stdp}) registry.rules.add(describe());
+}
+
+}  // namespace gsyn

@@ -1,0 +1,110 @@
+// The probes that write what a Measure finds.
+
+#include "compute/ops/measure.hpp"
+#include "model/schedule_keys.hpp"
+#include "types/probes/probes.hpp"
+#include "types/probes/rows.hpp"
+#include "types/probes/watch_keys.hpp"
+
+namespace gsyn {
+namespace {
+
+Reduction measured(const Model& model) { return {Measure{}, Measure::figures_of(model.simulation.batch)}; }
+
+float figure(const Frame& frame, std::size_t watch, Index element, int which) {
+  return frame.figures[watch][element * Measure::figure_count + which];
+}
+
+Observation observe(Params& params, const Model& model, const std::vector<Watch>& watches) {
+  return {watches, read_probe_schedule(params, model.layers[watches.back().part], model)};
+}
+
+// Its columns are the figures from `first` on.
+ProbeType figures(std::string name, std::string doc, Measure::Figure first, const std::vector<std::string>& columns) {
+  const auto build = [first, columns](Params& params, const Probe& probe, const Model& model) {
+    Watch watch = read_watch(params, model).watch;
+    watch.reduction = measured(model);
+    Observation observation = observe(params, model, {watch});
+    const auto make = [first, count = std::ssize(columns)](const Frame& frame, Index element, float* out) {
+      for (int i = 0; i < count; ++i) out[i] = figure(frame, 0, element, first + i);
+    };
+    write_table(observation, params, probe, model, columns, make);
+    return observation;
+  };
+  return {std::move(name), std::move(doc), Keys{watched_layer_key(), variable_key(), region_key()} + table_keys(),
+          build};
+}
+
+Observation build_energy(Params& params, const Probe& probe, const Model& model) {
+  const Value& list = params.value("layers");
+  if (list.items.empty()) params.reject("layers", list);
+  std::vector<Watch> terms;
+  std::vector<std::string> columns{"total"};
+  for (std::size_t i = 0; i < list.items.size(); ++i) {
+    const std::size_t layer = params.item("layers", i).lookup("layers", "layer", model.layer_names);
+    terms.push_back({.part = layer,
+                     .extent = model.extent_of(layer),
+                     .reduction = model.layers[layer].dynamics.cost.value_or(measured(model))});
+    columns.push_back("of_" + model.layers[layer].name);
+  }
+  Observation observation = observe(params, model, terms);
+  write_table(observation, params, probe, model, columns, [](const Frame& frame, Index element, float* out) {
+    out[0] = 0;
+    for (std::size_t i = 0; i < frame.figures.size(); ++i)
+      out[0] += out[i + 1] = figure(frame, i, element, Measure::energy);
+  });
+  return observation;
+}
+
+Observation build_rates(Params& params, const Probe& probe, const Model& model) {
+  const Watched watched = read_watch(params, model);
+  Observation observation = observe(params, model, {watched.watch});
+  Watch& watch = observation.watches[0];
+  watch.summed = observation.schedule.period > 1;
+  // Float32 counts spikes exactly up to here.
+  constexpr Index longest_window = Index{1} << 24;
+  if (observation.schedule.period > longest_window) params.fail("every", "a rate is taken over at most 2^24 steps");
+  const double time = static_cast<double>(observation.schedule.period) * model.simulation.dt;
+  if (params.text("per") == "layer") {
+    watch.reduction = measured(model);
+    write_table(observation, params, probe, model, {"rate"}, [time](const Frame& frame, Index element, float* out) {
+      *out = static_cast<float>(figure(frame, 0, element, Measure::mean) / time);
+    });
+    return observation;
+  }
+  if (params.has("format") && params.text("format") == "csv") params.fail("format", "the rates of neurons need npy");
+  write_array(observation, probe, model, {watched.region.extents()}, time);
+  return observation;
+}
+
+}  // namespace
+
+void add_figure_probes(Registry& registry) {
+  registry.probes.add(figures("stats",
+                              "Writes mean, std, min and max of a layer's array to NAME.csv. std divides by the count.",
+                              Measure::mean, {"mean", "std", "min", "max"}));
+  registry.probes.add(
+      figures("norms",
+              "Writes l0, l1 and l2 of a layer's array to NAME.csv. They are the count of values that are "
+              "not 0, the sum of the sizes, and the root of the sum of the squares.",
+              Measure::l0, {"l0", "l1", "l2"}));
+  registry.probes.add(
+      {"energy",
+       "Writes the total energy of some layers, and the term of each, to NAME.csv. An lca layer counts the cost that "
+       "its "
+       "threshold minimises, such as threshold · Σ |A| for a soft one, and any other layer ½ Σ A².",
+       Keys{Key::custom("layers", "Usually an error and a code. The last one says whose samples are followed.",
+                        "a list of layers' names")} +
+           table_keys(),
+       build_energy});
+  registry.probes.add(
+      {"rates", "Writes the spikes, or other activity, per neuron and unit of time since the last row.",
+       Keys{watched_layer_key(), region_key(),
+            Key::choice("per", "layer writes the mean to NAME.csv. neuron writes NAME.npy in the shape of a record.",
+                        {"layer", "neuron"})
+                .fallback("layer")} +
+           table_keys(),
+       build_rates});
+}
+
+}  // namespace gsyn

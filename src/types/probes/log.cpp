@@ -1,0 +1,152 @@
+// The lines of text that PetaVision's probes write, for the scripts that read them.
+
+#include <fmt/format.h>
+
+#include "compute/ops/measure.hpp"
+#include "core/text.hpp"
+#include "model/schedule_keys.hpp"
+#include "types/probes/probes.hpp"
+#include "types/probes/watch_keys.hpp"
+
+namespace gsyn {
+namespace {
+
+enum class LogStyle { stats, stats_in_hertz, norm, energy, quotient, time_scale, named_time_scale };
+
+struct LogFormat {
+  LogStyle style = LogStyle::stats;
+  std::string message;
+  Index neurons = 1;
+  double dt = 1;
+
+  std::string header() const {
+    if (style == LogStyle::energy) return "time,index,energy\n";
+    return style == LogStyle::quotient ? "Probe_name,time,index," + message + "\n" : "";
+  }
+
+  std::string stats(double time, Index element, const float* figures) const {
+    const double mean = figures[Measure::mean];
+    const bool in_hertz = style == LogStyle::stats_in_hertz;
+    return fmt::format(
+        "{}{}t=={:6.1f} b=={} N=={} Total=={:f} Min=={:f} Avg=={:f}{} Max=={:f} sigma=={:f} nnz=={:.0f}\n", message,
+        message.empty() ? "" : ":", time, element, neurons, mean * static_cast<double>(neurons),
+        figures[Measure::minimum], in_hertz ? 1000 * mean : mean, in_hertz ? " Hz (/dt ms)" : "",
+        figures[Measure::maximum], figures[Measure::deviation], figures[Measure::l0]);
+  }
+
+  // `values` has the batch for each watch.
+  std::string row(double time, Index element, const std::vector<std::vector<float>>& values) const {
+    const double value = values[0][element];
+    if (style == LogStyle::norm) return fmt::format("{:6.3f}, {}, {:8}, {:f}\n", time, element, neurons, value);
+    if (style == LogStyle::energy) return fmt::format("{:10f}, {}, {:10.9f}\n", time, element, value);
+    if (style == LogStyle::quotient) return fmt::format("\"{}\",{:g},{},{:g}\n", message, time, element, value);
+    const char* form = style == LogStyle::time_scale ? "{:f}, {}, {:10.8f}, {:10.8f}, {:10.8f}\n"
+                                                     : "sim_time = {:f}\n\tbatch = {}, timeScale = {:10.8f}, "
+                                                       "timeScaleTrue = {:10.8f}, timeScaleMax = {:10.8f}\n";
+    return fmt::format(fmt::runtime(form), time, element, value, values[2][element], values[1][element]);
+  }
+};
+
+class LogSink final : public Sink {
+ public:
+  LogSink(const CreateFile& create, const std::vector<PlannedFile>& files, LogFormat format, std::size_t watches)
+      : format_(std::move(format)), watches_(watches), first_name_(files.front().name) {
+    for (const PlannedFile& planned : files) {
+      OutputFile& file = files_.emplace_back(create(planned.name));
+      if (file.kept_bytes() == 0) file.append(format_.header());
+    }
+  }
+
+  void consume(const Frame& frame) override {
+    const double time = static_cast<double>(frame.step) * format_.dt;
+    std::vector<std::vector<float>> values(frame.figures.empty() ? watches_ : 0);
+    for (std::vector<float>& batch : values)
+      frame.read([&batch](Index /*first*/, std::span<const float> more) {
+        batch.insert(batch.end(), more.begin(), more.end());
+      });
+    for (Index element = 0; element < frame.elements; ++element) {
+      files_[element].append(values.empty()
+                                 ? format_.stats(time, element, &frame.figures[0][element * Measure::figure_count])
+                                 : format_.row(time, element, values));
+    }
+  }
+  void flush() override { std::ranges::for_each(files_, &OutputFile::flush); }
+  ProbeResult finish() override {
+    std::ranges::for_each(files_, &OutputFile::close);
+    return {first_name_ + (files_.size() > 1 ? fmt::format(" and {} more", files_.size() - 1) : "")};
+  }
+
+ private:
+  LogFormat format_;
+  std::size_t watches_;
+  std::string first_name_;
+  std::vector<OutputFile> files_;
+};
+
+std::vector<PlannedFile> log_files(const Params& params, const Probe& probe, Index batch) {
+  constexpr Index most_files = 1 << 16;
+  const std::filesystem::path name = params.has("file") ? params.text("file") : probe.name + ".txt";
+  const auto is_control = [](unsigned char letter) { return letter < ' '; };
+  if (name != name.filename() || std::ranges::any_of(name.native(), is_control))
+    params.reject("file", params.value("file"));
+  if (batch > most_files)
+    params.fail("file", fmt::format("it writes a file for each batch element, and at most {}", most_files));
+  std::vector<PlannedFile> files;
+  files.reserve(batch);
+  for (Index element = 0; element < batch; ++element)
+    files.push_back({fmt::format("{}_batchElement_{}{}", name.stem().string(), element, name.extension().string())});
+  return files;
+}
+
+Observation build_log(Params& params, const Probe& probe, const Model& model) {
+  const auto style = static_cast<LogStyle>(params.lookup("style", "choice", Names(params.find_key("style")->choices)));
+  const Watch watch = read_watch(params, model).watch;
+  const Layer& layer = model.layers[watch.part];
+  Observation observation{{watch}, ProbeSchedule::of(read_schedule(params))};
+  observation.schedule.at_step_zero = params.has("step_zero") && params.boolean("step_zero");
+  if (observation.schedule.at_step_zero && !model.simulation.step_zero)
+    params.fail("step_zero", "this key is only for a simulation with step_zero");
+  if (style == LogStyle::stats || style == LogStyle::stats_in_hertz) {
+    observation.watches[0].reduction = {Measure{.floor = params.has("level") ? params.single("level") : 0},
+                                        Measure::figures_of(model.simulation.batch)};
+  } else if (layer.shape.neurons() != 1) {
+    params.fail("layer",
+                quote(layer.name) + " has shape " + layer.shape.text() + ", expected one neuron for this style");
+  }
+  if (style == LogStyle::time_scale || style == LogStyle::named_time_scale) {
+    if (layer.type != "time_scale") params.fail("layer", "this style needs a layer of type time_scale");
+    observation.watches.clear();
+    for (std::size_t i = 0; i < layer.dynamics.states.size(); ++i)
+      observation.watches.emplace_back(watch).variable = {Variable::Kind::state, i};
+  }
+  const LogFormat format{style, params.has("message") ? params.text("message") : "",
+                         params.has("neurons") ? params.integer("neurons") : layer.shape.neurons(),
+                         model.simulation.dt};
+  observation.files = log_files(params, probe, model.simulation.batch);
+  observation.open = [format, files = observation.files,
+                      watches = observation.watches.size()](const CreateFile& create) {
+    return std::make_unique<LogSink>(create, files, format, watches);
+  };
+  return observation;
+}
+
+}  // namespace
+
+void add_log_probe(Registry& registry) {
+  registry.probes.add(
+      {"log", "Writes lines as PetaVision's probes do, to a file for each batch element.",
+       Keys{watched_layer_key(), variable_key(),
+            Key::choice("style", "The first two sum up a layer. The others print a layer of one neuron.",
+                        {"stats", "stats_in_hertz", "norm", "energy", "quotient", "time_scale", "named_time_scale"}),
+            Key::text("file", "x.txt gives x_batchElement_0.txt and so on.", "a file's name, without a folder")
+                .optional("NAME.txt"),
+            Key::text("message", "For stats and quotient.", "a text").optional("none"),
+            Key::number("level", "stats counts the values whose size is above this.").optional("0"),
+            Key::integer("neurons", "The count that a norm prints.", 1, std::numeric_limits<Index>::max())
+                .optional("the layer's"),
+            Key::boolean("step_zero", "Writes a line for that step too.").optional("false")} +
+           schedule_keys("A line follows one in so many steps."),
+       build_log});
+}
+
+}  // namespace gsyn

@@ -1,0 +1,79 @@
+#include <fmt/core.h>
+
+#include "core/text.hpp"
+#include "model/schedule_keys.hpp"
+#include "types/probes/probes.hpp"
+#include "types/probes/rows.hpp"
+#include "types/probes/sequence_sink.hpp"
+#include "types/probes/watch_keys.hpp"
+
+namespace gsyn {
+namespace {
+
+FileOrder read_row_order(Params& params, const Shape& region) {
+  FileOrder order{region.extents()};
+  if (params.has("features") && params.text("features") == "first") order = {region.features_first(), region.features};
+  if (!params.has("shape")) return order;
+  const Value& shape = params.value("shape");
+  if (!shape.is(Value::Kind::list)) params.reject("shape", shape);
+  order.shape.clear();
+  for (const Value& item : shape.items) order.shape.push_back(params.integer_in("shape", item, 1, region.neurons()));
+  constexpr std::size_t most_axes = 30;
+  if (order.shape.size() > most_axes ||
+      params.about("shape", [&] { return checked_count(order.shape); }) != region.neurons())
+    params.fail("shape", fmt::format("found {}, expected up to {} axes that hold the {} values of {}",
+                                     format_list(order.shape), most_axes, region.neurons(), region.text()));
+  return order;
+}
+
+Observation record_sequences(Params& params, const Probe& probe, const Model& model, const Watch& watch,
+                             const FileOrder& order) {
+  const ProbeSchedule samples = follow_samples(params, "sequence", model.layers[watch.part], model);
+  const SampleSchedule schedule = samples.samples->schedule;
+  const Index period = params.text("every") == "sample"
+                           ? schedule.hold
+                           : params.integer_in("every", params.value("every"), 1, most_steps);
+  if (schedule.hold % period != 0)
+    params.fail("every", fmt::format("found {}, expected a divisor of a sample's {} steps", period, schedule.hold));
+  const std::string file = probe.name + ".npy";
+  const double frames = samples.elements_within(round_up(model.simulation.steps, schedule.hold), schedule.batch) *
+                        static_cast<double>(schedule.hold) / static_cast<double>(period);
+  return {
+      {watch},
+      {period},
+      {{file, frames * static_cast<double>(checked_count(order.shape)) * sizeof(float)}},
+      [=](const CreateFile& create) { return std::make_unique<SequenceSink>(create, file, order, schedule, period); }};
+}
+
+Observation build_record(Params& params, const Probe& probe, const Model& model) {
+  const Watched watched = read_watch(params, model);
+  const FileOrder order = read_row_order(params, watched.region);
+  if (params.has("sequence") && params.boolean("sequence"))
+    return record_sequences(params, probe, model, watched.watch, order);
+  Observation observation{{watched.watch}, read_probe_schedule(params, model.layers[watched.watch.part], model)};
+  write_array(observation, probe, model, order);
+  return observation;
+}
+
+}  // namespace
+
+void add_record_probe(Registry& registry) {
+  const Keys own{
+      Key::boolean("sequence",
+                   "Gives [samples, frames, …shape], with a frame for every N steps of each sample. Those that the run "
+                   "does not reach are NaN.")
+          .optional("false"),
+      Key::choice("features", "Where the file has the axis of the features. PyTorch has it first.", {"last", "first"})
+          .optional("last"),
+      Key::custom("shape", "Then reshapes what is written of the layer, as NumPy does.", "a list of extents")
+          .optional("the layer's")};
+  registry.probes.add(
+      {"record", "Streams an array of a layer to NAME.npy in the output folder, as float32.",
+       Keys{watched_layer_key(), variable_key(), region_key()} +
+           probe_schedule_keys("N gives [frames, batch, …shape] after steps N, 2N, …; sample gives [samples, "
+                               "…shape] at each sample's last step.") +
+           own,
+       build_record});
+}
+
+}  // namespace gsyn

@@ -1,0 +1,90 @@
+#include "types/probes/watch_keys.hpp"
+#include "compute/ops/synapses.hpp"
+#include "model/plasticity_keys.hpp"
+
+namespace gsyn {
+namespace {
+
+Variable read_variable(const Params& params, const Dynamics& dynamics) {
+  std::vector<std::string> names;
+  std::vector<Variable> variables;
+  const auto offer = [&](Variable::Kind kind, const std::vector<std::string>& more) {
+    for (std::size_t i = 0; i < more.size(); ++i) variables.push_back({kind, i});
+    names.insert(names.end(), more.begin(), more.end());
+  };
+  offer(Variable::Kind::activity, {"activity"});
+  offer(Variable::Kind::state, dynamics.states);
+  offer(Variable::Kind::channel, dynamics.channels);
+  if (dynamics.adaptive_step) offer(Variable::Kind::time_scale, {"time_scale"});
+  return variables[params.lookup("variable", "variable", Names(names))];
+}
+
+// Gives the region's shape, and its corner in `origin`.
+Shape read_region(Params& params, const Shape& layer, Dims& origin) {
+  if (!params.has("region")) return layer;
+  std::vector<std::string> axes{"z", "y", "x", "features"};
+  axes.erase(axes.begin(), axes.begin() + layer.first_axis());
+  std::vector<Index> extents = layer.extents();
+  std::array<Index, spatial_axes + 1> corner{};
+  const Value& region = params.value("region");
+  if (!region.is(Value::Kind::map)) params.reject("region", region);
+  Value resolved = Value::map();
+  for (const Entry& entry : region.entries) {
+    const auto axis = std::find(axes.begin(), axes.end(), entry.key) - axes.begin();
+    if (axis == std::ssize(axes)) {
+      throw InputError(entry.location, params.subject() + ": region: " + unknown_key_message(entry, axes));
+    }
+    if (entry.value.items.size() != 2) params.reject("region", entry.value);
+    const Index start = params.integer_in("region", entry.value.items[0], 0, extents[axis] - 1);
+    const Index stop = params.integer_in("region", entry.value.items[1], start + 1, extents[axis]);
+    corner[layer.first_axis() + axis] = start;
+    extents[axis] = stop - start;
+    resolved.set(entry.key, Value::list(std::array{start, stop}));
+  }
+  params.resolve("region", resolved);
+  origin = {0, corner[0], corner[1], corner[2], corner[3]};
+  return Shape::of(extents);
+}
+
+}  // namespace
+
+Key watched_layer_key() { return Key::text("layer", "The layer to watch.", "a layer's name"); }
+
+Key variable_key() {
+  return Key::text("variable",
+                   "A state is taken after the step's reset, and a channel after all its deliveries. time_scale is the "
+                   "next adaptive step over dt.",
+                   "activity, a state such as v, a channel, or time_scale")
+      .fallback("activity");
+}
+
+Key region_key() {
+  return Key::custom("region", "As in Python, the stop is left out: {y: [0, 4], features: [8, 16]}.",
+                     "[start, stop] for any of z, y, x and features")
+      .optional("the whole layer");
+}
+
+Key format_key(std::string doc) { return Key::choice("format", std::move(doc), {"csv", "npy"}).optional("csv"); }
+
+std::size_t read_watched_connection(const Params& params, const Model& model) {
+  Names names;
+  for (std::size_t i = 0; i < model.connections.size(); ++i) {
+    if (model.connections[i].set == 0) names.add(model.connections[i].declared_name(), i);
+  }
+  const std::size_t found = params.lookup("connection", "connection", names);
+  const AnyOp& op = model.connections[model.owner_of(found)].lowered.op;
+  if (!has_weight_sets(op.is<Released>() ? op.as<Released>().delivery : op))
+    params.fail("connection", "expected a conv, conv_transpose, local, patch or dense, or a clone or transpose of one");
+  return found;
+}
+
+Watched read_watch(Params& params, const Model& model) {
+  Watch watch{params.lookup("layer", "layer", model.layer_names)};
+  const Layer& layer = model.layers[watch.part];
+  if (params.has("variable")) watch.variable = read_variable(params, layer.dynamics);
+  const Shape region = read_region(params, layer.shape, watch.origin);
+  watch.extent = region.batched(model.simulation.batch);
+  return {watch, region};
+}
+
+}  // namespace gsyn
