@@ -54,7 +54,7 @@ def lif(v: Tensor, drive: Tensor) -> tuple[Tensor, Tensor]:
     return torch.where(fired, 0, v), fired.to(drive.dtype)
 
 
-def replayed_microseconds(run: Callable[[], object]) -> float:
+def replayed_microseconds(run: Callable[[], object], steps: int = STEPS) -> float:
     for _ in range(3):
         run()
     graph = torch.cuda.CUDAGraph()
@@ -67,7 +67,7 @@ def replayed_microseconds(run: Callable[[], object]) -> float:
         graph.replay()
         end.record()
         end.synchronize()
-        times.append(start.elapsed_time(end) * 1000 / STEPS)
+        times.append(start.elapsed_time(end) * 1000 / steps)
     return statistics.median(times)
 
 

@@ -11,7 +11,7 @@ set(neuron_sources
 gsyn_module(cudakernels USES ops LIBRARIES CUDA::cudart_static CUDA::cublas CUDNN::cudnn SOURCES
   checks.cpp conv_product.cu copy.cu cublas_dense.cpp cuda_backend.cpp cudnn_conv.cpp cudnn_features.cpp cudnn_pool.cpp
   cudnn_tensors.cpp depthwise.cu feature_tiles.cu feature_windows.cu general_conv.cu libraries.cpp movement.cu
-  per_feature.cu permute.cu pool.cu small_depthwise.cu small_pool.cu small_unpool.cu sparse.cu synapses.cu
+  packed.cu per_feature.cu permute.cu pool.cu small_depthwise.cu small_pool.cu small_unpool.cu sparse.cu synapses.cu
   coding/tiling.cpp tiles/deliver.cu tiles/row_events.cu tiles/packing.cu tiles/tiling.cpp weight_slices.cu
   ${neuron_sources})
 set_source_files_properties(${neuron_sources} PROPERTIES COMPILE_OPTIONS --fmad=false)

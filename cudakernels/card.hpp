@@ -6,6 +6,8 @@ namespace gsyn::cuda {
 
 inline constexpr int warp_size = 32;
 inline constexpr unsigned whole_warp = ~0U;
+/// Of the cards with compute capability 8.6, 8.9 and 12.0.
+inline constexpr int least_shared_bytes = 99 * 1024;
 
 /// What kernels are planned for.
 struct Card {

@@ -3,7 +3,11 @@
 #include <fmt/core.h>
 #include <nvtx3/nvToolsExt.h>
 
+#include <charconv>
+#include <cstring>
+
 #include "compute/ops/plugin_op.hpp"
+#include "core/text.hpp"
 #include "cudakernels/kernels.hpp"
 #include "cudakernels/libraries.hpp"
 
@@ -39,6 +43,20 @@ cudaDeviceProp usable_device() {
   return properties;
 }
 
+// The variable lets a large card run the plans of a smaller one.
+int shared_bytes_of(const cudaDeviceProp& properties) {
+  const auto own = static_cast<int>(properties.sharedMemPerBlockOptin);
+  const char* text = std::getenv("GSYN_SHARED_KB");  // NOLINT(concurrency-mt-unsafe): gsyn sets no variable
+  if (text == nullptr) return own;
+  int kilobytes = 0;
+  const char* end = text + std::strlen(text);
+  if (std::from_chars(text, end, kilobytes).ptr != end || kilobytes < least_shared_bytes / 1024 ||
+      kilobytes > own / 1024)
+    throw InputError(
+        fmt::format("GSYN_SHARED_KB: found {}, expected {} to {}", quote(text), least_shared_bytes / 1024, own / 1024));
+  return kilobytes * 1024;
+}
+
 Index free_bytes() {
   std::size_t free = 0;
   std::size_t total = 0;
@@ -52,7 +70,7 @@ class CudaBackend final : public Backend {
       : name_(properties.name),
         own_stream_(stream ? nullptr : make_stream()),
         compute_(stream ? static_cast<cudaStream_t>(*stream) : own_stream_.get()) {
-    const Card card{compute_, properties.multiProcessorCount, static_cast<int>(properties.sharedMemPerBlockOptin)};
+    const Card card{compute_, properties.multiProcessorCount, shared_bytes_of(properties)};
     const auto add_own = [&](const GemmRoute& route) {
       add_tile_kernels(kernels(), card, route);
       add_fused_update_kernels(kernels(), card, route);
@@ -75,6 +93,7 @@ class CudaBackend final : public Backend {
     add_synapse_kernels(kernels(), compute_);
     add_sparse_kernels(kernels(), compute_);
     add_movement_kernels(kernels(), compute_);
+    add_packed_kernels(kernels(), card);
     add_coding_kernels(kernels(), card);
     add_portable_kernels(kernels(), compute_);
     add_update_kernels(kernels(), compute_, properties.multiProcessorCount);

@@ -26,6 +26,7 @@ void add_depthwise_kernels(KernelTable& table, const Card& card);
 void add_feature_window_kernels(KernelTable& table, cudaStream_t stream);
 void add_general_conv_kernels(KernelTable& table, cudaStream_t stream);
 void add_movement_kernels(KernelTable& table, cudaStream_t stream);
+void add_packed_kernels(KernelTable& table, const Card& card);
 void add_per_feature_kernels(KernelTable& table, const Card& card);
 void add_pool_kernels(KernelTable& table, const Card& card);
 void add_portable_kernels(KernelTable& table, cudaStream_t stream);

@@ -35,12 +35,11 @@ struct RingReadBody {
   const Clock* clock;
   View<const float> ring;
   View<float> out;
-  BlendIn<float> blend;
 
   __device__ void operator()(const Dims& at) const {
     const Index slot = op.slot(clock[own_step()].step);
     const auto frame = slot < 0 ? Lanes<Width>::all(0) : Lanes<Width>::load(&ring[at] + slot * ring.extent().count());
-    frame.blend_into(&at_own_step(out)[at], blend);
+    frame.store(&at_own_step(out)[at]);
   }
 };
 
@@ -50,11 +49,9 @@ struct RingWriteBody {
   const Clock* clock;
   View<const float> in;
   View<float> ring;
-  BlendIn<float> blend;
 
   __device__ void operator()(const Dims& at) const {
-    Lanes<Width>::load(&at_own_step(in)[at])
-        .blend_into(&ring[at] + op.slot(clock[own_step()].step) * ring.extent().count(), blend);
+    Lanes<Width>::load(&at_own_step(in)[at]).store(&ring[at] + op.slot(clock[own_step()].step) * ring.extent().count());
   }
 };
 
@@ -93,15 +90,15 @@ void add_movement_kernels(KernelTable& table, cudaStream_t stream) {
   table.add_direct<FoldHalo>(native_route, [stream](const FoldHalo& op, const Binding& io, Blend blend) {
     for_each(stream, io.output(0).extent(), FoldHaloBody{op, io.input(0), io.output(0), blend});
   });
-  table.add_blocked<RingRead>(native_route, [stream](const RingRead& op, const Binding& io, Blend blend) {
+  table.add_blocked<RingRead>(native_route, [stream](const RingRead& op, const Binding& io, Blend /*blend*/) {
     const bool vectorise = have_vectors(vector_width, io.input(0).layout, io.output(0).layout);
     for_each_lanes<RingReadBody>(stream, {io.output(0).extent(), io.steps}, vectorise, op, io.clock, io.input(0),
-                                 io.output(0), blend);
+                                 io.output(0));
   });
-  table.add_blocked<RingWrite>(native_route, [stream](const RingWrite& op, const Binding& io, Blend blend) {
+  table.add_blocked<RingWrite>(native_route, [stream](const RingWrite& op, const Binding& io, Blend /*blend*/) {
     const bool vectorise = have_vectors(vector_width, io.input(0).layout, io.output(0).layout);
     for_each_lanes<RingWriteBody>(stream, {io.input(0).extent(), io.steps}, vectorise, op.ring, io.clock, io.input(0),
-                                  io.output(0), blend);
+                                  io.output(0));
   });
   table.add_blocked<Tick>(native_route, [stream](const Tick& op, const Binding& io, Blend /*blend*/) {
     tick_kernel<<<1, static_cast<unsigned>(io.steps), 0, stream>>>(

@@ -32,6 +32,11 @@ gsyn_module(frontends/nir USES hdf5 model LIBRARIES HDF5::HDF5)
 set_target_properties(gsyn_petavision gsyn_nir PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 gsyn_module(frontends/plugins USES connections probes LIBRARIES ${CMAKE_DL_LIBS})
 
+gsyn_module(compiler/graph USES model)
+gsyn_module(compiler/lowering USES graph)
+gsyn_module(compiler/passes USES graph)
+gsyn_module(compiler/driver USES lowering passes)
+
 gsyn_module(results/output USES model LIBRARIES nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB)
 gsyn_module(results/report USES output LIBRARIES nlohmann_json::nlohmann_json PNG::PNG yaml-cpp::yaml-cpp)
 
@@ -44,7 +49,7 @@ if(GSYN_HAS_MPI)
 else()
   target_sources(gsyn_world PRIVATE runtime/ranks/no_mpi.cpp)
 endif()
-gsyn_module(runtime/engine USES model cpu cudakernels ranks)
+gsyn_module(runtime/engine USES driver cpu cudakernels ranks)
 gsyn_module(runtime/checkpoint USES engine hdf5 output LIBRARIES HDF5::HDF5 nlohmann_json::nlohmann_json ZLIB::ZLIB)
 
 gsyn_module(interfaces/api USES cpu cudakernels)

@@ -54,6 +54,10 @@ if(GSYN_HAS_CUDA)
   target_link_libraries(gsyn_without_cuda PRIVATE gsyn_cli)
   target_link_options(gsyn_without_cuda PRIVATE LINKER:--as-needed)
   set_target_properties(gsyn_without_cuda PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} UNITY_BUILD OFF)
+
+  add_executable(plan_for_card plans/plan_for_card.cpp)
+  target_link_libraries(plan_for_card PRIVATE gsyn_cli CUDA::cudart_static)
+  set_target_properties(plan_for_card PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endif()
 
 set(GSYN_PYTHON python3 CACHE STRING "A Python with NumPy, h5py, Pillow and pytest, for the command-line tests")

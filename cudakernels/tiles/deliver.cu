@@ -24,7 +24,7 @@ struct BlendEpilogue : SumTarget {
   class Tile {
    public:
     // The old values arrive while the sums are made.
-    __device__ Tile(const BlendEpilogue& epilogue, const LaneCoords& coords, Tally& /*tally*/)
+    __device__ Tile(const BlendEpilogue& epilogue, const LaneCoords& coords, Tally& /*tally*/, int /*first_step*/)
         : epilogue_(epilogue), coords_(coords) {
 #pragma unroll
       for (int r = 0; r < 2; ++r) {
@@ -48,7 +48,7 @@ struct BlendEpilogue : SumTarget {
       }
     }
 
-    __device__ void finish() {}
+    __device__ void finish(int /*end*/) {}
 
    private:
     const BlendEpilogue& epilogue_;
@@ -94,7 +94,7 @@ class DeliveryLaunch {
       : card_(card),
         tiling_(tiling),
         plan_(tiling, signature, card.stream, kernel),
-        launch_tiles_(tiling, card),
+        launch_tiles_(tiling, card, kernel),
         product_(std::move(product)),
         blend_(signature.blend),
         sums_(Layout::nhwc(Dims::of(tiling.gemm.rows.n, tiling.gemm.rows.space(), tiling.columns()))) {
@@ -114,7 +114,7 @@ class DeliveryLaunch {
     const Delivery delivery = plan_.start(io);
     if (tiling_.events_by_row)
       deliver_row_events(card_, delivery, order, std::max(event_slices_, 1), target(io, event_slices_));
-    if (runs_tiles_) launch_tiles_(delivery, order, nullptr, {target(io, tile_slices_)});
+    if (runs_tiles_) launch_tiles_(delivery, order, {order, 1, 1}, nullptr, {target(io, tile_slices_)});
     if (tiling_.has_product) product_(io, delivery.use_events);
     if (tile_slices_ + event_slices_ == 0) return;
     const View<float> out = io.output(0);

@@ -6,13 +6,14 @@
 
 namespace gsyn::cuda {
 
-/// One launch of a gather.
+/// One launch of a product.
 struct Delivery {
   Tiling tiling;
   PackedWeights packed;
   GemmInput input;
   unsigned alignment;
   int steps;
+  float gain;  ///< of the sums
   MethodTally* tally;
   bool* use_events;  ///< where events go row by row: whether they did this launch
 };

@@ -7,14 +7,14 @@
 
 namespace gsyn::cuda {
 
-/// A tile's float32 weights. One strip of them is in shared memory; two would not fit.
+/// A tile's float32 weights. They are `Staged` in shared memory where they fit, which two strips never do.
 struct EventWeights {
   const std::byte* first;
   Index strip_bytes;
 
-  template <int Strips>
+  template <bool Staged>
   __device__ float4 load(const Slice& slice, int strip, std::uint32_t offset) const {
-    if constexpr (Strips == 2) return __ldg(reinterpret_cast<const float4*>(first + strip * strip_bytes + offset));
+    if constexpr (!Staged) return __ldg(reinterpret_cast<const float4*>(first + strip * strip_bytes + offset));
     return *static_cast<const float4*>(__cvta_shared_to_generic(slice.weights + offset));
   }
 };
@@ -100,7 +100,7 @@ __device__ inline bool list_events(const RowBits& bits, const Slice& slice, Even
 }
 
 /// `rows` is read for real activity only.
-template <int Strips, bool Real>
+template <int Strips, bool Real, bool Staged>
 __device__ inline Sums<Strips> add_events(const RowBits& bits, const float* const (&rows)[2], const Slice& slice,
                                           const EventWeights& weights, EventLists& lists) {
   constexpr unsigned line_bytes = strip_columns * sizeof(float);
@@ -134,9 +134,9 @@ __device__ inline Sums<Strips> add_events(const RowBits& bits, const float* cons
           const int e = k / Strips;
           const bool listed = first + e < counts[r];
           Fragment weight;
-          if (listed) weight.set_half(0, weights.load<Strips>(slice, k % Strips, lines[e] * line_bytes + own));
+          if (listed) weight.set_half(0, weights.load<Staged>(slice, k % Strips, lines[e] * line_bytes + own));
           if (listed)
-            weight.set_half(4, weights.load<Strips>(slice, k % Strips, lines[e] * line_bytes + (own ^ sizeof(float4))));
+            weight.set_half(4, weights.load<Staged>(slice, k % Strips, lines[e] * line_bytes + (own ^ sizeof(float4))));
           Fragment& sum = sums.of[k % Strips][r];
 #pragma unroll
           for (int i = 0; i < lane_columns; ++i)
@@ -152,6 +152,49 @@ __device__ inline Sums<Strips> add_events(const RowBits& bits, const float* cons
     ordered.of[k / 16][k / 8 % 2].value[k % 8] = swapped ? fragment.value[k % 8 ^ 4] : fragment.value[k % 8];
   }
   return ordered;
+}
+
+/// For a slice of any length, whose weights stay in global memory.
+template <int Strips>
+__device__ inline Sums<Strips> add_events_in_stretches(const RowBits& bits, const Slice& slice, EventWeights weights,
+                                                       EventLists& lists) {
+  Sums<Strips> total{};
+#pragma unroll 1
+  for (int first = 0; first < slice.count; first += most_slice_segments) {
+    const Slice stretch{slice.segments + first, min(slice.count - first, most_slice_segments), slice.longest,
+                        slice.width, 0};
+    total += add_events<Strips, false, false>(bits, {}, stretch, weights, lists);
+    weights.first += most_slice_segments * slice.width * strip_columns * sizeof(float);
+  }
+  return total;
+}
+
+/// Counts go by events only where the tensor cores cannot hold the weights, so this is plain rather than fast.
+template <int Strips>
+__device__ inline Sums<Strips> add_counts(const RowBits& bits, const Slice& slice, const EventWeights& weights) {
+  Sums<Strips> sums{};
+#pragma unroll 1
+  for (int i = 0; i < slice.count; ++i) {
+    const Segment segment = slice.segments[i];
+#pragma unroll
+    for (int r = 0; r < 2; ++r) {
+      const uint4 four = bits.load_counts(r, segment.offset);
+#pragma unroll 1
+      for (int input = 0; input < __popc(segment.mask); ++input) {
+        const std::uint32_t word = input < 16 ? (input < 8 ? four.x : four.y) : (input < 24 ? four.z : four.w);
+        const auto count = static_cast<float>(word >> input % 8 * 4 & 15U);
+        if (count == 0) continue;
+#pragma unroll
+        for (int s = 0; s < Strips; ++s) {
+          const auto* line = reinterpret_cast<const float*>(weights.first + s * weights.strip_bytes) +
+                             (i * slice.width + input) * strip_columns + quad_lane() * lane_columns;
+#pragma unroll
+          for (int k = 0; k < lane_columns; ++k) sums.of[s][r].value[k] = fmaf(count, line[k], sums.of[s][r].value[k]);
+        }
+      }
+    }
+  }
+  return sums;
 }
 
 }  // namespace gsyn::cuda

@@ -17,15 +17,15 @@ __global__ void __launch_bounds__(update_threads)
     block_update_kernel(const __grid_constant__ NeuronEpilogue<Neuron, InputMode::memory> epilogue, Index strips,
                         Index jobs) {
   using Epilogue = NeuronEpilogue<Neuron, InputMode::memory>;
-  const auto columns = static_cast<int>(epilogue.operands.packed.extent.f);
+  const auto columns = static_cast<int>(epilogue.operands.dense.extent.f);
   typename Epilogue::Tally tally;
   for (Index job = Index{blockIdx.x} * warps + threadIdx.x / warp_size; job < jobs; job += Index{gridDim.x} * warps) {
     const LaneCoords coords(epilogue.order, static_cast<unsigned>(job / strips * warp_rows), 0,
                             static_cast<int>(job % strips * strip_columns), columns, 0);
-    typename Epilogue::template Tile<1> tile(epilogue, coords, tally);
+    typename Epilogue::template Tile<1> tile(epilogue, coords, tally, 0);
 #pragma unroll 1
     for (unsigned step = blockIdx.y; step < epilogue.steps; step += gridDim.y) tile.take(static_cast<int>(step), {});
-    tile.finish();
+    tile.finish(epilogue.steps);
   }
   epilogue.report(tally);
 }
@@ -33,7 +33,9 @@ __global__ void __launch_bounds__(update_threads)
 template <class Neuron>
 std::optional<Kernel> plan_undelivered(const Card& card, const Neuron& neuron, const FusedUpdate& op,
                                        const Signature& signature) {
-  const Dims extent = op.rows_of(signature.outputs[FusedUpdate::activity]).extent;
+  const Layout& layer = signature.outputs[FusedUpdate::activity];
+  const Layout bits = signature.has_output(FusedUpdate::bits) ? signature.outputs[FusedUpdate::bits] : Layout{};
+  const Dims extent = (op.goes_by_lines(bits) ? as_lines(layer) : layer).extent;
   if (std::max(RowOrder::count(extent, op.pool), extent.f) > largest_extent) return std::nullopt;
   const auto launch = [=](const Binding& io) {
     const NeuronEpilogue<Neuron, InputMode::memory> epilogue(neuron, op, io, extent.f);

@@ -28,7 +28,7 @@ enum class InputMode {
 template <class Neuron>
 bool is_lean(const FusedUpdate& op, const FusedOperands<Neuron>& operands) {
   const auto absent = [](const auto& frames) { return frames.first == nullptr; };
-  return op.channel == 0 && std::ranges::all_of(operands.channels, absent) &&
+  return op.channel == 0 && !op.addend && std::ranges::all_of(operands.channels, absent) &&
          std::ranges::all_of(operands.traces, absent) && operands.own.values == nullptr &&
          operands.pooled.values == nullptr;
 }
@@ -64,7 +64,8 @@ struct NeuronEpilogue {
   FusedOperands<Neuron> operands;
   RowOrder order;
   int steps;
-  int channel;  ///< of the delivery
+  int channel;           ///< of the delivery
+  unsigned frame_bytes;  ///< of the bits
   unsigned pooled_frame_bytes;
   bool wide;
 
@@ -72,12 +73,16 @@ struct NeuronEpilogue {
   NeuronEpilogue(const Neuron& equations, const FusedUpdate& op, const Binding& io, Index columns)
       : neuron(equations),
         operands(op, io),
-        order(operands.packed.extent, op.pool, 1),
+        order(operands.dense.extent, op.pool, 1),
         steps(static_cast<int>(io.steps)),
         channel(static_cast<int>(op.channel)),
-        pooled_frame_bytes(static_cast<unsigned>(operands.pooled.layout.frame / 8)),
-        wide(columns % vector_width == 0 && operands.own.layout.has_feature_vectors(vector_width) &&
-             (op.pool_cells() == 1 || operands.pooled.layout.has_feature_vectors(vector_width))) {}
+        frame_bytes(static_cast<unsigned>(operands.own.bit_layout.frame / 8)),
+        pooled_frame_bytes(static_cast<unsigned>(operands.pooled.bit_layout.frame / 8)),
+        wide(columns % vector_width == 0 && has_vectors(operands.own) && has_vectors(operands.pooled)) {}
+
+  static bool has_vectors(const Outlet& outlet) {
+    return outlet.values == nullptr || outlet.layout.has_feature_vectors(vector_width);
+  }
 
   __device__ void report(const Tally& tally) const {
     __shared__ Count totals[2];
@@ -95,7 +100,7 @@ struct NeuronEpilogue {
   template <int Strips>
   class Tile {
    public:
-    __device__ Tile(const NeuronEpilogue& epilogue, const LaneCoords& coords, Tally& tally)
+    __device__ Tile(const NeuronEpilogue& epilogue, const LaneCoords& coords, Tally& tally, int first_step)
         : epilogue_(epilogue), tally_(tally) {
       const FusedOperands<Neuron>& operands = epilogue.operands;
       live_batches_ = static_cast<int>(operands.clock[min(lane_index(), epilogue.steps - 1)].live_batch);
@@ -106,25 +111,28 @@ struct NeuronEpilogue {
                          (lane_index() / quad_size * 2 & (epilogue.order.pool_cells() - 1)) == 0 &&
                          window.z < pooled.extent.z && window.y < pooled.extent.y && window.x < pooled.extent.x;
       std::uint8_t* bits = operands.pooled.bits;
-      pooled_bits_ = pinned(bits == nullptr ? nullptr : bits + (pooled_at_ >> 3));
+      pooled_bits_ = pinned(bits == nullptr ? nullptr : bits + (operands.pooled.bit_layout.at(window) >> 3));
       pooled_mask_ = pinned(leads ? 0xFFU : 0);
 #pragma unroll
       for (int r = 0; r < 2; ++r) {
         samples_[r] = coords.rows[r].n;
-        packed_at_[r] = operands.packed.at(coords.rows[r].at(coords.feature()));
+        dense_at_[r] = operands.dense.at(coords.rows[r].at(coords.feature()));
         stored_at_[r] = operands.own.layout.at(coords.rows[r].at(coords.feature()));
+        bits_at_[r] = static_cast<unsigned>(operands.own.bit_layout.at(coords.rows[r].at(coords.feature())) >> 3);
+        added_at_[r] = static_cast<unsigned>(operands.added.layout.at(coords.rows[r].at(coords.feature())) >> 3);
       }
 #pragma unroll
       for (int s = 0; s < Strips; ++s) {
         existing_[s] = ((1U << coords.count(s, 0)) - 1) | ((1U << coords.count(s, 1)) - 1) << 8U;
 #pragma unroll
         for (int k = 0; k < 2 * state_count; ++k)
-          states_[k / 2].of[s][k % 2] =
-              Fragment::load(operands.states[k / 2] + packed_at(s, k % 2), count(s, k % 2), epilogue.wide);
+          states_[k / 2].of[s][k % 2] = Fragment::load(operands.states[k / 2] + dense_at(s, k % 2),
+                                                       restarts_at(first_step) ? 0 : count(s, k % 2), epilogue.wide);
       }
     }
 
     __device__ void take(int step, const Sums<Strips>& sums) {
+      if (state_count > 0 && restarts_at(step)) restart();
       const int live_batch = __shfl_sync(whole_warp, live_batches_, step);
       const unsigned live = (samples_[0] < live_batch ? 0xFFU : 0) | (samples_[1] < live_batch ? 0xFF00U : 0);
 #pragma unroll
@@ -147,24 +155,40 @@ struct NeuronEpilogue {
       }
     }
 
-    __device__ void finish() {
+    /// Only the block's last sample leaves its state.
+    __device__ void finish(int end) {
+      if (end < epilogue_.steps) return;
 #pragma unroll
       for (int v = 0; v < state_count; ++v) {
 #pragma unroll
         for (int k = 0; k < Strips * 2; ++k)
-          states_[v].of[k / 2][k % 2].store(epilogue_.operands.states[v] + packed_at(k / 2, k % 2), count(k / 2, k % 2),
+          states_[v].of[k / 2][k % 2].store(epilogue_.operands.states[v] + dense_at(k / 2, k % 2), count(k / 2, k % 2),
                                             epilogue_.wide);
       }
     }
 
    private:
+    __device__ bool restarts_at(int step) const { return (epilogue_.operands.restarts >> step & 1U) != 0; }
+
+    // As volatile moves they stay behind a branch, and cost the other steps nothing.
+    __device__ void restart() {
+#pragma unroll
+      for (int v = 0; v < state_count; ++v) {
+#pragma unroll
+        for (int k = 0; k < Strips * 2 * lane_columns; ++k)
+          asm volatile("mov.f32 %0, %1;"
+                       : "=f"(states_[v].of[k / 16][k / 8 % 2].value[k % 8])
+                       : "f"(epilogue_.operands.starts[v]));
+      }
+    }
+
     // The empty asm keeps the compiler from holding every comparison with a count in registers through all the steps.
     __device__ int count(int strip, int row) const {
       unsigned existing = existing_[strip];
       asm volatile("" : "+r"(existing));
       return __popc(existing & 0xFFU << 8 * row);
     }
-    __device__ Index packed_at(int strip, int row) const { return packed_at_[row] + strip * strip_columns; }
+    __device__ Index dense_at(int strip, int row) const { return dense_at_[row] + strip * strip_columns; }
     __device__ Index stored_at(int step, int strip, int row) const {
       return stored_at_[row] + step * epilogue_.operands.own.layout.frame + strip * strip_columns;
     }
@@ -183,13 +207,29 @@ struct NeuronEpilogue {
         const Frames<const float>& stored = epilogue_.operands.channels[c];
         Fragment values{};
         if (stored.first != nullptr)
-          values = Fragment::load(stored.at(step, packed_at(s, r)), count(s, r), epilogue_.wide);
+          values = Fragment::load(stored.at(step, dense_at(s, r)), count(s, r), epilogue_.wide);
         const bool delivered = From == InputMode::sums_and_memory && c == epilogue_.channel;
 #pragma unroll
         for (int i = 0; i < lane_columns; ++i)
           values.value[i] = delivered ? values.value[i] + sums.value[i] : values.value[i];
+        if (epilogue_.operands.added.buffer != nullptr && c == epilogue_.operands.addend.channel)
+          add_addend(step, s, r, values);
         return values;
       }
+    }
+
+    __device__ void add_addend(int step, int s, int r, Fragment& values) const {
+      const View<const std::uint32_t>& added = epilogue_.operands.added;
+      const FusedUpdate::Addend& addend = epilogue_.operands.addend;
+      const int existing = count(s, r);
+      if (existing == 0) return;
+      const Index eight = step * (added.layout.frame >> 3) + added_at_[r] + s * quad_size;
+      const std::uint32_t counts =
+          addend.storage == Storage::counts
+              ? __ldg(added.buffer + eight)
+              : PackedReader::spread(__ldg(reinterpret_cast<const std::uint8_t*>(added.buffer) + eight));
+#pragma unroll
+      for (int i = 0; i < lane_columns; ++i) values.value[i] += addend.gain * static_cast<float>(counts >> 4 * i & 15U);
     }
 
     // Returns a bit for each active neuron.
@@ -200,7 +240,7 @@ struct NeuronEpilogue {
       Fragment inputs[channel_count];
 #pragma unroll
       for (int c = 0; c < channel_count; ++c) inputs[c] = channel(c, step, s, r, sums);
-      const Index first_neuron = packed_at(s, r) - samples_[r] * operands.packed.stride.n;
+      const Index first_neuron = dense_at(s, r) - samples_[r] * operands.dense.stride.n;
       const Index sample_step = clock.sample_step;
       const Index sample = clock.sample_of(samples_[r]);
       unsigned active = 0;
@@ -266,16 +306,17 @@ struct NeuronEpilogue {
       for (int v = 0; v < state_count; ++v) {
         const Frames<float>& trace = operands.traces[v];
         if (trace.first != nullptr)
-          states_[v].of[s][r].store(trace.at(step, packed_at(s, r)), count(s, r), epilogue_.wide);
+          states_[v].of[s][r].store(trace.at(step, dense_at(s, r)), count(s, r), epilogue_.wide);
       }
     }
 
     __device__ void store_bits(int step, int s, unsigned active) const {
       std::uint8_t* bits = epilogue_.operands.own.bits;
       if (bits == nullptr) return;
+      bits += std::size_t{static_cast<unsigned>(step)} * epilogue_.frame_bytes + s * quad_size;
 #pragma unroll
       for (int r = 0; r < 2; ++r) {
-        if (count(s, r) > 0) bits[stored_at(step, s, r) >> 3] = static_cast<std::uint8_t>(active >> 8 * r);
+        if ((existing_[s] >> 8 * r & 1U) != 0) __stcg(bits + bits_at_[r], static_cast<std::uint8_t>(active >> 8 * r));
       }
     }
 
@@ -306,8 +347,10 @@ struct NeuronEpilogue {
     unsigned existing_[Strips];  ///< a bit for each neuron, a byte for each row
     int live_batches_;           ///< each lane has that of one step
     int samples_[2];
-    Index packed_at_[2];
+    Index dense_at_[2];
     Index stored_at_[2];
+    unsigned bits_at_[2];  ///< in eights of elements
+    unsigned added_at_[2];
     Index pooled_at_;
     std::uint8_t* pooled_bits_;
     unsigned pooled_mask_;  ///< empty but in the lanes that write a window's result

@@ -102,7 +102,7 @@ struct PanelBody : PackingBody {
     const int own = panel % per_quad;
     const auto part = [&](int input) {
       const float scaled = weight(column, panel / per_quad * quad_size + lane, input) / packed.unscale[column] /
-                           spike_value / static_cast<float>(1 << input % 4);
+                           spike_value / static_cast<float>(tiling.of_counts ? 1 : 1 << input % 4);
       const __half high = __float2half_rn(scaled);
       return std::uint32_t{
           __half_as_ushort(low ? __float2half_rn((scaled - __half2float(high)) * low_part_gain) : high)};
@@ -149,7 +149,7 @@ __global__ void __launch_bounds__(block_threads) mark_kernel(const __grid_consta
 void pack_weights(cudaStream_t stream, const Tiling& tiling, const float* weights, const PackedWeights& packed) {
   const PackingBody body{tiling, weights, packed};
   GSYN_CHECK(cudaMemsetAsync(packed.too_wide, 0, sizeof(*packed.too_wide), stream));
-  for_each(stream, Layout::flat(tiling.segments).extent, SegmentBody{body});
+  for_each(stream, Layout::flat(tiling.segments + scanned_segments).extent, SegmentBody{body});
   if (packed.panels != nullptr) {
     scale_kernel<<<grid_blocks(tiling.columns()), block_threads, 0, stream>>>(tiling, weights, packed);
     GSYN_CHECK(cudaGetLastError());

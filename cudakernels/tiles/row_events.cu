@@ -285,7 +285,7 @@ __global__ void __launch_bounds__(most_threads, 1)
                       const __grid_constant__ Cut cut, const __grid_constant__ SumTarget target) {
   __shared__ EventList<Real> lists[most_warps];
   const unsigned warp = __shfl_sync(whole_warp, threadIdx.x / warp_size, 0);
-  // Made first, so that its loads overlap the census.
+  // Made first, so that its loads overlap the density sample.
   RowJob<Real, General> job(delivery, order, cut, target, blockIdx.x * (blockDim.x / warp_size) + warp);
   const bool by_events = __any_sync(whole_warp, goes_by_events(delivery));
   if (blockIdx.x == 0 && threadIdx.x == 0) {

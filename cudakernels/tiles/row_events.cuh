@@ -18,8 +18,8 @@ struct SumTarget {
   }
 };
 
-/// Takes the census, notes its verdict for the kernels that follow, and delivers if that is for events. A warp lists a
-/// row's active inputs once for 128 columns, and reads only their weights, through the caches.
+/// Takes the density sample, notes its result for the kernels that follow, and delivers if that is for events. A warp
+/// lists a row's active inputs once for 128 columns, and reads only their weights, through the caches.
 void deliver_row_events(const Card& card, const Delivery& delivery, const RowOrder& order, int slices,
                         const SumTarget& target);
 

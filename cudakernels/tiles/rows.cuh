@@ -151,6 +151,11 @@ struct Fragment {
 template <int Strips>
 struct Sums {
   Fragment of[Strips][2];  ///< [strip, row]
+
+  __device__ void operator+=(const Sums& other) {
+#pragma unroll
+    for (int k = 0; k < Strips * 2; ++k) of[k / 2][k % 2] += other.of[k / 2][k % 2];
+  }
 };
 
 }  // namespace gsyn::cuda

@@ -55,6 +55,11 @@ class RowBits {
     return {__ldg(low), aligned_ ? 0 : __ldg(low + 1), bit};
   }
 
+  /// The same for counts, which take four words where bits take one.
+  __device__ uint4 load_counts(int row, int offset) const {
+    return __ldg(reinterpret_cast<const uint4*>(bits_) + (word_[row] + (static_cast<unsigned>(offset) >> 5U)));
+  }
+
  private:
   const std::uint32_t* bits_;
   unsigned words_per_frame_;

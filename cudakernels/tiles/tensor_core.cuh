@@ -1,6 +1,6 @@
 #pragma once
 
-// One team's product of 64 rows with a few panels of weights: by wgmma on Hopper, and by mma.sync elsewhere.
+// One warpgroup's product of 64 rows with a few panels of weights: by wgmma on Hopper, and by mma.sync elsewhere.
 //
 // A panel is eight blocks of 8 columns. Each block has two halves of the inputs, and each half 16 bytes a column.
 // Lane 4g + q gives word q of half h of its row g + 8r as `a[2h + r]`, and gets column 8j + 2q + e of that row as

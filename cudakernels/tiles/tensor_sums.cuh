@@ -1,29 +1,59 @@
 #pragma once
 
-// Sums one slice of a team's rows on the tensor cores.
+// Sums one slice of a warpgroup's rows on the tensor cores.
 
-#include "cudakernels/tiles/slice.cuh"
-#include "cudakernels/tiles/tensor_core.cuh"
+#include "cudakernels/tiles/weight_ring.cuh"
 
 namespace gsyn::cuda {
 
 /// A spike is a single bit of a float16 number, so that a mask alone makes it. The first of each four is this number,
 /// and each next one is twice as large. Its weights are smaller to match.
 inline constexpr float spike_value = 0x1p-16F;
+/// A count fills four bits of a float16 number that are all linear, and as high as can be. 1 is then this number.
+inline constexpr float count_value = 0x1p-17F;
 /// The low part of a float16 weight is stored this much larger, which widens the range that the two parts hold.
 inline constexpr float low_part_gain = 4096;
 
-/// Reads the words of a lane's rows, one segment for each lane of a quad, ahead of their use.
-class WordReader {
+/// One segment of a row's spikes.
+struct SegmentBits {
+  using Pending = RowBits::Pending;
+  std::uint32_t word;
+
+  __device__ static Pending load(const RowBits& bits, int row, int offset) { return bits.load(row, offset); }
+  __device__ static SegmentBits of(const Pending& pending) { return {pending.word()}; }
+
+  /// Inputs i and i + 4 of these eight, as two float16 numbers.
+  __device__ std::uint32_t pair(int eight, int i) const {
+    constexpr std::uint32_t two_spikes = 0x01000100;
+    return __byte_perm(word, word >> 4U, 0x4400 + 0x1111 * eight) & two_spikes << i;
+  }
+};
+
+/// The same of counts.
+struct SegmentCounts {
+  using Pending = uint4;
+  std::uint32_t words[4];
+
+  __device__ static Pending load(const RowBits& bits, int row, int offset) { return bits.load_counts(row, offset); }
+  __device__ static SegmentCounts of(const Pending& pending) { return {{pending.x, pending.y, pending.z, pending.w}}; }
+
+  __device__ std::uint32_t pair(int eight, int i) const {
+    return (i < 2 ? words[eight] << (7 - 4 * i) : words[eight] >> (4 * i - 7)) & 0x07800780U;
+  }
+};
+
+/// Reads a lane's rows, one segment for each lane of a quad, ahead of their use.
+template <class Inputs>
+class SegmentReader {
  public:
-  __device__ WordReader(const RowBits& bits, const Slice& slice) : bits_(bits), own_(slice.segments + quad_lane()) {
+  __device__ SegmentReader(const RowBits& bits, const Slice& slice) : bits_(bits), own_(slice.segments + quad_lane()) {
     fetch(0);
   }
 
-  /// Gives the words that were fetched last, and fetches those of the segments from `next` on.
-  __device__ void take(std::uint32_t (&words)[2], int next, bool on_next_step) {
-    words[0] = pending_[0].word();
-    words[1] = pending_[1].word();
+  /// Gives the inputs that were fetched last, and fetches those of the segments from `next` on.
+  __device__ void take(Inputs (&rows)[2], int next, bool on_next_step) {
+    rows[0] = Inputs::of(pending_[0]);
+    rows[1] = Inputs::of(pending_[1]);
     if (on_next_step) bits_.next_step();
     fetch(next);
   }
@@ -31,13 +61,13 @@ class WordReader {
  private:
   __device__ void fetch(int first) {
     const int offset = own_[first].offset;
-    pending_[0] = bits_.load(0, offset);
-    pending_[1] = bits_.load(1, offset);
+    pending_[0] = Inputs::load(bits_, 0, offset);
+    pending_[1] = Inputs::load(bits_, 1, offset);
   }
 
   RowBits bits_;
   const Segment* own_;
-  RowBits::Pending pending_[2];
+  typename Inputs::Pending pending_[2];
 };
 
 /// The accumulator that holds column `i` of a lane's eight. Packing orders the columns to match.
@@ -60,52 +90,57 @@ __device__ inline Sums<Strips> sums_in(const Accumulators& accumulators, float l
   return sums;
 }
 
-/// Spreads the first `Bytes` of each word into float16 numbers in registers, so spikes never pass through shared
-/// memory. The next ones are spread while the tensor cores work.
-template <int Bytes>
-__device__ inline void multiply_bytes(WordReader& reader, const Slice& slice, bool is_last_step,
-                                      Accumulators& accumulators) {
-  constexpr int at_once = Bytes < 2 ? Bytes : 2;
-  constexpr int panels_per_byte = 2;
-  constexpr int panels = at_once * panels_per_byte;
-  constexpr std::uint32_t two_spikes = 0x01000100;
+/// Spreads the first `Eights` of each segment's inputs into float16 numbers in registers, so they never pass through
+/// shared memory. The next ones are spread while the tensor cores work.
+template <int Eights, class Inputs, class Ring>
+__device__ inline void multiply_eights(SegmentReader<Inputs>& reader, const Slice& slice, Ring& ring, bool is_last_step,
+                                       Accumulators& accumulators) {
+  constexpr bool streams = std::is_same_v<Ring, WeightRing>;
+  constexpr int at_once = Eights < 2 ? Eights : 2;
+  constexpr bool overlaps = Eights > at_once;
+  constexpr int panels_per_eight = 2;
+  constexpr int panels = at_once * panels_per_eight;
   Panels weights(slice.weights);
 #pragma unroll 1
   for (int first = 0; first < slice.count; first += quad_size) {
-    std::uint32_t words[2];
+    Inputs rows[2];
     const bool wraps = first + quad_size == slice.count;
-    reader.take(words, wraps ? 0 : first + quad_size, wraps && !is_last_step);
+    reader.take(rows, wraps ? 0 : first + quad_size, wraps && !is_last_step);
+    if constexpr (streams) weights = ring.acquire(first);
 #pragma unroll
-    for (int start = 0; start < Bytes; start += at_once) {
+    for (int start = 0; start < Eights; start += at_once) {
       RowWords a[panels];
 #pragma unroll
       for (int k = 0; k < 2 * at_once; ++k) {
-        const int r = k % 2;
-        // The byte's low half goes to the lower number of each pair, and its high half to the upper.
-        const std::uint32_t halves = __byte_perm(words[r], words[r] >> 4U, 0x4400 + 0x1111 * (start + k / 2));
 #pragma unroll
-        for (int bit = 0; bit < 4; ++bit)
-          a[k / 2 * panels_per_byte + bit / 2][bit % 2 * 2 + r] = halves & two_spikes << bit;
+        for (int i = 0; i < 4; ++i)
+          a[k / 2 * panels_per_eight + i / 2][i % 2 * 2 + k % 2] = rows[k % 2].pair(start + k / 2, i);
       }
-      start_products<Operand::half, panels>(accumulators, a, weights + start * panels_per_byte, first > 0 || start > 0);
-      if constexpr (Bytes > at_once) await_earlier_products();
+      start_products<Operand::half, panels>(accumulators, a, weights + start * panels_per_eight,
+                                            first > 0 || start > 0);
+      if constexpr (overlaps) await_earlier_products();
+      if constexpr (overlaps && streams) {
+        if (start == 0) ring.release(first - quad_size, 1);
+      }
     }
-    if constexpr (Bytes == at_once) await_products(accumulators);
-    weights = weights + (Bytes > 2 ? 4 : 2) * panels_per_byte;
+    if constexpr (!overlaps) await_products(accumulators);
+    if constexpr (!overlaps && streams) ring.release(first, 0);
+    weights = weights + (Eights > 2 ? 4 : 2) * panels_per_eight;
   }
-  if constexpr (Bytes > at_once) await_products(accumulators);
+  if constexpr (overlaps) await_products(accumulators);
+  if constexpr (overlaps && streams) ring.release(slice.count - quad_size, 0);
 }
 
 /// The sums are scaled.
-template <int Strips>
-__device__ inline Sums<Strips> multiply_spikes(WordReader& reader, const Slice& slice, bool is_last_step,
-                                               Accumulators& accumulators) {
+template <int Strips, class Inputs, class Ring>
+__device__ inline Sums<Strips> multiply_packed(SegmentReader<Inputs>& reader, const Slice& slice, Ring& ring,
+                                               bool is_last_step, Accumulators& accumulators) {
   if (slice.longest > 16) {
-    multiply_bytes<4>(reader, slice, is_last_step, accumulators);
-  } else if (slice.longest > 8) {
-    multiply_bytes<2>(reader, slice, is_last_step, accumulators);
+    multiply_eights<4>(reader, slice, ring, is_last_step, accumulators);
+  } else if (slice.longest > 8 || std::is_same_v<Ring, WeightRing>) {
+    multiply_eights<2>(reader, slice, ring, is_last_step, accumulators);
   } else {
-    multiply_bytes<1>(reader, slice, is_last_step, accumulators);
+    multiply_eights<1>(reader, slice, ring, is_last_step, accumulators);
   }
   return sums_in<Strips>(accumulators, 1 / low_part_gain);
 }
@@ -164,9 +199,7 @@ __device__ inline Sums<Strips> multiply_reals(const float* const (&rows)[2], boo
       weights = weights + panels;
     }
     // The tensor cores round towards zero, which would add up over a long sum.
-    const Sums<Strips> sums = sums_in<Strips>(accumulators, 1);
-#pragma unroll
-    for (int k = 0; k < Strips * 2; ++k) total.of[k / 2][k % 2] += sums.of[k / 2][k % 2];
+    total += sums_in<Strips>(accumulators, 1);
   }
   return total;
 }

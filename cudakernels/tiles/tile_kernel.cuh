@@ -1,11 +1,11 @@
 #pragma once
 
-// The kernel of every gather. What becomes of its sums is up to a Epilogue, which has
+// The kernel of every product. What becomes of its sums is up to an Epilogue, which has
 //   steps_are_rows          whether each step is further rows, or each row goes through the steps in turn
 //   lean                    whether it needs few registers
 //   takes_reals             whether there are kernels for real activity too
 //   Tally                   what a thread gathers over the launch, and report(tally), which the whole block calls
-//   Tile<Strips>(sink, spot, tally), with take(step, sums) and finish()
+//   Tile<Strips>(epilogue, coords, tally, first step), with take(step, sums) and finish(end)
 
 #include <cuda_pipeline_primitives.h>
 
@@ -16,11 +16,29 @@
 
 namespace gsyn::cuda {
 
+/// The kernel's forms. The last two read the table of segments from global memory, and can stream their weights.
+enum class Form { reals, bits, streamed_bits, counts };
+GSYN_HOST_DEVICE constexpr bool has_ring(Form form) { return form == Form::streamed_bits || form == Form::counts; }
+
+/// A warpgroup takes some rows through `steps` in one pass. Where a block holds several samples, each has its own
+/// passes, which gives small layers enough of them to fill the card.
+struct Passes {
+  int steps;
+  Divisor row_tiles;
+  unsigned count;
+
+  Passes(const RowOrder& order, Index pass_steps, Index samples)
+      : steps(static_cast<int>(pass_steps)),
+        row_tiles(ceil_div(order.count(), warpgroup_rows)),
+        count(static_cast<unsigned>(samples * ceil_div(order.count(), warpgroup_rows))) {}
+};
+
 /// What a thread block keeps beside a slice's weights.
 struct SliceNotes {
   alignas(sizeof(float4)) float scale[2 * strip_columns];
   float bias[2 * strip_columns];
   Segment segments[most_slice_segments];
+  RingState ring;
   EventLists lists[most_warpgroups * warpgroup_threads / warp_size];
 };
 
@@ -52,34 +70,40 @@ __device__ inline EventWeights event_weights(const Delivery& delivery, const Job
           strip_bytes};
 }
 
+__device__ inline const std::byte* panels_of(const Delivery& delivery, const Job& job) {
+  const Tiling& tiling = delivery.tiling;
+  return delivery.packed.panels + (Index{job.tile} * tiling.segments + job.first_segment) * tiling.tensor_bytes();
+}
+
+template <Form Input, int Strips>
 __device__ inline Slice stage_slice(const Delivery& delivery, const float* bias, const Job& job, bool by_events,
                                     SliceNotes& notes, std::byte* shared) {
   const Tiling& tiling = delivery.tiling;
   const int count = min(tiling.slice_segments, tiling.segments - job.first_segment);
-  const std::byte* weights =
-      by_events
-          ? event_weights(delivery, job).first
-          : delivery.packed.panels + (Index{job.tile} * tiling.segments + job.first_segment) * tiling.tensor_bytes();
-  const int bytes = count * (!by_events ? tiling.tensor_bytes() : tiling.strips == 1 ? tiling.event_bytes() : 0);
+  const std::byte* weights = by_events ? event_weights(delivery, job).first : panels_of(delivery, job);
+  const int bytes = by_events ? (Strips == 1 && !has_ring(Input) ? count * tiling.event_bytes() : 0)
+                              : min(count, tiling.resident_segments) * tiling.tensor_bytes();
+  const Segment* segments = delivery.packed.segments + job.first_segment;
   const auto thread = static_cast<int>(threadIdx.x);
 
-  __syncthreads();
   for (int at = thread * 16; at < bytes; at += static_cast<int>(blockDim.x) * 16)
     __pipeline_memcpy_async(shared + at, weights + at, 16);
   __pipeline_commit();
-  if (thread < most_slice_segments)
-    notes.segments[thread] = thread < count ? delivery.packed.segments[job.first_segment + thread] : Segment{};
+  if (!has_ring(Input) && thread < most_slice_segments)
+    notes.segments[thread] = thread < count ? segments[thread] : Segment{};
   if (const int i = thread - warpgroup_threads; i >= 0 && i < tiling.tile_columns()) {
     const Index column = job.first_column + i;
     const Index columns = tiling.gemm.rows.f;
-    notes.scale[i] = by_events ? 1 : delivery.packed.unscale[job.group * tiling.pitch() + column];
+    const float gain = Input == Form::counts ? delivery.gain * (spike_value / count_value) : delivery.gain;
+    notes.scale[i] = by_events ? delivery.gain : gain * delivery.packed.unscale[job.group * tiling.pitch() + column];
     notes.bias[i] = bias != nullptr && column < columns ? bias[job.group * columns + column] : 0;
   }
   __pipeline_wait_prior(0);
   publish_panels();
   __syncthreads();
-  return {notes.segments, count, static_cast<int>(min(tiling.gemm.run_length, Index{Segment::longest})),
-          tiling.segment_width, static_cast<std::uint32_t>(__cvta_generic_to_shared(shared))};
+  return {has_ring(Input) ? segments : notes.segments, count,
+          static_cast<int>(min(tiling.gemm.run_length, Index{Segment::longest})), tiling.segment_width,
+          static_cast<std::uint32_t>(__cvta_generic_to_shared(shared))};
 }
 
 template <int Strips>
@@ -97,54 +121,61 @@ __device__ inline void unscale_and_bias(Sums<Strips>& sums, const SliceNotes& no
   }
 }
 
-template <bool Real, int Strips, bool ByEvents, class Epilogue>
+template <Form Input, int Strips, bool ByEvents, class Ring, class Epilogue>
 __device__ inline void sum_rows(const Delivery& delivery, const Job& job, const Slice& slice, SliceNotes& notes,
-                                const LaneCoords& coords, const Epilogue& epilogue, typename Epilogue::Tally& tally) {
+                                Ring& ring, const LaneCoords& coords, int first_step, int end_step,
+                                const Epilogue& epilogue, typename Epilogue::Tally& tally) {
   const GemmInput& input = delivery.input;
-  const int steps = Epilogue::steps_are_rows ? 1 : delivery.steps;
   Index first_bits[2];
   const float* values[2];
 #pragma unroll
   for (int r = 0; r < 2; ++r) {
     const Index first = delivery.tiling.gemm.first_input(coords.rows[r].at(job.group));
-    const int step = Epilogue::steps_are_rows ? coords.rows[r].step : 0;
+    const int step = Epilogue::steps_are_rows ? coords.rows[r].step : first_step;
     first_bits[r] = input.bit(step, first);
     values[r] = input.values + step * input.value_frame + first;
   }
   RowBits bits(input, first_bits, delivery.alignment % Segment::longest == 0);
-  WordReader reader(bits, slice);
-  typename Epilogue::template Tile<Strips> tile(epilogue, coords, tally);
+  SegmentReader<std::conditional_t<Input == Form::counts, SegmentCounts, SegmentBits>> reader(bits, slice);
+  typename Epilogue::template Tile<Strips> tile(epilogue, coords, tally, first_step);
   Accumulators accumulators{};
 #pragma unroll 1
-  for (int step = 0; step < steps; ++step) {
+  for (int step = first_step; step < end_step; ++step) {
     Sums<Strips> sums;
     if constexpr (ByEvents) {
-      sums = add_events<Strips, Real>(bits, values, slice, event_weights(delivery, job),
-                                      notes.lists[threadIdx.x / warp_size]);
+      const EventWeights weights = event_weights(delivery, job);
+      EventLists& lists = notes.lists[threadIdx.x / warp_size];
+      if constexpr (Input == Form::counts) {
+        sums = add_counts<Strips>(bits, slice, weights);
+      } else if constexpr (Input == Form::streamed_bits) {
+        sums = add_events_in_stretches<Strips>(bits, slice, weights, lists);
+      } else {
+        sums = add_events<Strips, Input == Form::reals, Strips == 1>(bits, values, slice, weights, lists);
+      }
       bits.next_step();
-    } else if constexpr (Real) {
+    } else if constexpr (Input == Form::reals) {
       sums = multiply_reals<Strips>(values, delivery.alignment % vector_width == 0, slice, accumulators);
     } else {
-      sums = multiply_spikes<Strips>(reader, slice, step + 1 == steps, accumulators);
+      sums = multiply_packed<Strips>(reader, slice, ring, step + 1 == end_step, accumulators);
     }
     unscale_and_bias(sums, notes);
     tile.take(step, sums);
     values[0] += input.value_frame;
     values[1] += input.value_frame;
   }
-  tile.finish();
+  tile.finish(end_step);
 }
 
-/// Fewer teams have more registers each.
+/// Fewer warpgroups have more registers each.
 template <class Epilogue>
 GSYN_HOST_DEVICE constexpr int tile_threads(bool real, int strips) {
   return (Epilogue::lean && !real && strips == 1 ? most_warpgroups : most_warpgroups - 1) * warpgroup_threads;
 }
 
-template <bool Real, int Strips, class Epilogue>
-__global__ void __launch_bounds__(tile_threads<Epilogue>(Real, Strips), 1)
-    tile_kernel(const __grid_constant__ Delivery delivery, const __grid_constant__ RowOrder order, const float* bias,
-                const __grid_constant__ Epilogue epilogue) {
+template <Form Input, int Strips, class Epilogue>
+__global__ void __launch_bounds__(tile_threads<Epilogue>(Input == Form::reals, Strips), 1)
+    tile_kernel(const __grid_constant__ Delivery delivery, const __grid_constant__ RowOrder order,
+                const __grid_constant__ Passes passes, const float* bias, const __grid_constant__ Epilogue epilogue) {
   extern __shared__ __align__(128) std::byte shared[];
   __shared__ SliceNotes notes;
   const Tiling& tiling = delivery.tiling;
@@ -152,21 +183,34 @@ __global__ void __launch_bounds__(tile_threads<Epilogue>(Real, Strips), 1)
   const bool by_events = !tiling.events_by_row && __any_sync(whole_warp, goes_by_events(delivery));
   if (blockIdx.x == 0 && threadIdx.x == 0) note_method(delivery, by_events);
 
-  constexpr int warpgroups = tile_threads<Epilogue>(Real, Strips) / warpgroup_threads;
+  constexpr unsigned warpgroups = tile_threads<Epilogue>(Input == Form::reals, Strips) / warpgroup_threads;
   const unsigned warpgroup = __shfl_sync(whole_warp, threadIdx.x / warpgroup_threads, 0);
   const unsigned warp_start = threadIdx.x % warpgroup_threads / warp_size * warp_rows;
+  const unsigned shares = tiling.row_shares;
+  std::conditional_t<has_ring(Input), WeightRing, NoRing> ring(tiling, notes.ring, shared);
   typename Epilogue::Tally tally{};
   for (auto number = static_cast<int>(blockIdx.x); number < tiling.jobs(); number += static_cast<int>(gridDim.x)) {
     const Job job(tiling, number);
-    const Slice slice = stage_slice(delivery, bias, job, by_events, notes, shared);
-    for (unsigned first = (warpgroup * tiling.row_shares + job.share) * warpgroup_rows; first < order.count();
-         first += warpgroups * tiling.row_shares * warpgroup_rows) {
-      const LaneCoords coords(order, first + warp_start, job.group, job.first_column,
-                              static_cast<int>(tiling.gemm.rows.f), job.slice);
+    const unsigned own_passes = (passes.count + shares - 1 - job.share) / shares;
+    __syncthreads();
+    if constexpr (has_ring(Input)) {
+      const unsigned rounds = by_events || !tiling.streams() ? 0 : (own_passes + warpgroups - 1) / warpgroups;
+      ring.start(panels_of(delivery, job), rounds * passes.steps);
+    }
+    const Slice slice = stage_slice<Input, Strips>(delivery, bias, job, by_events, notes, shared);
+    for (unsigned own = warpgroup; own < own_passes; own += warpgroups) {
+      if constexpr (has_ring(Input))
+        ring.share_among(min(own_passes - (own - warpgroup), warpgroups) * (warpgroup_threads / warp_size));
+      unsigned sample = own * shares + job.share;
+      const unsigned first_row = passes.row_tiles.take(sample) * warpgroup_rows + warp_start;
+      const LaneCoords coords(order, first_row, job.group, job.first_column, static_cast<int>(tiling.gemm.rows.f),
+                              job.slice);
+      const int first = Epilogue::steps_are_rows ? 0 : static_cast<int>(sample) * passes.steps;
+      const int end = Epilogue::steps_are_rows ? 1 : first + passes.steps;
       if (by_events) {
-        sum_rows<Real, Strips, true>(delivery, job, slice, notes, coords, epilogue, tally);
+        sum_rows<Input, Strips, true>(delivery, job, slice, notes, ring, coords, first, end, epilogue, tally);
       } else {
-        sum_rows<Real, Strips, false>(delivery, job, slice, notes, coords, epilogue, tally);
+        sum_rows<Input, Strips, false>(delivery, job, slice, notes, ring, coords, first, end, epilogue, tally);
       }
     }
   }
@@ -177,29 +221,42 @@ __global__ void __launch_bounds__(tile_threads<Epilogue>(Real, Strips), 1)
 template <class Epilogue>
 class TileLauncher {
  public:
-  TileLauncher(const Tiling& tiling, const Card& card)
-      : card_(card), kernel_(tiling.strips == 1 ? tile_kernel<false, 1, Epilogue> : tile_kernel<false, 2, Epilogue>) {
-    if constexpr (Epilogue::takes_reals) {
-      if (tiling.real) kernel_ = tiling.strips == 1 ? tile_kernel<true, 1, Epilogue> : tile_kernel<true, 2, Epilogue>;
-    }
-    GSYN_CHECK(cudaFuncSetAttribute(kernel_, cudaFuncAttributeMaxDynamicSharedMemorySize, weight_bytes(card)));
+  /// It needs no device, so that plans can be made anywhere.
+  TileLauncher(const Tiling& tiling, const Card& card, Kernel& kernel)
+      : card_(card), kernel_(tiling.strips == 1 ? kernel_of<1>(tiling) : kernel_of<2>(tiling)) {
+    kernel.pack = [own = kernel_, bytes = weight_bytes(card), pack = kernel.pack](const Binding& io) {
+      GSYN_CHECK(cudaFuncSetAttribute(own, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes));
+      pack(io);
+    };
   }
 
-  void operator()(const Delivery& delivery, const RowOrder& order, const float* bias, const Epilogue& epilogue) const {
+  void operator()(const Delivery& delivery, const RowOrder& order, const Passes& passes, const float* bias,
+                  const Epilogue& epilogue) const {
     const Tiling& tiling = delivery.tiling;
     const auto blocks = static_cast<unsigned>(std::min<Index>(tiling.jobs(), card_.multiprocessors));
     const int threads = tile_threads<Epilogue>(tiling.real, tiling.strips);
-    kernel_<<<blocks, threads, tiling.slice_segments * tiling.tensor_bytes(), card_.stream>>>(delivery, order, bias,
-                                                                                              epilogue);
+    kernel_<<<blocks, threads, tiling.shared_bytes(), card_.stream>>>(delivery, order, passes, bias, epilogue);
     GSYN_CHECK(cudaGetLastError());
   }
 
  private:
+  using Function = void (*)(Delivery, RowOrder, Passes, const float*, Epilogue);
+
+  template <int Strips>
+  static Function kernel_of(const Tiling& tiling) {
+    if constexpr (Epilogue::takes_reals) {
+      if (tiling.real) return tile_kernel<Form::reals, Strips, Epilogue>;
+    }
+    if (tiling.of_counts) return tile_kernel<Form::counts, Strips, Epilogue>;
+    return tiling.streams() ? tile_kernel<Form::streamed_bits, Strips, Epilogue>
+                            : tile_kernel<Form::bits, Strips, Epilogue>;
+  }
+
   Card card_;
-  decltype(&tile_kernel<false, 1, Epilogue>) kernel_;
+  Function kernel_;
 };
 
-/// The part of a kernel that all gathers share: packed weights, and scratch memory for the input.
+/// The part of a kernel that all products share: packed weights, and scratch memory for the input.
 class DeliveryPlan {
  public:
   DeliveryPlan(const Tiling& tiling, const Signature& signature, cudaStream_t stream, Kernel& kernel)
@@ -216,13 +273,14 @@ class DeliveryPlan {
   }
 
   /// Queues whatever makes the input.
-  Delivery start(const Binding& io) const {
+  Delivery start(const Binding& io, float gain = 1) const {
     const GemmInput input = prepare_input(stream_, tiling_, source_, io);
     return {tiling_,
             PackedWeights::in(io.packed, tiling_),
             input,
             alignment_of(tiling_.gemm, input),
             static_cast<int>(io.steps),
+            gain,
             io.tally,
             reinterpret_cast<bool*>(io.scratch + use_events_offset_)};
   }

@@ -8,19 +8,25 @@ namespace {
 
 constexpr Index most_rows = Index{1} << 30;
 constexpr Index few_row_count = 256;
+// The tensor cores round towards zero, which would show in a longer sum.
+constexpr int most_streamed_segments = 512;
 constexpr Index many_weights = Index{1} << 20;
 
-// Costs are in the time that a team takes to multiply one segment of its rows.
+// Costs are in the time that a warpgroup takes to multiply one segment of its rows.
 constexpr double job_cost = 32;
 constexpr double staging_cost_per_segment = 2;
 constexpr double partial_sums_per_cost = 12000;
 
 // Finds the cut that keeps the multiprocessors evenly busy.
-void choose_cut(Tiling& tiling, const Card& card, Index rows, Index steps) {
-  const int fitting = weight_bytes(card) / tiling.tensor_bytes() / quad_size * quad_size;
-  const int longest = std::min({fitting, most_slice_segments, tiling.segments});
-  const int shortest = longest < tiling.segments || tiling.few_rows ? quad_size : longest;
+void choose_cut(Tiling& tiling, const Card& card, Index rows, Index steps, bool fused) {
+  const int fitting = std::min(weight_bytes(card) / tiling.tensor_bytes() / quad_size * quad_size, most_slice_segments);
   const Index row_tiles = ceil_div(rows, warpgroup_rows);
+  const bool fills_card = row_tiles * tiling.tiles() >= Index{most_warpgroups} * card.multiprocessors;
+  const bool streams = tiling.segments > fitting && tiling.segments <= most_streamed_segments && !tiling.real &&
+                       tiling.method != Method::events && fitting >= ring_slots * quad_size && !tiling.few_rows &&
+                       (fused || fills_card);
+  const int longest = streams ? tiling.segments : std::min(fitting, tiling.segments);
+  const int shortest = longest < tiling.segments || tiling.few_rows ? quad_size : longest;
   double least = std::numeric_limits<double>::infinity();
   Tiling cut = tiling;
   for (cut.slice_segments = longest; cut.slice_segments >= shortest; cut.slice_segments -= quad_size) {
@@ -36,11 +42,13 @@ void choose_cut(Tiling& tiling, const Card& card, Index rows, Index steps) {
       tiling = cut;
     }
   }
+  tiling.resident_segments = streams ? fitting - ring_slots * quad_size : tiling.slice_segments;
 }
 
 // The share of active inputs at which the two methods take equally long. The costs are a multiprocessor's cycles for
 // one row, fitted on an H100 to the sweeps in docs/performance.md.
 float event_density(const Tiling& tiling, Index rows) {
+  if (tiling.of_counts) return 0;
   // Here the weights' way from memory is all that counts, and the tensor cores are slower to take real activity.
   if (tiling.few_rows) return (tiling.real ? 7 : rows < 4 ? 0.55F : 1.4F) / static_cast<float>(rows);
   const double real_cost = tiling.strips == 1 && !tiling.has_product ? 7 : 4;
@@ -52,7 +60,7 @@ float event_density(const Tiling& tiling, Index rows) {
   if (!tiling.events_by_row) {
     passes = tiling.group_tiles;
     scan = static_cast<double>(ceil_div(tiling.segments, scanned_segments) * 5 + 6);
-    event = (tiling.real ? 4.3 : 1.8) * (tiling.strips == 1 ? 1 : 3);
+    event = (tiling.real ? 4.3 : 1.8) * (tiling.strips == 1 && !tiling.streams() ? 1 : 3);
   }
   return static_cast<float>((tensor / passes - scan) / event / static_cast<double>(tiling.gemm.depth()));
 }
@@ -68,7 +76,7 @@ struct Regions {
     const Index tile_segments = Index{tiling.tiles()} * tiling.segments;
     // Spikes fall back on events where the weights are too wide for their panels.
     const bool has_plain = tiling.method != Method::dense || (!tiling.real && tiling.precision != Precision::float16);
-    unscale = segments + round_up(tiling.segments * Index{sizeof(Segment)}, Layout::alignment);
+    unscale = segments + round_up((tiling.segments + scanned_segments) * Index{sizeof(Segment)}, Layout::alignment);
     panels = unscale + round_up(float_bytes(tiling.columns()), Layout::alignment);
     plain =
         panels + (tiling.method == Method::events || tiling.has_product ? 0 : tile_segments * tiling.tensor_bytes());
@@ -79,10 +87,15 @@ struct Regions {
 }  // namespace
 
 std::optional<Tiling> Tiling::of(const ImplicitGemm& gemm, const Signature& signature, Method method, const Card& card,
-                                 Index rows, bool fused, bool offers_product) {
-  const Index steps = fused ? signature.steps : 1;
+                                 Index rows, bool fused, bool offers_product, Index samples) {
+  const Index steps = fused ? signature.steps / samples : 1;
+  if (samples > 1) rows = round_up(rows, warpgroup_rows) * samples;
   if (rows > most_rows || !GemmSource::can_read(gemm, signature.storage)) return std::nullopt;
-  Tiling tiling{gemm, signature.storage == Storage::real, signature.precision};
+  const Storage storage = GemmSource::read_as(gemm, signature.storage);
+  if (storage == Storage::counts && method == Method::events) return std::nullopt;
+  // A row's place among the words of a block has 32 bits.
+  if (signature.steps * (gemm.source.span() / packed_group + 1) > 2 * most_rows) return std::nullopt;
+  Tiling tiling{gemm, storage == Storage::real, storage == Storage::counts, signature.precision};
   // Events gain nothing from fewer digits, and are faster with one strip in shared memory.
   tiling.strips = signature.precision == Precision::float32 || method == Method::events ? 1 : 2;
   tiling.group_tiles = static_cast<int>(ceil_div(gemm.rows.f, tiling.tile_columns()));
@@ -91,10 +104,11 @@ std::optional<Tiling> Tiling::of(const ImplicitGemm& gemm, const Signature& sign
   tiling.segments = static_cast<int>(round_up(gemm.segment_count(), quad_size));
   tiling.few_rows = rows * steps <= few_row_count && gemm.depth() * gemm.rows.f * gemm.groups >= many_weights;
   tiling.method = method;
-  tiling.events_by_row = !fused && method != Method::dense && (tiling.few_rows || gemm.rows.f > strip_columns);
+  tiling.events_by_row =
+      !fused && !tiling.of_counts && method != Method::dense && (tiling.few_rows || gemm.rows.f > strip_columns);
   tiling.has_product = offers_product && tiling.events_by_row && !tiling.few_rows && method == Method::adaptive;
+  choose_cut(tiling, card, rows, steps, fused);
   tiling.event_density = cuda::event_density(tiling, rows * steps);
-  choose_cut(tiling, card, rows, steps);
   return tiling.jobs() > most_rows ? std::nullopt : std::optional(tiling);
 }
 

@@ -1,9 +1,10 @@
 #pragma once
 
-// How a gather is cut up for the GPU.
+// How a product is cut up for the GPU.
 //
 // A thread block keeps the weights of one tile of columns in shared memory for the whole launch, and streams rows past
-// them. Where a row has more inputs than fit, they are cut into slices, whose partial sums a second kernel adds.
+// them. Where a row has more inputs than fit, the rest of the weights pass through a ring. If rows are few, or their
+// values real, the inputs are cut into slices instead, whose partial sums a second kernel adds.
 
 #include "compute/ops/gemm_source.hpp"
 #include "cudakernels/card.hpp"
@@ -32,10 +33,13 @@ inline constexpr int scanned_segments = 20;  ///< whose words a quad has in flig
 inline constexpr int most_slice_segments = 5 * scanned_segments;
 
 inline constexpr int most_warpgroups = 4;
+/// Each holds the weights of one segment for each lane of a quad.
+inline constexpr int ring_slots = 4;
 
 struct Tiling {
   ImplicitGemm gemm;
   bool real = false;
+  bool of_counts = false;
   Precision precision = Precision::float32;
   /// Of a tile. One has its weights in a high and a low part; at reduced precision two have only the high part.
   int strips = 1;
@@ -44,7 +48,8 @@ struct Tiling {
   int segments = 0;                      ///< rounded up, so that each lane of a quad has as many
   int slice_segments = 0;
   int slices = 1;
-  int row_shares = 1;  ///< the thread blocks that share out the rows of one tile and slice
+  int resident_segments = 0;  ///< of a slice; the others pass through the ring
+  int row_shares = 1;         ///< the thread blocks that share out the rows of one tile and slice
   /// With few rows and many weights, slices are also what spreads events over the card.
   bool few_rows = false;
   /// Whether events have a kernel of their own, which is faster for many columns, or run in the tile kernel.
@@ -54,11 +59,12 @@ struct Tiling {
   Method method = Method::dense;
   float event_density = 0;  ///< the share of active inputs below which events are faster
 
-  /// `rows` run side by side. Where neurons follow in the same kernel, each goes through the block's steps in turn.
-  /// Gives nothing where they are too many to index.
+  /// `rows` run side by side. Where neurons follow in the same kernel, each goes in turn through the steps of one of
+  /// the block's `samples`. Gives nothing where they are too many to index.
   static std::optional<Tiling> of(const ImplicitGemm& gemm, const Signature& signature, Method method, const Card& card,
-                                  Index rows, bool fused, bool offers_product = false);
+                                  Index rows, bool fused, bool offers_product = false, Index samples = 1);
 
+  GSYN_HOST_DEVICE bool streams() const { return resident_segments < slice_segments; }
   GSYN_HOST_DEVICE int tile_columns() const { return strips * strip_columns; }
   GSYN_HOST_DEVICE int tiles() const { return static_cast<int>(gemm.groups) * group_tiles; }
   /// From one group's first column to the next one's, in the packed weights and the partial sums.
@@ -68,12 +74,13 @@ struct Tiling {
   /// Of one segment's weights: as float32 for one strip, and as panels for one tile.
   GSYN_HOST_DEVICE int event_bytes() const { return segment_width * strip_columns * static_cast<int>(sizeof(float)); }
   GSYN_HOST_DEVICE int tensor_bytes() const { return event_bytes() * (real ? 2 : 1); }
+  int shared_bytes() const { return (resident_segments + (streams() ? ring_slots * quad_size : 0)) * tensor_bytes(); }
 };
 
 /// A kernel's packed copy of the weights.
 struct PackedWeights {
-  int* too_wide;  ///< set where some column's weights span more powers of two than float16 parts can hold
-  Segment* segments;
+  int* too_wide;      ///< set where some column's weights span more powers of two than float16 parts can hold
+  Segment* segments;  ///< empty ones follow the last
   float* unscale;     ///< for each column, the power of two that undoes the scaling of its panels
   std::byte* panels;  ///< [tile, segment]; null where the tile kernel never multiplies
   float* plain;       ///< [strip, segment, input, column]; null where events never run

@@ -18,7 +18,7 @@ class SpikingGenerator(Generator):
         return keys | self.pick({}, {}, {"bias": self.array(shape[:1], 0.2)})
 
     def sometimes(self, odds):
-        return self.random.integers(odds) == 0
+        return bool(self.random.integers(odds) == 0)
 
     def layer(self, shape, **keys):
         layer = keys or {"type": "lif", "tau": 2, "threshold": self.pick(0.25, 0.5, 1)}
@@ -125,6 +125,86 @@ class SpikingGenerator(Generator):
         return probes
 
 
+class ResidualGenerator(SpikingGenerator):
+    """Sums and averages of spikes, skip connections, short samples and delayed loops, at any number of features."""
+
+    def start(self):
+        shape = self.pick([12, 10, 2], [9, 13, 3], [8, 8, 12], [4, 6, 5, 1])
+        frames = self.pick(None, 1, 3, 4, 5, 16, 40)
+        self.restarts = frames is not None
+        if frames is None:
+            return self.layer(shape, type="poisson", rate=0.3)
+        hold = self.pick(1, 1, 1, 2)
+        self.arrays["spikes.npy"] = (self.random.random([220 // frames, frames, *shape]) < 0.3).astype(np.uint8)
+        return self.layer(
+            shape, type="input", source="spikes.npy", sequence=True, hold=hold, scale=self.pick(1, 1, 0.5)
+        )
+
+    def widen(self, pre):
+        *cells, inputs = self.layers[pre]["shape"]
+        features = self.pick(3, 12, 32, 33, 64, 100)
+        neuron = self.pick(
+            {}, {}, {}, {"type": "general_lif", "threshold": 0.5}, {"type": "lif", "tau": 2, "refractory": 1}
+        )
+        post = self.layer([*cells, features], **neuron)
+        kernel = [self.pick(1, 3, 3) for _ in cells]
+        self.connect("conv", pre, post, kernel=kernel, **self.weights([features, inputs, *kernel]))
+        return post
+
+    def like(self, pre):
+        post = self.layer(self.layers[pre]["shape"])
+        self.convolve(pre, post)
+        return post
+
+    def relay(self, kind, pres, shape, **keys):
+        post = self.layer(shape, type="linear")
+        for pre in pres:
+            self.connect(kind, pre, post, channel="inhibitory" if self.sometimes(20) else "excitatory", **keys)
+        return post
+
+    def reduce(self, pre):
+        *cells, features = self.layers[pre]["shape"]
+        mode = self.pick("max", "average", "sum")
+        # An average of other sizes would not be exact.
+        kernel = [min(self.pick(1, 2, 2) if mode == "average" else self.pick(2, 3, 3), n) for n in cells]
+        stride = [self.pick(1, 2, 2) for _ in cells]
+        padding = [self.pick(0, (k - 1) // 2) for k in kernel]
+        outputs = [(n + 2 * p - k) // s + 1 for n, k, s, p in zip(cells, kernel, stride, padding, strict=True)]
+        keys = {"kernel": kernel, "stride": stride, "padding": padding, "include_border": self.sometimes(3)}
+        return self.relay("pool", [pre], [*outputs, features], mode=mode, **keys)
+
+    def block(self, pre):
+        top = self.widen(pre)
+        for _ in range(self.pick(0, 1, 2)):
+            cells = self.like(top)
+            if self.sometimes(4):
+                delay = self.pick(1, 3, 9, 40)
+                self.connections[self.convolve(cells, cells)[1]]["delay"] = delay
+            if self.sometimes(2):
+                self.connect("identity", top, cells, scale=self.pick(1, 0.25, -0.5))
+                top = cells
+            else:
+                top = self.relay("identity", [top, cells], self.layers[top]["shape"], scale=self.pick(1, 1, 0.5))
+        return self.reduce(top)
+
+    def model(self):
+        top = self.block(self.block(self.start()))
+        self.connect(
+            "dense", top, self.layer([3], type="integrator"), **self.weights([3, np.prod(self.layers[top]["shape"])])
+        )
+        probes = self.probes()
+        for name in self.layers:
+            if self.sometimes(8):
+                probes[f"{name}-rates"] = {
+                    "type": "rates",
+                    "layer": name,
+                    "format": "npy",
+                    "every": self.pick(2, 10, 35),
+                }
+        simulation = {"batch": self.pick(1, 3), "steps": 70}
+        return {"simulation": simulation, "layers": self.layers, "connections": self.connections, "probes": probes}
+
+
 def spiking_model(seed):
-    generator = SpikingGenerator(seed)
+    generator = ResidualGenerator(seed) if seed % 2 == 1 else SpikingGenerator(seed)
     return generator.model(), {name.removesuffix(".npy"): array for name, array in generator.arrays.items()}

@@ -108,6 +108,71 @@ def test_fused_blocks_give_the_plain_result(on_each_device, source, inputs, feat
         assert on_each_device.report()["connections"][0]["event_share"] == 1
 
 
+@pytest.mark.parametrize(
+    ("features", "frames", "options", "shared_kb"),
+    [
+        (64, 4, [], None),
+        (200, 4, [], None),
+        (100, 3, [], 99),
+        (256, 11, ["--precision", "float16"], None),
+        (224, 2, ["--no-time-blocking"], 99),
+    ],
+)
+@pytest.mark.parametrize("share", [0.2, 0.002])
+def test_fused_residual_blocks_give_the_plain_result(
+    on_each_device, monkeypatch, features, frames, options, shared_kb, share
+):
+    """Counts, skip connections, restarts within a block, and more weights than shared memory holds."""
+    batch = 130 if on_each_device.device == "cuda" else 1
+    g = SpikingGenerator(features)
+    x = (g.random.random((12 * batch - 1, frames, 7, 9, features)) < share).astype(np.uint8)
+    cells = {"type": "lif", "shape": [7, 9, features], "tau": 2, "threshold": 0.25, "restart_on": "x"}
+
+    def conv(pre, post):
+        return {"type": "conv", "pre": pre, "post": post, "kernel": 3, **g.weights([features, features, 3, 3])}
+
+    model = {
+        "simulation": {"batch": batch, "steps": 22},
+        "layers": {
+            "x": {"type": "input", "shape": [7, 9, features], "source": "x.npy", "sequence": True},
+            "a": cells,
+            "sum": {"type": "linear", "shape": [7, 9, features]},
+            "b": cells | {"type": "general_lif"},
+            "c": cells | {"start": 0.125},
+            "mean": {"type": "linear", "shape": [3, 4, features]},
+            "out": {"type": "integrator", "shape": [3, 4, features]},
+        },
+        "connections": {
+            "xa": conv("x", "a"),
+            "main": {"type": "identity", "pre": "a", "post": "sum"},
+            "skip": {"type": "identity", "pre": "x", "post": "sum"},
+            "sb": conv("sum", "b"),
+            "bc": conv("b", "c"),
+            "sc": {"type": "identity", "pre": "sum", "post": "c", "scale": 0.125, "channel": "inhibitory"},
+            "pool": {
+                "type": "pool",
+                "pre": "c",
+                "post": "mean",
+                "mode": "average",
+                "kernel": 2,
+                "stride": 2,
+                "padding": 0,
+            },
+            "last": conv("mean", "out"),
+        },
+        "probes": {"out": {"type": "record", "layer": "out", "every": 11}},
+    }
+    on_each_device.write(model, x=x, **{name.removesuffix(".npy"): array for name, array in g.arrays.items()})
+    if shared_kb:
+        monkeypatch.setenv("GSYN_SHARED_KB", str(shared_kb))
+    work = schedule(on_each_device.model, "--device", on_each_device.device, *options)
+    assert {"xa + a", "main + skip + sum", "sb + b", "bc + sc + c", "pool + mean"} <= work.keys()
+    library = ["--route", "cudnn"] if on_each_device.device == "cuda" else PLAIN
+    expected = results(on_each_device, *library, *PLAIN_PLAN * (on_each_device.device == "cuda"))
+    assert 0 < expected["c active"] < 0.999
+    assert_same(results(on_each_device, *options), expected, options)
+
+
 def test_check_shows_what_was_fused(on_each_device):
     model, device = FASHION / "model.yaml", ["--device", on_each_device.device]
     work = schedule(model, *device)

@@ -1,10 +1,12 @@
 // gsyn's own kernels against `reference`: spikes, sparse values, blocks of steps, and awkward numbers.
 
 #include <cmath>
+#include <numeric>
 
 #include "cases.hpp"
 #include "compute/cpu/vectors.hpp"
 #include "compute/ops/linear.hpp"
+#include "compute/ops/packed.hpp"
 
 namespace gsyn::test {
 namespace {
@@ -19,6 +21,11 @@ Tensor repeated(Tensor tensor, Index steps) {
   return tensor;
 }
 
+float active_value(Dice& dice, Storage storage) {
+  if (storage == Storage::counts) return static_cast<float>(dice.between(1, ValueType::largest_count));
+  return storage == Storage::real ? dice.value() : 1;
+}
+
 // Redraws the activity of each step, so that about `share` of it is active.
 Call thinned(Call call, Dice& dice, Storage storage, double share, Index steps = 1) {
   call.storage = storage;
@@ -28,7 +35,7 @@ Call thinned(Call call, Dice& dice, Storage storage, double share, Index steps =
   for (Index step = 0; step < steps; ++step) {
     for_each_position(activity.layout.extent, [&](const Dims& at) {
       const bool active = static_cast<double>(dice.between(0, 9999)) < share * 10000;
-      activity.memory[activity.layout.at_step(step).at(at)] = !active ? 0 : storage == Storage::real ? dice.value() : 1;
+      activity.memory[activity.layout.at_step(step).at(at)] = active ? active_value(dice, storage) : 0;
     });
   }
   return call;
@@ -73,13 +80,13 @@ class GemmTest : public RouteTest {
     for (int seed = 0; seed < count; ++seed) {
       Dice dice(seed);
       const Case both = make(seed);
-      const auto storage = dice.pick({Storage::real, Storage::spikes, Storage::bits});
+      const auto storage = dice.pick({Storage::real, Storage::spikes, Storage::bits, Storage::counts});
       const auto share = dice.pick({0.0, 0.003, 0.05, 0.5, 1.0});
       Call call = thinned(both.*direction, dice, storage, share, dice.pick<Index>({1, 1, 3}));
-      SCOPED_TRACE(both.text + " coding " + std::to_string(static_cast<int>(storage)) + " share " +
+      SCOPED_TRACE(both.text + " storage " + std::to_string(static_cast<int>(storage)) + " share " +
                    std::to_string(share));
-      // Bits cannot be padded.
-      if (storage == Storage::bits && !run(backend(), route(), call)) call.storage = Storage::spikes;
+      // Counts cannot be read in narrow groups, nor by the GPU's events.
+      if (storage == Storage::counts && !run(backend(), route(), call)) call.storage = Storage::real;
       expect_like_reference(call);
     }
   }
@@ -114,6 +121,43 @@ TEST_P(GemmTest, LongRows) {
     for (const Storage storage : {Storage::real, Storage::bits}) {
       for (const double share : {0.0, 0.01, 1.0}) expect_like_reference(thinned(plain, dice, storage, share, 2));
     }
+  }
+}
+
+// With rows enough to fill the card, the weights that do not fit shared memory are streamed.
+TEST_P(GemmTest, ManyLongRows) {
+  Dice dice(10);
+  const Index rows = GetParam().device == Device::cuda ? 9000 : 9;
+  for (const Index inputs : {1800, 16384}) {
+    Call plain = dense_call(dice, rows / 9, inputs, 130);
+    make_positive(plain.inputs[1]);
+    for (const auto& [storage, share] : {std::pair(Storage::bits, 0.001), {Storage::bits, 1}, {Storage::counts, 0.3}}) {
+      if (storage == Storage::counts && route() == "events") continue;
+      Call call = thinned(plain, dice, storage, share, 9);
+      const Tensor found = run(backend(), route(), call).value()[0];
+      for (int i = 0; i < 3000; ++i) {
+        const Index step = dice.between(0, 8);
+        const Dims at{dice.between(0, rows / 9 - 1), 0, 0, 0, dice.between(0, 129)};
+        const float* row = &call.inputs[0].memory[call.inputs[0].layout.at_step(step).at({at.n})];
+        const double expected =
+            std::inner_product(row, row + inputs, &call.inputs[1][{at.f}], 0.0, std::plus(), std::multiplies<double>());
+        ASSERT_NEAR(found.memory[found.layout.at_step(step).at(at)], expected, 2e-6 * expected)
+            << inputs << " inputs at " << share;
+      }
+    }
+  }
+}
+
+TEST_P(GemmTest, CountsOnWeightsOfAnySizeAreAccurate) {
+  if (route() == "events" && GetParam().device == Device::cuda) GTEST_SKIP() << "it takes no counts";
+  for (const Index decades : {0, 30}) {
+    Dice dice(11);
+    Call call = thinned(conv_call(dice, {2, 1, 6, 7, 40}, 45), dice, Storage::counts, 0.02);
+    Tensor& weights = call.inputs[1];
+    for_each_position(weights.layout.extent, [&](const Dims& at) {
+      weights[at] *= std::pow(10.0F, static_cast<float>(-decades * at.f) / 44);
+    });
+    EXPECT_LT(error_of(call), 1e-6) << decades << " decades";
   }
 }
 

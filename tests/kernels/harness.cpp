@@ -8,6 +8,7 @@
 #include <set>
 
 #include "compute/cpu/cpu_backend.hpp"
+#include "compute/ops/packed.hpp"
 #include "cudakernels/cuda_backend.hpp"
 
 namespace gsyn::test {
@@ -35,6 +36,23 @@ Memory poisoned(Backend& backend, Index bytes) {
   if (!values.empty()) backend.upload(memory.get(), values.data(), float_bytes(std::ssize(values)));
   backend.finish();
   return memory;
+}
+
+// Each cell starts a group, and the largest count lies between cells.
+Tensor as_counts(const Tensor& tensor, Index steps) {
+  const PackedStore store(tensor.layout.extent, {}, PackedStore::Alignment::cell_words);
+  Layout layout = store.interior;
+  layout.frame = store.elements;
+  std::vector<std::uint32_t> words(steps * layout.frame / 8, ~0U);
+  for (Index step = 0; step < steps; ++step) {
+    for_each_position(layout.extent, [&](const Dims& at) {
+      const Index i = layout.at_step(step).at(at);
+      words[i / 8] ^= (15U - static_cast<unsigned>(tensor.memory[tensor.layout.at_step(step).at(at)])) << i % 8 * 4;
+    });
+  }
+  Tensor counts{std::vector<float>(words.size()), layout};
+  std::memcpy(counts.memory.data(), words.data(), bytes_of(counts));
+  return counts;
 }
 
 ::testing::AssertionResult compare(const Tensor& found, const Tensor& expected, float relative) {
@@ -169,6 +187,10 @@ std::optional<std::vector<Tensor>> run(Backend& backend, std::string_view route,
   const Memory clock = copy_to(backend, &call.clock, sizeof(Clock));
   binding.clock = reinterpret_cast<const Clock*>(clock.get());
   if (call.storage == Storage::bits) binding.inputs[0].buffer = place(as_bits(call.inputs[0]));
+  if (call.storage == Storage::counts) {
+    const Tensor counts = as_counts(call.inputs[0], call.steps);
+    binding.inputs[0] = {place(counts), counts.layout};
+  }
   const Memory tally = backend.allocate(sizeof(MethodTally));
   binding.tally = reinterpret_cast<MethodTally*>(tally.get());
   binding.steps = call.steps;

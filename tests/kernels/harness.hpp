@@ -29,7 +29,7 @@ struct Call {
   std::vector<Tensor> outputs;
   Blend blend = Blend::overwrite();
   Clock clock{};
-  Storage storage = Storage::real;  ///< for bits, the first input is packed on its way to the device
+  Storage storage = Storage::real;  ///< for bits and counts, the first input is packed on its way to the device
   Precision precision = Precision::float32;
   Index steps = 1;
   MethodTally* tally = nullptr;  ///< if set, it is filled in

@@ -36,6 +36,7 @@ class CpuBackend final : public Backend {
     cpu::add_reference_per_feature_kernels(kernels());
     cpu::add_reference_pool_kernels(kernels());
     cpu::add_movement_kernels(kernels());
+    cpu::add_packed_kernels(kernels());
     cpu::add_update_kernels(kernels());
     cpu::add_coding_kernels(kernels());
     cpu::add_correlate_kernels(kernels());

@@ -83,7 +83,7 @@ std::shared_ptr<const EventDelivery> EventDelivery::plan(const KernelTable& tabl
   std::optional<Kernel> dense;
   if (method == Method::adaptive) {
     Signature one_step{signature.inputs, signature.outputs, signature.blend};
-    if (signature.storage == Storage::bits) one_step.inputs[0].offset = 0;
+    if (is_packed(signature.storage)) one_step.inputs[0].offset = 0;
     dense = table.plan(op, one_step, onednn_route);
     if (!dense) return nullptr;
     kernel = *dense;
@@ -100,8 +100,8 @@ std::shared_ptr<const EventDelivery> EventDelivery::plan(const KernelTable& tabl
 
 EventDelivery::EventDelivery(std::optional<Kernel> dense, const ImplicitGemm& gemm, const Signature& signature,
                              Kernel& kernel)
-    : dense_(std::move(dense)), sums_(gemm, signature, kernel) {
-  if (dense_ && signature.storage == Storage::bits)
+    : dense_(std::move(dense)), sums_(gemm, signature, kernel), storage_(signature.storage) {
+  if (dense_ && is_packed(signature.storage))
     unpacked_offset_ = kernel.reserve_scratch(float_bytes(signature.inputs[0].span()));
 }
 
@@ -116,11 +116,9 @@ void EventDelivery::deliver_densely(const Binding& io, Index step, const View<fl
   Binding single{{io.inputs[0].at_step(step), io.inputs[1]}, {{out.buffer, out.layout}}, io.scratch, io.packed};
   if (unpacked_offset_ >= 0) {
     const Layout layout = single.inputs[0].layout;
-    const std::uint8_t* bits = io.input<std::uint8_t>(0).buffer;
+    const PackedReader reader{io.input<std::uint32_t>(0).buffer, storage_};
     float* values = io.scratch_at(unpacked_offset_);
-    parallel_for(layout.span(), 1, [=](Index i) {
-      values[i] = static_cast<float>(bits[(layout.offset + i) >> 3] >> ((layout.offset + i) & 7) & 1);
-    });
+    parallel_for(layout.span(), 1, [=](Index i) { values[i] = static_cast<float>(reader.count(layout.offset + i)); });
     single.inputs[0] = {values, {layout.extent, layout.stride}};
   }
   dense_.value().launch(single);

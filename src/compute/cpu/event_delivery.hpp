@@ -25,6 +25,7 @@ class EventDelivery {
  private:
   std::optional<Kernel> dense_;
   EventSums sums_;
+  Storage storage_;
   Index unpacked_offset_ = -1;
 };
 

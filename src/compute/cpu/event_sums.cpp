@@ -64,7 +64,7 @@ EventSums::Pass EventSums::start(const Binding& io) const {
   return {source_.input(io), reinterpret_cast<const float*>(io.packed + packed_offset_)};
 }
 
-template <int Lanes, int Columns, bool Real>
+template <int Lanes, int Columns, Storage Read>
 void EventSums::sum_tile(const Pass& pass, Index step, Index first_input, const float* weights, float* sums) const {
   using Vector = typename VectorOf<Lanes>::Type;
   constexpr int vectors = Columns / Lanes;
@@ -88,8 +88,11 @@ void EventSums::sum_tile(const Pass& pass, Index step, Index first_input, const 
       const PlacedSegment& segment = *owners[current];
       const Index bit = std::countr_zero(word);
       const auto* line = reinterpret_cast<const Vector*>(weights + (segment.start + bit) * Columns);
-      if constexpr (Real) {
-        const float value = input.values[step * input.value_frame + first_input + segment.offset + bit];
+      if constexpr (Read != Storage::bits) {
+        const Index at = segment.offset + bit;
+        const float value = Read == Storage::real
+                                ? input.values[step * input.value_frame + first_input + at]
+                                : static_cast<float>(PackedReader{input.bits, Storage::counts}.count(first_bit + at));
         for (int v = 0; v < vectors; ++v) stretch[v] += value * line[v];
       } else {
         for (int v = 0; v < vectors; ++v) stretch[v] += line[v];
@@ -113,8 +116,11 @@ void EventSums::sum(const Pass& pass, Index step, const Dims& row, Index first_c
   const float* weights = pass.weights + (row.f * pitch_ + first_column) * gemm_.depth();
   with_vectors(lanes_, [&]<int Lanes>(LaneCount<Lanes> /*lanes*/) {
     const auto with_columns = [&]<int Columns>(LaneCount<Columns> /*columns*/) {
-      if (pass.input.values != nullptr) return sum_tile<Lanes, Columns, true>(pass, step, first_input, weights, sums);
-      sum_tile<Lanes, Columns, false>(pass, step, first_input, weights, sums);
+      if (pass.input.values != nullptr)
+        return sum_tile<Lanes, Columns, Storage::real>(pass, step, first_input, weights, sums);
+      if (pass.input.of_counts)
+        return sum_tile<Lanes, Columns, Storage::counts>(pass, step, first_input, weights, sums);
+      sum_tile<Lanes, Columns, Storage::bits>(pass, step, first_input, weights, sums);
     };
     if (tile_columns_ == 16) return with_columns(LaneCount<16>{});
     if (tile_columns_ == 32) return with_columns(LaneCount<32>{});

@@ -7,7 +7,7 @@
 
 namespace gsyn::cpu {
 
-/// The most columns that are summed, or neurons that are advanced, in one go.
+/// The most columns that are summed, or neurons that are updated, in one go.
 inline constexpr int widest_tile = 64;
 
 /// The flags of up to 32 values, set where they are not zero. It vectorises with any instruction set.
@@ -22,7 +22,7 @@ inline std::uint32_t nonzero_bits(const float* values, int count) {
   return bits;
 }
 
-/// Sums a gather's rows by adding the weights of each active input.
+/// Sums a product's rows by adding the weights of each active input.
 class EventSums {
  public:
   /// One launch's input and weights.
@@ -49,7 +49,7 @@ class EventSums {
     Index start = 0;
   };
 
-  template <int Lanes, int Columns, bool Real>
+  template <int Lanes, int Columns, Storage Read>
   void sum_tile(const Pass& pass, Index step, Index first_input, const float* weights, float* sums) const;
 
   ImplicitGemm gemm_;

@@ -1,4 +1,4 @@
-// Advance on the CPU: a few neurons at a time go through the whole block while their state is in the nearest cache.
+// FusedUpdate on the CPU: a few neurons at a time go through the whole block while their state is in the nearest cache.
 
 #include "compute/ops/fused_update.hpp"
 
@@ -39,7 +39,7 @@ void write_bits(const Outlet& outlet, Index at, std::uint64_t bits, int count) {
   if (count == widest_tile) {
     std::memcpy(outlet.bits + at / 8, &bits, widest_tile / 8);
   } else {
-    for (int i = 0; i < count / 8; ++i) outlet.bits[at / 8 + i] = static_cast<std::uint8_t>(bits >> (8 * i));
+    for (int i = 0; i < ceil_div(count, 8); ++i) outlet.bits[at / 8 + i] = static_cast<std::uint8_t>(bits >> (8 * i));
   }
 }
 
@@ -50,7 +50,7 @@ class BlockUpdater {
       : neuron_(neuron), op_(op), operands_(op, io), drive_(drive), steps_(io.steps) {}
 
   void run() const {
-    const Dims& extent = operands_.packed.extent;
+    const Dims& extent = operands_.dense.extent;
     const Index columns = extent.f / drive_.groups;
     const Index group_tiles = ceil_div(columns, drive_.tile_columns);
     const Dims windows{extent.n, ceil_div(extent.z, op_.pool[0]), ceil_div(extent.y, op_.pool[1]),
@@ -85,12 +85,14 @@ class BlockUpdater {
 
   struct Cell {
     Dims at;
-    Index packed = 0;
+    Index dense = 0;
     Index stored = 0;
+    Index bit = 0;
+    Index added = 0;
   };
 
   void update_block(const Patch& patch, Counts& counts) const {
-    const Dims& extent = operands_.packed.extent;
+    const Dims& extent = operands_.dense.extent;
     const Dims& window = patch.window;
     std::array<Cell, FusedUpdate::largest_pool> cells;
     std::size_t count = 0;
@@ -98,7 +100,11 @@ class BlockUpdater {
       for (Index y = window.y * op_.pool[1]; y < std::min(extent.y, (window.y + 1) * op_.pool[1]); ++y) {
         for (Index x = window.x * op_.pool[2]; x < std::min(extent.x, (window.x + 1) * op_.pool[2]); ++x) {
           const Dims at{window.n, z, y, x, window.f};
-          cells[count++] = {{at.n, z, y, x, patch.group}, operands_.packed.at(at), operands_.own.layout.at(at)};
+          cells[count++] = {{at.n, z, y, x, patch.group},
+                            operands_.dense.at(at),
+                            operands_.own.layout.at(at),
+                            operands_.own.bit_layout.at(at),
+                            operands_.added.layout.at(at)};
         }
       }
     }
@@ -123,12 +129,15 @@ class BlockUpdater {
     const int count = patch.count;
     Run<Neuron> run;
     for (std::size_t c = 0; c != run.channels.size(); ++c) {
-      if (operands_.channels[c].first != nullptr) run.channels[c] = operands_.channels[c].at(step, cell.packed);
+      if (operands_.channels[c].first != nullptr) run.channels[c] = operands_.channels[c].at(step, cell.dense);
     }
-    for (std::size_t s = 0; s != run.states.size(); ++s) run.states[s] = operands_.states[s] + cell.packed;
+    for (std::size_t s = 0; s != run.states.size(); ++s) run.states[s] = operands_.states[s] + cell.dense;
+    for (std::size_t s = 0; s != run.states.size() && (operands_.restarts >> step & 1U) != 0; ++s)
+      std::fill_n(run.states[s], count, operands_.starts[s]);
     std::array<float, widest_tile> delivered;
     if (drive_.sum) {
       drive_.sum(step, cell.at, patch.column, delivered.data());
+      for (int i = 0; op_.gain != 1 && i < count; ++i) delivered[i] *= op_.gain;
       for (const float* more :
            {drive_.bias == nullptr ? nullptr : drive_.bias + patch.window.f, run.channels[op_.channel]}) {
         if (more == nullptr) continue;
@@ -136,30 +145,40 @@ class BlockUpdater {
       }
       run.channels[op_.channel] = delivered.data();
     }
+    std::array<float, widest_tile> with_addend;
+    if (op_.addend) {
+      const PackedReader reader{operands_.added.buffer, op_.addend->storage};
+      const float*& channel = run.channels[op_.addend->channel];
+      const Index first = cell.added + step * operands_.added.layout.frame;
+      for (int i = 0; i < count; ++i)
+        with_addend[i] =
+            (channel != nullptr ? channel[i] : 0) + op_.addend->gain * static_cast<float>(reader.count(first + i));
+      channel = with_addend.data();
+    }
 
     const Clock& clock = operands_.clock[step];
     const Outlet& own = operands_.own;
     const Index stored = cell.stored + step * own.layout.frame;
     std::array<float, widest_tile> unkept;
     float* activity = own.values != nullptr ? own.values + stored : unkept.data();
-    const Site site{clock.sample_step, clock.sample_of(cell.at.n), cell.packed - cell.at.n * operands_.packed.stride.n};
+    const Site site{clock.sample_step, clock.sample_of(cell.at.n), cell.dense - cell.at.n * operands_.dense.stride.n};
     if (update_run([same = neuron_](int /*i*/) -> const Neuron& { return same; }, run, count, site, activity)
             .not_finite != 0)
       note_not_finite(*own.monitor, clock.step);
     for (std::size_t s = 0; s != run.states.size(); ++s) {
       if (operands_.traces[s].first != nullptr)
-        std::copy_n(run.states[s], count, operands_.traces[s].at(step, cell.packed));
+        std::copy_n(run.states[s], count, operands_.traces[s].at(step, cell.dense));
     }
     std::uint64_t active = nonzero_bits(activity, std::min(count, 32));
     if (count > 32) active |= std::uint64_t{nonzero_bits(activity + 32, count - 32)} << 32U;
-    if (own.bits != nullptr) write_bits(own, stored, active, count);
+    if (own.bits != nullptr) write_bits(own, cell.bit + step * own.bit_layout.frame, active, count);
     return active;
   }
 
   void publish_pooled(const Patch& patch, Index step, std::uint64_t any) const {
     const Outlet& pooled = operands_.pooled;
     const Index at = pooled.layout.at(patch.window) + step * pooled.layout.frame;
-    if (pooled.bits != nullptr) write_bits(pooled, at, any, patch.count);
+    if (pooled.bits != nullptr) write_bits(pooled, pooled.bit_layout.at_step(step).at(patch.window), any, patch.count);
     if (pooled.values == nullptr) return;
     for (int i = 0; i < patch.count; ++i) pooled.values[at + i] = static_cast<float>(any >> i & 1U);
   }

@@ -1,5 +1,7 @@
 #include "compute/ops/movement.hpp"
 
+#include <cstring>
+
 #include "compute/cpu/kernels.hpp"
 #include "compute/cpu/parallel.hpp"
 
@@ -8,7 +10,10 @@ namespace {
 
 template <class T>
 void blend_run(const T* in, Index in_step, T* out, Index out_step, Index count, BlendIn<Wide<T>> blend) {
-  if (in_step == 1 && out_step == 1) {
+  if (in_step == 1 && out_step == 1 && blend == BlendIn<Wide<T>>::overwrite()) {
+    // Words of packed activity are moved as floats, and arithmetic would change those that look like NaN.
+    std::memmove(out, in, count * sizeof(T));
+  } else if (in_step == 1 && out_step == 1) {
     for (Index i = 0; i < count; ++i) blend.store(out[i], static_cast<Wide<T>>(in[i]));
   } else {
     for (Index i = 0; i < count; ++i) blend.store(out[i * out_step], static_cast<Wide<T>>(in[i * in_step]));
@@ -35,14 +40,14 @@ void fold_halo(const FoldHalo& op, const Binding& io, Blend blend) {
   for_each_element(out.extent(), [&](const Dims& at) { blend.store(out[at], op.at<double>(at, out.extent(), whole)); });
 }
 
-void read_ring(const RingRead& op, const Binding& io, Blend blend) {
+void read_ring(const RingRead& op, const Binding& io, Blend /*blend*/) {
   const Index slot = op.slot(io.clock->step);
-  if (slot < 0) return fill(io.output(0), 0, blend);
-  copy(ring_slot(io.input(0), slot), io.output(0), blend);
+  if (slot < 0) return fill(io.output(0), 0, Blend::overwrite());
+  copy(ring_slot(io.input(0), slot), io.output(0), Blend::overwrite());
 }
 
-void write_ring(const RingWrite& op, const Binding& io, Blend blend) {
-  copy(io.input(0), ring_slot(io.output(0), op.ring.slot(io.clock->step)), blend);
+void write_ring(const RingWrite& op, const Binding& io, Blend /*blend*/) {
+  copy(io.input(0), ring_slot(io.output(0), op.ring.slot(io.clock->step)), Blend::overwrite());
 }
 
 void tick(const Tick& op, const Binding& io, Blend /*blend*/) {

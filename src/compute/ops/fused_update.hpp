@@ -3,40 +3,48 @@
 #include <optional>
 
 #include "compute/ops/implicit_gemm.hpp"
-#include "compute/ops/update.hpp"
+#include "compute/ops/packed.hpp"
 
 namespace gsyn {
 
 /// Takes a layer through a block of steps in one pass, with its state kept close to the arithmetic. It can start with
 /// a delivery, whose result then never reaches memory, and end with max pooling of the spikes.
 ///
-/// Channels, states and traces are packed and aligned. An operand that nothing needs is absent, but keeps its layout.
-/// A `bits` operand has the layout of the activity beside it, and needs whole bytes for each cell.
+/// Channels, states and traces are aligned and have no gaps. An activity that nothing needs is absent, but keeps its
+/// layout. In `bits` and `added`, each cell starts a byte; see `goes_by_lines` for the exception.
 struct FusedUpdate {
-  static constexpr std::string_view name = "advance";
+  static constexpr std::string_view name = "fused_update";
   static constexpr Index longest_block = 32;
   /// The pooling windows tile the layer. Their number of cells is a power of two, up to this.
   static constexpr Index largest_pool = 16;
 
   /// Each channel follows. The delivery's result is added to its channel's value.
-  enum Input : std::size_t { source, weights, bias, first_channel };
+  enum Input : std::size_t { source, weights, bias, added, first_channel };
   /// Each state variable follows, and then a trace of each, which gets its value after every step.
   enum Output : std::size_t { activity, bits, monitor, pooled_activity, pooled_bits, pooled_monitor, first_state };
+
+  /// Packed activity in the layer's shape, which is added to a channel last.
+  struct Addend {
+    std::size_t channel = 0;
+    float gain = 1;
+    Storage storage = Storage::bits;
+  };
 
   AnyOp update;
   std::optional<AnyOp> delivery{};
   std::size_t channel = 0;
+  float gain = 1;  ///< of the delivery, before its bias
+  std::optional<Addend> addend{};
   Spatial pool{1, 1, 1};
+  std::vector<float> starts{};  ///< to which the states return at the Binding's restarts
+  Index sample_steps = 0;       ///< between those restarts, if they are regular
 
   Index pool_cells() const { return pool[0] * pool[1] * pool[2]; }
 
-  /// The layer as rows of features. Where nothing tells its cells apart, a whole line of them makes one row, which
-  /// keeps every lane busy when features are few.
-  Layout rows_of(Layout layer) const {
-    if (delivery || pool_cells() > 1) return layer;
-    layer.extent.f *= std::exchange(layer.extent.x, 1);
-    layer.stride.x = 0;
-    return layer;
+  /// Where nothing tells its cells apart, a whole line of them makes one row, which keeps every lane busy when features
+  /// are few. Only a line of bits then has to start a byte.
+  bool goes_by_lines(const Layout& own_bits) const {
+    return !delivery && !addend && pool_cells() == 1 && (!own_bits.present() || has_lines(own_bits));
   }
 
   /// Gives nothing where the delivery's rows are not the layer's cells, or its groups split a byte of spikes.
@@ -54,15 +62,17 @@ struct Outlet {
   std::uint8_t* bits;
   Monitor* monitor;
   Layout layout;
+  Layout bit_layout;
 
   Outlet(const Binding& io, std::size_t first)
       : values(io.output(first).buffer),
         bits(io.output<std::uint8_t>(first + 1).buffer),
         monitor(io.output<Monitor>(first + 2).data()),
-        layout(io.outputs[first].layout) {}
+        layout(io.outputs[first].layout),
+        bit_layout(io.outputs[first + 1].layout) {}
 };
 
-/// Packed floats, with their distance from one step to the next.
+/// Floats without gaps, with their distance from one step to the next.
 template <class T>
 struct Frames {
   T* first = nullptr;
@@ -78,21 +88,34 @@ struct FusedOperands {
   std::array<Frames<const float>, Neuron::channel_count> channels{};
   std::array<float*, Neuron::state_count> states{};
   std::array<Frames<float>, Neuron::state_count> traces{};
+  std::array<float, Neuron::state_count> starts{};
+  std::uint32_t restarts;
+  View<const std::uint32_t> added;
+  FusedUpdate::Addend addend;
   Outlet own;
   Outlet pooled;
-  Layout packed;  ///< of the channels, states and traces
+  Layout dense;  ///< of the channels, states and traces
   const Clock* clock;
 
   FusedOperands(const FusedUpdate& op, const Binding& io)
-      : own(io, FusedUpdate::activity), pooled(io, FusedUpdate::pooled_activity), clock(io.clock) {
+      : restarts(io.restarts),
+        added(io.input<std::uint32_t>(FusedUpdate::added)),
+        addend(op.addend.value_or(FusedUpdate::Addend{})),
+        own(io, FusedUpdate::activity),
+        pooled(io, FusedUpdate::pooled_activity),
+        clock(io.clock) {
     for (std::size_t i = 0; i != channels.size(); ++i)
       channels[i] = Frames<const float>::of(io.input(FusedUpdate::first_channel + i));
     for (std::size_t i = 0; i != states.size(); ++i) {
       states[i] = io.output(FusedUpdate::first_state + i).data();
+      if (i < op.starts.size()) starts[i] = op.starts[i];
       traces[i] = Frames<float>::of(io.output(FusedUpdate::first_state + states.size() + i));
     }
-    own.layout = op.rows_of(own.layout);
-    packed = Layout::nhwc(own.layout.extent);
+    if (op.goes_by_lines(own.bit_layout)) {
+      own.layout = as_lines(own.layout);
+      own.bit_layout = as_lines(own.bit_layout);
+    }
+    dense = Layout::nhwc(own.layout.extent);
   }
 };
 

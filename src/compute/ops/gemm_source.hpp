@@ -1,23 +1,43 @@
 #pragma once
 
 #include "compute/ops/implicit_gemm.hpp"
+#include "compute/ops/packed.hpp"
 
 namespace gsyn {
 
-/// A gather's input for one block, in the two forms that its kernels read. Both are indexed as ImplicitGemm::source is.
+/// A product's input for one block, in the two forms that its kernels read. Both are indexed as ImplicitGemm::source
+/// is.
 struct GemmInput {
   const std::uint32_t* bits = nullptr;  ///< set for each non-zero element
   Index first_bit = 0;
   Index bit_frame = 0;
   const float* values = nullptr;  ///< null for spikes
   Index value_frame = 0;
+  bool of_counts = false;  ///< whether `bits` has a count for each element, and every segment starts on a group
 
   GSYN_HOST_DEVICE Index bit(Index step, Index element) const { return first_bit + step * bit_frame + element; }
 
   /// The bits of a segment that starts at bit `at`.
   GSYN_HOST_DEVICE std::uint32_t word(Index at, const Segment& segment) const {
+    if (of_counts) return active_counts(at) & segment.mask;
     const std::uint32_t* low = bits + (at >> 5);
     return static_cast<std::uint32_t>((std::uint64_t{low[1]} << 32U | low[0]) >> (at & 31)) & segment.mask;
+  }
+
+ private:
+  GSYN_HOST_DEVICE std::uint32_t active_counts(Index at) const {
+    std::uint32_t all = 0;
+    for (int half = 0; half < 2; ++half) {
+      const std::uint32_t* words = bits + (at >> 3) + 2 * Index{half};
+      std::uint64_t active = std::uint64_t{words[1]} << 32U | words[0];
+      active |= active >> 2U;
+      active = (active | active >> 1U) & 0x1111111111111111U;
+      active = (active | active >> 3U) & 0x0303030303030303U;
+      active = (active | active >> 6U) & 0x000F000F000F000FU;
+      active = (active | active >> 12U) & 0x000000FF000000FFU;
+      all |= static_cast<std::uint32_t>((active | active >> 24U) & 0xFFFFU) << 16 * half;
+    }
+    return all;
   }
 };
 
@@ -42,9 +62,10 @@ struct DensitySample {
   }
 };
 
-/// The work that turns float activity into a GemmInput.
+/// The work that turns activity into a GemmInput, where that is floats or needs padding.
 struct Marking {
   View<const float> activity;
+  Storage storage = Storage::real;  ///< of what lies there
   Layout source;
   bool padded = false;
   Spatial shift{};
@@ -63,19 +84,28 @@ struct Marking {
     if (i >= elements) return 0;
     Dims cell = unravel(i, source.extent);
     cell = {cell.n, cell.z - shift[0], cell.y - shift[1], cell.x - shift[2], cell.f};
-    return activity.extent().holds_cell(cell) ? activity.buffer[activity.layout.at(cell) + step * activity.layout.frame]
-                                              : 0;
+    if (!activity.extent().holds_cell(cell)) return 0;
+    const Index at = activity.layout.at(cell) + step * activity.layout.frame;
+    if (!is_packed(storage)) return activity.buffer[at];
+    return static_cast<float>(PackedReader{reinterpret_cast<const std::uint32_t*>(activity.buffer), storage}.count(at));
   }
 };
 
-/// Finds a gather's input in the first operand, or makes it in scratch memory.
+/// Finds a product's input in the first operand, or makes it in scratch memory.
 class GemmSource {
  public:
   /// A frame's length is a multiple of this many elements.
   static constexpr Index frame_unit = 256;
 
-  /// Bits cannot be padded.
-  static bool can_read(const ImplicitGemm& gemm, Storage storage) { return storage != Storage::bits || !gemm.padded; }
+  /// Counts are read in aligned groups.
+  static bool can_read(const ImplicitGemm& gemm, Storage storage) {
+    return storage != Storage::counts || gemm.groups == 1 || gemm.taps.f % packed_group == 0;
+  }
+  /// How the kernels find it. A padded copy is made as if from floats.
+  static Storage read_as(const ImplicitGemm& gemm, Storage storage) {
+    if (!gemm.padded || !is_packed(storage)) return storage;
+    return storage == Storage::bits ? Storage::spikes : Storage::real;
+  }
 
   GemmSource(const ImplicitGemm& gemm, const Signature& signature, Kernel& kernel);
 

@@ -5,7 +5,7 @@
 namespace gsyn {
 
 std::optional<Kernel> KernelTable::Route::plan(const AnyOp& op, const Signature& signature) const {
-  if (signature.storage == Storage::bits && !takes_packed) return std::nullopt;
+  if (is_packed(signature.storage) && !takes_packed) return std::nullopt;
   std::optional<Kernel> kernel = planner(op, signature);
   return kernel && kernel->fits(signature) ? kernel : std::nullopt;
 }

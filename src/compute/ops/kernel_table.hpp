@@ -23,7 +23,8 @@ class KernelTable {
   struct Route {
     std::string name;
     AnyPlanner planner;
-    bool takes_packed = false;  ///< only such a route heeds a signature's coding, so no other may be given bits
+    bool takes_packed =
+        false;  ///< only such a route heeds a signature's storage, so no other may be given packed activity
 
     /// Also gives nothing where the kernel would pass the workspace limit.
     std::optional<Kernel> plan(const AnyOp& op, const Signature& signature) const;

@@ -96,7 +96,8 @@ struct FoldHalo {
 };
 
 /// Packed frames, one for every `period` steps, of which the latest `slots` are kept. Delay histories, input queues
-/// and probe queues are all rings. A ring's operand is the layout of its slot 0.
+/// and probe queues are all rings. A ring's operand is the layout of its slot 0. Its ops, and FillHalo, keep every bit,
+/// so that they can move packed activity too.
 struct Ring {
   Index slots = 1;
   Index period = 1;

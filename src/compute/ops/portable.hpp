@@ -54,6 +54,7 @@ void add_portable_ops(KernelTable& table, const std::string& route, const Device
   add_portable<ClearAfterRestart>(table, route, device);
   add_portable<FlagNotFinite>(table, route, device);
   add_portable<SetClock>(table, route, device);
+  add_portable<PackValues>(table, route, device);
   add_portable<PackCells>(table, route, device);
   add_portable<UnpackCells>(table, route, device);
   add_portable<SumCells>(table, route, device);

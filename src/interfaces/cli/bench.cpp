@@ -83,7 +83,7 @@ Json figures_of(const Job& job, const Measurement& measurement) {
                   {"synaptic_operations_per_second", operations / measurement.median()},
                   {"peak_device_bytes", measurement.device_bytes},
                   {"peak_host_bytes", measurement.host_bytes},
-                  {"bytes_sent_per_step", Traffic::of(job.program.plan).bytes}});
+                  {"bytes_sent_per_step", Traffic::of(job.program.graph).bytes}});
   return figures;
 }
 

@@ -10,7 +10,6 @@
 #include "interfaces/cli/table.hpp"
 #include "interfaces/jobs/job.hpp"
 #include "model/layer_graph.hpp"
-#include "runtime/engine/exchange.hpp"
 
 namespace gsyn {
 namespace {
@@ -51,8 +50,8 @@ void check_model(const ModelOptions& options, Group& ranks) {
   job.find_start_weights();
   if (!ranks.is_root()) return;
   const Model& model = job.own;
-  const Strategy& strategy = job.program.plan.strategy;
-  std::map<const Part*, double> bytes = bytes_by_owner(job.program);
+  const Graph& graph = job.program.graph;
+  std::map<const Part*, double> bytes = bytes_by_owner(graph);
   std::cout << job.headline() << '\n';
   if (request.sweep) std::cout << fmt::format("This is the first of the sweep's {} runs.\n", request.sweep->runs());
   const bool is_split = model.coords.split.ranks() > 1;
@@ -60,18 +59,12 @@ void check_model(const ModelOptions& options, Group& ranks) {
     std::cout << fmt::format("Shapes and memory are those of rank {}, whose batch is {}.\n", model.coords.rank(),
                              model.simulation.batch);
   }
-  if (ranks.size() < model.coords.split.tiles()) {
-    std::cout << fmt::format(
-        "A run fuses only what every tile can. With mpirun -np {} in front, this check asks them all.\n",
-        model.coords.split.ranks());
-  }
 
   std::vector<Row> layers{{"layer", "type", "shape", "phase", "halo", "stored as", "memory"}};
   for (std::size_t i = 0; i < model.layers.size(); ++i) {
     const Layer& layer = model.layers[i];
     layers.push_back({layer.name, layer.type, layer.shape.text(), std::to_string(layer.phase),
-                      halo_text(strategy.layers[i].halo, layer.shape), store_text(strategy.layers[i]),
-                      format_size(bytes[&layer])});
+                      halo_text(graph.streams[i].halo, layer.shape), store_text(graph, i), format_size(bytes[&layer])});
   }
   print_table(layers);
 
@@ -98,13 +91,14 @@ void check_model(const ModelOptions& options, Group& ranks) {
   }
   print_table(probes);
 
-  print_table(schedule_rows(model, strategy));
+  print_table(schedule_rows(model, graph));
+  std::cout << remarks_text(graph);
 
   const MemoryNeed& memory = job.program.memory;
   std::cout << fmt::format("\nmemory: {} on {}, and {} of main memory for reading and writing\n",
                            format_bytes(memory.device), device_name(job.device.backend->device()),
                            format_size(memory.staging));
-  const Traffic traffic = Traffic::of(job.program.plan);
+  const Traffic traffic = Traffic::of(job.program.graph);
   if (is_split)
     std::cout << fmt::format("sends: {:.0f} bytes in {:.3g} exchanges a step\n", traffic.bytes, traffic.exchanges);
 }

@@ -128,12 +128,13 @@ Index Checkpointer::start(Runner& runner) {
     job_.options.warn("a checkpoint is damaged, so the run goes on from an older one. It is kept as " +
                       quote(CheckpointSeries::set_aside(damaged).string()));
   }
-  fixed_arrays_ =
-      arrays_of(job_.fixed_weights, fixed_arrays(job_.own, job_.program.plan, runner.executor()), job_.ranks.is_root());
+  fixed_arrays_ = arrays_of(job_.fixed_weights, fixed_arrays(job_.own, job_.program.graph, runner.executor().arena()),
+                            job_.ranks.is_root());
   job_.start_weights.close();
   RunResult so_far;
   saved_steps_ = so_far.steps = source_ ? source_->number("step").value() : 0;
-  const std::vector<StateArray> state = state_arrays(job_.own, job_.program.plan, runner.executor(), so_far.steps);
+  const std::vector<StateArray> state =
+      state_arrays(job_.own, job_.program.graph, runner.executor().arena(), so_far.steps);
   for (const std::vector<StateArray>* arrays : {&state, &std::as_const(fixed_arrays_)}) {
     for (const StateArray& array : *arrays) bytes_ += float_bytes(checked_count(array.shard.whole));
   }
@@ -179,7 +180,7 @@ void Checkpointer::describe(Hdf5File& file, Runner& runner, RunResult& so_far) c
 }
 
 std::exception_ptr Checkpointer::write(Runner& runner, RunResult& so_far, bool with_probes) {
-  std::vector<StateArray> arrays = state_arrays(job_.own, job_.program.plan, runner.executor(), so_far.steps);
+  std::vector<StateArray> arrays = state_arrays(job_.own, job_.program.graph, runner.executor().arena(), so_far.steps);
   arrays.insert(arrays.end(), fixed_arrays_.begin(), fixed_arrays_.end());
   std::optional<Hdf5File> file;
   std::exception_ptr failure;

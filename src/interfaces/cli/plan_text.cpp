@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 
 #include "compute/ops/routes.hpp"
 
@@ -15,63 +16,82 @@ std::string pace_text(const Schedule& when, Index frames) {
   return when.period > 1 ? fmt::format("once in {}", when.period) : std::to_string(frames);
 }
 
-// The names of all that a layer's update does, as "a_b + b + b_c + c".
-std::string kernel_text(const Model& model, const Strategy& strategy, std::size_t layer) {
-  const LayerStrategy& chosen = strategy.layers[layer];
-  std::string text = model.layers[layer].name;
-  if (chosen.fused) text = model.connections[*chosen.fused].name + " + " + text;
-  if (chosen.loop) {
-    text.clear();
-    for (const std::size_t i : std::span(chosen.loop->connections).subspan(chosen.loop->trails ? 1 : 0)) {
-      const Connection& c = model.connections[i];
-      text += (text.empty() ? "" : " + ") + c.name + " + " + model.layers[c.post].name;
-    }
-  }
-  if (chosen.pools) {
-    const Connection& pooling = model.connections[*chosen.pools];
-    text += " + " + pooling.name + " + " + model.layers[pooling.post].name;
-  }
+std::string joined(const std::vector<const Part*>& parts) {
+  std::string text;
+  for (const Part* part : parts) text += (text.empty() ? "" : " + ") + part->name;
   return text;
+}
+
+// The names of all that a scan's kernel does, as "a_b + b + b_c + c".
+std::string kernel_text(const Graph& graph, const Scan& scan) {
+  std::vector<const Part*> parts;
+  const auto add_with_post = [&](DeliverId i) {
+    parts.insert(parts.end(), {graph.delivers[i].owner, graph.scans[graph.delivers[i].scan].owner});
+  };
+  if (scan.loop) {
+    std::ranges::for_each(std::span(scan.loop->delivers).subspan(scan.loop->trails ? 1 : 0), add_with_post);
+    return joined(parts);
+  }
+  for (const DeliverId i : scan.incoming) {
+    if (graph.delivers[i].is_fused) parts.push_back(graph.delivers[i].owner);
+  }
+  parts.push_back(scan.owner);
+  if (scan.pooling) add_with_post(*scan.pooling);
+  return joined(parts);
 }
 
 }  // namespace
 
-std::string store_text(const LayerStrategy& layer) {
-  if (layer.keeps_bits) return layer.keeps_values ? "floats, bits" : "bits";
-  return layer.keeps_values ? "floats" : "nothing";
+std::string store_text(const Graph& graph, ScanId layer) {
+  const Store& store = graph.stores[layer];
+  const std::string packed = graph.streams[layer].type.packing() == Storage::bits ? "bits" : "counts";
+  if (store.keeps_packed) return store.keeps_values ? "floats, " + packed : packed;
+  return store.keeps_values ? "floats" : "nothing";
 }
 
-std::vector<Row> schedule_rows(const Model& model, const Strategy& strategy) {
+std::vector<Row> schedule_rows(const Model& model, const Graph& graph) {
   std::vector<Row> rows{{"stage", "steps at a time", "work (+ joins what is fused)"}};
-  for (std::size_t s = 0; s < strategy.stages.size(); ++s) {
-    std::vector<std::size_t> layers = strategy.stages[s].layers;
-    std::ranges::stable_sort(layers, {}, [&model](std::size_t i) { return model.layers[i].phase; });
-    for (const std::size_t i : layers) {
-      const LayerStrategy& layer = strategy.layers[i];
-      if (layer.host) continue;
-      const std::string pace = pace_text(layer.updates, strategy.frames(i));
-      for (const std::size_t c : layer.incoming) {
-        const Index held_for = strategy.connections[c].held_for;
-        if (c == layer.fused || strategy.connections[c].in_loop) continue;
-        rows.push_back({std::to_string(s + 1), held_for > 0 ? fmt::format("once in {}", held_for) : pace,
-                        model.connections[c].name});
+  std::multimap<std::size_t, const Connection*> learners;
+  for (const Connection& c : model.connections) {
+    if (c.learning) learners.emplace(graph.scans[c.post].stage, &c);
+  }
+  Index shown = 0;
+  for (std::size_t s = 0; s < graph.stages.size(); ++s) {
+    const Stage& stage = graph.stages[s];
+    if (stage.scans.empty()) continue;
+    const std::string number = std::to_string(++shown);
+    std::vector<ScanId> scans = stage.scans;
+    if (!stage.is_blocked) std::ranges::stable_sort(scans, {}, [&graph](ScanId i) { return graph.scans[i].phase; });
+    for (const ScanId i : scans) {
+      const Scan& scan = graph.scans[i];
+      const std::string pace = pace_text(scan.when, stage.block_steps);
+      for (const DeliverId id : scan.incoming) {
+        const Deliver& deliver = graph.delivers[id];
+        if (!deliver.is_fused)
+          rows.push_back(
+              {number, deliver.period > 1 ? fmt::format("once in {}", deliver.period) : pace, deliver.owner->name});
       }
-      if (!layer.loop_of) rows.push_back({std::to_string(s + 1), pace, kernel_text(model, strategy, i)});
+      if (!scan.fused_into) rows.push_back({number, pace, kernel_text(graph, scan)});
     }
-    for (const std::size_t i : layers) {
-      for (const std::size_t index : strategy.layers[i].learners) {
-        const Connection& c = model.connections[index];
-        rows.push_back({std::to_string(s + 1), pace_text(c.learning->changes, 1), c.name + " learns"});
-      }
-    }
+    for (auto [learner, end] = learners.equal_range(s); learner != end; ++learner)
+      rows.push_back({number, pace_text(learner->second->learning->changes, 1), learner->second->name + " learns"});
   }
   return rows;
 }
 
+std::string remarks_text(const Graph& graph) {
+  std::vector<Remark> remarks = graph.remarks;
+  std::ranges::stable_sort(remarks, {}, &Remark::scan);
+  std::string text;
+  for (const Remark& remark : remarks)
+    text += fmt::format("{}: {}\n", graph.scans[remark.scan].owner->name, remark.text);
+  return text.empty() ? "" : "\nWhat keeps layers from the fastest way:\n" + text;
+}
+
 std::string event_share_text(const Job& job, const RunResult& result, std::size_t connection) {
-  const Strategy& strategy = job.program.plan.strategy;
-  if (strategy.connections[connection].in_loop || !strategy.layers[job.model.connections[connection].post].is_counted())
-    return "";
+  const Graph& graph = job.program.graph;
+  const std::optional<DeliverId> id = graph.connections[connection].deliver;
+  if (!id || graph.delivers[*id].in_loop || !graph.scans[graph.delivers[*id].scan].is_counted()) return "";
   const double share = event_share(job, result, connection);
   return share > 0 || job.program.routes[connection].ends_with(events_route) ? fmt::format("{:.0f}%", 100 * share) : "";
 }

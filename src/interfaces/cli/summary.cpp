@@ -18,7 +18,7 @@ void warn_of_extremes(const Job& job, const RunResult& result) {
     const char* problem = nullptr;
     // A single number, such as a cost, may well be 0 throughout.
     const bool should_be_active =
-        job.program.plan.strategy.layers[i].updates == Schedule{} && (spiking || layer.shape.neurons() > 1);
+        job.program.graph.scans[i].when == Schedule{} && (spiking || layer.shape.neurons() > 1);
     if (result.active[i] == 0 && should_be_active) problem = spiking ? "never fired" : "was never active";
     if (spiking && result.active[i] == result.updates_per_neuron * layer.shape.neurons()) {
       problem = "always fired: every neuron, on every step";
@@ -42,7 +42,7 @@ void print_summary(const Job& job, const RunResult& result) {
     const double share = result.active_share(model, i);
     Row& row =
         layers.emplace_back(Row{layer.name, layer.type, layer.shape.text(), fmt::format("{:.4g}%", 100 * share)});
-    if (!job.program.plan.strategy.layers[i].is_counted()) row.back() = "not counted";
+    if (!job.program.graph.scans[i].is_counted()) row.back() = "not counted";
     if (!layer.dynamics.spiking) continue;
     row.push_back(std::to_string(result.active[i]));
     row.push_back(fmt::format("{:.4g} per unit of time", share / model.simulation.dt));

@@ -7,7 +7,6 @@
 
 #include "compute/ops/pointwise.hpp"
 #include "core/text.hpp"
-#include "runtime/engine/placement.hpp"
 #include "runtime/engine/state.hpp"
 
 namespace gsyn::embed {
@@ -48,14 +47,15 @@ Exposed Exposed::of_neurons(const std::string& subject, const std::string& varia
   return {subject + ": " + variable, operand, shape, shape};
 }
 
-Exposed Exposed::of_connection(const Model& model, const Plan& plan, std::size_t connection, const std::string& which) {
+Exposed Exposed::of_connection(const Model& model, const Graph& graph, std::size_t connection,
+                               const std::string& which) {
   const std::size_t i = which == "bias" ? connection : model.owner_of(connection);
   const gsyn::Connection& c = model.connections[i];
-  const ConnectionPlacement& placed = plan.placement->connections[i];
+  const ConnectionArrays& arrays = graph.connections[i];
   const std::string subject = "connection " + quote(model.connections[connection].name);
-  std::vector<Operand> operands = placed.parameters;
-  if (placed.weights.buffer) operands.insert(operands.begin(), placed.weights);
-  operands.push_back(placed.bias);
+  std::vector<Operand> operands = arrays.parameters;
+  if (arrays.weights.buffer) operands.insert(operands.begin(), arrays.weights);
+  operands.push_back(arrays.bias);
   std::vector<std::string> names;
   for (const auto& [path, weights] : named_weights(c)) {
     const bool has_key = names.size() < c.lowered.keys.size();
@@ -72,7 +72,7 @@ Exposed Exposed::of_connection(const Model& model, const Plan& plan, std::size_t
 }
 
 Array ArrayAccess::view(const Exposed& array) const {
-  const std::shared_ptr<std::byte>& memory = executor_.memory(*array.operand.buffer);
+  const std::shared_ptr<std::byte>& memory = executor_.arena().memory(*array.operand.buffer);
   float* first = reinterpret_cast<float*>(memory.get()) + array.operand.layout.offset;
   return {{memory, first}, array.fine, strides_of(array), backend_.device(), backend_.card()};
 }
@@ -86,7 +86,7 @@ void ArrayAccess::copy(const View<const void>& from, const View<void>& to) const
 
 Values ArrayAccess::read(const Exposed& array) const {
   const Layout& layout = array.operand.layout;
-  if (layout.is_nhwc()) return {executor_.read(array.operand), array.shape};
+  if (layout.is_nhwc()) return {executor_.arena().read(array.operand), array.shape};
   Values values{std::vector<float>(layout.extent.count()), array.shape};
   const Memory packed = backend_.allocate(layout.bytes());
   copy({executor_.address(*array.operand.buffer), layout}, {packed.get(), Layout::nhwc(layout.extent)});
@@ -148,7 +148,7 @@ void ArrayAccess::write(const Exposed& array, const ConstTensorView& values) con
   }
   // The values may be a view of the array itself, in another order.
   const std::span floats(static_cast<const float*>(values.data), layout.extent.count());
-  if (layout.is_nhwc() && floats.data() != target.data()) return executor_.write(array.operand, floats);
+  if (layout.is_nhwc() && floats.data() != target.data()) return executor_.arena().write(array.operand, floats);
   const Memory staged = backend_.allocate(layout.bytes());
   backend_.upload(staged.get(), floats.data(), layout.bytes());
   copy({staged.get(), packed}, target);

@@ -17,7 +17,8 @@ struct Exposed {
   /// With a batch, and `rank` spatial axes.
   static Exposed of_neurons(const std::string& subject, const std::string& variable, const Operand& operand, int rank);
   /// `which` is the key that gave its values. A clone or a transpose has the weights that it shares.
-  static Exposed of_connection(const Model& model, const Plan& plan, std::size_t connection, const std::string& which);
+  static Exposed of_connection(const Model& model, const Graph& graph, std::size_t connection,
+                               const std::string& which);
 };
 
 class ArrayAccess {

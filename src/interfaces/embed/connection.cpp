@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "compiler/driver/lone_deliveries.hpp"
 #include "core/text.hpp"
 #include "interfaces/api/context_impl.hpp"
 #include "interfaces/embed/arrays.hpp"
@@ -10,7 +11,6 @@
 #include "interfaces/embed/options.hpp"
 #include "interfaces/jobs/job.hpp"
 #include "model/rank_model.hpp"
-#include "runtime/engine/lone_deliveries.hpp"
 
 namespace gsyn::embed {
 namespace {
@@ -98,9 +98,9 @@ class ConnectionGroup {
     std::vector<Halo> halos(layers.size());
     std::ranges::transform(layers, halos.begin(), halo_of);
     for (const gsyn::Connection& c : model_.connections) require_reach(c, layers[c.pre], halos[c.pre]);
-    LonePlan lone = plan_lone_deliveries(model_, halos);
+    LoneGraph lone = lower_lone_deliveries(model_, halos);
     deliveries_ = std::move(lone.deliveries);
-    program_ = compile(model_, std::move(lone.plan), *backend_, options);
+    program_ = build(model_, std::move(lone.graph), *backend_, options);
   }
 
   void bind(const std::vector<Layer>& layers) {
@@ -110,7 +110,7 @@ class ConnectionGroup {
       BorrowedBuffer& store = stores_.emplace_back("pre_store", float_bytes(layers[c.pre].store_size()));
       BorrowedBuffer& gsyn = gsyns_.emplace_back("post_gsyn", float_bytes(layers[c.post].gsyn_size()));
       for (Index t = lone.delivering.begin; t < lone.delivering.end; ++t) {
-        const Task& task = program_.plan.tasks[t];
+        const Task& task = program_.graph.tasks[t];
         Binding& binding = bindings_[t];
         binding.clock = reinterpret_cast<const Clock*>(executor_->address(lone.clock));
         if (!task.inputs.empty() && task.inputs[0].buffer == lone.store) store.add(binding.inputs[0].buffer);
@@ -129,7 +129,7 @@ class ConnectionGroup {
     std::vector<Exposed> sets;
     sets.reserve(count);
     for (Index set = 0; set < count; ++set)
-      sets.push_back(Exposed::of_connection(model_, program_.plan, deliveries_[i].connection + set, which));
+      sets.push_back(Exposed::of_connection(model_, program_.graph, deliveries_[i].connection + set, which));
     return sets;
   }
 

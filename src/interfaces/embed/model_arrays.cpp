@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "core/text.hpp"
-#include "runtime/engine/placement.hpp"
 #include "runtime/engine/state.hpp"
 
 namespace gsyn::embed {
@@ -54,21 +53,21 @@ void ModelArrays::take_in_changes() {
   for (const BufferId buffer : touched_) executor_.repack(buffer);
   for (std::size_t i = 0; i < model_.layers.size(); ++i) {
     const std::optional<std::size_t> shown = model_.layers[i].dynamics.shows;
-    if (shown && touched_.contains(*plan_.placement->layers[*shown].states[0].buffer)) show_again(i);
+    if (shown && touched_.contains(*graph_.layers[*shown].states[0].buffer)) show_again(i);
   }
   executor_.refresh_held();
   // The host may write again through any view that it still has.
-  std::erase_if(touched_, [this](BufferId buffer) { return executor_.memory(buffer).use_count() == 1; });
+  std::erase_if(touched_, [this](BufferId buffer) { return executor_.arena().memory(buffer).use_count() == 1; });
 }
 
 // Gap junctions read the last step's potentials from a companion layer.
 void ModelArrays::show_again(std::size_t companion) const {
   const Index step = executor_.steps_queued();
   const gsyn::Layer& layer = model_.layers[companion];
-  for (const StateArray& array : state_arrays(model_, plan_, executor_, step)) {
+  for (const StateArray& array : state_arrays(model_, graph_, executor_.arena(), step)) {
     if (step == 0 || array.name != "layers/" + layer.name + "/past") continue;
     std::vector<float> past = array.read();
-    std::ranges::copy(executor_.read(plan_.placement->layers[*layer.dynamics.shows].states[0]), past.begin());
+    std::ranges::copy(executor_.arena().read(graph_.layers[*layer.dynamics.shows].states[0]), past.begin());
     array.write(past);
   }
 }
@@ -89,33 +88,32 @@ ModelArrays::Found ModelArrays::find(const std::string& part, const std::string&
 
 ModelArrays::Found ModelArrays::find_in_layer(std::size_t i, const std::string& variable) const {
   const gsyn::Layer& layer = model_.layers[i];
-  const LayerPlacement& placed = plan_.placement->layers[i];
+  const LayerArrays& arrays = graph_.layers[i];
   const std::string subject = "layer " + quote(layer.name);
   const auto exposed = [&](const Operand& operand) {
     return Exposed::of_neurons(subject, variable, operand, layer.shape.rank);
   };
   if (variable == "activity") {
     if (!layer.read_by_host) throw InputError(subject + " is not among the readable ones");
-    return {exposed(placed.activity.with(placed.activity.layout.at_step(executor_.latest_frame()))), false};
+    return {exposed(arrays.latest), false};
   }
   if (variable == "input") {
-    if (!placed.fed.buffer) throw InputError(subject + " cannot be fed; expected one of type input without a source");
-    return {exposed(placed.fed)};
+    if (!arrays.fed.buffer) throw InputError(subject + " cannot be fed; expected one of type input without a source");
+    return {exposed(arrays.fed)};
   }
   const std::vector<std::string> names = variables_of(layer);
   const std::optional<std::size_t> state = Names(names).find(variable);
   if (!state)
     throw InputError(fmt::format("{} has no {}; {}", subject, quote(variable), expected_one_of(variable, names)));
-  return {exposed(placed.states[*state]), true, {i}, layer.restarts};
+  return {exposed(arrays.states[*state]), true, {i}, layer.restarts};
 }
 
 ModelArrays::Found ModelArrays::find_in_connection(std::size_t i, const std::string& variable) const {
   const gsyn::Connection& c = model_.connections[i];
   const std::optional<std::size_t> state = Names(names_of(c.lowered.states)).find(variable);
-  if (!state) return {Exposed::of_connection(model_, plan_, i, variable)};
+  if (!state) return {Exposed::of_connection(model_, graph_, i, variable)};
   const int rank = model_.layers[c.lowered.states[*state].of_pre ? c.pre : c.post].shape.rank;
-  return {Exposed::of_neurons("connection " + quote(c.name), variable, plan_.placement->connections[i].states[*state],
-                              rank),
+  return {Exposed::of_neurons("connection " + quote(c.name), variable, graph_.connections[i].states[*state], rank),
           true,
           {c.pre, c.post},
           synapse_restarts(model_, c)};

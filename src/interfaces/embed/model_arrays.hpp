@@ -9,8 +9,8 @@ namespace gsyn::embed {
 /// A simulation's arrays by name. It sees to it that what the host writes counts from the next step on.
 class ModelArrays {
  public:
-  ModelArrays(const Model& model, const Plan& plan, Executor& executor, Backend& backend)
-      : model_(model), plan_(plan), executor_(executor), access_(executor, backend) {}
+  ModelArrays(const Model& model, const Graph& graph, Executor& executor, Backend& backend)
+      : model_(model), graph_(graph), executor_(executor), access_(executor, backend) {}
 
   Values read(const std::string& part, const std::string& variable) const;
   void write(const std::string& part, const std::string& variable, const ConstTensorView& values);
@@ -32,7 +32,7 @@ class ModelArrays {
   void show_again(std::size_t companion) const;
 
   const Model& model_;
-  const Plan& plan_;
+  const Graph& graph_;
   Executor& executor_;
   ArrayAccess access_;
   std::set<BufferId> touched_;

@@ -66,7 +66,7 @@ class Simulation::Run {
     if (folder_) folder_->check(false);
     runner_.emplace(job_->own, job_->program, backend(), alone_);
     job_->start_weights.close();
-    arrays_.emplace(job_->own, job_->program.plan, runner_->executor(), backend());
+    arrays_.emplace(job_->own, job_->program.graph, runner_->executor(), backend());
     result_ = runner_->start();
     // The results of an earlier run stay as they are until the first step.
     if (folder_ && !folder_->has_earlier_run()) claim_folder();

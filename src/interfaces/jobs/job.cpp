@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "compute/cpu/cpu_backend.hpp"
+#include "compute/ops/routes.hpp"
 #include "core/text.hpp"
 #include "model/choose_split.hpp"
 #include "model/fold_batch_norms.hpp"
@@ -77,7 +78,11 @@ Job::Job(const Value& params, const ModelOptions& given, Group& all, bool preten
   own = rank_model(model, coords_in(options, model, ranks, pretends));
   if (options.embedding) open_to_host(own, *options.embedding);
   device = open_device(options, model, ranks);
-  program = compile(own, *device.backend, plan_options(options, device.backend->device(), own), ranks);
+  program =
+      compile(model, own, *device.backend, plan_options(options, device.backend->device(), own), ranks.node_size());
+  if (const std::string& route = options.plan.route;
+      route != automatic_route && ranks.all(std::ranges::count(program.routes, route) == 0))
+    throw InputError(fmt::format("--route {}: no connection of this model can take it", route));
   on_root(ranks, [this] {
     for (const auto& check : model.scope.data_checks) check();
     std::ranges::for_each(own.scope.warnings, options.warn);

@@ -1,10 +1,10 @@
 #pragma once
 
+#include "compiler/driver/program.hpp"
 #include "interfaces/jobs/request.hpp"
 #include "runtime/checkpoint/arrays.hpp"
 #include "runtime/checkpoint/start_weights.hpp"
 #include "runtime/engine/device_choice.hpp"
-#include "runtime/engine/program.hpp"
 
 namespace gsyn {
 

@@ -5,7 +5,6 @@
 #include "core/text.hpp"
 #include "files/formats/npy_header.hpp"
 #include "results/output/draft_file.hpp"
-#include "runtime/engine/placement.hpp"
 #include "runtime/engine/runner.hpp"
 
 namespace gsyn {
@@ -33,7 +32,7 @@ std::exception_ptr save_learned_weights(const Job& job, const Executor& executor
     std::vector<std::vector<float>> sets;
     for (Index set = 0; set < c.sets; ++set) {
       sets.push_back(
-          c.lowered.weights->shape.as_stored(executor.read(job.program.plan.placement->connections[i + set].weights)));
+          c.lowered.weights->shape.as_stored(executor.arena().read(job.program.graph.connections[i + set].weights)));
       if (!job.ranks.all(std::ranges::all_of(sets.back(), [](float weight) { return std::isfinite(weight); })))
         throw Diverged("the weights of connection " + quote(c.declared_name()) +
                        " are no longer finite. Lower its rate, or bound them");

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/engine/options.hpp"
+#include "compiler/passes/options.hpp"
 #include "runtime/ranks/group.hpp"
 
 namespace gsyn {

@@ -29,7 +29,7 @@ Json layer_report(const Model& model, std::size_t i, const RunResult* result) {
 Json timing_report(const Job& job, const TaskTimes& times) {
   std::map<const Part*, double> microseconds;
   for (std::size_t i = 0; i < times.seconds.size(); ++i)
-    microseconds[job.program.plan.tasks[i].owner] += 1e6 * times.seconds[i] / static_cast<double>(times.steps);
+    microseconds[job.program.graph.tasks[i].owner] += 1e6 * times.seconds[i] / static_cast<double>(times.steps);
   Json report{{"steps", times.steps}, {"timed_steps", times.timed_steps}};
   const auto add_section = [&](const char* section, const auto& parts) {
     Json& entries = report[section] = Json::array();
@@ -40,20 +40,23 @@ Json timing_report(const Job& job, const TaskTimes& times) {
   add_section("connections", job.own.connections);
   add_section("probes", job.own.probes);
 
-  const Model& model = job.model;
-  const Strategy& strategy = job.program.plan.strategy;
-  const auto kernel_of = [&](std::size_t layer) {
-    const LayerStrategy& chosen = strategy.layers[layer];
-    const auto fused = chosen.loop ? chosen.loop->connections.back() : chosen.fused;
-    return fused ? model.connections[*fused].name : model.layers[layer].name;
+  const Graph& graph = job.program.graph;
+  // A fused kernel bears the name of its delivery with weights.
+  const auto kernel_of = [&graph](ScanId i) {
+    const Scan& scan = graph.scans[graph.writer_of(i)];
+    const auto product = scan.loop ? scan.loop->delivers.back() : scan.product;
+    return product ? graph.delivers[*product].owner->name : scan.owner->name;
   };
-  for (std::size_t i = 0; i < model.layers.size(); ++i) {
-    const LayerStrategy& layer = strategy.layers[i];
-    if (layer.host || layer.fused || layer.loop || layer.loop_of)
-      report["layers"][i]["within"] = kernel_of(layer.host.value_or(layer.loop_of.value_or(i)));
-    if (layer.pools) report["connections"][*layer.pools]["within"] = kernel_of(i);
-    for (std::size_t k = 0; layer.loop && k + 1 < layer.loop->connections.size(); ++k)
-      report["connections"][layer.loop->connections[k]]["within"] = kernel_of(i);
+  for (ScanId i = 0; i < graph.scans.size(); ++i) {
+    const Scan& scan = graph.scans[i];
+    if (scan.fused_into || scan.product || scan.loop) report["layers"][i]["within"] = kernel_of(i);
+  }
+  for (DeliverId i = 0; i < graph.delivers.size(); ++i) {
+    const Deliver& deliver = graph.delivers[i];
+    const Scan& scan = graph.scans[deliver.scan];
+    const bool names_kernel = scan.loop ? scan.loop->delivers.back() == i : scan.product == i;
+    if (deliver.is_fused && !names_kernel)
+      report["connections"][deliver.connection]["within"] = kernel_of(deliver.scan);
   }
   return report;
 }
@@ -70,12 +73,11 @@ std::string watched_text(const Model& model, const Probe& probe) {
 }
 
 Index delivery_count(const Job& job, const RunResult& result, std::size_t connection) {
-  const Connection& c = job.model.connections[connection];
-  const Strategy& strategy = job.program.plan.strategy;
-  const Index held_for = strategy.connections[connection].held_for;
-  const bool in_loop = strategy.connections[connection].in_loop;
-  if (c.silent) return 0;
-  return (held_for > 0 || in_loop ? Schedule::first_of(std::max<Index>(held_for, 1)) : strategy.layers[c.post].updates)
+  const Graph& graph = job.program.graph;
+  const std::optional<DeliverId> id = graph.connections[connection].deliver;
+  if (!id) return 0;
+  const Deliver& deliver = graph.delivers[*id];
+  return (deliver.period > 1 || deliver.in_loop ? Schedule::first_of(deliver.period) : graph.scans[deliver.scan].when)
       .count_before(result.steps);
 }
 
@@ -96,7 +98,7 @@ Json report_of(const Job& job, const std::string& status, const RunResult* resul
               {"checkpointed", model.checkpointing.wanted},
               {"route", job.options.plan.route},
               {"precision", job.options.precision},
-              {"block_steps", job.program.plan.strategy.block_steps},
+              {"block_steps", job.program.graph.windows.steps},
               {"batch", model.simulation.batch},
               {"dt", model.simulation.dt},
               {"seed", model.simulation.seed},
@@ -113,8 +115,7 @@ Json report_of(const Job& job, const std::string& status, const RunResult* resul
   }
   for (const char* section : {"layers", "connections", "probes"}) report[section] = Json::array();
   for (std::size_t i = 0; i < model.layers.size(); ++i)
-    report["layers"].push_back(
-        layer_report(model, i, job.program.plan.strategy.layers[i].is_counted() ? result : nullptr));
+    report["layers"].push_back(layer_report(model, i, job.program.graph.scans[i].is_counted() ? result : nullptr));
   for (std::size_t i = 0; i < model.connections.size(); ++i) {
     const Connection& c = model.connections[i];
     report["connections"].push_back({{"name", c.name},

@@ -6,6 +6,7 @@
 
 #include "runtime/checkpoint/hdf5_file.hpp"
 #include "runtime/engine/state.hpp"
+#include "runtime/ranks/group.hpp"
 
 namespace gsyn {
 

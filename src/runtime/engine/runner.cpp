@@ -54,15 +54,16 @@ void require_numbers(const Model& model, const RunResult& result) {
 
 Runner::Runner(const Model& model, const Program& program, Backend& backend, Group& ranks)
     : model_(model),
-      plan_(program.plan),
+      graph_(program.graph),
       backend_(backend),
       ranks_(ranks),
       executor_(model, program, backend, ranks),
-      monitors_(backend.allocate_staging(2 * plan_.buffers[plan_.monitors].bytes)),
+      monitors_(backend.allocate_staging(2 * graph_.buffers[graph_.monitors].bytes())),
       settled_steps_(program.settled_steps(model.simulation.steps)) {
-  for (const Queue& queue : plan_.feeds) feeds_.emplace_back(model, queue.part, QueueMirror(queue, executor_, backend));
+  for (const Queue& queue : graph_.feeds)
+    feeds_.emplace_back(model, queue.part, QueueMirror(queue, executor_, backend));
   for (const Probe& probe : model.probes) taps_.emplace_back(model, probe.observation, ranks);
-  for (const Queue& queue : plan_.taps) taps_[queue.part].add(QueueMirror(queue, executor_, backend));
+  for (const Queue& queue : graph_.taps) taps_[queue.part].add(QueueMirror(queue, executor_, backend));
   executor_.warm_up();
   executor_.restart(Launching::recorded);
   start_.active.resize(model.layers.size());
@@ -154,7 +155,7 @@ RunResult Runner::run_steps(RunResult result, Index end, const Poll& poll, const
     const Seconds turn = std::chrono::steady_clock::now() - turn_start;
     // A chunk that `end` cut short says nothing of a longer one.
     if (turn < chunk_time && executor_.steps_queued() < end)
-      chunk_length_ = std::min(2 * chunk_length_, plan_.longest_chunk);
+      chunk_length_ = std::min(2 * chunk_length_, graph_.longest_chunk);
     if (turn > 4 * chunk_time) chunk_length_ = ceil_div(chunk_length_, 2);
   }
   backend_.finish();
@@ -187,7 +188,7 @@ std::string Runner::changed_input() const {
 
 Runner::Chunk Runner::queue_chunk(Index end, RunResult& result) {
   const Index first = executor_.steps_queued();
-  Range steps{first, std::min({plan_.chunk_end(first, chunk_length_), end, next_checkpoint(first)})};
+  Range steps{first, std::min({graph_.windows.chunk_end(first, chunk_length_), end, next_checkpoint(first)})};
   const Index planned_end = steps.end;
   for (Feed& feed : feeds_) feed.supply(steps, first == start_.steps, result.bad_sample);
   // Any of the chunk's samples may have been read after the change.
@@ -201,9 +202,9 @@ Runner::Chunk Runner::queue_chunk(Index end, RunResult& result) {
     result.bad_sample = ranks_.broadcast(result.bad_sample, finder);
   }
   executor_.advance_to(steps.end);
-  const Index bytes = plan_.buffers[plan_.monitors].bytes;
+  const Index bytes = graph_.buffers[graph_.monitors].bytes();
   std::byte* monitors = monitors_.get() + chunks_++ % 2 * bytes;
-  backend_.snapshot(monitors, executor_.address(plan_.monitors), bytes);
+  backend_.snapshot(monitors, executor_.address(graph_.monitors), bytes);
   for (const Tap& tap : taps_) tap.fetch(steps);
   return {steps, {reinterpret_cast<const Monitor*>(monitors), model_.layers.size()}, backend_.fence()};
 }
@@ -218,14 +219,14 @@ void Runner::retire(const Chunk& chunk, RunResult& result) {
     result.active[i] = is_owner ? static_cast<Index>(chunk.monitors[i].active) : 0;
   }
   for (Index step = chunk.steps.begin; step < chunk.steps.end; ++step)
-    result.updates_per_neuron += plan_.tick.of_whole_batch(step, model_.schedules.data()).live_batch;
+    result.updates_per_neuron += graph_.tick.of_whole_batch(step, model_.schedules.data()).live_batch;
 }
 
 // From what this rank has counted since its start to the counts of the whole run.
 void Runner::add_up_counts(RunResult& result) const {
   ranks_.reduce(result.active, Group::Reduce::sum);
-  if (const Index bytes = plan_.buffers[plan_.tallies].bytes; bytes > 0)
-    backend_.download(result.tallies.data(), executor_.address(plan_.tallies), bytes);
+  if (const Index bytes = graph_.buffers[graph_.tallies].bytes(); bytes > 0)
+    backend_.download(result.tallies.data(), executor_.address(graph_.tallies), bytes);
   backend_.finish();
   for (std::size_t i = 0; i < result.active.size(); ++i) result.active[i] += start_.active[i];
   for (std::size_t i = 0; i < result.tallies.size(); ++i)

@@ -94,7 +94,7 @@ class Runner {
   void add_up_counts(RunResult& result) const;
 
   const Model& model_;
-  const Plan& plan_;
+  const Graph& graph_;
   Backend& backend_;
   Group& ranks_;
   Executor executor_;

@@ -2,9 +2,7 @@
 
 #include <bit>
 
-#include "compute/ops/pool.hpp"
-#include "compute/ops/sparse.hpp"
-#include "runtime/engine/placement.hpp"
+#include "compute/ops/traits.hpp"
 
 namespace gsyn {
 namespace {
@@ -28,37 +26,30 @@ Values renumbered(std::span<const float> winners, const Cells& from, const Cells
 
 class StateLister {
  public:
-  StateLister(const Model& model, const Plan& plan, Executor& executor, Index step)
-      : model_(model), strategy_(plan.strategy), placement_(*plan.placement), executor_(&executor), step_(step) {}
+  StateLister(const Model& model, const Graph& graph, const Arena& arena, Index step)
+      : model_(model), graph_(graph), arena_(&arena), step_(step) {}
 
   std::vector<StateArray> list() {
-    for (std::size_t i = 0; i < model_.layers.size(); ++i) ages_.push_back(strategy_.layers[i].lasts ? 1 : 0);
-    for (const Connection& c : model_.connections) {
-      if (!c.silent) ages_[c.pre] = std::max(ages_[c.pre], age_of(model_, c));
-      if (c.learning) ages_[c.pre] = std::max(ages_[c.pre], c.learning->pre_age.value_or(age_of(model_, c)));
-    }
     for (std::size_t i = 0; i < model_.layers.size(); ++i) add_layer(i);
     for (std::size_t i = 0; i < model_.connections.size(); ++i) add_connection(i);
-    for (std::size_t i = 0; i < strategy_.taps.size(); ++i) {
-      const TapStrategy& tap = strategy_.taps[i];
-      if (tap.watch->summed)
-        add_plain("probes/" + model_.probes[tap.probe].name + "/sums", tap.watch->shard, placement_.taps[i].sums);
+    for (const Record& record : graph_.records) {
+      if (record.sums.buffer) add_plain("probes/" + record.owner->name + "/sums", record.shard, record.sums);
     }
     return std::move(arrays_);
   }
 
   std::vector<StateArray> list_fixed() {
     for (std::size_t i = 0; i < model_.connections.size(); ++i) {
-      if (!model_.connections[i].lowered.op.is<Sparse>()) add_weights(i, false);
+      if (!traits_of(model_.connections[i].lowered.op).listed_synapses) add_weights(i, false);
     }
     return std::move(arrays_);
   }
 
  private:
   StateArray& add_plain(std::string name, Shard shard, const Operand& operand) {
-    Executor* executor = executor_;
-    return arrays_.emplace_back(StateArray{std::move(name), std::move(shard), [=] { return executor->read(operand); },
-                                           [=](std::span<const float> values) { executor->write(operand, values); }});
+    const Arena* arena = arena_;
+    return arrays_.emplace_back(StateArray{std::move(name), std::move(shard), [=] { return arena->read(operand); },
+                                           [=](std::span<const float> values) { arena->write(operand, values); }});
   }
 
   // The operand has one or more arrays like the weights, one after another.
@@ -85,62 +76,67 @@ class StateLister {
 
   void add_layer(std::size_t i) {
     const Layer& layer = model_.layers[i];
-    const LayerPlacement& placed = placement_.layers[i];
+    const LayerArrays& own_arrays = graph_.layers[i];
     const std::string path = "layers/" + layer.name;
     const Shard tile = model_.shard_of(i, layer.tiles.partition);
-    for (std::size_t s = 0; s < placed.states.size(); ++s)
-      add_plain(path + "/states/" + layer.dynamics.states[s], tile, placed.states[s]);
+    for (std::size_t s = 0; s < own_arrays.states.size(); ++s)
+      add_plain(path + "/states/" + layer.dynamics.states[s], tile, own_arrays.states[s]);
     if (const auto& adaptive = layer.dynamics.adaptive_step) {
       const auto by_element = [&](const std::string& name, const Operand& operand) {
         const Shard row = Shard::all_of({operand.layout.extent.f}, model_.coords.is_owner(batch_axis));
         add_plain(path + name, row.stacked(model_.whole_batch, model_.elements().begin, model_.elements().size()),
                   operand);
       };
-      by_element("/time_scale", placed.parameters[adaptive->parameter]);
-      by_element("/last_energies", placed.step_memory);
+      by_element("/time_scale", own_arrays.parameters[adaptive->parameter]);
+      by_element("/last_energies", own_arrays.last_energies);
     }
-    const Index ages = ages_[i];
-    if (ages > 0) add_past(path + "/past", tile.stacked(ages, 0, ages), placed, ages);
+    const Stream& stream = graph_.streams[i];
+    const Index ages = std::max<Index>(stream.past_steps, stream.keeps_previous ? 1 : 0);
+    if (ages > 0) add_past(path + "/past", tile.stacked(ages, 0, ages), stream, graph_.stores[i], ages);
   }
 
   // The activity of the latest step comes first.
-  void add_past(std::string name, Shard shard, const LayerPlacement& placed, Index ages) {
-    const Index length = placed.activity.layout.extent.count();
-    const auto slot = [&placed, length, step = step_](Index age) {
-      Operand frame = placed.history;
-      frame.layout.offset = floor_mod(step - 1 - age, placed.history_ring.slots) * length;
+  void add_past(std::string name, Shard shard, const Stream& stream, const Store& store, Index ages) {
+    const Index length = stream.extent.count();
+    const ValueType in_history = stream.packs_history ? stream.type : ValueType{};
+    const auto slot = [&stream, &store, length, step = step_](Index age) {
+      const Index number = floor_mod(step - 1 - age, stream.history_slots);
+      Operand frame =
+          stream.history.with(stream.packs_history ? store.packed.layout.at_step(number) : stream.history.layout);
+      if (!stream.packs_history) frame.layout.offset = number * length;
       return frame;
     };
-    const auto read = [=, &placed, executor = executor_] {
-      if (!placed.history.buffer)
-        return placed.activity.buffer ? executor->read(placed.activity) : executor->read(placed.bits, true);
+    const auto read = [=, &stream, &store, arena = arena_] {
+      if (!stream.has_history)
+        return store.values.buffer ? arena->read(store.values) : arena->read(store.packed, stream.type);
       Values all(ages * length);
-      for (Index age = 0; age < ages; ++age) std::ranges::copy(executor->read(slot(age)), &all[age * length]);
+      for (Index age = 0; age < ages; ++age) std::ranges::copy(arena->read(slot(age), in_history), &all[age * length]);
       return all;
     };
-    const auto write = [=, &placed, executor = executor_](std::span<const float> values) {
-      for (Index age = 0; placed.history.buffer && age < ages; ++age)
-        executor->write(slot(age), values.subspan(age * length, length));
-      if (placed.read_before_update && placed.activity.buffer) executor->write(placed.activity, values.first(length));
-      if (placed.read_before_update && placed.bits.buffer) executor->write(placed.bits, values.first(length), true);
+    const auto write = [=, &stream, &store, arena = arena_](std::span<const float> values) {
+      for (Index age = 0; stream.has_history && age < ages; ++age)
+        arena->write(slot(age), values.subspan(age * length, length), in_history);
+      if (store.read_before_update && store.values.buffer) arena->write(store.values, values.first(length));
+      if (store.read_before_update && store.packed.buffer)
+        arena->write(store.packed, values.first(length), stream.type);
     };
     arrays_.push_back({std::move(name), std::move(shard), read, write});
   }
 
   void add_weights(std::size_t i, bool adapting) {
     const Connection& c = model_.connections[i];
-    const ConnectionPlacement& placed = placement_.connections[i];
+    const ConnectionArrays& own_arrays = graph_.connections[i];
     std::size_t parameter = 0;
     for (const auto& [name, weights] : named_weights(c)) {
       const auto add = [&, &path = name, &own = *weights](const Shard& shard, const Operand& operand) {
         if (own.adapts == adapting) add_like_weights(path, shard, operand, own.shape);
       };
       if (c.lowered.weights && weights == &*c.lowered.weights) {
-        add(c.tiles.stored, placed.weights);
-      } else if (parameter < placed.parameters.size()) {
-        add(Shard::all_of(weights->shape.fine, model_.coords.is_owner({})), placed.parameters[parameter++]);
+        add(c.tiles.stored, own_arrays.weights);
+      } else if (parameter < own_arrays.parameters.size()) {
+        add(Shard::all_of(weights->shape.fine, model_.coords.is_owner({})), own_arrays.parameters[parameter++]);
       } else {
-        add(c.tiles.bias, placed.bias);
+        add(c.tiles.bias, own_arrays.bias);
       }
     }
   }
@@ -152,17 +148,19 @@ class StateLister {
 
   void add_connection(std::size_t i) {
     const Connection& c = model_.connections[i];
-    const ConnectionPlacement& placed = placement_.connections[i];
+    const ConnectionArrays& own_arrays = graph_.connections[i];
     const std::string path = "connections/" + c.name;
     add_weights(i, true);
-    for (std::size_t s = 0; s < placed.states.size(); ++s)
-      add_plain(path + "/states/" + c.lowered.states[s].name, side_of(c, c.lowered.states[s].of_pre), placed.states[s]);
-    if (placed.trace.buffer) add_trace(path + "/trace", c, placed.trace);
-    const AnyOp& op = c.lowered.op.is<Released>() ? c.lowered.op.as<Released>().delivery : c.lowered.op;
-    if (op.is<Sparse>() && op.as<Sparse>().delays().back() > 0) add_events(path + "/past", c, op.as<Sparse>(), placed);
+    for (std::size_t s = 0; s < own_arrays.states.size(); ++s)
+      add_plain(path + "/states/" + c.lowered.states[s].name, side_of(c, c.lowered.states[s].of_pre),
+                own_arrays.states[s]);
+    if (own_arrays.trace.buffer) add_trace(path + "/trace", c, own_arrays.trace);
+    if (const std::optional<Sparse> listed = traits_of(c.lowered.op).listed_synapses;
+        listed && listed->delays().back() > 0)
+      add_events(path + "/past", c, *listed, own_arrays);
     for (std::size_t a = 0; c.learning && a < c.learning->arrays.size(); ++a)
       add_learning(path + "/learning/" + c.learning->arrays[a].name, c, c.learning->arrays[a].kind,
-                   placed.learning[Learning::first_array + a]);
+                   own_arrays.learning[Learning::first_array + a]);
   }
 
   void add_trace(std::string name, const Connection& c, const Operand& trace) {
@@ -170,7 +168,7 @@ class StateLister {
     StateArray& array =
         add_plain(std::move(name),
                   of_pre ? model_.shard_of(c.pre, c.tiles.reads) : model_.shard_of(c.post, c.tiles.writes), trace);
-    if (!c.lowered.adjoint->trace->op.is<PoolWinners>()) return;
+    if (!traits_of(c.lowered.adjoint->trace->op).gives_winners) return;
     const Cells own = model_.coords.cells(c.tiles.reads);
     array.of_integers = true;
     array.read = [&c, own, read = array.read] { return renumbered(read(), own, c.tiles.view); };
@@ -180,14 +178,14 @@ class StateLister {
   }
 
   // Listed synapses keep events, in an order that differs between devices. They are saved as past activity.
-  void add_events(std::string name, const Connection& c, const Sparse& op, const ConnectionPlacement& placed) {
-    const SparseHistory history = SparseHistory::of(op, placed.activity.layout.extent);
+  void add_events(std::string name, const Connection& c, const Sparse& op, const ConnectionArrays& own_arrays) {
+    const SparseHistory history = SparseHistory::of(op, own_arrays.read);
     const Index ages = op.delays().back();
     const auto frame = [history, step = step_](Values& memory, Index number) -> SparseFrame& {
       return history.frame(memory.data(), step - 1 - number / history.batch, number % history.batch);
     };
     StateArray& array =
-        add_plain(std::move(name), model_.shard_of(c.pre, c.tiles.reads).stacked(ages, 0, ages), placed.memory);
+        add_plain(std::move(name), model_.shard_of(c.pre, c.tiles.reads).stacked(ages, 0, ages), own_arrays.memory);
     array.read = [=, read = array.read] {
       Values memory = read();
       Values past(ages * history.batch * history.sources);
@@ -234,22 +232,20 @@ class StateLister {
   }
 
   const Model& model_;
-  const Strategy& strategy_;
-  const Placement& placement_;
-  Executor* executor_;
+  const Graph& graph_;
+  const Arena* arena_;
   Index step_;
   std::vector<StateArray> arrays_;
-  std::vector<Index> ages_;  // of each layer, the past steps that something reads
 };
 
 }  // namespace
 
-std::vector<StateArray> state_arrays(const Model& model, const Plan& plan, Executor& executor, Index step) {
-  return StateLister(model, plan, executor, step).list();
+std::vector<StateArray> state_arrays(const Model& model, const Graph& graph, const Arena& arena, Index step) {
+  return StateLister(model, graph, arena, step).list();
 }
 
-std::vector<StateArray> fixed_arrays(const Model& model, const Plan& plan, Executor& executor) {
-  return StateLister(model, plan, executor, 0).list_fixed();
+std::vector<StateArray> fixed_arrays(const Model& model, const Graph& graph, const Arena& arena) {
+  return StateLister(model, graph, arena, 0).list_fixed();
 }
 
 }  // namespace gsyn

@@ -2,7 +2,7 @@
 
 // What a run carries from one step to the next, in a form that depends on neither the plan nor the device.
 
-#include "runtime/engine/executor.hpp"
+#include "runtime/engine/arena.hpp"
 
 namespace gsyn {
 
@@ -16,10 +16,10 @@ struct StateArray {
   bool of_integers = false;  ///< whether the floats carry the bits of int32 numbers
 };
 
-/// The arrays as they are after this many steps. They refer to the executor.
-std::vector<StateArray> state_arrays(const Model& model, const Plan& plan, Executor& executor, Index step);
+/// The arrays as they are after this many steps. They refer to the arena.
+std::vector<StateArray> state_arrays(const Model& model, const Graph& graph, const Arena& arena, Index step);
 /// The weights that no run changes, apart from those of listed synapses, which have no place in a tile.
-std::vector<StateArray> fixed_arrays(const Model& model, const Plan& plan, Executor& executor);
+std::vector<StateArray> fixed_arrays(const Model& model, const Graph& graph, const Arena& arena);
 
 /// The weights, the bias and the parameters that a connection owns, with their paths. `Owner` is a Connection, or a
 /// constant one.

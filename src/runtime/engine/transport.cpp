@@ -1,27 +1,33 @@
 #include "runtime/engine/transport.hpp"
 
+#include "compiler/driver/program.hpp"
+
 namespace gsyn {
 
-Transport::Transport(const Plan& plan, const RankCoords& coords, Backend& backend, Group& ranks)
-    : backend_(backend), ranks_(ranks) {
-  for (const BufferId buffer : buffers_of(plan))
-    mirrors_[buffer] = backend.allocate_staging(plan.buffers[buffer].bytes);
-  for (const auto* tasks : {&plan.setup, &plan.tasks}) {
+Traffic Traffic::of(const Graph& graph) {
+  Traffic traffic;
+  for (const Stage& stage : graph.stages) {
+    for (const Task& task : std::span(graph.tasks).subspan(stage.tasks.begin, stage.tasks.size())) {
+      const Exchange* exchange = task.op.is<StartExchange>() ? task.op.as<StartExchange>().exchange.get() : nullptr;
+      if (exchange == nullptr && !task.op.is<SumOverRanks>()) continue;
+      const Index bytes =
+          exchange != nullptr ? exchange->sent.size() * exchange->entry_bytes : task.op.as<SumOverRanks>().bytes;
+      traffic.bytes += static_cast<double>(bytes) / static_cast<double>(task.when.period);
+      traffic.exchanges += 1 / static_cast<double>(task.when.period == 1 ? stage.block_steps : task.when.period);
+    }
+  }
+  return traffic;
+}
+
+Transport::Transport(const Graph& graph, Backend& backend, Group& ranks) : backend_(backend), ranks_(ranks) {
+  for (const BufferId buffer : message_buffers(graph))
+    mirrors_[buffer] = backend.allocate_staging(graph.buffers[buffer].bytes());
+  for (const auto* tasks : {&graph.setup, &graph.tasks}) {
     for (const Task& task : *tasks) {
       if (task.op.is<SumOverRanks>()) groups_[task.op.as<SumOverRanks>().axes.to_ulong()];
     }
   }
-  for (auto& [axes, group] : groups_) group = ranks.subgroup(coords.index(~SplitAxes(axes)));
-}
-
-std::set<BufferId> Transport::buffers_of(const Plan& plan) {
-  std::set<BufferId> buffers;
-  for (const auto* tasks : {&plan.setup, &plan.tasks}) {
-    for (const Task& task : *tasks) {
-      if (needs_host(task.op)) buffers.insert(*task.outputs[0].buffer);
-    }
-  }
-  return buffers;
+  for (auto& [axes, group] : groups_) group = ranks.subgroup(graph.coords.index(~SplitAxes(axes)));
 }
 
 void Transport::run(const Task& task, std::byte* device, Index steps) {

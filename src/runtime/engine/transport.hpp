@@ -2,19 +2,27 @@
 
 #include <deque>
 #include <map>
-#include <set>
 
-#include "runtime/engine/exchange.hpp"
+#include "compiler/graph/exchange.hpp"
+#include "compiler/graph/graph.hpp"
+#include "compute/ops/backend.hpp"
+#include "runtime/ranks/group.hpp"
 
 namespace gsyn {
+
+/// What a rank sends in an average step.
+struct Traffic {
+  double bytes = 0;
+  double exchanges = 0;  ///< the times that it waits for others
+
+  static Traffic of(const Graph& graph);
+};
 
 /// Does the ops that need the host. Everything passes through a mirror of its buffer in pinned memory.
 class Transport {
  public:
-  Transport(const Plan& plan, const RankCoords& coords, Backend& backend, Group& ranks);
+  Transport(const Graph& graph, Backend& backend, Group& ranks);
 
-  /// The buffers that it mirrors.
-  static std::set<BufferId> buffers_of(const Plan& plan);
   /// `device` is the address of the task's buffer.
   void run(const Task& task, std::byte* device, Index steps);
 

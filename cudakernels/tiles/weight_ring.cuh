@@ -1,0 +1,128 @@
+#pragma once
+
+// The weights that do not fit shared memory pass through a few slots of it, once for all the warps of a thread block.
+// The last warp that is done with a slot refills it, so no warp is kept aside for loading.
+
+#include "cudakernels/tiles/slice.cuh"
+#include "cudakernels/tiles/tensor_core.cuh"
+
+namespace gsyn::cuda {
+
+/// In shared memory. The pieces of weights are numbered through the whole launch.
+struct RingState {
+  std::uint64_t filled[ring_slots];  ///< barriers
+  unsigned released[ring_slots];     ///< by so many warps
+  const std::byte* first;            ///< the job's first piece that is not resident
+  unsigned end;                      ///< the number that follows its last
+};
+
+class WeightRing {
+ public:
+  /// The whole thread block makes it. A barrier must come before `start`.
+  __device__ WeightRing(const Tiling& tiling, RingState& state, const std::byte* shared)
+      : tiling_(tiling), state_(state), weights_(address_of(shared)) {
+    if (threadIdx.x >= ring_slots) return;
+    state.released[threadIdx.x] = 0;
+    state.end = 0;
+    asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(barrier(threadIdx.x)), "r"(arrivals) : "memory");
+    publish_panels();
+  }
+
+  /// Starts a job in which each warp goes `passes` times at most through the weights at `first`. Barriers must come
+  /// before and after.
+  __device__ void start(const std::byte* first, unsigned passes) {
+    next_ = state_.end;
+    __syncthreads();
+    if (threadIdx.x >= warp_size || passes == 0) return;
+    if (threadIdx.x == 0) {
+      state_.first = first + tiling_.resident_segments * tiling_.tensor_bytes();
+      state_.end = next_ + passes * pieces();
+    }
+    __syncwarp();
+    for (int i = 0; i < ring_slots; ++i) fill(next_ + i, i);
+  }
+
+  /// The warps that take the next passes together.
+  __device__ void share_among(unsigned warps) { last_warp_ = warps - 1; }
+
+  /// Waits for the weights of the segments from `first` on.
+  __device__ Panels acquire(int first) {
+    if (first < tiling_.resident_segments) return Panels(weights_ + first * tiling_.tensor_bytes());
+    const unsigned piece = next_++;
+#if __CUDA_ARCH__ >= 900
+#define GSYN_WAIT "try_wait"
+#else
+#define GSYN_WAIT "test_wait"
+#endif
+    asm volatile("{ .reg .pred done; again: mbarrier." GSYN_WAIT
+                 ".parity.shared.b64 done, [%0], %1; @!done bra again; }"
+                 :
+                 : "r"(barrier(piece)), "r"(piece / ring_slots % 2)
+                 : "memory");
+#undef GSYN_WAIT
+    __syncwarp();
+    return Panels(slot(piece));
+  }
+
+  /// The products of the segments from `first` on are done. `later` pieces have been acquired since.
+  __device__ void release(int first, unsigned later) {
+    if (first < tiling_.resident_segments) return;
+    const unsigned piece = next_ - 1 - later;
+    __syncwarp();
+    const bool is_last = lane_index() == 0 && atomicInc(&state_.released[piece % ring_slots], last_warp_) == last_warp_;
+    if (!__any_sync(whole_warp, is_last) || state_.end - piece <= ring_slots) return;
+    const int following = (first - tiling_.resident_segments) / quad_size + ring_slots;
+    fill(piece + ring_slots, following < pieces() ? following : following - pieces());
+  }
+
+ private:
+#if __CUDA_ARCH__ >= 900
+  static constexpr unsigned arrivals = 1;
+#else
+  static constexpr unsigned arrivals = warp_size;
+#endif
+
+  __device__ static std::uint32_t address_of(const void* shared) {
+    return static_cast<std::uint32_t>(__cvta_generic_to_shared(shared));
+  }
+  /// Of one pass. They are more than the slots.
+  __device__ int pieces() const { return (tiling_.slice_segments - tiling_.resident_segments) / quad_size; }
+  __device__ int piece_bytes() const { return quad_size * tiling_.tensor_bytes(); }
+  __device__ std::uint32_t barrier(unsigned piece) const { return address_of(&state_.filled[piece % ring_slots]); }
+  __device__ std::uint32_t slot(unsigned piece) const {
+    return weights_ + tiling_.resident_segments * tiling_.tensor_bytes() + piece % ring_slots * piece_bytes();
+  }
+
+  /// The whole warp calls it.
+  __device__ void fill(unsigned piece, int in_pass) const {
+    const std::byte* from = state_.first + in_pass * piece_bytes();
+#if __CUDA_ARCH__ >= 900
+    if (lane_index() == 0) {
+      asm volatile(
+          "mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;"
+          "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%2], [%3], %1, [%0];" ::"r"(
+              barrier(piece)),
+          "r"(piece_bytes()), "r"(slot(piece)), "l"(from)
+          : "memory");
+    }
+#else
+    for (int at = lane_index() * 16; at < piece_bytes(); at += warp_size * 16)
+      asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(slot(piece) + at), "l"(from + at) : "memory");
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(barrier(piece)) : "memory");
+#endif
+    __syncwarp();
+  }
+
+  const Tiling& tiling_;
+  RingState& state_;
+  std::uint32_t weights_;
+  unsigned next_ = 0;
+  unsigned last_warp_ = 0;
+};
+
+/// Takes the place of a WeightRing where all weights are resident.
+struct NoRing {
+  __device__ NoRing(const Tiling& /*tiling*/, RingState& /*state*/, const std::byte* /*shared*/) {}
+};
+
+}  // namespace gsyn::cuda

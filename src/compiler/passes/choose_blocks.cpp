@@ -1,0 +1,82 @@
+#include <fmt/core.h>
+
+#include "compiler/passes/passes.hpp"
+#include "core/text.hpp"
+
+namespace gsyn {
+namespace {
+
+// A state that is recorded more often is written out on every step, and does not end the block.
+constexpr Index shortest_block_for_a_record = 4;
+
+void cut(Graph& graph, std::size_t stage, Index period) {
+  if (period > 1 && !graph.windows.follow(period)) graph.stages[stage].cuts.insert(period);
+}
+
+// What stays for a period has one frame, and so has a sum over one.
+void find_cuts(Graph& graph) {
+  for (ScanId i = 0; i < graph.scans.size(); ++i) {
+    Scan& scan = graph.scans[i];
+    scan.traces_state.resize(scan.states.size());
+    cut(graph, scan.stage, graph.streams[i].period);
+    if (scan.start_values) continue;
+    for (const Index period : scan.restarts.periods()) graph.stages[scan.stage].cuts.insert(period);
+  }
+  for (const Deliver& deliver : graph.delivers) cut(graph, graph.scans[deliver.scan].stage, deliver.period);
+  for (const Record& record : graph.records) {
+    if (record.sums.buffer) graph.stages[record.stage].cuts.insert(record.when.period);
+    const std::optional<Port>& port = record.source.port;
+    if (!port || port->kind != Port::Kind::state || !graph.is_blocked(record.scan)) continue;
+    if (const Index period = record.sums.buffer ? 1 : record.when.grid(); period >= shortest_block_for_a_record) {
+      cut(graph, record.stage, period);
+    } else {
+      graph.scans[record.scan].traces_state[port->index] = true;
+    }
+  }
+}
+
+// The frames of floats that each step of a block takes, for each scan of a stage.
+double frames_of(const Graph& graph, ScanId i, const ScanUses& uses) {
+  const Scan& scan = graph.scans[i];
+  std::set<std::size_t> channels;
+  if (uses.input && !scan.counts_spikes && graph.streams[i].period == 1) channels.insert(0);
+  Index partial_sums = 0;
+  for (const DeliverId id : scan.incoming) {
+    const Deliver& deliver = graph.delivers[id];
+    if (deliver.is_fused || deliver.period > 1) continue;
+    channels.insert(deliver.channel);
+    // Its kernel may need as much again.
+    partial_sums = std::max<Index>(partial_sums, (deliver.weights.buffer ? 1 : 0) + (deliver.has_partial_sums ? 1 : 0));
+  }
+  return static_cast<double>(std::ssize(channels) + partial_sums + std::ranges::count(scan.traces_state, true));
+}
+
+}  // namespace
+
+void choose_blocks(Graph& graph, const Target& target) {
+  find_cuts(graph);
+  const std::vector<ScanUses> uses = ScanUses::of(graph);
+  std::vector<double> step_bytes(graph.stages.size());
+  for (ScanId i = 0; i < graph.scans.size(); ++i)
+    step_bytes[graph.scans[i].stage] += frames_of(graph, i, uses[i]) * target.frame_bytes(i);
+  for (const Store& store : graph.stores) {
+    const bool has_one_frame = store.origin == Store::Origin::scan && graph.streams[store.stream].period > 1;
+    if (store.keeps_values && !store.values_by_window && !has_one_frame)
+      step_bytes[store.stage] += target.frame_bytes(store.stream);
+  }
+  for (std::size_t i = 0; i < graph.stages.size(); ++i) {
+    Stage& stage = graph.stages[i];
+    if (!stage.is_blocked) stage.cuts.clear();
+    if (!stage.cuts.empty()) stage.block_steps = std::min(stage.block_steps, *stage.cuts.begin());
+    const Index longest = stage.block_steps;
+    while (stage.block_steps > 1 && static_cast<double>(stage.block_steps) * step_bytes[i] > target.block_budget())
+      stage.block_steps = ceil_div(stage.block_steps, 2);
+    for (const ScanId scan : stage.scans) {
+      if (stage.block_steps == longest || graph.scans[scan].fused_into) continue;
+      graph.remark(scan, fmt::format("It takes {} steps at a time, since its stage keeps {} of floats for each step.",
+                                     stage.block_steps, format_size(step_bytes[i])));
+    }
+  }
+}
+
+}  // namespace gsyn

@@ -1,0 +1,159 @@
+// An edge reads its stream's own data store where that holds the right step. Otherwise it reads a copy, which is
+// unpacked from that store or recalled from the stream's history.
+
+#include <map>
+
+#include "compiler/passes/passes.hpp"
+
+namespace gsyn {
+namespace {
+
+// From this period on, unpacking the steps that are read costs less than writing floats on all.
+constexpr Index rare_period = 8;
+
+Storage storage_for(const Graph& graph, DeliverId i, const Target& target) {
+  const Deliver& deliver = graph.delivers[i];
+  const Edge& edge = graph.edges[deliver.edge];
+  const Stream& stream = graph.streams[edge.stream];
+  if (can_pack(stream, target) && (!edge.reads_border || stream.border.value == 0)) {
+    const Storage packing = stream.type.packing();
+    const Router& router = target.router();
+    if (deliver.pooling ? router.may_absorb(deliver, router.own_route())
+                        : target.own_route(graph, i, packing).has_value())
+      return packing;
+  }
+  return graph.type_of(edge) == ValueType::spikes() ? Storage::spikes : Storage::real;
+}
+
+class StoreChooser {
+ public:
+  StoreChooser(Graph& graph, const Target& target, ScanId i, const std::vector<ScanUses>& uses)
+      : graph_(graph),
+        target_(target),
+        i_(i),
+        uses_(uses),
+        stream_(graph.streams[i]),
+        is_blocked_(graph.is_blocked(i)) {}
+
+  void choose() {
+    std::vector<Edge*> edges;
+    for (const EdgeId id : uses_[i_].edges) {
+      Edge& edge = graph_.edges[id];
+      if (edge.record || !graph_.scans[edge.reader].fused_into) edges.push_back(&edge);
+    }
+    choose_clears(edges);
+    own().read_before_update = !is_blocked_ && stream_.keeps_previous;
+    for (const Edge* edge : edges) own().read_before_update |= reads_previous_in_place(*edge);
+    for (Edge* edge : edges) edge->store = store_for(*edge);
+    choose_history();
+    own().keeps_values |=
+        uses_[i_].values_named || stream_.keeps_previous || stream_.has_initial || !target_.options().pruning;
+  }
+
+ private:
+  Store& own() { return graph_.stores[i_]; }
+  bool shares_stage(const Edge& edge) const { return graph_.stage_of(edge) == graph_.scans[i_].stage; }
+
+  bool comes_before_update(const Edge& edge) const {
+    const bool is_early =
+        edge.moment == Moment::before_deliveries ||
+        (edge.moment == Moment::delivery && graph_.scans[edge.reader].phase <= graph_.scans[i_].phase);
+    return !is_blocked_ && shares_stage(edge) && edge.lag == 1 && is_early;
+  }
+
+  bool reads_previous_in_place(const Edge& edge) const {
+    return comes_before_update(edge) && stream_.clears.covers(edge.restarts);
+  }
+
+  // Clearing the store costs less than a history, but all that read the step before must want it.
+  void choose_clears(std::vector<Edge*> edges) {
+    stream_.clears = stream_.restarts;
+    if (stream_.keeps_previous) return;
+    std::erase_if(edges, [this](const Edge* edge) { return !comes_before_update(*edge); });
+    Restarts wanted;
+    for (const Edge* edge : edges) wanted.add(edge->restarts);
+    for (const Index period : wanted.periods()) {
+      if (std::ranges::all_of(edges, [period](const Edge* edge) { return edge->restarts.covers(period); }))
+        stream_.clears.add(period);
+    }
+  }
+
+  // Whether the store can hold this step for the edge, in that form.
+  bool reaches(const Edge& edge, bool packed) {
+    if (shares_stage(edge)) return true;
+    if (is_blocked_) return stream_.period == 1 || graph_.windows.follow(stream_.period);
+    return packed && stream_.period == 1 && !own().read_before_update;
+  }
+
+  bool is_better_unpacked(const Edge& edge) const {
+    if (!can_pack(stream_, target_)) return false;
+    if (!shares_stage(edge) && is_large(graph_, i_, target_)) return true;
+    const ScanId writer = graph_.writer_of(i_);
+    return edge.when.period >= rare_period && is_plain(graph_.scans[writer], uses_[writer]) &&
+           target_.takes_blocks(graph_, writer, graph_.scans[writer].pooling);
+  }
+
+  void read_own(const Edge& edge, bool packed) {
+    (packed ? own().keeps_packed : own().keeps_values) = true;
+    (packed ? own().packed_by_window : own().values_by_window) |= !shares_stage(edge) && stream_.period == 1;
+  }
+
+  StoreId store_for(const Edge& edge) {
+    const bool packed = is_packed(edge.storage);
+    if (edge.lag == 0 && !packed && is_better_unpacked(edge) && reaches(edge, true)) {
+      read_own(edge, true);
+      return copy_for(edge, Store::Origin::unpacked);
+    }
+    if (edge.lag == 0 ? !reaches(edge, packed) : !reads_previous_in_place(edge))
+      return copy_for(edge, Store::Origin::history);
+    read_own(edge, packed);
+    return i_;
+  }
+
+  StoreId copy_for(const Edge& edge, Store::Origin origin) {
+    const std::size_t stage = graph_.stage_of(edge);
+    const auto [found, is_new] =
+        copies_.emplace(std::tuple(stage, origin, edge.lag, edge.restarts.periods()), graph_.stores.size());
+    if (is_new)
+      graph_.stores.push_back({i_, stage, origin, edge.lag, edge.restarts.periods(), edge.when, edge.sets_border});
+    Store& copy = graph_.stores[found->second];
+    if (copy.when != edge.when) copy.when = {};
+    (is_packed(edge.storage) ? copy.keeps_packed : copy.keeps_values) = true;
+    return found->second;
+  }
+
+  void choose_history() {
+    std::vector<Store*> recalled;
+    for (const auto& [key, id] : copies_) {
+      if (graph_.stores[id].origin == Store::Origin::history) recalled.push_back(&graph_.stores[id]);
+    }
+    // A checkpoint takes the latest step from the history, where the store has many.
+    stream_.has_history = !recalled.empty() || (is_blocked_ && stream_.keeps_previous);
+    if (!stream_.has_history) return;
+    stream_.packs_history = can_pack(stream_, target_) &&
+                            (is_large(graph_, i_, target_) || std::ranges::any_of(recalled, &Store::keeps_packed));
+    (stream_.packs_history ? own().keeps_packed : own().keeps_values) = true;
+    for (Store* copy : recalled) copy->keeps_packed = stream_.packs_history;
+  }
+
+  Graph& graph_;
+  const Target& target_;
+  ScanId i_;
+  const std::vector<ScanUses>& uses_;
+  Stream& stream_;
+  bool is_blocked_;
+  std::map<std::tuple<std::size_t, Store::Origin, Index, std::set<Index>>, StoreId> copies_;
+};
+
+}  // namespace
+
+void choose_stores(Graph& graph, const Target& target) {
+  for (DeliverId i = 0; i < graph.delivers.size(); ++i) {
+    if (!graph.delivers[i].is_fused) graph.edges[graph.delivers[i].edge].storage = storage_for(graph, i, target);
+  }
+  for (ScanId i = 0; i < graph.scans.size(); ++i) graph.stores.push_back({i, graph.scans[i].stage});
+  const std::vector<ScanUses> uses = ScanUses::of(graph);
+  for (ScanId i = 0; i < graph.scans.size(); ++i) StoreChooser(graph, target, i, uses).choose();
+}
+
+}  // namespace gsyn

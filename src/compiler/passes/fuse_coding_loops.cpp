@@ -1,0 +1,174 @@
+// Finds a sparse code, its error and the convolution between them, which one CodingStep can do.
+
+#include <numeric>
+
+#include "compiler/graph/stores.hpp"
+#include "compiler/passes/passes.hpp"
+#include "compute/ops/traits.hpp"
+
+namespace gsyn {
+namespace {
+
+bool convolves(const Deliver& deliver, bool transposed) {
+  const OpTraits traits = traits_of(deliver.task.op);
+  return traits.convolution && traits.convolution->groups == 1 && traits.transposed == transposed;
+}
+
+bool copies(const Deliver& deliver) { return traits_of(deliver.task.op).copies(); }
+
+// Nodes other than deliveries read the stream only after multiples of this many steps, or with 0 never. A host's
+// reads follow steps that may be saved, on which every store is written.
+Index read_period(const Graph& graph, const ScanUses& uses) {
+  Index period = uses.values_named ? 1 : 0;
+  for (const EdgeId id : uses.edges) {
+    const Edge& edge = graph.edges[id];
+    if (edge.moment == Moment::delivery || edge.when.on_save) continue;
+    period = std::gcd(period, edge.store == edge.stream ? edge.when.grid() : 1);
+  }
+  return period;
+}
+
+class LoopFinder {
+ public:
+  LoopFinder(const Graph& graph, const Target& target, const std::vector<ScanUses>& uses, ScanId code)
+      : graph_(graph), target_(target), uses_(uses), code_(code) {}
+
+  std::optional<CodingLoop> find() const {
+    for (const DeliverId forward : graph_.scans[code_].incoming) {
+      const Deliver& deliver = graph_.delivers[forward];
+      if (!convolves(deliver, false) || !is_direct(forward, 0) || deliver.channel != 0 || deliver.scale() != 1 ||
+          !can_wait(source_of(forward), forward))
+        continue;
+      for (const DeliverId last : graph_.scans[source_of(forward)].incoming) {
+        std::optional<CodingLoop> loop = through(last, forward);
+        if (loop && is_possible(*loop)) return loop;
+      }
+    }
+    return std::nullopt;
+  }
+
+ private:
+  const Edge& edge_of(DeliverId i) const { return graph_.edges[graph_.delivers[i].edge]; }
+  ScanId source_of(DeliverId i) const { return edge_of(i).stream; }
+
+  // Whether it reads the store itself, with this lag and zeros beyond its edge, and nothing else sees its result.
+  bool is_direct(DeliverId i, Index lag) const {
+    const Deliver& deliver = graph_.delivers[i];
+    const Stream& stream = graph_.streams[source_of(i)];
+    return edge_of(i).lag == lag && edge_of(i).store == source_of(i) && !deliver.bias.buffer &&
+           !deliver.has_partial_sums && stream.tiles.cut.none() && graph_.streams[deliver.scan].tiles.cut.none() &&
+           !stream.border.copies_cells() && stream.border.value == 0 && !uses_[deliver.scan].names_a_channel();
+  }
+
+  bool is_free_relay(ScanId i) const {
+    const Scan& scan = graph_.scans[i];
+    return scan.relays && !scan.fused_into && !graph_.streams[i].keeps_previous && scan.when == Schedule{};
+  }
+
+  // Whether `last` brings the error what a scan has made of the code in the step before, and that scan has no other
+  // use on most steps.
+  bool can_trail(DeliverId last, DeliverId backward) const {
+    const Deliver& deliver = graph_.delivers[last];
+    const std::optional<Schedule>& changes = graph_.delivers[backward].weights_change;
+    const auto shares_channel = [&](DeliverId i) { return i != last && graph_.delivers[i].channel == deliver.channel; };
+    return copies(deliver) && is_direct(last, 1) && is_free_relay(source_of(last)) &&
+           uses_[source_of(last)].outgoing.size() == 1 &&
+           std::ranges::none_of(graph_.scans[deliver.scan].incoming, shares_channel) &&
+           edge_of(last).restarts.empty() && graph_.scans[code_].sample_steps == 0 &&
+           (!changes || (changes->period > 1 && changes->grid() == changes->period));
+  }
+
+  // Whether the scan is a relay that may be updated as late as the code.
+  bool can_wait(ScanId i, DeliverId next_in_loop) const {
+    const auto reads_later = [&](DeliverId id) {
+      return id == next_in_loop || graph_.scans[graph_.delivers[id].scan].phase > graph_.scans[code_].phase;
+    };
+    return is_free_relay(i) && std::ranges::all_of(uses_[i].outgoing, reads_later);
+  }
+
+  // `last` is the delivery into the error.
+  std::optional<CodingLoop> through(DeliverId last, DeliverId forward) const {
+    const Deliver& into_error = graph_.delivers[last];
+    CodingLoop loop{into_error.scan, {}, {last, forward}, {graph_.scans[code_].update}};
+    loop.op.gain = static_cast<float>(into_error.channel == 0 ? into_error.scale() : -into_error.scale());
+    const ScanId between = source_of(last);
+    if (const auto& incoming = graph_.scans[between].incoming; incoming.size() == 1 &&
+                                                               graph_.delivers[incoming[0]].channel == 0 &&
+                                                               graph_.delivers[incoming[0]].scale() == 1) {
+      loop.trails = can_trail(last, incoming[0]);
+      if (loop.trails || (copies(into_error) && is_direct(last, 0) && can_wait(between, last))) {
+        loop.reconstruction = between;
+        loop.delivers.insert(loop.delivers.begin(), incoming[0]);
+      }
+    }
+    const DeliverId id = loop.delivers.front();
+    const Deliver& backward = graph_.delivers[id];
+    if (!convolves(backward, true) || !is_direct(id, loop.trails ? 0 : 1) || source_of(id) != code_ ||
+        backward.weights.buffer != graph_.delivers[forward].weights.buffer || backward.follows_other_weights)
+      return std::nullopt;
+    loop.op.window = traits_of(backward.task.op).convolution->window;
+    loop.op.restart_period = graph_.scans[code_].sample_steps;
+    loop.op.activity_period = activity_period(loop);
+    loop.op.starts_silent = !graph_.streams[code_].has_initial;
+    return loop;
+  }
+
+  Index activity_period(const CodingLoop& loop) const {
+    if (!target_.options().pruning || uses_[code_].outgoing.size() > 1) return 1;
+    const std::optional<Schedule>& changes = graph_.delivers[loop.delivers.front()].weights_change;
+    const Index period = std::gcd(read_period(graph_, uses_[code_]), changes ? changes->grid() : 0);
+    return loop.trails ? std::gcd(period, read_period(graph_, uses_[*loop.reconstruction])) : period;
+  }
+
+  bool is_possible(const CodingLoop& loop) const {
+    Signature signature{{}, std::vector<Layout>(CodingStep::first_state), {}};
+    const auto store_of = [this](ScanId i) {
+      return FrameGeometry(graph_, i, target_.tile().streams[i], Storage::real).interior;
+    };
+    signature.outputs[CodingStep::activity] = store_of(code_);
+    signature.outputs[CodingStep::error] = store_of(loop.error);
+    if (loop.reconstruction && !loop.trails)
+      signature.outputs[CodingStep::reconstruction] = store_of(*loop.reconstruction);
+    const std::optional<std::string> route = target_.router().route_of(loop.op, signature);
+    return route && std::ranges::all_of(loop.delivers, [&](DeliverId i) {
+             return target_.router().may_absorb(graph_.delivers[i], *route);
+           });
+  }
+
+  const Graph& graph_;
+  const Target& target_;
+  const std::vector<ScanUses>& uses_;
+  ScanId code_;
+};
+
+void trail(Graph& graph, const CodingLoop& loop, const ScanUses& uses) {
+  Scan& reconstruction = graph.scans[*loop.reconstruction];
+  const std::optional<Schedule>& changes = graph.delivers[loop.delivers.front()].weights_change;
+  const Index period = std::gcd(read_period(graph, uses), changes ? changes->period : 0);
+  reconstruction.when = Schedule::last_of(period > 0 ? period : most_steps);
+  reconstruction.when.on_save = true;
+  reconstruction.monitor = {graph.buffers.add(sizeof(Monitor)), {}};
+}
+
+}  // namespace
+
+void fuse_coding_loops(Graph& graph, const Target& target) {
+  if (!target.options().fusion) return;
+  const std::vector<ScanUses> uses = ScanUses::of(graph);
+  for (ScanId code = 0; code < graph.scans.size(); ++code) {
+    Scan& scan = graph.scans[code];
+    if (!scan.is_sparse_code || scan.when != Schedule{} || (scan.initial && scan.initial->receives) ||
+        uses[code].changes_activity)
+      continue;
+    scan.loop = LoopFinder(graph, target, uses, code).find();
+    if (!scan.loop) continue;
+    const CodingLoop& loop = *scan.loop;
+    for (const DeliverId i : std::span(loop.delivers).subspan(loop.trails ? 1 : 0)) {
+      graph.delivers[i].is_fused = graph.delivers[i].in_loop = true;
+      if (const ScanId member = graph.delivers[i].scan; member != code) graph.scans[member].fused_into = code;
+    }
+    if (loop.trails) trail(graph, loop, uses[*loop.reconstruction]);
+  }
+}
+
+}  // namespace gsyn

@@ -1,0 +1,59 @@
+#include <fmt/core.h>
+
+#include "compiler/passes/passes.hpp"
+#include "core/text.hpp"
+
+namespace gsyn {
+namespace {
+
+// It may have more than the largest count.
+ValueType result_type(const Graph& graph, const Deliver& deliver) {
+  const ValueType read = graph.type_of(graph.edges[deliver.edge]);
+  if (read.is_real() || !deliver.pooling || deliver.pooling->divisor == 0 || deliver.channel != 0 ||
+      deliver.bias.buffer || deliver.scale() <= 0)
+    return {};
+  const Pool& pool = deliver.pooling->pool;
+  return {pool.mode == Pool::Mode::max ? read.most : read.most * pool.window.taps(),
+          read.unit * deliver.scale() / static_cast<double>(deliver.pooling->divisor)};
+}
+
+ValueType relayed_type(const Graph& graph, const Scan& scan) {
+  ValueType sum;
+  for (const DeliverId i : scan.incoming) {
+    const ValueType term = result_type(graph, graph.delivers[i]);
+    if (term.is_real() || term.most > ValueType::largest_count || (!sum.is_real() && sum.unit != term.unit)) return {};
+    sum = {sum.most + term.most, term.unit};
+  }
+  return ValueType::counts(sum.most, sum.unit);
+}
+
+// For a relay of spikes or counts that is real, and feeds weights.
+void explain(Graph& graph, const Deliver& reader) {
+  const ScanId i = graph.edges[reader.edge].stream;
+  const Scan& scan = graph.scans[i];
+  const auto pools_counts = [&graph](DeliverId id) {
+    return graph.delivers[id].pooling && !graph.type_of(graph.edges[graph.delivers[id].edge]).is_real();
+  };
+  if (!scan.relays || scan.incoming.empty() || !std::ranges::all_of(scan.incoming, pools_counts)) return;
+  graph.remark(
+      reader.scan,
+      fmt::format("{} multiplies the real values of {}, which takes several times as long as spikes. Sums and "
+                  "averages of spikes are as fast while they count at most {} spikes of equal positive weight.",
+                  quote(reader.owner->name), quote(scan.owner->name), ValueType::largest_count));
+}
+
+}  // namespace
+
+// A relay that comes later in a loop is still real here, which is safe.
+void infer_types(Graph& graph, const Target& /*target*/) {
+  for (const ScanId i : by_phase(graph)) {
+    Stream& stream = graph.streams[i];
+    if (graph.scans[i].relays && !stream.has_initial) stream.type = relayed_type(graph, graph.scans[i]);
+  }
+  for (const Deliver& deliver : graph.delivers) {
+    const Stream& stream = graph.streams[graph.edges[deliver.edge].stream];
+    if (deliver.weights.buffer && stream.type.is_real() && !stream.has_initial) explain(graph, deliver);
+  }
+}
+
+}  // namespace gsyn

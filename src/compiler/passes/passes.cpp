@@ -1,0 +1,21 @@
+#include "compiler/passes/passes.hpp"
+
+#include <numeric>
+
+namespace gsyn {
+
+void run_passes(Graph& graph, const Target& target) {
+  for (const auto& pass :
+       {infer_types, infer_periods, choose_windows, fuse_pooling, form_stages, choose_stores, fuse_coding_loops,
+        fuse_updates, choose_blocks, confirm_fusion, place_buffers, partition, order_tasks})
+    pass(graph, target);
+}
+
+std::vector<ScanId> by_phase(const Graph& graph) {
+  std::vector<ScanId> order(graph.scans.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&graph](ScanId i) { return graph.scans[i].phase; });
+  return order;
+}
+
+}  // namespace gsyn

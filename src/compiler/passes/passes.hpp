@@ -1,0 +1,61 @@
+#pragma once
+
+// The passes, in their order. Each adds its decisions to the graph.
+
+#include "compiler/passes/target.hpp"
+
+namespace gsyn {
+
+/// Which streams hold spikes or small counts of them.
+void infer_types(Graph& graph, const Target& target);
+/// Which streams and deliveries stay the same for some steps.
+void infer_periods(Graph& graph, const Target& target);
+/// The steps that every stage takes in turn.
+void choose_windows(Graph& graph, const Target& target);
+/// Which scans pool their own spikes.
+void fuse_pooling(Graph& graph, const Target& target);
+/// Which scans must run together, in which order, and how many steps they could take at a time.
+void form_stages(Graph& graph, const Target& target);
+/// In which form, and from where, each edge reads its stream.
+void choose_stores(Graph& graph, const Target& target);
+void fuse_coding_loops(Graph& graph, const Target& target);
+/// Which deliveries join the update of their scan.
+void fuse_updates(Graph& graph, const Target& target);
+/// How many steps each stage takes at a time.
+void choose_blocks(Graph& graph, const Target& target);
+/// Undoes the fusions that would be slower on this rank's tile. It changes no message between ranks.
+void confirm_fusion(Graph& graph, const Target& target);
+/// Gives each store, channel, history and queue its buffer.
+void place_buffers(Graph& graph, const Target& target);
+/// Which stores exchange cells with other tiles.
+void partition(Graph& graph, const Target& target);
+/// Writes the tasks of each stage, in order.
+void order_tasks(Graph& graph, const Target& target);
+/// All of those.
+void run_passes(Graph& graph, const Target& target);
+
+/// Gives each buffer its place in the arena. It runs again once the kernels have added theirs.
+void allocate(Graph& graph);
+
+/// Whether nothing but its channels and its states goes into each step of a scan, as a FusedUpdate needs.
+inline bool is_plain(const Scan& scan, const ScanUses& uses) {
+  return !scan.has_array_parameters && !uses.has_assigns && scan.when == Schedule{} &&
+         !(scan.initial && scan.initial->receives);
+}
+
+/// Whether a stream may be stored as bits or counts.
+inline bool can_pack(const Stream& stream, const Target& target) {
+  return target.options().pruning && !stream.type.is_real() && !stream.has_initial;
+}
+
+/// Whether a window of a stream's steps takes too much memory as floats.
+inline bool is_large(const Graph& graph, ScanId stream, const Target& target) {
+  constexpr double most_bytes_beside_packed = 32e6;
+  const double most = can_pack(graph.streams[stream], target) ? most_bytes_beside_packed : target.block_budget() / 2;
+  return target.frame_bytes(stream) * static_cast<double>(graph.windows.steps) > most;
+}
+
+/// The scans in the order of their phases.
+std::vector<ScanId> by_phase(const Graph& graph);
+
+}  // namespace gsyn

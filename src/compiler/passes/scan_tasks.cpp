@@ -1,0 +1,165 @@
+#include "compiler/passes/scan_tasks.hpp"
+
+#include <utility>
+
+#include "compiler/graph/updates.hpp"
+#include "compiler/passes/store_tasks.hpp"
+#include "compute/ops/traits.hpp"
+
+namespace gsyn {
+namespace {
+
+// The bits of an input's queue, with the axes of its layer.
+Operand spikes_of(const Graph& graph, const Input& input) {
+  Layout bits = Layout::nhwc(graph.streams[input.scan].extent);
+  bits.stride.n = input.spikes.layout.stride.n * packed_group;
+  bits.frame = input.spikes.layout.frame * packed_group;
+  return input.spikes.with(bits);
+}
+
+Task counting_task(const Graph& graph, ScanId i, const Input* input) {
+  const Scan& scan = graph.scans[i];
+  CountSpikes op{{}, graph.streams[i].type.packing()};
+  std::vector<Operand> terms;
+  if (input != nullptr) {
+    op.terms.emplace_back();
+    terms.push_back(spikes_of(graph, *input));
+  }
+  for (const DeliverId id : scan.incoming) {
+    const Deliver& deliver = graph.delivers[id];
+    const Pool pool = traits_of(deliver.task.op).pooling.value();
+    op.terms.push_back({pool.window, pool.mode == Pool::Mode::max, graph.edges[deliver.edge].storage});
+    terms.push_back(deliver.task.inputs[0]);
+  }
+  return {op, terms, {graph.stores[i].packed, scan.monitor}, {}, {}, scan.owner};
+}
+
+// What each element of the delivery's activity, as it is stored, counts for.
+float gain_of(const Graph& graph, const Deliver& deliver) {
+  const Edge& edge = graph.edges[deliver.edge];
+  return static_cast<float>(deliver.scale() * (is_packed(edge.storage) ? graph.streams[edge.stream].type.unit : 1));
+}
+
+Task fused_task(const Graph& graph, ScanId i) {
+  const Scan& scan = graph.scans[i];
+  FusedUpdate op = fused_update_of(graph, i, scan.product, scan.pooling);
+  Task task{{}, std::vector<Operand>(FusedUpdate::first_channel), std::vector<Operand>(FusedUpdate::first_state)};
+  task.owner = scan.owner;
+  task.draw_schedule = scan.draw_schedule;
+  if (restarts_itself(graph, i)) task.restarts = scan.restarts;
+  if (scan.product) {
+    const Deliver& deliver = graph.delivers[*scan.product];
+    op.gain = gain_of(graph, deliver);
+    task.inputs[FusedUpdate::source] = deliver.task.inputs[0];
+    task.inputs[FusedUpdate::weights] = deliver.weights;
+    task.inputs[FusedUpdate::bias] = deliver.bias;
+    task.owner = deliver.owner;
+    task.delivers = deliver.connection;
+    task.storage = graph.edges[deliver.edge].storage;
+  }
+  if (scan.addend) {
+    const Deliver& deliver = graph.delivers[*scan.addend];
+    op.addend = {deliver.channel, gain_of(graph, deliver), graph.edges[deliver.edge].storage};
+    task.inputs[FusedUpdate::added] = deliver.task.inputs[0];
+  }
+  const auto write = [&](ScanId stream, std::size_t first) {
+    const Store& store = graph.stores[stream];
+    task.outputs[first] = store.values;
+    if (graph.streams[stream].type.packing() == Storage::bits) task.outputs[first + 1] = store.packed;
+    task.outputs[first + 2] = graph.scans[stream].monitor;
+  };
+  write(i, FusedUpdate::activity);
+  if (scan.pooling) write(graph.delivers[*scan.pooling].scan, FusedUpdate::pooled_activity);
+  append(task.inputs, scan.channels);
+  append(task.outputs, scan.states);
+  append(task.outputs, scan.traces);
+  task.op = op;
+  return task;
+}
+
+// The step reconstructs for itself. On the first step and after the weights have changed, that is not what the
+// trailing scan holds, so the error gets the difference.
+void correct_reconstruction(const Graph& graph, const CodingLoop& loop, TaskList& tasks) {
+  const Deliver& backward = graph.delivers[loop.delivers[0]];
+  const Deliver& last = graph.delivers[loop.delivers[1]];
+  const Index period = backward.weights_change ? backward.weights_change->period : most_steps;
+  const Operand& channel = graph.scans[loop.error].channels[last.channel];
+  Task subtract = backward.task;
+  subtract.outputs = {channel};
+  subtract.blend = {-last.scale(), 1};
+  subtract.is_rim = true;
+  tasks.add(
+      on_behalf(*last.owner, {{Copy{}, {last.task.inputs[0]}, {channel}, {last.scale(), 0}}, subtract}, {period, 0}));
+  tasks.add(on_behalf(*last.owner, {{Fill{0}, {}, {channel}}}, {period, 1}));
+}
+
+void step_loop(const Graph& graph, ScanId code, TaskList& tasks) {
+  const Scan& scan = graph.scans[code];
+  const CodingLoop& loop = *scan.loop;
+  const Deliver& forward = graph.delivers[loop.delivers.back()];
+  if (loop.trails) correct_reconstruction(graph, loop, tasks);
+  Task task{loop.op, {forward.weights}, {}, {}, {}, forward.owner, forward.connection};
+  append(task.inputs, graph.scans[loop.error].channels);
+  append(task.inputs, scan.channels);
+  append(task.inputs, scan.parameters);
+  std::vector members{code, loop.error};
+  if (loop.reconstruction && !loop.trails) members.push_back(*loop.reconstruction);
+  for (const ScanId member : members) append(task.outputs, {graph.stores[member].values, graph.scans[member].monitor});
+  task.outputs.resize(CodingStep::first_state);
+  append(task.outputs, scan.states);
+  tasks.add(task);
+  for (const ScanId member : members) publish_store(graph, member, true, false, tasks);
+}
+
+}  // namespace
+
+bool restarts_itself(const Graph& graph, ScanId scan) {
+  return graph.is_blocked(scan) && graph.scans[scan].start_values;
+}
+
+void read_input(const Graph& graph, const Input& input, TaskList& tasks) {
+  if (!input.queue) return tasks.add(input.tasks);
+  const Scan& scan = graph.scans[input.scan];
+  const Queue& feed = graph.feeds[*input.queue];
+  Tasks reading{{RingRead{feed.ring()}, {feed.first_slot}, {feed.of_spikes ? input.spikes : scan.channels[0]}}};
+  if (feed.of_spikes && !scan.counts_spikes)
+    reading.push_back(
+        {PoolPacked::unpacking(graph.streams[input.scan].type), {spikes_of(graph, input)}, {scan.channels[0]}});
+  tasks.add(on_behalf(*scan.owner, reading, Schedule::holding(feed.when.period)));
+}
+
+void deliver_to(const Graph& graph, ScanId i, TaskList& tasks) {
+  const Scan& scan = graph.scans[i];
+  // The first delivery to a channel overwrites it, which saves clearing it.
+  std::vector<float> betas(scan.channels.size(), 0);
+  const auto deliver_all = [&](bool held, const std::vector<Operand>& targets) {
+    for (const DeliverId id : scan.incoming) {
+      const Deliver& deliver = graph.delivers[id];
+      if (deliver.is_fused || (deliver.period > 1) != held) continue;
+      tasks.deliver(deliver, targets[deliver.channel], std::exchange(betas[deliver.channel], 1),
+                    held ? Schedule::holding(deliver.period) : scan.when);
+    }
+  };
+  deliver_all(true, scan.held_drives);
+  for (std::size_t c = 0; c < scan.channels.size(); ++c) {
+    const Operand& held = scan.held_drives[c];
+    if (held.buffer && held.buffer != scan.channels[c].buffer)
+      tasks.add({Copy{}, {held}, {scan.channels[c]}, {}, {}, scan.owner});
+  }
+  deliver_all(false, scan.channels);
+}
+
+void update(const Graph& graph, ScanId i, const Input* input, const Tasks& after, TaskList& tasks) {
+  const Scan& scan = graph.scans[i];
+  if (scan.loop) return step_loop(graph, i, tasks);
+  if (scan.counts_spikes) {
+    tasks.add(counting_task(graph, i, input));
+    return publish_store(graph, i, false, true, tasks);
+  }
+  tasks.add(scan.has_fused_update ? fused_task(graph, i) : update_task(graph, i));
+  tasks.add(after);
+  publish_store(graph, i, true, scan.has_fused_update && graph.streams[i].type.packing() == Storage::bits, tasks);
+  if (scan.pooling) publish_store(graph, graph.delivers[*scan.pooling].scan, true, true, tasks);
+}
+
+}  // namespace gsyn

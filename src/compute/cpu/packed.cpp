@@ -1,0 +1,61 @@
+#include "compute/ops/packed.hpp"
+
+#include <atomic>
+
+#include "compute/cpu/kernels.hpp"
+#include "compute/cpu/parallel.hpp"
+#include "compute/cpu/vectors.hpp"
+
+namespace gsyn::cpu {
+namespace {
+
+// Calls body(step, first position) for each line of cells of a block.
+template <class Body>
+void for_each_line(const Dims& extent, Index steps, Index cost, const Body& body) {
+  const Dims lines{steps, extent.n, extent.z, extent.y, 1};
+  parallel_for(lines.count(), extent.x * extent.f * cost, [&, lanes = vector_lanes()](Index line) {
+    const Dims at = unravel(line, lines);
+    with_vectors(lanes, [&](auto /*lanes*/) { body(at.n, Dims{at.z, at.y, at.x, 0, 0}); });
+  });
+}
+
+void count_spikes(const CountSpikes& op, const Binding& io, Blend /*blend*/) {
+  const CountSpikes::Body body(op, io);
+  const Dims groups = body.groups();
+  const std::atomic_ref total(io.output<Monitor>(1).data()->active);
+  for_each_line(groups, io.steps, packed_group * op.terms[0].window.taps(), [&](Index step, Dims at) {
+    std::uint64_t active = 0;
+    for (; at.x < groups.x; ++at.x) {
+      for (at.f = 0; at.f < groups.f; ++at.f) active += body(at, {step, step + 1});
+    }
+    total.fetch_add(active, std::memory_order_relaxed);
+  });
+}
+
+void pool_packed(const PoolPacked& op, const Binding& io, BlendIn<float> blend) {
+  constexpr int width = 8;
+  View<const std::uint32_t> in = io.input<std::uint32_t>(0);
+  View<float> out = io.output(0);
+  op.join_lines(in.layout, out.layout);
+  const Dims& extent = out.extent();
+  for_each_line(extent, io.steps, op.pool.window.taps(), [&](Index step, Dims at) {
+    const View<const std::uint32_t> from = in.at_step(step);
+    const View<float> to = out.at_step(step);
+    for (; at.x < extent.x; ++at.x) {
+      for (at.f = 0; at.f < extent.f; at.f += width) {
+        const std::array<float, width> values = op.at<width>(from, at);
+        float* target = &to[at];
+        for (Index i = 0; i < std::min<Index>(width, extent.f - at.f); ++i) blend.store(target[i], values[i]);
+      }
+    }
+  });
+}
+
+}  // namespace
+
+void add_packed_kernels(KernelTable& table) {
+  table.add_blocked<CountSpikes>(reference_route, count_spikes);
+  table.add_blocked<PoolPacked>(reference_route, pool_packed);
+}
+
+}  // namespace gsyn::cpu
