@@ -137,8 +137,8 @@ std::string Settings::choice(std::string_view key, const std::vector<std::string
 }
 
 std::pair<std::int64_t, std::string> Settings::message(std::string_view key, const std::string& text) const {
-  return {location(key).line,
-          place(key).prefix(fmt::format("{} {}: {}{}{}", type(), quote(name()), key, key.empty() ? "" : ": ", text))};
+  return {location(key).line, location(key).prefix(fmt::format("{} {}: {}{}{}", type(), quote(name()), key,
+                                                               key.empty() ? "" : ": ", text))};
 }
 
 void Settings::refuse(std::string_view key, const std::string& text) const {
