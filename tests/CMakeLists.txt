@@ -1,8 +1,9 @@
 find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 
-add_executable(unit_tests unit/components_test.cpp unit/core_test.cpp unit/params_test.cpp unit/staging_test.cpp)
-target_link_libraries(unit_tests PRIVATE gsyn_engine GTest::gmock GTest::gtest_main)
+add_executable(unit_tests unit/components_test.cpp unit/core_test.cpp unit/params_test.cpp
+  unit/spike_input_test.cpp unit/staging_test.cpp)
+target_link_libraries(unit_tests PRIVATE gsyn_jobs fmt::fmt GTest::gmock GTest::gtest_main)
 
 add_library(test_harness STATIC kernels/harness.cpp)
 target_link_libraries(test_harness PUBLIC gsyn_cpu gsyn_cudakernels GTest::gmock)

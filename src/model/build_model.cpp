@@ -106,6 +106,7 @@ class ModelBuilder {
     model_.resolved.set("simulation", simulation.resolved()).erase("output");
     build_probes();
     read_checkpointing();
+    settle_spike_heights();
     add_gap_junctions(model_);
     add_margins(model_);
     return std::move(model_);
@@ -256,6 +257,16 @@ class ModelBuilder {
     model_.checkpointing = {true, params.has("every") ? params.integer("every") : 0,
                             params.has("seconds") ? params.number("seconds") : 0, params.integer("keep")};
     model_.resolved.set("checkpoint", params.resolved());
+  }
+
+  void settle_spike_heights() {
+    const bool may_go_on = model_.embedded || model_.checkpointing.wanted;
+    for (Layer& layer : model_.layers) {
+      std::optional<Source>& source = layer.dynamics.source;
+      if (!source || !source->find_spike_height) continue;
+      source->spike_height = source->find_spike_height(may_go_on ? most_steps : model_.simulation.steps);
+      if (!source->spike_height) source->open_spikes = nullptr;
+    }
   }
 
   const Value& root_;

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -39,17 +41,31 @@ struct SamplePart {
   }
   bool is_whole() const { return tile.box.extent == tile.whole; }
   /// Returns the end of what it wrote.
-  float* crop(const float* sample, float* out) const {
-    return copy_out(tile.box, Box::all_of(tile.whole), sample, out);
+  template <class Value>
+  Value* crop(const Value* sample, Value* out) const {
+    if (is_whole()) return std::copy_n(sample, tile.box.count(), out);
+    for_each_stretch(tile.box, Box::all_of(tile.whole),
+                     [&](Index first, Index length) { out = std::copy_n(sample + first, length, out); });
+    return out;
   }
 };
 
-/// Writes what the live batch elements of its part show from a step on.
-using SampleReader = std::function<void(Index step, float* out)>;
+/// A frame of a batch that is wanted, and the step from which it is shown.
+template <class Word>
+struct DueFrame {
+  Index step;
+  Word* out;
+};
 
-/// The same for a source of spikes, as bits. Each element's tile is in NHWC order, from the lowest bit of a word up,
-/// and takes `spike_words` words.
-using SpikeReader = std::function<void(Index step, std::uint32_t* out)>;
+/// Writes what the live batch elements of its part show. It gets a chunk's frames at once, in order, so that it can
+/// share them among threads. After an InputError it can be asked again for fewer.
+template <class Word>
+using FrameReader = std::function<void(std::span<const DueFrame<Word>>)>;
+using SampleReader = FrameReader<float>;
+
+/// For a source of spikes, as bits. Each element's tile is in NHWC order, from the lowest bit of a word up, and takes
+/// `spike_words` words, whose spare bits are 0.
+using SpikeReader = FrameReader<std::uint32_t>;
 inline Index spike_words(Index neurons) { return ceil_div(neurons, 32); }
 
 /// Numbered names whose order by bytes is not that of their numbers, as with 10.png and 2.png.
@@ -75,7 +91,9 @@ struct Source {
   /// Set where each value that a run shows is 0 or this one. It is the same on every rank.
   std::optional<float> spike_height{};
   /// If it is set with that, the engine reads through it, unless the run has a step zero.
-  std::function<SpikeReader(const SamplePart&)> open_spikes{};
+  std::function<SpikeReader(const SamplePart&, float height)> open_spikes{};
+  /// Where only the data can tell the height: looks at what so many steps show. Building the model calls it.
+  std::function<std::optional<float>(Index steps)> find_spike_height{};
   bool endless = false;  ///< whether it starts again by itself, and so does not decide the length of a run
   /// The cells around the layer that its connections see in place of a border, and the reader that includes them.
   Halo margin{};

@@ -36,6 +36,20 @@ TEST_P(SimulationTest, ValuesThatAreNotFiniteAreRefusedAndChangeNothing) {
   EXPECT_THAT(simulation.read("sum").data, near({13, 29}));
 }
 
+TEST_P(SimulationTest, ABinaryInputTakesOnlySpikes) {
+  embed::Simulation simulation = make({.text = summing, .set = {"layers.in.binary=true"}});
+  simulation.feed("in", HostBuffer(backend(), {1, 0, 1, 1}).view({2, 2}));
+  const HostBuffer others(backend(), {0, 0, 2, 0});
+  EXPECT_THAT([&] { simulation.feed("in", others.view({2, 2})); }, refuses("found 2 at [1, 0], expected 0 or 1"));
+  simulation.step(2);
+  EXPECT_THAT(simulation.read("sum").data, near({4, 8}));
+  EXPECT_THAT(
+      [&] {
+        make({.text = summing, .set = {"layers.in.binary=true", "layers.in.scale=-1"}});
+      },
+      refuses("expected a positive height"));
+}
+
 // The drive is held for a sample, and the steps fall across time blocks.
 TEST_P(SimulationTest, WhatIsFedOrWrittenCountsFromTheNextStep) {
   embed::Simulation simulation = make({.text = summing});

@@ -126,15 +126,14 @@ Index BinnedEvents::frames() const {
   return count;
 }
 
+std::span<const std::uint32_t> BinnedEvents::cells_of(Index frame) const {
+  const auto list = lists_.find(static_cast<std::uint32_t>(frame));
+  return list == lists_.end() ? std::span<const std::uint32_t>() : list->second;
+}
+
 void BinnedEvents::draw(Index frame, std::span<float> cells) const {
   std::ranges::fill(cells, 0.0F);
-  const auto list = lists_.find(static_cast<std::uint32_t>(frame));
-  if (list == lists_.end()) return;
-  if (binary_) {
-    for (const std::uint32_t cell : list->second) cells[cell] = 1;
-  } else {
-    for (const std::uint32_t cell : list->second) cells[cell] += 1;
-  }
+  for (const std::uint32_t cell : cells_of(frame)) cells[cell] = binary_ ? 1 : cells[cell] + 1;
 }
 
 }  // namespace gsyn

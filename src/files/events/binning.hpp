@@ -40,6 +40,8 @@ class BinnedEvents {
 
   /// Up to the last that has an event.
   Index frames() const;
+  /// The cell of each of a frame's events.
+  std::span<const std::uint32_t> cells_of(Index frame) const;
   /// Overwrites all of the binning's cells.
   void draw(Index frame, std::span<float> cells) const;
 

@@ -21,7 +21,8 @@ struct FileCloser {
 /// The text of a user's file or pipe, up to `most` bytes.
 std::string read_text(const std::filesystem::path& path, Index most);
 
-/// A regular file that the user supplied. Whatever goes wrong with it is an InputError.
+/// A regular file that the user supplied. Whatever goes wrong with it is an InputError. Copies share the open file,
+/// and may read at the same time.
 class InputFile {
  public:
   explicit InputFile(std::filesystem::path path);
@@ -32,7 +33,7 @@ class InputFile {
 
  private:
   std::filesystem::path path_;
-  std::unique_ptr<std::FILE, FileCloser> file_;
+  std::shared_ptr<std::FILE> file_;
 };
 
 /// The writes that a file has missed since one failed.

@@ -138,7 +138,7 @@ void transfer_all(const Transfer& transfer, std::FILE* file, Index offset, std::
 
 }  // namespace
 
-FortranItems::FortranItems(std::shared_ptr<const InputFile> file, const NpyHeader& header)
+FortranItems::FortranItems(InputFile file, const NpyHeader& header)
     : file_(std::move(file)),
       data_offset_(header.data_offset),
       item_bytes_(header.item_bytes),
@@ -172,7 +172,7 @@ void FortranItems::read(Index first, std::span<std::byte> into) {
     throw InputError(fmt::format(
         "{} is in Fortran order, and needs a temporary copy of {} in {}: {}. Set TMPDIR to another folder, or save "
         "numpy.ascontiguousarray of the array",
-        quote(file_->path().string()), format_size(static_cast<double>(whole_.count() * item_bytes_)),
+        quote(file_.path().string()), format_size(static_cast<double>(whole_.count() * item_bytes_)),
         quote(temporary_folder()), error.code().message()));
   }
 }
@@ -195,7 +195,7 @@ void FortranItems::gather(const Box& box, std::vector<std::byte>& stored, std::v
     stored.resize(part.count() * item_bytes_);
     Index done = 0;
     for_each_stretch(with_axes_reversed(part), with_axes_reversed(whole_), [&](Index first, Index length) {
-      file_->read_at(data_offset_ + first * item_bytes_, std::span(stored).subspan(done, length * item_bytes_));
+      file_.read_at(data_offset_ + first * item_bytes_, std::span(stored).subspan(done, length * item_bytes_));
       done += length * item_bytes_;
     });
     transpose_items(stored.data(), reordered.data(), part, box, item_bytes_);

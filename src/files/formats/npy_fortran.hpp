@@ -13,7 +13,7 @@ namespace gsyn {
 /// shuffled reads of a large array, the array is copied once to a nameless temporary file in C order.
 class FortranItems {
  public:
-  FortranItems(std::shared_ptr<const InputFile> file, const NpyHeader& header);
+  FortranItems(InputFile file, const NpyHeader& header);
 
   /// Whether the items lie otherwise than in C order.
   static bool are_needed(const NpyHeader& header);
@@ -27,7 +27,7 @@ class FortranItems {
   void load_band(Index band);
   void make_copy();
 
-  std::shared_ptr<const InputFile> file_;
+  InputFile file_;
   Index data_offset_;
   Index item_bytes_;
   Box whole_;  // without extents of 1

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "files/formats/npy_header.hpp"
@@ -18,6 +19,9 @@ class NpyReader {
   explicit NpyReader(const std::filesystem::path& path, double scale = 1);
 
   const std::vector<Index>& shape() const { return header_.shape; }
+  bool is_boolean() const { return header_.kind == 'b'; }
+  /// From now on, an array in Fortran order is read as it lies in the file. Returns whether that changes anything.
+  bool ignore_order() { return std::exchange(fortran_, nullptr) != nullptr; }
   Index rows() const { return shape().empty() ? 1 : shape().front(); }
   Index row_length() const { return row_length_; }
 
@@ -25,6 +29,10 @@ class NpyReader {
   template <class Number>
   void read_values(Index first, Index count, Number* out);
   void read_rows(Index first, Index count, float* out) { read_values(first * row_length_, count * row_length_, out); }
+  /// The same without conversion.
+  void read_items(Index first, std::span<std::byte> into) const;
+  /// In an array of single bytes, one that is read as this value.
+  std::optional<std::uint8_t> byte_for(float value) const;
   /// Whether a finite value that was read has been too large for float32.
   bool overflowed() const { return overflowed_; }
 
@@ -45,7 +53,7 @@ class NpyReader {
   template <class Number>
   void decode(Index count, Number* out);
 
-  std::shared_ptr<const InputFile> file_;
+  InputFile file_;
   NpyHeader header_;
   double scale_;
   Index row_length_ = 1;

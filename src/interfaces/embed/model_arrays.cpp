@@ -15,6 +15,39 @@ std::vector<std::string> variables_of(const gsyn::Layer& layer) {
   return names;
 }
 
+void require_spikes(const Exposed& array, std::span<const float> values) {
+  const auto is_other = [](float value) { return value != 0 && value != 1; };
+  // A count is vectorised, which a search is not.
+  if (std::ranges::count_if(values, is_other) == 0) return;
+  const auto found = std::ranges::find_if(values, is_other);
+  Extents position(array.shape.size());
+  Index rest = found - values.begin();
+  for (std::size_t axis = position.size(); axis-- > 0; rest /= array.shape[axis])
+    position[axis] = rest % array.shape[axis];
+  throw InputError(fmt::format("{}: found {} at {}, expected 0 or 1, since the layer is binary", array.name, *found,
+                               format_list(position)));
+}
+
+// Values that are refused change nothing.
+void write_spikes(const ArrayAccess& access, const Exposed& array, const ConstTensorView& values) {
+  const Extents& shape = values.shape.extents;
+  if (values.device == Device::cpu) {
+    const bool lacks_last_axis = array.shape.back() == 1 && shape.size() < array.shape.size();
+    access.check(array.name, values,
+                 {array.shape, {array.shape.begin(), array.shape.end() - (lacks_last_axis ? 1 : 0)}});
+    require_spikes(array, std::span(static_cast<const float*>(values.data), array.operand.layout.extent.count()));
+    return access.write(array, values);
+  }
+  const Values before = access.read(array);
+  access.write(array, values);
+  try {
+    require_spikes(array, access.read(array).data);
+  } catch (const InputError&) {
+    access.write(array, {before.data.data(), {before.shape}});
+    throw;
+  }
+}
+
 }  // namespace
 
 Values ModelArrays::read(const std::string& part, const std::string& variable) const {
@@ -37,7 +70,12 @@ void ModelArrays::write(const std::string& part, const std::string& variable, co
         "{}: the next step starts a sample, where the restart_on of a layer that it leads to would erase it",
         found.array.name));
   }
-  access_.write(found.array, values);
+  if (variable == "input" && model_.layer_names.find(part) &&
+      model_.layers[*model_.layer_names.find(part)].dynamics.source->spike_height) {
+    write_spikes(access_, found.array, values);
+  } else {
+    access_.write(found.array, values);
+  }
   touched_.insert(*found.array.operand.buffer);
 }
 

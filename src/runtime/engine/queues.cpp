@@ -41,24 +41,52 @@ Feed::Feed(const Model& model, std::size_t layer, QueueMirror mirror)
   Shard& tile = part_.tile;
   tile.whole[0] = tile.box.extent[0] = 1;
   tile.box.origin[0] = 0;
-  read_ = model.layers[layer].dynamics.source->open(part_);
+  const Source& source = *model.layers[layer].dynamics.source;
+  if (mirror_.of_spikes()) {
+    read_spikes_ = source.open_spikes(part_, *source.spike_height);
+  } else {
+    read_values_ = source.open(part_);
+  }
+}
+
+template <class Word>
+void Feed::fill(const FrameReader<Word>& read, Index element_words, Range frames) const {
+  std::vector<DueFrame<Word>> due;
+  due.reserve(frames.size());
+  for (Index number = frames.begin; number < frames.end; ++number) {
+    const std::span<float> frame = mirror_.frame(number);
+    const Index step = mirror_.step_of(number);
+    std::ranges::fill(frame.subspan(element_words * part_.live(schedule_, step).size()), 0.0F);
+    due.push_back({step, reinterpret_cast<Word*>(frame.data())});
+  }
+  read(due);
+}
+
+void Feed::fill(Range frames) const {
+  if (frames.size() <= 0) return;
+  const Index neurons = part_.tile.box.count();
+  if (read_spikes_) {
+    fill(read_spikes_, spike_words(neurons), frames);
+  } else {
+    fill(read_values_, neurons, frames);
+  }
 }
 
 void Feed::supply(Range& steps, bool starts_run, std::string& failure) {
   Range frames = mirror_.frames(steps);
   if (starts_run && mirror_.step_of(frames.begin) > steps.begin) --frames.begin;
-  for (Index number = frames.begin; number < frames.end; ++number) {
-    const std::span<float> frame = mirror_.frame(number);
-    const Index step = mirror_.step_of(number);
+  try {
+    fill(frames);
+  } catch (const InputError&) {
+    // The run goes on up to the first frame at fault.
+    Index number = frames.begin;
     try {
-      read_(step, frame.data());
+      for (; number < frames.end; ++number) fill({number, number + 1});
     } catch (const InputError& error) {
       failure = error.what();
-      steps.end = std::max(step, steps.begin);
+      steps.end = std::max(mirror_.step_of(number), steps.begin);
       frames.end = number;
-      break;
     }
-    std::fill(frame.begin() + part_.tile.box.count() * part_.live(schedule_, step).size(), frame.end(), 0.0F);
   }
   mirror_.upload(frames);
 }

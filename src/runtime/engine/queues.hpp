@@ -1,6 +1,6 @@
 #pragma once
 
-// The host's ends of the plan's queues.
+// The host's side of the plan's queues.
 
 #include "runtime/engine/executor.hpp"
 
@@ -15,6 +15,7 @@ class QueueMirror {
   Range frames(Range steps) const {
     return {queue_.when.count_before(steps.begin), queue_.when.count_before(steps.end)};
   }
+  bool of_spikes() const { return queue_.of_spikes; }
   std::span<float> frame(Index number) const;
   Index step_of(Index frame) const { return frame * queue_.when.period + queue_.when.phase; }
   void upload(Range frames) const;
@@ -40,9 +41,14 @@ class Feed {
   void supply(Range& steps, bool starts_run, std::string& failure);
 
  private:
+  template <class Word>
+  void fill(const FrameReader<Word>& read, Index element_words, Range frames) const;
+  void fill(Range frames) const;
+
   SampleSchedule schedule_;
   SamplePart part_;
-  SampleReader read_;
+  SampleReader read_values_;
+  SpikeReader read_spikes_;
   QueueMirror mirror_;
 };
 

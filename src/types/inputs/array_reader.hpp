@@ -1,46 +1,26 @@
 #pragma once
 
-#include <deque>
-
 #include "files/formats/sample_file.hpp"
 #include "types/inputs/source_keys.hpp"
 
 namespace gsyn {
 
-/// Streams the samples of an array to an input layer.
-class ArrayReader {
- public:
-  ArrayReader(const std::filesystem::path& path, const Source& source, const Shape& shape, bool features_first,
-              InputNorm norm, SamplePart part);
+/// How an input layer sees an array.
+struct ArraySource {
+  std::filesystem::path path;
+  SampleStream stream;
+  Index frame_steps;
+  Shape shape;
+  bool features_first;
+  InputNorm norm;
 
-  /// Returns false where a value is too large for float32.
-  bool read(Index step, float* out);
-
- private:
-  /// What one thread reads with.
-  struct Lane {
-    SampleFile file;
-    std::vector<float> stored{};
-    std::vector<float> reordered{};
-    std::exception_ptr error{};
-    bool fits = true;
-  };
-
-  void decode(Lane& lane, Index first_frame, Index count, float* out, Index stride) const;
-  void read_stretch(Index step, Index count, float* out);
-
-  SampleStream stream_;
-  Index frame_steps_;
-  Index frames_;  // of a sample
-  Shape shape_;
-  bool reorders_;
-  InputNorm norm_;
-  SamplePart part_;
-  std::deque<Lane> lanes_;
-  // A frame of a batch is scattered over the file, so the next few of each sample are read at once.
-  Index stretch_frames_;
-  std::vector<float> stretch_;
-  Range held_;  // its frames, counted through the run
+  Index sample_frames() const { return stream.schedule.hold / frame_steps; }
+  /// Where nothing else is done, the values are scaled before they are rounded.
+  SampleFile open() const { return SampleFile(path, norm.kind == InputNorm::Kind::none ? norm.scale : 1); }
 };
+
+/// Both read on all threads, straight into the frames.
+SampleReader array_value_reader(const ArraySource& array, const SamplePart& part);
+SpikeReader array_spike_reader(const ArraySource& array, const SamplePart& part, float height);
 
 }  // namespace gsyn

@@ -64,6 +64,6 @@ class BatchesAhead {
 };
 
 /// For samples that are one frame of values.
-using DecodingAhead = BatchesAhead<float>;
+SampleReader decoding_ahead(BatchesAhead<float>::Decode decode, const SampleSchedule& schedule, const SamplePart& part);
 
 }  // namespace gsyn

@@ -36,12 +36,12 @@ class EventPlayer {
         cells_(recordings->binning.cells()),
         norm_(norm),
         part_(part),
-        whole_frame_(part.is_whole() ? 0 : cells_),
         // A long recording is not held several times over.
         ahead_(std::bind_front(bin_batch, recordings, source.stream), schedule_, part, schedule_.rounds() - 1) {}
 
   void read(Index step, float* out) {
     load(step - step % schedule_.hold);
+    if (!part_.is_whole()) whole_frame_.resize(cells_);
     for (const BinnedEvents& events : batch_) {
       const std::span frame = part_.is_whole() ? std::span(out, cells_) : std::span(whole_frame_);
       events.draw(step % schedule_.hold / frame_steps_, frame);
@@ -51,7 +51,32 @@ class EventPlayer {
     }
   }
 
+  void read(Index step, std::uint32_t* out) {
+    load(step - step % schedule_.hold);
+    const Index words = spike_words(part_.tile.box.count());
+    const bool is_whole = part_.is_whole();
+    for (const BinnedEvents& events : batch_) {
+      std::fill_n(out, words, 0);
+      for (const std::uint32_t cell : events.cells_of(step % schedule_.hold / frame_steps_)) {
+        const Index bit = is_whole ? cell : place_in_tile(cell);
+        if (bit >= 0) out[bit / 32] |= 1U << (bit % 32);
+      }
+      out += words;
+    }
+  }
+
  private:
+  // Negative for a cell of another tile. The axes are the batch, y, x and the polarity.
+  Index place_in_tile(Index cell) const {
+    const auto& [origin, extent] = part_.tile.box;
+    const Index polarities = part_.tile.whole[3];
+    const Index row = part_.tile.whole[2] * polarities;
+    const Index y = cell / row - origin[1];
+    const Index along = cell % row - origin[2] * polarities;
+    const Index length = extent[2] * polarities;
+    return y < 0 || y >= extent[1] || along < 0 || along >= length ? -1 : y * length + along;
+  }
+
   static std::vector<BinnedEvents> bin_batch(const std::shared_ptr<const Recordings>& recordings,
                                              const SampleStream& stream, Index step, Range elements) {
     std::vector<BinnedEvents> binned;
@@ -145,12 +170,17 @@ Dynamics build_events(Params& params, const Layer& layer, const Model& model) {
     source.labels =
         std::make_shared<const Labels>(Labels{std::move(set.labels), std::move(set.class_names), std::move(order)});
   }
-  source.open = [=, place = params.location("source"), subject = params.subject() + ": source",
-                 norm = InputNorm(params)](const SamplePart& part) -> SampleReader {
-    return [=, player = std::make_shared<EventPlayer>(recordings, source, norm, part)](Index step, float* out) {
-      with_location(place, subject, [&] { player->read(step, out); });
-    };
+  const InputNorm norm(params);
+  const auto open = [=, errors = SourceErrors(params)](const SamplePart& part) {
+    return errors.around([&] {
+      return [player = std::make_shared<EventPlayer>(recordings, source, norm, part)](auto frames) {
+        for (const auto& [step, out] : frames) player->read(step, out);
+      };
+    });
   };
+  source.open = open;
+  if (binning.binary) source.spike_height = norm.spike_height();
+  if (source.spike_height) source.open_spikes = [open](const SamplePart& part, float /*height*/) { return open(part); };
   return showing(source);
 }
 

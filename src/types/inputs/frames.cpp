@@ -89,9 +89,7 @@ SampleReader open_image_frames(const std::shared_ptr<const FrameSource>& frame_s
     }
     return frames;
   };
-  return [ahead = std::make_shared<DecodingAhead>(decode, frame_source->schedule, part)](Index step, float* out) {
-    ahead->read(step, out);
-  };
+  return decoding_ahead(decode, frame_source->schedule, part);
 }
 
 // Reading an array takes less time than starting a thread for it.
@@ -101,13 +99,17 @@ SampleReader open_array_frames(const std::shared_ptr<const FrameSource>& frame_s
                   frame_source->cropping.shape.features};
   const Index length = picture.height * picture.width * picture.features;
   picture.values.resize(length);
-  return [=, picture = std::move(picture), file = std::make_shared<SampleFile>(frame_source->items.array),
-          frame = std::vector<float>()](Index step, float* out) mutable {
-    for (const Index item : frame_source->shown(step, part.elements)) {
-      file->read_values(item * length, length, picture.values.data());
-      frame.clear();
-      frame_source->cropping.append(picture, rim, part, frame);
-      out = std::ranges::copy(frame, out).out;
+  return [=, picture = std::move(picture), opened = SampleFile(frame_source->items.array),
+          file = std::optional<SampleFile>(), frame = std::vector<float>()](auto frames) mutable {
+    // A file remembers an overflow.
+    if (!file || file->overflowed()) file = opened;
+    for (auto [step, out] : frames) {
+      for (const Index item : frame_source->shown(step, part.elements)) {
+        file->read_values(item * length, length, picture.values.data());
+        frame.clear();
+        frame_source->cropping.append(picture, rim, part, frame);
+        out = std::ranges::copy(frame, out).out;
+      }
     }
     if (file->overflowed())
       throw InputError(quote(frame_source->items.array.string()) + " has a value that is too large for float32");
@@ -117,10 +119,9 @@ SampleReader open_array_frames(const std::shared_ptr<const FrameSource>& frame_s
 std::function<SampleReader(const SamplePart&)> frames_opener(const Params& params,
                                                              const std::shared_ptr<const FrameSource>& frame_source,
                                                              PairYX rim) {
-  return [=, place = params.location("source"), subject = params.subject() + ": source"](const SamplePart& part) {
+  return [=, errors = SourceErrors(params)](const SamplePart& part) {
     const auto open = frame_source->items.images ? open_image_frames : open_array_frames;
-    return SampleReader([=, read = with_location(place, subject, [&] { return open(frame_source, rim, part); })](
-                            Index step, float* out) { with_location(place, subject, [&] { read(step, out); }); });
+    return errors.around([&] { return open(frame_source, rim, part); });
   };
 }
 

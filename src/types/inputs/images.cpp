@@ -95,13 +95,11 @@ Dynamics build_images(Params& params, const Layer& layer, const Model& model) {
   if (params.text("crop") == "random") random_crop.emplace(model.simulation.seed, layer.name + "/crop");
   const auto image_source = std::make_shared<const ImageSource>(
       ImageSource{std::move(files), source.stream, fit, InputNorm(params), random_crop});
-  source.open = [image_source, place = params.location("source"),
-                 subject = params.subject() + ": source"](const SamplePart& part) -> SampleReader {
+  source.open = [image_source, errors = SourceErrors(params)](const SamplePart& part) {
     const auto decode = [image_source, part](Index step, Range elements) {
       return image_source->decode(step, elements, part);
     };
-    return [=, ahead = std::make_shared<DecodingAhead>(decode, image_source->stream.schedule, part)](
-               Index step, float* out) { with_location(place, subject, [&] { ahead->read(step, out); }); };
+    return errors.around([&] { return decoding_ahead(decode, image_source->stream.schedule, part); });
   };
   return showing(source);
 }

@@ -3,6 +3,7 @@
 #include "core/text.hpp"
 #include "types/inputs/array_reader.hpp"
 #include "types/inputs/inputs.hpp"
+#include "types/inputs/spike_scan.hpp"
 
 namespace gsyn {
 namespace {
@@ -93,6 +94,17 @@ Index fed_sample_steps(const Params& params) {
   return stated.value_or(hold);
 }
 
+bool is_binary(const Params& params) { return params.has("binary") && params.boolean("binary"); }
+
+std::optional<float> fed_spike_height(const Params& params) {
+  if (!is_binary(params)) return std::nullopt;
+  const std::optional<float> height = as_spike_height(params.single("scale"));
+  if (!height)
+    params.fail("scale", fmt::format("found {}, expected a positive height for the spikes of a binary input",
+                                     params.text("scale")));
+  return height;
+}
+
 Dynamics build_fed_input(const Params& params, const Shape& shape, const Model& model) {
   if (!model.embedded)
     params.fail("source",
@@ -110,25 +122,26 @@ Dynamics build_fed_input(const Params& params, const Shape& shape, const Model& 
   const Index samples = std::min(most_steps / steps + 1, std::numeric_limits<Index>::max() / 4 / batch) * batch;
   return showing({.stream = {{samples, batch, steps}, samples},
                   .frame_steps = params.integer("hold"),
-                  .fed_scale = params.single("scale")});
+                  .fed_scale = params.single("scale"),
+                  .spike_height = fed_spike_height(params)});
 }
 
 Dynamics build_input(Params& params, const Layer& layer, const Model& model) {
   if (!params.has("source")) return build_fed_input(params, layer.shape, model);
   stated_fed_steps(params);  // refuses a bad value now, and not once the source is gone
+  if (is_binary(params))
+    params.fail("binary", "it is for an input that is fed; gsyn sees by itself whether a source has only spikes");
   const std::filesystem::path path = params.file("source");
   const std::vector<Index> found = checked_shape(params, path, layer.shape);
   Source source = read_source(params, found[0], params.boolean("sequence") ? found[1] : 1, model);
-  const std::string too_large =
-      fmt::format("{}: source: {} has a value that is too large for float32 once it is scaled", params.subject(),
-                  quote(path.string()));
-  source.open = [=, place = params.location("source"), shape = layer.shape, features_first = has_features_first(params),
-                 norm = InputNorm(params)](const SamplePart& part) -> SampleReader {
-    return [=, reader = std::make_shared<ArrayReader>(path, source, shape, features_first, norm, part)](Index step,
-                                                                                                        float* out) {
-      if (!reader->read(step, out)) throw InputError(place, too_large);
-    };
+  const ArraySource array{
+      path, source.stream, source.frame_steps, layer.shape, has_features_first(params), InputNorm(params)};
+  const SourceErrors errors(params);
+  source.open = [=](const SamplePart& part) { return errors.around([&] { return array_value_reader(array, part); }); };
+  source.open_spikes = [=](const SamplePart& part, float height) {
+    return errors.around([&] { return array_spike_reader(array, part, height); });
   };
+  source.find_spike_height = std::bind_front(scan_for_spike_height, array);
   return showing(source);
 }
 
@@ -149,7 +162,10 @@ void add_input_layer(Registry& registry) {
                   "The steps of a sample while the layer is fed, since no source then says. With unknown, feeding "
                   "needs a hold.",
                   "a whole number from 1, or unknown", {"unknown"})
-          .optional("hold")};
+          .optional("hold"),
+      Key::boolean("binary",
+                   "The layer is fed spikes, which are stored as bits. Feeding other values than 0 and 1 is an error.")
+          .optional("false")};
   registry.layers.add({"input",
                        "Shows the samples of a file in turn. Batch element b of round r gets sample r · batch + b.",
                        own + source_keys(), build_input});

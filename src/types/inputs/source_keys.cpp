@@ -62,6 +62,10 @@ Dynamics showing(Source source) {
           .initial = {InitialOutput::Kind::updates_alone}};
 }
 
+std::optional<float> as_spike_height(float value) {
+  return value > 0 && std::isnormal(value) ? std::optional(value) : std::nullopt;
+}
+
 InputNorm::InputNorm(const Params& params)
     : kind(static_cast<Kind>(params.lookup("normalise", "choice", Names(norm_names())))),
       scale(params.number("scale")) {}
@@ -82,12 +86,15 @@ bool InputNorm::apply(std::span<float> frame) const {
     spread = std::sqrt(std::accumulate(frame.begin(), frame.end(), 0.0, add_square) / count);
   }
   const double factor = spread == 0 ? 0 : scale / spread;
+  // The loop has no exit, so that it is vectorised.
+  double too_large = 0;
   for (float& value : frame) {
     const double normalised = (value - offset) * factor;
-    if (std::isfinite(normalised) && std::abs(normalised) > std::numeric_limits<float>::max()) return false;
+    const double size = std::abs(normalised);
+    if (size > std::numeric_limits<float>::max() && size <= std::numeric_limits<double>::max()) too_large = 1;
     value = static_cast<float>(normalised);
   }
-  return true;
+  return too_large == 0;
 }
 
 }  // namespace gsyn
