@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
-#include "compute/ops/patches.hpp"
-#include "compute/ops/pool.hpp"
+#include "compute/ops/traits.hpp"
 #include "connections/connections.hpp"
 #include "connections/shape_rules.hpp"
 #include "connections/window_keys.hpp"
@@ -12,23 +11,21 @@ namespace {
 
 // It is then a connection like any other, which borrows weights.
 Lowered with_own_edges(const Params& params, const BuildContext& context, const Connection& owner, const AnyOp& op) {
-  if (op.is<Patches>() && op.as<Patches>().mode == Patches::Mode::weighted) {
-    Patches backward = op.as<Patches>();
-    backward.backward = true;
-    return {backward, backward.geometry.shared ? backward.geometry.transposed().margin() : Halo{}};
-  }
-  if (!op.is<Conv>() && !op.is<ConvTranspose>())
+  const OpTraits traits = traits_of(op);
+  if (traits.own_transpose) return {traits.own_transpose->first, traits.own_transpose->second};
+  if (!traits.convolution)
     params.fail("edges", "own is for the transpose of a conv, a conv_transpose or a patch with weights");
   const WeightShape& shape = owner.lowered.weights->shape;
   const Conv conv{*shape.window, shape.groups};
-  return op.is<Conv>() ? wire_transposed(conv, params, context) : wire_over_halo<Conv, ConvTranspose>(conv, context);
+  return traits.transposed ? wire_over_halo<Conv, ConvTranspose>(conv, context)
+                           : wire_transposed(conv, params, context);
 }
 
 Lowered build_transpose(Params& params, const BuildContext& context) {
   const Connection& original = context.model.connections[context.original];
   const std::optional<Adjoint>& adjoint = original.lowered.adjoint;
   if (!adjoint || original.type == "transpose") {
-    const char* advice = original.lowered.op.is<Pool>() ? " at this size" : "";
+    const char* advice = traits_of(original.lowered.op).pooling ? " at this size" : "";
     if (original.type == "transpose") advice = "; to run a connection forwards again, use a clone";
     params.fail("of", fmt::format("{} is of type {}, which cannot be transposed{}", quote(params.text("of")),
                                   original.type, advice));

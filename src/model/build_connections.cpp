@@ -2,8 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "compute/ops/patches.hpp"
-#include "compute/ops/sparse.hpp"
+#include "compute/ops/traits.hpp"
 #include "model/gap_junctions.hpp"
 #include "model/linked_weights.hpp"
 #include "model/patch_order.hpp"
@@ -127,13 +126,13 @@ class Wirer {
     // A type may skip a halo of zeros, which a host's need not be.
     const Border border{pre.border.rule, pre.dynamics.host_fills_halo ? 1 : pre.border.value};
     if (c.lowered.fit_border) c.lowered.fit_border(border, c.lowered);
-    if (c.lowered.weights && has_weight_sets(c.lowered.op))
+    if (c.lowered.weights && traits_of(c.lowered.op).has_weight_sets)
       c.patch_order = patch_order_of(c.lowered.weights->shape, pre.shape, context.post.shape);
     if (c.lowered.memory > 0 && context.post.updates != Schedule{})
       params.fail("post", "this connection keeps past steps, so its post layer must update on each");
     read_plasticity(params, context, c);
     check_gap_junction(params, c, model_);
-    if (c.sets > 1 && !has_weight_sets(c.lowered.op))
+    if (c.sets > 1 && !traits_of(c.lowered.op).has_weight_sets)
       params.fail(
           "delay",
           fmt::format("found a list, expected one number, since a connection of type {} has no weight sets", c.type));
@@ -148,15 +147,13 @@ class Wirer {
     } else {
       params.reject("release", value);
     }
-    if (!has_weight_sets(c.lowered.op) && !c.lowered.op.is<Sparse>())
+    const OpTraits traits = traits_of(c.lowered.op);
+    if (!traits.with_release)
       params.fail("release",
                   "it is for a conv, conv_transpose, local, dense or sparse, and for their clones and transposes");
     if (release.probability == 1 && release.rate_step == 0) return;
     c.lowered.follows_clock = true;
-    if (!c.lowered.op.is<Patches>()) return void(c.lowered.op = Released{c.lowered.op, release});
-    Patches op = c.lowered.op.as<Patches>();
-    std::tie(op.releases, op.release) = std::pair(true, release);
-    c.lowered.op = op;
+    c.lowered.op = traits.with_release(release);
   }
 
   std::vector<TypedParams<ConnectionType>>& all_;

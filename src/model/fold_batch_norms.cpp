@@ -4,7 +4,7 @@
 
 #include "compute/ops/batch_norm.hpp"
 #include "compute/ops/routes.hpp"
-#include "compute/ops/synapses.hpp"
+#include "compute/ops/traits.hpp"
 #include "core/text.hpp"
 
 namespace gsyn {
@@ -21,8 +21,9 @@ struct FeatureMaps {
     const std::vector<float> shift = parameter(BatchNorm::shift);
     const std::vector<float> mean = parameter(BatchNorm::mean);
     const std::vector<float> variance = parameter(BatchNorm::variance);
+    const double epsilon = *traits_of(norm.op).fixed_epsilon;
     for (std::size_t f = 0; f < scale.size(); ++f) {
-      gains.push_back(scale[f] / std::sqrt(variance[f] + norm.op.as<BatchNorm>().epsilon));
+      gains.push_back(scale[f] / std::sqrt(variance[f] + epsilon));
       offsets.push_back(shift[f] - gains.back() * mean[f]);
     }
   }
@@ -137,8 +138,7 @@ void fold_batch_norms(Model& model) {
       continue;
     Connection& first = model.connections[incoming[i][0]];
     const Connection& norm = model.connections[outgoing[i][0]];
-    const bool is_fixed_norm =
-        norm.lowered.op.is<BatchNorm>() && !norm.lowered.op.as<BatchNorm>().training && !norm.lowered.adapt;
+    const bool is_fixed_norm = traits_of(norm.lowered.op).fixed_epsilon && !norm.lowered.adapt;
     // A later reader would see zeros on its first steps, where the folded bias has no such gap.
     if (!is_fixed_norm || age_of(model, norm) > 0 || norm.route != automatic_route ||
         !SynapseWalk::knows(first.lowered.op) || first.channel != 0 || shared.contains(incoming[i][0]) ||

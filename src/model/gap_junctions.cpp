@@ -2,8 +2,7 @@
 
 #include "compute/neurons/rate.hpp"
 #include "compute/ops/movement.hpp"
-#include "compute/ops/sparse.hpp"
-#include "compute/ops/synapses.hpp"
+#include "compute/ops/traits.hpp"
 
 namespace gsyn {
 namespace {
@@ -45,8 +44,8 @@ Connection strength_of(Model& model, std::size_t i) {
 
 void check_gap_junction(const Params& params, const Connection& c, const Model& model) {
   if (!is_gap_junction(c, model)) return;
-  const AnyOp& op = c.lowered.op;
-  if (!SynapseWalk::knows(op) && !op.is<Sparse>() && !op.is<Copy>())
+  const OpTraits traits = traits_of(c.lowered.op);
+  if (!traits.pairing && !traits.listed_synapses && !(traits.copies() && traits.is_cellwise))
     params.fail("channel", "gap junctions need a conv, conv_transpose, local, dense, sparse or identity");
   if (params.has("release")) params.fail("release", "gap junctions are always open");
   if (params.has("bias") && params.value("bias").number() != 0.0)

@@ -1,6 +1,6 @@
 #include "model/layer_graph.hpp"
 
-#include "compute/ops/sparse.hpp"
+#include "compute/ops/traits.hpp"
 #include "core/components.hpp"
 
 namespace gsyn {
@@ -18,9 +18,9 @@ std::vector<std::size_t> followed_by(const Model& model, const Connection& c) {
 }
 
 std::pair<Index, Index> synapse_delays(const Connection& c) {
-  const AnyOp& op = c.lowered.op.is<Released>() ? c.lowered.op.as<Released>().delivery : c.lowered.op;
-  if (!op.is<Sparse>()) return {};
-  const std::vector<std::int32_t> delays = op.as<Sparse>().delays();
+  const std::optional<Sparse> listed = traits_of(c.lowered.op).listed_synapses;
+  if (!listed) return {};
+  const std::vector<std::int32_t> delays = listed->delays();
   return {delays.front(), delays.back()};
 }
 

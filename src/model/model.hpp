@@ -106,6 +106,7 @@ struct Dynamics {
 
   std::size_t unnamed_channels = 1;  ///< those of its update, where connections may name none
   bool counts_spikes = false;        ///< its activity is a number of spikes, which may be above 1
+  bool replaces_states = false;      ///< no update reads them; they are kept for others to read
 
   bool fires() const { return spiking || counts_spikes; }
   bool varies() const {

@@ -2,9 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "compute/ops/learning.hpp"
-#include "compute/ops/patches.hpp"
-#include "compute/ops/synapses.hpp"
+#include "compute/ops/traits.hpp"
 #include "model/schedule_keys.hpp"
 #include "model/typed_params.hpp"
 
@@ -16,7 +14,7 @@ bool asks_for(const Params& params, const std::string& key, const Connection& c)
   if (c.lowered.weights_of)
     params.fail(key, fmt::format("a {} follows the weights of {}, so give that connection this key", c.type,
                                  quote(params.text("of"))));
-  if (key == "learn" && !has_weight_sets(c.lowered.op))
+  if (key == "learn" && !traits_of(c.lowered.op).has_weight_sets)
     params.fail(key, "it is for a conv, conv_transpose, local, patch or dense");
   if (key != "learn" && !SynapseWalk::knows(c.lowered.op))
     params.fail(key, "it is for a conv, conv_transpose, local or dense; a patch takes normalise_patches");
@@ -39,10 +37,7 @@ Learning read_rule(Params& params, const BuildContext& context) {
   learning.changes = read_schedule(
       rule.params, once ? most_steps : read_probe_schedule(rule.params, context.post, context.model).period);
   for (Learning::Work& work : learning.update) {
-    if (!work.op.is<SettleChange>()) continue;
-    SettleChange op = work.op.as<SettleChange>();
-    op.period = learning.changes.period;
-    work.op = op;
+    if (const auto timed = traits_of(work.op).with_learning_period) work.op = timed(learning.changes.period);
   }
   params.resolve("learn", rule.params.resolved());
   return learning;
@@ -61,10 +56,6 @@ std::vector<AnyOp> read_normalisers(Params& params, const BuildContext& context)
 }
 
 }  // namespace
-
-bool has_weight_sets(const AnyOp& op) {
-  return SynapseWalk::knows(op) || (op.is<Patches>() && op.as<Patches>().mode == Patches::Mode::weighted);
-}
 
 void read_plasticity(Params& params, const BuildContext& context, Connection& connection) {
   if (asks_for(params, "learn", connection)) connection.learning = read_rule(params, context);

@@ -1,6 +1,6 @@
 #include "model/rank_model.hpp"
 
-#include "compute/ops/measure.hpp"
+#include "compute/ops/traits.hpp"
 
 namespace gsyn {
 namespace {
@@ -60,9 +60,7 @@ void tile_watch(Watch& watch, const Model& own) {
                  both.count() > 0 && own.coords.is_owner(tiles.cut | batch_axis)};
   watch.origin = Dims::of(corner_within(tile));
   watch.extent = watch.shard.is_owner ? Dims::of(both.extent) : Dims{};
-  if (!watch.reduction) return;
-  watch.reduction->result =
-      watch.reduction->op.is<PackFlags>() ? PackFlags::words_of(watch.extent) : Measure::figures_of(watch.extent.n);
+  if (watch.reduction) watch.reduction->result = traits_of(watch.reduction->op).reduced_extent(watch.extent);
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "compute/neurons/rate.hpp"
 #include "core/text.hpp"
 #include "model/layer_graph.hpp"
 #include "model/update_order.hpp"
@@ -10,10 +9,7 @@
 namespace gsyn {
 namespace {
 
-// A rate layer may keep its V for others to read, but each update replaces it.
-bool has_memory(const Layer& layer) {
-  return !layer.dynamics.states.empty() && !layer.dynamics.update.is<Update<CombiningNeuron>>();
-}
+bool has_memory(const Layer& layer) { return !layer.dynamics.states.empty() && !layer.dynamics.replaces_states; }
 
 class RestartSpreader {
  public:

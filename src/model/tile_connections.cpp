@@ -5,28 +5,12 @@
 
 #include <set>
 
-#include "compute/ops/batch_norm.hpp"
-#include "compute/ops/feature_windows.hpp"
-#include "compute/ops/linear.hpp"
-#include "compute/ops/movement.hpp"
-#include "compute/ops/pool.hpp"
-#include "compute/ops/sparse.hpp"
-#include "compute/ops/summaries.hpp"
+#include "compute/ops/traits.hpp"
 #include "core/text.hpp"
 #include "model/rank_model.hpp"
 
 namespace gsyn {
 namespace {
-
-template <class... Ops>
-bool is_any_of(const AnyOp& op) {
-  return (op.is<Ops>() || ...);
-}
-
-bool works_cell_by_cell(const AnyOp& op) {
-  if (op.is<Rescale>()) return op.as<Rescale>().per_cell;
-  return is_any_of<Copy, Lrn, LrnBackward, LpPool, LpPoolBackward, BatchNorm, BatchNormBackward>(op);
-}
 
 struct Reading {
   Partition partition;
@@ -65,7 +49,8 @@ class Tiler {
 
   // Gives nothing where a tile's windows all miss the pre layer.
   std::optional<Reading> reading_of(const Connection& c) const {
-    const std::optional<Sliding> sliding = Sliding::of(c.lowered.op);
+    const OpTraits traits = traits_of(c.lowered.op);
+    const std::optional<Sliding>& sliding = traits.sliding;
     if (!sliding || !overhang_of(c).empty()) return std::nullopt;
     Reading reading{all_of(c.pre, c.lowered.reach), sliding->window.padding()};
     for (int axis = 0; axis < spatial_axes; ++axis) {
@@ -76,8 +61,7 @@ class Tiler {
         range = {range.begin + cut->inputs.begin, range.begin + cut->inputs.end};
         // With the few cells that no window reaches, pooling sees the whole tile, and can be fused.
         const Index left_over = tiles_of(c.pre).partition.ranges[axis][i].end - range.end;
-        if (c.lowered.op.is<Pool>() && left_over > 0 && left_over < sliding->window.axes[axis].stride)
-          range.end += left_over;
+        if (traits.pooling && left_over > 0 && left_over < sliding->window.axes[axis].stride) range.end += left_over;
         if (i == coords_.at[1 + axis]) reading.padding[axis] = cut->padding;
       }
     }
@@ -85,11 +69,9 @@ class Tiler {
   }
 
   bool can_tile(const Connection& c) const {
-    const AnyOp& op = c.lowered.op;
-    if (c.lowered.adjoint_of)
-      return Sliding::of(op) || works_cell_by_cell(op) ||
-             is_any_of<LocalTranspose, PoolTranspose, DenseTranspose, Sparse>(op);
-    return is_any_of<Dense, Sparse, Total>(op) || works_cell_by_cell(op) || reading_of(c);
+    const OpTraits traits = traits_of(c.lowered.op);
+    if (traits.is_cellwise || traits.is_additive) return true;
+    return c.lowered.adjoint_of ? traits.sliding.has_value() : reading_of(c).has_value();
   }
 
   void pad(Connection& c, const Spatial& padding) const {
@@ -105,6 +87,7 @@ class Tiler {
     const Connection& original = whole_.connections[i];
     const LayerTiles& pre = tiles_of(c.pre);
     const LayerTiles& post = tiles_of(c.post);
+    const OpTraits traits = traits_of(c.lowered.op);
     ConnectionTiles& tiles = c.tiles;
     tiles.view = coords_.cells(all_of(c.pre, c.lowered.reach));
     tiles.reads = pre.partition;
@@ -119,15 +102,15 @@ class Tiler {
     } else if (const std::optional<Reading> reading = reading_of(original)) {
       tiles.reads = reading->partition;
       pad(c, reading->padding);
-      (c.lowered.op.is<Local>() ? tiles.slice.cut : tiles.summed) = post.cut;
-    } else if (works_cell_by_cell(c.lowered.op)) {
+      (traits.pairing && traits.pairing->local ? tiles.slice.cut : tiles.summed) = post.cut;
+    } else if (traits.is_cellwise) {
       tiles.summed = post.cut;
     } else if (c.lowered.adjoint_of) {
       const Connection& forward = own_.connections[*c.lowered.adjoint_of];
       tiles.writes = forward.tiles.reads;
       tiles.partial = pre.cut;
       if (const auto sliding = Sliding::of(forward.lowered.op)) pad(c, sliding->window.padding());
-    } else if (c.lowered.op.is<Sparse>()) {
+    } else if (traits.listed_synapses) {
       tiles.reads = all_of(c.pre);
     } else if (post.cut.any()) {
       tiles.reads = all_of(c.pre);
@@ -147,14 +130,14 @@ class Tiler {
     tiles.partial_sums = halo_between(coords_.cells(post.partition), coords_.cells(tiles.writes));
     c.lowered.reach = halo_between(coords_.cells(tiles_of(c.pre).partition), coords_.cells(tiles.reads));
     c.lowered.memory = c.lowered.memory / own_.whole_batch * own_.simulation.batch;
-    if (c.lowered.op.is<Sparse>() && !untiled_.contains(whole_.owner_of(i))) keep_own_synapses(c);
+    if (traits_of(c.lowered.op).listed_synapses && !untiled_.contains(whole_.owner_of(i))) keep_own_synapses(c);
     if (c.lowered.weights) slice_weights(c);
     if (c.lowered.bias) slice_bias(c);
   }
 
   // Those into the own tile or, for a transpose, out of it.
   void keep_own_synapses(Connection& c) const {
-    const Sparse all = c.lowered.op.as<Sparse>();
+    const Sparse all = *traits_of(c.lowered.op).listed_synapses;
     const std::size_t layer = all.transposed ? c.pre : c.post;
     const Dims corner = Dims::of(0, corner_of(coords_.cells(tiles_of(layer).partition)), 0);
     const Layout tile = Layout::nhwc(own_.layers[layer].shape.batched(1));
@@ -203,7 +186,7 @@ class Tiler {
     Shape pre = own_.layers[c.pre].shape;
     const Shape& post = own_.layers[c.post].shape;
     pre.space = space_of(coords_.cells(c.tiles.reads));
-    const bool dense = c.lowered.op.is<Dense>();
+    const bool dense = Pairing::of(c.lowered.op).flattens;
     narrow(stored.box, 1, c.post, c.tiles.writes);
     if (dense) narrow(stored.box, 2 + post.rank, c.pre, c.tiles.reads);
     c.lowered.weights = c.lowered.weights->sliced(

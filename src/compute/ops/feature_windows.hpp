@@ -4,6 +4,7 @@
 
 #include <string_view>
 
+#include "compute/ops/op.hpp"
 #include "compute/ops/window.hpp"
 
 namespace gsyn {
@@ -21,6 +22,7 @@ struct Lrn {
 
   /// An even window reaches further up than down, as in cuDNN.
   WindowAxis window() const { return {size, 1, 1, (size - 1) / 2}; }
+  static void describe(OpTraits& traits);
   bool operator==(const Lrn&) const = default;
 };
 
@@ -33,6 +35,7 @@ struct LpPool {
   Index stride = 1;
 
   WindowAxis window() const { return {width, stride}; }
+  static void describe(OpTraits& traits);
   bool operator==(const LpPool&) const = default;
 };
 
@@ -43,6 +46,7 @@ struct LrnBackward {
 
   Lrn forward;
 
+  static void describe(OpTraits& traits);
   bool operator==(const LrnBackward&) const = default;
 };
 
@@ -52,6 +56,7 @@ struct LpPoolBackward {
 
   LpPool forward;
 
+  static void describe(OpTraits& traits);
   bool operator==(const LpPoolBackward&) const = default;
 };
 

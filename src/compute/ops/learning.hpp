@@ -53,13 +53,8 @@ struct Pairing {
   bool local = false;
   bool pre_is_wide = true;
 
-  /// Takes a Conv, a ConvTranspose, a Local or a Dense.
-  static Pairing of(const AnyOp& op) {
-    if (op.is<Conv>()) return {op.as<Conv>()};
-    if (op.is<ConvTranspose>()) return {.conv = op.as<ConvTranspose>().forward, .pre_is_wide = false};
-    if (op.is<Local>()) return {.conv = op.as<Local>().geometry, .local = true};
-    return {.flattens = true};
-  }
+  /// Takes an op whose traits have one.
+  static Pairing of(const AnyOp& op);
 
   Layout side(const Layout& packed) const {
     return flattens ? Layout::nhwc({packed.extent.n, 1, 1, 1, packed.extent.per_sample()}) : packed;
@@ -99,6 +94,8 @@ struct Correlate {
     if (pairing.local) found.cells = {cell, cell + 1};
     return found;
   }
+
+  void describe(OpTraits& traits) const;
 
   struct Body;
 
@@ -177,6 +174,8 @@ struct SettleChange {
   double fading = 1;
   Index fading_changes = 1;
   Index period = 1;
+
+  void describe(OpTraits& traits) const;
 
   struct Body;
   template <class Device>

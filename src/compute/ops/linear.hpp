@@ -56,6 +56,8 @@ struct Local {
   static constexpr std::string_view name = "local";
 
   Conv geometry;
+
+  void describe(OpTraits& traits) const;
 };
 
 /// The adjoint of Local, on the same weights.
@@ -63,16 +65,22 @@ struct LocalTranspose {
   static constexpr std::string_view name = "local_transpose";
 
   Conv geometry;
+
+  void describe(OpTraits& traits) const;
 };
 
 /// A matrix product. The weights are [outputs, inputs], and both sides are flattened in NHWC order.
 struct Dense {
   static constexpr std::string_view name = "dense";
+
+  static void describe(OpTraits& traits);
 };
 
 /// The adjoint of Dense, on the same weights.
 struct DenseTranspose {
   static constexpr std::string_view name = "dense_transpose";
+
+  static void describe(OpTraits& traits);
 };
 
 }  // namespace gsyn

@@ -37,6 +37,7 @@ struct Measure {
   float floor = 0;  ///< l0 counts the sizes above it
 
   static Dims figures_of(Index batch) { return {batch, 1, 1, 1, figure_count}; }
+  static void describe(OpTraits& traits);
 
   struct Sums {
     double sum = 0;
@@ -172,6 +173,7 @@ struct PackFlags {
   static constexpr Index per_word = 24;
 
   static Dims words_of(const Dims& layer) { return {layer.n, 1, 1, 1, ceil_div(layer.per_sample(), per_word)}; }
+  static void describe(OpTraits& traits);
 
   struct Body {
     View<const float> in;

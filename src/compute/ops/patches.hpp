@@ -30,6 +30,8 @@ struct Patches {
     return {at.n, 0, at.y + sign * (view.y - y) / 2, at.x + sign * (view.x - x) / 2, at.f};
   }
 
+  void describe(OpTraits& traits) const;
+
   struct Body;
   template <class Device>
   void run(const Device& device, const Binding& io, Blend blend) const;

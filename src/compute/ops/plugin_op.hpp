@@ -25,6 +25,7 @@ struct PluginOp {
   /// For a delivery, over its input with the reach. With one, it can be cut into tiles.
   std::optional<Window> window{};
 
+  void describe(OpTraits& traits) const;
   std::string lacks_gpu_kernels() const;
 };
 

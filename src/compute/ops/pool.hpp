@@ -79,7 +79,7 @@ struct PoolWinners {
     return io;
   }
 
-  static void describe(OpTraits& traits);
+  void describe(OpTraits& traits) const;
 };
 
 /// The adjoint of `forward`. Inputs: values in the shape of its output and, for max pooling, the winners.
@@ -91,6 +91,7 @@ struct PoolTranspose {
   View<const Winner> winners_in(const Binding& io) const {
     return forward.mode == Pool::Mode::max ? io.input<Winner>(1) : View<const Winner>{};
   }
+  void describe(OpTraits& traits) const;
   bool operator==(const PoolTranspose&) const = default;
 };
 

@@ -40,6 +40,8 @@ struct Total : Measuring {
   Measure::Figure figure = Measure::l1;
   float factor = 1;
 
+  static void describe(OpTraits& traits);
+
   struct Body {
     const float* figures;
     float factor;
@@ -68,6 +70,8 @@ struct Rescale : Measuring {
   bool per_cell = false;
   double offset = 0;
   double spread = 1;
+
+  void describe(OpTraits& traits) const;
 
   struct Figures {
     double mean = 0;

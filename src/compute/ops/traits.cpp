@@ -1,9 +1,39 @@
 #include "compute/ops/traits.hpp"
 
+#include "compute/ops/feature_windows.hpp"
 #include "compute/ops/movement.hpp"
 #include "compute/ops/normalise.hpp"
+#include "compute/ops/patches.hpp"
+#include "compute/ops/plugin_op.hpp"
+#include "compute/ops/summaries.hpp"
 
 namespace gsyn {
+namespace {
+
+// `window_of` finds the window within a copy of the op.
+template <class Op, class WindowOf>
+void describe_padding(const Op& op, WindowOf window_of, OpTraits& traits) {
+  traits.with_padding = [op, window_of](const Spatial& padding) {
+    Op padded = op;
+    for (int axis = 0; axis < spatial_axes; ++axis) window_of(padded).axes[axis].padding = padding[axis];
+    return AnyOp(padded);
+  };
+}
+
+template <class Op>
+void describe_release(const Op& op, OpTraits& traits) {
+  traits.with_release = [op](const Release& release) { return AnyOp(Released{op, release}); };
+}
+
+template <class Op>
+void describe_weights(const Op& op, const Pairing& pairing, OpTraits& traits) {
+  traits.pairing = pairing;
+  traits.has_weight_sets = true;
+  traits.correlation = Correlate{pairing};
+  describe_release(op, traits);
+}
+
+}  // namespace
 
 OpTraits traits_of(const AnyOp& op) {
   OpTraits traits;
@@ -11,30 +41,131 @@ OpTraits traits_of(const AnyOp& op) {
   return traits;
 }
 
-void Conv::describe(OpTraits& traits) const { traits = {.is_divisible = true, .convolution = *this}; }
+Pairing Pairing::of(const AnyOp& op) { return traits_of(op).pairing.value(); }
 
-void ConvTranspose::describe(OpTraits& traits) const {
-  forward.describe(traits);
-  traits.transposed = true;
+void Conv::describe(OpTraits& traits) const {
+  traits = {.is_divisible = true, .convolution = *this, .sliding = Sliding{window}};
+  describe_weights(*this, {*this}, traits);
+  describe_padding(
+      *this, [](Conv& op) -> Window& { return op.window; }, traits);
 }
 
-void Pool::describe(OpTraits& traits) const { traits = {.is_divisible = true, .pooling = *this}; }
+void ConvTranspose::describe(OpTraits& traits) const {
+  traits = {.is_divisible = true, .convolution = forward, .transposed = true, .sliding = Sliding{forward.window, true}};
+  describe_weights(*this, {.conv = forward, .pre_is_wide = false}, traits);
+  describe_padding(
+      *this, [](ConvTranspose& op) -> Window& { return op.forward.window; }, traits);
+}
 
-void PoolWinners::describe(OpTraits& traits) { traits.gives_winners = true; }
+void Local::describe(OpTraits& traits) const {
+  traits.sliding = Sliding{geometry.window};
+  describe_weights(*this, {.conv = geometry, .local = true}, traits);
+  describe_padding(
+      *this, [](Local& op) -> Window& { return op.geometry.window; }, traits);
+}
 
-void Copy::describe(OpTraits& traits) { traits.pooling = Pool{{}, Pool::Mode::sum}; }
+void LocalTranspose::describe(OpTraits& traits) const {
+  traits.is_additive = true;
+  describe_weights(*this, {.conv = geometry, .local = true, .pre_is_wide = false}, traits);
+  describe_padding(
+      *this, [](LocalTranspose& op) -> Window& { return op.geometry.window; }, traits);
+}
 
-void Sparse::describe(OpTraits& traits) const { traits.listed_synapses = *this; }
+void Dense::describe(OpTraits& traits) {
+  traits.is_additive = true;
+  describe_weights(Dense{}, {.flattens = true}, traits);
+}
 
-void Released::describe(OpTraits& traits) const { traits.listed_synapses = traits_of(delivery).listed_synapses; }
+void DenseTranspose::describe(OpTraits& traits) {
+  traits.is_additive = true;
+  describe_weights(DenseTranspose{}, {.flattens = true, .pre_is_wide = false}, traits);
+}
+
+void Patches::describe(OpTraits& traits) const {
+  if (mode != Mode::weighted) return;
+  traits = {.has_weight_sets = true, .correlation = CorrelatePatches{geometry}, .is_unreliable = releases};
+  Patches transpose = *this;
+  transpose.backward = true;
+  traits.own_transpose = {transpose, geometry.shared ? geometry.transposed().margin() : Halo{}};
+  traits.with_release = [op = *this](const Release& given) {
+    Patches unreliable = op;
+    unreliable.releases = true;
+    unreliable.release = given;
+    return AnyOp(unreliable);
+  };
+}
+
+void Sparse::describe(OpTraits& traits) const {
+  traits = {.listed_synapses = *this, .is_additive = true};
+  describe_release(*this, traits);
+}
+
+// Its draws are numbered through the whole layer, so it does not split as its delivery does.
+void Released::describe(OpTraits& traits) const {
+  const OpTraits own = traits_of(delivery);
+  traits = {.listed_synapses = own.listed_synapses, .has_weight_sets = own.has_weight_sets, .is_unreliable = true};
+}
+
+void Pool::describe(OpTraits& traits) const {
+  traits = {.is_divisible = true, .pooling = *this, .sliding = Sliding{window}};
+  describe_padding(
+      *this, [](Pool& op) -> Window& { return op.window; }, traits);
+}
+
+void PoolWinners::describe(OpTraits& traits) const {
+  traits.gives_winners = true;
+  describe_padding(
+      *this, [](PoolWinners& op) -> Window& { return op.pooling.window; }, traits);
+}
+
+void PoolTranspose::describe(OpTraits& traits) const {
+  traits.is_additive = true;
+  describe_padding(
+      *this, [](PoolTranspose& op) -> Window& { return op.forward.window; }, traits);
+}
+
+void Copy::describe(OpTraits& traits) { traits = {.pooling = Pool{{}, Pool::Mode::sum}, .is_cellwise = true}; }
+
+void Lrn::describe(OpTraits& traits) { traits.is_cellwise = true; }
+void LrnBackward::describe(OpTraits& traits) { traits.is_cellwise = true; }
+void LpPool::describe(OpTraits& traits) { traits.is_cellwise = true; }
+void LpPoolBackward::describe(OpTraits& traits) { traits.is_cellwise = true; }
+void Rescale::describe(OpTraits& traits) const { traits.is_cellwise = per_cell; }
+void Total::describe(OpTraits& traits) { traits.is_additive = true; }
+
+void PluginOp::describe(OpTraits& traits) const {
+  if (window) traits.sliding = Sliding{*window};
+}
 
 void TrackMoments::describe(OpTraits& traits) const { traits.tracking = *this; }
 
 void BatchNorm::describe(OpTraits& traits) const {
-  if (training) traits.batch_epsilon = epsilon;
+  traits.is_cellwise = true;
+  (training ? traits.batch_epsilon : traits.fixed_epsilon) = epsilon;
 }
 
-void BatchNormBackward::describe(OpTraits& traits) const { forward.describe(traits); }
+void BatchNormBackward::describe(OpTraits& traits) const {
+  traits = {.batch_epsilon = traits_of(forward).batch_epsilon, .is_cellwise = true};
+}
+
+void Measure::describe(OpTraits& traits) {
+  traits = {.reduced_extent = [](const Dims& input) { return figures_of(input.n); }, .gives_figures = true};
+}
+
+void PackFlags::describe(OpTraits& traits) { traits = {.reduced_extent = words_of, .gives_flags = true}; }
+
+void Correlate::describe(OpTraits& traits) const {
+  describe_padding(
+      *this, [](Correlate& op) -> Window& { return op.pairing.conv.window; }, traits);
+}
+
+void SettleChange::describe(OpTraits& traits) const {
+  traits.with_learning_period = [op = *this](Index steps) {
+    SettleChange timed = op;
+    timed.period = steps;
+    return AnyOp(timed);
+  };
+}
 
 void Normalise::describe(OpTraits& traits) const {
   traits.normalises_rows_apart = kind == Kind::non_negative || !per_wide;

@@ -2,9 +2,11 @@
 
 // What an op says of itself. Code outside the back ends asks for these, and never for an op's type.
 
+#include <functional>
 #include <optional>
 
 #include "compute/ops/batch_norm.hpp"
+#include "compute/ops/learning.hpp"
 #include "compute/ops/linear.hpp"
 #include "compute/ops/pool.hpp"
 #include "compute/ops/sparse.hpp"
@@ -34,6 +36,38 @@ struct OpTraits {
   /// For a normaliser of weights: whether it can work on a slice of whole rows, and on one of whole columns.
   bool normalises_rows_apart = false;
   bool normalises_columns_apart = false;
+
+  // How it splits into tiles. One with none of these three is computed whole on every rank.
+  /// Set where each output reads a window of the input.
+  std::optional<Sliding> sliding{};
+  /// Whether each cell of the output comes from the same cell of the input, and from statistics of the batch.
+  bool is_cellwise = false;
+  /// Whether its result is the sum of those for the tiles of its input.
+  bool is_additive = false;
+
+  /// Set where its weights join neurons by a window, or all to all.
+  std::optional<Pairing> pairing{};
+  /// Whether a connection of it can have several sets of weights, and learn.
+  bool has_weight_sets = false;
+  /// Set where it can learn: the op that sums pre · post over the synapses of each weight.
+  std::optional<AnyOp> correlation{};
+  /// Set where it has a transpose that is no convolution and reads a halo of its own, with that halo.
+  std::optional<std::pair<AnyOp, Halo>> own_transpose{};
+  /// Whether its synapses may fail to pass activity on.
+  bool is_unreliable = false;
+  /// Set where it normalises by the statistics among its inputs: what it adds to their variance.
+  std::optional<double> fixed_epsilon{};
+
+  /// For a probe's reduction: the extent of its result, given that of its input.
+  Dims (*reduced_extent)(const Dims&) = nullptr;
+  /// Whether that result has the figures of a Measure, or the flags of a PackFlags.
+  bool gives_figures = false;
+  bool gives_flags = false;
+
+  // The same op with one thing changed. Each is empty where the op has no such thing.
+  std::function<AnyOp(const Spatial&)> with_padding{};
+  std::function<AnyOp(const Release&)> with_release{};
+  std::function<AnyOp(Index)> with_learning_period{};
 
   bool copies() const { return pooling && pooling->mode == Pool::Mode::sum && pooling->window == Window{}; }
 };

@@ -1,19 +1,10 @@
 #include "compute/ops/window_cut.hpp"
 
-#include "compute/ops/learning.hpp"
-#include "compute/ops/plugin_op.hpp"
-#include "compute/ops/pool.hpp"
+#include "compute/ops/traits.hpp"
 
 namespace gsyn {
 
-std::optional<Sliding> Sliding::of(const AnyOp& op) {
-  if (op.is<Conv>()) return Sliding{op.as<Conv>().window};
-  if (op.is<ConvTranspose>()) return Sliding{op.as<ConvTranspose>().forward.window, true};
-  if (op.is<Local>()) return Sliding{op.as<Local>().geometry.window};
-  if (op.is<Pool>()) return Sliding{op.as<Pool>().window};
-  if (op.is<PluginOp>() && op.as<PluginOp>().window) return Sliding{*op.as<PluginOp>().window};
-  return std::nullopt;
-}
+std::optional<Sliding> Sliding::of(const AnyOp& op) { return traits_of(op).sliding; }
 
 std::optional<Sliding::Cut> Sliding::cut(int axis, Range outputs, Index inputs) const {
   const WindowAxis& along = window.axes[axis];
@@ -33,22 +24,8 @@ std::optional<Sliding::Cut> Sliding::cut(int axis, Range outputs, Index inputs) 
 }
 
 AnyOp with_padding(const AnyOp& op, const Spatial& padding) {
-  AnyOp changed = op;
-  const auto change = [&]<class Op>(Window& (*window_in)(Op&)) {
-    if (!op.is<Op>()) return;
-    Op copy = op.as<Op>();
-    for (int axis = 0; axis < spatial_axes; ++axis) window_in(copy).axes[axis].padding = padding[axis];
-    changed = copy;
-  };
-  change(+[](Conv& own) -> Window& { return own.window; });
-  change(+[](ConvTranspose& own) -> Window& { return own.forward.window; });
-  change(+[](Local& own) -> Window& { return own.geometry.window; });
-  change(+[](LocalTranspose& own) -> Window& { return own.geometry.window; });
-  change(+[](Pool& own) -> Window& { return own.window; });
-  change(+[](PoolWinners& own) -> Window& { return own.pooling.window; });
-  change(+[](PoolTranspose& own) -> Window& { return own.forward.window; });
-  change(+[](Correlate& own) -> Window& { return own.pairing.conv.window; });
-  return changed;
+  const OpTraits traits = traits_of(op);
+  return traits.with_padding ? traits.with_padding(padding) : op;
 }
 
 }  // namespace gsyn

@@ -15,7 +15,7 @@ using Cells = std::array<Range, spatial_axes>;
 inline Spatial corner_of(const Cells& cells) { return {cells[0].begin, cells[1].begin, cells[2].begin}; }
 inline Spatial space_of(const Cells& cells) { return {cells[0].size(), cells[1].size(), cells[2].size()}; }
 
-/// The window of a Conv, ConvTranspose, Local, Pool or PluginOp.
+/// The window through which an op reads its input.
 struct Sliding {
   Window window;
   bool transposed = false;
@@ -31,8 +31,7 @@ struct Sliding {
   std::optional<Cut> cut(int axis, Range outputs, Index inputs) const;
 };
 
-/// The op with another padding. It also takes the adjoints of those ops, their winners and their Correlate, and leaves
-/// any other as it is.
+/// The op with another padding, if it has any. Adjoints, winners and correlations have that of their forward op.
 AnyOp with_padding(const AnyOp& op, const Spatial& padding);
 
 }  // namespace gsyn

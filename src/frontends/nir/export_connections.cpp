@@ -1,9 +1,6 @@
 #include <fmt/core.h>
 
-#include "compute/ops/linear.hpp"
-#include "compute/ops/movement.hpp"
-#include "compute/ops/pool.hpp"
-#include "compute/ops/sparse.hpp"
+#include "compute/ops/traits.hpp"
 #include "core/text.hpp"
 #include "frontends/nir/exporting.hpp"
 
@@ -174,12 +171,13 @@ struct ConnectionExport {
   }
 
   Chain nodes(std::vector<std::string>& notes) const {
-    const AnyOp& op = c.lowered.op;
-    if (op.is<Conv>() && !c.lowered.adjoint_of) return conv(op.as<Conv>(), notes);
-    if (op.is<Pool>()) return pool(op.as<Pool>());
-    if (op.is<Dense>()) return matrix([this] { return stored_values(own_weights(), factor); });
-    if (op.is<Copy>()) return {scaling(c.name)};
-    if (op.is<Sparse>() && !op.as<Sparse>().transposed) return sparse(*op.as<Sparse>().list);
+    const OpTraits op = traits_of(c.lowered.op);
+    if (op.convolution && !op.transposed && !c.lowered.adjoint_of) return conv(*op.convolution, notes);
+    if (op.pooling && op.sliding) return pool(*op.pooling);
+    if (op.copies()) return {scaling(c.name)};
+    if (op.pairing && op.pairing->flattens && op.pairing->pre_is_wide)
+      return matrix([this] { return stored_values(own_weights(), factor); });
+    if (op.listed_synapses && !op.listed_synapses->transposed) return sparse(*op.listed_synapses->list);
     throw InputError(fmt::format("NIR has no {}{}", c.type,
                                  c.type == "batch_norm" ? ", and it cannot be folded into the weights before it" : ""));
   }
@@ -190,7 +188,7 @@ struct ConnectionExport {
 Chain connection_nodes(const Connection& c, Index wait, const Model& model, std::vector<std::string>& notes) {
   if (c.learning || c.copies) throw InputError("NIR has no learning; give it the learned weights as a file");
   if (!c.normalisers.empty()) throw InputError("normalise: NIR has none; give it the normalised weights as a file");
-  if (c.lowered.op.is<Released>()) throw InputError("release: NIR's synapses never fail");
+  if (traits_of(c.lowered.op).is_unreliable) throw InputError("release: NIR's synapses never fail");
   Chain chain = ConnectionExport{c, model}.nodes(notes);
   const Array delay = filled(model.layers[c.pre].shape, static_cast<double>(wait) * model.simulation.dt);
   if (wait > 0) chain.insert(chain.begin(), {c.name + "_delay", "Delay", {{"delay", delay}}});

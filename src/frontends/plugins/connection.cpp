@@ -112,7 +112,7 @@ Lowered build_plugin_connection(const plugin::ConnectionType& type, Params& para
     given.require(kernel.cpu != nullptr, "has a kernel without a CPU version");
     op.runs_on_gpu &= kernel.cuda != nullptr;
   }
-  const Window window = type.pattern == Pattern::window ? lowered.op.as<Conv>().window : Window{};
+  const Window window = type.pattern == Pattern::window ? Sliding::of(lowered.op)->window : Window{};
   op.plan = PluginDelivery{connection, type.pattern, window, lowered.op};
   if (type.pattern != Pattern::all_to_all) op.window = window;
   lowered.op = op;

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "compute/ops/measure.hpp"
+#include "compute/ops/traits.hpp"
 
 namespace gsyn {
 namespace {
@@ -11,10 +12,7 @@ namespace {
 constexpr Index counted_figures = Measure::figure_count + 1;
 constexpr Index stretch_neurons = Index{1} << 18;
 
-template <class Op>
-bool reduces_by(const Watch& watch) {
-  return watch.reduction && watch.reduction->op.is<Op>();
-}
+OpTraits reduction_of(const Watch& watch) { return watch.reduction ? traits_of(watch.reduction->op) : OpTraits{}; }
 
 // The figures of two tiles together, into the first.
 void join_figures(std::span<double> all, std::span<const float> more) {
@@ -41,7 +39,7 @@ void join_figures(std::span<double> all, std::span<const float> more) {
 void Tap::add(QueueMirror mirror) {
   const Watch& watch = observation_->watches[lines_.size()];
   Shard shard = watch.shard;
-  if (reduces_by<Measure>(watch)) {
+  if (reduction_of(watch).gives_figures) {
     shard = Shard::all_of({counted_figures}, shard.is_owner)
                 .stacked(model_->coords.split.tiles(), model_->coords.index(~batch_axis), 1)
                 .stacked(model_->whole_batch, model_->elements().begin, model_->elements().size());
@@ -131,8 +129,9 @@ void Tap::pass_on(Index number, Index step) {
   std::deque<const Line*> unread;
   const Line* unread_flags = nullptr;
   for (const Line& line : lines_) {
-    if (reduces_by<Measure>(*line.watch)) frame.figures.push_back(figures_of(line, number));
-    if (reduces_by<PackFlags>(*line.watch)) unread_flags = &line;
+    const OpTraits reduction = reduction_of(*line.watch);
+    if (reduction.gives_figures) frame.figures.push_back(figures_of(line, number));
+    if (reduction.gives_flags) unread_flags = &line;
     if (!line.watch->reduction) unread.push_back(&line);
   }
   frame.read = [&](const auto& visit) {

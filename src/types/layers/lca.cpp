@@ -27,8 +27,8 @@ AdaptiveStep read_adaptive_step(const LayerKeys& keys, const Model& model) {
 
 bool is_exact(const Params& params) { return params.has("decay") && params.text("decay") == "exact"; }
 
-template <class Neuron>
-Dynamics dynamics_of(const LayerKeys& keys, NeuronBuilder<Neuron> builder, std::vector<std::string> states) {
+template <class Builder>
+Dynamics dynamics_of(const LayerKeys& keys, Builder&& builder, std::vector<std::string> states) {
   Threshold& threshold = builder.neuron.threshold;
   const PerNeuron level = keys.or_else("threshold", 0);
   builder.set(threshold.level, level);
@@ -73,8 +73,9 @@ std::optional<Dynamics> with_one_state(const LayerKeys& keys, const Model& model
       std::ranges::any_of(std::array{"self_drive", "time_scale", "adaptive_step", "restart_on", "every", "step_zero"},
                           has))
     return std::nullopt;
-  Dynamics dynamics = dynamics_of(keys, NeuronBuilder<LcaNeuron<false>>(keys.layer), {"v"});
-  const auto& neuron = dynamics.update.as<Update<LcaNeuron<false>>>().neuron;
+  NeuronBuilder<LcaNeuron<false>> builder(keys.layer);
+  Dynamics dynamics = dynamics_of(keys, builder, {"v"});
+  const auto& neuron = builder.neuron;
   if (dynamics.varies() || neuron.dt_over_tau >= 1) return std::nullopt;
   dynamics.reset = ResetSoftCode{neuron.threshold.level, neuron.dt_over_tau};
   return dynamics;

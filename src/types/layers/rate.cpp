@@ -47,7 +47,9 @@ LayerType rate() {
     if (!params.has("v")) return with_transfer(keys, NeuronBuilder<RateNeuron>(layer), {});
     const auto kind = static_cast<CombiningNeuron::Kind>(params.lookup("v", "choice", Names(combinations())));
     const CombiningNeuron neuron{{}, kind, params.has("power") ? params.single("power") : 1, {}};
-    return with_transfer(keys, NeuronBuilder(layer, neuron), {"v"});
+    Dynamics dynamics = with_transfer(keys, NeuronBuilder(layer, neuron), {"v"});
+    dynamics.replaces_states = true;
+    return dynamics;
   };
   const Keys own{Key::choice("v", "Keeps V as a state, and makes it so of the excitatory and the inhibitory channel.",
                              combinations())

@@ -4,6 +4,7 @@
 #include "compute/ops/movement.hpp"
 #include "compute/ops/patches.hpp"
 #include "compute/ops/pointwise.hpp"
+#include "compute/ops/traits.hpp"
 #include "core/text.hpp"
 #include "model/weight_keys.hpp"
 #include "types/learning/learning.hpp"
@@ -46,10 +47,9 @@ class RuleBuilder {
   }
 
   void correlate(std::size_t pre, std::size_t post, double factor, std::size_t target) {
-    const AnyOp& delivery = context_.connection.lowered.op;
-    if (delivery.is<Patches>() && target == per_element_) params_.fail("type", "this rule is not for a patch");
-    const AnyOp op = delivery.is<Patches>() ? AnyOp(CorrelatePatches{delivery.as<Patches>().geometry})
-                                            : Correlate{Pairing::of(delivery), target == per_element_};
+    const OpTraits delivery = traits_of(context_.connection.lowered.op);
+    if (!delivery.pairing && target == per_element_) params_.fail("type", "this rule is not for a patch");
+    const AnyOp op = target == per_element_ ? Correlate{*delivery.pairing, true} : *delivery.correlation;
     learning.watch.push_back({op, {pre, post}, {target}, {factor, 1}});
   }
 

@@ -1,6 +1,5 @@
 #include "types/probes/watch_keys.hpp"
-#include "compute/ops/synapses.hpp"
-#include "model/plasticity_keys.hpp"
+#include "compute/ops/traits.hpp"
 
 namespace gsyn {
 namespace {
@@ -72,8 +71,7 @@ std::size_t read_watched_connection(const Params& params, const Model& model) {
     if (model.connections[i].set == 0) names.add(model.connections[i].declared_name(), i);
   }
   const std::size_t found = params.lookup("connection", "connection", names);
-  const AnyOp& op = model.connections[model.owner_of(found)].lowered.op;
-  if (!has_weight_sets(op.is<Released>() ? op.as<Released>().delivery : op))
+  if (!traits_of(model.connections[model.owner_of(found)].lowered.op).has_weight_sets)
     params.fail("connection", "expected a conv, conv_transpose, local, patch or dense, or a clone or transpose of one");
   return found;
 }
