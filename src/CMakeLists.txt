@@ -2,8 +2,8 @@
 
 gsyn_module(core)
 
-gsyn_module(files/formats USES core EXCEPT hdf5_handle.cpp)
-gsyn_module(hdf5 USES core LIBRARIES HDF5::HDF5 SOURCES files/formats/hdf5_handle.cpp)
+gsyn_module(files/formats USES core EXCEPT hdf5_file.cpp)
+gsyn_module(hdf5 USES formats LIBRARIES HDF5::HDF5 SOURCES files/formats/hdf5_file.cpp)
 gsyn_module(files/images USES formats LIBRARIES JPEG::JPEG PNG::PNG)
 gsyn_module(files/events USES formats)
 gsyn_module(files/params USES formats LIBRARIES yaml-cpp::yaml-cpp)
@@ -28,7 +28,7 @@ gsyn_module(types/learning USES model)
 gsyn_module(types/probes USES model)
 
 gsyn_module(frontends/petavision USES model)
-gsyn_module(frontends/nir USES hdf5 model LIBRARIES HDF5::HDF5)
+gsyn_module(frontends/nir USES hdf5 model)
 set_target_properties(gsyn_petavision gsyn_nir PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 gsyn_module(frontends/plugins USES connections probes LIBRARIES ${CMAKE_DL_LIBS})
 
@@ -45,7 +45,7 @@ else()
   target_sources(gsyn_world PRIVATE runtime/ranks/no_mpi.cpp)
 endif()
 gsyn_module(runtime/engine USES model cpu cudakernels ranks)
-gsyn_module(runtime/checkpoint USES engine hdf5 output LIBRARIES HDF5::HDF5 nlohmann_json::nlohmann_json ZLIB::ZLIB)
+gsyn_module(runtime/checkpoint USES engine hdf5 output LIBRARIES nlohmann_json::nlohmann_json ZLIB::ZLIB)
 
 gsyn_module(interfaces/api USES cpu cudakernels)
 gsyn_module(interfaces/jobs USES checkpoint initialisers layers learning output petavision plugins

@@ -4,12 +4,12 @@
 
 #include "core/error.hpp"
 #include "core/text.hpp"
-#include "frontends/nir/hdf5_group.hpp"
+#include "files/formats/hdf5_file.hpp"
 
 namespace gsyn::nir {
 namespace {
 
-using Stored = Hdf5Group::Kind;
+using Stored = Hdf5File::Kind;
 
 constexpr int deepest_nesting = 64;
 constexpr std::size_t most_parts = 20'000;
@@ -17,26 +17,29 @@ constexpr std::string_view hint_prefix = "gsyn_";
 // The release whose layout is written.
 constexpr const char* written_version = "1.0.7";
 
-std::string single_text(const Hdf5Group& group, const std::string& name) {
-  const std::vector<std::string> texts = group.texts(name);
-  if (texts.size() != 1) throw InputError(fmt::format("{}: found {} texts, expected one", name, texts.size()));
-  return texts[0];
+// By Array::Type.
+constexpr std::array stored_types{Hdf5File::Type::float32, Hdf5File::Type::float64, Hdf5File::Type::int64};
+
+Array read_array(const Hdf5File& group, const std::string& name) {
+  auto [shape, values, type] = group.numbers(name);
+  return {std::move(shape), std::move(values),
+          static_cast<Array::Type>(std::ranges::find(stored_types, type) - stored_types.begin())};
 }
 
-Hints read_hints(const Hdf5Group& group) {
+Hints read_hints(const Hdf5File& group) {
   Hints hints;
   if (group.kind_of("metadata") != Stored::group) return hints;
-  const Hdf5Group metadata = group.group("metadata");
+  const Hdf5File metadata = group.group("metadata");
   for (const std::string& name : metadata.names()) {
-    if (name.starts_with(hint_prefix)) hints[name.substr(hint_prefix.size())] = single_text(metadata, name);
+    if (name.starts_with(hint_prefix)) hints[name.substr(hint_prefix.size())] = metadata.text(name);
   }
   return hints;
 }
 
-void write_hints(Hdf5Group& group, const Hints& hints) {
+void write_hints(Hdf5File& group, const Hints& hints) {
   if (hints.empty()) return;
-  Hdf5Group metadata = group.add_group("metadata");
-  for (const auto& [name, text] : hints) metadata.add(std::string(hint_prefix) + name, {text});
+  Hdf5File metadata = group.add_group("metadata");
+  for (const auto& [name, text] : hints) metadata.add_texts(std::string(hint_prefix) + name, {text});
 }
 
 // What the edges of the graph around it can name of a node or a graph.
@@ -58,11 +61,11 @@ struct Part {
 
 class GraphReader {
  public:
-  Graph read(const Hdf5Group& root) {
+  Graph read(const Hdf5File& root) {
     if (root.kind_of("node") != Stored::group)
       throw InputError("this HDF5 file has no group 'node'; expected what nir.write saves");
-    const Hdf5Group top = root.group("node");
-    if (const std::string type = single_text(top, "type"); type != "NIRGraph")
+    const Hdf5File top = root.group("node");
+    if (const std::string type = top.text("type"); type != "NIRGraph")
       throw InputError(fmt::format("found a lone {}, expected a NIRGraph with an Input and an Output", quote(type)));
     graph_.hints = read_hints(top);
     read_nested(top, "", 0);
@@ -74,14 +77,14 @@ class GraphReader {
     if (++parts_ > most_parts) throw InputError(fmt::format("it has more than {} nodes and edges", most_parts));
   }
 
-  Part read_nested(const Hdf5Group& group, const std::string& prefix, int depth) {
+  Part read_nested(const Hdf5File& group, const std::string& prefix, int depth) {
     if (depth > deepest_nesting) throw InputError(fmt::format("its graphs nest more than {} deep", deepest_nesting));
     Part own;
-    const Hdf5Group nodes = group.group("nodes");
+    const Hdf5File nodes = group.group("nodes");
     for (const std::string& name : nodes.names()) {
       count_part();
-      const Hdf5Group stored = nodes.group(name);
-      const std::string type = single_text(stored, "type");
+      const Hdf5File stored = nodes.group(name);
+      const std::string type = stored.text("type");
       if (type == "NIRGraph") {
         own.parts[name] = read_nested(stored, prefix + name + ".", depth + 1);
         continue;
@@ -96,11 +99,11 @@ class GraphReader {
     return own;
   }
 
-  static Node read_node(const Hdf5Group& stored, Node node) {
+  static Node read_node(const Hdf5File& stored, Node node) {
     for (const std::string& field : stored.names()) {
       const Stored kind = stored.kind_of(field);
-      if (kind == Stored::numbers) node.fields[field] = stored.numbers(field);
-      if (kind == Stored::texts && field == "padding") node.padding = single_text(stored, field);
+      if (kind == Stored::numbers) node.fields[field] = read_array(stored, field);
+      if (kind == Stored::texts && field == "padding") node.padding = stored.text(field);
       if (kind == Stored::other || (kind == Stored::texts && field != "padding" && field != "type"))
         throw InputError(fmt::format("{}: expected numbers within the file for {}", node.subject(), quote(field)));
     }
@@ -108,7 +111,7 @@ class GraphReader {
     return node;
   }
 
-  void read_edges(const Hdf5Group& group, const Part& own, const std::string& prefix) {
+  void read_edges(const Hdf5File& group, const Part& own, const std::string& prefix) {
     if (group.kind_of("edges") == Stored::numbers && group.numbers("edges").values.empty()) return;
     const std::vector<std::string> ends = group.texts("edges");
     if (ends.size() % 2 != 0) throw InputError("expected a source and a target in each of " + quote(prefix + "edges"));
@@ -139,31 +142,34 @@ class GraphReader {
   std::size_t parts_ = 0;
 };
 
-void write_into(Hdf5Group& root, const Graph& graph) {
-  root.add("version", {written_version});
-  Hdf5Group top = root.add_group("node");
-  top.add("type", {"NIRGraph"});
+void write_into(Hdf5File& root, const Graph& graph) {
+  root.add_texts("version", {written_version});
+  Hdf5File top = root.add_group("node");
+  top.add_texts("type", {"NIRGraph"});
   write_hints(top, graph.hints);
-  Hdf5Group nodes = top.add_group("nodes");
+  Hdf5File nodes = top.add_group("nodes");
   for (const Node& node : graph.nodes) {
-    Hdf5Group stored = nodes.add_group(node.name);
-    stored.add("type", {node.type});
-    for (const auto& [field, array] : node.fields) stored.add(field, array);
-    if (!node.padding.empty()) stored.add("padding", {node.padding});
+    Hdf5File stored = nodes.add_group(node.name);
+    stored.add_texts("type", {node.type});
+    for (const auto& [field, array] : node.fields)
+      stored.add_numbers(field, array.shape, array.values, stored_types.at(static_cast<std::size_t>(array.type)));
+    if (!node.padding.empty()) stored.add_texts("padding", {node.padding});
     write_hints(stored, node.hints);
   }
   std::vector<std::string> ends;
   for (const Edge& edge : graph.edges)
     ends.insert(ends.end(), {graph.nodes[edge.from].name, graph.nodes[edge.to].name});
-  top.add("edges", ends, {std::ssize(graph.edges), 2});
+  top.add_texts("edges", ends, {std::ssize(graph.edges), 2});
 }
 
 }  // namespace
 
-Graph read_graph(const std::filesystem::path& path) { return GraphReader().read(Hdf5Group::open(path)); }
+Graph read_graph(const std::filesystem::path& path) {
+  return GraphReader().read(Hdf5File(path, Hdf5File::Mode::read, Hdf5File::Content::graph));
+}
 
 void write_graph(const Graph& graph, const std::filesystem::path& path) {
-  Hdf5Group root = Hdf5Group::create(path);
+  Hdf5File root(path, Hdf5File::Mode::create, Hdf5File::Content::graph);
   try {
     write_into(root, graph);
     root.close();

@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "runtime/checkpoint/hdf5_file.hpp"
+#include "files/formats/hdf5_file.hpp"
 #include "runtime/engine/state.hpp"
 
 namespace gsyn {

@@ -2,8 +2,8 @@
 
 // How far each probe's file had got at a checkpoint.
 
+#include "files/formats/hdf5_file.hpp"
 #include "results/output/output_folder.hpp"
-#include "runtime/checkpoint/hdf5_file.hpp"
 
 namespace gsyn {
 

@@ -2,8 +2,8 @@
 
 #include <map>
 
+#include "files/formats/hdf5_file.hpp"
 #include "model/model.hpp"
-#include "runtime/checkpoint/hdf5_file.hpp"
 
 namespace gsyn {
 

@@ -7,8 +7,8 @@
 
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "files/formats/hdf5_file.hpp"
 #include "runtime/checkpoint/checksum.hpp"
-#include "runtime/checkpoint/hdf5_file.hpp"
 
 namespace gsyn {
 namespace {
