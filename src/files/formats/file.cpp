@@ -59,6 +59,18 @@ std::string read_text(const fs::path& path, Index most) {
   return text;
 }
 
+Encoding Encoding::of(std::string_view text) {
+  Encoding found;
+  if (text.starts_with("\xEF\xBB\xBF")) found.mark_bytes = 3;
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) found.mark_bytes = 2;
+  const std::size_t zero = text.find('\0');
+  if (zero != std::string_view::npos) found.first_zero = zero;
+  const bool alternates =
+      zero < 2 && text.size() > 3 && text[zero + 2] == '\0' && text[1 - zero] != '\0' && text[3 - zero] != '\0';
+  found.is_utf16 = found.mark_bytes == 2 || alternates;
+  return found;
+}
+
 InputFile::InputFile(fs::path path) : path_(std::move(path)) {
   // Asked first, since opening a pipe waits for a writer.
   std::error_code unknown;

@@ -21,6 +21,15 @@ struct FileCloser {
 /// The text of a user's file or pipe, up to `most` bytes.
 std::string read_text(const std::filesystem::path& path, Index most);
 
+/// What a text's bytes tell of its encoding.
+struct Encoding {
+  std::size_t mark_bytes = 0;               ///< of a byte-order mark at its start
+  std::optional<std::size_t> first_zero{};  ///< UTF-8 text has none
+  bool is_utf16 = false;
+
+  static Encoding of(std::string_view text);
+};
+
 /// A regular file that the user supplied. Whatever goes wrong with it is an InputError. Copies share the open file,
 /// and may read at the same time.
 class InputFile {

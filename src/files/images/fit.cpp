@@ -7,9 +7,8 @@
 namespace gsyn {
 namespace {
 
-constexpr Index most_channels = 4;
-// Sums are in double, so that a flat image stays flat, and normalising finds no ripple to magnify.
-using Pixel = std::array<double, most_channels>;
+// ITU-R BT.601
+constexpr std::array luma{0.299, 0.587, 0.114};
 
 // The source pixels that make one pixel of the result.
 struct Taps {
@@ -38,17 +37,6 @@ std::vector<Taps> axis_taps(Index source, Index resized, Index target, double po
   return all;
 }
 
-void convert(const Pixel& pixel, Index from, Index to, float* out) {
-  const bool has_colour = from >= 3;
-  if (to >= 3) {
-    for (int c = 0; c < 3; ++c) out[c] = static_cast<float>(pixel[has_colour ? c : 0]);
-  } else {
-    // ITU-R BT.601
-    out[0] = static_cast<float>(has_colour ? 0.299 * pixel[0] + 0.587 * pixel[1] + 0.114 * pixel[2] : pixel[0]);
-  }
-  if (to % 2 == 0) out[to - 1] = from % 2 == 0 ? static_cast<float>(pixel[from - 1]) : 1;
-}
-
 std::array<Index, 2> resized_size(const Fit& fit, const Image& image) {
   if (fit.resize == Fit::Resize::none) return {image.height, image.width};
   if (fit.resize == Fit::Resize::stretch) return {fit.height, fit.width};
@@ -69,6 +57,7 @@ void Fit::apply(const Image& image, std::array<double, 2> position, float* out) 
   const std::vector<Taps> rows = axis_taps(image.height, size[0], height, position[0]);
   const std::vector<Taps> columns = axis_taps(image.width, size[1], width, position[1]);
   std::fill_n(out, height * width * channels, 0.0F);
+  // Sums are in double, so that a flat image stays flat, and normalising finds no ripple to magnify.
   std::vector<double> line(image.width * image.channels);
   for (Index y = 0; y < height; ++y) {
     if (rows[y].weights.empty()) continue;
@@ -85,7 +74,7 @@ void Fit::apply(const Image& image, std::array<double, 2> position, float* out) 
         for (Index c = 0; c < image.channels; ++c) pixel[c] += weight * *from++;
       }
       for (double& value : pixel) value /= Image::full;
-      convert(pixel, image.channels, channels, out + (y * width + x) * channels);
+      convert_pixel(pixel, image.channels, channels, luma, out + (y * width + x) * channels);
     }
   }
 }

@@ -21,10 +21,11 @@ std::vector<fs::path> read_list(const fs::path& list, const fs::path& folder) {
   const Index bytes = InputFile(list).size();
   if (bytes > longest_list) throw InputError(quote(list.string()) + " is larger than 256 MiB");
   std::string text = read_text(list, bytes);
-  if (text.find('\0') != std::string::npos)
+  const Encoding encoding = Encoding::of(text);
+  if (encoding.first_zero)
     throw InputError(quote(list.string()) +
                      " has zero bytes, as UTF-16 has; expected UTF-8 text with a path on each line");
-  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  text.erase(0, encoding.mark_bytes);
   if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
   std::vector<fs::path> found;
   std::istringstream lines(text);

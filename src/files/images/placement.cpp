@@ -85,17 +85,10 @@ float interpolated(const Picture& source, const Stencil& row, const Stencil& col
 
 Picture Picture::of(const Image& image, Index features) {
   Picture picture{image.height, image.width, features, std::vector<float>(image.height * image.width * features)};
-  const bool has_colour = image.channels >= 3;
   for (Index i = 0; i < image.height * image.width; ++i) {
-    const auto channel = [&](Index c) { return image.values[i * image.channels + c] / double{Image::full}; };
-    float* out = &picture.values[i * features];
-    if (features >= 3) {
-      for (Index c = 0; c < 3; ++c) out[c] = static_cast<float>(channel(has_colour ? c : 0));
-    } else {
-      out[0] = static_cast<float>(has_colour ? 0.30 * channel(0) + 0.59 * channel(1) + 0.11 * channel(2) : channel(0));
-    }
-    if (features % 2 == 0)
-      out[features - 1] = image.channels % 2 == 0 ? static_cast<float>(channel(image.channels - 1)) : 1;
+    Pixel pixel{};
+    for (Index c = 0; c < image.channels; ++c) pixel[c] = image.values[i * image.channels + c] / double{Image::full};
+    convert_pixel(pixel, image.channels, features, {0.30, 0.59, 0.11}, &picture.values[i * features]);
   }
   return picture;
 }

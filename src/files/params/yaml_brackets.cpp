@@ -5,6 +5,8 @@
 #include <tuple>
 #include <utility>
 
+#include "files/formats/file.hpp"
+
 namespace gsyn {
 namespace {
 
@@ -148,9 +150,7 @@ class BracketCounter {
 std::optional<BracketExcess> find_bracket_excess(std::string text, Index most_depth, Index most_values) {
   // Without its NUL bytes and its byte order mark, UTF-16 or UTF-32 has the same punctuation.
   std::erase(text, '\0');
-  for (const std::string_view mark : {"\xEF\xBB\xBF", "\xFF\xFE", "\xFE\xFF"}) {
-    if (text.starts_with(mark)) text.erase(0, mark.size());
-  }
+  text.erase(0, Encoding::of(text).mark_bytes);
   return BracketCounter(text).find(most_depth, most_values);
 }
 

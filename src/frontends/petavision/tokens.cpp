@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/text.hpp"
+#include "files/formats/file.hpp"
 
 namespace gsyn::pv {
 namespace {
@@ -23,14 +24,12 @@ std::size_t end_of_run(std::string_view text, std::size_t from, const Test& test
   return from;
 }
 
-void refuse_other_encodings(std::string_view text, const SourceLocation& location) {
-  const std::size_t zero = text.find('\0');
-  const bool alternates =
-      zero < 2 && text.size() > 3 && text[zero + 2] == '\0' && text[1 - zero] != '\0' && text[3 - zero] != '\0';
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF") || alternates)
-    throw InputError(location, "the file is UTF-16; expected UTF-8 or ASCII text");
-  if (zero != std::string_view::npos)
-    throw InputError(location, fmt::format("the file is binary, with a zero at byte {}; expected .params text", zero));
+std::string_view as_utf8(std::string_view text, const SourceLocation& location) {
+  const Encoding encoding = Encoding::of(text);
+  if (encoding.is_utf16) throw InputError(location, "the file is UTF-16; expected UTF-8 or ASCII text");
+  if (const auto zero = encoding.first_zero)
+    throw InputError(location, fmt::format("the file is binary, with a zero at byte {}; expected .params text", *zero));
+  return text.substr(encoding.mark_bytes);
 }
 
 }  // namespace
@@ -46,8 +45,7 @@ bool is_word_letter(char letter) {
 }
 
 Tokens::Tokens(std::string_view text, SourceLocation source) : rest_(text), source_(std::move(source)) {
-  refuse_other_encodings(text, here());
-  if (rest_.starts_with("\xEF\xBB\xBF")) rest_.remove_prefix(3);
+  rest_ = as_utf8(text, here());
   take();
 }
 
