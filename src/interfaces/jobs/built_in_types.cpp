@@ -1,6 +1,7 @@
 #include "interfaces/jobs/built_in_types.hpp"
 
 #include "connections/connections.hpp"
+#include "frontends/petavision/types/types.hpp"
 #include "types/initialisers/initialisers.hpp"
 #include "types/inputs/inputs.hpp"
 #include "types/layers/layers.hpp"

@@ -9,7 +9,5 @@ void add_spiking_layers(Registry& registry);
 void add_general_lif_layer(Registry& registry);
 void add_conductance_layer(Registry& registry);
 void add_lca_layer(Registry& registry);
-void add_retina_layer(Registry& registry);
-void add_time_scale_layer(Registry& registry);
 
 }  // namespace gsyn

@@ -11,7 +11,4 @@ void add_figure_probes(Registry& registry);
 void add_spikes_probe(Registry& registry);
 void add_weights_probe(Registry& registry);
 
-void add_pvp_probe(Registry& registry);
-void add_log_probe(Registry& registry);
-
 }  // namespace gsyn

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "files/formats/pvp_writer.hpp"
+#include "frontends/petavision/types/types.hpp"
 #include "model/patch_order.hpp"
-#include "types/probes/probes.hpp"
 #include "types/probes/watch_keys.hpp"
 
 namespace gsyn {

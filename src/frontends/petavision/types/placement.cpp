@@ -1,4 +1,4 @@
-#include "files/images/placement.hpp"
+#include "frontends/petavision/types/placement.hpp"
 
 #include <algorithm>
 #include <cmath>

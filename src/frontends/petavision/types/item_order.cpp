@@ -1,4 +1,4 @@
-#include "types/inputs/item_order.hpp"
+#include "frontends/petavision/types/item_order.hpp"
 
 #include "model/samples.hpp"
 

@@ -4,8 +4,8 @@
 
 #include "compute/ops/measure.hpp"
 #include "core/text.hpp"
+#include "frontends/petavision/types/types.hpp"
 #include "model/schedule_keys.hpp"
-#include "types/probes/probes.hpp"
 #include "types/probes/watch_keys.hpp"
 
 namespace gsyn {

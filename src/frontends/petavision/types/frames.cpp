@@ -1,5 +1,3 @@
-#include "types/inputs/inputs.hpp"
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -8,9 +6,10 @@
 #include "core/text.hpp"
 #include "files/formats/sample_file.hpp"
 #include "files/images/listing.hpp"
-#include "files/images/placement.hpp"
+#include "frontends/petavision/types/item_order.hpp"
+#include "frontends/petavision/types/placement.hpp"
+#include "frontends/petavision/types/types.hpp"
 #include "types/inputs/decoding_ahead.hpp"
-#include "types/inputs/item_order.hpp"
 #include "types/inputs/source_keys.hpp"
 
 namespace gsyn {

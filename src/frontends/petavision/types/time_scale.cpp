@@ -1,7 +1,7 @@
 #include "compute/neurons/sparse_coding.hpp"
 #include "compute/ops/movement.hpp"
+#include "frontends/petavision/types/types.hpp"
 #include "model/schedule_keys.hpp"
-#include "types/layers/layers.hpp"
 #include "types/layers/neuron_keys.hpp"
 
 namespace gsyn {

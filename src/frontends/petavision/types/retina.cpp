@@ -1,7 +1,7 @@
 #include "compute/neurons/retina.hpp"
 
 #include "compute/ops/pointwise.hpp"
-#include "types/layers/layers.hpp"
+#include "frontends/petavision/types/types.hpp"
 #include "types/layers/neuron_keys.hpp"
 
 namespace gsyn {
