@@ -7,7 +7,7 @@ namespace {
 
 Lowered build_conv(Params& params, const BuildContext& context) {
   const Conv conv = read_conv(params, context);
-  Lowered lowered = wire_over_halo<Conv, ConvTranspose>(conv, context);
+  Lowered lowered = lower_over_halo<Conv, ConvTranspose>(conv, context);
   read_weight_keys(params, context, WeightShape::conv(context.pre.shape, context.post.shape, conv.window, conv.groups),
                    lowered);
   return lowered;

@@ -7,7 +7,7 @@ namespace {
 
 Lowered build_conv_transpose(Params& params, const BuildContext& context) {
   const Conv conv = read_conv(params, context, Slides::over_post);
-  Lowered lowered = wire_transposed(conv, params, context);
+  Lowered lowered = lower_transposed(conv, params, context);
   read_weight_keys(params, context,
                    WeightShape::conv_transpose(context.pre.shape, context.post.shape, conv.window, conv.groups),
                    lowered);

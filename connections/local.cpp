@@ -7,7 +7,7 @@ namespace {
 
 Lowered build_local(Params& params, const BuildContext& context) {
   const Conv conv = read_conv(params, context);
-  Lowered lowered = wire_over_halo<Local, LocalTranspose>(conv, context);
+  Lowered lowered = lower_over_halo<Local, LocalTranspose>(conv, context);
   read_weight_keys(params, context, WeightShape::local(context.pre.shape, context.post.shape, conv.window, conv.groups),
                    lowered);
   return lowered;

@@ -17,8 +17,8 @@ Lowered with_own_edges(const Params& params, const BuildContext& context, const 
     params.fail("edges", "own is for the transpose of a conv, a conv_transpose or a patch with weights");
   const WeightShape& shape = owner.lowered.weights->shape;
   const Conv conv{*shape.window, shape.groups};
-  return traits.transposed ? wire_over_halo<Conv, ConvTranspose>(conv, context)
-                           : wire_transposed(conv, params, context);
+  return traits.transposed ? lower_over_halo<Conv, ConvTranspose>(conv, context)
+                           : lower_transposed(conv, params, context);
 }
 
 Lowered build_transpose(Params& params, const BuildContext& context) {

@@ -101,7 +101,7 @@ Halo feeding_halo(const Window& window, const Shape& pre, const Shape& post) {
 
 }  // namespace
 
-Lowered wire_transposed(const Conv& conv, const Params& params, const BuildContext& context) {
+Lowered lower_transposed(const Conv& conv, const Params& params, const BuildContext& context) {
   const Halo halo = feeding_halo(conv.window, context.pre.shape, context.post.shape);
   Conv from_halo = conv;
   for (int axis = 0; axis < spatial_axes; ++axis) {

@@ -20,12 +20,13 @@ Window read_window(Params& params, const BuildContext& context, Slides over = Sl
 Keys conv_keys(Slides over = Slides::over_pre);
 Conv read_conv(Params& params, const BuildContext& context, Slides over = Slides::over_pre);
 
-/// The wiring of the transpose of `conv`, to which the pre layer's border adds.
-Lowered wire_transposed(const Conv& conv, const Params& params, const BuildContext& context);
+/// What a connection makes of the transpose of `conv`, to which the pre layer's border adds.
+Lowered lower_transposed(const Conv& conv, const Params& params, const BuildContext& context);
 
-/// The wiring of `Forward`, which is made of a Conv and reads the pre layer's halo, with `Backward` as its adjoint.
+/// What a connection makes of `Forward`, which is made of a Conv and reads the pre layer's halo, with `Backward` as its
+/// adjoint.
 template <class Forward, class Backward>
-Lowered wire_over_halo(const Conv& conv, const BuildContext& context) {
+Lowered lower_over_halo(const Conv& conv, const BuildContext& context) {
   const Conv over_halo{conv.window.unpadded(), conv.groups};
   Lowered lowered{Forward{over_halo}, conv.window.reach(context.pre.shape.space, context.post.shape.space)};
   lowered.fit_border = [=](const Border& border, Lowered& fitted) {

@@ -25,10 +25,10 @@ std::vector<Index> read_delays(Params& params) {
   return delays;
 }
 
-class Wirer {
+class ConnectionBuilder {
  public:
-  Wirer(std::vector<TypedParams<ConnectionType>>& all, const std::vector<Connection>& declared,
-        const Registry& registry, Model& model)
+  ConnectionBuilder(std::vector<TypedParams<ConnectionType>>& all, const std::vector<Connection>& declared,
+                    const Registry& registry, Model& model)
       : all_(all),
         declared_(declared),
         registry_(registry),
@@ -37,7 +37,7 @@ class Wirer {
         delays_(all.size()),
         firsts_(all.size()) {}
 
-  void wire() {
+  void build_all() {
     const std::vector<std::size_t> order = originals_first();
     for (const std::size_t i : order) settle_delays(i);
     for (std::size_t i = 0; i < all_.size(); ++i) add_sets(i);
@@ -171,7 +171,7 @@ class Wirer {
 
 void build_connections(std::vector<TypedParams<ConnectionType>>& all, const std::vector<Connection>& declared,
                        const Registry& registry, Model& model) {
-  Wirer(all, declared, registry, model).wire();
+  ConnectionBuilder(all, declared, registry, model).build_all();
 }
 
 }  // namespace gsyn

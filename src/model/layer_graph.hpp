@@ -16,7 +16,7 @@ std::vector<std::size_t> followed_by(const Model& model, const Connection& c);
 /// The least and the longest of the delays that its synapses have of their own.
 std::pair<Index, Index> synapse_delays(const Connection& c);
 
-/// What a layer's update needs: through connections, through the deliveries that those follow, and through glances.
+/// What a layer's update needs: through connections, through the deliveries that those follow, and through input edges.
 LayerGraph feeders_of(const Model& model);
 /// A number for each layer, which the layers of one loop share. It never falls from a layer to those that it leads to.
 std::vector<std::size_t> loop_numbers(const LayerGraph& graph);

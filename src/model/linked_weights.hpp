@@ -1,6 +1,6 @@
 #pragma once
 
-// The keys by which the weights of several connections change together. They are read once all are wired.
+// The keys by which the weights of several connections change together. They are read once all are lowered.
 
 #include "model/registry.hpp"
 

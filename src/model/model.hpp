@@ -237,8 +237,8 @@ struct Model {
   Index whole_batch = 1;
 
   Range elements() const { return share_of(whole_batch, coords.split.parts[0], coords.at[0]); }
-  /// Of an array with the batch and a layer's axes, of whose cells each rank holds those of `cover`. The whole array
-  /// has the cells `all`, or else the layer's.
+  /// Of an array with the batch and a layer's axes, of whose cells each rank holds those of `partition`. The whole
+  /// array has the cells `all`, or else the layer's.
   Shard shard_of(std::size_t layer, const Partition& partition, std::optional<Cells> all = {}) const;
 
   /// The connection that holds the weights and parameters of connection `i`.

@@ -34,7 +34,7 @@ struct Watch {
   Dims extent{};
   bool summed = false;  ///< over the steps since the last frame
   std::optional<Reduction> reduction{};
-  /// In a rank's model: its part of the region or of the weights. The region is empty where it does not speak.
+  /// In a rank's model: its part of the region or of the weights. The region is empty on a rank that does not own it.
   Shard shard{};
 
   bool of_weights() const { return variable.kind == Variable::Kind::weights; }

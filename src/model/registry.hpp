@@ -39,7 +39,7 @@ using WeightFormula = std::function<double(Index)>;
 using LayerType = Type<Dynamics(Params&, const Layer&, const Model&)>;
 using ConnectionType = Type<Lowered(Params&, const BuildContext&)>;
 using ProbeType = Type<Observation(Params&, const Probe&, const Model&)>;
-/// Both are given a connection that has its wiring. The Learning that a rule returns gets its period afterwards.
+/// Both are given a connection that is already lowered. The Learning that a rule returns gets its period afterwards.
 using RuleType = Type<Learning(Params&, const BuildContext&)>;
 using NormaliserType = Type<AnyOp(Params&, const BuildContext&)>;
 using InitialiserType = Type<WeightFormula(Params&, const WeightShape&, const RandomStream&)>;

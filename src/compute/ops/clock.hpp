@@ -18,11 +18,11 @@ struct Clock {
   /// From this element on, the schedule itself has no sample.
   Index own_batch = std::numeric_limits<Index>::max();
   /// Takes the place of `first_sample` for the other live elements, whose numbers would be those of its next pass.
-  Index first_foreign = 0;
+  Index first_spare = 0;
 
   /// The number that keys the random draws of a batch element.
   GSYN_HOST_DEVICE Index sample_of(Index element) const {
-    return element + (element >= own_batch && element < live_batch ? first_foreign : first_sample);
+    return element + (element >= own_batch && element < live_batch ? first_spare : first_sample);
   }
 };
 
@@ -46,7 +46,7 @@ struct SampleSchedule {
 struct Tick {
   static constexpr std::string_view name = "tick";
   /// Half of the sample numbers that a RandomStream tells apart.
-  static constexpr Index foreign_samples = Index{1} << 39;
+  static constexpr Index spare_samples = Index{1} << 39;
 
   Index batch = 1;
   Index schedule_count = 0;
@@ -66,7 +66,7 @@ struct Tick {
       Clock clock = schedule_count > 0 ? with_samples(shared, schedules[i]) : shared;
       clock.first_sample += first_element;
       clock.own_batch -= first_element;
-      clock.first_foreign += first_element;
+      clock.first_spare += first_element;
       first[i * clock_stride] = clock;
     }
   }
@@ -88,7 +88,7 @@ struct Tick {
     clock.first_sample = round / schedule.rounds() * schedule.samples + within_pass;
     clock.sample_step = clock.step - round * schedule.hold;
     clock.own_batch = schedule.samples - within_pass;
-    clock.first_foreign = foreign_samples + round * batch;
+    clock.first_spare = spare_samples + round * batch;
     return clock;
   }
 };

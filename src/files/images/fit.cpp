@@ -43,7 +43,7 @@ std::array<Index, 2> resized_size(const Fit& fit, const Image& image) {
   const double by_height = static_cast<double>(fit.height) / static_cast<double>(image.height);
   const double by_width = static_cast<double>(fit.width) / static_cast<double>(image.width);
   const double factor =
-      fit.resize == Fit::Resize::partition ? std::max(by_height, by_width) : std::min(by_height, by_width);
+      fit.resize == Fit::Resize::cover ? std::max(by_height, by_width) : std::min(by_height, by_width);
   const auto scaled = [factor](Index length) {
     return std::max<Index>(std::llround(factor * static_cast<double>(length)), 1);
   };

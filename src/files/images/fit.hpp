@@ -8,9 +8,9 @@ namespace gsyn {
 
 /// How an image is brought to a layer's shape.
 struct Fit {
-  enum class Resize { partition, contain, stretch, none };
+  enum class Resize { cover, contain, stretch, none };
 
-  Resize resize = Resize::partition;
+  Resize resize = Resize::cover;
   Index height = 1;
   Index width = 1;
   Index channels = 1;

@@ -70,7 +70,7 @@ class ModelExport {
     remove_scales(result_.graph);
     for (Node& node : result_.graph.nodes) {
       break_ties(node);
-      if (const auto note = foreign_reading(node)) result_.notes.push_back(*note);
+      if (const auto note = other_libraries_note(node)) result_.notes.push_back(*note);
     }
     result_.graph.hints["dt"] = fmt::format("{}", step_);
     return std::move(result_);

@@ -108,7 +108,7 @@ void break_ties(Node& node) {
   node.hints["threshold-factor"] = fmt::format("{}", factor);
 }
 
-std::optional<std::string> foreign_reading(const Node& node) {
+std::optional<std::string> other_libraries_note(const Node& node) {
   const std::string both = "snnTorch and SpikingJelly";
   for (const char* type : {"I", "LI", "CubaLI", "Delay", "Scale"}) {
     if (node.type == type) return fmt::format("{} have no node like {}", both, node.subject());

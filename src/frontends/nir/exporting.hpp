@@ -23,7 +23,7 @@ Chain restate_neurons(Node node, double dt, double step);
 /// as gsyn does, and notes that for gsyn's own import.
 void break_ties(Node& node);
 /// Why those libraries may not run the node as gsyn does.
-std::optional<std::string> foreign_reading(const Node& node);
+std::optional<std::string> other_libraries_note(const Node& node);
 /// Moves each Scale into its neighbours, or else makes it a matrix or a convolution, since few importers have that
 /// node.
 void remove_scales(Graph& graph);

@@ -79,7 +79,7 @@ Keys keys_of(Pattern pattern) {
 }
 
 // Its op is the built-in one with the same synapses.
-Lowered wire_pattern(Pattern pattern, Params& params, const BuildContext& context) {
+Lowered lower_pattern(Pattern pattern, Params& params, const BuildContext& context) {
   const Shape& pre = context.pre.shape;
   const Shape& post = context.post.shape;
   if (pattern == Pattern::one_to_one) {
@@ -98,7 +98,7 @@ Lowered wire_pattern(Pattern pattern, Params& params, const BuildContext& contex
 }
 
 Lowered build_plugin_connection(const plugin::ConnectionType& type, Params& params, const BuildContext& context) {
-  Lowered lowered = wire_pattern(type.pattern, params, context);
+  Lowered lowered = lower_pattern(type.pattern, params, context);
   const PluginParams given(params, context.model, context.post.shape);
   const plugin::Connection connection = type.build(given);
   for (const plugin::State& state : connection.pre_states) lowered.states.push_back({state.name, true, state.start});

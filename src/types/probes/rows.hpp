@@ -22,7 +22,7 @@ struct FileOrder {
 /// the one watch over `divisor`.
 void write_array(Observation& observation, const Probe& probe, const Model& model, const FileOrder& order,
                  double divisor = 1);
-/// The rhythm and the format of a table.
+/// The schedule and the format of a table.
 Keys table_keys();
 /// NAME.csv, or such an array where the key `format` says so.
 void write_table(Observation& observation, const Params& params, const Probe& probe, const Model& model,

@@ -44,7 +44,7 @@ struct Crop {
   // Appends the part of a frame that has `rim` cells around the layer.
   void append(const Picture& item, PairYX rim, const SamplePart& part, std::vector<float>& frames) const {
     auto [piece, corner] = placement.cut(item);
-    if (!piece.values.empty()) level(piece.values);
+    if (!piece.values.empty()) normalise(piece.values);
     for (const int axis : {0, 1}) corner[axis] += rim[axis] - margin[axis];
     Picture frame{shape.space[1] + 2 * rim[0], shape.space[2] + 2 * rim[1], shape.features};
     frame.values.assign(frame.height * frame.width * frame.features, pad);
@@ -54,7 +54,7 @@ struct Crop {
     part.crop(frame.values.data(), frames.data() + start);
   }
 
-  void level(std::span<float> values) const {
+  void normalise(std::span<float> values) const {
     double mirror = 0;
     if (norm.kind != InputNorm::Kind::none) {
       // Nothing is scaled, so nothing can become too large.
@@ -72,7 +72,7 @@ struct FrameSource {
   Items items;
   ItemOrder order;
   SampleSchedule schedule;
-  Crop cropping;
+  Crop crop;
 
   std::vector<Index> shown(Index step, Range elements) const { return order.shown(step / schedule.hold, elements); }
 };
@@ -83,8 +83,8 @@ SampleReader open_image_frames(const std::shared_ptr<const FrameSource>& frame_s
     std::vector<float> frames;
     for (const Index item : frame_source->shown(step, elements)) {
       const Picture picture =
-          Picture::of(read_image(*frame_source->items.images, item), frame_source->cropping.shape.features);
-      frame_source->cropping.append(picture, rim, part, frames);
+          Picture::of(read_image(*frame_source->items.images, item), frame_source->crop.shape.features);
+      frame_source->crop.append(picture, rim, part, frames);
     }
     return frames;
   };
@@ -94,8 +94,7 @@ SampleReader open_image_frames(const std::shared_ptr<const FrameSource>& frame_s
 // Reading an array takes less time than starting a thread for it.
 SampleReader open_array_frames(const std::shared_ptr<const FrameSource>& frame_source, PairYX rim,
                                const SamplePart& part) {
-  Picture picture{frame_source->items.extents[0], frame_source->items.extents[1],
-                  frame_source->cropping.shape.features};
+  Picture picture{frame_source->items.extents[0], frame_source->items.extents[1], frame_source->crop.shape.features};
   const Index length = picture.height * picture.width * picture.features;
   picture.values.resize(length);
   return [=, picture = std::move(picture), opened = SampleFile(frame_source->items.array),
@@ -106,7 +105,7 @@ SampleReader open_array_frames(const std::shared_ptr<const FrameSource>& frame_s
       for (const Index item : frame_source->shown(step, part.elements)) {
         file->read_values(item * length, length, picture.values.data());
         frame.clear();
-        frame_source->cropping.append(picture, rim, part, frame);
+        frame_source->crop.append(picture, rim, part, frame);
         out = std::ranges::copy(frame, out).out;
       }
     }
@@ -243,7 +242,7 @@ Dynamics build_frames(Params& params, const Layer& layer, const Model& model) {
                                                       read_item_order(params, stored, model.simulation),
                                                       {samples, batch, hold},
                                                       read_crop(params, layer.shape)});
-  const PairYX margin = frame_source->cropping.margin;
+  const PairYX margin = frame_source->crop.margin;
   Source source{
       .stream = {frame_source->schedule, stored}, .frame_steps = hold, .open = frames_opener(params, frame_source, {})};
   source.endless = true;

@@ -42,7 +42,7 @@ std::array<Index, 2> scaled_extents(const PicturePlacement& placement, std::arra
     return static_cast<double>(source[from]) * static_cast<double>(placement.target[to]);
   };
   const bool height_needs_more = product(1, 0) > product(0, 1);
-  const int fitted = height_needs_more == (placement.resize == PicturePlacement::Resize::partition) ? 0 : 1;
+  const int fitted = height_needs_more == (placement.resize == PicturePlacement::Resize::cover) ? 0 : 1;
   std::array<Index, 2> scaled = placement.target;
   const double other = product(1 - fitted, fitted) / static_cast<double>(source[fitted]);
   scaled[1 - fitted] = std::max<Index>(std::llrint(other), 1);

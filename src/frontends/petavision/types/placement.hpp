@@ -24,7 +24,7 @@ struct Picture {
 /// the corners' centres in place. Pairs are y, x.
 struct PicturePlacement {
   enum class Anchor { start, centre, end };
-  enum class Resize { none, partition, contain };
+  enum class Resize { none, cover, contain };
   enum class Interpolation { bicubic, nearest };
 
   /// The part of the target that a picture reaches.
