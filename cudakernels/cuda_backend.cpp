@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "compute/ops/plugin_op.hpp"
+#include "core/error.hpp"
 #include "core/text.hpp"
 #include "cudakernels/kernels.hpp"
 #include "cudakernels/libraries.hpp"

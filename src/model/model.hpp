@@ -106,6 +106,7 @@ struct Dynamics {
 
   std::size_t unnamed_channels = 1;  ///< those of its update, where connections may name none
   bool counts_spikes = false;        ///< its activity is a number of spikes, which may be above 1
+  bool replaces_states = false;      ///< no update reads them; they are kept for others to read
 
   bool fires() const { return spiking || counts_spikes; }
   bool varies() const {
@@ -236,8 +237,8 @@ struct Model {
   Index whole_batch = 1;
 
   Range elements() const { return share_of(whole_batch, coords.split.parts[0], coords.at[0]); }
-  /// Of an array with the batch and a layer's axes, of whose cells each rank holds those of `cover`. The whole array
-  /// has the cells `all`, or else the layer's.
+  /// Of an array with the batch and a layer's axes, of whose cells each rank holds those of `partition`. The whole
+  /// array has the cells `all`, or else the layer's.
   Shard shard_of(std::size_t layer, const Partition& partition, std::optional<Cells> all = {}) const;
 
   /// The connection that holds the weights and parameters of connection `i`.

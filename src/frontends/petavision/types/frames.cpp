@@ -1,5 +1,3 @@
-#include "types/inputs/inputs.hpp"
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -8,9 +6,10 @@
 #include "core/text.hpp"
 #include "files/formats/sample_file.hpp"
 #include "files/images/listing.hpp"
-#include "files/images/placement.hpp"
+#include "frontends/petavision/types/item_order.hpp"
+#include "frontends/petavision/types/placement.hpp"
+#include "frontends/petavision/types/types.hpp"
 #include "types/inputs/decoding_ahead.hpp"
-#include "types/inputs/item_order.hpp"
 #include "types/inputs/source_keys.hpp"
 
 namespace gsyn {
@@ -45,7 +44,7 @@ struct Crop {
   // Appends the part of a frame that has `rim` cells around the layer.
   void append(const Picture& item, PairYX rim, const SamplePart& part, std::vector<float>& frames) const {
     auto [piece, corner] = placement.cut(item);
-    if (!piece.values.empty()) level(piece.values);
+    if (!piece.values.empty()) normalise(piece.values);
     for (const int axis : {0, 1}) corner[axis] += rim[axis] - margin[axis];
     Picture frame{shape.space[1] + 2 * rim[0], shape.space[2] + 2 * rim[1], shape.features};
     frame.values.assign(frame.height * frame.width * frame.features, pad);
@@ -55,7 +54,7 @@ struct Crop {
     part.crop(frame.values.data(), frames.data() + start);
   }
 
-  void level(std::span<float> values) const {
+  void normalise(std::span<float> values) const {
     double mirror = 0;
     if (norm.kind != InputNorm::Kind::none) {
       // Nothing is scaled, so nothing can become too large.
@@ -73,7 +72,7 @@ struct FrameSource {
   Items items;
   ItemOrder order;
   SampleSchedule schedule;
-  Crop cropping;
+  Crop crop;
 
   std::vector<Index> shown(Index step, Range elements) const { return order.shown(step / schedule.hold, elements); }
 };
@@ -84,30 +83,31 @@ SampleReader open_image_frames(const std::shared_ptr<const FrameSource>& frame_s
     std::vector<float> frames;
     for (const Index item : frame_source->shown(step, elements)) {
       const Picture picture =
-          Picture::of(read_image(*frame_source->items.images, item), frame_source->cropping.shape.features);
-      frame_source->cropping.append(picture, rim, part, frames);
+          Picture::of(read_image(*frame_source->items.images, item), frame_source->crop.shape.features);
+      frame_source->crop.append(picture, rim, part, frames);
     }
     return frames;
   };
-  return [ahead = std::make_shared<DecodingAhead>(decode, frame_source->schedule, part)](Index step, float* out) {
-    ahead->read(step, out);
-  };
+  return decoding_ahead(decode, frame_source->schedule, part);
 }
 
 // Reading an array takes less time than starting a thread for it.
 SampleReader open_array_frames(const std::shared_ptr<const FrameSource>& frame_source, PairYX rim,
                                const SamplePart& part) {
-  Picture picture{frame_source->items.extents[0], frame_source->items.extents[1],
-                  frame_source->cropping.shape.features};
+  Picture picture{frame_source->items.extents[0], frame_source->items.extents[1], frame_source->crop.shape.features};
   const Index length = picture.height * picture.width * picture.features;
   picture.values.resize(length);
-  return [=, picture = std::move(picture), file = std::make_shared<SampleFile>(frame_source->items.array),
-          frame = std::vector<float>()](Index step, float* out) mutable {
-    for (const Index item : frame_source->shown(step, part.elements)) {
-      file->read_values(item * length, length, picture.values.data());
-      frame.clear();
-      frame_source->cropping.append(picture, rim, part, frame);
-      out = std::ranges::copy(frame, out).out;
+  return [=, picture = std::move(picture), opened = SampleFile(frame_source->items.array),
+          file = std::optional<SampleFile>(), frame = std::vector<float>()](auto frames) mutable {
+    // A file remembers an overflow.
+    if (!file || file->overflowed()) file = opened;
+    for (auto [step, out] : frames) {
+      for (const Index item : frame_source->shown(step, part.elements)) {
+        file->read_values(item * length, length, picture.values.data());
+        frame.clear();
+        frame_source->crop.append(picture, rim, part, frame);
+        out = std::ranges::copy(frame, out).out;
+      }
     }
     if (file->overflowed())
       throw InputError(quote(frame_source->items.array.string()) + " has a value that is too large for float32");
@@ -117,10 +117,9 @@ SampleReader open_array_frames(const std::shared_ptr<const FrameSource>& frame_s
 std::function<SampleReader(const SamplePart&)> frames_opener(const Params& params,
                                                              const std::shared_ptr<const FrameSource>& frame_source,
                                                              PairYX rim) {
-  return [=, place = params.location("source"), subject = params.subject() + ": source"](const SamplePart& part) {
+  return [=, errors = SourceErrors(params)](const SamplePart& part) {
     const auto open = frame_source->items.images ? open_image_frames : open_array_frames;
-    return SampleReader([=, read = with_location(place, subject, [&] { return open(frame_source, rim, part); })](
-                            Index step, float* out) { with_location(place, subject, [&] { read(step, out); }); });
+    return errors.around([&] { return open(frame_source, rim, part); });
   };
 }
 
@@ -243,7 +242,7 @@ Dynamics build_frames(Params& params, const Layer& layer, const Model& model) {
                                                       read_item_order(params, stored, model.simulation),
                                                       {samples, batch, hold},
                                                       read_crop(params, layer.shape)});
-  const PairYX margin = frame_source->cropping.margin;
+  const PairYX margin = frame_source->crop.margin;
   Source source{
       .stream = {frame_source->schedule, stored}, .frame_steps = hold, .open = frames_opener(params, frame_source, {})};
   source.endless = true;
