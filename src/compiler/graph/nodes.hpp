@@ -81,7 +81,7 @@ struct Store {
   Index lag = 0;
   std::set<Index> restart_periods{};
   Schedule when{};  ///< on which a copy is made
-  std::optional<AnyOp> sets_border{};
+  EdgeId edge = 0;  ///< the first that reads a copy
   bool keeps_values = false;
   bool keeps_packed = false;
   bool values_by_window = false;  ///< whether later stages read them in place

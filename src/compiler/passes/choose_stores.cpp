@@ -115,7 +115,8 @@ class StoreChooser {
     const auto [found, is_new] =
         copies_.emplace(std::tuple(stage, origin, edge.lag, edge.restarts.periods()), graph_.stores.size());
     if (is_new)
-      graph_.stores.push_back({i_, stage, origin, edge.lag, edge.restarts.periods(), edge.when, edge.sets_border});
+      graph_.stores.push_back({i_, stage, origin, edge.lag, edge.restarts.periods(), edge.when,
+                               static_cast<EdgeId>(&edge - graph_.edges.data())});
     Store& copy = graph_.stores[found->second];
     if (copy.when != edge.when) copy.when = {};
     (is_packed(edge.storage) ? copy.keeps_packed : copy.keeps_values) = true;

@@ -33,8 +33,9 @@ void recall(const Graph& graph, const Store& copy, TaskList& tasks) {
   const Operand frame = stream.packs_history ? as_words(graph, copy.packed) : copy.values;
   const Index restarts = copy.restart_periods.empty() ? 0 : *copy.restart_periods.begin();
   const RingRead read{{stream.history_slots}, copy.lag, restarts, stream.has_initial && restarts == 0 ? 1 : 0};
-  if (copy.sets_border && copy.values.buffer && !stream.halo.empty())
-    add(stream, {*copy.sets_border, {}, {copy.values.with_halo(stream.halo)}}, copy.when, tasks);
+  if (const std::optional<AnyOp>& sets_border = graph.edges[copy.edge].sets_border;
+      sets_border && copy.values.buffer && !stream.halo.empty())
+    add(stream, {*sets_border, {}, {copy.values.with_halo(stream.halo)}}, copy.when, tasks);
   add(stream, {read, {stream.history}, {frame}}, copy.when, tasks);
   for (const Index period : copy.restart_periods) {
     if (period != restarts) add(stream, {ClearAfterRestart{copy.lag, period}, {}, {frame}}, copy.when, tasks);

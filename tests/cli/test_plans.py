@@ -1,0 +1,152 @@
+"""Every network of the benchmarks' suite stays on the fast way, and `gsyn check` explains the layers that do not."""
+
+import math
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from conftest import GSYN, ROOT, call
+
+sys.path.insert(0, str(ROOT / "benchmarks"))
+import networks
+
+PLANNER = Path(GSYN).with_name("plan_for_card")
+CARDS = {"H100": (132, 227), "A100": (108, 163), "RTX 4090": (128, 99)}
+# The layers that cannot take a whole window, with the most steps that they can.
+SHORTER = {
+    "feedback in one layer": {"conv3": 1, "pool3": 1},
+    "delayed feedback": {"conv3": 8, "pool3": 8},
+    "STDP in one layer": {"conv3": 1, "pool3": 1},
+    "sew_resnet18_images": {"frames": 4, "stem": 4},
+    "vgg11": {"frames": 4, "conv1_1": 4, "pool1": 4},
+    "resnet19": {"frames": 6, "stem": 6},
+}
+# The convolutions that no update can take: a loop's own, a still image's, and a layer's second.
+APART = {
+    "feedback in one layer": {"back"},
+    "delayed feedback": {"to_conv3"},
+    "sew_resnet18_images": {"to_stem"},
+    "vgg11": {"to_conv1_1"},
+    "resnet19": {"to_stem", "to_b4_2", "to_b7_2"},
+}
+
+
+def table(text, heading):
+    lines = text[text.index(f"\n{heading}") :].split("\n\n")[0].splitlines()[1:]
+    names = re.split(r"  +", lines[0])
+    return [dict(zip(names, re.split(r"  +", line), strict=False)) for line in lines[1:]]
+
+
+def remarks(text):
+    found = {}
+    for line in text.partition("fastest way:\n")[2].split("\n\n")[0].splitlines():
+        layer, _, remark = line.partition(": ")
+        found[layer] = f"{found.get(layer, '')} {remark}".strip()
+    return found
+
+
+@pytest.fixture(scope="module", params=networks.suite())
+def network(request, tmp_path_factory):
+    net = networks.suite()[request.param]
+    # One batch of samples, shown again and again, keeps the files small.
+    steps, net.steps = net.steps, 1
+    folder = tmp_path_factory.mktemp("network")
+    net.write(folder)
+    net.steps, net.arrays = steps, {}
+    return request.param, net, net.write(folder)
+
+
+def assert_fast(name, net, text, fewest_neurons):
+    """Layers with fewer neurons than that are too small to gain from fusion."""
+    rows = table(text, "stage")
+    kernels = {part: row for row in rows for part in row["work (+ joins what is fused)"].split(" + ")}
+    window = max(int(kernels[layer]["steps at a time"]) for layer in net.layers)
+    assert window >= 25
+    paces = {layer: int(kernels[layer]["steps at a time"]) for layer in net.layers}
+    # A second convolution into a layer keeps its result as floats, of which a whole window may not fit.
+    second = {net.connections[c]["post"] for c in APART.get(name, []) if net.connections[c]["pre"] != "frames"}
+    assert all(paces[layer] >= min(SHORTER.get(name, {}).get(layer, 8), 8) for layer in second)
+    shorter = {layer: pace for layer, pace in paces.items() if pace < window and layer not in second}
+    assert shorter == {layer: pace for layer, pace in SHORTER.get(name, {}).items() if layer not in second}
+
+    def neurons(layer):
+        return net.batch * math.prod(net.shape(layer))
+
+    convolutions = {c: keys["post"] for c, keys in net.connections.items() if keys["type"] == "conv"}
+    apart = {c for c, post in convolutions.items() if kernels[c] is not kernels[post] and neurons(post) >= fewest_neurons}
+    assert apart <= APART.get(name, set())
+    stored = {row["layer"]: row["stored as"] for row in table(text, "layer")}
+    images = {"frames"} if "hold" in net.layers["frames"] else set()
+    learning = {"conv3"} if "STDP" in name else set()
+    as_floats = {layer for layer, form in stored.items() if "floats" in form and len(net.shape(layer)) > 1}
+    assert as_floats <= images | learning | {"mean"}
+
+
+def test_the_suite_is_fast_on_the_cpu(network):
+    name, net, model = network
+    result = call("check", model, "--device", "cpu", "--route", "events")
+    assert result.returncode == 0, result.stderr
+    assert_fast(name, net, result.stdout, 0)
+
+
+@pytest.mark.skipif(not PLANNER.exists(), reason="this build has no GPU kernels to plan for")
+@pytest.mark.parametrize("card", CARDS)
+def test_the_suite_is_fast_on_each_card(network, card):
+    name, net, model = network
+    text = subprocess.run([PLANNER, model, *map(str, CARDS[card])], capture_output=True, text=True, check=True).stdout
+    assert_fast(name, net, text, 1_000_000)
+
+
+def explained(project, change, *options, **arrays):
+    net = networks.Network(2, 64, networks.LIF, 1, 0.1)
+    net.conv("last", net.pool("pool", net.conv("cells", net.conv("first", net.poisson([8, 8, 2], 0.1), 8), 8)), 8)
+    change(net)
+    result = call("check", project.write(net.model(), **arrays).model, "--device", "cpu", *options)
+    assert result.returncode == 0, result.stderr
+    return remarks(result.stdout)
+
+
+@pytest.mark.parametrize(
+    ("change", "layer", "words"),
+    [
+        (lambda net: net.link("conv", "cells", "cells", "back", kernel=3, weights=0.1), "cells", "'back' closes a loop with a lag of 1"),
+        (lambda net: net.link("identity", "cells", "cells", "back", delay=4), "cells", "5 steps at a time, as 'back' closes"),
+        (lambda net: net.connections["to_cells"].update(learn={"type": "hebbian", "rate": 1}), "cells", "'to_cells' learns"),
+        (lambda net: net.layers["cells"].update(tau="tau.npy"), "cells", "differ between its neurons"),
+        (lambda net: net.layers["cells"].update(every=2), "cells", "does not update on every step"),
+        (lambda net: net.layers["cells"].update(type="conductance_lif"), "cells", "blocks of the conductance_lif neurons"),
+        (lambda net: net.connections["to_cells"].update(route="reference"), "cells", "the route reference was asked for"),
+        (lambda net: net.connections["to_pool"].update(mode="average", kernel=3, padding=1), "last", "real values of 'pool'"),
+    ],
+)
+def test_check_names_what_slows_a_layer_and_no_other(project, change, layer, words):
+    found = explained(project, change, tau=[2.0] * 7 + [3.0])
+    assert found.keys() == {layer}
+    assert words in found[layer]
+
+
+def test_check_has_no_remarks_on_a_fast_model(project):
+    assert explained(project, lambda net: None) == {}
+
+
+def test_rare_probes_and_unconnected_inputs_shorten_no_block(project):
+    net = networks.gesture(1)
+    net.add("clock", {"type": "input", "source": "clock.npy", "hold": 2}, [1], (0, 1))
+    model = net.model() | {"probes": {"rates": {"type": "rates", "layer": "conv1", "every": 2}}}
+    text = call("check", project.write(model, clock=[[0.5], [2.0]]).model, "--device", "cpu").stdout
+    paces = {row["work (+ joins what is fused)"]: row["steps at a time"] for row in table(text, "stage")}
+    assert paces.pop("clock") == "2"
+    assert set(paces.values()) == {"32"}
+
+
+def test_layers_share_the_memory_of_their_blocks(project):
+    def bytes_of(depth):
+        layers = {f"l{i}": {"type": "linear", "shape": [32, 32, 16]} for i in range(depth)}
+        layers["l0"] = {"type": "integrator", "shape": [32, 32, 16]}
+        connections = {f"c{i}": {"type": "identity", "pre": f"l{i - 1}", "post": f"l{i}"} for i in range(1, depth)}
+        model = {"simulation": {"steps": 64}, "layers": layers, "connections": connections}
+        return int(re.search(r"memory: (\d+) bytes", call("check", project.write(model).model, "--device", "cpu").stdout)[1])
+
+    assert bytes_of(40) < 1.01 * bytes_of(4)
