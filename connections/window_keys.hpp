@@ -20,11 +20,10 @@ Window read_window(Params& params, const BuildContext& context, Slides over = Sl
 Keys conv_keys(Slides over = Slides::over_pre);
 Conv read_conv(Params& params, const BuildContext& context, Slides over = Slides::over_pre);
 
-/// What a connection makes of the transpose of `conv`, to which the pre layer's border adds.
+/// Lowers the transpose of `conv`, to which the pre layer's border adds.
 Lowered lower_transposed(const Conv& conv, const Params& params, const BuildContext& context);
 
-/// What a connection makes of `Forward`, which is made of a Conv and reads the pre layer's halo, with `Backward` as its
-/// adjoint.
+/// Lowers to `Forward`, which is made of a Conv and reads the pre layer's halo, with `Backward` as its adjoint.
 template <class Forward, class Backward>
 Lowered lower_over_halo(const Conv& conv, const BuildContext& context) {
   const Conv over_halo{conv.window.unpadded(), conv.groups};
