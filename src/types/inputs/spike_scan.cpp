@@ -8,6 +8,8 @@
 namespace gsyn {
 namespace {
 
+// Real values mostly show within the first few, before any thread starts.
+constexpr Index values_for_the_first_piece = Index{1} << 10;
 constexpr Index values_for_a_piece = Index{1} << 18;
 // The scan comes before the check of the model's memory, so it must need little.
 constexpr Index largest_granule = Index{1} << 22;
@@ -22,6 +24,7 @@ class ShownValues {
   ShownValues(const ArraySource& array, Index steps, Index granule, bool is_scattered)
       : stream_(array.stream),
         sample_values_(array.sample_frames() * array.shape.neurons()),
+        first_values_(round_up(values_for_the_first_piece, granule)),
         piece_values_(round_up(values_for_a_piece, granule)) {
     const SampleSchedule& schedule = stream_.schedule;
     const Index rounds = std::min(ceil_div(steps, schedule.hold), schedule.rounds());
@@ -35,13 +38,13 @@ class ShownValues {
   }
 
   Index count() const { return values_; }
-  Index pieces() const { return ceil_div(values_, piece_values_); }
+  Index pieces() const { return 1 + ceil_div(std::max<Index>(values_ - first_values_, 0), piece_values_); }
 
   /// Whether accept(first, count) holds for each stretch of the file that the piece has.
   template <class Accept>
   bool all_of(Index piece, const Accept& accept) const {
-    const Index end = std::min((piece + 1) * piece_values_, values_);
-    for (Index at = piece * piece_values_; at < end;) {
+    const Index end = std::min(start_of(piece + 1), values_);
+    for (Index at = start_of(piece); at < end;) {
       const Index within = at % sample_values_;
       const Index count = stream_.shuffle ? std::min(sample_values_ - within, end - at) : end - at;
       // Step 0 stands for the whole first pass.
@@ -52,8 +55,11 @@ class ShownValues {
   }
 
  private:
+  Index start_of(Index piece) const { return piece == 0 ? 0 : first_values_ + (piece - 1) * piece_values_; }
+
   SampleStream stream_;
   Index sample_values_;
+  Index first_values_;
   Index piece_values_;
   Index values_ = 0;
 };
@@ -63,7 +69,6 @@ class SpikeScan {
   SpikeScan(SampleFile file, const ShownValues& shown) : file_(std::move(file)), shown_(shown) {}
 
   std::optional<float> run() {
-    // Real values show in the first piece, before any thread starts.
     take_pieces(1);
     // Not OpenMP's threads, which would stay although the run may be given fewer.
     std::vector<std::future<void>> others;
