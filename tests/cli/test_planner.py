@@ -129,7 +129,9 @@ def test_fused_residual_blocks_give_the_plain_result(
     cells = {"type": "lif", "shape": [7, 9, features], "tau": 2, "threshold": 0.25, "restart_on": "x"}
 
     def conv(pre, post):
-        return {"type": "conv", "pre": pre, "post": post, "kernel": 3, **g.weights([features, features, 3, 3])}
+        keys = g.weights([features, features, 3, 3])
+        g.arrays[keys["weights"]] *= g.random.choice([-1, 1], [features, features, 3, 3])
+        return {"type": "conv", "pre": pre, "post": post, "kernel": 3, **keys}
 
     model = {
         "simulation": {"batch": batch, "steps": 22},
@@ -178,7 +180,7 @@ def test_check_shows_what_was_fused(on_each_device):
     work = schedule(model, *device)
     assert work["image_conv1"] == "once in 16"
     assert work["conv1 + conv1_pool1 + pool1"] == "16"
-    assert work["pool1_conv2 + conv2 + conv2_pool2 + pool2"] == "16"
+    assert work["pool1_conv2 + conv2 + conv2_pool2 + pool2"] == "32"
     assert not any("+" in name for name in schedule(model, *device, "--no-fusion"))
     assert not any("once" in pace for pace in schedule(model, *device, "--no-held-drive").values())
     assert set(schedule(model, *device, "--no-time-blocking").values()) == {"1", "once in 16"}
