@@ -15,6 +15,12 @@ if(GSYN_HAS_CUDA)
   target_sources(benchmark_timing PRIVATE copy_rate.cpp)
   target_link_libraries(benchmark_timing PUBLIC CUDA::cudart_static)
 
+  add_executable(against_libraries against_libraries.cpp)
+  target_link_libraries(against_libraries PRIVATE benchmark_timing fmt::fmt)
+
+  add_executable(stdp stdp.cpp)
+  target_link_libraries(stdp PRIVATE benchmark_timing)
+
   add_executable(bandwidth bandwidth.cpp)
   target_link_libraries(bandwidth PRIVATE benchmark_timing)
 

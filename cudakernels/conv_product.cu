@@ -5,6 +5,7 @@
 #include "cudakernels/kernels.hpp"
 #include "cudakernels/split_product.cuh"
 #include "cudakernels/weight_slices.hpp"
+#include "cudakernels/window_sites.cuh"
 
 namespace gsyn::cuda {
 namespace {
@@ -12,77 +13,6 @@ namespace {
 constexpr int resident_blocks = 3;
 // With fewer, most of a tile is empty.
 constexpr Index least_columns = 32;
-
-// A window's corner or a tap. One of each adds up to a cell of the activity.
-struct Site {
-  int offset;
-  int z;
-  int y;
-  int x;
-};
-
-// The activity, and how windows lie on it. All offsets fit an int.
-struct Windows {
-  Site cells;  // `offset` is the step between samples
-  Site step;
-  Site stride;
-  Site dilation;
-  Site padding;
-
-  Windows(const Window& window, const Layout& wide)
-      : cells(site(wide.stride.n, wide.extent.space())),
-        step(site(1, wide.stride.space())),
-        stride(site(window, &WindowAxis::stride)),
-        dilation(site(window, &WindowAxis::dilation)),
-        padding(site(window, &WindowAxis::padding)) {}
-
-  __device__ Site corner(int n, int z, int y, int x) const {
-    return at(n * cells.offset, z * stride.z - padding.z, y * stride.y - padding.y, x * stride.x - padding.x);
-  }
-  __device__ Site tap(int z, int y, int x, int feature) const {
-    return at(feature, z * dilation.z, y * dilation.y, x * dilation.x);
-  }
-  __device__ bool holds(const Site& a, const Site& b) const {
-    const auto below = [](int cell, int end) { return static_cast<unsigned>(cell) < static_cast<unsigned>(end); };
-    return below(a.z + b.z, cells.z) && below(a.y + b.y, cells.y) && below(a.x + b.x, cells.x);
-  }
-
-  static Site site(Index offset, const Spatial& s) {
-    return {static_cast<int>(offset), static_cast<int>(s[0]), static_cast<int>(s[1]), static_cast<int>(s[2])};
-  }
-
- private:
-  static Site site(const Window& w, Index WindowAxis::*number) {
-    return site(0, {w.z().*number, w.y().*number, w.x().*number});
-  }
-  __device__ Site at(int offset, int z, int y, int x) const {
-    return {offset + z * step.z + y * step.y + x * step.x, z, y, x};
-  }
-};
-
-// From a number in row order to a place, whose `offset` is what is left above the three axes.
-class Unraveller {
- public:
-  explicit Unraveller(const Spatial& extent) : z_(extent[0]), y_(extent[1]), x_(extent[2]) {}
-
-  __device__ Site operator()(unsigned number) const {
-    const int x = x_.take(number);
-    const int y = y_.take(number);
-    const int z = z_.take(number);
-    return {static_cast<int>(number), z, y, x};
-  }
-
- private:
-  Divisor z_;
-  Divisor y_;
-  Divisor x_;
-};
-
-__device__ int offset_of(const Site& place, const Site& step) {
-  return place.offset * step.offset + place.z * step.z + place.y * step.y + place.x * step.x;
-}
-
-Site steps_of(const Layout& layout) { return Windows::site(layout.stride.n, layout.stride.space()); }
 
 // Which tile a thread block has. Those of neighbouring columns run together, and share their rows in the cache.
 struct Tiles {
@@ -231,24 +161,13 @@ __global__ void __launch_bounds__(product_threads, resident_blocks)
   }
 }
 
-// Whether all features come in aligned fours, and all offsets fit an int, those into the padding too.
+// Whether all features come in aligned fours, and all offsets fit an int.
 bool suits(const Conv& op, const Layout& in, const Layout& out, const Layout& weights) {
-  constexpr Index largest = Index{1} << 30;
-  Index reach = in.span();
-  for (int axis = 0; axis < spatial_axes; ++axis) {
-    const WindowAxis& along = op.window.axes[axis];
-    const Index cells = std::max(std::abs(along.padding), along.span(out.extent.space()[axis]));
-    if (std::max({cells, along.stride, along.dilation}) >= largest || reach >= largest) return false;
-    reach = std::max(reach, std::min(in.stride.space()[axis], largest) * cells);
-  }
   const Index inputs = in.extent.f / op.groups;
   const Index columns = out.extent.f / op.groups;
   return in.type == ElementType::float32 && have_vectors(vector_width, in, out) && inputs % vector_width == 0 &&
-         columns % vector_width == 0 && columns >= least_columns &&
-         std::max({reach, out.span(), weights.span()}) < largest / 2;
+         columns % vector_width == 0 && columns >= least_columns && offsets_fit(op.window, in, out, weights);
 }
-
-int whole(Index number) { return static_cast<int>(number); }
 
 std::optional<Kernel> plan_gradient(const Card& card, const ConvWeightGradient& op, const Signature& signature) {
   // Longer float32 sums would lose accuracy.

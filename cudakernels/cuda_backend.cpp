@@ -5,7 +5,9 @@
 
 #include "compute/ops/plugin_op.hpp"
 #include "cudakernels/kernels.hpp"
+#include "cudakernels/learning.hpp"
 #include "cudakernels/libraries.hpp"
+#include "cudakernels/spike_gradient/gradient.hpp"
 
 namespace gsyn {
 namespace cuda {
@@ -59,6 +61,7 @@ class CudaBackend final : public Backend {
     };
     add_small_depthwise_kernels(kernels(), card);
     add_depthwise_kernels(kernels(), card);
+    add_spike_gradient_kernels(kernels(), card);
     add_conv_product_kernels(kernels(), card);
     add_own({"native+events", Method::adaptive});
     add_copy_kernels(kernels(), compute_);
@@ -76,6 +79,7 @@ class CudaBackend final : public Backend {
     add_sparse_kernels(kernels(), compute_);
     add_movement_kernels(kernels(), compute_);
     add_coding_kernels(kernels(), card);
+    add_learning_kernels(kernels(), card);
     add_portable_kernels(kernels(), compute_);
     add_update_kernels(kernels(), compute_, properties.multiProcessorCount);
     add_plugin_kernels(kernels(), Device::cuda, compute_);

@@ -39,6 +39,8 @@ __global__ void __launch_bounds__(block_threads)
   const Index group = blockIdx.x / tiling.pitch();
   const Index column = blockIdx.x % tiling.pitch();
   Sizes sizes;
+  await_earlier_kernels();
+#pragma unroll 4
   for (Index k = threadIdx.x; !tiling.real && k < tiling.gemm.depth(); k += block_threads) {
     const float size = fabsf(tiling.gemm.weight(weights, group, column, k));
     if (size > 0) sizes = sizes + Sizes{size, INFINITY, size};
@@ -69,7 +71,10 @@ struct PackingBody {
 };
 
 struct SegmentBody : PackingBody {
-  __device__ void operator()(const Dims& at) const { packed.segments[at.f] = tiling.gemm.segment(at.f); }
+  __device__ void operator()(const Dims& at) const {
+    packed.segments[at.f] = tiling.gemm.segment(at.f);
+    if (at.f == 0) *packed.too_wide = 0;
+  }
 };
 
 // One word of [tile, panel, block of columns, half, column and lane].
@@ -146,13 +151,12 @@ __global__ void __launch_bounds__(block_threads) mark_kernel(const __grid_consta
 
 }  // namespace
 
+// A rule may change the weights on every step, so each launch overlaps the one before it, which a memset would not.
 void pack_weights(cudaStream_t stream, const Tiling& tiling, const float* weights, const PackedWeights& packed) {
   const PackingBody body{tiling, weights, packed};
-  GSYN_CHECK(cudaMemsetAsync(packed.too_wide, 0, sizeof(*packed.too_wide), stream));
   for_each(stream, Layout::flat(tiling.segments).extent, SegmentBody{body});
   if (packed.panels != nullptr) {
-    scale_kernel<<<grid_blocks(tiling.columns()), block_threads, 0, stream>>>(tiling, weights, packed);
-    GSYN_CHECK(cudaGetLastError());
+    launch(stream, {grid_blocks(tiling.columns())}, scale_kernel, tiling, weights, packed);
     const Index panels = Index{tiling.segments} * tiling.tensor_bytes() / panel_bytes;
     for_each(stream, Dims{tiling.tiles(), panels, 8, 2, 32}, PanelBody{body});
   }
