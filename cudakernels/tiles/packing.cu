@@ -34,12 +34,11 @@ __device__ bool panels_hold(const Sizes& sizes, int scaling, int strips) {
   return ldexpf(sizes.second_smallest, scaling) >= limit && ldexpf(sizes.smallest, scaling + 6) >= limit;
 }
 
-__global__ void __launch_bounds__(block_threads)
-    scale_kernel(const __grid_constant__ Tiling tiling, const float* weights, PackedWeights packed) {
+// A thread block has one column.
+__device__ void scale_column(const Tiling& tiling, const float* weights, const PackedWeights& packed) {
   const Index group = blockIdx.x / tiling.pitch();
   const Index column = blockIdx.x % tiling.pitch();
   Sizes sizes;
-  await_earlier_kernels();
 #pragma unroll 4
   for (Index k = threadIdx.x; !tiling.real && k < tiling.gemm.depth(); k += block_threads) {
     const float size = fabsf(tiling.gemm.weight(weights, group, column, k));
@@ -125,6 +124,15 @@ struct PlainBody : PackingBody {
   }
 };
 
+// The scales are few and wait for memory, so the plain weights are packed beside them.
+__global__ void __launch_bounds__(block_threads)
+    scale_kernel(const __grid_constant__ PlainBody body, unsigned columns, const __grid_constant__ Positions plain) {
+  const Index i = (Index{blockIdx.x} - columns) * block_threads + threadIdx.x;
+  await_earlier_kernels();
+  if (blockIdx.x < columns) return scale_column(body.tiling, body.weights, body.packed);
+  if (i < plain.count()) body(plain[i]);
+}
+
 // Each warp takes one unit of a frame.
 __global__ void __launch_bounds__(block_threads) mark_kernel(const __grid_constant__ Marking marking) {
   constexpr int words = GemmSource::frame_unit / warp_size;
@@ -155,14 +163,14 @@ __global__ void __launch_bounds__(block_threads) mark_kernel(const __grid_consta
 void pack_weights(cudaStream_t stream, const Tiling& tiling, const float* weights, const PackedWeights& packed) {
   const PackingBody body{tiling, weights, packed};
   for_each(stream, Layout::flat(tiling.segments).extent, SegmentBody{body});
-  if (packed.panels != nullptr) {
-    launch(stream, {grid_blocks(tiling.columns())}, scale_kernel, tiling, weights, packed);
-    const Index panels = Index{tiling.segments} * tiling.tensor_bytes() / panel_bytes;
-    for_each(stream, Dims{tiling.tiles(), panels, 8, 2, 32}, PanelBody{body});
-  }
-  if (packed.plain == nullptr) return;
-  for_each(stream, Dims{tiling.columns() / strip_columns, 1, tiling.segments, tiling.segment_width, strip_columns},
-           PlainBody{body});
+  const unsigned columns = packed.panels == nullptr ? 0 : grid_blocks(tiling.columns());
+  const Index strips = packed.plain == nullptr ? 0 : tiling.columns() / strip_columns;
+  const Positions plain({strips, 1, tiling.segments, tiling.segment_width, strip_columns});
+  launch(stream, {grid_blocks(columns + ceil_div(plain.count(), block_threads))}, scale_kernel, PlainBody{body},
+         columns, plain);
+  if (packed.panels == nullptr) return;
+  const Index panels = Index{tiling.segments} * tiling.tensor_bytes() / panel_bytes;
+  for_each(stream, Dims{tiling.tiles(), panels, 8, 2, 32}, PanelBody{body});
 }
 
 GemmInput prepare_input(cudaStream_t stream, const Tiling& tiling, const GemmSource& source, const Binding& io) {
