@@ -10,7 +10,7 @@
 namespace gsyn {
 namespace {
 
-constexpr int steps = 50;
+constexpr int steps = 20;
 
 class Rule {
  public:
@@ -30,28 +30,28 @@ class Rule {
     const Correlate correlate{Pairing::of(conv)};
     add("follow_pre", FollowActivity{0.95F, true}, {{pre}, {pre_now, pre_trace}});
     add("follow_post", FollowActivity{0.95F, false}, {{post}, {post_now, post_trace}});
-    add("gains", correlate, {{pre_trace, post_now}, {pending}}, {1e-9, 1});
-    add("losses", correlate, {{pre_now, post_trace}, {pending}}, {-1e-9, 1});
+    add("correlate", Correlate{correlate.pairing, false, -1e-9},
+        {{pre_trace, post_now, pre_now, post_trace}, {pending}}, {1e-9, 1});
     add("change", ChangeWeights{}, {{}, {weights, pending}});
     add("pack", conv, {{pre, weights}, {post}});
     const std::vector<Part> parts = parts_;
     parts_.push_back({"all", [parts] {
                         for (const Part& part : parts) part.launch();
                       }});
-    add("product_of_reals", correlate, {{pre_trace, post_trace}, {pending}});
+    add("one_pair", correlate, {{pre_now, post_trace}, {pending}});
+    add("one_pair_of_reals", correlate, {{pre_trace, post_trace}, {pending}});
   }
 
   void add_benchmarks() {
     for (const Part& part : parts_) {
-      const Backend::Action replay = backend_->record([&part] {
-        for (int step = 0; step < steps; ++step) part.launch();
-      });
-      add_benchmark(part.name, [this, replay](benchmark::State& state) {
-        const auto run = [&] {
-          replay();
-          backend_->finish();
-        };
-        for ([[maybe_unused]] auto iteration : state) state.SetIterationTime(seconds_of(run) / steps);
+      const auto run = [&part](const Backend::Action& lap) {
+        for (int step = 0; step < 2 * steps; ++step) {
+          part.launch();
+          if (step % steps == steps - 1) lap();
+        }
+      };
+      add_benchmark(part.name, [this, run](benchmark::State& state) {
+        for ([[maybe_unused]] auto iteration : state) state.SetIterationTime(backend_->time(run).back() / steps);
       });
     }
     benchmark::AddCustomContext("cuda", backend_->description());
@@ -103,7 +103,6 @@ void run_benchmarks() {
   Rule rule;
   rule.add_benchmarks();
   benchmark::RunSpecifiedBenchmarks();
-  benchmark::ClearRegisteredBenchmarks();
 }
 
 }  // namespace gsyn

@@ -15,6 +15,8 @@ inline constexpr int part_count = 3;
 /// The parts that move in one access.
 inline constexpr int part_vector = 8;
 inline constexpr int most_chunks = 1024;
+/// Of inputs with the same layouts, that share their launches.
+inline constexpr int most_pairs = 2;
 
 /// Returns the leading parts of two values in one word, and leaves the rest of each. Cutting, unlike rounding, cannot
 /// overflow.
@@ -39,19 +41,21 @@ struct Findings {
 
 struct Planes {
   std::uint16_t* parts;
-  Index stride;  ///< from one plane to the next
-  Findings* findings;
+  Index stride;        ///< from one plane to the next
+  Findings* findings;  ///< for each pair
   int chunks;
   int chunk_shift;
+
+  __device__ std::uint16_t* of(unsigned pair, int part) const { return parts + (pair * part_count + part) * stride; }
 };
 
-/// Puts the input that a sample shows to be nearer to spikes into planes, in scratch memory.
+/// Of each pair of inputs, puts the one that a sample shows to be nearer to spikes into planes, in scratch memory.
 class PlaneMaker {
  public:
   PlaneMaker(const Signature& signature, Kernel& kernel);
 
   /// Queues the work. Each input's features must start on 16 bytes, and be readable in whole fours.
-  Planes operator()(cudaStream_t stream, const View<const float> (&inputs)[2], const Binding& io) const;
+  Planes operator()(cudaStream_t stream, const Binding& io) const;
 
  private:
   Index stride_;

@@ -40,16 +40,17 @@ struct Stage {
   }
 };
 
-/// A lane's share of a stage's floats, in parts.
+/// A lane's share of half a stage's floats, in parts.
 template <int Terms>
 struct SplitFloats {
-  static constexpr int steps = Terms / step_terms;
+  static constexpr int steps = Terms / 2 / step_terms;
 
   std::uint32_t words[part_count][steps][4];
 
-  __device__ explicit SplitFloats(Stage<Terms> stage) {
+  __device__ void read(Stage<Terms> stage, int half) {
     const auto row = static_cast<int>(threadIdx.x / 4 * 2);
-    const std::uint32_t first = stage.floats(lane_index() % 4 * 2, row / 4) + row % 4 * 4;
+    const std::uint32_t first =
+        stage.floats(lane_index() % 4 * 2, row / 4) + row % 4 * 4 + half * stage.float_bytes / 2;
 #pragma unroll
     for (int k = 0; k < steps * 2; ++k) {
       float values[2][2];
@@ -63,7 +64,7 @@ struct SplitFloats {
       for (int i = 0; i < part_count * 2; ++i)
         words[i / 2][k / 2][k % 2 * 2 + i % 2] = take_parts(values[i % 2][0], values[i % 2][1]);
     }
-    // Keeps the compiler from putting this work off until the products run.
+    // Keeps the compiler from putting this work off until its products start.
 #pragma unroll
     for (int i = 0; i < part_count * steps * 4; ++i)
       asm volatile("" : "+r"(words[i / 4 / steps][i / 4 % steps][i % 4]));
@@ -72,9 +73,6 @@ struct SplitFloats {
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 
-#ifndef EARLY
-#define EARLY (2 * steps - 1)
-#endif
 #define GSYN_FOUR(use, i) use(sums[i]), use(sums[i + 1]), use(sums[i + 2]), use(sums[i + 3])
 #define GSYN_SIXTEEN(use, i) GSYN_FOUR(use, i), GSYN_FOUR(use, i + 4), GSYN_FOUR(use, i + 8), GSYN_FOUR(use, i + 12)
 #define GSYN_SUMS(use) GSYN_SIXTEEN(use, 0), GSYN_SIXTEEN(use, 16), GSYN_SIXTEEN(use, 32), GSYN_SIXTEEN(use, 48)
@@ -92,31 +90,52 @@ struct SplitFloats {
 __device__ inline void take_registers() { asm volatile("setmaxnreg.inc.sync.aligned.u32 216;"); }
 __device__ inline void give_registers() { asm volatile("setmaxnreg.dec.sync.aligned.u32 72;"); }
 
-/// Adds a stage's product. The tensor cores round towards zero, so it starts from 0 with the smallest parts, and is
-/// then added with proper rounding. The teams take turns, so that one splits floats while the other multiplies.
 template <int Terms>
-__device__ void add_stage(StageSums& totals, Stage<Terms> stage, int team, bool is_first, bool is_last) {
+__device__ void start_half(StageSums& sums, const SplitFloats<Terms>& floats, Stage<Terms> stage, int half) {
   // The 128-byte swizzle, the distance between eights of terms, and that between halves of the lines.
   constexpr std::uint64_t layout = 1ULL << 62U | 1024ULL / 16 << 32U | Stage<Terms>::half_bytes / 16 << 16U;
   constexpr int steps = SplitFloats<Terms>::steps;
-  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
-  const SplitFloats<Terms> floats(stage);
-  if (team == 1 || !is_first) asm volatile("bar.sync %0, %1;" : : "r"(1 + team), "n"(stage_threads) : "memory");
-  StageSums sums;
   asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
   for (int i = 0; i < part_count * steps; ++i) {
     const std::uint32_t(&a)[4] = floats.words[part_count - 1 - i / steps][i % steps];
-    const std::uint64_t descriptor = layout | (stage.parts(0, 0) / 16 + i % steps * (step_terms * stage.part_row / 16));
-    if (i == 0) GSYN_WGMMA("=f", "0");
-    if (i > 0) GSYN_WGMMA("+f", "1");
-    if (i == EARLY && (team == 0 || !is_last))
-      asm volatile("bar.arrive %0, %1;" : : "r"(2 - team), "n"(stage_threads) : "memory");
+    const int first_term = (half * steps + i % steps) * step_terms;
+    const std::uint64_t descriptor = layout | (stage.parts(0, 0) / 16 + first_term * stage.part_row / 16);
+    if (half + i == 0) GSYN_WGMMA("=f", "0");
+    if (half + i > 0) GSYN_WGMMA("+f", "1");
   }
   asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
-  asm volatile("wgmma.wait_group.sync.aligned 0;" : GSYN_SUMS("+f")::"memory");
+}
+
+/// Adds the products of `count` stages, which `source.take(i)` waits for and `source.release(i)` gives up. One half of
+/// a stage is split while the other is multiplied. The tensor cores round towards zero, so each stage starts from 0
+/// with its smallest parts, and is then added with proper rounding.
+template <int Terms, class Source>
+__device__ void add_stages(StageSums& totals, int count, const Source& source) {
+  const auto take = [&source](int i) {
+    const Stage<Terms> stage = source.take(i);
+    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+    return stage;
+  };
+  SplitFloats<Terms> floats[2];
+  Stage<Terms> stage = take(0);
+  floats[0].read(stage, 0);
+#pragma unroll 1
+  for (int i = 0; i < count; ++i) {
+    StageSums sums;
+    start_half(sums, floats[0], stage, 0);
+    const Stage<Terms> next = take(min(i + 1, count - 1));
+    floats[1].read(stage, 1);
+    start_half(sums, floats[1], stage, 1);
+    asm volatile("wgmma.wait_group.sync.aligned 1;" ::: "memory");
+    floats[0].read(stage = next, 0);
+    // This returns at once, but ptxas would otherwise wait for the products before it splits.
+    source.take(i);
+    asm volatile("wgmma.wait_group.sync.aligned 0;" : GSYN_SUMS("+f")::"memory");
+    source.release(i);
 #pragma unroll
-  for (int i = 0; i < stage_lines / 2; ++i) totals[i] += sums[i];
+    for (int k = 0; k < stage_lines / 2; ++k) totals[k] += sums[k];
+  }
 }
 
 #undef GSYN_WGMMA
@@ -130,8 +149,9 @@ __device__ inline void take_registers() {}
 __device__ inline void give_registers() {}
 
 template <int Terms>
-__device__ void add_stage(StageSums& totals, Stage<Terms> stage, int /*team*/, bool /*is_first*/, bool /*is_last*/) {
-  const SplitFloats<Terms> floats(stage);
+__device__ void add_half(StageSums& totals, Stage<Terms> stage, int half) {
+  SplitFloats<Terms> floats;
+  floats.read(stage, half);
 #pragma unroll
   for (int j = 0; j < stage_lines / 8; j += 2) {
     constexpr int steps = SplitFloats<Terms>::steps;
@@ -141,7 +161,7 @@ __device__ void add_stage(StageSums& totals, Stage<Terms> stage, int /*team*/, b
     for (int step = 0; step < steps; ++step) {
       asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                    : "=r"(b[step][0]), "=r"(b[step][1]), "=r"(b[step][2]), "=r"(b[step][3])
-                   : "r"(stage.parts(step * step_terms + lane_index() % 16, j + lane_index() / 16)));
+                   : "r"(stage.parts((half * steps + step) * step_terms + lane_index() % 16, j + lane_index() / 16)));
     }
 #pragma unroll
     for (int i = 0; i < part_count * steps * 2; ++i) {
@@ -155,6 +175,17 @@ __device__ void add_stage(StageSums& totals, Stage<Terms> stage, int /*team*/, b
     }
 #pragma unroll
     for (int i = 0; i < 8; ++i) totals[4 * j + i] += sums[i];
+  }
+}
+
+template <int Terms, class Source>
+__device__ void add_stages(StageSums& totals, int count, const Source& source) {
+#pragma unroll 1
+  for (int i = 0; i < count; ++i) {
+    const Stage<Terms> stage = source.take(i);
+    add_half(totals, stage, 0);
+    add_half(totals, stage, 1);
+    source.release(i);
   }
 }
 

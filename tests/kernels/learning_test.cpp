@@ -20,14 +20,14 @@ Tensor drawn(Dice& dice, const Dims& extent, Values values) {
   return tensor;
 }
 
-Call correlation(Dice& dice, const Slide& slide, Values wide, Values narrow, Index groups = 1) {
+Call correlation(Dice& dice, const Slide& slide, Values pre, Values post, Index groups = 1) {
   return {Correlate{Pairing::of(Conv{slide.window, groups})},
-          {drawn(dice, slide.wide, wide), drawn(dice, slide.narrow, narrow)},
+          {drawn(dice, slide.wide, pre), drawn(dice, slide.narrow, post)},
           {dice.packed(Dims::of(slide.narrow.f, slide.window.kernel(), slide.wide.f / groups))}};
 }
 
-Slide three_by_three(const Dims& narrow, Index inputs) {
-  return {{{WindowAxis{}, {3, 1, 1, 1}, {3, 1, 1, 1}}}, Dims::of(narrow.n, narrow.space(), inputs), narrow};
+Slide slide_to(const Dims& post, Index inputs) {
+  return {{{WindowAxis{}, {3, 1, 1, 1}, {3, 1, 1, 1}}}, Dims::of(post.n, post.space(), inputs), post};
 }
 
 class LearningTest : public RouteTest {
@@ -52,6 +52,8 @@ class LearningTest : public RouteTest {
   }
 };
 
+class PairTest : public RouteTest {};
+
 TEST_P(LearningTest, CorrelatesAnyGeometry) {
   for (int seed = 0; seed < 80; ++seed) {
     Dice dice(seed);
@@ -61,10 +63,12 @@ TEST_P(LearningTest, CorrelatesAnyGeometry) {
     const auto any = [&dice] { return dice.pick({Values::spikes, Values::counts, Values::reals, Values::reals}); };
     Call call = correlation(dice, slide, any(), any(), groups);
     call.blend = dice.blend();
-    if (dice.coin()) {
-      call.op = Correlate{Pairing::of(ConvTranspose{{slide.window, groups}})};
-      std::swap(call.inputs[0], call.inputs[1]);
-    }
+    if (dice.coin())
+      call.inputs.insert(call.inputs.end(), {drawn(dice, slide.wide, any()), drawn(dice, slide.narrow, any())});
+    const Correlate op{{.conv = {slide.window, groups}, .pre_is_wide = dice.coin()}, false, -0.3};
+    call.op = op;
+    for (std::size_t i = 0; !op.pairing.pre_is_wide && i < call.inputs.size(); i += 2)
+      std::swap(call.inputs[i], call.inputs[i + 1]);
     SCOPED_TRACE(::testing::Message() << "seed " << seed << ": " << slide);
     expect_like_reference(call);
   }
@@ -78,6 +82,22 @@ TEST_P(LearningTest, CorrelatesDenseConnections) {
          {drawn(dice, {batch, 1, 1, 2, inputs}, Values::spikes), dice.packed({batch, 1, 1, 1, outputs})},
          {dice.packed({outputs, 1, 1, 1, 2 * inputs})},
          {-0.5, 1}});
+  }
+}
+
+// The larger has too many weights for its pairs to share a launch.
+TEST_P(PairTest, TwoPairsAreLikeOneAfterTheOther) {
+  Dice dice(6);
+  for (const Index features : {40, 1200}) {
+    const Slide slide{{}, {65, 1, 1, 1, features}, {65, 1, 1, 1, features + 1}};
+    Call both = correlation(dice, slide, Values::reals, Values::spikes);
+    both.blend = {0.5, 1};
+    Call second = correlation(dice, slide, Values::spikes, Values::reals);
+    second.blend = {-0.25, 1};
+    second.outputs = run_reference(both);
+    both.op = Correlate{{}, false, second.blend.alpha};
+    both.inputs.insert(both.inputs.end(), second.inputs.begin(), second.inputs.end());
+    EXPECT_TRUE(agrees(run(backend(), route(), both).value()[0], run_reference(second)[0]));
   }
 }
 
@@ -97,7 +117,7 @@ TEST_P(LearningTest, SumsOfOneSignDoNotDrift) {
 TEST_P(LearningTest, TracesOfAnyMagnitudeAreAccurate) {
   Dice dice(3);
   for (const int traced : {0, 1}) {
-    Call call = correlation(dice, three_by_three({2, 1, 9, 11, 68}, 68), traced == 0 ? Values::reals : Values::spikes,
+    Call call = correlation(dice, slide_to({2, 1, 9, 11, 68}, 68), traced == 0 ? Values::reals : Values::spikes,
                             traced == 0 ? Values::spikes : Values::reals);
     Tensor& trace = call.inputs[traced];
     for_each_position(trace.layout.extent,
@@ -119,16 +139,16 @@ TEST_P(LearningTest, KeepsEveryBitOfASingleTerm) {
 TEST_P(LearningTest, FindsOneRealValueAmongSpikes) {
   for (int seed = 0; seed < 6; ++seed) {
     Dice dice(seed);
-    const Call call = correlation(dice, three_by_three({3, 1, 20, 24, 24}, 16),
-                                  seed % 3 == 0 ? Values::reals : Values::spikes_but_one,
-                                  seed % 3 == 1 ? Values::reals : Values::spikes_but_one);
+    const Call call =
+        correlation(dice, slide_to({3, 1, 20, 24, 24}, 16), seed % 3 == 0 ? Values::reals : Values::spikes_but_one,
+                    seed % 3 == 1 ? Values::reals : Values::spikes_but_one);
     EXPECT_LT(error_of(call), 3e-7) << "seed " << seed;
   }
 }
 
 TEST_P(LearningTest, RepeatsBitForBit) {
   Dice dice(5);
-  const Call call = correlation(dice, three_by_three({16, 1, 32, 32, 128}, 128), Values::spikes, Values::reals);
+  const Call call = correlation(dice, slide_to({16, 1, 32, 32, 128}, 128), Values::spikes, Values::reals);
   const Tensor first = result_of(call);
   for (int i = 0; i < 5; ++i) EXPECT_TRUE(identical(result_of(call), first));
 }
@@ -161,7 +181,20 @@ TEST_P(LearningTest, FollowsActivityBitForBit) {
   }
 }
 
+TEST_P(LearningTest, ChangesWeightsBitForBit) {
+  for (int seed = 0; seed < 8; ++seed) {
+    Dice dice(seed);
+    const Dims extent{5, 1, 3, 3, seed < 4 ? 12 : 7};
+    Call call{ChangeWeights{0.5F, 0.01F, -0.9F, 0.8F, 0.001F}, {}, {dice.packed(extent), dice.packed(extent)}};
+    for (const int bit : {1, 2}) call.outputs.push_back((seed & bit) != 0 ? dice.packed(extent) : Tensor{});
+    const std::vector<Tensor> found = run(backend(), route(), call).value();
+    const std::vector<Tensor> expected = run_reference(call);
+    for (std::size_t i = 0; i < found.size(); ++i) EXPECT_EQ(found[i].memory, expected[i].memory) << "seed " << seed;
+  }
+}
+
 GSYN_TEST_ROUTES(LearningTest, gpu_native);
+GSYN_TEST_ROUTES(PairTest, cpu_events, cpu_reference, gpu_native);
 
 }  // namespace
 }  // namespace gsyn::test

@@ -79,6 +79,10 @@ void correlate(const Correlate& op, const Binding& io, Blend blend) {
 
 }  // namespace
 
-void add_correlate_kernels(KernelTable& table) { table.add_direct<Correlate>(events_route, correlate); }
+void add_correlate_kernels(KernelTable& table) {
+  table.add_direct<Correlate>(events_route, [](const Correlate& op, const Binding& io, Blend blend) {
+    op.for_each_pair(io, blend, std::bind_front(correlate, op));
+  });
+}
 
 }  // namespace gsyn::cpu

@@ -79,6 +79,18 @@ struct Correlate {
 
   Pairing pairing;
   bool per_element = false;
+  /// Two more inputs may be a second pair of sides, whose sums are then added to the output times this.
+  double second_factor = 0;
+
+  /// Calls visit(binding, blend) for each pair, with only its inputs.
+  template <class Visit>
+  void for_each_pair(const Binding& io, Blend blend, const Visit& visit) const {
+    for (std::size_t first = 0; first < io.inputs.size(); first += 2) {
+      Binding pair = io;
+      pair.inputs = {io.inputs[first], io.inputs[first + 1]};
+      visit(pair, first == 0 ? blend : Blend{second_factor, 1});
+    }
+  }
 
   /// The terms that one row of the output sums.
   struct Terms {
@@ -133,7 +145,9 @@ struct Correlate::Body {
 
 template <class Device>
 void Correlate::run(const Device& device, const Binding& io, Blend blend) const {
-  device.each(io.outputs[0].extent(), Body{*this, pairing.wide(io), pairing.narrow(io), io.output(0), blend});
+  for_each_pair(io, blend, [&](const Binding& pair, Blend own) {
+    device.each(io.outputs[0].extent(), Body{*this, pairing.wide(pair), pairing.narrow(pair), io.output(0), own});
+  });
 }
 
 /// Adds each batch element's eligibility, times its reward, to the pending change, and then lets it decay. Input: one

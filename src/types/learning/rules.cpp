@@ -48,6 +48,7 @@ class RuleBuilder {
   void correlate(std::size_t pre, std::size_t post, double factor, std::size_t target) {
     const AnyOp& delivery = context_.connection.lowered.op;
     if (delivery.is<Patches>() && target == per_element_) params_.fail("type", "this rule is not for a patch");
+    if (join_latest(pre, post, factor, target)) return;
     const AnyOp op = delivery.is<Patches>() ? AnyOp(CorrelatePatches{delivery.as<Patches>().geometry})
                                             : Correlate{Pairing::of(delivery), target == per_element_};
     learning.watch.push_back({op, {pre, post}, {target}, {factor, 1}});
@@ -71,6 +72,17 @@ class RuleBuilder {
   Learning learning;
 
  private:
+  // Two correlations into one array are one op, so that a device can share out their work together.
+  bool join_latest(std::size_t pre, std::size_t post, double factor, std::size_t target) {
+    Learning::Work& latest = learning.watch.back();
+    if (!latest.op.is<Correlate>() || latest.inputs.size() > 2 || latest.outputs[0] != target) return false;
+    Correlate both = latest.op.as<Correlate>();
+    both.second_factor = factor;
+    latest.op = both;
+    latest.inputs.insert(latest.inputs.end(), {pre, post});
+    return true;
+  }
+
   Params& params_;
   const BuildContext& context_;
   std::size_t per_element_ = Learning::none;
