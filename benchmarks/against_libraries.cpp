@@ -62,6 +62,7 @@ std::vector<Shape> all_shapes() {
   std::vector<Shape> shapes;
   for (const Index rows : {1, 4, 16, 64, 256, 2048}) {
     if (rows < 2048) add_dense(shapes, rows, 8192, 8192);
+    if (rows < 256) add_dense(shapes, rows, 4096, 4096);
     add_dense(shapes, rows, 2048, 2048);
     add_dense(shapes, rows, 784, 400);
   }
@@ -70,14 +71,22 @@ std::vector<Shape> all_shapes() {
     add_dense(shapes, rows, 8192, 110);
     add_dense(shapes, rows, 3001, 1001);
   }
-  const ConvShape convs[]{
-      {16, 32, 128, 128, 3},    {1, 32, 128, 128, 3},     {16, 8, 512, 512, 3},        {1, 8, 512, 512, 3},
-      {16, 64, 2, 128, 3},      {16, 64, 16, 16, 3},      {16, 64, 32, 32, 3},         {16, 32, 50, 70, 3},
-      {64, 28, 1, 8, 5},        {1, 28, 1, 8, 5},         {16, 64, 3, 3, 3},           {4, 128, 1, 1, 21},
-      {16, 32, 256, 256, 1},    {16, 16, 1024, 64, 1},    {16, 64, 16, 64, 1},         {16, 32, 64, 8, 3},
-      {16, 64, 64, 128, 3, 2},  {16, 32, 128, 256, 2, 2}, {64, 16, 128, 256, 4, 2},    {256, 32, 3, 128, 8, 2},
-      {16, 32, 3, 128, 8, 2},   {16, 128, 3, 256, 16, 4}, {32, 32, 3, 100, 11},        {8, 224, 3, 64, 7, 2},
-      {8, 224, 3, 384, 16, 16}, {8, 32, 64, 64, 7},       {16, 32, 128, 128, 3, 1, 4}, {16, 32, 128, 128, 3, 1, 16}};
+  const ConvShape convs[]{{16, 32, 128, 128, 3},       {1, 32, 128, 128, 3},
+                          {16, 8, 512, 512, 3},        {1, 8, 512, 512, 3},
+                          {16, 64, 2, 128, 3},         {16, 64, 16, 16, 3},
+                          {16, 64, 32, 32, 3},         {16, 32, 50, 70, 3},
+                          {64, 28, 1, 8, 5},           {1, 28, 1, 8, 5},
+                          {16, 64, 3, 3, 3},           {4, 128, 1, 1, 21},
+                          {16, 32, 256, 256, 1},       {16, 16, 1024, 64, 1},
+                          {16, 64, 16, 64, 1},         {16, 32, 64, 8, 3},
+                          {16, 64, 64, 128, 3, 2},     {16, 32, 128, 256, 2, 2},
+                          {64, 16, 128, 256, 4, 2},    {256, 32, 3, 128, 8, 2},
+                          {16, 32, 3, 128, 8, 2},      {16, 128, 3, 256, 16, 4},
+                          {32, 32, 3, 100, 11},        {8, 224, 3, 64, 7, 2},
+                          {8, 224, 3, 384, 16, 16},    {8, 32, 64, 64, 7},
+                          {5, 32, 256, 128, 3},        {8, 32, 8, 8, 3},
+                          {2, 16, 16, 32, 3},          {16, 32, 128, 128, 3, 1, 4},
+                          {16, 32, 128, 128, 3, 1, 16}};
   for (const ConvShape& conv : convs) add_conv(shapes, conv);
   return shapes;
 }
@@ -107,7 +116,7 @@ class Sweep {
     for (const Activity& activity : activities) inputs_.push_back(drawn(*backend_, activity));
     fmt::print("{}\n{:36} {:>8}", backend_->description(), "", "library");
     for (const Activity& activity : activities) fmt::print(" {:>10} {:>8}", activity.name, "in block");
-    fmt::print("  route for reals\n");
+    fmt::print("  routes for one step of reals and of spikes\n");
   }
 
   void print(const Shape& shape) {
@@ -124,9 +133,11 @@ class Sweep {
       for (const Index steps : {Index{1}, block_steps}) {
         const Signature signature = signature_of(shape, activities[i].storage, steps);
         const Routed best = table.best(shape.op, signature);
-        const double time = microseconds(best.kernel, signature, inputs_[i]);
+        // A library takes one step at a time, so a block changes nothing.
+        const Signature timed = best.kernel.takes_blocks ? signature : signature_of(shape, activities[i].storage, 1);
+        const double time = microseconds(best.kernel, timed, inputs_[i]);
         fmt::print(" {:{}.1f}{}", time, steps == 1 ? 9 : 7, time > tolerated * library ? '!' : ' ');
-        if (i == 0) routes += " " + best.route;
+        if (steps == 1 && i != 1) routes += " " + best.route;
       }
     }
     fmt::print(" {}\n", routes);
@@ -162,8 +173,7 @@ class Sweep {
     const auto launch = [&](Index turn) {
       Binding moved = io.at_step(turn % places * io.steps);
       moved.steps = io.steps;
-      if (kernel.takes_blocks) return kernel.launch(moved);
-      for (Index step = 0; step < io.steps; ++step) kernel.launch(moved.at_step(step));
+      kernel.launch(moved);
     };
     launch(0);
     const Index launches = io.steps == 1 ? 16 : 2;

@@ -13,7 +13,7 @@ gsyn_module(cudakernels USES ops LIBRARIES CUDA::cudart_static CUDA::cublas CUDN
   cudnn_tensors.cpp depthwise.cu feature_tiles.cu feature_windows.cu general_conv.cu libraries.cpp movement.cu
   per_feature.cu permute.cu pool.cu small_depthwise.cu small_pool.cu small_unpool.cu sparse.cu synapses.cu
   coding/tiling.cpp tiles/deliver.cu tiles/row_events.cu tiles/packing.cu tiles/tiling.cpp weight_slices.cu
-  spike_gradient/gradient.cu spike_gradient/planes.cu
+  library_choice.cpp spike_gradient/gradient.cu spike_gradient/planes.cu thin/conv.cu thin/dense.cu
   ${neuron_sources})
 set_source_files_properties(${neuron_sources} PROPERTIES COMPILE_OPTIONS --fmad=false)
 set_target_properties(gsyn_cudakernels PROPERTIES UNITY_BUILD OFF)

@@ -222,7 +222,11 @@ ConvProduct plan_conv_product(const Card& card, const AnyOp& op, const Signature
   const Tiles tiles{whole(out.extent.n * out.extent.cells()), whole(out.extent.f / conv->groups), whole(conv->groups)};
   // A thread block takes all the terms of its tile, so a few tiles would leave the card idle.
   const Index stages = conv->window.taps() * ceil_div(features, product_depth);
-  if (tiles.count() * signature.steps * 2 < card.multiprocessors && stages > 64) return nullptr;
+  const Index blocks = tiles.count() * signature.steps;
+  if (blocks * 2 < card.multiprocessors && stages > 64) return nullptr;
+  // The tile kernel is faster a good way beyond that, but needs a workspace.
+  const bool has_room = signature.workspace_limit == std::numeric_limits<Index>::max();
+  if (has_room && blocks < card.multiprocessors && stages > 16) return nullptr;
   return [=, window = conv->window, blend = signature.blend](const Binding& io, const bool* skip) {
     const View<const float> weights = transposed ? io.input(1).with(io.inputs[1].layout.mirrored()) : io.input(1);
     const Delivery work{{window, in},

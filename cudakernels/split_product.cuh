@@ -31,11 +31,25 @@ class FactorTile {
 
   /// Starts one of this thread's copies. What does not exist becomes zero.
   __device__ void fetch(int copy, const float* source, bool exists) {
-    float* target = ByTerms ? &data_[(copy * product_threads + threadIdx.x) * 4]
-                            : &data_[(term() % 4 * 4 + term() / 4) * pitch + line(copy)];
     asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;"
                  :
-                 : "r"(static_cast<unsigned>(__cvta_generic_to_shared(target))), "l"(source), "r"(exists ? 16 : 0));
+                 : "r"(target(copy)), "l"(source), "r"(exists ? 16 : 0));
+  }
+
+  /// The same for the first `count` of four elements. Unless they are `aligned`, they go one by one.
+  __device__ void fetch(int copy, const float* source, int count, bool aligned) {
+    if (aligned) {
+      asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16, %2;"
+                   :
+                   : "r"(target(copy)), "l"(source), "r"(count > 0 ? 16 : 0));
+      return;
+    }
+#pragma unroll
+    for (int i = 0; i < vector_width; ++i) {
+      asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;"
+                   :
+                   : "r"(target(copy) + 4 * i), "l"(source + i), "r"(i < count ? 4 : 0));
+    }
   }
 
   /// Of 32 lines from `first`, a lane gets four from 4 · (lane / 4), and of those four terms from 4 · (lane % 4).
@@ -52,6 +66,12 @@ class FactorTile {
 
  private:
   static constexpr int pitch = Lines + 8;
+
+  __device__ unsigned target(int copy) {
+    return static_cast<unsigned>(
+        __cvta_generic_to_shared(ByTerms ? &data_[(copy * product_threads + threadIdx.x) * 4]
+                                         : &data_[(term() % 4 * 4 + term() / 4) * pitch + line(copy)]));
+  }
 
   alignas(16) float data_[product_depth * (ByTerms ? Lines : pitch)];
 };
@@ -73,6 +93,21 @@ struct SplitValues {
     }
   }
 };
+
+/// Adds the products of lines 2i and 2i + 1 of `a` with the first `Count` lines of `b`.
+template <int Count>
+__device__ void multiply_lines(const unsigned (&a)[4][4], int i, const unsigned (&b)[4][4], float (&sums)[Count][4]) {
+#pragma unroll
+  for (int k = 0; k < 2 * Count; ++k) {
+    const int term = k / Count * 2;
+    float(&sum)[4] = sums[k % Count];
+    asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
+        "{%0, %1, %2, %3};"
+        : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+        : "r"(a[2 * i][term]), "r"(a[2 * i + 1][term]), "r"(a[2 * i][term + 1]), "r"(a[2 * i + 1][term + 1]),
+          "r"(b[k % Count][term]), "r"(b[k % Count][term + 1]));
+  }
+}
 
 /// A thread's part of the result: eight rows of eight neighbouring columns. A warp has 64 rows and 32 columns.
 class ProductSums {
@@ -100,9 +135,9 @@ class ProductSums {
 #pragma unroll
       for (int i = 0; i < 2; ++i) {
         float stage[4][4] = {};
-        multiply(a.low, i, b.high, stage);
-        multiply(a.high, i, b.low, stage);
-        multiply(a.high, i, b.high, stage);
+        multiply_lines(a.low, i, b.high, stage);
+        multiply_lines(a.high, i, b.low, stage);
+        multiply_lines(a.high, i, b.high, stage);
 #pragma unroll
         for (int k = 0; k < 16; ++k) sums_[half * 2 + i][k / 4][k % 4] += stage[k / 4][k % 4];
       }
@@ -113,25 +148,12 @@ class ProductSums {
   __device__ static int warp_row() { return static_cast<int>(threadIdx.x) / warp_size % 2 * 64; }
   __device__ static int warp_column() { return static_cast<int>(threadIdx.x) / (2 * warp_size) * 32; }
 
-  __device__ static void multiply(const unsigned (&a)[4][4], int i, const unsigned (&b)[4][4], float (&sums)[4][4]) {
-#pragma unroll
-    for (int k = 0; k < 8; ++k) {
-      const int term = k / 4 * 2;
-      float(&sum)[4] = sums[k % 4];
-      asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
-          "{%0, %1, %2, %3};"
-          : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
-          : "r"(a[2 * i][term]), "r"(a[2 * i + 1][term]), "r"(a[2 * i][term + 1]), "r"(a[2 * i + 1][term + 1]),
-            "r"(b[k % 4][term]), "r"(b[k % 4][term + 1]));
-    }
-  }
-
   float sums_[4][4][4] = {};
 };
 
 /// The whole thread block multiplies `stages` stages. `fetch(left, right)` starts the copies of the next.
-template <class Left, class Right, class Fetch>
-__device__ ProductSums multiply_stages(int stages, Fetch&& fetch) {
+template <class Left, class Right, class Sums = ProductSums, class Fetch>
+__device__ Sums multiply_stages(int stages, Fetch&& fetch) {
   constexpr int slots = 3;
   __shared__ Left left[slots];
   __shared__ Right right[slots];
@@ -141,7 +163,7 @@ __device__ ProductSums multiply_stages(int stages, Fetch&& fetch) {
   };
 #pragma unroll
   for (int stage = 0; stage < slots - 1; ++stage) start(stage, stage);
-  ProductSums sums;
+  Sums sums;
 #pragma unroll 1
   for (int stage = 0, slot = 0; stage < stages; ++stage, slot = slot == slots - 1 ? 0 : slot + 1) {
     asm volatile("cp.async.wait_group %0;" : : "n"(slots - 2) : "memory");

@@ -8,7 +8,8 @@ add_library(test_harness STATIC kernels/harness.cpp)
 target_link_libraries(test_harness PUBLIC gsyn_cpu gsyn_cudakernels GTest::gmock)
 
 add_executable(kernel_tests kernels/cases.cpp kernels/delivery_test.cpp kernels/gemm_test.cpp kernels/huge_test.cpp
-  kernels/learning_test.cpp kernels/movement_test.cpp kernels/reference_test.cpp kernels/update_test.cpp)
+  kernels/learning_test.cpp kernels/movement_test.cpp kernels/reference_test.cpp kernels/thin_test.cpp
+  kernels/update_test.cpp)
 target_link_libraries(kernel_tests PRIVATE test_harness GTest::gtest_main)
 
 add_executable(ops_tests ops/arrays.cpp ops/context_test.cpp ops/errors_test.cpp ops/families.cpp ops/property_test.cpp

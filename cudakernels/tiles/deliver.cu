@@ -3,6 +3,8 @@
 #include "cudakernels/conv_product.hpp"
 #include "cudakernels/kernels.hpp"
 #include "cudakernels/launch.cuh"
+#include "cudakernels/library_choice.hpp"
+#include "cudakernels/thin/products.hpp"
 #include "cudakernels/tiles/row_events.cuh"
 #include "cudakernels/tiles/tile_kernel.cuh"
 
@@ -152,16 +154,28 @@ class DeliveryLaunch {
 };
 
 std::optional<Kernel> plan(const Card& card, Method method, const AnyOp& op, const Signature& signature) {
-  const ConvProduct product = plan_conv_product(card, op, signature);
-  if (product && method == Method::dense)
-    return Kernel{.launch = [product](const Binding& io) { product(io, nullptr); }, .takes_blocks = true};
   const std::optional<ImplicitGemm> gemm = ImplicitGemm::of(op, signature.inputs[0], signature.outputs[0]);
-  if (!gemm) return std::nullopt;
-  const std::optional<Tiling> tiling =
-      Tiling::of(*gemm, signature, method, card, signature.steps * gemm->row_count(), false, product != nullptr);
-  if (!tiling) return std::nullopt;
+  if (gemm && method != Method::events) {
+    if (std::optional<Kernel> thin = plan_thin_conv(card, op, *gemm, signature)) return thin;
+  }
   Kernel kernel;
+  const ConvProduct dense = method == Method::events ? nullptr : plan_dense_product(card, op, signature, kernel);
+  const ConvProduct product = dense ? dense : plan_conv_product(card, op, signature);
+  if (product && method == Method::dense) {
+    kernel.launch = [product](const Binding& io) { product(io, nullptr); };
+    kernel.takes_blocks = true;
+    return kernel;
+  }
+  if (!gemm) return std::nullopt;
+  const Index rows = signature.steps * gemm->row_count();
+  std::optional<Tiling> tiling = Tiling::of(*gemm, signature, method, card, rows, false, product != nullptr);
+  if (!tiling) return std::nullopt;
+  if (dense && tiling->few_rows) {
+    tiling->has_product = true;
+    tiling->event_density = dense_event_density(rows);
+  }
   kernel.launch = DeliveryLaunch(card, *tiling, product, signature, kernel);
+  if (method == Method::adaptive && library_is_faster(*gemm, signature, tiling->has_product)) kernel.last_resort = true;
   return kernel;
 }
 
