@@ -10,7 +10,9 @@
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "cudakernels/kernels.hpp"
+#include "cudakernels/learning.hpp"
 #include "cudakernels/libraries.hpp"
+#include "cudakernels/spike_gradient/gradient.hpp"
 
 namespace gsyn {
 namespace cuda {
@@ -78,6 +80,7 @@ class CudaBackend final : public Backend {
     };
     add_small_depthwise_kernels(kernels(), card);
     add_depthwise_kernels(kernels(), card);
+    add_spike_gradient_kernels(kernels(), card);
     add_conv_product_kernels(kernels(), card);
     add_own({"native+events", Method::adaptive});
     add_copy_kernels(kernels(), compute_);
@@ -96,6 +99,7 @@ class CudaBackend final : public Backend {
     add_movement_kernels(kernels(), compute_);
     add_packed_kernels(kernels(), card);
     add_coding_kernels(kernels(), card);
+    add_learning_kernels(kernels(), card);
     add_portable_kernels(kernels(), compute_);
     add_update_kernels(kernels(), compute_, properties.multiProcessorCount);
     add_plugin_kernels(kernels(), Device::cuda, compute_);

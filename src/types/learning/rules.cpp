@@ -53,6 +53,20 @@ class RuleBuilder {
     learning.watch.push_back({op, {pre, post}, {target}, {factor, 1}});
   }
 
+  /// Both orders of spikes. Where they have one target, they share their launches.
+  void correlate(const Side& pre, const Side& post, double gain, double loss, std::size_t gains, std::size_t losses) {
+    const std::optional<Pairing> pairing = traits_of(context_.connection.lowered.op).pairing;
+    if (pairing && gain != 0 && loss != 0 && gains == losses) {
+      learning.watch.push_back({Correlate{*pairing, gains == per_element_, -loss},
+                                {pre.trace, post.now, pre.now, post.trace},
+                                {gains},
+                                {gain, 1}});
+      return;
+    }
+    if (gain != 0) correlate(pre.trace, post.now, gain, gains);
+    if (loss != 0) correlate(pre.now, post.trace, -loss, losses);
+  }
+
   /// Ends with the change of the weights, within `min` and `max`.
   Learning finish(ChangeWeights op, std::size_t pending, std::size_t pending_loss = Learning::none) {
     if (params_.has("min")) op.least = params_.single("min");
@@ -167,8 +181,7 @@ void pair_spikes(RuleBuilder& rule, const Params& params, std::size_t gains, std
   const double depression = params.number("depression");
   if (potentiation > 0 && depression < 0)
     params.warn("depression", "depression is taken off, so a negative one makes both orders of spikes potentiate");
-  if (potentiation != 0) rule.correlate(pre.trace, post.now, potentiation, gains);
-  if (depression != 0) rule.correlate(pre.now, post.trace, -depression, losses);
+  rule.correlate(pre, post, potentiation, depression, gains, losses);
 }
 
 RuleType stdp() {
