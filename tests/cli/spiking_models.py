@@ -198,7 +198,7 @@ class ResidualGenerator(SpikingGenerator):
                 probes[f"{name}-rates"] = {
                     "type": "rates",
                     "layer": name,
-                    "format": "npy",
+                    "per": "neuron",
                     "every": self.pick(2, 10, 35),
                 }
         simulation = {"batch": self.pick(1, 3), "steps": 70}

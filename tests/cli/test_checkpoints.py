@@ -92,11 +92,11 @@ def test_a_run_that_ends_within_a_time_block_is_extended_bit_for_bit(on_each_dev
     """`auto` may choose otherwise from a part of a block than from all of it."""
     model, arrays, _ = model_of(kind, 1)
     project = on_each_device.write(model | {"checkpoint": {"keep": 1}}, **arrays)
-    expected = unbroken(project)
-    for steps in [3, 7, 8, 15]:
+    expected = unbroken(project, "--steps", 45)
+    for steps in [3, 33, 38, 45]:
         project.run("--resume", "--steps", steps)
         assert steps_saved(project)[-1] == steps
-    assert project.report()["resumed_after_step"] in (5, 8)
+    assert project.report()["resumed_after_step"] in (30, 38)
     assert_equal(outputs_of(project), expected)
 
 

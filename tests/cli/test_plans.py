@@ -75,7 +75,9 @@ def assert_fast(name, net, text, fewest_neurons):
         return net.batch * math.prod(net.shape(layer))
 
     convolutions = {c: keys["post"] for c, keys in net.connections.items() if keys["type"] == "conv"}
-    apart = {c for c, post in convolutions.items() if kernels[c] is not kernels[post] and neurons(post) >= fewest_neurons}
+    apart = {
+        c for c, post in convolutions.items() if kernels[c] is not kernels[post] and neurons(post) >= fewest_neurons
+    }
     assert apart <= APART.get(name, set())
     stored = {row["layer"]: row["stored as"] for row in table(text, "layer")}
     images = {"frames"} if "hold" in net.layers["frames"] else set()
@@ -111,14 +113,38 @@ def explained(project, change, *options, **arrays):
 @pytest.mark.parametrize(
     ("change", "layer", "words"),
     [
-        (lambda net: net.link("conv", "cells", "cells", "back", kernel=3, weights=0.1), "cells", "'back' closes a loop with a lag of 1"),
-        (lambda net: net.link("identity", "cells", "cells", "back", delay=4), "cells", "5 steps at a time, as 'back' closes"),
-        (lambda net: net.connections["to_cells"].update(learn={"type": "hebbian", "rate": 1}), "cells", "'to_cells' learns"),
+        (
+            lambda net: net.link("conv", "cells", "cells", "back", kernel=3, weights=0.1),
+            "cells",
+            "'back' closes a loop with a lag of 1",
+        ),
+        (
+            lambda net: net.link("identity", "cells", "cells", "back", delay=4),
+            "cells",
+            "5 steps at a time, as 'back' closes",
+        ),
+        (
+            lambda net: net.connections["to_cells"].update(learn={"type": "hebbian", "rate": 1}),
+            "cells",
+            "'to_cells' learns",
+        ),
         (lambda net: net.layers["cells"].update(tau="tau.npy"), "cells", "differ between its neurons"),
         (lambda net: net.layers["cells"].update(every=2), "cells", "does not update on every step"),
-        (lambda net: net.layers["cells"].update(type="conductance_lif"), "cells", "blocks of the conductance_lif neurons"),
-        (lambda net: net.connections["to_cells"].update(route="reference"), "cells", "the route reference was asked for"),
-        (lambda net: net.connections["to_pool"].update(mode="average", kernel=3, padding=1), "last", "real values of 'pool'"),
+        (
+            lambda net: net.layers["cells"].update(type="conductance_lif"),
+            "cells",
+            "blocks of the conductance_lif neurons",
+        ),
+        (
+            lambda net: net.connections["to_cells"].update(route="reference"),
+            "cells",
+            "the route reference was asked for",
+        ),
+        (
+            lambda net: net.connections["to_pool"].update(mode="average", kernel=3, padding=1),
+            "last",
+            "real values of 'pool'",
+        ),
     ],
 )
 def test_check_names_what_slows_a_layer_and_no_other(project, change, layer, words):
@@ -147,6 +173,8 @@ def test_layers_share_the_memory_of_their_blocks(project):
         layers["l0"] = {"type": "integrator", "shape": [32, 32, 16]}
         connections = {f"c{i}": {"type": "identity", "pre": f"l{i - 1}", "post": f"l{i}"} for i in range(1, depth)}
         model = {"simulation": {"steps": 64}, "layers": layers, "connections": connections}
-        return int(re.search(r"memory: (\d+) bytes", call("check", project.write(model).model, "--device", "cpu").stdout)[1])
+        return int(
+            re.search(r"memory: (\d+) bytes", call("check", project.write(model).model, "--device", "cpu").stdout)[1]
+        )
 
     assert bytes_of(40) < 1.01 * bytes_of(4)

@@ -47,8 +47,9 @@ def test_check_prints_the_plan_and_writes_nothing(tmp_path):
     result = call("check", FASHION / "model.yaml", "--route", "reference", *PLAIN_PLAN, cwd=tmp_path)
     assert re.search(r"pool1 +linear +\[14, 14, 32\] +2 +y 1\+1, x 1\+1", result.stdout)
     assert re.search(r"pool1_conv2 .* reference", result.stdout)
-    # Activity, potential and one channel of each layer, in float32; the rest is a few megabytes.
-    floats = 250 * (3 * 28 * 28 * 32 + (16 * 16 + 14 * 14) * 32 + 3 * 14 * 14 * 64 + 2 * 7 * 7 * 64)
+    # Each potential, and the largest channel with its activity, whose memory the later layers share. All are float32,
+    # as is the store with a halo. The rest is a few megabytes.
+    floats = 250 * (3 * 28 * 28 * 32 + 14 * 14 * 64 + 16 * 16 * 32)
     assert 4 * floats < int(re.search(r"memory: (\d+) bytes", result.stdout)[1]) < 4 * floats + 12e6
     assert not list(tmp_path.iterdir())
     assert "scores.npy, 40.0 kB" in call("check", FASHION / "model.yaml", "--set", "simulation.batch=300").stdout

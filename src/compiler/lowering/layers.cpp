@@ -77,7 +77,7 @@ Task lower_source(Lowering& lowering, std::size_t i) {
   const Dims extent = lowering.model.extent_of(i);
   const Operand channel = lowering.channel_of(i, 0);
   graph.streams[i].period = source.frame_steps;
-  if (source.spike_height) graph.streams[i].type = {1, *source.spike_height};
+  if (source.spike_height) graph.streams[i].type = ValueType::counts(1, *source.spike_height);
   Input& input = graph.inputs.emplace_back(Input{i});
   if (source.is_fed()) {
     graph.layers[i].fed = graph.buffers.add_tensor(extent, layer);
@@ -85,7 +85,7 @@ Task lower_source(Lowering& lowering, std::size_t i) {
                             Schedule::holding(source.frame_steps));
     return input.tasks[0];
   }
-  const bool of_spikes = source.spike_height && source.open_spikes && !graph.has_initial_step;
+  const bool of_spikes = !graph.streams[i].type.is_real() && source.open_spikes && !graph.has_initial_step;
   const Dims words{extent.n, 1, 1, 1, spike_words(extent.per_sample())};
   input.queue = lowering.add_queue(graph.feeds, {i, {}, 1, Schedule::first_of(source.frame_steps), of_spikes},
                                    of_spikes ? words : extent, layer);

@@ -20,9 +20,9 @@ struct ValueType {
   double unit = 1;
 
   static ValueType spikes() { return {1, 1}; }
-  /// Real where the count would be too large.
+  /// Real where the count is too large, or the unit so far from 1 that its products could leave the range of floats.
   static ValueType counts(Index most, double unit) {
-    return most <= largest_count ? ValueType{most, unit} : ValueType{};
+    return most <= largest_count && unit >= 0x1p-24 && unit <= 0x1p24 ? ValueType{most, unit} : ValueType{};
   }
 
   bool is_real() const { return most == 0; }
