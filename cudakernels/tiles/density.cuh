@@ -33,7 +33,7 @@ __device__ inline bool is_sparse(const Delivery& delivery) {
     const DensitySample sample(tiling.gemm, delivery.steps, tiling.segments, i);
     const Segment segment = delivery.packed.segments[sample.segment];
     const Index first = input.bit(sample.step, tiling.gemm.first_input(sample.row) + segment.offset);
-    counts += __popc(input.word(first, segment)) + (__popc(segment.mask) << 16);
+    counts += __popc(input.bits_of(first, segment)) + (__popc(segment.mask) << 16);
   }
   counts = __reduce_add_sync(whole_warp, counts);
   __syncthreads();

@@ -2,6 +2,7 @@
 
 #include "compute/cpu/event_delivery.hpp"
 
+#include "compute/cpu/cpu_backend.hpp"
 #include "compute/cpu/kernels.hpp"
 #include "compute/cpu/parallel.hpp"
 #include "compute/cpu/vectors.hpp"
@@ -9,8 +10,12 @@
 namespace gsyn::cpu {
 namespace {
 
-// About where events and oneDNN took equally long; see docs/performance.md. Wide vectors help oneDNN more.
-double event_density() { return vector_lanes() == 16 ? 0.3 : 0.5; }
+// About where events and oneDNN took equally long; see docs/performance.md. Wide vectors help oneDNN more, and packed
+// input must be unpacked for it.
+double event_density(Storage storage) {
+  if (is_packed(storage)) return 0.7;
+  return vector_lanes() == 16 ? 0.3 : 0.5;
+}
 
 // Calls store(step, row with its first column in `f`, sums, count) for each tile. Columns count through all groups.
 template <class Store>
@@ -18,18 +23,31 @@ void for_each_tile(const EventSums& sums, const EventSums::Pass& pass, Index ste
   const ImplicitGemm& gemm = sums.gemm();
   const Index group_tiles = ceil_div(gemm.rows.f, sums.tile_columns());
   const Dims cells = Dims::of(steps * gemm.rows.n, gemm.rows.space(), 1);
+  const Index tiles = gemm.groups * group_tiles;
+  const Index together = rows_together(tiles * cells.count(), 1);
+  const Index batches = ceil_div(cells.count(), together);
   // Rows follow each other within a tile, whose weights so stay in the cache.
-  parallel_for(gemm.groups * group_tiles * cells.count(), gemm.depth() + widest_tile, [&](Index task) {
-    const Index tile = task / cells.count();
-    const Index first_column = tile % group_tiles * sums.tile_columns();
-    Dims row = unravel(task % cells.count(), cells);
-    const Index step = row.n / gemm.rows.n;
-    row.n %= gemm.rows.n;
-    row.f = tile / group_tiles;
-    std::array<float, widest_tile> tile_sums;
-    sums.sum(pass, step, row, first_column, tile_sums.data());
-    row.f = row.f * gemm.rows.f + first_column;
-    store(step, row, tile_sums.data(), std::min<Index>(sums.tile_columns(), gemm.rows.f - first_column));
+  parallel_for(tiles * batches, together * (gemm.depth() + widest_tile), [&](Index task) {
+    const Index group = task / batches / group_tiles;
+    const Index first_column = task / batches % group_tiles * sums.tile_columns();
+    const Index first = task % batches * together;
+    const Index count = std::min(together, cells.count() - first);
+    std::array<std::pair<Index, Dims>, EventSums::rows_at_once> places;
+    std::array<EventSums::Row, EventSums::rows_at_once> rows;
+    for (Index i = 0; i < count; ++i) {
+      Dims row = unravel(first + i, cells);
+      const Index step = row.n / gemm.rows.n;
+      row = Dims::of(row.n - step * gemm.rows.n, row.space(), group);
+      rows[i] = sums.row_at(pass, step, row);
+      row.f = group * gemm.rows.f + first_column;
+      places[i] = {step, row};
+    }
+    alignas(Layout::alignment) std::array<float, EventSums::rows_at_once * widest_tile> tile_sums;
+    sums.sum(pass, std::span(rows).first(count), group, first_column, tile_sums.data());
+    for (Index i = 0; i < count; ++i) {
+      store(places[i].first, places[i].second, &tile_sums[i * widest_tile],
+            std::min<Index>(sums.tile_columns(), gemm.rows.f - first_column));
+    }
   });
 }
 
@@ -76,6 +94,10 @@ std::optional<Kernel> plan_delivery(const KernelTable& table, Method method, con
 
 }  // namespace
 
+Index rows_together(Index count, Index rows) {
+  return std::max<Index>(std::min(EventSums::rows_at_once / rows, count / (4 * Index{cpu_threads()})), 1);
+}
+
 std::shared_ptr<const EventDelivery> EventDelivery::plan(const KernelTable& table, Method method, const AnyOp& op,
                                                          const ImplicitGemm& gemm, const Signature& signature,
                                                          Kernel& kernel) {
@@ -107,7 +129,7 @@ EventDelivery::EventDelivery(std::optional<Kernel> dense, const ImplicitGemm& ge
 
 std::optional<EventSums::Pass> EventDelivery::start(const Binding& io) const {
   const EventSums::Pass pass = sums_.start(io);
-  if (dense_ && sums_.active_share(pass.input, io.steps) >= event_density()) return std::nullopt;
+  if (dense_ && sums_.active_share(pass.input, io.steps) >= event_density(storage_)) return std::nullopt;
   if (io.tally != nullptr) io.tally->event_steps += io.steps;
   return pass;
 }

@@ -5,6 +5,10 @@
 
 namespace gsyn::cpu {
 
+/// How many of `count` pieces of work, each of `rows`, one thread takes at once: enough to fill EventSums::sum, as far
+/// as that leaves work for every thread. It changes no result.
+Index rows_together(Index count, Index rows);
+
 /// A delivery by events which, if it is adaptive, hands blocks with many active inputs to oneDNN.
 class EventDelivery {
  public:

@@ -9,8 +9,40 @@
 namespace gsyn::cpu {
 namespace {
 
-// Long rows are summed in stretches of this many segments, which keeps their rounding small.
-constexpr std::size_t segments_per_stretch = 32;
+// The weights that the nearest cache keeps while the rows pass. Summing in such stretches also keeps rounding small.
+constexpr Index stretch_bytes = 32768;
+constexpr std::uint64_t lowest_of_counts = 0x1111111111111111U;
+
+template <int Lanes, int Columns>
+struct TileSums {
+  using Vector = typename VectorOf<Lanes>::Type;
+  static constexpr int vectors = Columns / Lanes;
+
+  Vector of[vectors]{};  // NOLINT(modernize-avoid-c-arrays): std::array would drop the vector attribute
+
+  /// Calls `line` with each set bit's number. It gives the weights, and their factor unless that is 1.
+  template <class Line>
+  void add(std::uint64_t bits, const Line& line) {
+    for (; bits != 0; bits &= bits - 1) {
+      const auto [weights, factor] = line(static_cast<unsigned>(std::countr_zero(bits)));
+      for (int v = 0; v < vectors; ++v) {
+        if constexpr (std::is_same_v<decltype(factor), const float>) {
+          of[v] += factor * reinterpret_cast<const Vector*>(weights)[v];
+        } else {
+          of[v] += reinterpret_cast<const Vector*>(weights)[v];
+        }
+      }
+    }
+  }
+
+  void double_all() {
+    for (int v = 0; v < vectors; ++v) of[v] += of[v];
+  }
+
+  void add_to(float* totals) const {
+    for (int v = 0; v < vectors; ++v) reinterpret_cast<Vector*>(totals)[v] += of[v];
+  }
+};
 
 void mark(const Marking& marking, Index steps) {
   constexpr Index unit = GemmSource::frame_unit;
@@ -44,7 +76,27 @@ EventSums::EventSums(const ImplicitGemm& gemm, const Signature& signature, Kerne
       pitch_(round_up(gemm.rows.f, tile_columns_)),
       packed_offset_(round_up(kernel.packed_bytes, Layout::alignment)) {
   kernel.packed_bytes = packed_offset_ + float_bytes(gemm.groups * pitch_ * gemm.depth());
-  for (Index i = 0; i < gemm.segment_count(); ++i) segments_.push_back({gemm.segment(i), gemm.segment_start(i)});
+  for (Index i = 0; i < gemm.segment_count(); ++i) segments_.push_back(gemm.segment(i));
+  gather_words(GemmSource::read_as(gemm, signature.storage));
+}
+
+// The bits of four words of counts are interleaved, which takes less than closing the gaps between them.
+void EventSums::gather_words(Storage storage) {
+  const bool of_counts = storage == Storage::counts;
+  int used = 64;
+  for (Index i = 0; i < std::ssize(segments_); ++i) {
+    const int length = of_counts ? Segment::longest : std::popcount(segments_[i].mask);
+    if (used + length > 64) {
+      words_.push_back({{}, gemm_.segment_start(i)});
+      used = 0;
+    }
+    Word& word = words_.back();
+    word.parts.push_back({segments_[i], static_cast<unsigned>(used)});
+    for (int k = 0; k < length; ++k, ++used) {
+      word.places[of_counts ? used % 16 * 4 + used / 16 : used] =
+          of_counts ? static_cast<int>(gemm_.segment_start(i) - word.start) + k : segments_[i].offset + k;
+    }
+  }
 }
 
 // As [group, tile, input, column].
@@ -64,63 +116,67 @@ EventSums::Pass EventSums::start(const Binding& io) const {
   return {source_.input(io), reinterpret_cast<const float*>(io.packed + packed_offset_)};
 }
 
+// Each bit of the counts is a set of spikes, which is summed without a product.
+template <Storage Read>
+auto EventSums::spikes_of(const GemmInput& input, const Row& row, const Word& word) {
+  std::array<std::uint64_t, element_bits(Read) == 4 ? 4 : 1> planes{};
+  if constexpr (Read == Storage::counts) {
+    std::array<std::uint64_t, 4> counts{};
+    input.read_counts(row.bit + word.parts[0].offset, word.parts[0], counts.data());
+    if (word.parts.size() > 1) input.read_counts(row.bit + word.parts[1].offset, word.parts[1], &counts[2]);
+    for (unsigned k = 0; k < 16; ++k) planes[k / 4] |= (counts[k % 4] >> k / 4 & lowest_of_counts) << k % 4;
+  } else {
+    for (const Word::Part& part : word.parts)
+      planes[0] |= std::uint64_t{input.bits_of(row.bit + part.offset, part)} << part.shift;
+  }
+  return planes;
+}
+
 template <int Lanes, int Columns, Storage Read>
-void EventSums::sum_tile(const Pass& pass, Index step, Index first_input, const float* weights, float* sums) const {
-  using Vector = typename VectorOf<Lanes>::Type;
-  constexpr int vectors = Columns / Lanes;
+void EventSums::sum_tile(const Pass& pass, std::span<const Row> rows, const float* weights, float* sums) const {
+  constexpr std::size_t words_per_stretch = stretch_bytes / (Index{64} * Columns * sizeof(float));
   const GemmInput input = pass.input;
-  const Index first_bit = input.bit(step, first_input);
-  std::fill_n(sums, Columns, 0.0F);
-  for (std::size_t first = 0; first < segments_.size(); first += segments_per_stretch) {
-    Vector stretch[vectors]{};  // NOLINT(modernize-avoid-c-arrays): std::array would drop the vector attribute
-    // Neither loop branches on a word, since no processor could predict that.
-    std::array<std::uint32_t, segments_per_stretch + 1> words;
-    std::array<const PlacedSegment*, segments_per_stretch> owners;
-    std::size_t count = 0;
-    for (std::size_t i = first, end = std::min(first + segments_per_stretch, segments_.size()); i < end; ++i) {
-      owners[count] = &segments_[i];
-      words[count] = input.word(first_bit + segments_[i].offset, segments_[i]);
-      count += static_cast<std::size_t>(words[count] != 0);
+  for (std::size_t i = 0; i < rows.size(); ++i) std::fill_n(sums + i * widest_tile, Columns, 0.0F);
+  std::array<decltype(spikes_of<Read>(input, {}, words_[0])), rows_at_once * words_per_stretch> spikes;
+  for (std::size_t first = 0; first < words_.size(); first += words_per_stretch) {
+    const auto words = std::span(words_).subspan(first, std::min(words_per_stretch, words_.size() - first));
+    // Read first, so that no load waits behind a branch that no processor could predict.
+    for (std::size_t w = 0; w < words.size(); ++w) {
+      for (std::size_t i = 0; i < rows.size(); ++i)
+        spikes[i * words_per_stretch + w] = spikes_of<Read>(input, rows[i], words[w]);
     }
-    words[count] = 0;
-    std::size_t current = 0;
-    for (std::uint32_t word = words[0]; word != 0;) {
-      const PlacedSegment& segment = *owners[current];
-      const Index bit = std::countr_zero(word);
-      const auto* line = reinterpret_cast<const Vector*>(weights + (segment.start + bit) * Columns);
-      if constexpr (Read != Storage::bits) {
-        const Index at = segment.offset + bit;
-        const float value = Read == Storage::real
-                                ? input.values[step * input.value_frame + first_input + at]
-                                : static_cast<float>(PackedReader{input.bits, Storage::counts}.count(first_bit + at));
-        for (int v = 0; v < vectors; ++v) stretch[v] += value * line[v];
-      } else {
-        for (int v = 0; v < vectors; ++v) stretch[v] += line[v];
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      const auto own = std::span(spikes).subspan(i * words_per_stretch, words.size());
+      std::size_t plane = 1;
+      for (const auto& planes : own) {
+        for (std::size_t p = 1; p < planes.size(); ++p) plane = std::max(plane, planes[p] != 0 ? p + 1 : 0);
       }
-      word &= word - 1;
-      const auto used_up = static_cast<std::uint32_t>(word == 0);
-      word |= words[current + 1] & -used_up;
-      current += used_up;
-    }
-    for (Index v = 0; v < vectors; ++v) {
-      Vector total;
-      std::memcpy(&total, sums + v * Lanes, sizeof(total));
-      total += stretch[v];
-      std::memcpy(sums + v * Lanes, &total, sizeof(total));
+      TileSums<Lanes, Columns> stretch;
+      while (plane-- > 0) {
+        for (std::size_t w = 0; w < words.size(); ++w) {
+          const Word& word = words[w];
+          stretch.add(own[w][plane], [&, lines = weights + word.start * Columns](unsigned bit) {
+            if constexpr (Read == Storage::real) {
+              return std::pair(lines + Index{bit} * Columns, input.values[rows[i].value + word.places[bit]]);
+            } else {
+              return std::pair(lines + (Read == Storage::counts ? Index{word.places[bit]} : bit) * Columns, nullptr);
+            }
+          });
+        }
+        if (plane > 0) stretch.double_all();
+      }
+      stretch.add_to(sums + i * widest_tile);
     }
   }
 }
 
-void EventSums::sum(const Pass& pass, Index step, const Dims& row, Index first_column, float* sums) const {
-  const Index first_input = gemm_.first_input(row);
-  const float* weights = pass.weights + (row.f * pitch_ + first_column) * gemm_.depth();
+void EventSums::sum(const Pass& pass, std::span<const Row> rows, Index group, Index first_column, float* sums) const {
+  const float* weights = pass.weights + (group * pitch_ + first_column) * gemm_.depth();
   with_vectors(lanes_, [&]<int Lanes>(LaneCount<Lanes> /*lanes*/) {
     const auto with_columns = [&]<int Columns>(LaneCount<Columns> /*columns*/) {
-      if (pass.input.values != nullptr)
-        return sum_tile<Lanes, Columns, Storage::real>(pass, step, first_input, weights, sums);
-      if (pass.input.of_counts)
-        return sum_tile<Lanes, Columns, Storage::counts>(pass, step, first_input, weights, sums);
-      sum_tile<Lanes, Columns, Storage::bits>(pass, step, first_input, weights, sums);
+      if (pass.input.values != nullptr) return sum_tile<Lanes, Columns, Storage::real>(pass, rows, weights, sums);
+      if (pass.input.of_counts) return sum_tile<Lanes, Columns, Storage::counts>(pass, rows, weights, sums);
+      sum_tile<Lanes, Columns, Storage::bits>(pass, rows, weights, sums);
     };
     if (tile_columns_ == 16) return with_columns(LaneCount<16>{});
     if (tile_columns_ == 32) return with_columns(LaneCount<32>{});
@@ -137,8 +193,12 @@ double EventSums::active_share(const GemmInput& input, Index steps) const {
   for (std::uint32_t i = 0; i < samples; ++i) {
     const DensitySample sample(gemm_, steps, std::ssize(segments_), i);
     const Segment& segment = segments_[sample.segment];
+    const Index at = input.bit(sample.step, gemm_.first_input(sample.row) + segment.offset);
+    std::array<std::uint64_t, 2> found{};
+    if (input.of_counts) input.read_counts(at, segment, found.data());
+    // A count costs an event for each of its bits.
     active +=
-        std::popcount(input.word(input.bit(sample.step, gemm_.first_input(sample.row) + segment.offset), segment));
+        input.of_counts ? std::popcount(found[0]) + std::popcount(found[1]) : std::popcount(input.bits_of(at, segment));
     seen += std::popcount(segment.mask);
   }
   return static_cast<double>(active) / seen;

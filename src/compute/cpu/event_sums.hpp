@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "compute/ops/gemm_source.hpp"
@@ -41,20 +42,45 @@ class EventSums {
   /// Among the inputs that a block's rows read.
   double active_share(const GemmInput& input, Index steps) const;
 
-  /// Writes one tile of the row at `row`, whose `f` is the group.
-  void sum(const Pass& pass, Index step, const Dims& row, Index first_column, float* sums) const;
+  /// Where the inputs of a row start on one step.
+  struct Row {
+    Index bit = 0;
+    Index value = 0;
+  };
+  /// This many rows make good use of each stretch of weights while it is in the nearest cache.
+  static constexpr Index rows_at_once = 64;
+
+  /// The row's `f` is its group.
+  Row row_at(const Pass& pass, Index step, const Dims& row) const {
+    const Index first = gemm_.first_input(row);
+    return {pass.input.bit(step, first), step * pass.input.value_frame + first};
+  }
+  /// Writes one tile of each row. The rows of `sums` are `widest_tile` apart, and aligned for any vector.
+  void sum(const Pass& pass, std::span<const Row> rows, Index group, Index first_column, float* sums) const;
 
  private:
-  struct PlacedSegment : Segment {
-    Index start = 0;
+  /// Neighbouring segments whose inputs have a bit each in 64.
+  struct Word {
+    struct Part : Segment {
+      unsigned shift = 0;
+    };
+
+    std::vector<Part> parts;
+    Index start = 0;  ///< among a row's inputs
+    /// For each bit: the place of its value from the row's first or, for counts, that of its input from `start`.
+    std::array<int, 64> places{};
   };
 
+  void gather_words(Storage storage);
+  template <Storage Read>
+  static auto spikes_of(const GemmInput& input, const Row& row, const Word& word);
   template <int Lanes, int Columns, Storage Read>
-  void sum_tile(const Pass& pass, Index step, Index first_input, const float* weights, float* sums) const;
+  void sum_tile(const Pass& pass, std::span<const Row> rows, const float* weights, float* sums) const;
 
   ImplicitGemm gemm_;
   GemmSource source_;
-  std::vector<PlacedSegment> segments_;
+  std::vector<Segment> segments_;
+  std::vector<Word> words_;
   int tile_columns_;
   int lanes_;
   Index pitch_;

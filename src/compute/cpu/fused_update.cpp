@@ -15,22 +15,28 @@ namespace {
 
 constexpr Index most_shares = 1024;
 
+constexpr Index most_rows = EventSums::rows_at_once;
+static_assert(most_rows >= FusedUpdate::largest_pool);
+
 /// A delivery's result, one tile at a time.
 struct Drive {
+  /// Takes cells with their group in `f`, some steps and the first column. It writes `widest_tile` floats for each cell
+  /// of one step after another.
+  using Sum = std::function<void(std::span<const Dims>, Range, Index, float*)>;
+
   Index groups = 1;
   Index tile_columns = widest_tile;
   Index cost = 1;
   bool has_weights = false;
-  /// Takes the step, the cell with its group in `f`, the first column and where to write. Empty without a delivery.
-  std::function<void(Index, const Dims&, Index, float*)> sum{};
+  Sum sum{};  ///< empty without a delivery
   const float* bias = nullptr;
 };
 
-/// Some neighbouring features of the cells of one pooling window.
-struct Patch {
-  Dims window;  ///< its `f` is the first feature
+/// Some neighbouring features.
+struct Tile {
   Index group = 0;
-  Index column = 0;
+  Index column = 0;  ///< the first, within the group
+  Index feature = 0;
   int count = 0;
 };
 
@@ -56,20 +62,28 @@ class BlockUpdater {
     const Dims windows{extent.n, ceil_div(extent.z, op_.pool[0]), ceil_div(extent.y, op_.pool[1]),
                        ceil_div(extent.x, op_.pool[2]), 1};
     const Index tiles = drive_.groups * group_tiles;
-    const Index patches = tiles * windows.count();
+    // Neighbouring cells share their inputs, and so a few steps of them are better than many steps of one.
+    const Index rows = std::min<Index>(steps_, 4) * op_.pool_cells();
+    const Index together = drive_.has_weights ? rows_together(tiles * windows.count(), rows) : 1;
+    const Index batches = ceil_div(windows.count(), together);
+    const Index patches = tiles * batches;
     const Index per_share = ceil_div(patches, most_shares);
-    const Index cost = per_share * steps_ * op_.pool_cells() * (drive_.tile_columns + drive_.cost);
+    const Index cost = per_share * together * steps_ * op_.pool_cells() * (drive_.tile_columns + drive_.cost);
     parallel_for(ceil_div(patches, per_share), cost, [&, lanes = vector_lanes()](Index share) {
       Counts counts;
+      Patch patch;
       with_vectors(lanes, [&](auto /*lanes*/) {
         for (Index i = share * per_share; i < std::min(patches, (share + 1) * per_share); ++i) {
           // A tile's weights stay in the cache if its windows follow each other. Otherwise memory's order is best.
-          const Index tile = drive_.has_weights ? i / windows.count() : i % tiles;
-          const Index window = drive_.has_weights ? i % windows.count() : i / tiles;
-          Patch patch{unravel(window, windows), tile / group_tiles, tile % group_tiles * drive_.tile_columns};
-          patch.window.f = patch.group * columns + patch.column;
-          patch.count = static_cast<int>(std::min(drive_.tile_columns, columns - patch.column));
-          update_block(patch, counts);
+          const Index number = drive_.has_weights ? i / batches : i % tiles;
+          const Index first = (drive_.has_weights ? i % batches : i / tiles) * together;
+          Tile tile{number / group_tiles, number % group_tiles * drive_.tile_columns};
+          tile.feature = tile.group * columns + tile.column;
+          tile.count = static_cast<int>(std::min(drive_.tile_columns, columns - tile.column));
+          patch.cell_count = patch.window_count = 0;
+          for (Index w = first; w < std::min(first + together, windows.count()); ++w)
+            add_window(tile, unravel(w, windows), patch);
+          update_block(tile, patch, counts);
         }
       });
       std::atomic_ref(operands_.own.monitor->active) += counts.own;
@@ -83,50 +97,78 @@ class BlockUpdater {
     std::uint64_t pooled = 0;
   };
 
+  /// The places of a tile's first neuron in the operands.
   struct Cell {
-    Dims at;
+    Index element = 0;
     Index dense = 0;
     Index stored = 0;
     Index bit = 0;
     Index added = 0;
   };
 
-  void update_block(const Patch& patch, Counts& counts) const {
+  /// The cells of some pooling windows.
+  struct Patch {
+    struct Window {
+      Dims at;
+      std::size_t end = 0;  ///< of its cells
+      bool pools = false;
+    };
+
+    std::array<Window, most_rows> windows;
+    std::array<Dims, most_rows> rows;
+    std::array<Cell, most_rows> cells;
+    std::size_t window_count = 0;
+    std::size_t cell_count = 0;
+  };
+
+  void add_window(const Tile& tile, Dims window, Patch& patch) const {
     const Dims& extent = operands_.dense.extent;
-    const Dims& window = patch.window;
-    std::array<Cell, FusedUpdate::largest_pool> cells;
-    std::size_t count = 0;
+    window.f = tile.feature;
     for (Index z = window.z * op_.pool[0]; z < std::min(extent.z, (window.z + 1) * op_.pool[0]); ++z) {
       for (Index y = window.y * op_.pool[1]; y < std::min(extent.y, (window.y + 1) * op_.pool[1]); ++y) {
         for (Index x = window.x * op_.pool[2]; x < std::min(extent.x, (window.x + 1) * op_.pool[2]); ++x) {
-          const Dims at{window.n, z, y, x, window.f};
-          cells[count++] = {{at.n, z, y, x, patch.group},
-                            operands_.dense.at(at),
-                            operands_.own.layout.at(at),
-                            operands_.own.bit_layout.at(at),
-                            operands_.added.layout.at(at)};
+          const Dims at{window.n, z, y, x, tile.feature};
+          patch.rows[patch.cell_count] = {at.n, z, y, x, tile.group};
+          patch.cells[patch.cell_count++] = {at.n, operands_.dense.at(at), operands_.own.layout.at(at),
+                                             operands_.own.bit_layout.at(at), operands_.added.layout.at(at)};
         }
       }
     }
     const Dims& pooled = operands_.pooled.layout.extent;
-    const bool pools = op_.pool_cells() > 1 && window.z < pooled.z && window.y < pooled.y && window.x < pooled.x;
-    for (Index step = 0; step < steps_; ++step) {
-      const bool live = window.n < operands_.clock[step].live_batch;
-      std::uint64_t any = 0;
-      for (std::size_t i = 0; i < count; ++i) {
-        const std::uint64_t active = update(patch, cells[i], step);
-        counts.own += live ? std::popcount(active) : 0;
-        any |= active;
+    patch.windows[patch.window_count++] = {
+        window, patch.cell_count,
+        op_.pool_cells() > 1 && window.z < pooled.z && window.y < pooled.y && window.x < pooled.x};
+  }
+
+  void update_block(const Tile& tile, const Patch& patch, Counts& counts) const {
+    alignas(Layout::alignment) std::array<float, most_rows * widest_tile> sums;
+    const Index steps_at_once = drive_.sum ? most_rows / static_cast<Index>(patch.cell_count) : steps_;
+    for (Index first = 0; first < steps_; first += steps_at_once) {
+      const Range steps{first, std::min(first + steps_at_once, steps_)};
+      float* delivered = drive_.sum ? sums.data() : nullptr;
+      if (drive_.sum) drive_.sum(std::span(patch.rows).first(patch.cell_count), steps, tile.column, delivered);
+      for (Index step = steps.begin; step < steps.end; ++step) {
+        std::size_t cell = 0;
+        for (const auto& window : std::span(patch.windows).first(patch.window_count)) {
+          const bool live = window.at.n < operands_.clock[step].live_batch;
+          std::uint64_t any = 0;
+          for (; cell < window.end; ++cell) {
+            const std::uint64_t active = update(tile, patch.cells[cell], step, delivered);
+            if (delivered != nullptr) delivered += widest_tile;
+            counts.own += live ? std::popcount(active) : 0;
+            any |= active;
+          }
+          if (!window.pools) continue;
+          counts.pooled += live ? std::popcount(any) : 0;
+          publish_pooled(window.at, tile.count, step, any);
+        }
       }
-      if (!pools) continue;
-      counts.pooled += live ? std::popcount(any) : 0;
-      publish_pooled(patch, step, any);
     }
   }
 
   // Returns a bit for each active neuron.
-  std::uint64_t update(const Patch& patch, const Cell& cell, Index step) const {
-    const int count = patch.count;
+  std::uint64_t update(const Tile& tile, const Cell& cell, Index step, float* delivered) const {
+    const int count = tile.count;
     Run<Neuron> run;
     for (std::size_t c = 0; c != run.channels.size(); ++c) {
       if (operands_.channels[c].first != nullptr) run.channels[c] = operands_.channels[c].at(step, cell.dense);
@@ -134,25 +176,26 @@ class BlockUpdater {
     for (std::size_t s = 0; s != run.states.size(); ++s) run.states[s] = operands_.states[s] + cell.dense;
     for (std::size_t s = 0; s != run.states.size() && (operands_.restarts >> step & 1U) != 0; ++s)
       std::fill_n(run.states[s], count, operands_.starts[s]);
-    std::array<float, widest_tile> delivered;
-    if (drive_.sum) {
-      drive_.sum(step, cell.at, patch.column, delivered.data());
+    if (delivered != nullptr) {
       for (int i = 0; op_.gain != 1 && i < count; ++i) delivered[i] *= op_.gain;
       for (const float* more :
-           {drive_.bias == nullptr ? nullptr : drive_.bias + patch.window.f, run.channels[op_.channel]}) {
+           {drive_.bias == nullptr ? nullptr : drive_.bias + tile.feature, run.channels[op_.channel]}) {
         if (more == nullptr) continue;
         for (int i = 0; i < count; ++i) delivered[i] += more[i];
       }
-      run.channels[op_.channel] = delivered.data();
+      run.channels[op_.channel] = delivered;
     }
     std::array<float, widest_tile> with_addend;
     if (op_.addend) {
       const PackedReader reader{operands_.added.buffer, op_.addend->storage};
       const float*& channel = run.channels[op_.addend->channel];
       const Index first = cell.added + step * operands_.added.layout.frame;
-      for (int i = 0; i < count; ++i)
-        with_addend[i] =
-            (channel != nullptr ? channel[i] : 0) + op_.addend->gain * static_cast<float>(reader.count(first + i));
+      for (int eight = 0; eight < count; eight += 8) {
+        const std::uint32_t counts = reader.counts(first + eight);
+        for (int i = 0; i < 8; ++i)
+          with_addend[eight + i] = op_.addend->gain * static_cast<float>(static_cast<int>(counts >> 4 * i & 15U));
+      }
+      for (int i = 0; channel != nullptr && i < count; ++i) with_addend[i] += channel[i];
       channel = with_addend.data();
     }
 
@@ -161,7 +204,8 @@ class BlockUpdater {
     const Index stored = cell.stored + step * own.layout.frame;
     std::array<float, widest_tile> unkept;
     float* activity = own.values != nullptr ? own.values + stored : unkept.data();
-    const Site site{clock.sample_step, clock.sample_of(cell.at.n), cell.dense - cell.at.n * operands_.dense.stride.n};
+    const Site site{clock.sample_step, clock.sample_of(cell.element),
+                    cell.dense - cell.element * operands_.dense.stride.n};
     if (update_run([same = neuron_](int /*i*/) -> const Neuron& { return same; }, run, count, site, activity)
             .not_finite != 0)
       note_not_finite(*own.monitor, clock.step);
@@ -175,12 +219,12 @@ class BlockUpdater {
     return active;
   }
 
-  void publish_pooled(const Patch& patch, Index step, std::uint64_t any) const {
+  void publish_pooled(const Dims& window, int count, Index step, std::uint64_t any) const {
     const Outlet& pooled = operands_.pooled;
-    const Index at = pooled.layout.at(patch.window) + step * pooled.layout.frame;
-    if (pooled.bits != nullptr) write_bits(pooled, pooled.bit_layout.at_step(step).at(patch.window), any, patch.count);
+    const Index at = pooled.layout.at(window) + step * pooled.layout.frame;
+    if (pooled.bits != nullptr) write_bits(pooled, pooled.bit_layout.at_step(step).at(window), any, count);
     if (pooled.values == nullptr) return;
-    for (int i = 0; i < patch.count; ++i) pooled.values[at + i] = static_cast<float>(any >> i & 1U);
+    for (int i = 0; i < count; ++i) pooled.values[at + i] = static_cast<float>(any >> i & 1U);
   }
 
   Neuron neuron_;
@@ -203,13 +247,23 @@ Kernel::Launch with_delivery(const std::shared_ptr<const EventDelivery>& deliver
     if (const std::optional<EventSums::Pass> pass = delivery->start(io)) {
       drive.has_weights = true;
       drive.cost = sums.gemm().depth();
-      drive.sum = std::bind_front(&EventSums::sum, &sums, *pass);
+      drive.sum = [&](std::span<const Dims> cells, Range steps, Index column, float* out) {
+        std::array<EventSums::Row, most_rows> rows;
+        std::size_t count = 0;
+        for (Index step = steps.begin; step < steps.end; ++step) {
+          for (const Dims& cell : cells) rows[count++] = sums.row_at(*pass, step, cell);
+        }
+        sums.sum(*pass, std::span(rows).first(count), cells[0].f, column, out);
+      };
       return update_block(io, drive);
     }
     const View<float> result{io.scratch_at(0), dense_result};
-    drive.sum = [&](Index /*step*/, Dims at, Index column, float* out) {
-      at.f = at.f * columns + column;
-      std::copy_n(&result[at], std::min(drive.tile_columns, columns - column), out);
+    drive.sum = [&](std::span<const Dims> cells, Range /*step*/, Index column, float* out) {
+      for (Dims at : cells) {
+        at.f = at.f * columns + column;
+        std::copy_n(&result[at], std::min(drive.tile_columns, columns - column), out);
+        out += widest_tile;
+      }
     };
     for (Index step = 0; step < io.steps; ++step) {
       delivery->deliver_densely(io, step, result);

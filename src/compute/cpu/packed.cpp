@@ -23,10 +23,14 @@ void count_spikes(const CountSpikes& op, const Binding& io, Blend /*blend*/) {
   const CountSpikes::Body body(op, io);
   const Dims groups = body.groups();
   const std::atomic_ref total(io.output<Monitor>(1).data()->active);
-  for_each_line(groups, io.steps, packed_group * op.terms[0].window.taps(), [&](Index step, Dims at) {
+  // These steps share the work of finding a group's cells, and their lines of the cache still fit it.
+  constexpr Index together = 8;
+  const Index cost = together * packed_group * op.terms[0].window.taps();
+  for_each_line(groups, ceil_div(io.steps, together), cost, [&](Index turn, Dims at) {
+    const Range steps{turn * together, std::min((turn + 1) * together, io.steps)};
     std::uint64_t active = 0;
     for (; at.x < groups.x; ++at.x) {
-      for (at.f = 0; at.f < groups.f; ++at.f) active += body(at, {step, step + 1});
+      for (at.f = 0; at.f < groups.f; ++at.f) active += body(at, steps);
     }
     total.fetch_add(active, std::memory_order_relaxed);
   });

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstring>
+
 #include "compute/ops/implicit_gemm.hpp"
 #include "compute/ops/packed.hpp"
 
@@ -18,26 +20,18 @@ struct GemmInput {
   GSYN_HOST_DEVICE Index bit(Index step, Index element) const { return first_bit + step * bit_frame + element; }
 
   /// The bits of a segment that starts at bit `at`.
-  GSYN_HOST_DEVICE std::uint32_t word(Index at, const Segment& segment) const {
-    if (of_counts) return active_counts(at) & segment.mask;
+  GSYN_HOST_DEVICE std::uint32_t bits_of(Index at, const Segment& segment) const {
     const std::uint32_t* low = bits + (at >> 5);
     return static_cast<std::uint32_t>((std::uint64_t{low[1]} << 32U | low[0]) >> (at & 31)) & segment.mask;
   }
 
- private:
-  GSYN_HOST_DEVICE std::uint32_t active_counts(Index at) const {
-    std::uint32_t all = 0;
-    for (int half = 0; half < 2; ++half) {
-      const std::uint32_t* words = bits + (at >> 3) + 2 * Index{half};
-      std::uint64_t active = std::uint64_t{words[1]} << 32U | words[0];
-      active |= active >> 2U;
-      active = (active | active >> 1U) & 0x1111111111111111U;
-      active = (active | active >> 3U) & 0x0303030303030303U;
-      active = (active | active >> 6U) & 0x000F000F000F000FU;
-      active = (active | active >> 12U) & 0x000000FF000000FFU;
-      all |= static_cast<std::uint32_t>((active | active >> 24U) & 0xFFFFU) << 16 * half;
-    }
-    return all;
+  /// Writes its counts, 16 to a word, with zeros after its last.
+  void read_counts(Index at, const Segment& segment, std::uint64_t* counts) const {
+    std::memcpy(counts, bits + (at >> 3), 2 * sizeof(*counts));
+    if (segment.mask == ~0U) return;
+    const int length = std::popcount(segment.mask);
+    if (length < 16) counts[0] &= (std::uint64_t{1} << 4 * length) - 1;
+    counts[1] &= (std::uint64_t{1} << 4 * std::max(length - 16, 0)) - 1;
   }
 };
 

@@ -10,6 +10,12 @@
 #include "compute/ops/update.hpp"
 #include "core/stores.hpp"
 
+#ifdef __CUDA_ARCH__
+#define GSYN_UNROLL _Pragma("unroll")
+#else
+#define GSYN_UNROLL
+#endif
+
 namespace gsyn {
 
 /// What a stream's values can be: the multiples of `unit` up to `most` of them or, where that is 0, any number.
@@ -112,22 +118,36 @@ struct PackedReader {
   }
 };
 
-/// Calls visit(place of the first feature) for each cell of `in` in the window of the output at `out`.
-template <class Visit>
-GSYN_HOST_DEVICE void for_each_window_cell(const Window& window, const Dims& out, const Layout& in,
-                                           const Visit& visit) {
-  const Range zs = window.z().taps_inside(out.z, in.extent.z);
-  const Range ys = window.y().taps_inside(out.y, in.extent.y);
-  const Range xs = window.x().taps_inside(out.x, in.extent.x);
-  const Index x_step = window.x().dilation * in.stride.x;
-  for (Index z = zs.begin; z < zs.end; ++z) {
-    for (Index y = ys.begin; y < ys.end; ++y) {
-      Index at =
-          in.at({out.n, window.z().cell(out.z, z), window.y().cell(out.y, y), window.x().cell(out.x, xs.begin), out.f});
-      for (auto left = static_cast<int>(xs.size()); left > 0; --left, at += x_step) visit(at);
+/// The cells of `in` that the window of one output holds.
+class WindowCells {
+ public:
+  WindowCells() = default;
+  GSYN_HOST_DEVICE WindowCells(const Window& window, const Dims& out, const Layout& in) {
+    const Range zs = window.z().taps_inside(out.z, in.extent.z);
+    const Range ys = window.y().taps_inside(out.y, in.extent.y);
+    const Range xs = window.x().taps_inside(out.x, in.extent.x);
+    first_ = in.at({out.n, window.z().cell(out.z, zs.begin), window.y().cell(out.y, ys.begin),
+                    window.x().cell(out.x, xs.begin), out.f});
+    counts_ = {static_cast<int>(zs.size()), static_cast<int>(ys.size()), static_cast<int>(xs.size())};
+  }
+
+  /// Calls visit(place of the output's first feature) for each, on this step.
+  template <class Visit>
+  GSYN_HOST_DEVICE void each(const Window& window, const Layout& in, Index step, const Visit& visit) const {
+    Index plane = first_ + step * in.frame;
+    for (int z = 0; z < counts_[0]; ++z, plane += window.z().dilation * in.stride.z) {
+      Index line = plane;
+      for (int y = 0; y < counts_[1]; ++y, line += window.y().dilation * in.stride.y) {
+        Index cell = line;
+        for (int x = 0; x < counts_[2]; ++x, cell += window.x().dilation * in.stride.x) visit(cell);
+      }
     }
   }
-}
+
+ private:
+  Index first_ = 0;
+  std::array<int, spatial_axes> counts_{};
+};
 
 /// The whole step of a layer that adds up, or takes the maxima of, windows of packed activity. Inputs: that of each
 /// term. Outputs: the layer's packed activity, which must be able to hold the result, and its Monitor.
@@ -150,10 +170,7 @@ struct CountSpikes {
 class CountSpikes::Body {
  public:
   Body(const CountSpikes& op, const Binding& io)
-      : count_(static_cast<int>(op.terms.size())),
-        storage_(op.storage),
-        out_(io.output<std::uint8_t>(0)),
-        clock_(io.clock) {
+      : count_(op.terms.size()), storage_(op.storage), out_(io.output<std::uint8_t>(0)), clock_(io.clock) {
     for (std::size_t i = 0; i < op.terms.size(); ++i) {
       terms_[i] = op.terms[i];
       inputs_[i] = io.input<std::uint32_t>(i);
@@ -173,17 +190,24 @@ class CountSpikes::Body {
     at.f *= packed_group;
     const auto features = static_cast<int>(std::min(out_.extent().f - at.f, Index{packed_group}));
     const Index first = out_.layout.at(at);
+    Cells cells;
+    GSYN_UNROLL
+    for (std::size_t t = 0; t < most_terms; ++t) {
+      if (t < count_) cells[t] = {terms_[t].window, at, inputs_[t].layout};
+    }
     int total = 0;
     for (Index step = steps.begin; step < steps.end; ++step) {
       const Index place = first + step * out_.layout.frame;
-      const int active = storage_ == Storage::bits ? write_bits(step, at, features, out_.buffer + (place >> 3))
-                                                   : write_counts(step, at, features, out_.buffer + (place >> 1));
+      const int active = storage_ == Storage::bits ? write_bits(cells[0], step, features, out_.buffer + (place >> 3))
+                                                   : write_counts(cells, step, features, out_.buffer + (place >> 1));
       total += at.n < clock_[step].live_batch ? active : 0;
     }
     return total;
   }
 
  private:
+  using Cells = std::array<WindowCells, most_terms>;
+
   struct alignas(16) Counts {
     std::array<std::uint32_t, packed_group / 8> words{};
   };
@@ -210,12 +234,10 @@ class CountSpikes::Body {
     return both;
   }
 
-  GSYN_HOST_DEVICE int write_bits(Index step, const Dims& at, int features, std::uint8_t* out) const {
+  GSYN_HOST_DEVICE int write_bits(const WindowCells& cells, Index step, int features, std::uint8_t* out) const {
     const PackedReader reader{inputs_[0].buffer};
-    const Index frame = step * inputs_[0].layout.frame;
     std::uint32_t any = 0;
-    for_each_window_cell(terms_[0].window, at, inputs_[0].layout,
-                         [&](Index cell) { any |= reader.bits(frame + cell); });
+    cells.each(terms_[0].window, inputs_[0].layout, step, [&](Index cell) { any |= reader.bits(cell); });
     any &= low_bits(features);
     if (features == packed_group && reinterpret_cast<std::uintptr_t>(out) % sizeof(any) == 0) {
       *reinterpret_cast<std::uint32_t*>(out) = any;
@@ -225,7 +247,7 @@ class CountSpikes::Body {
     return set_bits(any);
   }
 
-  GSYN_HOST_DEVICE Counts counts_at(int term, Index at, int features) const {
+  GSYN_HOST_DEVICE Counts counts_at(std::size_t term, Index at, int features) const {
     Counts counts;
     if (terms_[term].storage == Storage::counts)
       return *reinterpret_cast<const Counts*>(inputs_[term].buffer + (at >> 3));
@@ -235,13 +257,14 @@ class CountSpikes::Body {
   }
 
   // What lies past the last feature can carry only into what lies further on.
-  GSYN_HOST_DEVICE int write_counts(Index step, const Dims& at, int features, std::uint8_t* out) const {
+  GSYN_HOST_DEVICE int write_counts(const Cells& cells, Index step, int features, std::uint8_t* out) const {
     Counts total;
-    for (int t = 0; t < count_; ++t) {
-      const Index frame = step * inputs_[t].layout.frame;
+    GSYN_UNROLL
+    for (std::size_t t = 0; t < most_terms; ++t) {
+      if (t >= count_) break;
       Counts own;
-      for_each_window_cell(terms_[t].window, at, inputs_[t].layout, [&](Index cell) {
-        const Counts more = counts_at(t, frame + cell, features);
+      cells[t].each(terms_[t].window, inputs_[t].layout, step, [&](Index cell) {
+        const Counts more = counts_at(t, cell, features);
         for (std::size_t i = 0; i != own.words.size(); ++i)
           own.words[i] = terms_[t].takes_max ? maxima(own.words[i], more.words[i]) : own.words[i] + more.words[i];
       });
@@ -258,7 +281,7 @@ class CountSpikes::Body {
 
   std::array<Term, most_terms> terms_{};
   std::array<View<const std::uint32_t>, most_terms> inputs_{};
-  int count_;
+  std::size_t count_;
   Storage storage_;
   View<std::uint8_t> out_;
   const Clock* clock_;
@@ -286,7 +309,7 @@ struct PoolPacked {
     const PackedReader reader{in.buffer, type.packing()};
     const Index skipped = type.packing() == Storage::counts ? out.f % 8 : 0;
     std::array<unsigned, Width> totals{};
-    for_each_window_cell(pool.window, out, in.layout, [&](Index cell) {
+    WindowCells(pool.window, out, in.layout).each(pool.window, in.layout, 0, [&](Index cell) {
       const std::uint32_t counts = reader.counts(cell - skipped) >> 4 * skipped;
       for (int i = 0; i < Width; ++i) {
         const unsigned count = counts >> 4 * i & 15U;
