@@ -146,7 +146,7 @@ def with_learning(net: Network) -> Network:
 
 def sew_resnet18(batch: int, images: bool = False) -> Network:
     """Fang and others (2021), with ADD and IF neurons, on 224×224 frames at 4 steps a sample."""
-    net = Network(batch, 64, IF, 0.62, 0.1)
+    net = Network(batch, 64, IF, 0.72, 0.1)
     top = net.samples([224, 224, 3], 4, None if images else 0.1)
     top = net.pool("pool", net.conv("stem", top, 64, 7, 2), kernel=3)
     for level, features in enumerate([64, 128, 256, 512], 1):

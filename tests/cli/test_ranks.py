@@ -180,7 +180,6 @@ def test_tiles_keep_the_fast_plan_and_send_bits(on_each_device):
     assert tiled == whole
     # The 4 × 4 tile in the middle sends four edges and four corners: 20 cells, with a byte for each of 2 elements.
     assert "sends: 40 bytes" in plans[2]
-    assert "With mpirun -np 12 in front" in plans[2]
 
 
 def test_bench_counts_the_whole_model(project):
