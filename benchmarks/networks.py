@@ -18,7 +18,7 @@ IF: Keys = {"type": "general_lif", "threshold": 1, "fires": "at"}
 
 
 class Network:
-    """Scales each connection's normal weights to its input, so that every layer fires at some 5 to 15%."""
+    """Scales each connection's normal weights to its input, so that every layer fires at some 5 to 20%."""
 
     def __init__(self, batch: int, steps: int, neuron: Keys, drive: float, rate: float) -> None:
         self.layers: dict[str, Keys] = {}
@@ -211,7 +211,7 @@ CHANGES: dict[str, Callable[[int], Network]] = {
     "feedback in one layer": lambda batch: with_feedback(gesture(batch)),
     "delayed feedback": lambda batch: with_feedback(gesture(batch), 7),
     "STDP in one layer": lambda batch: with_learning(gesture(batch)),
-    "six changes": lambda batch: with_skips(with_mirrors(with_delays(gesture(batch, 100, 4, "average")))),
+    "six changes": lambda batch: with_skips(with_mirrors(with_delays(gesture(batch, 100, 32, "average")))),
 }
 
 VGG11 = [[64], [128], [256, 256], [512, 512], [512, 512]]
@@ -227,10 +227,27 @@ NETWORKS: dict[str, tuple[Callable[[int], Network], int]] = {
 }
 
 
+# On the weights of each spiking layer in turn, where the rates would otherwise drift with depth.
+GAINS = {
+    "4 steps a sample": [1.03, 1.01, 1.09, 1.16, 1.03, 1.0],
+    "average pooling": [1.02, 0.88, 0.84, 0.84, 0.66, 0.56],
+    "3x3 pooling": [1.02, 0.94, 1.23, 1.32, 1.11, 1.2],
+    "strides for pooling": [1.02, 1.03, 1.04, 1.06, 1.03, 0.95],
+    "256 features": [1.04, 1.01, 1.0, 1.06, 1.13, 1.02],
+    "six changes": [1.04, 0.93, 0.78, 0.64, 0.65, 0.6],
+    "vgg11": [0.78, 0.94, 1.12, 1.03, 1.19, 1.09, 1.52, 1.42],
+}
+
+
 def suite(shrink: int = 1) -> dict[str, Network]:
     """With the batches divided by `shrink`."""
-    changes = {name: make(max(16 // shrink, 1)) for name, make in CHANGES.items()}
-    return changes | {name: make(max(batch // shrink, 1)) for name, (make, batch) in NETWORKS.items()}
+    nets = {name: make(max(16 // shrink, 1)) for name, make in CHANGES.items()}
+    nets |= {name: make(max(batch // shrink, 1)) for name, (make, batch) in NETWORKS.items()}
+    for name, gains in GAINS.items():
+        weights = [connection["weights"] for connection in nets[name].connections.values() if "weights" in connection]
+        for keys, gain in zip(weights, gains, strict=False):
+            keys["std"] = round(keys["std"] * gain, 5)
+    return nets
 
 
 def main() -> None:
