@@ -24,13 +24,20 @@ __device__ T* kept(T* address) {
   return address;
 }
 
-/// A kernel that `launch` starts must call this before it touches global memory. Until then, its start overlaps the
-/// end of the kernel before it.
-__device__ inline void await_earlier_kernels() {
+/// Lets the next kernel take its places on the card, once every thread block has called it or ended.
+__device__ inline void admit_next_kernel() {
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" : : : "memory");
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
+}
+
+/// A kernel that `launch` starts must call this before it touches global memory. Until then, its start overlaps the
+/// end of the kernel before it. A long kernel admits the next one later, which would crowd onto any idle multiprocessors.
+__device__ inline void await_earlier_kernels(bool admits_next = true) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" : : : "memory");
+#endif
+  if (admits_next) admit_next_kernel();
 }
 
 struct Grid {

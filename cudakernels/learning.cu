@@ -16,9 +16,19 @@ template <bool Traced>
 struct FollowFours {
   FollowActivity::Body whole;
 
+  __device__ Four activity_at(const Dims& at) const {
+    if (whole.spike == 0) return Four::load(&whole.activity[at]);
+    const Index first = whole.activity.layout.at(at);
+    const unsigned bits = reinterpret_cast<const std::uint8_t*>(whole.activity.buffer)[first >> 3] >> (first & 7);
+    Four spikes;
+#pragma unroll
+    for (int i = 0; i < vector_width; ++i) spikes.lane[i] = (bits >> i & 1U) != 0 ? whole.spike : 0;
+    return spikes;
+  }
+
   __device__ void operator()(const Dims& at) const {
     const Clock clock = *whole.clock;
-    const Four now = Four::load(&whole.activity[at]);
+    const Four now = activity_at(at);
     Four trace = Traced ? Four::load(&whole.trace[at]) : Four{};
     Four copy = Traced && !whole.traces_this_step ? Four::load(&whole.copy[at]) : Four{};
 #pragma unroll
@@ -38,7 +48,7 @@ std::optional<Kernel> plan_following(cudaStream_t stream, const FollowActivity& 
     return std::nullopt;
   return Kernel{[=](const Binding& io) {
     const FollowActivity::Body body{op.decay,    op.traces_this_step, io.clock,
-                                    io.input(0), io.output(0),        io.optional_output(1)};
+                                    io.input(0), io.output(0),        io.optional_output(1), op.spike};
     if (traced) return for_each<vector_width>(stream, body.copy.extent(), FollowFours<true>{body});
     for_each<vector_width>(stream, body.copy.extent(), FollowFours<false>{body});
   }};

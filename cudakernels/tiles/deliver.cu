@@ -38,6 +38,9 @@ struct BlendEpilogue : SumTarget {
       }
     }
 
+    __device__ int restart(int step) const { return step + 1; }
+    __device__ void prefetch(int /*step*/) const {}
+
     __device__ void take(int /*step*/, const Sums<Strips>& sums) {
 #pragma unroll
       for (int k = 0; k < Strips * 2; ++k) {

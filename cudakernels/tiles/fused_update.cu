@@ -24,7 +24,11 @@ __global__ void __launch_bounds__(update_threads)
                             static_cast<int>(job % strips * strip_columns), columns, 0);
     typename Epilogue::template Tile<1> tile(epilogue, coords, tally, 0);
 #pragma unroll 1
-    for (unsigned step = blockIdx.y; step < epilogue.steps; step += gridDim.y) tile.take(static_cast<int>(step), {});
+    for (auto step = static_cast<int>(blockIdx.y); step < epilogue.steps;) {
+      const int until = min(tile.restart(step), epilogue.steps);
+#pragma unroll 1
+      for (; step < until; step += static_cast<int>(gridDim.y)) tile.take(step, {});
+    }
     tile.finish(epilogue.steps);
   }
   epilogue.report(tally);

@@ -131,8 +131,38 @@ struct NeuronEpilogue {
       }
     }
 
+    __device__ int restart(int step) {
+      if (restarts_at(step)) {
+#pragma unroll
+        for (int v = 0; v < state_count; ++v) {
+#pragma unroll
+          for (int k = 0; k < Strips * 2 * lane_columns; ++k)
+            states_[v].of[k / 16][k / 8 % 2].value[k % 8] = epilogue_.operands.starts[v];
+        }
+      }
+      const unsigned later = epilogue_.operands.restarts >> step >> 1;
+      return later == 0 ? epilogue_.steps : step + __ffs(static_cast<int>(later));
+    }
+
+    /// Asks for what `take` reads, so that it arrives while the sums are made.
+    __device__ void prefetch(int step) {
+      if constexpr (From != InputMode::sums_and_memory) return;
+      const FusedOperands<Neuron>& operands = epilogue_.operands;
+#pragma unroll
+      for (int k = 0; k < Strips * 2; ++k) {
+        const int s = k / 2;
+        const int r = k % 2;
+        if ((existing_[s] >> 8 * r & 1U) == 0) continue;
+        if (operands.added.buffer != nullptr) added_[s][r] = load_addend(step, s, r);
+#pragma unroll
+        for (int c = 0; c < channel_count; ++c) {
+          if (operands.channels[c].first != nullptr)
+            asm volatile("prefetch.global.L1 [%0];" ::"l"(operands.channels[c].at(step, dense_at(s, r))));
+        }
+      }
+    }
+
     __device__ void take(int step, const Sums<Strips>& sums) {
-      if (state_count > 0 && restarts_at(step)) restart();
       const int live_batch = __shfl_sync(whole_warp, live_batches_, step);
       const unsigned live = (samples_[0] < live_batch ? 0xFFU : 0) | (samples_[1] < live_batch ? 0xFF00U : 0);
 #pragma unroll
@@ -170,18 +200,6 @@ struct NeuronEpilogue {
    private:
     __device__ bool restarts_at(int step) const { return (epilogue_.operands.restarts >> step & 1U) != 0; }
 
-    // As volatile moves they stay behind a branch, and cost the other steps nothing.
-    __device__ void restart() {
-#pragma unroll
-      for (int v = 0; v < state_count; ++v) {
-#pragma unroll
-        for (int k = 0; k < Strips * 2 * lane_columns; ++k)
-          asm volatile("mov.f32 %0, %1;"
-                       : "=f"(states_[v].of[k / 16][k / 8 % 2].value[k % 8])
-                       : "f"(epilogue_.operands.starts[v]));
-      }
-    }
-
     // The empty asm keeps the compiler from holding every comparison with a count in registers through all the steps.
     __device__ int count(int strip, int row) const {
       unsigned existing = existing_[strip];
@@ -218,16 +236,19 @@ struct NeuronEpilogue {
       }
     }
 
-    __device__ void add_addend(int step, int s, int r, Fragment& values) const {
+    __device__ std::uint32_t load_addend(int step, int s, int r) const {
       const View<const std::uint32_t>& added = epilogue_.operands.added;
-      const FusedUpdate::Addend& addend = epilogue_.operands.addend;
-      const int existing = count(s, r);
-      if (existing == 0) return;
       const Index eight = step * (added.layout.frame >> 3) + added_at_[r] + s * quad_size;
-      const std::uint32_t counts =
-          addend.storage == Storage::counts
-              ? __ldg(added.buffer + eight)
-              : PackedReader::spread(__ldg(reinterpret_cast<const std::uint8_t*>(added.buffer) + eight));
+      return epilogue_.operands.addend.storage == Storage::counts
+                 ? __ldg(added.buffer + eight)
+                 : __ldg(reinterpret_cast<const std::uint8_t*>(added.buffer) + eight);
+    }
+
+    __device__ void add_addend(int step, int s, int r, Fragment& values) const {
+      const FusedUpdate::Addend& addend = epilogue_.operands.addend;
+      if (count(s, r) == 0) return;
+      const std::uint32_t stored = From == InputMode::memory ? load_addend(step, s, r) : added_[s][r];
+      const std::uint32_t counts = addend.storage == Storage::counts ? stored : PackedReader::spread(stored);
 #pragma unroll
       for (int i = 0; i < lane_columns; ++i) values.value[i] += addend.gain * static_cast<float>(counts >> 4 * i & 15U);
     }
@@ -351,6 +372,7 @@ struct NeuronEpilogue {
     Index stored_at_[2];
     unsigned bits_at_[2];  ///< in eights of elements
     unsigned added_at_[2];
+    std::uint32_t added_[Strips][2]{};
     Index pooled_at_;
     std::uint8_t* pooled_bits_;
     unsigned pooled_mask_;  ///< empty but in the lanes that write a window's result

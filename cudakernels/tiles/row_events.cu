@@ -285,6 +285,7 @@ __global__ void __launch_bounds__(most_threads, 1)
                       const __grid_constant__ Cut cut, const __grid_constant__ SumTarget target) {
   __shared__ EventList<Real> lists[most_warps];
   const unsigned warp = __shfl_sync(whole_warp, threadIdx.x / warp_size, 0);
+  await_earlier_kernels(false);
   // Made first, so that its loads overlap the density sample.
   RowJob<Real, General> job(delivery, order, cut, target, blockIdx.x * (blockDim.x / warp_size) + warp);
   const bool by_events = __any_sync(whole_warp, goes_by_events(delivery));
@@ -317,9 +318,8 @@ void deliver_row_events(const Card& card, const Delivery& delivery, const RowOrd
   const bool general = !target.wide || cut.slice_segments > chunk_segments;
   const auto kernel = tiling.real ? (general ? row_events_kernel<true, true> : row_events_kernel<true, false>)
                                   : (general ? row_events_kernel<false, true> : row_events_kernel<false, false>);
-  kernel<<<grid_blocks(ceil_div(jobs, warps)), static_cast<unsigned>(warps * warp_size), 0, card.stream>>>(
-      delivery, order, cut, target);
-  GSYN_CHECK(cudaGetLastError());
+  launch(card.stream, {grid_blocks(ceil_div(jobs, warps)), static_cast<unsigned>(warps * warp_size)}, kernel, delivery,
+         order, cut, target);
 }
 
 }  // namespace gsyn::cuda

@@ -13,6 +13,8 @@ inline constexpr float spike_value = 0x1p-16F;
 inline constexpr float count_value = 0x1p-17F;
 /// The low part of a float16 weight is stored this much larger, which widens the range that the two parts hold.
 inline constexpr float low_part_gain = 4096;
+/// The tensor cores round towards zero, so a longer sum goes on outside them.
+inline constexpr int accumulated_segments = 48;
 
 /// One segment of a row's spikes.
 struct SegmentBits {
@@ -93,8 +95,8 @@ __device__ inline Sums<Strips> sums_in(const Accumulators& accumulators, float l
 /// Spreads the first `Eights` of each segment's inputs into float16 numbers in registers, so they never pass through
 /// shared memory. The next ones are spread while the tensor cores work.
 template <int Eights, class Inputs, class Ring>
-__device__ inline void multiply_eights(SegmentReader<Inputs>& reader, const Slice& slice, Ring& ring, bool is_last_step,
-                                       Accumulators& accumulators) {
+__device__ inline void multiply_eights(SegmentReader<Inputs>& reader, const Slice& slice, int begin, int end, Ring& ring,
+                                       bool is_last_step, Accumulators& accumulators) {
   constexpr bool streams = std::is_same_v<Ring, WeightRing>;
   constexpr int at_once = Eights < 2 ? Eights : 2;
   constexpr bool overlaps = Eights > at_once;
@@ -102,7 +104,7 @@ __device__ inline void multiply_eights(SegmentReader<Inputs>& reader, const Slic
   constexpr int panels = at_once * panels_per_eight;
   Panels weights(slice.weights);
 #pragma unroll 1
-  for (int first = 0; first < slice.count; first += quad_size) {
+  for (int first = begin; first < end; first += quad_size) {
     Inputs rows[2];
     const bool wraps = first + quad_size == slice.count;
     reader.take(rows, wraps ? 0 : first + quad_size, wraps && !is_last_step);
@@ -117,10 +119,10 @@ __device__ inline void multiply_eights(SegmentReader<Inputs>& reader, const Slic
           a[k / 2 * panels_per_eight + i / 2][i % 2 * 2 + k % 2] = rows[k % 2].pair(start + k / 2, i);
       }
       start_products<Operand::half, panels>(accumulators, a, weights + start * panels_per_eight,
-                                            first > 0 || start > 0);
+                                            first > begin || start > 0);
       if constexpr (overlaps) await_earlier_products();
       if constexpr (overlaps && streams) {
-        if (start == 0) ring.release(first - quad_size, 1);
+        if (start == 0 && first > begin) ring.release(first - quad_size, 1);
       }
     }
     if constexpr (!overlaps) await_products(accumulators);
@@ -128,21 +130,33 @@ __device__ inline void multiply_eights(SegmentReader<Inputs>& reader, const Slic
     weights = weights + (Eights > 2 ? 4 : 2) * panels_per_eight;
   }
   if constexpr (overlaps) await_products(accumulators);
-  if constexpr (overlaps && streams) ring.release(slice.count - quad_size, 0);
+  if constexpr (overlaps && streams) ring.release(end - quad_size, 0);
 }
 
 /// The sums are scaled.
 template <int Strips, class Inputs, class Ring>
 __device__ inline Sums<Strips> multiply_packed(SegmentReader<Inputs>& reader, const Slice& slice, Ring& ring,
                                                bool is_last_step, Accumulators& accumulators) {
-  if (slice.longest > 16) {
-    multiply_eights<4>(reader, slice, ring, is_last_step, accumulators);
-  } else if (slice.longest > 8 || std::is_same_v<Ring, WeightRing>) {
-    multiply_eights<2>(reader, slice, ring, is_last_step, accumulators);
+  constexpr bool streams = std::is_same_v<Ring, WeightRing>;
+  const auto multiply = [&](int begin, int end) {
+    if (slice.longest > 16) {
+      multiply_eights<4>(reader, slice, begin, end, ring, is_last_step, accumulators);
+    } else if (slice.longest > 8 || streams) {
+      multiply_eights<2>(reader, slice, begin, end, ring, is_last_step, accumulators);
+    } else {
+      multiply_eights<1>(reader, slice, begin, end, ring, is_last_step, accumulators);
+    }
+    return sums_in<Strips>(accumulators, 1 / low_part_gain);
+  };
+  if constexpr (!streams || Strips > 1) {
+    return multiply(0, slice.count);
   } else {
-    multiply_eights<1>(reader, slice, ring, is_last_step, accumulators);
+    Sums<Strips> total{};
+#pragma unroll 1
+    for (int begin = 0; begin < slice.count; begin += accumulated_segments)
+      total += multiply(begin, min(begin + accumulated_segments, slice.count));
+    return total;
   }
-  return sums_in<Strips>(accumulators, 1 / low_part_gain);
 }
 
 /// A lane's share of one segment of real activity.

@@ -5,7 +5,9 @@
 //   lean                    whether it needs few registers
 //   takes_reals             whether there are kernels for real activity too
 //   Tally                   what a thread gathers over the launch, and report(tally), which the whole block calls
-//   Tile<Strips>(epilogue, coords, tally, first step), with take(step, sums) and finish(end)
+//   Tile<Strips>(epilogue, coords, tally, first step), with
+//     restart(step)         which starts the states again if they are due, and gives the next step on which they are
+//     prefetch(step), take(step, sums) and finish(end)
 
 #include <cuda_pipeline_primitives.h>
 
@@ -139,8 +141,8 @@ __device__ inline void sum_rows(const Delivery& delivery, const Job& job, const 
   SegmentReader<std::conditional_t<Input == Form::counts, SegmentCounts, SegmentBits>> reader(bits, slice);
   typename Epilogue::template Tile<Strips> tile(epilogue, coords, tally, first_step);
   Accumulators accumulators{};
-#pragma unroll 1
-  for (int step = first_step; step < end_step; ++step) {
+  const auto take_step = [&](int step) {
+    tile.prefetch(step);
     Sums<Strips> sums;
     if constexpr (ByEvents) {
       const EventWeights weights = event_weights(delivery, job);
@@ -156,12 +158,21 @@ __device__ inline void sum_rows(const Delivery& delivery, const Job& job, const 
     } else if constexpr (Input == Form::reals) {
       sums = multiply_reals<Strips>(values, delivery.alignment % vector_width == 0, slice, accumulators);
     } else {
-      sums = multiply_packed<Strips>(reader, slice, ring, step + 1 == end_step, accumulators);
+      const bool is_last_step = Epilogue::steps_are_rows || step + 1 == delivery.steps;
+      sums = multiply_packed<Strips>(reader, slice, ring, is_last_step, accumulators);
     }
     unscale_and_bias(sums, notes);
     tile.take(step, sums);
     values[0] += input.value_frame;
     values[1] += input.value_frame;
+  };
+  // Restarts stay out of the inner loop, where they would cost every step an instruction for each neuron.
+#pragma unroll 1
+  for (int step = first_step; step < end_step;) {
+    const int until = min(tile.restart(step), end_step);
+#pragma unroll 1
+    do take_step(step);
+    while (++step < until);
   }
   tile.finish(end_step);
 }
@@ -179,6 +190,7 @@ __global__ void __launch_bounds__(tile_threads<Epilogue>(Input == Form::reals, S
   extern __shared__ __align__(128) std::byte shared[];
   __shared__ SliceNotes notes;
   const Tiling& tiling = delivery.tiling;
+  await_earlier_kernels(false);
   if (tiling.events_by_row && __any_sync(whole_warp, *delivery.use_events)) return;
   const bool by_events = !tiling.events_by_row && __any_sync(whole_warp, goes_by_events(delivery));
   if (blockIdx.x == 0 && threadIdx.x == 0) note_method(delivery, by_events);
@@ -214,6 +226,7 @@ __global__ void __launch_bounds__(tile_threads<Epilogue>(Input == Form::reals, S
       }
     }
   }
+  admit_next_kernel();
   epilogue.report(tally);
 }
 
@@ -234,9 +247,9 @@ class TileLauncher {
                   const Epilogue& epilogue) const {
     const Tiling& tiling = delivery.tiling;
     const auto blocks = static_cast<unsigned>(std::min<Index>(tiling.jobs(), card_.multiprocessors));
-    const int threads = tile_threads<Epilogue>(tiling.real, tiling.strips);
-    kernel_<<<blocks, threads, tiling.shared_bytes(), card_.stream>>>(delivery, order, passes, bias, epilogue);
-    GSYN_CHECK(cudaGetLastError());
+    const auto threads = static_cast<unsigned>(tile_threads<Epilogue>(tiling.real, tiling.strips));
+    launch(card_.stream, {blocks, threads, static_cast<std::size_t>(tiling.shared_bytes())}, kernel_, delivery, order,
+           passes, bias, epilogue);
   }
 
  private:

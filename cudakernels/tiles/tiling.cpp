@@ -8,8 +8,8 @@ namespace {
 
 constexpr Index most_rows = Index{1} << 30;
 constexpr Index few_row_count = 256;
-// The tensor cores round towards zero, which would show in a longer sum.
-constexpr int most_streamed_segments = 512;
+// Places among a tile's weights have 32 bits.
+constexpr int most_streamed_segments = 1 << 18;
 constexpr Index many_weights = Index{1} << 20;
 
 // Costs are in the time that a warpgroup takes to multiply one segment of its rows.

@@ -30,9 +30,10 @@ def test_every_rule_gives_the_plain_result(on_each_device, seed):
     fixed = ["native", "events"] if on_each_device.device == "cuda" else ["events", "reference"]
     variants = [[], [PLAIN_PLAN[seed % 4]], ["--route", fixed[seed % 2], *["--no-time-blocking"] * (seed % 3 == 0)]]
     if on_each_device.device == "cuda":
-        variants.append(
-            ["--precision", "float16"] if model["layers"]["l0"]["type"] == "poisson" else ["--route", "cudnn"]
-        )
+        # cuDNN has only means, from which a sum of three cells is not exact.
+        sums = [name for name, c in model["connections"].items() if c.get("mode") == "sum"]
+        cudnn = ["--route", "cudnn", *(f"--set=connections.{name}.route=native" for name in sums)]
+        variants.append(["--precision", "float16"] if model["layers"]["l0"]["type"] == "poisson" else cudnn)
     for options in variants:
         assert_same(results(on_each_device, *options), expected, options)
 

@@ -128,7 +128,7 @@ TEST_P(GemmTest, LongRows) {
 TEST_P(GemmTest, ManyLongRows) {
   Dice dice(10);
   const Index rows = GetParam().device == Device::cuda ? 9000 : 9;
-  for (const Index inputs : {1800, 16384}) {
+  for (const Index inputs : {1800, 17000}) {
     Call plain = dense_call(dice, rows / 9, inputs, 130);
     make_positive(plain.inputs[1]);
     for (const auto& [storage, share] : {std::pair(Storage::bits, 0.001), {Storage::bits, 1}, {Storage::counts, 0.3}}) {

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "compute/ops/traits.hpp"
 #include "harness.hpp"
 
 namespace gsyn::test {
@@ -175,7 +176,14 @@ TEST_P(LearningTest, FollowsActivityBitForBit) {
     Call call{FollowActivity{0.9F, dice.coin()}, {dice.activity(extent)}, {dice.packed(extent)}};
     if (seed % 3 > 0) call.outputs.push_back(dice.packed(extent));
     call.clock.live_batch = dice.between(1, extent.n);
-    const std::vector<Tensor> found = run(backend(), route(), call).value();
+    Call tested = call;
+    if (seed % 2 == 1) {
+      for (float& value : call.inputs[0].memory) value = dice.coin() ? 1 : 0;
+      tested = call;
+      tested.storage = Storage::bits;
+      tested.op = traits_of(call.op).on_bits(1);
+    }
+    const std::vector<Tensor> found = run(backend(), route(), tested).value();
     const std::vector<Tensor> expected = run_reference(call);
     for (std::size_t i = 0; i < found.size(); ++i) EXPECT_TRUE(identical(found[i], expected[i])) << "seed " << seed;
   }

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "compiler/passes/passes.hpp"
+#include "compute/ops/traits.hpp"
 
 namespace gsyn {
 namespace {
@@ -11,11 +12,16 @@ namespace {
 // From this period on, unpacking the steps that are read costs less than writing floats on all.
 constexpr Index rare_period = 8;
 
+bool can_read_packed(const Graph& graph, const Edge& edge, const Target& target) {
+  const Stream& stream = graph.streams[edge.stream];
+  return can_pack(stream, target) && (!edge.reads_border || stream.border.value == 0);
+}
+
 Storage storage_for(const Graph& graph, DeliverId i, const Target& target) {
   const Deliver& deliver = graph.delivers[i];
   const Edge& edge = graph.edges[deliver.edge];
   const Stream& stream = graph.streams[edge.stream];
-  if (can_pack(stream, target) && (!edge.reads_border || stream.border.value == 0)) {
+  if (can_read_packed(graph, edge, target)) {
     const Storage packing = stream.type.packing();
     const Router& router = target.router();
     if (deliver.pooling ? router.may_absorb(deliver, router.own_route())
@@ -23,6 +29,27 @@ Storage storage_for(const Graph& graph, DeliverId i, const Target& target) {
       return packing;
   }
   return graph.type_of(edge) == ValueType::spikes() ? Storage::spikes : Storage::real;
+}
+
+// An edge of an Assign reads bits where its only task can.
+void assign_from_bits(Graph& graph, const Target& target) {
+  std::multimap<EdgeId, Task*> readers;
+  for (Assign& assign : graph.assigns) {
+    for (Task& task : assign.tasks) {
+      for (const Operand& input : task.inputs) {
+        if (input.port && input.port->kind == Port::Kind::edge) readers.emplace(input.port->node, &task);
+      }
+    }
+  }
+  for (const auto& [id, task] : readers) {
+    Edge& edge = graph.edges[id];
+    const ValueType& type = graph.streams[edge.stream].type;
+    const OpTraits traits = traits_of(task->op);
+    if (!traits.on_bits || readers.count(id) > 1 || type.packing() != Storage::bits) continue;
+    if (!can_read_packed(graph, edge, target)) continue;
+    edge.storage = Storage::bits;
+    task->op = traits.on_bits(type.value_of(1));
+  }
 }
 
 class StoreChooser {
@@ -152,6 +179,7 @@ void choose_stores(Graph& graph, const Target& target) {
   for (DeliverId i = 0; i < graph.delivers.size(); ++i) {
     if (!graph.delivers[i].is_fused) graph.edges[graph.delivers[i].edge].storage = storage_for(graph, i, target);
   }
+  assign_from_bits(graph, target);
   for (ScanId i = 0; i < graph.scans.size(); ++i) graph.stores.push_back({i, graph.scans[i].stage});
   const std::vector<ScanUses> uses = ScanUses::of(graph);
   for (ScanId i = 0; i < graph.scans.size(); ++i) StoreChooser(graph, target, i, uses).choose();

@@ -7,6 +7,7 @@
 
 #include "compute/ops/kernel.hpp"
 #include "compute/ops/linear.hpp"
+#include "compute/ops/packed.hpp"
 #include "core/exponential.hpp"
 
 namespace gsyn {
@@ -18,6 +19,9 @@ struct FollowActivity {
 
   float decay = 0;
   bool traces_this_step = false;
+  float spike = 0;  ///< the value of a set bit, or 0 where the activity is stored as floats
+
+  void describe(OpTraits& traits) const;
 
   struct Body {
     float decay;
@@ -26,10 +30,17 @@ struct FollowActivity {
     View<const float> activity;
     View<float> copy;
     View<float> trace;
+    float spike = 0;
+
+    GSYN_HOST_DEVICE float activity_at(const Dims& at) const {
+      if (spike == 0) return activity[at];
+      const PackedReader bits{reinterpret_cast<const std::uint32_t*>(activity.buffer)};
+      return bits.count(activity.layout.at(at)) != 0 ? spike : 0;
+    }
 
     GSYN_HOST_DEVICE void operator()(const Dims& at) const {
       const bool live = at.n < clock->live_batch;
-      const float now = live ? activity[at] : 0;
+      const float now = live ? activity_at(at) : 0;
       if (trace.buffer != nullptr) {
         const float past = live ? trace[at] + (traces_this_step ? 0 : copy[at]) : 0;
         trace[at] = decayed(past, decay) + (traces_this_step ? now : 0);
@@ -41,7 +52,7 @@ struct FollowActivity {
   template <class Device>
   void run(const Device& device, const Binding& io, Blend /*blend*/) const {
     device.each(io.outputs[0].extent(),
-                Body{decay, traces_this_step, io.clock, io.input(0), io.output(0), io.optional_output(1)});
+                Body{decay, traces_this_step, io.clock, io.input(0), io.output(0), io.optional_output(1), spike});
   }
 };
 

@@ -159,6 +159,14 @@ void Correlate::describe(OpTraits& traits) const {
       *this, [](Correlate& op) -> Window& { return op.pairing.conv.window; }, traits);
 }
 
+void FollowActivity::describe(OpTraits& traits) const {
+  traits.on_bits = [op = *this](float value) {
+    FollowActivity packed = op;
+    packed.spike = value;
+    return AnyOp(packed);
+  };
+}
+
 void SettleChange::describe(OpTraits& traits) const {
   traits.with_learning_period = [op = *this](Index steps) {
     SettleChange timed = op;

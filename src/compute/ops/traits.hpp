@@ -68,6 +68,8 @@ struct OpTraits {
   std::function<AnyOp(const Spatial&)> with_padding{};
   std::function<AnyOp(const Release&)> with_release{};
   std::function<AnyOp(Index)> with_learning_period{};
+  /// It takes the value of a spike, and gives the op whose first input is stored as bits.
+  std::function<AnyOp(float)> on_bits{};
 
   bool copies() const { return pooling && pooling->mode == Pool::Mode::sum && pooling->window == Window{}; }
 };
