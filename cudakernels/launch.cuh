@@ -32,7 +32,8 @@ __device__ inline void admit_next_kernel() {
 }
 
 /// A kernel that `launch` starts must call this before it touches global memory. Until then, its start overlaps the
-/// end of the kernel before it. A long kernel admits the next one later, which would crowd onto any idle multiprocessors.
+/// end of the kernel before it. A long kernel admits the next one later, which would crowd onto any idle
+/// multiprocessors.
 __device__ inline void await_earlier_kernels(bool admits_next = true) {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" : : : "memory");

@@ -47,8 +47,8 @@ std::optional<Kernel> plan_following(cudaStream_t stream, const FollowActivity& 
   if (!have_vectors(vector_width, signature.inputs[0], signature.outputs[0], traced ? signature.outputs[1] : Layout{}))
     return std::nullopt;
   return Kernel{[=](const Binding& io) {
-    const FollowActivity::Body body{op.decay,    op.traces_this_step, io.clock,
-                                    io.input(0), io.output(0),        io.optional_output(1), op.spike};
+    const FollowActivity::Body body{op.decay,     op.traces_this_step,   io.clock, io.input(0),
+                                    io.output(0), io.optional_output(1), op.spike};
     if (traced) return for_each<vector_width>(stream, body.copy.extent(), FollowFours<true>{body});
     for_each<vector_width>(stream, body.copy.extent(), FollowFours<false>{body});
   }};

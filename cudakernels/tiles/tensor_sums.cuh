@@ -95,8 +95,8 @@ __device__ inline Sums<Strips> sums_in(const Accumulators& accumulators, float l
 /// Spreads the first `Eights` of each segment's inputs into float16 numbers in registers, so they never pass through
 /// shared memory. The next ones are spread while the tensor cores work.
 template <int Eights, class Inputs, class Ring>
-__device__ inline void multiply_eights(SegmentReader<Inputs>& reader, const Slice& slice, int begin, int end, Ring& ring,
-                                       bool is_last_step, Accumulators& accumulators) {
+__device__ inline void multiply_eights(SegmentReader<Inputs>& reader, const Slice& slice, int begin, int end,
+                                       Ring& ring, bool is_last_step, Accumulators& accumulators) {
   constexpr bool streams = std::is_same_v<Ring, WeightRing>;
   constexpr int at_once = Eights < 2 ? Eights : 2;
   constexpr bool overlaps = Eights > at_once;

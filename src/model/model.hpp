@@ -9,6 +9,7 @@
 
 #include "compute/neurons/on_tile.hpp"
 #include "compute/ops/clock.hpp"
+#include "compute/ops/measure.hpp"
 #include "compute/ops/normalise_patches.hpp"
 #include "compute/ops/op.hpp"
 #include "files/params/params.hpp"
@@ -52,7 +53,7 @@ struct NeuronValues {
 
 /// Sets a parameter of a sparse code for each batch element, from its energy.
 struct AdaptiveStep {
-  AnyOp op;
+  AdaptTimeScale op;
   std::size_t error = 0;  ///< the layer
   std::size_t parameter = 0;
 };

@@ -109,6 +109,15 @@ class SpikingGenerator(Generator):
             if layer["type"] == "lif" and layer["shape"][:-1] == self.layers[first]["shape"][:-1] and self.sometimes(3):
                 self.convolve(first, name)
 
+    def add_rare_reader(self, probes):
+        """A constant border makes it read floats."""
+        pre = self.pick(*(name for name, layer in self.layers.items() if layer["type"] == "lif"))
+        self.layers[pre]["border"] = 2
+        post = self.layer(self.layers[pre]["shape"], type="linear", every=self.pick(3, 8, 9))
+        self.convolve(pre, post) if len(self.layers[pre]["shape"]) > 1 else self.connect("identity", pre, post)
+        for variable in ("activity", "excitatory"):
+            probes[f"rare-{variable}"] = {"type": "record", "layer": post, "variable": variable}
+
     def probes(self):
         probes = {"last": {"type": "record", "layer": list(self.layers)[-1]}}
         for name, layer in self.layers.items():
@@ -207,4 +216,7 @@ class ResidualGenerator(SpikingGenerator):
 
 def spiking_model(seed):
     generator = ResidualGenerator(seed) if seed % 2 == 1 else SpikingGenerator(seed)
-    return generator.model(), {name.removesuffix(".npy"): array for name, array in generator.arrays.items()}
+    model = generator.model()
+    if seed % 3 == 0:
+        generator.add_rare_reader(model["probes"])
+    return model, {name.removesuffix(".npy"): array for name, array in generator.arrays.items()}

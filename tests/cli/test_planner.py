@@ -38,6 +38,34 @@ def test_every_rule_gives_the_plain_result(on_each_device, seed):
         assert_same(results(on_each_device, *options), expected, options)
 
 
+@pytest.mark.parametrize("options", [[], ["--no-time-blocking"]], ids=["blocks", "steps"])
+def test_rare_readers_in_a_loop_get_the_present_spikes(on_each_device, options):
+    model = """
+simulation: {steps: 64}
+layers:
+  noise: {type: poisson, shape: [4, 4, 8], rate: 0.5}
+  cells: {type: lif, shape: [4, 4, 8], tau: 2}
+  slow: {type: linear, shape: [4, 4, 1], every: 8}
+  taught: {type: lif, shape: [1], tau: 2}
+connections:
+  drive: {type: conv, pre: noise, post: cells, kernel: 1, weights: 0.375}
+  back: {type: identity, pre: cells, post: cells, scale: -0.25}
+  look: {type: local, pre: cells, post: slow, kernel: 1, weights: 1}
+  teach: {type: dense, pre: cells, post: taught, weights: 0.03125, learn: {type: hebbian, rate: 0.0009765625, every: 8}}
+probes:
+  c: {type: record, layer: cells, every: 8}
+  s: {type: record, layer: slow, every: 8}
+  t: {type: record, layer: taught, every: 8}
+"""
+    found = results(on_each_device.write(model), *options)
+    cells, taught = found["c"][:, 0], found["t"].ravel()
+    assert 0 < cells.mean() < 1
+    assert taught.any()
+    np.testing.assert_array_equal(found["s"][:, 0, ..., 0], cells.sum(-1))
+    changes = np.tensordot(taught, cells, 1).transpose(2, 0, 1).ravel()
+    np.testing.assert_array_equal(found["teach.weights"].ravel(), 0.03125 + changes / 1024)
+
+
 def schedule(model, *options):
     """The work of `gsyn check`, with its steps at a time."""
     result = call("check", model, *options)

@@ -142,7 +142,17 @@ def explained(project, change, *options, **arrays):
         (
             lambda net: net.connections["to_pool"].update(mode="average", kernel=3, padding=1),
             "last",
-            "real values of 'pool'",
+            "include_border: true",
+        ),
+        (lambda net: net.layers["first"].update(border=0.5), "cells", "border is a number"),
+        (lambda net: net.connections["to_cells"].update(groups=8), "cells", "its groups have few features"),
+        (lambda net: net.connections["to_cells"].update(type="local"), "cells", "this local connection"),
+        (
+            lambda net: net.total("sum", "first", "first")
+            and [net.link("identity", "first", "sum", f"more{i}") for i in range(3)]
+            and net.conv("reader", "sum", 8),
+            "sum",
+            "more than 4 connections",
         ),
     ],
 )
@@ -154,6 +164,17 @@ def test_check_names_what_slows_a_layer_and_no_other(project, change, layer, wor
 
 def test_check_has_no_remarks_on_a_fast_model(project):
     assert explained(project, lambda net: None) == {}
+    average = {"mode": "average", "kernel": 3, "padding": 1, "include_border": True}
+    assert explained(project, lambda net: net.connections["to_pool"].update(average)) == {}
+
+
+def test_check_names_the_floats_and_the_probes_that_shorten_a_block(project):
+    net = networks.gesture(16)
+    net.layers["pool1"]["border"] = 0.5
+    model = net.model() | {"probes": {"v": {"type": "record", "layer": "conv4", "variable": "v", "every": 5}}}
+    found = remarks(call("check", project.write(model).model, "--device", "cpu").stdout)
+    assert "floats for each step: the activity of 'pool1'" in found["conv2"]
+    assert "'v' ends its blocks every 5 steps" in found["conv4"]
 
 
 def test_rare_probes_and_unconnected_inputs_shorten_no_block(project):

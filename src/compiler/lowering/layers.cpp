@@ -207,7 +207,7 @@ void lower_adaptive_step(Lowering& lowering, std::size_t i) {
   const Operand& scales = arrays.parameters[step.parameter];
   arrays.last_energies = graph.buffers.add_tensor({batch, 1, 1, 1, AdaptTimeScale::memory_count}, layer);
 
-  AdaptTimeScale adapt = step.op.as<AdaptTimeScale>();
+  AdaptTimeScale adapt = step.op;
   adapt.error_lags = model.layers[step.error].phase <= layer.phase;
   Tasks tasks{{Measure{}, {lowering.activity_of(step.error)}, {error_figures}},
               reducing(*layer.dynamics.cost, arrays, lowering.activity_of(i), own_figures)};

@@ -1,10 +1,13 @@
 // An edge reads its stream's own data store where that holds the right step. Otherwise it reads a copy, which is
 // unpacked from that store or recalled from the stream's history.
 
+#include <fmt/core.h>
+
 #include <map>
 
 #include "compiler/passes/passes.hpp"
 #include "compute/ops/traits.hpp"
+#include "core/text.hpp"
 
 namespace gsyn {
 namespace {
@@ -29,6 +32,26 @@ Storage storage_for(const Graph& graph, DeliverId i, const Target& target) {
       return packing;
   }
   return graph.type_of(edge) == ValueType::spikes() ? Storage::spikes : Storage::real;
+}
+
+// For a delivery that reads as floats what could be packed.
+void explain(Graph& graph, const Deliver& deliver, const Target& target) {
+  const Edge& edge = graph.edges[deliver.edge];
+  const Stream& stream = graph.streams[edge.stream];
+  const OpTraits traits = traits_of(deliver.task.op);
+  if (is_packed(edge.storage) || !can_pack(stream, target) || target.router().named_route(deliver)) return;
+  std::string reason;
+  if (!can_read_packed(graph, edge, target)) {
+    reason = "that layer's border is a number; zero, mirror and wrap borders keep bits";
+  } else if (traits.convolution && traits.convolution->groups > 1) {
+    reason = "its groups have few features each";
+  } else if (!deliver.pooling && !traits.listed_synapses && !target.router().has_packed_route(deliver.task.op)) {
+    reason = fmt::format("no kernel of this {} connection takes bits", deliver.owner->type);
+  } else {
+    return;
+  }
+  graph.remark(deliver.scan, fmt::format("{} reads the spikes of {} as floats: {}.", quote(deliver.owner->name),
+                                         quote(stream.owner->name), reason));
 }
 
 // An edge of an Assign reads bits where its only task can.
@@ -113,7 +136,8 @@ class StoreChooser {
   }
 
   bool is_better_unpacked(const Edge& edge) const {
-    if (!can_pack(stream_, target_)) return false;
+    // A step makes its copies before any update, and only its records come after.
+    if (!can_pack(stream_, target_) || (shares_stage(edge) && !edge.record)) return false;
     if (!shares_stage(edge) && is_large(graph_, i_, target_)) return true;
     const ScanId writer = graph_.writer_of(i_);
     return edge.when.period >= rare_period && is_plain(graph_.scans[writer], uses_[writer]) &&
@@ -177,7 +201,9 @@ class StoreChooser {
 
 void choose_stores(Graph& graph, const Target& target) {
   for (DeliverId i = 0; i < graph.delivers.size(); ++i) {
-    if (!graph.delivers[i].is_fused) graph.edges[graph.delivers[i].edge].storage = storage_for(graph, i, target);
+    if (graph.delivers[i].is_fused) continue;
+    graph.edges[graph.delivers[i].edge].storage = storage_for(graph, i, target);
+    explain(graph, graph.delivers[i], target);
   }
   assign_from_bits(graph, target);
   for (ScanId i = 0; i < graph.scans.size(); ++i) graph.stores.push_back({i, graph.scans[i].stage});

@@ -144,7 +144,8 @@ class StageFormer {
       members.push_back(i);
       if (const auto pooling = graph_.scans[i].pooling) members.push_back(graph_.delivers[*pooling].scan);
       if (group.reason.empty()) continue;
-      const std::string pace = is_blocked ? fmt::format("{} steps at a time", group.block_steps) : "step by step";
+      const std::string pace =
+          is_blocked ? fmt::format("at most {} steps at a time", group.block_steps) : "step by step";
       const char* joined = own_steps[i] > group.block_steps ? " with the layers that share its frames, as" : ", as";
       graph_.remark(i, fmt::format("It goes {}{} {}.", pace, joined, group.reason));
     }

@@ -23,6 +23,10 @@ class UpdateFuser {
     const bool takes_blocks = is_plain(scan_, uses_) && target_.takes_blocks(graph_, i_, scan_.pooling);
     if (takes_blocks && (store_.keeps_packed || !store_.keeps_values) && can_count()) return count();
     if (takes_blocks && target_.options().fusion) fuse_deliveries();
+    if (scan_.relays && can_pack(graph_.streams[i_], target_) && scan_.incoming.size() > CountSpikes::most_terms)
+      graph_.remark(i_, fmt::format("It adds spikes as floats, as it has more than {} connections. Two layers in a row "
+                                    "would count them.",
+                                    CountSpikes::most_terms));
     const bool writes_packed = takes_blocks && graph_.streams[i_].type.packing() == Storage::bits;
     store_.keeps_values |= !takes_blocks || (store_.keeps_packed && !writes_packed);
     scan_.has_fused_update = takes_blocks && (graph_.is_blocked(i_) || scan_.product || scan_.pooling ||
@@ -72,24 +76,30 @@ class UpdateFuser {
     if (traits_of(deliver.task.op).transposed || traits_of(deliver.task.op).convolution.value_or(Conv{}).groups > 1)
       return "strided transposes, and groups whose features are no multiple of 8, do not fuse";
     if (!is_packed(storage) && target_.fused_kernel(graph_, id, Storage::bits))
-      return "it has too many real inputs for each neuron; spikes fuse at any number";
+      return "it has too many real inputs for each neuron; spikes would fuse";
     return fmt::format(
-        "on this device no delivery fuses with these {} neurons, as it does with a lif that rests and "
-        "resets at 0 and has no refractory period",
+        "these {} neurons have no fused kernel on this device. A lif has one if it rests and resets at 0, and has no "
+        "refractory period",
         scan_.owner->type);
   }
 
   void fuse_deliveries() {
-    for (const DeliverId id : scan_.incoming) {
-      Deliver& deliver = graph_.delivers[id];
-      if (deliver.period > 1 || !target_.router().has_packed_route(deliver.task.op)) continue;
-      std::string reason = why_apart(deliver);
-      if (reason.empty() && scan_.product) reason = "an update takes one delivery with weights";
-      if (reason.empty() && target_.fused_kernel(graph_, id, edge_of(deliver).storage)) {
-        scan_.product = id;
-        deliver.is_fused = true;
-        continue;
-      }
+    std::vector<DeliverId> products = scan_.incoming;
+    std::erase_if(products, [this](DeliverId id) {
+      return graph_.delivers[id].period > 1 || !target_.router().has_packed_route(graph_.delivers[id].task.op);
+    });
+    const auto fused = std::ranges::find_if(products, [this](DeliverId id) {
+      const Deliver& deliver = graph_.delivers[id];
+      return why_apart(deliver).empty() && target_.fused_kernel(graph_, id, edge_of(deliver).storage);
+    });
+    if (fused != products.end()) {
+      scan_.product = *fused;
+      graph_.delivers[*fused].is_fused = true;
+    }
+    for (const DeliverId id : products) {
+      const Deliver& deliver = graph_.delivers[id];
+      if (deliver.is_fused) continue;
+      std::string reason = scan_.product ? "an update takes one delivery with weights" : why_apart(deliver);
       if (reason.empty()) reason = why_unsupported(id);
       if (!reason.empty())
         graph_.remark(i_, fmt::format("{} goes through memory: {}.", quote(deliver.owner->name), reason));

@@ -35,11 +35,16 @@ void explain(Graph& graph, const Deliver& reader) {
     return graph.delivers[id].pooling && !graph.type_of(graph.edges[graph.delivers[id].edge]).is_real();
   };
   if (!scan.relays || scan.incoming.empty() || !std::ranges::all_of(scan.incoming, pools_counts)) return;
-  graph.remark(
-      reader.scan,
-      fmt::format("{} multiplies the real values of {}, which takes several times as long as spikes. Sums and "
-                  "averages of spikes are as fast while they count at most {} spikes of equal positive weight.",
-                  quote(reader.owner->name), quote(scan.owner->name), ValueType::largest_count));
+  const bool divides_unevenly =
+      std::ranges::any_of(scan.incoming, [&graph](DeliverId id) { return graph.delivers[id].pooling->divisor == 0; });
+  const std::string cure =
+      divides_unevenly
+          ? "An average is as fast if every window has the same number of cells, as with include_border: true"
+          : fmt::format("Sums and averages are as fast while they count at most {} spikes of equal positive weight",
+                        ValueType::largest_count);
+  graph.remark(reader.scan,
+               fmt::format("{} multiplies the real values of {}, which takes several times as long as spikes. {}.",
+                           quote(reader.owner->name), quote(scan.owner->name), cure));
 }
 
 }  // namespace

@@ -58,6 +58,7 @@ std::exception_ptr save_arrays(Hdf5File* file, const std::vector<StateArray>& ar
 void restore_arrays(const Hdf5File& file, const std::vector<StateArray>& arrays, bool same_split) {
   for (const StateArray& array : arrays) {
     const std::optional<Extents> found = file.shape_of(array.name);
+    if (!found && array.is_optional) continue;
     Extents wanted = array.shard.whole;
     if (array.has_terms && found && !found->empty()) wanted[0] = found->front();
     if (found != wanted)

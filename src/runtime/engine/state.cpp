@@ -27,7 +27,7 @@ Values renumbered(std::span<const float> winners, const Cells& from, const Cells
 class StateLister {
  public:
   StateLister(const Model& model, const Graph& graph, const Arena& arena, Index step)
-      : model_(model), graph_(graph), arena_(&arena), step_(step) {}
+      : model_(model), graph_(graph), uses_(ScanUses::of(graph)), arena_(&arena), step_(step) {}
 
   std::vector<StateArray> list() {
     for (std::size_t i = 0; i < model_.layers.size(); ++i) add_layer(i);
@@ -81,6 +81,12 @@ class StateLister {
     const Shard tile = model_.shard_of(i, layer.tiles.partition);
     for (std::size_t s = 0; s < own_arrays.states.size(); ++s)
       add_plain(path + "/states/" + layer.dynamics.states[s], tile, own_arrays.states[s]);
+    // Between its updates, probes see what it received last.
+    const std::vector<Operand>& channels = graph_.scans[i].channels;
+    for (std::size_t c = 0; layer.updates != Schedule{} && c < channels.size(); ++c) {
+      if (uses_[i].channels[c] && channels[c].buffer)
+        add_plain(path + "/channels/" + std::to_string(c), tile, channels[c]).is_optional = true;
+    }
     if (const auto& adaptive = layer.dynamics.adaptive_step) {
       const auto by_element = [&](const std::string& name, const Operand& operand) {
         const Shard row = Shard::all_of({operand.layout.extent.f}, model_.coords.is_owner(batch_axis));
@@ -233,6 +239,7 @@ class StateLister {
 
   const Model& model_;
   const Graph& graph_;
+  std::vector<ScanUses> uses_;
   const Arena* arena_;
   Index step_;
   std::vector<StateArray> arrays_;

@@ -14,6 +14,7 @@ struct StateArray {
   /// Whether the first axis has a term for each of several ranks, of which only the sum counts.
   bool has_terms = false;
   bool of_integers = false;  ///< whether the floats carry the bits of int32 numbers
+  bool is_optional = false;  ///< whether a checkpoint may lack it, which leaves it zero
 };
 
 /// The arrays as they are after this many steps. They refer to the arena.
