@@ -12,22 +12,32 @@ constexpr int warps = update_threads / warp_size;
 constexpr Index blocks_per_multiprocessor = 16;
 constexpr Index largest_extent = Index{1} << 30;
 
-template <class Neuron>
+template <class Epilogue>
 __global__ void __launch_bounds__(update_threads)
-    block_update_kernel(const __grid_constant__ NeuronEpilogue<Neuron, InputMode::memory> epilogue, Index strips,
-                        Index jobs) {
-  using Epilogue = NeuronEpilogue<Neuron, InputMode::memory>;
+    block_update_kernel(const __grid_constant__ Epilogue epilogue, Index strips, Index jobs) {
   const auto columns = static_cast<int>(epilogue.operands.dense.extent.f);
+  const auto stride = static_cast<int>(gridDim.y);
+  const bool is_held = epilogue.operands.channels[0].frame == 0;
   typename Epilogue::Tally tally;
   for (Index job = Index{blockIdx.x} * warps + threadIdx.x / warp_size; job < jobs; job += Index{gridDim.x} * warps) {
     const LaneCoords coords(epilogue.order, static_cast<unsigned>(job / strips * warp_rows), 0,
                             static_cast<int>(job % strips * strip_columns), columns, 0);
     typename Epilogue::template Tile<1> tile(epilogue, coords, tally, 0);
+    Sums<1> next{};
+    if constexpr (Epilogue::lean) next = tile.first_channel(static_cast<int>(blockIdx.y));
 #pragma unroll 1
     for (auto step = static_cast<int>(blockIdx.y); step < epilogue.steps;) {
       const int until = min(tile.restart(step), epilogue.steps);
+      if (Epilogue::lean && is_held) {
 #pragma unroll 1
-      for (; step < until; step += static_cast<int>(gridDim.y)) tile.take(step, {});
+        for (; step < until; step += stride) tile.take(step, next);
+      }
+#pragma unroll 1
+      for (; step < until; step += stride) {
+        const Sums<1> now = next;
+        if (Epilogue::lean && step + stride < epilogue.steps) next = tile.first_channel(step + stride);
+        tile.take(step, now);
+      }
     }
     tile.finish(epilogue.steps);
   }
@@ -41,8 +51,7 @@ std::optional<Kernel> plan_undelivered(const Card& card, const Neuron& neuron, c
   const Layout bits = signature.has_output(FusedUpdate::bits) ? signature.outputs[FusedUpdate::bits] : Layout{};
   const Dims extent = (op.goes_by_lines(bits) ? as_lines(layer) : layer).extent;
   if (std::max(RowOrder::count(extent, op.pool), extent.f) > largest_extent) return std::nullopt;
-  const auto launch = [=](const Binding& io) {
-    const NeuronEpilogue<Neuron, InputMode::memory> epilogue(neuron, op, io, extent.f);
+  const auto launch_with = [=]<class Epilogue>(const Epilogue& epilogue, const Binding& io) {
     const Index strips = ceil_div(extent.f, strip_columns);
     const Index jobs = ceil_div(epilogue.order.count(), warp_rows) * strips;
     const Index most_blocks = card.multiprocessors * blocks_per_multiprocessor;
@@ -52,6 +61,13 @@ std::optional<Kernel> plan_undelivered(const Card& card, const Neuron& neuron, c
     const dim3 grid(grid_blocks(blocks), static_cast<unsigned>(step_shares));
     block_update_kernel<<<grid, update_threads, 0, card.stream>>>(epilogue, strips, jobs);
     GSYN_CHECK(cudaGetLastError());
+  };
+  const auto launch = [=](const Binding& io) {
+    if constexpr (Neuron::spiking) {
+      if (is_lean(op, FusedOperands<Neuron>(op, io)))
+        return launch_with(NeuronEpilogue<Neuron, InputMode::sums_alone>(neuron, op, io, extent.f), io);
+    }
+    launch_with(NeuronEpilogue<Neuron, InputMode::memory>(neuron, op, io, extent.f), io);
   };
   return Kernel{.launch = launch, .takes_blocks = true};
 }

@@ -3,6 +3,8 @@
 // The neurons and the pooling of a FusedUpdate, on the rows and columns that a lane has just summed. Files that include
 // it are compiled without fused multiply-adds, so that neurons round exactly as on the CPU.
 
+#include <ranges>
+
 #include "compute/neurons/spiking.hpp"
 #include "compute/ops/fused_update.hpp"
 #include "cudakernels/launch.cuh"
@@ -25,10 +27,12 @@ enum class InputMode {
   sums_alone,  ///< and only bits go out. It is the common case, and worth a kernel without the others' registers
 };
 
+/// Whether the sums are all that comes in. Without a delivery, the first channel takes their place.
 template <class Neuron>
 bool is_lean(const FusedUpdate& op, const FusedOperands<Neuron>& operands) {
   const auto absent = [](const auto& frames) { return frames.first == nullptr; };
-  return op.channel == 0 && !op.addend && std::ranges::all_of(operands.channels, absent) &&
+  const auto channels = operands.channels | std::views::drop(op.delivery ? 0 : 1);
+  return op.channel == 0 && !op.addend && std::ranges::all_of(channels, absent) &&
          std::ranges::all_of(operands.traces, absent) && operands.own.values == nullptr &&
          operands.pooled.values == nullptr;
 }
@@ -142,6 +146,16 @@ struct NeuronEpilogue {
       }
       const unsigned later = epilogue_.operands.restarts >> step >> 1;
       return later == 0 ? epilogue_.steps : step + __ffs(static_cast<int>(later));
+    }
+
+    __device__ Sums<Strips> first_channel(int step) const {
+      const Frames<const float>& stored = epilogue_.operands.channels[0];
+      Sums<Strips> values;
+#pragma unroll
+      for (int k = 0; k < Strips * 2; ++k)
+        values.of[k / 2][k % 2] = Fragment::load(stored.at(step, dense_at(k / 2, k % 2)),
+                                                 stored.first == nullptr ? 0 : count(k / 2, k % 2), epilogue_.wide);
+      return values;
     }
 
     /// Asks for what `take` reads, so that it arrives while the sums are made.

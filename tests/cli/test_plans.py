@@ -25,7 +25,7 @@ SHORTER = {
 }
 # The convolutions that no update can take: a loop's own, a still image's, and a layer's second.
 APART = {
-    "feedback in one layer": {"back"},
+    "feedback in one layer": {"back", "to_conv3"},
     "delayed feedback": {"to_conv3"},
     "sew_resnet18_images": {"to_stem"},
     "vgg11": {"to_conv1_1"},
@@ -175,6 +175,16 @@ def test_check_names_the_floats_and_the_probes_that_shorten_a_block(project):
     found = remarks(call("check", project.write(model).model, "--device", "cpu").stdout)
     assert "floats for each step: the activity of 'pool1'" in found["conv2"]
     assert "'v' ends its blocks every 5 steps" in found["conv4"]
+
+
+def test_what_enters_a_loop_is_delivered_for_a_whole_window(project):
+    net = networks.Network(2, 64, networks.LIF, 1, 0.1)
+    net.dense("second", net.dense("first", net.poisson([40], 0.1), 30), 30)
+    for layer in ("first", "second"):
+        net.link("dense", layer, layer, f"back_{layer}", weights=0.01)
+    text = call("check", project.write(net.model()).model, "--device", "cpu").stdout
+    paces = {row["work (+ joins what is fused)"]: row["steps at a time"] for row in table(text, "stage")}
+    assert [paces[name] for name in ("to_first", "back_first", "to_second", "back_second")] == ["32", "1", "32", "1"]
 
 
 def test_rare_probes_and_unconnected_inputs_shorten_no_block(project):

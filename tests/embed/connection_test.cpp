@@ -54,7 +54,9 @@ TEST_P(HostTest, AConvolutionReadsTheHostsHaloAndAddsToItsChannel) {
       });
       EXPECT_THAT(deliver(context, connection, store, gsyn), near(expected));
     }
-    EXPECT_THAT(connection.route(), HasSubstr(route() == "auto" ? "events" : route()));
+    // So few real inputs are cuDNN's on a GPU.
+    const bool is_small = !binary && GetParam().device == Device::cuda;
+    EXPECT_THAT(connection.route(), HasSubstr(route() != "auto" ? route() : is_small ? "cudnn" : "events"));
   }
 }
 

@@ -21,14 +21,6 @@ constexpr float tolerance = 4e-6F;
 
 Index bytes_of(const Tensor& tensor) { return float_bytes(std::ssize(tensor.memory)); }
 
-Tensor as_bits(const Tensor& spikes) {
-  std::vector<std::uint32_t> words(bit_bytes(std::ssize(spikes.memory)) / 4);
-  for (std::size_t i = 0; i < spikes.memory.size(); ++i) words[i / 32] |= (spikes.memory[i] != 0 ? 1U : 0U) << i % 32;
-  Tensor bits{std::vector<float>(words.size()), spikes.layout};
-  std::memcpy(bits.memory.data(), words.data(), bytes_of(bits));
-  return bits;
-}
-
 Memory poisoned(Backend& backend, Index bytes) {
   constexpr Index most_poisoned = Index{1} << 22;
   Memory memory = backend.allocate(std::max<Index>(bytes, 1));
@@ -78,6 +70,14 @@ Tensor as_counts(const Tensor& tensor, Index steps) {
 }
 
 }  // namespace
+
+Tensor as_bits(const Tensor& spikes) {
+  std::vector<std::uint32_t> words(bit_bytes(std::ssize(spikes.memory)) / 4);
+  for (std::size_t i = 0; i < spikes.memory.size(); ++i) words[i / 32] |= (spikes.memory[i] != 0 ? 1U : 0U) << i % 32;
+  Tensor bits{std::vector<float>(words.size()), spikes.layout};
+  std::memcpy(bits.memory.data(), words.data(), bytes_of(bits));
+  return bits;
+}
 
 Dims Dice::extent(Index features) {
   const bool deep = between(0, 3) == 0;

@@ -86,6 +86,8 @@ Memory copy_to(Backend& backend, const void* host, Index bytes);
 [[nodiscard]] bool launch(Backend& backend, std::string_view route, const AnyOp& op, Binding binding, Blend blend,
                           Storage storage = Storage::real, Precision precision = Precision::float32);
 
+/// The same layout over a bit for each value.
+Tensor as_bits(const Tensor& spikes);
 /// The outputs after the call, or nothing where the route declines it.
 std::optional<std::vector<Tensor>> run(Backend& backend, std::string_view route, const Call& call);
 std::vector<Tensor> run_reference(Call call);

@@ -54,6 +54,7 @@ class LearningTest : public RouteTest {
 };
 
 class PairTest : public RouteTest {};
+class FollowTest : public RouteTest {};
 
 TEST_P(LearningTest, CorrelatesAnyGeometry) {
   for (int seed = 0; seed < 80; ++seed) {
@@ -169,7 +170,7 @@ TEST_P(LearningTest, GradientOfSpikesReadsOnlyItsViews) {
   }
 }
 
-TEST_P(LearningTest, FollowsActivityBitForBit) {
+TEST_P(FollowTest, FollowsActivityBitForBit) {
   for (int seed = 0; seed < 24; ++seed) {
     Dice dice(seed);
     const Dims extent = dice.extent(dice.pick<Index>({3, 8, 20}));
@@ -180,7 +181,7 @@ TEST_P(LearningTest, FollowsActivityBitForBit) {
     if (seed % 2 == 1) {
       for (float& value : call.inputs[0].memory) value = dice.coin() ? 1 : 0;
       tested = call;
-      tested.storage = Storage::bits;
+      tested.inputs[0] = as_bits(call.inputs[0]);
       tested.op = traits_of(call.op).on_bits(1);
     }
     const std::vector<Tensor> found = run(backend(), route(), tested).value();
@@ -202,6 +203,7 @@ TEST_P(LearningTest, ChangesWeightsBitForBit) {
 }
 
 GSYN_TEST_ROUTES(LearningTest, gpu_native);
+GSYN_TEST_ROUTES(FollowTest, cpu_reference, gpu_native);
 GSYN_TEST_ROUTES(PairTest, cpu_events, cpu_reference, gpu_native);
 
 }  // namespace

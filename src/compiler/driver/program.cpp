@@ -118,7 +118,7 @@ class KernelBuilder {
 bool chooses_by_block(const Graph& graph, const Target& target) {
   for (DeliverId i = 0; i < graph.delivers.size(); ++i) {
     const Deliver& deliver = graph.delivers[i];
-    if (deliver.period == 1 && graph.block_steps(deliver.scan) > 1 &&
+    if (graph.block_steps(deliver) > 1 &&
         target.own_route(graph, i, graph.edges[deliver.edge].storage).value_or("").ends_with("+events"))
       return true;
   }

@@ -15,7 +15,8 @@ struct Stage {
   /// every task, phase by phase.
   bool is_blocked = false;
   Index block_steps = 1;
-  std::set<Index> cuts{};  ///< a block ends before every multiple of these
+  std::set<Index> cuts{};            ///< a block ends before every multiple of these
+  std::vector<DeliverId> hoisted{};  ///< to scans of the next stage
   Range tasks{};
 
   /// Where the block that starts at `step` ends, if the window goes on.
@@ -114,7 +115,11 @@ struct Graph {
   /// The scan whose kernel writes this stream.
   ScanId writer_of(ScanId stream) const { return scans[stream].fused_into.value_or(stream); }
   std::size_t stage_of(const Edge& edge) const {
-    return edge.record ? records[*edge.record].stage : scans[edge.reader].stage;
+    return edge.record ? records[*edge.record].stage : edge.hoisted_to.value_or(scans[edge.reader].stage);
+  }
+  bool is_hoisted(const Deliver& deliver) const { return edges[deliver.edge].hoisted_to.has_value(); }
+  Index block_steps(const Deliver& deliver) const {
+    return deliver.period > 1 ? 1 : stages[stage_of(edges[deliver.edge])].block_steps;
   }
   bool is_blocked(ScanId scan) const { return stages[scans[scan].stage].is_blocked; }
   Index block_steps(ScanId scan) const { return stages[scans[scan].stage].block_steps; }

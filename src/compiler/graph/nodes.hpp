@@ -56,6 +56,7 @@ struct Edge {
   std::optional<std::size_t> record{};
   std::optional<AnyOp> sets_border{};  ///< runs on a recalled frame with its halo, where that depends on the step
 
+  std::optional<std::size_t> hoisted_to{};  ///< the stage that delivers it, ahead of its reader's
   Storage storage = Storage::real;
   std::optional<StoreId> store{};  ///< empty where it never leaves a kernel
 };

@@ -52,7 +52,7 @@ void add_scan(const Graph& graph, const Target& target, ScanId i, const ScanUses
   Index partial_sums = 0;
   for (const DeliverId id : scan.incoming) {
     const Deliver& deliver = graph.delivers[id];
-    if (deliver.is_fused || deliver.period > 1) continue;
+    if (deliver.is_fused || deliver.period > 1 || graph.is_hoisted(deliver)) continue;
     channels.insert(deliver.channel);
     // Its kernel may need as much again.
     partial_sums = std::max<Index>(partial_sums, (deliver.weights.buffer ? 1 : 0) + (deliver.has_partial_sums ? 1 : 0));

@@ -15,16 +15,30 @@ namespace {
 // From this period on, unpacking the steps that are read costs less than writing floats on all.
 constexpr Index rare_period = 8;
 
-bool can_read_packed(const Graph& graph, const Edge& edge, const Target& target) {
-  const Stream& stream = graph.streams[edge.stream];
-  return can_pack(stream, target) && (!edge.reads_border || stream.border.value == 0);
+// Below this size, a launch of its own for packing costs more than the bits save.
+constexpr double least_bytes_to_pack_apart = 1e6;
+
+bool reads_a_number_as_border(const Graph& graph, const Edge& edge) {
+  return edge.reads_border && graph.streams[edge.stream].border.value != 0;
 }
 
-Storage storage_for(const Graph& graph, DeliverId i, const Target& target) {
+bool updates_write_bits(const Graph& graph, ScanId stream, const Target& target, std::span<const ScanUses> uses) {
+  const ScanId writer = graph.writer_of(stream);
+  return is_plain(graph.scans[writer], uses[writer]) && target.takes_blocks(graph, writer, graph.scans[writer].pooling);
+}
+
+bool reads_packed(const Graph& graph, const Edge& edge, const Target& target, std::span<const ScanUses> uses) {
+  if (!can_pack(graph.streams[edge.stream], target) || reads_a_number_as_border(graph, edge)) return false;
+  return graph.stage_of(edge) != graph.scans[edge.stream].stage ||
+         target.frame_bytes(edge.stream) >= least_bytes_to_pack_apart ||
+         updates_write_bits(graph, edge.stream, target, uses);
+}
+
+Storage storage_for(const Graph& graph, DeliverId i, const Target& target, std::span<const ScanUses> uses) {
   const Deliver& deliver = graph.delivers[i];
   const Edge& edge = graph.edges[deliver.edge];
   const Stream& stream = graph.streams[edge.stream];
-  if (can_read_packed(graph, edge, target)) {
+  if (reads_packed(graph, edge, target, uses)) {
     const Storage packing = stream.type.packing();
     const Router& router = target.router();
     if (deliver.pooling ? router.may_absorb(deliver, router.own_route())
@@ -41,7 +55,7 @@ void explain(Graph& graph, const Deliver& deliver, const Target& target) {
   const OpTraits traits = traits_of(deliver.task.op);
   if (is_packed(edge.storage) || !can_pack(stream, target) || target.router().named_route(deliver)) return;
   std::string reason;
-  if (!can_read_packed(graph, edge, target)) {
+  if (reads_a_number_as_border(graph, edge)) {
     reason = "that layer's border is a number; zero, mirror and wrap borders keep bits";
   } else if (traits.convolution && traits.convolution->groups > 1) {
     reason = "its groups have few features each";
@@ -55,7 +69,7 @@ void explain(Graph& graph, const Deliver& deliver, const Target& target) {
 }
 
 // An edge of an Assign reads bits where its only task can.
-void assign_from_bits(Graph& graph, const Target& target) {
+void assign_from_bits(Graph& graph, const Target& target, std::span<const ScanUses> uses) {
   std::multimap<EdgeId, Task*> readers;
   for (Assign& assign : graph.assigns) {
     for (Task& task : assign.tasks) {
@@ -69,7 +83,7 @@ void assign_from_bits(Graph& graph, const Target& target) {
     const ValueType& type = graph.streams[edge.stream].type;
     const OpTraits traits = traits_of(task->op);
     if (!traits.on_bits || readers.count(id) > 1 || type.packing() != Storage::bits) continue;
-    if (!can_read_packed(graph, edge, target)) continue;
+    if (!reads_packed(graph, edge, target, uses)) continue;
     edge.storage = Storage::bits;
     task->op = traits.on_bits(type.value_of(1));
   }
@@ -139,9 +153,7 @@ class StoreChooser {
     // A step makes its copies before any update, and only its records come after.
     if (!can_pack(stream_, target_) || (shares_stage(edge) && !edge.record)) return false;
     if (!shares_stage(edge) && is_large(graph_, i_, target_)) return true;
-    const ScanId writer = graph_.writer_of(i_);
-    return edge.when.period >= rare_period && is_plain(graph_.scans[writer], uses_[writer]) &&
-           target_.takes_blocks(graph_, writer, graph_.scans[writer].pooling);
+    return edge.when.period >= rare_period && updates_write_bits(graph_, i_, target_, uses_);
   }
 
   void read_own(const Edge& edge, bool packed) {
@@ -200,14 +212,14 @@ class StoreChooser {
 }  // namespace
 
 void choose_stores(Graph& graph, const Target& target) {
+  const std::vector<ScanUses> uses = ScanUses::of(graph);
   for (DeliverId i = 0; i < graph.delivers.size(); ++i) {
     if (graph.delivers[i].is_fused) continue;
-    graph.edges[graph.delivers[i].edge].storage = storage_for(graph, i, target);
+    graph.edges[graph.delivers[i].edge].storage = storage_for(graph, i, target, uses);
     explain(graph, graph.delivers[i], target);
   }
-  assign_from_bits(graph, target);
+  assign_from_bits(graph, target, uses);
   for (ScanId i = 0; i < graph.scans.size(); ++i) graph.stores.push_back({i, graph.scans[i].stage});
-  const std::vector<ScanUses> uses = ScanUses::of(graph);
   for (ScanId i = 0; i < graph.scans.size(); ++i) StoreChooser(graph, target, i, uses).choose();
 }
 

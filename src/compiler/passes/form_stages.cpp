@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "compiler/passes/hoisting.hpp"
 #include "compiler/passes/passes.hpp"
 #include "core/components.hpp"
 #include "core/text.hpp"
@@ -134,9 +135,16 @@ class StageFormer {
     }
   }
 
+  void add_hoisted_stage(const std::vector<DeliverId>& hoisted) {
+    if (hoisted.empty()) return;
+    for (const DeliverId id : hoisted) graph_.edges[graph_.delivers[id].edge].hoisted_to = graph_.stages.size();
+    graph_.stages.push_back({{}, true, graph_.windows.steps, {}, hoisted});
+  }
+
   void add_stage(const Group& group, const std::vector<Index>& own_steps) {
     std::vector<Stage>& stages = graph_.stages;
     const bool is_blocked = group.block_steps > 1;
+    if (!is_blocked) add_hoisted_stage(hoistable_deliveries(graph_, target_, uses_, group.scans));
     if (is_blocked || stages.empty() || stages.back().is_blocked) stages.push_back({{}, is_blocked, group.block_steps});
     const std::size_t stage = stages.size() - 1;
     std::vector<ScanId> members;

@@ -86,7 +86,8 @@ class UpdateFuser {
   void fuse_deliveries() {
     std::vector<DeliverId> products = scan_.incoming;
     std::erase_if(products, [this](DeliverId id) {
-      return graph_.delivers[id].period > 1 || !target_.router().has_packed_route(graph_.delivers[id].task.op);
+      const Deliver& deliver = graph_.delivers[id];
+      return deliver.period > 1 || graph_.is_hoisted(deliver) || !target_.router().has_packed_route(deliver.task.op);
     });
     const auto fused = std::ranges::find_if(products, [this](DeliverId id) {
       const Deliver& deliver = graph_.delivers[id];

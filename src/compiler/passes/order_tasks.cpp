@@ -104,8 +104,19 @@ class TaskWriter {
     }
   }
 
+  void write_hoisted(std::span<const DeliverId> hoisted) {
+    std::set<std::optional<BufferId>> written;
+    for (const DeliverId id : hoisted) {
+      const Deliver& deliver = graph_.delivers[id];
+      if (const Edge& edge = graph_.edges[deliver.edge]; edge.store != edge.stream) fill(*edge.store);
+      const Operand& channel = graph_.scans[deliver.scan].channels[deliver.channel];
+      tasks_.deliver(deliver, channel, written.insert(channel.buffer).second ? 0 : 1, {});
+    }
+  }
+
   void write_stage(std::size_t number) {
     const Stage& stage = graph_.stages[number];
+    write_hoisted(stage.hoisted);
     if (stage.is_blocked) {
       for (const ScanId& i : stage.scans) {
         start({&i, 1});

@@ -41,8 +41,7 @@ class Placer {
       });
     }
     for (const Deliver& deliver : graph_.delivers) {
-      for (const BufferId id : deliver.per_step)
-        buffers_[id].frames = deliver.period > 1 ? 1 : graph_.block_steps(deliver.scan);
+      for (const BufferId id : deliver.per_step) buffers_[id].frames = graph_.block_steps(deliver);
     }
     for (const Input& input : graph_.inputs) {
       if (input.spikes.buffer) buffers_[*input.spikes.buffer].frames = frames_of(input.scan);
@@ -119,6 +118,12 @@ class Placer {
       if (!scan.channels[channel].buffer)
         scan.channels[channel] = add_frames(i, frames_of(i), is_written_each_step(i) && !uses.channels[channel]);
     };
+    for (const DeliverId id : scan.incoming) {
+      const Deliver& deliver = graph_.delivers[id];
+      if (!graph_.is_hoisted(deliver) || scan.channels[deliver.channel].buffer) continue;
+      scan.channels[deliver.channel] = add_frames(i, graph_.windows.steps, true);
+      buffers_.back().by_window = true;
+    }
     scan.held_drives.resize(scan.channels.size());
     if (uses.input && !scan.counts_spikes) need(0);
     for (const DeliverId id : scan.incoming) {

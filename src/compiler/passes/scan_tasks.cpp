@@ -132,10 +132,13 @@ void deliver_to(const Graph& graph, ScanId i, TaskList& tasks) {
   const Scan& scan = graph.scans[i];
   // The first delivery to a channel overwrites it, which saves clearing it.
   std::vector<float> betas(scan.channels.size(), 0);
+  for (const DeliverId id : scan.incoming) {
+    if (graph.is_hoisted(graph.delivers[id])) betas[graph.delivers[id].channel] = 1;
+  }
   const auto deliver_all = [&](bool held, const std::vector<Operand>& targets) {
     for (const DeliverId id : scan.incoming) {
       const Deliver& deliver = graph.delivers[id];
-      if (deliver.is_fused || (deliver.period > 1) != held) continue;
+      if (deliver.is_fused || graph.is_hoisted(deliver) || (deliver.period > 1) != held) continue;
       tasks.deliver(deliver, targets[deliver.channel], std::exchange(betas[deliver.channel], 1),
                     held ? Schedule::holding(deliver.period) : scan.when);
     }

@@ -37,7 +37,7 @@ Signature Target::signature_of(const Graph& graph, DeliverId i, Storage storage)
           Blend::overwrite(),
           storage,
           options().precision,
-          deliver.period > 1 ? 1 : graph.block_steps(deliver.scan)};
+          graph.block_steps(deliver)};
 }
 
 std::optional<std::string> Target::own_route(const Graph& graph, DeliverId i, Storage storage) const {

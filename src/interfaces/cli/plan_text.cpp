@@ -58,8 +58,10 @@ std::vector<Row> schedule_rows(const Model& model, const Graph& graph) {
   Index shown = 0;
   for (std::size_t s = 0; s < graph.stages.size(); ++s) {
     const Stage& stage = graph.stages[s];
-    if (stage.scans.empty()) continue;
+    if (stage.scans.empty() && stage.hoisted.empty()) continue;
     const std::string number = std::to_string(++shown);
+    for (const DeliverId id : stage.hoisted)
+      rows.push_back({number, std::to_string(stage.block_steps), graph.delivers[id].owner->name});
     std::vector<ScanId> scans = stage.scans;
     if (!stage.is_blocked) std::ranges::stable_sort(scans, {}, [&graph](ScanId i) { return graph.scans[i].phase; });
     for (const ScanId i : scans) {
@@ -67,7 +69,7 @@ std::vector<Row> schedule_rows(const Model& model, const Graph& graph) {
       const std::string pace = pace_text(scan.when, stage.block_steps);
       for (const DeliverId id : scan.incoming) {
         const Deliver& deliver = graph.delivers[id];
-        if (!deliver.is_fused)
+        if (!deliver.is_fused && !graph.is_hoisted(deliver))
           rows.push_back(
               {number, deliver.period > 1 ? fmt::format("once in {}", deliver.period) : pace, deliver.owner->name});
       }
