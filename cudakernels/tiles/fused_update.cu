@@ -12,9 +12,14 @@ constexpr int warps = update_threads / warp_size;
 constexpr Index blocks_per_multiprocessor = 16;
 constexpr Index largest_extent = Index{1} << 30;
 
-template <class Epilogue>
-__global__ void __launch_bounds__(update_threads)
-    block_update_kernel(const __grid_constant__ Epilogue epilogue, Index strips, Index jobs) {
+// The kernel waits for memory, so its registers must leave room for enough warps. Random draws take many.
+template <class Neuron>
+constexpr int resident_blocks = Neuron::spiking&& Neuron::state_count == 0 ? 3 : 5 - Neuron::state_count;
+
+template <class Neuron, InputMode From>
+__global__ void __launch_bounds__(update_threads, resident_blocks<Neuron>)
+    block_update_kernel(const __grid_constant__ NeuronEpilogue<Neuron, From> epilogue, Index strips, Index jobs) {
+  using Epilogue = NeuronEpilogue<Neuron, From>;
   const auto columns = static_cast<int>(epilogue.operands.dense.extent.f);
   const auto stride = static_cast<int>(gridDim.y);
   const bool is_held = epilogue.operands.channels[0].frame == 0;

@@ -149,6 +149,12 @@ class ResidualGenerator(SpikingGenerator):
             shape, type="input", source="spikes.npy", sequence=True, hold=hold, scale=self.pick(1, 1, 0.5)
         )
 
+    def encode(self, pre):
+        """Neurons that only a copy feeds have their bits in lines."""
+        post = self.layer(self.layers[pre]["shape"], **self.pick({}, {"type": "poisson"}))
+        self.connect("identity", pre, post, channel="excitatory", scale=2)
+        return post
+
     def widen(self, pre):
         *cells, inputs = self.layers[pre]["shape"]
         features = self.pick(3, 12, 32, 33, 64, 100)
@@ -197,7 +203,8 @@ class ResidualGenerator(SpikingGenerator):
         return self.reduce(top)
 
     def model(self):
-        top = self.block(self.block(self.start()))
+        first = self.start()
+        top = self.block(self.block(self.encode(first) if self.sometimes(3) else first))
         self.connect(
             "dense", top, self.layer([3], type="integrator"), **self.weights([3, np.prod(self.layers[top]["shape"])])
         )

@@ -8,7 +8,9 @@ PackedStore::Alignment alignment_of(const Graph& graph, ScanId i, Storage storag
   // A halo is filled word by word.
   if (storage == Storage::counts || stream.border.copies_cells()) return PackedStore::Alignment::cell_words;
   // Few features are then read in long runs, but no kernel that goes cell by cell can write them.
-  const bool has_lines = graph.scans[i].incoming.empty() && !graph.scans[i].pooling && stream.tiles.cut.none();
+  const Scan& scan = graph.scans[i];
+  const auto may_fuse = [&](DeliverId id) { return scan.relays || graph.delivers[id].weights.buffer; };
+  const bool has_lines = std::ranges::none_of(scan.incoming, may_fuse) && !scan.pooling && stream.tiles.cut.none();
   return has_lines ? PackedStore::Alignment::line_bytes : PackedStore::Alignment::cell_bytes;
 }
 

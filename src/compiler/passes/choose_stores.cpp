@@ -5,6 +5,7 @@
 
 #include <map>
 
+#include "compiler/graph/stores.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compute/ops/traits.hpp"
 #include "core/text.hpp"
@@ -27,8 +28,16 @@ bool updates_write_bits(const Graph& graph, ScanId stream, const Target& target,
   return is_plain(graph.scans[writer], uses[writer]) && target.takes_blocks(graph, writer, graph.scans[writer].pooling);
 }
 
+// Where each cell starts a byte or a word, so few features would leave kernels mostly gaps.
+bool packs_sparsely(const Graph& graph, ScanId i, const Target& target) {
+  const Stream& tile = target.tile().streams[i];
+  return tile.extent.f < 8 && tile.extent.cells() > 1 &&
+         !has_lines(FrameGeometry(graph, i, tile, graph.streams[i].type.packing()).interior);
+}
+
 bool reads_packed(const Graph& graph, const Edge& edge, const Target& target, std::span<const ScanUses> uses) {
   if (!can_pack(graph.streams[edge.stream], target) || reads_a_number_as_border(graph, edge)) return false;
+  if (packs_sparsely(graph, edge.stream, target)) return false;
   return graph.stage_of(edge) != graph.scans[edge.stream].stage ||
          target.frame_bytes(edge.stream) >= least_bytes_to_pack_apart ||
          updates_write_bits(graph, edge.stream, target, uses);
