@@ -109,6 +109,12 @@ def explained(project, change, *options, **arrays):
     return remarks(result.stdout)
 
 
+def with_five_terms(net):
+    net.conv("reader", net.total("sum", "first", "first"), 8)
+    for i in range(3):
+        net.link("identity", "first", "sum", f"more{i}")
+
+
 @pytest.mark.parametrize(
     ("change", "layer", "words"),
     [
@@ -147,13 +153,7 @@ def explained(project, change, *options, **arrays):
         (lambda net: net.layers["first"].update(border=0.5), "cells", "border is a number"),
         (lambda net: net.connections["to_cells"].update(groups=8), "cells", "its groups have few features"),
         (lambda net: net.connections["to_cells"].update(type="local"), "cells", "this local connection"),
-        (
-            lambda net: net.total("sum", "first", "first")
-            and [net.link("identity", "first", "sum", f"more{i}") for i in range(3)]
-            and net.conv("reader", "sum", 8),
-            "sum",
-            "more than 4 connections",
-        ),
+        (with_five_terms, "sum", "more than 4 connections"),
     ],
 )
 def test_check_names_what_slows_a_layer_and_no_other(project, change, layer, words):
