@@ -8,10 +8,10 @@
 namespace gsyn {
 
 /// One step, with all its channels in memory.
-Task update_task(const Graph& graph, ScanId scan);
+Task update_task(const Graph& graph, ScanId i);
 
 /// The FusedUpdate of a scan, with this delivery and this pooling.
-FusedUpdate fused_update_of(const Graph& graph, ScanId scan, std::optional<DeliverId> product,
+FusedUpdate fused_update_of(const Graph& graph, ScanId i, std::optional<DeliverId> product,
                             std::optional<DeliverId> pooling);
 
 }  // namespace gsyn

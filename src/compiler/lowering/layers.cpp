@@ -12,6 +12,7 @@ namespace {
 
 std::vector<Operand> parameters_of(const Layer& layer, Index batch, Buffers& buffers) {
   std::vector<Operand> parameters;
+  parameters.reserve(layer.dynamics.parameters.size());
   for (const std::optional<Weights>& values : layer.dynamics.parameters)
     parameters.push_back(values ? buffers.add_weights(*values, layer) : Operand{});
   const auto by_element = [&](std::size_t i) { parameters[i] = buffers.add_tensor({batch, 1, 1, 1, 1}, layer); };

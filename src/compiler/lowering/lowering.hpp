@@ -30,17 +30,17 @@ struct Lowering {
   }
 };
 
-void add_layer_arrays(Lowering& lowering, std::size_t layer);
-void add_connection_arrays(Lowering& lowering, std::size_t connection);
-void add_learning_arrays(Lowering& lowering, std::size_t connection);
+void add_layer_arrays(Lowering& lowering, std::size_t i);
+void add_connection_arrays(Lowering& lowering, std::size_t i);
+void add_learning_arrays(Lowering& lowering, std::size_t i);
 
-void lower_layer(Lowering& lowering, std::size_t layer);
-void lower_delivery(Lowering& lowering, std::size_t connection);
+void lower_layer(Lowering& lowering, std::size_t i);
+void lower_delivery(Lowering& lowering, std::size_t i);
 /// Of all connections, in this order.
 void lower_learning(Lowering& lowering, std::span<const std::size_t> connections);
 /// After the learning, which it must not disturb.
-void lower_adaptive_step(Lowering& lowering, std::size_t layer);
-void lower_probe(Lowering& lowering, std::size_t probe);
+void lower_adaptive_step(Lowering& lowering, std::size_t i);
+void lower_probe(Lowering& lowering, std::size_t i);
 
 /// Its first input is the array to reduce.
 Task reducing(const Reduction& reduction, const LayerArrays& layer, const Operand& source, const Operand& result);

@@ -122,7 +122,7 @@ class StageFormer {
         }
       }
       const Sources order = ordered_components(sources);
-      if (order.size() == sources.size() && !feeds_itself) {
+      if (longest == nullptr || (order.size() == sources.size() && !feeds_itself)) {
         std::vector<ScanId> ordered;
         for (const std::vector<std::size_t>& alone : order) ordered.push_back(group.scans[alone.front()]);
         group.scans = std::move(ordered);

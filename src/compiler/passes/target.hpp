@@ -24,12 +24,12 @@ class Target {
   /// Whether a FusedUpdate can do the scan, with this pooling.
   bool takes_blocks(const Graph& graph, ScanId scan, std::optional<DeliverId> pooling = {}) const;
   /// The route of gsyn's own kernels that the delivery would take on activity that is stored so, if any.
-  std::optional<std::string> own_route(const Graph& graph, DeliverId deliver, Storage storage) const;
+  std::optional<std::string> own_route(const Graph& graph, DeliverId i, Storage storage) const;
   /// The kernel that does the delivery within its scan's update, if there is one.
-  std::optional<Kernel> fused_kernel(const Graph& graph, DeliverId deliver, Storage storage) const;
+  std::optional<Kernel> fused_kernel(const Graph& graph, DeliverId i, Storage storage) const;
 
  private:
-  Signature signature_of(const Graph& graph, DeliverId deliver, Storage storage) const;
+  Signature signature_of(const Graph& graph, DeliverId i, Storage storage) const;
 
   const Router& router_;
   const Graph& tile_;

@@ -18,7 +18,7 @@ class Arena {
   const std::shared_ptr<std::byte>& memory(BufferId buffer) const { return shares_[buffer]; }
 
   /// Returns a buffer that a run may change to what it held at first.
-  void reset(BufferId buffer) const;
+  void reset(BufferId id) const;
   /// Writes all of it.
   void upload(BufferId buffer, const void* host) const;
 
