@@ -36,11 +36,31 @@ void count_spikes(const CountSpikes& op, const Binding& io, Blend /*blend*/) {
   });
 }
 
+// A word at a time, which the compiler turns into vectors.
+void unpack_bits(const View<const std::uint32_t>& in, const View<float>& out, Index steps, float spike,
+                 BlendIn<float> blend) {
+  const Dims& extent = out.extent();
+  for_each_line(extent, steps, 1, [&, spike, blend](Index step, Dims at) {
+    const Layout from = in.layout.at_step(step);
+    const View<float> to = out.at_step(step);
+    for (; at.x < extent.x; ++at.x) {
+      for (at.f = 0; at.f < extent.f; at.f += packed_group) {
+        const std::uint32_t word = PackedReader{in.buffer}.bits(from.at(at));
+        const auto count = static_cast<int>(std::min(packed_group, extent.f - at.f));
+        float* target = &to[at];
+        for (int i = 0; i < count; ++i) blend.store(target[i], (word >> i & 1U) != 0 ? spike : 0.0F);
+      }
+    }
+  });
+}
+
 void pool_packed(const PoolPacked& op, const Binding& io, BlendIn<float> blend) {
   constexpr int width = 8;
   View<const std::uint32_t> in = io.input<std::uint32_t>(0);
   View<float> out = io.output(0);
   op.join_lines(in.layout, out.layout);
+  if (op.pool.window == Window{} && op.type.packing() == Storage::bits)
+    return unpack_bits(in, out, io.steps, op.type.value_of(1), blend);
   const Dims& extent = out.extent();
   for_each_line(extent, io.steps, op.pool.window.taps(), [&](Index step, Dims at) {
     const View<const std::uint32_t> from = in.at_step(step);
