@@ -25,7 +25,7 @@ bool reads_a_number_as_border(const Graph& graph, const Edge& edge) {
 
 bool updates_write_bits(const Graph& graph, ScanId stream, const Target& target, std::span<const ScanUses> uses) {
   const ScanId writer = graph.writer_of(stream);
-  return is_plain(graph.scans[writer], uses[writer]) && target.takes_blocks(graph, writer, graph.scans[writer].pooling);
+  return fits_fused_update(graph, writer, uses[writer], target);
 }
 
 // Where each cell starts a byte or a word, so few features would leave kernels mostly gaps.

@@ -20,7 +20,7 @@ class UpdateFuser {
       store_.keeps_values |= graph_.scans[graph_.writer_of(i_)].loop.has_value();
       return;
     }
-    const bool takes_blocks = is_plain(scan_, uses_) && target_.takes_blocks(graph_, i_, scan_.pooling);
+    const bool takes_blocks = fits_fused_update(graph_, i_, uses_, target_);
     if (takes_blocks && (store_.keeps_packed || !store_.keeps_values) && can_count()) return count();
     if (takes_blocks && target_.options().fusion) fuse_deliveries();
     if (scan_.relays && can_pack(graph_.streams[i_], target_) && scan_.incoming.size() > CountSpikes::most_terms)

@@ -15,8 +15,7 @@ bool is_one_fixed_product(const Deliver& deliver, const Target& target) {
 bool may_fuse(const Graph& graph, const Target& target, ScanId i, const ScanUses& uses) {
   const Scan& scan = graph.scans[i];
   const auto is_product = [&graph](DeliverId id) { return graph.delivers[id].weights.buffer.has_value(); };
-  return std::ranges::count_if(scan.incoming, is_product) == 1 && is_plain(scan, uses) &&
-         target.takes_blocks(graph, i, scan.pooling);
+  return std::ranges::count_if(scan.incoming, is_product) == 1 && fits_fused_update(graph, i, uses, target);
 }
 
 }  // namespace

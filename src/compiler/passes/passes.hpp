@@ -43,6 +43,11 @@ inline bool is_plain(const Scan& scan, const ScanUses& uses) {
          !(scan.initial && scan.initial->receives);
 }
 
+/// Whether a FusedUpdate can do the scan's steps on this device, with the pooling that it has.
+inline bool fits_fused_update(const Graph& graph, ScanId i, const ScanUses& uses, const Target& target) {
+  return is_plain(graph.scans[i], uses) && target.takes_blocks(graph, i, graph.scans[i].pooling);
+}
+
 /// Whether a stream may be stored as bits or counts.
 inline bool can_pack(const Stream& stream, const Target& target) {
   return target.options().pruning && !stream.type.is_real() && !stream.has_initial;
