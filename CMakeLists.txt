@@ -24,6 +24,7 @@ endif()
 
 list(PREPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(Dependencies)
+include(Embed)
 include(Modules)
 
 add_subdirectory(src)

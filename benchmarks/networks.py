@@ -23,6 +23,7 @@ class Network:
     def __init__(self, batch: int, steps: int, neuron: Keys, drive: float, rate: float) -> None:
         self.layers: dict[str, Keys] = {}
         self.connections: dict[str, Keys] = {}
+        self.definitions: dict[str, Keys] = {}
         self.arrays: dict[str, Callable[[], Any]] = {}
         self.batch, self.steps, self.neuron, self.drive, self.rate = batch, steps, dict(neuron), drive, rate
         self.moments: dict[str, tuple[float, float]] = {}  # the mean of each layer's activity, and of its square
@@ -93,7 +94,8 @@ class Network:
 
     def model(self) -> Keys:
         simulation = {"batch": self.batch, "steps": self.steps, "seed": 5}
-        return {"simulation": simulation, "layers": self.layers, "connections": self.connections}
+        neurons = {"neurons": self.definitions} if self.definitions else {}
+        return {"simulation": simulation, **neurons, "layers": self.layers, "connections": self.connections}
 
     def write(self, folder: Path) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
@@ -141,6 +143,26 @@ def with_feedback(net: Network, delay: int = 0) -> Network:
 
 def with_learning(net: Network) -> Network:
     net.connections["to_conv3"]["learn"] = {"type": "stdp", "potentiation": 1e-9, "depression": 1e-9, "min": -10}
+    return net
+
+
+def with_neurons(net: Network, gain: float = 1, **keys: object) -> Network:
+    for i in range(1, 6):
+        net.layers[f"conv{i}"].update(keys)
+        net.connections[f"to_conv{i}"]["weights"]["std"] *= gain
+    return net
+
+
+def with_own_lif(net: Network) -> Network:
+    equations = {"equations": "dv/dt = (G - v) / tau", "method": "euler", "spike": "v >= 1", "reset": "v = 0"}
+    net.definitions["own_lif"] = {"parameters": {"tau": 20}, "states": {"v": 0}, **equations}
+    return with_neurons(net, type="own_lif")
+
+
+def with_conductances(net: Network) -> Network:
+    with_neurons(net, type="conductance_lif")
+    for i in range(1, 6):
+        net.connections[f"to_conv{i}"]["weights"] = {"type": "uniform", "high": 0.13 if i == 1 else 0.0005}
     return net
 
 
@@ -211,6 +233,12 @@ CHANGES: dict[str, Callable[[int], Network]] = {
     "feedback in one layer": lambda batch: with_feedback(gesture(batch)),
     "delayed feedback": lambda batch: with_feedback(gesture(batch), 7),
     "STDP in one layer": lambda batch: with_learning(gesture(batch)),
+    "LIF as equations": lambda batch: with_own_lif(gesture(batch)),
+    "a tau for each feature": lambda batch: with_neurons(gesture(batch), tau=np.linspace(1.9, 2.1, 128).tolist()),
+    "a tau for each neuron": lambda batch: with_neurons(gesture(batch), tau={"type": "uniform", "low": 1.9, "high": 2.1}),
+    "synaptic current": lambda batch: with_neurons(gesture(batch), 1.7, type="current_lif", tau_synapse=1),
+    "refractory period": lambda batch: with_neurons(gesture(batch), refractory=2),
+    "conductances": lambda batch: with_conductances(gesture(batch)),
     "six changes": lambda batch: with_skips(with_mirrors(with_delays(gesture(batch, 100, 32, "average")))),
 }
 

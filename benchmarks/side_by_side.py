@@ -70,6 +70,10 @@ class Comparison:
                 f"spiking: growth in {what} at 10 times the batch", larger[key] / ours[key], 11, False, gsyn=larger
             )
 
+    def adex(self) -> None:
+        baseline = torch_baseline.fastest(torch_baseline.compiled, "adex", "float32")
+        self.race("spiking with a user's AdEx, float32", self.workload("adex"), baseline, 6)
+
     def odd(self) -> None:
         self.race(
             "odd, float32", self.workload("odd"), torch_baseline.fastest(torch_baseline.compiled, "odd", "float32"), 3
@@ -130,6 +134,7 @@ class Comparison:
 
 PARTS: dict[str, Callable[[Comparison], None]] = {
     "spiking": Comparison.spiking,
+    "adex": Comparison.adex,
     "odd": Comparison.odd,
     "lca16": partial(Comparison.lca, batch=16),
     "lca256": partial(Comparison.lca, batch=256),

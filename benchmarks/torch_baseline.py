@@ -5,7 +5,7 @@ import statistics
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +23,7 @@ class Network:
     size: tuple[int, int]
     weights: list[tuple[int, ...]]
     deviations: list[float]
+    adaptive: bool = False  # AdEx in place of LIF
 
 
 @dataclass
@@ -42,6 +43,7 @@ NETWORKS = {
         5, (100, 76), [(48, 2, 5, 5), (96, 48, 5, 5), (200, 25 * 19 * 96), (30, 200)], [0.68, 0.074, 0.011, 0.38]
     ),
 }
+NETWORKS["adex"] = replace(NETWORKS["spiking"], deviations=[3000, 185, 198, 180, 205, 135, 550], adaptive=True)
 
 
 def version() -> str:
@@ -52,6 +54,14 @@ def lif(v: Tensor, drive: Tensor) -> tuple[Tensor, Tensor]:
     v = v + (drive - v) * 0.5
     fired = v >= 1
     return torch.where(fired, 0, v), fired.to(drive.dtype)
+
+
+def adex(v: Tensor, w: Tensor, drive: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """That of workloads/adex.yaml, with V counted from its rest and the constants multiplied out."""
+    rise = (500 + drive - w - 30 * v + 60 * torch.exp((v - 20.2) * 0.5)) * (1 / 281)
+    v, w = v + rise, w + (4 * v - w) * (1 / 144)
+    fired = v > 30.2
+    return torch.where(fired, 0, v), torch.where(fired, w + 80.5, w), fired.to(drive.dtype)
 
 
 def replayed_microseconds(run: Callable[[], object], steps: int = STEPS) -> float:
@@ -98,15 +108,18 @@ def compiled(name: str, precision: str) -> Timing:
     convs = [w.to(dtype, memory_format=last) for w in weights if w.dim() == 4]
     denses = [w.to(dtype) for w in weights if w.dim() == 2]
     shapes = [(net.batch, len(w), height >> i, width >> i) for i, w in enumerate(convs)]
-    conv_states = [torch.zeros(shape, device="cuda").to(dtype, memory_format=last) for shape in shapes]
-    dense_states = [torch.zeros(net.batch, len(w), device="cuda", dtype=dtype) for w in denses]
+    each = range(2 if net.adaptive else 1)
+    conv_states = [[torch.zeros(shape, device="cuda").to(dtype, memory_format=last) for _ in each] for shape in shapes]
+    dense_states = [[torch.zeros(net.batch, len(w), device="cuda", dtype=dtype) for _ in each] for w in denses]
+    neuron: Callable[..., tuple[Tensor, ...]] = adex if net.adaptive else lif
 
-    def neurons(state: Tensor, drive: Tensor, pool: bool, rates: list[float] | None) -> Tensor:
-        v, fired = state, []
+    def neurons(states: list[Tensor], drive: Tensor, pool: bool, rates: list[float] | None) -> Tensor:
+        values, fired = states, []
         for step in drive.split(net.batch):
-            v, spikes = lif(v, step)
+            *values, spikes = neuron(*values, step)
             fired.append(spikes)
-        state.copy_(v)
+        for state, value in zip(states, values, strict=True):
+            state.copy_(value)
         if rates is not None:
             rates.append(statistics.mean(spikes.float().mean().item() for spikes in fired))
         return torch.cat([F.max_pool2d(spikes, 2) if pool else spikes for spikes in fired])

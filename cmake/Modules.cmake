@@ -16,8 +16,8 @@ set(CMAKE_CUDA_STANDARD 20)
 target_include_directories(gsyn_settings INTERFACE
   ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR})
 
-# Without contraction, neurons round alike on every CPU and on the GPU. Without trapping math, their loops vectorise.
-set(cxx_options -Wall -Wextra -Wpedantic -Wshadow -ffp-contract=off -fno-trapping-math)
+# Without contraction, neurons round alike on every CPU and on the GPU. Without traps and errno, loops vectorise.
+set(cxx_options -Wall -Wextra -Wpedantic -Wshadow -ffp-contract=off -fno-trapping-math -fno-math-errno)
 set(cuda_options --expt-relaxed-constexpr -Xcompiler=-Wall,-Wextra)
 if(GSYN_WERROR)
   list(APPEND cxx_options -Werror)

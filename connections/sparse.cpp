@@ -6,6 +6,7 @@
 #include "connections/shape_rules.hpp"
 #include "core/text.hpp"
 #include "model/synapse_lists.hpp"
+#include "model/times.hpp"
 #include "model/weight_keys.hpp"
 
 namespace gsyn {
@@ -63,6 +64,7 @@ Lowered build_sparse(Params& params, const BuildContext& context) {
     params.fail("delay", "found a list, expected one number; for a delay of each synapse, use delay_range");
   if (std::max(context.pre.shape.neurons(), context.post.shape.neurons()) > most_synapses)
     refuse_shapes(params, context, "layers of fewer than 2^31 neurons");
+  resolve_time(params, "delay_time_range", "delay_range", context.model.simulation.dt, 0, longest_synapse_delay);
   ListedSynapses listed = params.has("synapses") ? from_file(params, context) : drawn(params, context);
   if (!listed.weights && !params.has("weights")) params.fail("weights", "these synapses need this key");
   if (listed.entries.empty()) params.warn("pre", "it has no synapses");
@@ -104,7 +106,8 @@ void add_sparse_connection(Registry& registry) {
       Key::custom("delay_range",
                   "Draws each synapse's own delay evenly from these steps, both included. The key delay adds to it.",
                   "[least, most]")
-          .optional("the fourth column of synapses, or 0")};
+          .optional("the fourth column of synapses, or 0"),
+      Key::custom("delay_time_range", "The same in the unit of dt.", "[least, most]").optional("the delay_range")};
   registry.connections.add(
       {"sparse", "A list of synapses, each with a weight and a delay, delivered by events.", keys, build_sparse});
 }

@@ -3,17 +3,23 @@ if(NOT GSYN_HAS_CUDA)
   return()
 endif()
 
-set(neuron_sources
-  coding/step.cu portable.cu tiles/fused_update.cu tiles/fused_integrator.cu tiles/fused_lif.cu tiles/fused_linear.cu
-  tiles/fused_general_lif.cu learning.cu update.cu)
+# These round exactly as the CPU does.
+set(uncontracted_sources coding/step.cu portable.cu learning.cu)
 
 # The static runtime loads the driver only when asked, so the program also starts on a machine without one.
-gsyn_module(cudakernels USES ops LIBRARIES CUDA::cudart_static CUDA::cublas CUDNN::cudnn SOURCES
+gsyn_module(cudakernels USES ops LIBRARIES CUDA::cudart_static CUDA::cublas CUDNN::cudnn ${CMAKE_DL_LIBS} SOURCES
   checks.cpp conv_product.cu copy.cu cublas_dense.cpp cuda_backend.cpp cudnn_conv.cpp cudnn_features.cpp cudnn_pool.cpp
   cudnn_tensors.cpp depthwise.cu feature_tiles.cu feature_windows.cu general_conv.cu libraries.cpp movement.cu
   packed.cu per_feature.cu permute.cu pool.cu small_depthwise.cu small_pool.cu small_unpool.cu sparse.cu synapses.cu
   coding/tiling.cpp tiles/deliver.cu tiles/row_events.cu tiles/packing.cu tiles/tiling.cpp weight_slices.cu
   library_choice.cpp spike_gradient/gradient.cu spike_gradient/planes.cu thin/conv.cu thin/dense.cu
-  ${neuron_sources})
-set_source_files_properties(${neuron_sources} PROPERTIES COMPILE_OPTIONS --fmad=false)
+  jit/compile.cpp jit/jit_kernel.cpp neurons/fused_update.cu neurons/neuron_form.cpp neurons/update.cu
+  ${uncontracted_sources})
+set_source_files_properties(${uncontracted_sources} PROPERTIES COMPILE_OPTIONS --fmad=false)
 set_target_properties(gsyn_cudakernels PROPERTIES UNITY_BUILD OFF)
+
+set(standard cudakernels/jit/standard.cuh)
+gsyn_embed(gsyn_cudakernels update_headers ${standard} cudakernels/neurons/update.cuh)
+gsyn_embed(gsyn_cudakernels block_headers ${standard} cudakernels/neurons/block_update.cuh)
+gsyn_embed(gsyn_cudakernels tile_headers ${standard} cudakernels/neurons/epilogue.cuh cudakernels/tiles/tile_kernel.cuh)
+gsyn_embed(gsyn_cudakernels coding_headers ${standard} cudakernels/coding/step.cuh)

@@ -2,6 +2,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include "compute/ops/gemm_source.hpp"
 #include "compute/ops/kernel_table.hpp"
 #include "compute/ops/routes.hpp"
 #include "compute/ops/staging.hpp"
@@ -33,7 +34,7 @@ void add_portable_kernels(KernelTable& table, cudaStream_t stream);
 void add_small_depthwise_kernels(KernelTable& table, const Card& card);
 void add_sparse_kernels(KernelTable& table, cudaStream_t stream);
 void add_synapse_kernels(KernelTable& table, cudaStream_t stream);
-void add_update_kernels(KernelTable& table, cudaStream_t stream, int multiprocessors);
+void add_update_kernels(KernelTable& table, const Card& card);
 
 /// Copies between any two layouts, by tiles where one is NHWC and the other NCHW.
 void copy(cudaStream_t stream, const View<const void>& in, const View<void>& out, Blend blend);

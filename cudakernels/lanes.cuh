@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compute/ops/op.hpp"
+#include "compute/ops/blend.hpp"
 #include "core/layout.hpp"
 
 namespace gsyn::cuda {

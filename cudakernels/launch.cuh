@@ -2,50 +2,14 @@
 
 #include <algorithm>
 
-#include "cudakernels/card.hpp"
+#include "compute/ops/op.hpp"
 #include "cudakernels/checks.hpp"
+#include "cudakernels/grid.hpp"
 #include "cudakernels/lanes.cuh"
 #include "cudakernels/positions.cuh"
+#include "cudakernels/threads.cuh"
 
 namespace gsyn::cuda {
-
-inline constexpr int block_threads = 256;
-
-__device__ inline int lane_index() { return static_cast<int>(threadIdx.x % warp_size); }
-
-inline unsigned grid_blocks(Index blocks) { return static_cast<unsigned>(std::min<Index>(blocks, 0x7FFFFFFF)); }
-
-/// Hides how a pointer to global memory was made, so that the compiler keeps it instead of working it out again for
-/// each access.
-template <class T>
-__device__ T* kept(T* address) {
-  asm("" : "+l"(address));
-  __builtin_assume(__isGlobal(address));
-  return address;
-}
-
-/// Lets the next kernel take its places on the card, once every thread block has called it or ended.
-__device__ inline void admit_next_kernel() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;");
-#endif
-}
-
-/// A kernel that `launch` starts must call this before it touches global memory. Until then, its start overlaps the
-/// end of the kernel before it. A long kernel admits the next one later, which would crowd onto any idle
-/// multiprocessors.
-__device__ inline void await_earlier_kernels(bool admits_next = true) {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" : : : "memory");
-#endif
-  if (admits_next) admit_next_kernel();
-}
-
-struct Grid {
-  dim3 blocks;
-  dim3 threads = block_threads;
-  std::size_t shared_bytes = 0;
-};
 
 /// Whether the current GPU runs code in which await_earlier_kernels() waits. All kernels have the same targets.
 inline bool can_start_early(const void* kernel) {
@@ -55,8 +19,7 @@ inline bool can_start_early(const void* kernel) {
   GSYN_CHECK(cudaGetDevice(&device));
   if (device != known_device) GSYN_CHECK(cudaFuncGetAttributes(&known, kernel));
   known_device = device;
-  // Graphs cannot record such launches before CUDA 12.3.
-  return CUDART_VERSION >= 12030 && known.ptxVersion >= 90;
+  return can_start_early(known.ptxVersion);
 }
 
 template <class... Parameters, class... Arguments>

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compute/ops/implicit_gemm.hpp"
+#include "compute/ops/kernel.hpp"
 
 namespace gsyn::cuda {
 

@@ -1,4 +1,4 @@
-# One library for each folder, lowest first. compute/neurons has only headers, and lies between ops and the back ends.
+# One library for each folder, lowest first.
 
 gsyn_module(core)
 
@@ -8,8 +8,18 @@ gsyn_module(files/images USES formats LIBRARIES JPEG::JPEG PNG::PNG)
 gsyn_module(files/events USES formats)
 gsyn_module(files/params USES formats LIBRARIES yaml-cpp::yaml-cpp)
 
-gsyn_module(compute/ops USES core)
-gsyn_module(compute/cpu USES ops LIBRARIES OpenMP::OpenMP_CXX EXCEPT onednn.cpp no_onednn.cpp)
+gsyn_module(equations USES core)
+gsyn_module(neurons USES equations params)
+
+gsyn_module(compute/ops USES equations)
+add_executable(write_loops compute/cpu/neurons/write_loops.cpp compute/cpu/neurons/loop_text.cpp)
+target_link_libraries(write_loops PRIVATE gsyn_neurons fmt::fmt)
+set(loops ${CMAKE_CURRENT_BINARY_DIR}/built_in_loops_0.cpp ${CMAKE_CURRENT_BINARY_DIR}/built_in_loops_1.cpp)
+add_custom_command(OUTPUT ${loops} COMMAND write_loops ${loops} DEPENDS write_loops VERBATIM)
+gsyn_module(cpu_neurons USES ops LIBRARIES ${CMAKE_DL_LIBS} FOLDER compute/cpu/neurons EXCEPT write_loops.cpp)
+target_sources(gsyn_cpu_neurons PRIVATE ${loops} compute/cpu/vectors.cpp)
+gsyn_embed(gsyn_cpu_neurons cpu_prelude compute/cpu/neurons/run.hpp)
+gsyn_module(compute/cpu USES cpu_neurons LIBRARIES OpenMP::OpenMP_CXX EXCEPT onednn.cpp no_onednn.cpp vectors.cpp)
 if(GSYN_HAS_ONEDNN)
   target_sources(gsyn_cpu PRIVATE compute/cpu/onednn.cpp)
   target_link_libraries(gsyn_cpu PRIVATE OneDNN::dnnl)
@@ -17,13 +27,13 @@ else()
   target_sources(gsyn_cpu PRIVATE compute/cpu/no_onednn.cpp)
 endif()
 # What is inlined into a kernel must not depend on the files beside it.
-set_target_properties(gsyn_cpu PROPERTIES UNITY_BUILD OFF)
+set_target_properties(gsyn_cpu gsyn_cpu_neurons PROPERTIES UNITY_BUILD OFF)
 
-gsyn_module(model USES ops params LIBRARIES OpenMP::OpenMP_CXX)
+gsyn_module(model USES neurons ops LIBRARIES OpenMP::OpenMP_CXX)
 
 gsyn_module(types/initialisers USES model)
 gsyn_module(types/inputs USES events images model LIBRARIES OpenMP::OpenMP_CXX Threads::Threads)
-gsyn_module(types/layers USES inputs)
+gsyn_module(types/layers USES initialisers inputs)
 gsyn_module(types/learning USES model)
 gsyn_module(types/probes USES model)
 
@@ -50,7 +60,7 @@ if(GSYN_HAS_MPI)
 else()
   target_sources(gsyn_world PRIVATE runtime/ranks/no_mpi.cpp)
 endif()
-gsyn_module(runtime/engine USES driver cpu cudakernels ranks)
+gsyn_module(runtime/engine USES driver cpu cudakernels ranks LIBRARIES OpenMP::OpenMP_CXX)
 gsyn_module(runtime/checkpoint USES engine hdf5 output LIBRARIES nlohmann_json::nlohmann_json ZLIB::ZLIB)
 
 gsyn_module(interfaces/api USES cpu cudakernels)

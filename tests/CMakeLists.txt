@@ -11,7 +11,7 @@ target_link_libraries(test_harness PUBLIC gsyn_cpu gsyn_cudakernels GTest::gmock
 add_executable(kernel_tests kernels/cases.cpp kernels/delivery_test.cpp kernels/gemm_test.cpp kernels/huge_test.cpp
   kernels/learning_test.cpp kernels/movement_test.cpp kernels/reference_test.cpp kernels/thin_test.cpp
   kernels/update_test.cpp)
-target_link_libraries(kernel_tests PRIVATE test_harness GTest::gtest_main)
+target_link_libraries(kernel_tests PRIVATE gsyn_neurons test_harness GTest::gtest_main)
 
 add_executable(ops_tests ops/arrays.cpp ops/context_test.cpp ops/errors_test.cpp ops/families.cpp ops/property_test.cpp
   ops/random_cases.cpp ops/stored_test.cpp ops/values_test.cpp)

@@ -7,9 +7,8 @@
 // Lane 4g + q holds terms 4q to 4q + 3 of rows g and g + 8, and gets columns 4q to 4q + 3 of those rows. So a result
 // can be the left factor of the next product without moving between lanes.
 
-#include <cuda_fp16.h>
-
-#include "cudakernels/launch.cuh"
+#include "cudakernels/lanes.cuh"
+#include "cudakernels/threads.cuh"
 
 namespace gsyn::cuda {
 
@@ -33,6 +32,20 @@ struct SplitBlock {
 
 enum class Side { left, right };
 
+__device__ inline unsigned as_halves(float low, float high) {
+  unsigned word;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+  return word;
+}
+
+__device__ inline float2 of_halves(unsigned word) {
+  float2 pair;
+  asm("{ .reg .f16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; cvt.f32.f16 %1, high; }"
+      : "=f"(pair.x), "=f"(pair.y)
+      : "r"(word));
+  return pair;
+}
+
 /// The whole warp splits blocks that share one scale. Returns what undoes it.
 template <Side Factor, int Blocks>
 __device__ float split(const LaneValues<Blocks>& values, SplitBlock* out) {
@@ -53,10 +66,9 @@ __device__ float split(const LaneValues<Blocks>& values, SplitBlock* out) {
       const int pair = Factor == Side::left ? word / 2 : word % 2;
       const float first = values[block][half].lane[2 * pair] * scale;
       const float second = values[block][half].lane[2 * pair + 1] * scale;
-      const __half2 rounded = __floats2half2_rn(first, second);
-      const __half2 rest = __floats2half2_rn(first - __low2float(rounded), second - __high2float(rounded));
-      memcpy(&high.element[word], &rounded, sizeof(rounded));
-      memcpy(&low.element[word], &rest, sizeof(rest));
+      const unsigned rounded = high.element[word] = as_halves(first, second);
+      const float2 kept = of_halves(rounded);
+      low.element[word] = as_halves(first - kept.x, second - kept.y);
     }
     out[block].high[lane_index()] = high;
     out[block].low[lane_index()] = low;

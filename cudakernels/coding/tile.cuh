@@ -4,8 +4,11 @@
 // in the previous step, projects the error onto its cells, updates them, and leaves its piece of the next
 // reconstruction. The code's activity stays in shared memory, and the pieces are summed in a fixed order.
 
+#include "compute/ops/clock.hpp"
+#include "compute/ops/monitor.hpp"
 #include "cudakernels/coding/split_halves.cuh"
 #include "cudakernels/coding/tiling.hpp"
+#include "cudakernels/positions.cuh"
 
 namespace gsyn::cuda {
 

@@ -2,8 +2,13 @@
 
 #include <optional>
 
-#include "compute/ops/coding_step.hpp"
+#include "compute/ops/storage.hpp"
 #include "cudakernels/card.hpp"
+
+namespace gsyn {
+struct CodingStep;
+struct Signature;
+}  // namespace gsyn
 
 namespace gsyn::cuda {
 

@@ -2,13 +2,9 @@
 
 // A ring of slots in shared memory, which some threads fill by asynchronous copies while others use them.
 
-#include <cstdint>
+#include "cudakernels/threads.cuh"
 
 namespace gsyn::cuda {
-
-__device__ inline std::uint32_t shared_address(const void* pointer) {
-  return static_cast<std::uint32_t>(__cvta_generic_to_shared(pointer));
-}
 
 /// Of 16 bytes, which become zeros unless the source `exists`.
 __device__ inline void start_copy(std::uint32_t target, const void* source, bool exists) {
@@ -47,19 +43,9 @@ class Ring {
   }
 
  private:
-#if __CUDA_ARCH__ >= 900
-#define GSYN_WAIT "try_wait"
-#else
-#define GSYN_WAIT "test_wait"
-#endif
   __device__ static void await(std::uint64_t* barriers, unsigned stage) {
-    asm volatile("{ .reg .pred done; again: mbarrier." GSYN_WAIT
-                 ".parity.shared.b64 done, [%0], %1; @!done bra again; }"
-                 :
-                 : "r"(shared_address(&barriers[stage % Slots])), "r"(stage / Slots % 2)
-                 : "memory");
+    await_phase(shared_address(&barriers[stage % Slots]), stage / Slots % 2);
   }
-#undef GSYN_WAIT
 
   std::uint64_t full_[Slots];
   std::uint64_t free_[Slots];

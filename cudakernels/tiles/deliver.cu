@@ -5,8 +5,8 @@
 #include "cudakernels/launch.cuh"
 #include "cudakernels/library_choice.hpp"
 #include "cudakernels/thin/products.hpp"
+#include "cudakernels/tiles/delivery_plan.cuh"
 #include "cudakernels/tiles/row_events.cuh"
-#include "cudakernels/tiles/tile_kernel.cuh"
 
 namespace gsyn::cuda {
 namespace {
@@ -16,8 +16,9 @@ constexpr Index collecting_blocks = 8;  // for each multiprocessor
 
 struct BlendEpilogue : SumTarget {
   static constexpr bool steps_are_rows = true;
-  static constexpr bool takes_reals = true;
-  static constexpr bool lean = true;
+  GSYN_HOST_DEVICE static constexpr int warpgroups(bool real, int strips) {
+    return !real && strips == 1 ? most_warpgroups : most_warpgroups - 1;
+  }
   struct Tally {};
 
   __device__ void report(const Tally& /*tally*/) const {}
@@ -63,6 +64,15 @@ struct BlendEpilogue : SumTarget {
   };
 };
 
+using TileKernel = void (*)(Delivery, RowOrder, Passes, const float*, BlendEpilogue);
+
+template <int Strips>
+TileKernel tile_kernel_of(Form form) {
+  const std::array<TileKernel, 4> all{tile_kernel<Form::reals, Strips, BlendEpilogue>, tile_kernel<Form::bits, Strips, BlendEpilogue>,
+                       tile_kernel<Form::streamed_bits, Strips, BlendEpilogue>, tile_kernel<Form::counts, Strips, BlendEpilogue>};
+  return all[static_cast<std::size_t>(form)];
+}
+
 // Adds the slices in their order, and puts each sum in its place. Where events went row by row, they made
 // `event_slices`, which may be none.
 template <int Width>
@@ -99,10 +109,15 @@ class DeliveryLaunch {
       : card_(card),
         tiling_(tiling),
         plan_(tiling, signature, card.stream, kernel),
-        launch_tiles_(tiling, card, kernel),
+        tiles_(tiling.strips == 1 ? tile_kernel_of<1>(form_of(tiling)) : tile_kernel_of<2>(form_of(tiling))),
         product_(std::move(product)),
         blend_(signature.blend),
         sums_(Layout::nhwc(Dims::of(tiling.gemm.rows.n, tiling.gemm.rows.space(), tiling.columns()))) {
+    // Planning needs no device, so that plans can be made anywhere.
+    kernel.pack = [own = tiles_, bytes = weight_bytes(card), pack = kernel.pack](const Binding& io) {
+      GSYN_CHECK(cudaFuncSetAttribute(own, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes));
+      pack(io);
+    };
     const bool in_place = tiling.gemm.in_place(signature.outputs[0]).has_value();
     runs_tiles_ = !tiling.has_product && (!tiling.events_by_row || tiling.method != Method::events);
     if (runs_tiles_ && (tiling.slices > 1 || !in_place)) tile_slices_ = tiling.slices;
@@ -119,7 +134,10 @@ class DeliveryLaunch {
     const Delivery delivery = plan_.start(io);
     if (tiling_.events_by_row)
       deliver_row_events(card_, delivery, order, std::max(event_slices_, 1), target(io, event_slices_));
-    if (runs_tiles_) launch_tiles_(delivery, order, {order, 1, 1}, nullptr, {target(io, tile_slices_)});
+    if (runs_tiles_) {
+      launch(card_.stream, tile_grid(tiling_, card_, BlendEpilogue::warpgroups(tiling_.real, tiling_.strips)), tiles_,
+             delivery, order, Passes(order, 1, 1), nullptr, BlendEpilogue{target(io, tile_slices_)});
+    }
     if (tiling_.has_product) product_(io, delivery.use_events);
     if (tile_slices_ + event_slices_ == 0) return;
     const View<float> out = io.output(0);
@@ -146,7 +164,7 @@ class DeliveryLaunch {
   Card card_;
   Tiling tiling_;
   DeliveryPlan plan_;
-  TileLauncher<BlendEpilogue> launch_tiles_;
+  TileKernel tiles_;
   ConvProduct product_;
   Blend blend_;
   Layout sums_;

@@ -4,6 +4,7 @@
 
 #include <cub/block/block_reduce.cuh>
 
+#include "compute/ops/gemm_source.hpp"
 #include "cudakernels/launch.cuh"
 #include "cudakernels/tiles/tensor_sums.cuh"
 

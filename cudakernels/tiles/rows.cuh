@@ -4,7 +4,9 @@
 
 #include <bit>
 
-#include "cudakernels/launch.cuh"
+#include "cudakernels/lanes.cuh"
+#include "cudakernels/positions.cuh"
+#include "cudakernels/threads.cuh"
 #include "cudakernels/tiles/tiling.hpp"
 
 namespace gsyn::cuda {
@@ -43,7 +45,6 @@ class RowOrder {
         windows_{Divisor(ceil_div(extent.z, pool[0])), Divisor(ceil_div(extent.y, pool[1])),
                  Divisor(ceil_div(extent.x, pool[2]))},
         pool_bits_{bits_of(pool[0]), bits_of(pool[1]), bits_of(pool[2])},
-        pool_cells_(static_cast<int>(pool[0] * pool[1] * pool[2])),
         count_(static_cast<unsigned>(steps * count(extent, pool))) {}
 
   static Index count(const Dims& extent, const Spatial& pool) {
@@ -51,7 +52,6 @@ class RowOrder {
   }
 
   GSYN_HOST_DEVICE unsigned count() const { return count_; }
-  __device__ int pool_cells() const { return pool_cells_; }
   __device__ Dims window_of(const Row& row, Index feature) const {
     return {row.n, row.z >> pool_bits_[0], row.y >> pool_bits_[1], row.x >> pool_bits_[2], feature};
   }
@@ -78,7 +78,6 @@ class RowOrder {
   Divisor batch_;
   Divisor windows_[spatial_axes];
   int pool_bits_[spatial_axes];
-  int pool_cells_;
   unsigned count_;
 };
 

@@ -2,16 +2,12 @@
 
 // The kernel of every product. What becomes of its sums is up to an Epilogue, which has
 //   steps_are_rows          whether each step is further rows, or each row goes through the steps in turn
-//   lean                    whether it needs few registers
-//   takes_reals             whether there are kernels for real activity too
+//   warpgroups(real, strips)  of a thread block; fewer have more registers each
 //   Tally                   what a thread gathers over the launch, and report(tally), which the whole block calls
 //   Tile<Strips>(epilogue, coords, tally, first step), with
 //     restart(step)         which starts the states again if they are due, and gives the next step on which they are
 //     prefetch(step), take(step, sums) and finish(end)
 
-#include <cuda_pipeline_primitives.h>
-
-#include "cudakernels/launch.cuh"
 #include "cudakernels/tiles/density.cuh"
 #include "cudakernels/tiles/event_sums.cuh"
 #include "cudakernels/tiles/tensor_sums.cuh"
@@ -89,8 +85,7 @@ __device__ inline Slice stage_slice(const Delivery& delivery, const float* bias,
   const auto thread = static_cast<int>(threadIdx.x);
 
   for (int at = thread * 16; at < bytes; at += static_cast<int>(blockDim.x) * 16)
-    __pipeline_memcpy_async(shared + at, weights + at, 16);
-  __pipeline_commit();
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(shared + at)), "l"(weights + at) : "memory");
   if (!has_ring(Input) && thread < most_slice_segments)
     notes.segments[thread] = thread < count ? segments[thread] : Segment{};
   if (const int i = thread - warpgroup_threads; i >= 0 && i < tiling.tile_columns()) {
@@ -100,12 +95,12 @@ __device__ inline Slice stage_slice(const Delivery& delivery, const float* bias,
     notes.scale[i] = by_events ? delivery.gain : gain * delivery.packed.unscale[job.group * tiling.pitch() + column];
     notes.bias[i] = bias != nullptr && column < columns ? bias[job.group * columns + column] : 0;
   }
-  __pipeline_wait_prior(0);
+  asm volatile("cp.async.wait_all;" ::: "memory");
   publish_panels();
   __syncthreads();
   return {has_ring(Input) ? segments : notes.segments, count,
           static_cast<int>(min(tiling.gemm.run_length, Index{Segment::longest})), tiling.segment_width,
-          static_cast<std::uint32_t>(__cvta_generic_to_shared(shared))};
+          shared_address(shared)};
 }
 
 template <int Strips>
@@ -177,14 +172,8 @@ __device__ inline void sum_rows(const Delivery& delivery, const Job& job, const 
   tile.finish(end_step);
 }
 
-/// Fewer warpgroups have more registers each.
-template <class Epilogue>
-GSYN_HOST_DEVICE constexpr int tile_threads(bool real, int strips) {
-  return (Epilogue::lean && !real && strips == 1 ? most_warpgroups : most_warpgroups - 1) * warpgroup_threads;
-}
-
 template <Form Input, int Strips, class Epilogue>
-__global__ void __launch_bounds__(tile_threads<Epilogue>(Input == Form::reals, Strips), 1)
+__global__ void __launch_bounds__(Epilogue::warpgroups(Input == Form::reals, Strips) * warpgroup_threads, 1)
     tile_kernel(const __grid_constant__ Delivery delivery, const __grid_constant__ RowOrder order,
                 const __grid_constant__ Passes passes, const float* bias, const __grid_constant__ Epilogue epilogue) {
   extern __shared__ __align__(128) std::byte shared[];
@@ -195,7 +184,7 @@ __global__ void __launch_bounds__(tile_threads<Epilogue>(Input == Form::reals, S
   const bool by_events = !tiling.events_by_row && __any_sync(whole_warp, goes_by_events(delivery));
   if (blockIdx.x == 0 && threadIdx.x == 0) note_method(delivery, by_events);
 
-  constexpr unsigned warpgroups = tile_threads<Epilogue>(Input == Form::reals, Strips) / warpgroup_threads;
+  constexpr unsigned warpgroups = Epilogue::warpgroups(Input == Form::reals, Strips);
   const unsigned warpgroup = __shfl_sync(whole_warp, threadIdx.x / warpgroup_threads, 0);
   const unsigned warp_start = threadIdx.x % warpgroup_threads / warp_size * warp_rows;
   const unsigned shares = tiling.row_shares;
@@ -229,80 +218,5 @@ __global__ void __launch_bounds__(tile_threads<Epilogue>(Input == Form::reals, S
   admit_next_kernel();
   epilogue.report(tally);
 }
-
-/// The tile kernel for one tiling.
-template <class Epilogue>
-class TileLauncher {
- public:
-  /// It needs no device, so that plans can be made anywhere.
-  TileLauncher(const Tiling& tiling, const Card& card, Kernel& kernel)
-      : card_(card), kernel_(tiling.strips == 1 ? kernel_of<1>(tiling) : kernel_of<2>(tiling)) {
-    kernel.pack = [own = kernel_, bytes = weight_bytes(card), pack = kernel.pack](const Binding& io) {
-      GSYN_CHECK(cudaFuncSetAttribute(own, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes));
-      pack(io);
-    };
-  }
-
-  void operator()(const Delivery& delivery, const RowOrder& order, const Passes& passes, const float* bias,
-                  const Epilogue& epilogue) const {
-    const Tiling& tiling = delivery.tiling;
-    const auto blocks = static_cast<unsigned>(std::min<Index>(tiling.jobs(), card_.multiprocessors));
-    const auto threads = static_cast<unsigned>(tile_threads<Epilogue>(tiling.real, tiling.strips));
-    launch(card_.stream, {blocks, threads, static_cast<std::size_t>(tiling.shared_bytes())}, kernel_, delivery, order,
-           passes, bias, epilogue);
-  }
-
- private:
-  using Function = void (*)(Delivery, RowOrder, Passes, const float*, Epilogue);
-
-  template <int Strips>
-  static Function kernel_of(const Tiling& tiling) {
-    if constexpr (Epilogue::takes_reals) {
-      if (tiling.real) return tile_kernel<Form::reals, Strips, Epilogue>;
-    }
-    if (tiling.of_counts) return tile_kernel<Form::counts, Strips, Epilogue>;
-    return tiling.streams() ? tile_kernel<Form::streamed_bits, Strips, Epilogue>
-                            : tile_kernel<Form::bits, Strips, Epilogue>;
-  }
-
-  Card card_;
-  Function kernel_;
-};
-
-/// The part of a kernel that all products share: packed weights, and scratch memory for the input.
-class DeliveryPlan {
- public:
-  DeliveryPlan(const Tiling& tiling, const Signature& signature, cudaStream_t stream, Kernel& kernel)
-      : tiling_(tiling),
-        source_(tiling.gemm, signature, kernel),
-        stream_(stream),
-        use_events_offset_(kernel.reserve_scratch(sizeof(bool))) {
-    kernel.takes_blocks = true;
-    kernel.last_resort = has_narrow_groups(tiling.gemm);
-    kernel.packed_bytes = PackedWeights::bytes(tiling);
-    kernel.pack = [tiling, stream](const Binding& io) {
-      pack_weights(stream, tiling, io.input(1).data(), PackedWeights::in(io.packed, tiling));
-    };
-  }
-
-  /// Queues whatever makes the input.
-  Delivery start(const Binding& io, float gain = 1) const {
-    const GemmInput input = prepare_input(stream_, tiling_, source_, io);
-    return {tiling_,
-            PackedWeights::in(io.packed, tiling_),
-            input,
-            alignment_of(tiling_.gemm, input),
-            static_cast<int>(io.steps),
-            gain,
-            io.tally,
-            reinterpret_cast<bool*>(io.scratch + use_events_offset_)};
-  }
-
- private:
-  Tiling tiling_;
-  GemmSource source_;
-  cudaStream_t stream_;
-  Index use_events_offset_;
-};
 
 }  // namespace gsyn::cuda

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "compute/ops/gemm_source.hpp"
+
 namespace gsyn::cuda {
 namespace {
 

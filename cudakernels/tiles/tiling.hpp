@@ -6,8 +6,14 @@
 // them. Where a row has more inputs than fit, the rest of the weights pass through a ring. If rows are few, or their
 // values real, the inputs are cut into slices instead, whose partial sums a second kernel adds.
 
-#include "compute/ops/gemm_source.hpp"
+#include "compute/ops/gemm_input.hpp"
 #include "cudakernels/card.hpp"
+
+namespace gsyn {
+struct Binding;
+class GemmSource;
+struct Signature;
+}  // namespace gsyn
 
 namespace gsyn::cuda {
 

@@ -20,7 +20,7 @@ class WeightRing {
  public:
   /// The whole thread block makes it. A barrier must come before `start`.
   __device__ WeightRing(const Tiling& tiling, RingState& state, const std::byte* shared)
-      : tiling_(tiling), state_(state), weights_(address_of(shared)) {
+      : tiling_(tiling), state_(state), weights_(shared_address(shared)) {
     if (threadIdx.x >= ring_slots) return;
     state.released[threadIdx.x] = 0;
     state.end = 0;
@@ -49,17 +49,7 @@ class WeightRing {
   __device__ Panels acquire(int first) {
     if (first < tiling_.resident_segments) return Panels(weights_ + first * tiling_.tensor_bytes());
     const unsigned piece = next_++;
-#if __CUDA_ARCH__ >= 900
-#define GSYN_WAIT "try_wait"
-#else
-#define GSYN_WAIT "test_wait"
-#endif
-    asm volatile("{ .reg .pred done; again: mbarrier." GSYN_WAIT
-                 ".parity.shared.b64 done, [%0], %1; @!done bra again; }"
-                 :
-                 : "r"(barrier(piece)), "r"(piece / ring_slots % 2)
-                 : "memory");
-#undef GSYN_WAIT
+    await_phase(barrier(piece), piece / ring_slots % 2);
     __syncwarp();
     return Panels(slot(piece));
   }
@@ -82,13 +72,10 @@ class WeightRing {
   static constexpr unsigned arrivals = warp_size;
 #endif
 
-  __device__ static std::uint32_t address_of(const void* shared) {
-    return static_cast<std::uint32_t>(__cvta_generic_to_shared(shared));
-  }
   /// Of one pass. They are more than the slots.
   __device__ int pieces() const { return (tiling_.slice_segments - tiling_.resident_segments) / quad_size; }
   __device__ int piece_bytes() const { return quad_size * tiling_.tensor_bytes(); }
-  __device__ std::uint32_t barrier(unsigned piece) const { return address_of(&state_.filled[piece % ring_slots]); }
+  __device__ std::uint32_t barrier(unsigned piece) const { return shared_address(&state_.filled[piece % ring_slots]); }
   __device__ std::uint32_t slot(unsigned piece) const {
     return weights_ + tiling_.resident_segments * tiling_.tensor_bytes() + piece % ring_slots * piece_bytes();
   }

@@ -95,6 +95,9 @@ GSYN_HOST_DEVICE constexpr Index element_bytes(ElementType type) {
   return type == ElementType::int8 ? 1 : 4;
 }
 
+// Code that is compiled at run time cannot throw.
+#ifndef __CUDACC_RTC__
+
 inline const char* element_name(ElementType type) {
   constexpr std::array names{"float32", "float64", "float16", "bfloat16", "int8", "int32", "unknown"};
   return names.at(std::min(static_cast<std::size_t>(type), names.size() - 1));
@@ -122,5 +125,7 @@ auto with_element(ElementType type, const Action& action) {
   if (type == ElementType::int32) return action(std::int32_t{});
   return with_floating(type, action);
 }
+
+#endif
 
 }  // namespace gsyn

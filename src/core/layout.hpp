@@ -90,7 +90,8 @@ struct View {
     using Typed = std::conditional_t<std::is_const_v<T>, const Element, Element>;
     return View<Typed>{static_cast<Typed*>(buffer), layout};
   }
-  template <class Other, class = std::enable_if_t<!std::is_same_v<T, Other> && std::is_convertible_v<T*, Other*>>>
+  template <class Other>
+  requires(!std::is_same_v<T, Other> && std::is_convertible_v<T*, Other*>)
   operator View<Other>() const {
     return {buffer, layout};
   }

@@ -7,6 +7,7 @@
 #include "model/linked_weights.hpp"
 #include "model/patch_order.hpp"
 #include "model/plasticity_keys.hpp"
+#include "model/times.hpp"
 
 namespace gsyn {
 namespace {
@@ -82,6 +83,7 @@ class ConnectionBuilder {
 
   void settle_delays(std::size_t i) {
     Params& params = all_[i].params;
+    resolve_time(params, "delay_time", "delay", model_.simulation.dt, 0, std::numeric_limits<int>::max());
     std::vector<Index>& delays = delays_[i] = read_delays(params);
     if (!originals_[i]) return;
     const std::size_t sets = delays_[*originals_[i]].size();
@@ -103,6 +105,10 @@ class ConnectionBuilder {
       params.fail("post", fmt::format("{} is of type {}, which takes no connections", quote(post.name), post.type));
     }
     if (!c.silent) c.channel = params.lookup("channel", "channel", Names(post.dynamics.channels));
+    if (!c.silent && std::ranges::count(post.dynamics.unread_channels, c.channel) > 0) {
+      params.warn("channel", fmt::format("it has no effect, since the equations of {} never use the channel {}", quote(post.type),
+ params.text("channel")));
+    }
     c.route = params.text("route");
     c.route_location = params.location("route");
     c.sets = std::ssize(delays_[i]);

@@ -5,11 +5,13 @@
 #include <algorithm>
 
 #include "model/build_connections.hpp"
+#include "model/conductances.hpp"
 #include "model/draw_schedules.hpp"
 #include "model/gap_junctions.hpp"
 #include "model/layer_links.hpp"
 #include "model/sections.hpp"
 #include "model/spread_restarts.hpp"
+#include "model/times.hpp"
 #include "model/update_order.hpp"
 
 namespace gsyn {
@@ -88,7 +90,9 @@ class ModelBuilder {
                          static_cast<std::uint64_t>(simulation.integer("seed"))};
     model_.simulation.step_zero = simulation.has("step_zero") && simulation.boolean("step_zero");
     model_.simulation.stops_at_nan = !simulation.has("nan") || simulation.text("nan") == "stop";
+    resolve_time(simulation, "duration", "steps", model_.simulation.dt, 1, most_steps);
     model_.resolved.set("simulation", {});
+    keep_definitions();
     model_.resolved.set("layers", {});
     std::vector<TypedParams<LayerType>> layers = build_layers();
     build_connections();
@@ -107,6 +111,7 @@ class ModelBuilder {
     build_probes();
     read_checkpointing();
     settle_spike_heights();
+    check_conductances(model_);
     add_gap_junctions(model_);
     add_margins(model_);
     return std::move(model_);
@@ -142,6 +147,19 @@ class ModelBuilder {
     Value& resolved = model_.resolved.set(section, Value::map());
     for (std::size_t i = 0; i < all.size(); ++i)
       resolved.entries.push_back({parts[i].name, {}, all[i].params.resolved()});
+  }
+
+  // Only those that a layer uses are part of the model.
+  void keep_definitions() {
+    Value used = Value::map();
+    for (const Entry* definition : neuron_definitions(root_)) {
+      const auto has_type = [definition](const Entry& layer) {
+        const Entry* type = layer.value.entry("type");
+        return type != nullptr && type->value.text == definition->key;
+      };
+      if (std::ranges::any_of(section_named("layers").value.entries, has_type)) used.entries.push_back(*definition);
+    }
+    if (!used.entries.empty()) model_.resolved.set("neurons", used);
   }
 
   std::vector<TypedParams<LayerType>> build_layers() {
@@ -215,7 +233,7 @@ class ModelBuilder {
     }
     if (!simulation.has("steps")) {
       if (shortest == nullptr && !model_.embedded)
-        simulation.fail("steps", "a model without an input layer that runs out needs this key, or --steps");
+        simulation.fail("steps", "a model without an input layer that runs out needs this key, a duration, or --steps");
       simulation.resolve("steps", Value::scalar(std::to_string(supply)));
     }
     model_.simulation.steps = simulation.integer("steps");

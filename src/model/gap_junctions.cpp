@@ -1,8 +1,8 @@
 #include "model/gap_junctions.hpp"
 
-#include "compute/neurons/rate.hpp"
 #include "compute/ops/movement.hpp"
 #include "compute/ops/traits.hpp"
+#include "neurons/built_in.hpp"
 
 namespace gsyn {
 namespace {
@@ -28,7 +28,7 @@ Connection strength_of(Model& model, std::size_t i) {
   Connection c = model.connections[i];
   c.name += "/strength";
   c.sets = 1;
-  c.pre = companion(model, c.pre, "ones", {Update<RateNeuron>{{{}, {.least = 1, .most = 1}}}, {"", ""}});
+  c.pre = companion(model, c.pre, "ones", {Update::of(equations::built_in_step("ones")), {"", ""}});
   if (float& beyond = model.layers[c.pre].border.value; beyond != 0) beyond = 1;
   ++c.channel;
   if (c.lowered.weights) c.lowered.weights_of = i;
@@ -59,7 +59,7 @@ void add_gap_junctions(Model& model) {
     std::size_t& pre = model.connections[i].pre;
     const std::vector<std::string>& states = model.layers[pre].dynamics.states;
     if (!states.empty() && states.front() == "v")
-      pre = companion(model, pre, "v", {.update = Update<InputNeuron>{}, .channels = {}, .shows = pre});
+      pre = companion(model, pre, "v", {.update = Update::of(equations::built_in_step("input")), .channels = {}, .shows = pre});
   }
 }
 

@@ -7,7 +7,6 @@
 #include <string>
 #include <vector>
 
-#include "compute/neurons/on_tile.hpp"
 #include "compute/ops/clock.hpp"
 #include "compute/ops/measure.hpp"
 #include "compute/ops/normalise_patches.hpp"
@@ -67,6 +66,7 @@ struct InputEdge {
   Variable to;
   Schedule when{};
   bool in_step_zero = false;
+  std::optional<Weights> table{};  ///< what it reads in place of another layer; each rank has all of it
 };
 
 /// What a layer does in step zero.
@@ -88,7 +88,7 @@ struct Dynamics {
   bool relays = false;  ///< its activity is its first channel less its second, and nothing else
   std::optional<Source> source{};
   std::vector<NeuronValues> starts{};  ///< of the first few states; the others start at 0
-  /// For each of the neuron's parameters, unless the update has its one value.
+  /// For each coefficient of the update, unless that has one value. The arrays of the layer's other ops follow.
   std::vector<std::optional<Weights>> parameters{};
   /// A Measure whose energy is the cost of a sparse code. Other layers count half the sum of their squares.
   std::optional<Reduction> cost{};
@@ -98,16 +98,18 @@ struct Dynamics {
   /// The layer whose first state arrives in the one channel of its update.
   std::optional<std::size_t> shows{};
   bool host_fills_halo = false;  ///< so that it may hold anything, whatever the border says
-  /// Set where the neurons draw random numbers: the update for a tile of the layer.
-  std::function<AnyOp(const TileNumbers&)> on_tile{};
 
   std::vector<InputEdge> input_edges{};
   InitialOutput initial{};
   std::optional<AnyOp> reset{};  ///< what brings another layer's V to its own, in place of a Copy
 
-  std::size_t unnamed_channels = 1;  ///< those of its update, where connections may name none
   bool counts_spikes = false;        ///< its activity is a number of spikes, which may be above 1
   bool replaces_states = false;      ///< no update reads them; they are kept for others to read
+  std::vector<std::size_t> low_parts{};  ///< the states that have a second float. The update takes those last.
+  std::vector<std::size_t> conductances{};  ///< the channels that take no negative weights
+  std::vector<std::size_t> unread_channels{};
+  std::string method{};  ///< that integrates its differential equations
+  std::string breach{};  ///< for people: what it means if the update's requirement fails
 
   bool fires() const { return spiking || counts_spikes; }
   bool varies() const {

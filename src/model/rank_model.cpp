@@ -23,12 +23,17 @@ void tile_layer(Layer& layer, const Model& own) {
   const Dims corner = Dims::of(0, corner_of(coords.cells(tiles.partition)), 0);
   layer.shape.space = space_of(coords.cells(tiles.partition));
   Dynamics& dynamics = layer.dynamics;
-  if (dynamics.on_tile && tiles.cut.any())
-    dynamics.update = dynamics.on_tile(TileNumbers::of(whole.batched(1), corner, layer.shape.batched(1)));
+  const auto move = [&](AnyOp& op) {
+    if (const auto on_tile = tiles.cut.any() ? traits_of(op).on_tile : nullptr)
+      op = on_tile(TileNumbers::of(whole.batched(1), corner, layer.shape.batched(1)));
+  };
+  move(dynamics.update);
+  for (InputEdge& edge : dynamics.input_edges) move(edge.op);
 
   const auto slice = [&](std::optional<Weights>& values) {
     const bool by_element = values && values->shape.rows() > whole.neurons();
-    if (!values || (tiles.cut.none() && !by_element)) return;
+    // Values by line repeat along it, so every tile can take them from the start.
+    if (!values || values->shape.rows() < whole.neurons() || (tiles.cut.none() && !by_element)) return;
     const Range elements = by_element ? own.elements() : Range{0, 1};
     const Shard shard{box_of({}, whole.batched(by_element ? own.whole_batch : 1)).extent,
                       box_of(Dims::of(elements.begin, corner.space(), 0), layer.shape.batched(elements.size()))};

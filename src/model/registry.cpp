@@ -19,6 +19,7 @@ Keys simulation() {
       Key::integer("seed", "Seeds every random number.", 0, std::numeric_limits<Index>::max()).fallback("0"),
       Key::integer("steps", "Steps to run. An input that runs out starts again.", 1, most_steps)
           .optional("until an input is used up"),
+      Key::number("duration", "The time to run, in place of steps.").positive().optional("the steps"),
       Key::text("weights_from", "Connections start with the weights that those of the same name have there.",
                 "a checkpoint, or the output folder of a run")
           .optional("the connections' own keys"),
@@ -86,6 +87,8 @@ Keys every_connection() {
                          "Whole steps by which the activity arrives later. A list gives a weight set to each delay.",
                          "a whole number, or a list of them")
                  .fallback("0"),
+             Key::custom("delay_time", "The delay in the unit of dt, in place of steps.", "a time, or a list of them")
+                 .optional("the delay"),
              Key::custom(
                  "release",
                  "The chance that a synapse passes its activity on, drawn anew on each step. With rate, it passes on "

@@ -20,6 +20,7 @@ struct Type {
   std::function<Build> build;
   /// For a connection type whose key `of` names another connection. That one is built first.
   bool borrows = false;
+  std::string definition{};  ///< for a layer type: what the section neurons would say for it
 };
 
 /// What a connection type sees of the model.

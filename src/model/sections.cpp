@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 
 #include "core/text.hpp"
@@ -73,6 +74,13 @@ bool is_misspelt(const Entry& entry, const Value& root, const Registry& registry
   return would_suit(entry.value, *section, registry) ? !(has_section && is_reused) : !has_section && !is_reused;
 }
 
+// Params once had no section of this name, so a key like it may hold anything else.
+bool is_definition(const Entry& entry) {
+  return std::ranges::any_of(std::array{"states", "equations", "update", "spike", "output", "parameters"},
+                             [&entry](const char* key) { return entry.value.entry(key) != nullptr; }) &&
+         entry.value.entry("type") == nullptr;
+}
+
 bool holds_templates(const Entry& entry, const Value& root, const Registry& registry) {
   const Value& value = entry.value;
   if (is_misspelt(entry, root, registry)) return false;
@@ -91,8 +99,23 @@ void drop_templates_of(Value& root, std::string_view section) {
   const Value user = found->value;
   const std::vector<std::string> sections = section_names();
   std::erase_if(root.entries, [&](const Entry& entry) {
-    return entry.value.anchored && std::ranges::count(sections, entry.key) == 0 && has_copy_of(user, entry.value);
+    return entry.value.anchored && std::ranges::count(sections, entry.key) == 0 && entry.key != "neurons" && has_copy_of(user, entry.value);
   });
+}
+
+std::vector<const Entry*> neuron_definitions(const Value& root) {
+  const Entry* section = root.entry("neurons");
+  if (section == nullptr) return {};
+  const Value& value = section->value;
+  std::vector<const Entry*> found;
+  for (const Entry& entry : value.entries) {
+    if (is_definition(entry) || !(value.anchored || entry.value.anchored)) found.push_back(&entry);
+  }
+  const bool is_empty = value.is(Value::Kind::map) || value.is(Value::Kind::nothing);
+  if (value.entries.empty() && !is_empty && !value.anchored &&
+      (value.items.empty() || !std::ranges::all_of(value.items, &Value::anchored)))
+    throw InputError(value.location, fmt::format("neurons: found {}, expected a mapping from each type's name to its definition", value.description()));
+  return found;
 }
 
 void check_sections(const Value& root, const Registry& registry) {
@@ -101,7 +124,8 @@ void check_sections(const Value& root, const Registry& registry) {
                                                 "connections and probes",
                                                 root.description()));
   }
-  const std::vector<std::string> sections = section_names();
+  std::vector<std::string> sections = section_names();
+  sections.emplace_back("neurons");
   for (const Entry& entry : root.entries) {
     if (std::ranges::count(sections, entry.key) == 0 && !holds_templates(entry, root, registry))
       throw InputError(entry.location, unknown_key_message(entry, sections));

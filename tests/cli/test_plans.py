@@ -100,11 +100,32 @@ def test_the_suite_is_fast_on_each_card(network, card):
     assert_fast(name, net, text, 1_000_000)
 
 
-def explained(project, change, *options, **arrays):
+# Each takes its convolution into its kernel. The bytes are those that it may keep on the stack in place of registers.
+FUSED_NEURONS = {
+    "lif": ({"tau": 2}, 48),
+}
+
+
+@pytest.mark.skipif(not PLANNER.exists(), reason="this build has no GPU kernels to compile")
+@pytest.mark.parametrize(("kind", "architecture"), [*((kind, 90) for kind in FUSED_NEURONS), ("lif", 80), ("adex", 80)])
+def test_each_built_in_neuron_compiles_with_few_spills(project, kind, architecture):
+    keys, most_bytes = FUSED_NEURONS[kind]
+    net = networks.Network(16, 64, {"type": kind, **keys}, 1, 0.1)
+    net.dense("reader", net.conv("cells", net.poisson([64, 64, 32], 0.1), 128), 8, {"type": "linear"})
+    net.link("conv", "frames", "cells", "to_cells", kernel=3, weights=0.01)
+    model = project.write(net.model()).model
+    text = subprocess.run([PLANNER, model, "132", "227", str(architecture)], capture_output=True, text=True, check=True).stdout
+    assert "to_cells + cells" in text
+    assert "compiled gsyn::cuda::tile_kernel" in text
+    assert "serialized" not in text
+    assert max(int(size) for size in re.findall(r"(\d+) bytes stack frame", text)) <= most_bytes
+
+
+def explained(project, change, *options):
     net = networks.Network(2, 64, networks.LIF, 1, 0.1)
     net.conv("last", net.pool("pool", net.conv("cells", net.conv("first", net.poisson([8, 8, 2], 0.1), 8), 8)), 8)
     change(net)
-    result = call("check", project.write(net.model(), **arrays).model, "--device", "cpu", *options)
+    result = call("check", project.write(net.model()).model, "--device", "cpu", *options)
     assert result.returncode == 0, result.stderr
     return remarks(result.stdout)
 
@@ -133,13 +154,7 @@ def with_five_terms(net):
             "cells",
             "'to_cells' learns",
         ),
-        (lambda net: net.layers["cells"].update(tau="tau.npy"), "cells", "differ between its neurons"),
         (lambda net: net.layers["cells"].update(every=2), "cells", "does not update on every step"),
-        (
-            lambda net: net.layers["cells"].update(type="conductance_lif"),
-            "cells",
-            "blocks of the conductance_lif neurons",
-        ),
         (
             lambda net: net.connections["to_cells"].update(route="reference"),
             "cells",
@@ -157,7 +172,7 @@ def with_five_terms(net):
     ],
 )
 def test_check_names_what_slows_a_layer_and_no_other(project, change, layer, words):
-    found = explained(project, change, tau=[2.0] * 7 + [3.0])
+    found = explained(project, change)
     assert found.keys() == {layer}
     assert words in found[layer]
 

@@ -1,6 +1,8 @@
 // GPU tensors past 2^31 elements, checked against `reference` at sampled positions. Too slow for compute-sanitizer.
 
-#include "compute/neurons/neurons.hpp"
+#include "compute/ops/monitor.hpp"
+#include "compute/ops/update.hpp"
+#include "neurons/built_in.hpp"
 #include "compute/ops/linear.hpp"
 #include "compute/ops/pool.hpp"
 #include "harness.hpp"
@@ -130,7 +132,7 @@ TEST_P(HugeNativeTest, UpdatesAndCountsEveryNeuron) {
   const Binding binding{.inputs = {{channel.data(), layout}, {}},
                         .outputs = {{activity.data(), layout}, {monitor.get(), {}}},
                         .clock = reinterpret_cast<const Clock*>(clock.get())};
-  ASSERT_TRUE(launch(backend(), route(), Update<LinearNeuron>{}, binding, {}));
+  ASSERT_TRUE(launch(backend(), route(), Update::of(equations::built_in_step("linear")), binding, {}));
   for (const Index n : {Index{0}, past_int32 / layout.stride.n, wide.n - 1}) {
     EXPECT_TRUE(identical(activity.current(layout.crop_batch(n, 1)), channel.initial(layout.crop_batch(n, 1))));
   }

@@ -1,4 +1,5 @@
-// plan_for_card MODEL MULTIPROCESSORS SHARED_KB prints what the passes decide for a GPU that need not be there.
+// plan_for_card MODEL MULTIPROCESSORS SHARED_KB [ARCHITECTURE] prints what the passes decide for a GPU that need not be
+// there. With an architecture, such as 90, it also compiles the neurons' kernels and prints the assembler's logs.
 
 #include <iostream>
 
@@ -12,6 +13,28 @@
 namespace gsyn {
 namespace {
 
+// Nothing is launched, so any address stands for an operand that is there.
+void compile_neurons(const Graph& graph, const KernelTable& kernels) {
+  static std::byte anywhere;
+  const auto address = [](const Operand& operand) { return operand.buffer ? &anywhere : nullptr; };
+  for (const Stage& stage : graph.stages) {
+    for (Index i = stage.tasks.begin; i < stage.tasks.end; ++i) {
+      const Task& task = graph.tasks[i];
+      if (kernels.routes(task.op).empty()) continue;
+      Binding io{.inputs = {}, .outputs = {}, .steps = task.when.period == 1 ? stage.block_steps : 1};
+      for (const Operand& operand : task.inputs) io.inputs.push_back({address(operand), operand.layout});
+      for (const Operand& operand : task.outputs) io.outputs.push_back({address(operand), operand.layout});
+      Signature signature = io.signature(task.blend);
+      signature.storage = task.storage;
+      for (const KernelTable::Route& route : kernels.routes(task.op)) {
+        const std::optional<Kernel> kernel = route.plan(task.op, signature);
+        if (kernel && kernel->prepare) kernel->prepare(io);
+        if (kernel) break;
+      }
+    }
+  }
+}
+
 void print_plan(const std::string& file, const cuda::Card& card) {
   KernelTable kernels;
   cuda::add_movement_kernels(kernels, card.stream);
@@ -19,6 +42,8 @@ void print_plan(const std::string& file, const cuda::Card& card) {
     cuda::add_tile_kernels(kernels, card, route);
     cuda::add_fused_update_kernels(kernels, card, route);
   }
+  cuda::add_coding_kernels(kernels, card);
+  cuda::add_update_kernels(kernels, card);
   ModelOptions options;
   options.file = file;
   const Model whole = load_model(Request(options).root, options);
@@ -31,6 +56,7 @@ void print_plan(const std::string& file, const cuda::Card& card) {
   print_table(layers);
   print_table(schedule_rows(model, graph));
   std::cout << remarks_text(graph);
+  if (card.architecture > 0) compile_neurons(graph, kernels);
 }
 
 }  // namespace
@@ -38,8 +64,11 @@ void print_plan(const std::string& file, const cuda::Card& card) {
 
 int main(int count, char** arguments) {
   try {
-    if (count != 4) throw std::invalid_argument("expected a model, the multiprocessors and the KB of shared memory");
-    gsyn::print_plan(arguments[1], {nullptr, std::stoi(arguments[2]), std::stoi(arguments[3]) * 1024});
+    if (count != 4 && count != 5)
+      throw std::invalid_argument("expected a model, the multiprocessors, the KB of shared memory, and perhaps an architecture");
+    const auto report = [](const char* kernel, const char* log) { std::cout << "compiled " << kernel << '\n' << log; };
+    gsyn::print_plan(arguments[1], {nullptr, std::stoi(arguments[2]), std::stoi(arguments[3]) * 1024,
+                                    count == 5 ? std::stoi(arguments[4]) : 0, report});
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';
     return 1;

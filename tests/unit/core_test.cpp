@@ -10,29 +10,30 @@
 namespace gsyn {
 namespace {
 
+using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
 
 // The known answers that Philox's authors publish with it.
 TEST(Random, PhiloxGivesThePublishedAnswers) {
-  EXPECT_EQ(philox({0, 0, 0, 0}, 0), (RandomWords{0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8}));
-  EXPECT_EQ(philox({~0U, ~0U, ~0U, ~0U}, ~0ULL), (RandomWords{0x408f276d, 0x41c83b0e, 0xa20bc7c6, 0x6d5451fd}));
-  EXPECT_EQ(philox({0x243f6a88, 0x85a308d3, 0x13198a2e, 0x03707344}, 0x299f31d0a4093822),
-            (RandomWords{0xd16cfe09, 0x94fdcceb, 0x5001e420, 0x24126ea1}));
+  EXPECT_THAT(philox({{0, 0, 0, 0}}, 0).word, ElementsAre(0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8));
+  EXPECT_THAT(philox({{~0U, ~0U, ~0U, ~0U}}, ~0UL).word, ElementsAre(0x408f276d, 0x41c83b0e, 0xa20bc7c6, 0x6d5451fd));
+  EXPECT_THAT(philox({{0x243f6a88, 0x85a308d3, 0x13198a2e, 0x03707344}}, 0x299f31d0a4093822).word,
+              ElementsAre(0xd16cfe09, 0x94fdcceb, 0x5001e420, 0x24126ea1));
 }
 
 TEST(Random, EveryCoordinateChangesTheDraw) {
   constexpr Index far = Index{1} << 32;
   const RandomStream stream(1, "a");
-  const std::set<RandomWords> draws{stream.words(0, 0, 0),
-                                    stream.words(1, 0, 0),
-                                    stream.words(0, 1, 0),
-                                    stream.words(0, 0, 1),
-                                    stream.words(far, 0, 0),
-                                    stream.words(0, far, 0),
-                                    stream.words(0, 0, far),
-                                    RandomStream(2, "a").words(0, 0, 0),
-                                    RandomStream(1, "b").words(0, 0, 0)};
+  const std::set<unsigned> draws{stream.words(0, 0, 0)[0],
+                                    stream.words(1, 0, 0)[0],
+                                    stream.words(0, 1, 0)[0],
+                                    stream.words(0, 0, 1)[0],
+                                    stream.words(far, 0, 0)[0],
+                                    stream.words(0, far, 0)[0],
+                                    stream.words(0, 0, far)[0],
+                                    RandomStream(2, "a").words(0, 0, 0)[0],
+                                    RandomStream(1, "b").words(0, 0, 0)[0]};
   EXPECT_EQ(draws.size(), 9);
 }
 

@@ -95,6 +95,7 @@ struct Graph {
   Index steps = 0;             ///< of the run, or of the longest that it may be extended to
   Index checkpoint_steps = 0;  ///< between checkpoints; 0 for none
   bool has_initial_step = false;
+  bool host_writes_states = false;
   Tick tick;
   BufferId started = 0;
   BufferId clocks = 0;  ///< as the Tick sets them

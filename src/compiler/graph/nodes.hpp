@@ -121,12 +121,12 @@ struct Scan {
   bool relays = false;  ///< its activity is its first channel less its second
   bool fires = false;   ///< its activity is its own spikes
   bool is_sparse_code = false;
-  bool has_array_parameters = false;
   Index sample_steps = 0;           ///< above 0 where its states start again with each sample
   std::vector<Operand> channels{};  ///< one is absent until something needs it in memory
   std::vector<Operand> parameters{};
   std::vector<Operand> states{};
   Tasks starts{};                                    ///< they write the states
+  std::vector<bool> starts_at_zero{};
   std::optional<std::vector<float>> start_values{};  ///< where each state has one for all neurons
   Restarts restarts{};
   std::optional<Initial> initial{};

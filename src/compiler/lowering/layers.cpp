@@ -6,6 +6,7 @@
 #include "compiler/graph/updates.hpp"
 #include "compiler/lowering/lowering.hpp"
 #include "compute/ops/measure.hpp"
+#include "compute/ops/traits.hpp"
 
 namespace gsyn {
 namespace {
@@ -33,7 +34,7 @@ Task start_task(const Layer& layer, std::size_t state, const Operand& target, Bu
 }
 
 std::optional<std::vector<float>> start_values_of(const Dynamics& dynamics) {
-  std::vector<float> values(dynamics.states.size());
+  std::vector<float> values(dynamics.states.size() + dynamics.low_parts.size());
   for (std::size_t s = 0; s < std::min(values.size(), dynamics.starts.size()); ++s) {
     if (dynamics.starts[s].by_neuron) return std::nullopt;
     values[s] = dynamics.starts[s].uniform;
@@ -42,7 +43,7 @@ std::optional<std::vector<float>> start_values_of(const Dynamics& dynamics) {
 }
 
 // Those before the layer's update, or those after.
-Tasks input_edge_tasks(const Lowering& lowering, std::size_t i, bool after, bool in_step_zero) {
+Tasks input_edge_tasks(Lowering& lowering, std::size_t i, bool after, bool in_step_zero) {
   const Layer& layer = lowering.model.layers[i];
   Tasks tasks;
   for (const InputEdge& edge : layer.dynamics.input_edges) {
@@ -50,6 +51,7 @@ Tasks input_edge_tasks(const Lowering& lowering, std::size_t i, bool after, bool
     const Schedule when = edge.when == Schedule{} ? layer.updates : edge.when;
     Task& task = tasks.emplace_back(Task{edge.op, {}, {lowering.array_of(i, edge.to)}, {}, when, &layer});
     if (edge.layer) task.inputs = {lowering.array_of(*edge.layer, edge.from)};
+    if (edge.table) task.inputs = {lowering.graph.buffers.add_weights(*edge.table, layer)};
   }
   return tasks;
 }
@@ -151,7 +153,7 @@ void add_layer_arrays(Lowering& lowering, std::size_t i) {
   const Layer& layer = model.layers[i];
   Graph& graph = lowering.graph;
   LayerArrays& arrays = graph.layers.emplace_back();
-  for (std::size_t s = 0; s < layer.dynamics.states.size(); ++s)
+  for (std::size_t s = 0; s < layer.dynamics.states.size() + layer.dynamics.low_parts.size(); ++s)
     arrays.states.push_back(graph.buffers.add_tensor(model.extent_of(i), layer));
   arrays.parameters = parameters_of(layer, model.simulation.batch, graph.buffers);
   graph.streams.push_back({.owner = &layer,
@@ -172,13 +174,15 @@ void lower_layer(Lowering& lowering, std::size_t i) {
   scan.fires = dynamics.spiking;
   scan.is_sparse_code = dynamics.cost.has_value();
   scan.sample_steps = restart_period(lowering.model, i);
-  scan.channels.resize(dynamics.channels.empty() ? dynamics.unnamed_channels : dynamics.channels.size());
+  // Connections may name none of the channels that its equations have.
+  const auto equations = traits_of(dynamics.update).equations;
+  scan.channels.resize(equations ? equations->channel_count : std::max<std::size_t>(dynamics.channels.size(), 1));
   scan.states = graph.layers[i].states;
   scan.parameters = graph.layers[i].parameters;
-  scan.has_array_parameters =
-      std::ranges::any_of(scan.parameters, [](const Operand& each) { return each.buffer.has_value(); });
-  for (std::size_t s = 0; s < scan.states.size(); ++s)
+  for (std::size_t s = 0; s < scan.states.size(); ++s) {
     scan.starts.push_back(start_task(layer, s, scan.states[s], graph.buffers));
+    scan.starts_at_zero.push_back(s >= dynamics.starts.size() || (!dynamics.starts[s].by_neuron && dynamics.starts[s].uniform == 0));
+  }
   append(graph.setup, scan.starts);
   scan.start_values = start_values_of(dynamics);
   if (!scan.states.empty()) scan.restarts = layer.restarts;

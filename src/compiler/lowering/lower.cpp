@@ -93,6 +93,7 @@ Graph lower(const Model& whole, const Model& own) {
   graph.steps = own.checkpointing.wanted ? most_steps : own.simulation.steps;
   graph.checkpoint_steps = own.checkpointing.every;
   graph.has_initial_step = own.simulation.step_zero;
+  graph.host_writes_states = own.embedded;
   add_engine_buffers(own, graph);
   graph.connections.resize(own.connections.size());
 

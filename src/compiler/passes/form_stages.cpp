@@ -96,10 +96,7 @@ class StageFormer {
     const std::string name = quote(scan.owner->name);
     if (const auto tie = ties_.find(i); tie != ties_.end()) return tie->second->reason;
     if (scan.when != Schedule{}) return name + " does not update on every step";
-    if (!is_plain(scan, uses_[i]))
-      return fmt::format("the parameters of {} differ between its neurons; one number for each would take blocks",
-                         name);
-    if (!target_.takes_blocks(graph_, i, scan.pooling))
+    if (!fits_fused_update(graph_, i, uses_[i], target_))
       return fmt::format("no kernel takes blocks of the {} neurons of {}", scan.owner->type, name);
     return "";
   }

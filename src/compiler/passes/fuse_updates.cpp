@@ -77,10 +77,7 @@ class UpdateFuser {
       return "strided transposes, and groups whose features are no multiple of 8, do not fuse";
     if (!is_packed(storage) && target_.fused_kernel(graph_, id, Storage::bits))
       return "it has too many real inputs for each neuron; spikes would fuse";
-    return fmt::format(
-        "these {} neurons have no fused kernel on this device. A lif has one if it rests and resets at 0, and has no "
-        "refractory period",
-        scan_.owner->type);
+    return fmt::format("the {} neurons have too many states or operations to share a kernel with it", scan_.owner->type);
   }
 
   void fuse_deliveries() {

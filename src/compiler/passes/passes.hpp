@@ -6,6 +6,8 @@
 
 namespace gsyn {
 
+/// What each scan's equations can leave out.
+void specialise_neurons(Graph& graph, const Target& target);
 /// Which streams hold spikes or small counts of them.
 void infer_types(Graph& graph, const Target& target);
 /// Which streams and deliveries stay the same for some steps.
@@ -37,9 +39,9 @@ void run_passes(Graph& graph, const Target& target);
 /// Gives each buffer its place in the arena. It runs again once the kernels have added theirs.
 void allocate(Graph& graph);
 
-/// Whether nothing but its channels and its states goes into each step of a scan, as a FusedUpdate needs.
+/// Whether nothing but its channels, its coefficients and its states goes into each step of a scan, as a FusedUpdate needs.
 inline bool is_plain(const Scan& scan, const ScanUses& uses) {
-  return !scan.has_array_parameters && !uses.has_assigns && scan.when == Schedule{} &&
+  return !uses.has_assigns && scan.when == Schedule{} &&
          !(scan.initial && scan.initial->receives);
 }
 

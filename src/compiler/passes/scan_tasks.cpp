@@ -71,6 +71,7 @@ Task fused_task(const Graph& graph, ScanId i) {
   write(i, FusedUpdate::activity);
   if (scan.pooling) write(graph.delivers[*scan.pooling].scan, FusedUpdate::pooled_activity);
   append(task.inputs, scan.channels);
+  append(task.inputs, scan.parameters);
   append(task.outputs, scan.states);
   append(task.outputs, scan.traces);
   task.op = op;

@@ -8,9 +8,9 @@
 
 #include "compute/cpu/event_sums.hpp"
 #include "compute/cpu/kernels.hpp"
-#include "compute/cpu/update_run.hpp"
+#include "compute/cpu/neurons/neuron_code.hpp"
+#include "compute/cpu/parallel.hpp"
 #include "compute/cpu/vectors.hpp"
-#include "compute/neurons/neurons.hpp"
 
 namespace gsyn::cpu {
 namespace {
@@ -82,10 +82,11 @@ void subtract(const Geometry& g, float gain, const Binding& io, const View<float
   const auto publish = [&](std::size_t output, const Dims& at, const float* values) {
     if (io.outputs[output].buffer == nullptr) return;
     std::copy_n(values, length, &io.output(output)[at]);
-    Tally tally;
-    for (Index i = 0; i < length; ++i) tally.add({values[i] != 0 ? 1 : 0, not_finite_bits(values[i])}, true);
-    if (element >= io.clock->live_batch) tally.active = 0;
-    tally.report(*io.output<Monitor>(output + 1).data(), io.clock->step);
+    Monitor& monitor = *io.output<Monitor>(output + 1).data();
+    unsigned not_finite = 0;
+    for (Index i = 0; i < length; ++i) not_finite |= maths::not_finite_bits(values[i]);
+    if (not_finite != 0) Neurons::report(Run::not_finite, io.clock->step, monitor);
+    if (element < io.clock->live_batch) std::atomic_ref(monitor.active) += count_active(values, length);
   };
   for (Index row = rows.begin; row < rows.end; ++row) {
     float* line = &padded[{element, 0, row}];
@@ -132,28 +133,27 @@ void project(const Geometry& g, const float* packed, const View<float>& padded, 
   }
 }
 
-template <class Neuron>
-void update_row(const Geometry& g, const Neuron& neuron, const Binding& io, const Dims& at, float* drive) {
+void update_row(const Geometry& g, const NeuronCode& code, const Binding& io, const Dims& at, float* drive) {
   const Index length = g.code.x * g.code.f;
-  const Settings<Neuron> settings(io, CodingStep::first_setting);
   if (const float* more = row_of(io.input(CodingStep::excitatory), at)) {
     for (Index i = 0; i < length; ++i) drive[i] += more[i];
   }
   const float* inhibition = row_of(io.input(CodingStep::inhibitory), at);
-  Tally total;
-  for (Index first = 0; first < length; first += longest_run) {
-    Run<Neuron> run{{drive + first, inhibition == nullptr ? nullptr : inhibition + first}};
-    for (std::size_t s = 0; s < run.states.size(); ++s)
-      run.states[s] = &io.output(CodingStep::first_state + s)[at] + first;
-    total.add(update_run(neuron, settings, at.n, run, static_cast<int>(std::min(longest_run, length - first)),
-                         {.neuron = at.y * length + first}, &io.output(CodingStep::activity)[at] + first),
-              at.n < io.clock->live_batch);
+  float* activity = &io.output(CodingStep::activity)[at];
+  Monitor& monitor = *io.output<Monitor>(CodingStep::monitor).data();
+  Neurons neurons(code, io, CodingStep::first_coefficient, g.code);
+  for (Index first = 0; first < length; first += Run::longest) {
+    neurons.channels()[0] = drive + first;
+    neurons.channels()[1] = inhibition == nullptr ? nullptr : inhibition + first;
+    for (std::size_t s = 0; s < neurons.states().size(); ++s)
+      neurons.states()[s] = &io.output(CodingStep::first_state + s)[at] + first;
+    neurons.update(*io.clock, at.n, at.y * length + first, static_cast<int>(std::min(Run::longest, length - first)),
+                   activity + first, monitor);
   }
-  total.report(*io.output<Monitor>(CodingStep::monitor).data(), io.clock->step);
+  if (at.n < io.clock->live_batch) std::atomic_ref(monitor.active) += count_active(activity, length);
 }
 
-template <class Neuron>
-void step(const Geometry& g, float gain, const Neuron& neuron, const Binding& io) {
+void step(const Geometry& g, float gain, const NeuronCode& code, const Binding& io) {
   const View<float> padded{io.scratch_at(0), g.padded()};
   const Index bands = ceil_div(padded.extent().y, band_rows);
   const int lanes = vector_lanes();
@@ -169,7 +169,7 @@ void step(const Geometry& g, float gain, const Neuron& neuron, const Binding& io
     std::vector<float> drive(g.code.x * g.code.f + feature_group);
     with_vectors(lanes, [&]<int Lanes>(LaneCount<Lanes> /*lanes*/) {
       project<Lanes>(g, io.packed_weights(), padded, at.n, at.y, drive.data());
-      update_row(g, neuron, io, at, drive.data());
+      update_row(g, code, io, at, drive.data());
     });
   });
 }
@@ -185,10 +185,9 @@ std::optional<Kernel> plan(const CodingStep& op, const Signature& signature) {
       io.packed_weights()[i] = f < g.code.f ? weights[f * g.taps() + i / feature_group % g.taps()] : 0;
     }
   };
-  return plan_for_neuron(SparseCodingNeurons{}, op.update, [&](const auto& neuron) {
-    return Kernel{[g, gain = op.gain, neuron](const Binding& io) { step(g, gain, neuron, io); }, pack,
-                  g.padded().bytes(), float_bytes(g.packed_weights())};
-  });
+  Kernel kernel{{}, pack, g.padded().bytes(), float_bytes(g.packed_weights())};
+  NeuronCode::attach(kernel, op.update.as<Update>(), std::bind_front(step, g, op.gain));
+  return kernel;
 }
 
 }  // namespace

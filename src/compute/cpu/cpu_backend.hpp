@@ -20,4 +20,10 @@ void set_cpu_threads(int threads);
 /// Whether this build has the `onednn` route.
 bool built_with_onednn();
 
+namespace equations {
+struct Step;
+}
+/// For people: where the CPU's code for this step comes from.
+std::string cpu_code_of(const equations::Step& step);
+
 }  // namespace gsyn

@@ -6,9 +6,9 @@
 
 #include "compute/cpu/event_delivery.hpp"
 #include "compute/cpu/kernels.hpp"
-#include "compute/cpu/update_run.hpp"
+#include "compute/cpu/neurons/neuron_code.hpp"
+#include "compute/cpu/parallel.hpp"
 #include "compute/cpu/vectors.hpp"
-#include "compute/neurons/neurons.hpp"
 
 namespace gsyn::cpu {
 namespace {
@@ -49,11 +49,18 @@ void write_bits(const Outlet& outlet, Index at, std::uint64_t bits, int count) {
   }
 }
 
-template <class Neuron>
 class BlockUpdater {
  public:
-  BlockUpdater(const Neuron& neuron, const FusedUpdate& op, const Binding& io, const Drive& drive)
-      : neuron_(neuron), op_(op), operands_(op, io), drive_(drive), steps_(io.steps) {}
+  BlockUpdater(const NeuronCode& code, const FusedUpdate& op, const Binding& io, const Drive& drive)
+      : code_(code), op_(op), io_(io), operands_(fused_operands(op, io)), drive_(drive), steps_(io.steps) {
+    const equations::Step& step = *code.op().general;
+    for (std::size_t c = 0; c < step.channel_count; ++c)
+      channels_.push_back(Frames<const float>::of(io.input(FusedUpdate::first_channel + c)));
+    for (std::size_t s = 0; s < step.state_count(); ++s) {
+      states_.push_back({io.output(FusedUpdate::first_state + s).data(), s < op.starts.size() ? op.starts[s] : 0,
+                         Frames<float>::of(io.output(FusedUpdate::first_state + step.state_count() + s))});
+    }
+  }
 
   void run() const {
     const Dims& extent = operands_.dense.extent;
@@ -68,10 +75,11 @@ class BlockUpdater {
     const Index batches = ceil_div(windows.count(), together);
     const Index patches = tiles * batches;
     const Index per_share = ceil_div(patches, most_shares);
-    const Index cost = per_share * together * steps_ * op_.pool_cells() * (drive_.tile_columns + drive_.cost);
+    const Index cost = per_share * together * steps_ * op_.pool_cells() * (drive_.tile_columns * code_.weight() + drive_.cost);
     parallel_for(ceil_div(patches, per_share), cost, [&, lanes = vector_lanes()](Index share) {
       Counts counts;
       Patch patch;
+      Neurons neurons(code_, io_, FusedUpdate::first_channel + channels_.size(), io_.outputs[FusedUpdate::activity].extent());
       with_vectors(lanes, [&](auto /*lanes*/) {
         for (Index i = share * per_share; i < std::min(patches, (share + 1) * per_share); ++i) {
           // A tile's weights stay in the cache if its windows follow each other. Otherwise memory's order is best.
@@ -83,7 +91,7 @@ class BlockUpdater {
           patch.cell_count = patch.window_count = 0;
           for (Index w = first; w < std::min(first + together, windows.count()); ++w)
             add_window(tile, unravel(w, windows), patch);
-          update_block(tile, patch, counts);
+          update_block(neurons, tile, patch, counts);
         }
       });
       std::atomic_ref(operands_.own.monitor->active) += counts.own;
@@ -95,6 +103,12 @@ class BlockUpdater {
   struct Counts {
     std::uint64_t own = 0;
     std::uint64_t pooled = 0;
+  };
+
+  struct State {
+    float* values;
+    float start;
+    Frames<float> trace;
   };
 
   /// The places of a tile's first neuron in the operands.
@@ -140,7 +154,7 @@ class BlockUpdater {
         op_.pool_cells() > 1 && window.z < pooled.z && window.y < pooled.y && window.x < pooled.x};
   }
 
-  void update_block(const Tile& tile, const Patch& patch, Counts& counts) const {
+  void update_block(Neurons& neurons, const Tile& tile, const Patch& patch, Counts& counts) const {
     alignas(Layout::alignment) std::array<float, most_rows * widest_tile> sums;
     const Index steps_at_once = drive_.sum ? most_rows / static_cast<Index>(patch.cell_count) : steps_;
     for (Index first = 0; first < steps_; first += steps_at_once) {
@@ -153,7 +167,7 @@ class BlockUpdater {
           const bool live = window.at.n < operands_.clock[step].live_batch;
           std::uint64_t any = 0;
           for (; cell < window.end; ++cell) {
-            const std::uint64_t active = update(tile, patch.cells[cell], step, delivered);
+            const std::uint64_t active = update(neurons, tile, patch.cells[cell], step, delivered);
             if (delivered != nullptr) delivered += widest_tile;
             counts.own += live ? std::popcount(active) : 0;
             any |= active;
@@ -167,28 +181,29 @@ class BlockUpdater {
   }
 
   // Returns a bit for each active neuron.
-  std::uint64_t update(const Tile& tile, const Cell& cell, Index step, float* delivered) const {
+  std::uint64_t update(Neurons& neurons, const Tile& tile, const Cell& cell, Index step, float* delivered) const {
     const int count = tile.count;
-    Run<Neuron> run;
-    for (std::size_t c = 0; c != run.channels.size(); ++c) {
-      if (operands_.channels[c].first != nullptr) run.channels[c] = operands_.channels[c].at(step, cell.dense);
+    const std::span channels = neurons.channels();
+    const std::span states = neurons.states();
+    for (std::size_t c = 0; c != channels.size(); ++c)
+      channels[c] = channels_[c].first == nullptr ? nullptr : channels_[c].at(step, cell.dense);
+    for (std::size_t s = 0; s != states.size(); ++s) {
+      states[s] = states_[s].values + cell.dense;
+      if ((operands_.restarts >> step & 1U) != 0) std::fill_n(states[s], count, states_[s].start);
     }
-    for (std::size_t s = 0; s != run.states.size(); ++s) run.states[s] = operands_.states[s] + cell.dense;
-    for (std::size_t s = 0; s != run.states.size() && (operands_.restarts >> step & 1U) != 0; ++s)
-      std::fill_n(run.states[s], count, operands_.starts[s]);
     if (delivered != nullptr) {
       for (int i = 0; op_.gain != 1 && i < count; ++i) delivered[i] *= op_.gain;
       for (const float* more :
-           {drive_.bias == nullptr ? nullptr : drive_.bias + tile.feature, run.channels[op_.channel]}) {
+           {drive_.bias == nullptr ? nullptr : drive_.bias + tile.feature, channels[op_.channel]}) {
         if (more == nullptr) continue;
         for (int i = 0; i < count; ++i) delivered[i] += more[i];
       }
-      run.channels[op_.channel] = delivered;
+      channels[op_.channel] = delivered;
     }
     std::array<float, widest_tile> with_addend;
     if (op_.addend) {
       const PackedReader reader{operands_.added.buffer, op_.addend->storage};
-      const float*& channel = run.channels[op_.addend->channel];
+      const float*& channel = channels[op_.addend->channel];
       const Index first = cell.added + step * operands_.added.layout.frame;
       for (int eight = 0; eight < count; eight += 8) {
         const std::uint32_t counts = reader.counts(first + eight);
@@ -204,14 +219,9 @@ class BlockUpdater {
     const Index stored = cell.stored + step * own.layout.frame;
     std::array<float, widest_tile> unkept;
     float* activity = own.values != nullptr ? own.values + stored : unkept.data();
-    const Site site{clock.sample_step, clock.sample_of(cell.element),
-                    cell.dense - cell.element * operands_.dense.stride.n};
-    if (update_run([same = neuron_](int /*i*/) -> const Neuron& { return same; }, run, count, site, activity)
-            .not_finite != 0)
-      note_not_finite(*own.monitor, clock.step);
-    for (std::size_t s = 0; s != run.states.size(); ++s) {
-      if (operands_.traces[s].first != nullptr)
-        std::copy_n(run.states[s], count, operands_.traces[s].at(step, cell.dense));
+    neurons.update(clock, cell.element, cell.dense - cell.element * operands_.dense.stride.n, count, activity, *own.monitor);
+    for (std::size_t s = 0; s != states.size(); ++s) {
+      if (states_[s].trace.first != nullptr) std::copy_n(states[s], count, states_[s].trace.at(step, cell.dense));
     }
     std::uint64_t active = nonzero_bits(activity, std::min(count, 32));
     if (count > 32) active |= std::uint64_t{nonzero_bits(activity + 32, count - 32)} << 32U;
@@ -227,18 +237,21 @@ class BlockUpdater {
     for (int i = 0; i < count; ++i) pooled.values[at + i] = static_cast<float>(any >> i & 1U);
   }
 
-  Neuron neuron_;
+  const NeuronCode& code_;
   const FusedUpdate& op_;
-  FusedOperands<Neuron> operands_;
+  const Binding& io_;
+  FusedOperands operands_;
+  std::vector<Frames<const float>> channels_;
+  std::vector<State> states_;
   const Drive& drive_;
   Index steps_;
 };
 
-using UpdateFunction = std::function<void(const Binding&, const Drive&)>;
+using Launch = std::function<void(const NeuronCode&, const Binding&)>;
 
-Kernel::Launch with_delivery(const std::shared_ptr<const EventDelivery>& delivery, const Layout& dense_result,
-                             const UpdateFunction& update_block) {
-  return [=](const Binding& io) {
+Launch with_delivery(const FusedUpdate& op, const std::shared_ptr<const EventDelivery>& delivery,
+                     const Layout& dense_result) {
+  return [=](const NeuronCode& code, const Binding& io) {
     const EventSums& sums = delivery->sums();
     const Index columns = sums.gemm().rows.f;
     Drive drive{.groups = sums.gemm().groups,
@@ -255,7 +268,7 @@ Kernel::Launch with_delivery(const std::shared_ptr<const EventDelivery>& deliver
         }
         sums.sum(*pass, std::span(rows).first(count), cells[0].f, column, out);
       };
-      return update_block(io, drive);
+      return BlockUpdater(code, op, io, drive).run();
     }
     const View<float> result{io.scratch_at(0), dense_result};
     drive.sum = [&](std::span<const Dims> cells, Range /*step*/, Index column, float* out) {
@@ -267,42 +280,37 @@ Kernel::Launch with_delivery(const std::shared_ptr<const EventDelivery>& deliver
     };
     for (Index step = 0; step < io.steps; ++step) {
       delivery->deliver_densely(io, step, result);
-      update_block(io.at_step(step), drive);
+      BlockUpdater(code, op, io.at_step(step), drive).run();
     }
   };
 }
 
-std::optional<Kernel> plan_with(const KernelTable& table, Method method, const FusedUpdate& op,
-                                const Signature& signature, const UpdateFunction& update_block) {
-  if (op.delivery.has_value() == (method == Method::dense)) return std::nullopt;
-  if (!op.delivery)
-    return Kernel{.launch = [update_block](const Binding& io) { update_block(io, {}); }, .takes_blocks = true};
+std::optional<Kernel> plan(const KernelTable& table, Method method, const FusedUpdate& op, const Signature& signature) {
+  if (!op.update.is<Update>() || op.delivery.has_value() == (method == Method::dense)) return std::nullopt;
+  Kernel kernel{.launch = {}, .takes_blocks = !op.delivery};
+  if (!op.delivery) {
+    NeuronCode::attach(kernel, op.update.as<Update>(),
+                       [op](const NeuronCode& code, const Binding& io) { BlockUpdater(code, op, io, {}).run(); });
+    return kernel;
+  }
   const std::optional<ImplicitGemm> gemm = op.gemm(signature);
   if (!gemm) return std::nullopt;
   Layout result = Layout::nhwc(signature.outputs[FusedUpdate::activity].extent);
   Signature plain = signature;
   plain.inputs.resize(2);
   plain.outputs = {result};
-  Kernel kernel;
   const auto delivery = EventDelivery::plan(table, method, *op.delivery, *gemm, plain, kernel);
   if (!delivery) return std::nullopt;
   if (method == Method::adaptive)
     result.offset = kernel.reserve_scratch(float_bytes(result.extent.count())) / float_bytes(1);
-  kernel.launch = with_delivery(delivery, result, update_block);
+  NeuronCode::attach(kernel, op.update.as<Update>(), with_delivery(op, delivery, result));
   return kernel;
 }
 
 }  // namespace
 
 void add_fused_update_kernels(KernelTable& table, const GemmRoute& route) {
-  const auto planner = [&table, method = route.method](const FusedUpdate& op, const Signature& signature) {
-    return plan_for_neuron(BlockNeurons{}, op.update, [&](const auto& neuron) {
-      return plan_with(table, method, op, signature, [neuron, op](const Binding& io, const Drive& drive) {
-        BlockUpdater(neuron, op, io, drive).run();
-      });
-    });
-  };
-  table.add<FusedUpdate>(route.name, planner, true);
+  table.add<FusedUpdate>(route.name, std::bind_front(plan, std::cref(table), route.method), true);
 }
 
 }  // namespace gsyn::cpu

@@ -32,12 +32,12 @@ struct VectorOf<16> {
 
 #ifdef __x86_64__
 template <class Body>
-[[gnu::target("avx512f,avx512vl,avx512bw,avx512dq,bmi,bmi2,popcnt"), gnu::flatten]] void with_avx512(const Body& body) {
+[[gnu::target("avx512f,avx512vl,avx512bw,avx512dq,fma,bmi,bmi2,popcnt"), gnu::flatten]] void with_avx512(const Body& body) {
   body(LaneCount<16>{});
 }
 
 template <class Body>
-[[gnu::target("avx2,bmi,bmi2,popcnt"), gnu::flatten]] void with_avx2(const Body& body) {
+[[gnu::target("avx2,fma,bmi,bmi2,popcnt"), gnu::flatten]] void with_avx2(const Body& body) {
   body(LaneCount<8>{});
 }
 #endif

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compute/ops/update.hpp"
+#include "compute/ops/kernel.hpp"
 #include "compute/ops/window.hpp"
 
 namespace gsyn {
@@ -15,8 +15,8 @@ namespace gsyn {
 struct CodingStep {
   static constexpr std::string_view name = "coding_step";
 
-  /// The code's Settings follow, and its states.
-  enum Input : std::size_t { weights, error_excitatory, error_inhibitory, excitatory, inhibitory, first_setting };
+  /// The arrays of the code's coefficients follow, and its states.
+  enum Input : std::size_t { weights, error_excitatory, error_inhibitory, excitatory, inhibitory, first_coefficient };
   enum Output : std::size_t {
     activity,
     monitor,

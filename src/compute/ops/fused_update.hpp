@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "compute/ops/fused_operands.hpp"
 #include "compute/ops/implicit_gemm.hpp"
 #include "compute/ops/packed.hpp"
 
@@ -18,7 +19,7 @@ struct FusedUpdate {
   /// The pooling windows tile the layer. Their number of cells is a power of two, up to this.
   static constexpr Index largest_pool = 16;
 
-  /// Each channel follows. The delivery's result is added to its channel's value.
+  /// Each channel follows, and then the arrays of the coefficients. The delivery's result is added to its channel's value.
   enum Input : std::size_t { source, weights, bias, added, first_channel };
   /// Each state variable follows, and then a trace of each, which gets its value after every step.
   enum Output : std::size_t { activity, bits, monitor, pooled_activity, pooled_bits, pooled_monitor, first_state };
@@ -56,67 +57,23 @@ struct FusedUpdate {
   }
 };
 
-/// Where a layer's activity goes. Either form may be absent.
-struct Outlet {
-  float* values;
-  std::uint8_t* bits;
-  Monitor* monitor;
-  Layout layout;
-  Layout bit_layout;
-
-  Outlet(const Binding& io, std::size_t first)
-      : values(io.output(first).buffer),
-        bits(io.output<std::uint8_t>(first + 1).buffer),
-        monitor(io.output<Monitor>(first + 2).data()),
-        layout(io.outputs[first].layout),
-        bit_layout(io.outputs[first + 1].layout) {}
-};
-
-/// Floats without gaps, with their distance from one step to the next.
-template <class T>
-struct Frames {
-  T* first = nullptr;
-  Index frame = 0;
-
-  static Frames of(const View<T>& view) { return {view.buffer == nullptr ? nullptr : view.data(), view.layout.frame}; }
-  GSYN_HOST_DEVICE T* at(Index step, Index element) const { return first + step * frame + element; }
-};
-
-/// The operands of a FusedUpdate other than the delivery's, in a form that can be passed to a GPU kernel.
-template <class Neuron>
-struct FusedOperands {
-  std::array<Frames<const float>, Neuron::channel_count> channels{};
-  std::array<float*, Neuron::state_count> states{};
-  std::array<Frames<float>, Neuron::state_count> traces{};
-  std::array<float, Neuron::state_count> starts{};
-  std::uint32_t restarts;
-  View<const std::uint32_t> added;
-  FusedUpdate::Addend addend;
-  Outlet own;
-  Outlet pooled;
-  Layout dense;  ///< of the channels, states and traces
-  const Clock* clock;
-
-  FusedOperands(const FusedUpdate& op, const Binding& io)
-      : restarts(io.restarts),
-        added(io.input<std::uint32_t>(FusedUpdate::added)),
-        addend(op.addend.value_or(FusedUpdate::Addend{})),
-        own(io, FusedUpdate::activity),
-        pooled(io, FusedUpdate::pooled_activity),
-        clock(io.clock) {
-    for (std::size_t i = 0; i != channels.size(); ++i)
-      channels[i] = Frames<const float>::of(io.input(FusedUpdate::first_channel + i));
-    for (std::size_t i = 0; i != states.size(); ++i) {
-      states[i] = io.output(FusedUpdate::first_state + i).data();
-      if (i < op.starts.size()) starts[i] = op.starts[i];
-      traces[i] = Frames<float>::of(io.output(FusedUpdate::first_state + states.size() + i));
-    }
-    if (op.goes_by_lines(own.bit_layout)) {
-      own.layout = as_lines(own.layout);
-      own.bit_layout = as_lines(own.bit_layout);
-    }
-    dense = Layout::nhwc(own.layout.extent);
+/// The operands of a FusedUpdate other than the delivery's and the neurons' own.
+inline FusedOperands fused_operands(const FusedUpdate& op, const Binding& io) {
+  const auto outlet = [&io](std::size_t first) {
+    return Outlet{io.output(first).buffer, io.output<std::uint8_t>(first + 1).buffer,
+                  io.output<Monitor>(first + 2).data(), io.outputs[first].layout, io.outputs[first + 1].layout};
+  };
+  Outlet own = outlet(FusedUpdate::activity);
+  if (op.goes_by_lines(own.bit_layout)) {
+    own.layout = as_lines(own.layout);
+    own.bit_layout = as_lines(own.bit_layout);
   }
-};
+  return {io.restarts,
+          io.input<std::uint32_t>(FusedUpdate::added),
+          own,
+          outlet(FusedUpdate::pooled_activity),
+          Layout::nhwc(own.layout.extent),
+          io.clock};
+}
 
 }  // namespace gsyn

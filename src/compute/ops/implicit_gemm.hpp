@@ -5,10 +5,12 @@
 
 #include <optional>
 
-#include "compute/ops/kernel.hpp"
+#include "compute/ops/storage.hpp"
 #include "compute/ops/window.hpp"
 
 namespace gsyn {
+
+class AnyOp;
 
 /// Neighbouring inputs of a row, few enough that their spikes fit into a word.
 struct alignas(8) Segment {

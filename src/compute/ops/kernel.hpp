@@ -9,24 +9,10 @@
 
 #include "compute/ops/clock.hpp"
 #include "compute/ops/op.hpp"
+#include "compute/ops/storage.hpp"
 #include "core/layout.hpp"
 
 namespace gsyn {
-
-/// The least accuracy that a delivery may have. Sums and neurons are float32 under each.
-enum class Precision { float32, tf32, float16 };
-
-/// How a delivery's activity is stored.
-enum class Storage {
-  real,
-  spikes,  ///< floats that are all 0 or 1
-  bits,    ///< a bit for each element of the layout, from the lowest bit of each byte up
-  counts,  ///< likewise four bits, a whole number from 0 to 15. Each cell starts on a multiple of 32 elements.
-};
-
-GSYN_HOST_DEVICE constexpr bool is_packed(Storage storage) {
-  return storage == Storage::bits || storage == Storage::counts;
-}
 
 /// All that a kernel is planned for: its operands' layouts, but no addresses.
 struct Signature {
@@ -42,12 +28,6 @@ struct Signature {
   ElementType type() const { return inputs.at(0).type; }
   bool has_output(std::size_t i) const { return i < outputs.size() && outputs[i].present(); }
   bool operator==(const Signature&) const = default;
-};
-
-/// How a connection has been delivered so far.
-struct MethodTally {
-  std::uint64_t event_steps = 0;
-  bool weights_too_wide = false;  ///< for the tensor cores, which forced events
 };
 
 /// The memory of one launch. The layouts are those of the Signature, and an absent operand has a null buffer.
@@ -114,6 +94,9 @@ struct Kernel {
   bool last_resort = false;
   /// Whether one launch can do all the steps of a block. Other kernels are launched once for each.
   bool takes_blocks = false;
+  /// If set, compiles what launches with such operands need, which the first launch would otherwise do. Those of
+  /// different kernels may run side by side.
+  Launch prepare{};
 
   bool fits(const Signature& signature) const { return scratch_bytes + packed_bytes <= signature.workspace_limit; }
 
@@ -124,9 +107,5 @@ struct Kernel {
     return offset;
   }
 };
-
-/// Bits are read two words at a time, so a spare word follows them.
-inline Index bit_bytes(Index count) { return (ceil_div(count, 32) + 1) * Index{sizeof(std::uint32_t)}; }
-inline Index float_bytes(Index count) { return count * Index{sizeof(float)}; }
 
 }  // namespace gsyn

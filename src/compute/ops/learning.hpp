@@ -8,7 +8,7 @@
 #include "compute/ops/kernel.hpp"
 #include "compute/ops/linear.hpp"
 #include "compute/ops/packed.hpp"
-#include "core/exponential.hpp"
+#include "core/decay.hpp"
 
 namespace gsyn {
 

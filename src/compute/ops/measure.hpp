@@ -6,7 +6,7 @@
 #include <limits>
 #include <string_view>
 
-#include "compute/ops/update.hpp"
+#include "compute/ops/kernel.hpp"
 
 namespace gsyn {
 
@@ -21,6 +21,21 @@ GSYN_HOST_DEVICE void for_each_value(const View<const float>& view, Index elemen
     for (; at.f < extent.f && neuron < end; at.f += stride, neuron += stride) visit(view[at], neuron);
   }
 }
+
+/// An input that replaces a number, with a value for each neuron of a sample or of a line.
+struct Setting {
+  const float* values = nullptr;
+  Index length = 1;
+
+  /// It is absent where the input is, or the list ends before it.
+  static Setting of(const Binding& io, std::size_t input) {
+    if (input >= io.inputs.size() || io.inputs[input].buffer == nullptr) return {};
+    return {io.input(input).data(), io.inputs[input].extent().count()};
+  }
+  GSYN_HOST_DEVICE float or_else(float number, Index neuron) const {
+    return values == nullptr ? number : values[neuron % length];
+  }
+};
 
 /// The figures of each batch element, summed in double and in a fixed order. Inputs: the array, and a Setting for
 /// `level` and for `slope`. Output: [batch, figures], packed.
@@ -78,10 +93,8 @@ struct Measure {
     Sums* sums;
 
     GSYN_HOST_DEVICE double cost(double size, Index neuron) const {
-      float own_level = level;
-      float own_slope = slope;
-      levels.apply(own_level, 0, neuron);
-      slopes.apply(own_slope, 0, neuron);
+      const float own_level = levels.or_else(level, neuron);
+      const float own_slope = slopes.or_else(slope, neuron);
       // The cost bends down until it is flat, where the ramp meets A = V.
       const double bend = 1 - 1 / static_cast<double>(own_slope);
       const double capped = size * bend > own_level ? own_level / bend : size;

@@ -5,9 +5,11 @@
 
 #include <bit>
 #include <cmath>
+#include <utility>
 
+#include "compute/ops/kernel.hpp"
+#include "compute/ops/monitor.hpp"
 #include "compute/ops/pool.hpp"
-#include "compute/ops/update.hpp"
 #include "core/stores.hpp"
 
 #ifdef __CUDA_ARCH__
@@ -81,42 +83,6 @@ inline Layout as_lines(Layout layout) {
   return layout;
 }
 inline bool has_lines(const Layout& layout) { return layout.stride.x == layout.extent.f; }
-
-/// Reads packed elements, wherever they start.
-struct PackedReader {
-  const std::uint32_t* words = nullptr;
-  Storage storage = Storage::bits;
-
-  /// The 32 bits from element `at` on.
-  GSYN_HOST_DEVICE std::uint32_t bits(Index at) const {
-    const std::uint32_t* low = words + (at >> 5);
-    const auto shift = static_cast<unsigned>(at & 31);
-    return shift == 0 ? low[0] : low[0] >> shift | low[1] << (32 - shift);
-  }
-
-  /// Eight counts from element `at` on, four bits each. In a store of counts, `at` is a multiple of 8.
-  GSYN_HOST_DEVICE std::uint32_t counts(Index at) const {
-    return storage == Storage::counts ? words[at >> 3] : spread(bits(at));
-  }
-
-  GSYN_HOST_DEVICE unsigned count(Index at) const {
-    return storage == Storage::counts ? words[at >> 3] >> (at & 7) * 4 & 15U : words[at >> 5] >> (at & 31) & 1U;
-  }
-
-  /// The lowest eight bits as counts.
-  GSYN_HOST_DEVICE static std::uint32_t spread(std::uint32_t bits) {
-    bits &= 0xFFU;
-    bits = (bits | bits << 12U) & 0x000F000FU;
-    bits = (bits | bits << 6U) & 0x03030303U;
-    return (bits | bits << 3U) & 0x11111111U;
-  }
-
-  /// The lowest bit of each count is set where that is not zero.
-  GSYN_HOST_DEVICE static std::uint32_t not_zero(std::uint32_t counts) {
-    counts |= counts >> 2U;
-    return (counts | counts >> 1U) & 0x11111111U;
-  }
-};
 
 /// The cells of `in` that the window of one output holds.
 class WindowCells {

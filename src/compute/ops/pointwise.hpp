@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "compute/ops/kernel.hpp"
-#include "compute/ops/update.hpp"
+#include "equations/maths.hpp"
 
 namespace gsyn {
 
@@ -112,10 +112,12 @@ struct Bursts::Body {
 
   GSYN_HOST_DEVICE void operator()(const Dims& at) const {
     constexpr double turn = 6.283185307179586;
-    const double time = static_cast<double>(clock->step + 1) * op.dt;
+    // A time on the grid must not fall just short of a bound.
+    const double near = maths::grid_tolerance * op.dt;
+    const double time = static_cast<double>(clock->step + 1) * op.dt + near;
     const double within = op.period == 0 ? 0 : std::fmod(time, op.period);
     float strength = within < op.duration ? 1 : 0;
-    if (op.duration <= 0) strength = op.period == 0 ? 1 : std::cos(static_cast<float>(turn * within / op.period));
+    if (op.duration <= 0) strength = op.period == 0 ? 1 : std::cos(static_cast<float>(turn * (within - near) / op.period));
     out[at] = time >= op.begin && time < op.end ? op.height * strength : 0;
   }
 };
@@ -158,7 +160,7 @@ struct FlagNotFinite {
     float* flag;
 
     GSYN_HOST_DEVICE void operator()(const Dims& at) const {
-      if (not_finite_bits(in[at.f]) != 0) *flag = 1;
+      if (maths::not_finite_bits(in[at.f]) != 0) *flag = 1;
     }
   };
 

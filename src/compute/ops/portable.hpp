@@ -10,6 +10,7 @@
 #include "compute/ops/cell_transfer.hpp"
 #include "compute/ops/kernel_table.hpp"
 #include "compute/ops/learning.hpp"
+#include "compute/ops/listed_spikes.hpp"
 #include "compute/ops/measure.hpp"
 #include "compute/ops/normalise.hpp"
 #include "compute/ops/normalise_patches.hpp"
@@ -50,6 +51,7 @@ void add_portable_ops(KernelTable& table, const std::string& route, const Device
   add_portable<Where>(table, route, device);
   add_portable<ScaleDecay>(table, route, device);
   add_portable<ResetSoftCode>(table, route, device);
+  add_portable<ListedSpikes>(table, route, device);
   add_portable<Bursts>(table, route, device);
   add_portable<ClearAfterRestart>(table, route, device);
   add_portable<FlagNotFinite>(table, route, device);

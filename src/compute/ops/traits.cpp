@@ -1,5 +1,6 @@
 #include "compute/ops/traits.hpp"
 
+#include "compute/ops/listed_spikes.hpp"
 #include "compute/ops/feature_windows.hpp"
 #include "compute/ops/movement.hpp"
 #include "compute/ops/normalise.hpp"
@@ -173,6 +174,10 @@ void SettleChange::describe(OpTraits& traits) const {
     timed.period = steps;
     return AnyOp(timed);
   };
+}
+
+void ListedSpikes::describe(OpTraits& traits) const {
+  traits.on_tile = [own = restarts](const TileNumbers& tile) { return ListedSpikes{own, tile}; };
 }
 
 void Normalise::describe(OpTraits& traits) const {

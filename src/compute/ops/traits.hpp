@@ -10,6 +10,7 @@
 #include "compute/ops/linear.hpp"
 #include "compute/ops/pool.hpp"
 #include "compute/ops/sparse.hpp"
+#include "compute/ops/update.hpp"
 #include "compute/ops/window_cut.hpp"
 
 namespace gsyn {
@@ -25,6 +26,8 @@ struct OpTraits {
   std::optional<Pool> pooling{};
   /// Set where it delivers through a list of synapses.
   std::optional<Sparse> listed_synapses{};
+  /// Set where it updates neurons by equations.
+  std::shared_ptr<const equations::Step> equations{};
   /// Whether its output is a Winner for each neuron.
   bool gives_winners = false;
 
@@ -68,6 +71,8 @@ struct OpTraits {
   std::function<AnyOp(const Spatial&)> with_padding{};
   std::function<AnyOp(const Release&)> with_release{};
   std::function<AnyOp(Index)> with_learning_period{};
+  std::function<AnyOp(const TileNumbers&)> on_tile{};
+  std::function<AnyOp(const Surroundings&)> within{};
   /// It takes the value of a spike, and gives the op whose first input is stored as bits.
   std::function<AnyOp(float)> on_bits{};
 

@@ -61,10 +61,10 @@ Key Key::fraction() const {
   return key;
 }
 
-Key Key::or_file() const {
+Key Key::or_array() const {
   Key key = *this;
-  key.takes_file = true;
-  key.expectation += ", or a .npy file";
+  key.takes_array = true;
+  key.expectation += ", or a list, distribution or .npy file";
   return key;
 }
 
@@ -85,7 +85,7 @@ bool Key::accepts(const Value& value) const {
     case Kind::integer:
       return value.integer() && *value.integer() >= least_integer && *value.integer() <= most_integer;
     case Kind::number:
-      if (takes_file && value.text.ends_with(".npy")) return true;
+      if (takes_array && (value.text.ends_with(".npy") || value.is(Value::Kind::list) || value.is(Value::Kind::map))) return true;
       return value.number() && *value.number() >= least_number && *value.number() <= most_number;
     case Kind::boolean:
       return value.boolean().has_value();

@@ -27,8 +27,8 @@ struct Key {
   Key non_negative() const;
   /// For a number: it must be below 1 too.
   Key fraction() const;
-  /// For a number: a .npy file of such numbers will do too.
-  Key or_file() const;
+  /// For a number: a list, a distribution or a .npy file of such numbers will do too.
+  Key or_array() const;
   Key fallback(std::string text) const;
   /// `meaning` tells the reader what happens without the key.
   Key optional(std::string meaning) const;
@@ -47,7 +47,7 @@ struct Key {
   Index most_integer = 0;
   double least_number = std::numeric_limits<float>::lowest();
   double most_number = std::numeric_limits<float>::max();
-  bool takes_file = false;
+  bool takes_array = false;
 };
 
 using Keys = std::vector<Key>;

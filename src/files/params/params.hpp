@@ -56,6 +56,8 @@ class Params {
 
   /// Puts a derived or normalised value into the resolved params. References to values do not outlast this.
   void resolve(const std::string& key, Value value);
+  /// Takes a key out of them, once another stands for it.
+  void forget(std::string_view key) { values_.erase(key); }
   const Value& resolved() const { return values_; }
 
   /// The place of the key's value or, without the key, of the subject.

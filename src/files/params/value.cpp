@@ -89,6 +89,32 @@ std::optional<bool> Value::boolean() const {
   return std::nullopt;
 }
 
+// The lines of the text are looked for in turn, since YAML takes off quotes and indentation.
+SourceLocation Value::location_of(std::size_t offset) const {
+  if (!document) return location;
+  const std::string_view all = *document;
+  std::size_t at = 0;
+  for (Index line = 1; line < location.line && at != std::string::npos; ++line) {
+    at = all.find('\n', at);
+    if (at != std::string::npos) ++at;
+  }
+  if (at == std::string::npos) return location;
+  const std::size_t first = at += location.column - 1;
+  for (std::size_t start = 0;;) {
+    const std::size_t end = std::min(text.find('\n', start), text.size());
+    at = all.find(std::string_view(text).substr(start, end - start), at);
+    if (at == std::string::npos) return location;
+    if (offset <= end || end == text.size()) {
+      at += std::min(offset, end) - start;
+      const std::size_t line_start = at == 0 ? 0 : all.rfind('\n', at - 1) + 1;
+      return location.at(location.line + std::count(all.begin() + first, all.begin() + at, '\n'),
+                         static_cast<Index>(at - line_start) + 1);
+    }
+    at += end - start;
+    start = end + 1;
+  }
+}
+
 std::string Value::description() const {
   if (is(Kind::scalar)) return quote(text);
   if (is(Kind::list)) return fmt::format("a list of {}", items.size());

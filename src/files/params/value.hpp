@@ -38,6 +38,7 @@ struct Value {
   bool anchored = false;                   ///< whether it was named for reuse elsewhere in the file
   bool overrides = false;                  ///< whether it was given apart from the file, as by --set
   std::shared_ptr<const HeldArray> array;  ///< if set, the text is the name under which it is saved beside the params
+  std::shared_ptr<const std::string> document;  ///< of a scalar that was read from a text with lines
 
   static Value scalar(std::string text, SourceLocation location = {});
   static Value list(std::span<const Index> numbers);
@@ -56,6 +57,9 @@ struct Value {
   /// Finite numbers only.
   std::optional<double> number() const;
   std::optional<bool> boolean() const;
+
+  /// The place of a byte of its text, or its own where the file spells that otherwise.
+  SourceLocation location_of(std::size_t offset) const;
 
   /// For the "found ..." of a message.
   std::string description() const;

@@ -4,6 +4,7 @@
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
+#include <algorithm>
 #include <map>
 #include <sstream>
 
@@ -62,12 +63,13 @@ void apply_merge(Value& map, std::map<std::string, SourceLocation>& keys) {
 // yaml-cpp's own tree hides repeated keys and lets aliases form cycles, so this one is built from the events.
 class TreeBuilder final : public YAML::EventHandler {
  public:
-  TreeBuilder(SourceLocation source, bool has_lines) : source_(std::move(source)), has_lines_(has_lines) {
+  TreeBuilder(SourceLocation source, std::shared_ptr<const std::string> document)
+      : source_(std::move(source)), document_(std::move(document)) {
     root_.location = location({});
   }
 
   SourceLocation location(const YAML::Mark& mark) const {
-    return has_lines_ ? source_.at(std::max(mark.line, 0) + 1, std::max(mark.column, 0) + 1) : source_;
+    return document_ ? source_.at(std::max(mark.line, 0) + 1, std::max(mark.column, 0) + 1) : source_;
   }
   Value take_root() { return std::move(root_); }
 
@@ -85,7 +87,9 @@ class TreeBuilder final : public YAML::EventHandler {
   void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& text) override {
     check_tag(mark, tag);
-    add_new({Value::scalar(text, location(mark)), 1, std::ssize(text)}, anchor);
+    Value scalar = Value::scalar(text, location(mark));
+    scalar.document = document_;
+    add_new({std::move(scalar), 1, std::ssize(text)}, anchor);
   }
 
   void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
@@ -193,7 +197,7 @@ class TreeBuilder final : public YAML::EventHandler {
   }
 
   SourceLocation source_;
-  bool has_lines_;
+  std::shared_ptr<const std::string> document_;  // null where lines would mean nothing
   Value root_;
   std::vector<Open> open_;
   std::map<YAML::anchor_t, Measured> anchors_;
@@ -227,7 +231,12 @@ std::string without_lone_returns(std::string text) {
 
 void emit(YAML::Emitter& out, const Value& value, int depth) {
   if (value.is(Kind::scalar)) {
-    out << value.text;
+    // Equations stay readable. A literal block would lose other ends than one line break, and a leading space.
+    const std::string& text = value.text;
+    const bool has_lines = depth == 3 && text.ends_with('\n') && !text.ends_with("\n\n") && text.front() > ' ' &&
+                           std::ranges::all_of(text, [](char byte) { return byte == '\n' || (byte >= ' ' && byte < 0x7F); });
+    if (has_lines) out << YAML::Literal;
+    out << (has_lines ? text.substr(0, text.size() - 1) : text);
   } else if (value.is(Kind::list)) {
     out << YAML::Flow << YAML::BeginSeq;
     for (const Value& item : value.items) emit(out, item, depth + 1);
@@ -247,7 +256,7 @@ void emit(YAML::Emitter& out, const Value& value, int depth) {
 }  // namespace
 
 Value parse_yaml(const std::string& text, const SourceLocation& source, bool has_lines) {
-  TreeBuilder builder(source, has_lines);
+  TreeBuilder builder(source, has_lines ? std::make_shared<const std::string>(text) : nullptr);
   if (const auto excess = find_bracket_excess(text, yaml_limits::nesting, yaml_limits::expanded_values)) {
     YAML::Mark mark;
     mark.line = excess->line;

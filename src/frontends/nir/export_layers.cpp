@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "compute/neurons/current_gain.hpp"
+#include "neurons/current_gain.hpp"
 #include "core/text.hpp"
 #include "files/formats/npy_reader.hpp"
 #include "frontends/nir/exporting.hpp"
@@ -23,9 +23,11 @@ struct LayerExport {
     if (!has(key)) return filled(layer.shape, 0);
     const Value& value = keys.entry(key)->value;
     if (value.number()) return filled(layer.shape, *value.number());
+    if (value.is(Value::Kind::map)) throw InputError(key + ": NIR takes numbers, a list or a file");
     std::vector<double> stored;
+    for (const Value& item : value.items) stored.push_back(*item.number());
     if (value.array) std::ranges::copy(value.array->make(), std::back_inserter(stored));
-    if (!value.array) NpyReader(value.text).for_each_value<double>([&](Index, double one) { stored.push_back(one); });
+    if (stored.empty()) NpyReader(value.text).for_each_value<double>([&](Index, double one) { stored.push_back(one); });
     if (std::ssize(stored) > layer.shape.neurons()) throw InputError(key + ": NIR has no batch");
     Array array = filled(layer.shape, 0);
     for (Index i = 0; i < layer.shape.neurons(); ++i)
@@ -132,6 +134,12 @@ Chain layer_nodes(const Layer& layer, const Model& model, std::vector<std::strin
   for (const char* key : {"every", "reset_to", "mask", "inverse_mask", "min", "max", "margin"}) {
     if (keys.has(key) && (keys.text(key) != "1" || std::string_view(key) != "every"))
       throw InputError(fmt::format("{}: NIR has nothing like it", key));
+  }
+  if (const Entry* own = model.resolved.entry("neurons"); own != nullptr && own->value.entry(layer.type) != nullptr)
+    throw InputError("NIR has no neurons that are defined by equations");
+  for (const Connection& c : model.connections) {
+    if (&model.layers[c.post] == &layer && !c.silent && layer.dynamics.channels[c.channel] == "injected")
+      throw InputError("NIR has no channel injected");
   }
   if (layer.dynamics.source) return keys.input(notes);
   if (layer.type == "linear") return {{layer.name, "Scale", {{"scale", filled(layer.shape, 1)}}}};

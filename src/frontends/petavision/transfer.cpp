@@ -1,7 +1,7 @@
 #include <cmath>
 #include <limits>
 
-#include "compute/neurons/rate.hpp"
+#include "neurons/built_in.hpp"
 #include "frontends/petavision/parts.hpp"
 
 namespace gsyn::pv {
@@ -19,8 +19,8 @@ void set_vertices(const Settings& keys, Mapping& layer) {
   if (as.size() != vs.size())
     keys.fail("verticesA", fmt::format("found {} values, expected the {} of verticesV", as.size(), vs.size()));
   if (!std::ranges::is_sorted(vs)) keys.fail("verticesV", "the values fall, expected them in order");
-  if (std::ssize(vs) > Transfer::most_points)
-    keys.fail("verticesV", fmt::format("more than {} vertices are not supported", Transfer::most_points));
+  if (vs.size() > equations::most_points)
+    keys.fail("verticesV", fmt::format("more than {} vertices are not supported", equations::most_points));
   Points points;
   for (std::size_t i = 0; i < std::max<std::size_t>(vs.size(), 2); ++i)
     points.push_back({vs[i % vs.size()], as[i % vs.size()]});

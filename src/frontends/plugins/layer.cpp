@@ -1,17 +1,19 @@
-#include "compute/neurons/basic.hpp"
+#include "compute/ops/update.hpp"
 #include "core/text.hpp"
 #include "frontends/plugins/adapters.hpp"
 #include "frontends/plugins/operands.hpp"
 #include "frontends/plugins/plugin_params.hpp"
+#include "neurons/built_in.hpp"
 
 namespace gsyn {
 namespace {
 
-constexpr std::size_t first_state = 2;
+constexpr std::size_t first_state = Update::first_state;
+constexpr std::size_t watching_channels = 5;
 
 // Takes the activity to the data store, and lets the Monitor see it, the channels and the states.
 void publish(const Kernel& watching, Binding io, const View<float>& activity) {
-  constexpr std::size_t beside = WatchingNeuron::channel_count - 1;
+  constexpr std::size_t beside = watching_channels - 1;
   std::vector<View<const void>> watched = io.inputs;
   std::erase_if(watched, [](const View<const void>& channel) { return channel.buffer == nullptr; });
   for (const View<void>& state : std::span(io.outputs).subspan(first_state)) watched.emplace_back(state.as<float>());
@@ -29,7 +31,7 @@ void publish(const Kernel& watching, Binding io, const View<float>& activity) {
 Kernel plan_plugin_update(const plugin::Layer& layer, const PluginOp::Target& target, const Signature& signature) {
   const Layout packed = Layout::nhwc(signature.outputs[0].extent);
   const Kernel watching =
-      target.kernels.best(Update<WatchingNeuron>{}, {{packed}, {signature.outputs[0], signature.outputs[1]}, {}})
+      target.kernels.best(Update::of(equations::built_in_step("watching")), {{packed}, {signature.outputs[0], signature.outputs[1]}, {}})
           .kernel;
   Kernel kernel;
   const Index offset = kernel.reserve_scratch(packed.bytes());

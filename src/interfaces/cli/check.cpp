@@ -3,6 +3,8 @@
 #include <iostream>
 #include <map>
 
+#include "compute/cpu/cpu_backend.hpp"
+#include "compute/ops/traits.hpp"
 #include "core/text.hpp"
 #include "frontends/plugins/plugins.hpp"
 #include "interfaces/cli/commands.hpp"
@@ -30,6 +32,24 @@ std::string lag_text(const Model& model, const Connection& c, double unit) {
   const auto text = [&](Index own) { return fmt::format("{:.12g}", static_cast<double>(age + own) * unit); };
   const auto [least, most] = synapse_delays(c);
   return least == most ? text(least) : text(least) + " to " + text(most);
+}
+
+// Of the layers whose equations leave something to gsyn.
+std::vector<Row> equation_rows(const Model& model, Device device) {
+  std::vector<Row> rows{{"equations of", "method", "states in two floats", "code"}};
+  for (const Layer& layer : model.layers) {
+    const Dynamics& dynamics = layer.dynamics;
+    const auto step = traits_of(dynamics.update).equations;
+    const std::string code = step ? cpu_code_of(*step) : "built in";
+    if (dynamics.method.empty() && dynamics.low_parts.empty() && code == "built in") continue;
+    std::vector<std::string> doubled;
+    doubled.reserve(dynamics.low_parts.size());
+    for (const std::size_t state : dynamics.low_parts) doubled.push_back(dynamics.states[state]);
+    rows.push_back({layer.name, dynamics.method.empty() ? "none" : dynamics.method,
+                    doubled.empty() ? "none" : fmt::format("{}", fmt::join(doubled, ", ")),
+                    device == Device::cpu ? code : "compiled by NVRTC"});
+  }
+  return rows;
 }
 
 }  // namespace
@@ -67,6 +87,7 @@ void check_model(const ModelOptions& options, Group& ranks) {
                       halo_text(graph.streams[i].halo, layer.shape), store_text(graph, i), format_size(bytes[&layer])});
   }
   print_table(layers);
+  print_table(equation_rows(job.model, job.device.backend->device()));
 
   std::vector<Row> connections{
       {"connection", "type", "pre", "post", "channel", "delay", "lag in steps", "lag in time", "route", "memory"}};

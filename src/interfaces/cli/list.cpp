@@ -1,12 +1,14 @@
 #include <fmt/core.h>
 
 #include <iostream>
+#include <sstream>
 
 #include "compute/ops/routes.hpp"
 #include "core/text.hpp"
 #include "interfaces/cli/commands.hpp"
 #include "interfaces/cli/table.hpp"
 #include "interfaces/jobs/request.hpp"
+#include "neurons/neuron_type.hpp"
 
 namespace gsyn {
 namespace {
@@ -17,11 +19,12 @@ struct Chapter {
     std::string name;
     std::string doc;
     Keys keys;
+    std::string definition;
   };
 
   template <class T>
   explicit Chapter(const Catalogue<T>& catalogue) : kind(catalogue.kind), common_keys(catalogue.common_keys) {
-    for (const T& type : catalogue.types) items.push_back({type.name, type.doc, type.keys});
+    for (const T& type : catalogue.types) items.push_back({type.name, type.doc, type.keys, type.definition});
   }
 
   std::string kind;
@@ -41,6 +44,13 @@ void print_keys(const Keys& keys) {
   }
 }
 
+void print_definition(const Chapter::Item& item) {
+  if (item.definition.empty()) return;
+  std::cout << fmt::format("\nIts equations with the default choices, to copy into a model and change:\n\nneurons:\n  my_{}:\n", item.name);
+  std::istringstream lines(item.definition);
+  for (std::string line; std::getline(lines, line);) std::cout << "    " << line << '\n';
+}
+
 void print_markdown_keys(const Keys& keys) {
   if (keys.empty()) return;
   std::cout << "\n| Key | Value | Default | Meaning |\n|---|---|---|---|\n";
@@ -53,6 +63,7 @@ void print_markdown_keys(const Keys& keys) {
 
 std::vector<std::pair<std::string, Keys>> sections_of(const Registry& registry) {
   return {{"simulation", registry.simulation_keys},
+          {"neurons", equations::definition_keys()},
           {"checkpoint", registry.checkpoint_keys},
           {"sweep", registry.sweep_keys}};
 }
@@ -60,7 +71,7 @@ std::vector<std::pair<std::string, Keys>> sections_of(const Registry& registry) 
 std::string first_sentence(const std::string& text) { return text.substr(0, (text + " ").find(". ")); }
 
 void print_overview(const std::vector<Chapter>& chapters) {
-  std::cout << "Types that params can name. 'gsyn list' with a type, simulation, checkpoint or sweep gives its keys.\n";
+  std::cout << "Types that params can name. 'gsyn list' with a type, simulation, neurons, checkpoint or sweep gives its keys.\n";
   for (const Chapter& chapter : chapters) {
     std::vector<Row> rows{{chapter.kind + "s", ""}};
     for (const Chapter::Item& item : chapter.items) rows.push_back({"  " + item.name, first_sentence(item.doc)});
@@ -92,7 +103,8 @@ void list_types(const std::string& name, const ModelOptions& options) {
       names.push_back(item.name);
       if (item.name != name) continue;
       std::cout << fmt::format("{} ({})\n  {}\n", item.name, chapter.kind, item.doc);
-      return print_keys(item.keys + chapter.common_keys);
+      print_keys(item.keys + chapter.common_keys);
+      return print_definition(item);
     }
   }
   throw InputError(fmt::format("unknown type {}; {}", quote(name), expected_one_of(name, names)));
@@ -105,6 +117,7 @@ void print_reference(const ModelOptions& options) {
                "This page is generated from the key tables: `gsyn list --markdown > docs/params.md`.\n";
   for (const auto& [section, keys] : sections_of(registry)) {
     std::cout << fmt::format("\n## Keys of `{}`\n", section);
+    if (section == "neurons") std::cout << "\nEach entry defines a layer type by [equations](equations.md), with these keys.\n";
     print_markdown_keys(keys);
   }
   std::cout << "\n## `plugins`\n\nA list of shared libraries that add [types of their own](plugins.md). They run "

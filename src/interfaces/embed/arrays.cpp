@@ -27,9 +27,9 @@ Extents strides_of(const Exposed& array) {
 void require_finite(const std::string& name, std::span<const float> values, const Extents& shape) {
   // This pass is vectorised, which a search is not.
   std::uint32_t any = 0;
-  for (const float value : values) any |= not_finite_bits(value);
+  for (const float value : values) any |= maths::not_finite_bits(value);
   if (any == 0) return;
-  const auto found = std::ranges::find_if(values, not_finite_bits);
+  const auto found = std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });
   Extents position(shape.size());
   Index rest = found - values.begin();
   for (std::size_t axis = shape.size(); axis-- > 0; rest /= shape[axis]) position[axis] = rest % shape[axis];

@@ -13,6 +13,7 @@
 #include "model/build_model.hpp"
 #include "model/sections.hpp"
 #include "types/inputs/pairing.hpp"
+#include "types/layers/layers.hpp"
 
 namespace gsyn {
 namespace {
@@ -69,6 +70,7 @@ Types::Types(const Value& params, const ModelOptions& options) : registry(built_
   for (const std::string& path : options.plugins)
     files.push_back({expand_home(path), SourceLocation::named("--plugin")});
   plugins = load_plugins(files, registry);
+  add_defined_layers(params, registry);
 }
 
 Model load_model(const Value& params, const ModelOptions& options) {

@@ -21,7 +21,7 @@ struct Request {
   Value sweep_section;  ///< which the root no longer has
 };
 
-/// The built-in types, and those of the plugins that the params and the options name.
+/// The built-in types, those of the plugins that the params and the options name, and those that the params define.
 struct Types {
   Types(const Value& params, const ModelOptions& options);
 

@@ -76,6 +76,8 @@ std::string identity_of(const Model& model) {
   for (const char* key : {"steps", "nan", "weights_from"}) params.find("simulation")->erase(key);
   for (Entry& layer : params.find("layers")->entries) {
     layer.value.erase("epochs");
+    // A run that stopped for its rate may go on with another rule.
+    if (layer.value.entry("type")->value.text == "poisson") layer.value.erase("excess");
     // To state the default changes nothing.
     if (const Value* order = layer.value.find("order"); order != nullptr && order->text == "bytes")
       layer.value.erase("order");

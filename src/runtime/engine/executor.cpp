@@ -45,7 +45,25 @@ Executor::Executor(const Model& model, const Program& program, Backend& backend,
     for (const Index cut : stage.cuts) follow(Schedule::first_of(cut));
   }
   skips_outputs_ |= std::ranges::any_of(graph_.scans, [](const Scan& scan) { return scan.loop.has_value(); });
+  prepare_all();
   pack_all();
+}
+
+// Compilers run side by side.
+void Executor::prepare_all() const {
+  std::vector<std::exception_ptr> failures(bindings_.size());
+  const auto count = std::ssize(bindings_);
+#pragma omp parallel for schedule(dynamic)
+  for (Index i = 0; i < count; ++i) {
+    try {
+      if (program_.kernels[i].prepare) program_.kernels[i].prepare(bindings_[i]);
+    } catch (...) {
+      failures[i] = std::current_exception();
+    }
+  }
+  for (const std::exception_ptr& failure : failures) {
+    if (failure) std::rethrow_exception(failure);
+  }
 }
 
 void Executor::follow(const Schedule& schedule) {

@@ -76,6 +76,7 @@ class Executor {
     Index gap = 0;      ///< the untimed windows before the next
   };
 
+  void prepare_all() const;
   void pack_all();
   Binding bind(const Task& task, std::optional<BufferId> packed) const;
   void follow(const Schedule& schedule);

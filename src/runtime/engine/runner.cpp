@@ -17,19 +17,19 @@ using Seconds = std::chrono::duration<double>;
 constexpr Seconds chunk_time{0.1};
 
 // Among the layers that went wrong on the earliest step, the one that updated first is the cause.
-std::optional<RunResult::Nan> first_nan(const Model& model, std::span<const Monitor> monitors, Group& ranks) {
+std::optional<RunResult::Fault> first_fault(const Model& model, std::span<const Monitor> monitors, Group& ranks) {
   constexpr Index never = std::numeric_limits<Index>::max();
   std::vector<Index> steps;
-  for (const Monitor& monitor : monitors)
-    steps.push_back(monitor.first_nan_step > 0 ? static_cast<Index>(monitor.first_nan_step) : never);
+  for (const Monitor& monitor : monitors) {
+    for (const std::uint64_t step : {model.simulation.stops_at_nan ? monitor.first_nan_step : 0, monitor.first_breach_step})
+      steps.push_back(step > 0 ? static_cast<Index>(step) : never);
+  }
   ranks.reduce(steps, Group::Reduce::least);
-  std::optional<RunResult::Nan> first;
+  const auto order = [&model](const RunResult::Fault& fault) { return std::pair(fault.step, model.layers[fault.layer].phase); };
+  std::optional<RunResult::Fault> first;
   for (std::size_t i = 0; i < steps.size(); ++i) {
-    const Index step = steps[i];
-    const auto order = [&model](const RunResult::Nan& nan) {
-      return std::pair(nan.step, model.layers[nan.layer].phase);
-    };
-    if (step != never && (!first || order({i, step}) < order(*first))) first = {i, step};
+    const RunResult::Fault fault{i / 2, steps[i], i % 2 == 1};
+    if (fault.step != never && (!first || order(fault) < order(*first))) first = fault;
   }
   return first;
 }
@@ -45,11 +45,14 @@ double RunResult::active_share(const Model& model, std::size_t layer) const {
 }
 
 void require_numbers(const Model& model, const RunResult& result) {
-  if (!result.nan) return;
+  if (!result.fault) return;
+  const Layer& layer = model.layers[result.fault->layer];
+  if (result.fault->is_breach)
+    throw Diverged(fmt::format("layer {} stopped the run at step {}: {}", quote(layer.name), result.fault->step, layer.dynamics.breach));
   throw Diverged(
       fmt::format("layer {} holds NaN or infinity at step {}, so the run stopped. Look for such values in its input, "
                   "or for feedback that grows without bound",
-                  quote(model.layers[result.nan->layer].name), result.nan->step));
+                  quote(layer.name), result.fault->step));
 }
 
 Runner::Runner(const Model& model, const Program& program, Backend& backend, Group& ranks)
@@ -136,7 +139,7 @@ RunResult Runner::run_steps(RunResult result, Index end, const Poll& poll, const
   const auto start = std::chrono::steady_clock::now();
 
   std::optional<Chunk> running;
-  for (Index saved = result.steps; !result.nan;) {
+  for (Index saved = result.steps; !result.fault;) {
     const auto turn_start = std::chrono::steady_clock::now();
     const Wish own = running ? poll(result.steps) : Wish{};
     std::array<Index, 3> wishes{own.stop || probe_failure() ? 1 : 0, own.save ? 1 : 0, -chunk_length_};
@@ -148,9 +151,9 @@ RunResult Runner::run_steps(RunResult result, Index end, const Poll& poll, const
     if (running && (ends || is_due)) {
       retire(*std::exchange(running, std::nullopt), result);
       add_up_counts(result);
-      if (is_due && !result.nan && std::exchange(saved, queued) < queued) save(result);
+      if (is_due && !result.fault && std::exchange(saved, queued) < queued) save(result);
     }
-    if (ends || result.nan) break;
+    if (ends || result.fault) break;
     if (const std::optional<Chunk> earlier = std::exchange(running, queue_chunk(end, result))) retire(*earlier, result);
     const Seconds turn = std::chrono::steady_clock::now() - turn_start;
     // A chunk that `end` cut short says nothing of a longer one.
@@ -211,8 +214,8 @@ Runner::Chunk Runner::queue_chunk(Index end, RunResult& result) {
 
 void Runner::retire(const Chunk& chunk, RunResult& result) {
   chunk.wait();
-  if (model_.simulation.stops_at_nan) result.nan = first_nan(model_, chunk.monitors, ranks_);
-  result.steps = result.nan ? result.nan->step : chunk.steps.end;
+  result.fault = first_fault(model_, chunk.monitors, ranks_);
+  result.steps = result.fault ? result.fault->step : chunk.steps.end;
   for (Tap& tap : taps_) tap.drain({chunk.steps.begin, result.steps});
   for (std::size_t i = 0; i < chunk.monitors.size(); ++i) {
     const bool is_owner = model_.coords.is_owner(model_.layers[i].tiles.cut | batch_axis);

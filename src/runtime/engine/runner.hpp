@@ -4,21 +4,22 @@
 #include <optional>
 #include <vector>
 
-#include "compute/ops/update.hpp"
+#include "compute/ops/monitor.hpp"
 #include "runtime/engine/tap.hpp"
 
 namespace gsyn {
 
 struct RunResult {
-  struct Nan {
+  struct Fault {
     std::size_t layer = 0;
     Index step = 0;  ///< counted from 1
+    bool is_breach = false;  ///< of the neurons' requirement; or else it is NaN or infinity
   };
 
   Index first_step = 0;  ///< the steps before a run that was resumed
   Index steps = 0;       ///< that the probes have seen, from the very start
   double seconds = 0;
-  std::optional<Nan> nan;            ///< the first, which stopped the run
+  std::optional<Fault> fault;          ///< the first, which stopped the run
   std::string bad_sample;            ///< the error of one that could not be read, before which the run stopped
   std::vector<Index> active;         ///< for each layer, the updates that gave non-zero activity
   Index updates_per_neuron = 0;      ///< over all steps and live batch elements
@@ -36,7 +37,7 @@ struct Diverged : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// Throws, with the layer and the step, where the run met NaN or infinity.
+/// Throws, with the layer and the step, where the run met a fault.
 void require_numbers(const Model& model, const RunResult& result);
 
 /// Runs a program in chunks of steps. While the device runs one, the host reads the next one's input and writes the

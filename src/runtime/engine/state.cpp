@@ -79,8 +79,10 @@ class StateLister {
     const LayerArrays& own_arrays = graph_.layers[i];
     const std::string path = "layers/" + layer.name;
     const Shard tile = model_.shard_of(i, layer.tiles.partition);
-    for (std::size_t s = 0; s < own_arrays.states.size(); ++s)
-      add_plain(path + "/states/" + layer.dynamics.states[s], tile, own_arrays.states[s]);
+    const std::vector<std::string>& states = layer.dynamics.states;
+    for (std::size_t s = 0; s < states.size(); ++s) add_plain(path + "/states/" + states[s], tile, own_arrays.states[s]);
+    for (std::size_t s = states.size(); const std::size_t high : layer.dynamics.low_parts)
+      add_plain(path + "/low_parts/" + states[high], tile, own_arrays.states[s++]).is_optional = true;
     // Between its updates, probes see what it received last.
     const std::vector<Operand>& channels = graph_.scans[i].channels;
     for (std::size_t c = 0; layer.updates != Schedule{} && c < channels.size(); ++c) {

@@ -29,23 +29,48 @@ InitialiserType uniform() {
           build};
 }
 
+double standard_normal(const RandomStream& random, Index index) {
+  const std::array<double, 2> u = random.uniform_pair(index);
+  return std::sqrt(-2 * std::log(u[0])) * std::cos(2 * std::numbers::pi * u[1]);
+}
+
+Keys bound_keys() {
+  return {Key::number("min", "Smaller draws become this.").optional("no bound"),
+          Key::number("max", "Larger draws become this.").optional("no bound")};
+}
+
+// `of_normal` rises. `spread` is the key to blame where its draws could leave float32's range.
+WeightFormula clipped(const Params& params, const RandomStream& random, const std::string& spread,
+                      const std::function<double(double)>& of_normal) {
+  const double least = params.has("min") ? params.number("min") : -HUGE_VAL;
+  const double most = params.has("max") ? params.number("max") : HUGE_VAL;
+  if (most < least) params.fail("max", fmt::format("found {}, expected at least min, which is {}", most, least));
+  const auto value_at = [=](double normal) { return std::clamp(of_normal(normal), least, most); };
+  constexpr double farthest_deviations = 9;
+  if (std::max(-value_at(-farthest_deviations), value_at(farthest_deviations)) > std::numeric_limits<float>::max())
+    params.fail(spread, fmt::format("found {}, expected one whose draws stay within float32's range", params.number(spread)));
+  return [=](Index index) { return value_at(standard_normal(random, index)); };
+}
+
 InitialiserType normal() {
-  const auto build = [](Params& params, const WeightShape&, const RandomStream& random) -> WeightFormula {
-    constexpr double farthest_deviations = 9;
-    if (std::abs(params.number("mean")) + farthest_deviations * params.number("std") >
-        std::numeric_limits<float>::max()) {
-      params.fail("std",
-                  fmt::format("found {}, expected one whose draws stay within float32's range", params.number("std")));
-    }
-    return [random, mean = params.number("mean"), deviation = params.number("std")](Index index) {
-      const std::array<double, 2> u = random.uniform_pair(index);
-      return mean + deviation * std::sqrt(-2 * std::log(u[0])) * std::cos(2 * std::numbers::pi * u[1]);
-    };
+  const auto build = [](Params& params, const WeightShape&, const RandomStream& random) {
+    return clipped(params, random, "std",
+                   [mean = params.number("mean"), deviation = params.number("std")](double z) { return mean + deviation * z; });
   };
-  return {"normal",
-          "Independent values from a normal distribution.",
-          {Key::number("mean", "The mean.").fallback("0"),
-           Key::number("std", "The standard deviation.").non_negative().fallback("1")},
+  return {"normal", "Independent values from a normal distribution.",
+          Keys{Key::number("mean", "The mean.").fallback("0"),
+               Key::number("std", "The standard deviation.").non_negative().fallback("1")} + bound_keys(),
+          build};
+}
+
+InitialiserType lognormal() {
+  const auto build = [](Params& params, const WeightShape&, const RandomStream& random) {
+    return clipped(params, random, "sigma",
+                   [mu = params.number("mu"), sigma = params.number("sigma")](double z) { return std::exp(mu + sigma * z); });
+  };
+  return {"lognormal", "Independent values whose natural logarithm is normal. Their median is exp(mu).",
+          Keys{Key::number("mu", "The mean of the logarithm.").fallback("0"),
+               Key::number("sigma", "The standard deviation of the logarithm.").non_negative().fallback("1")} + bound_keys(),
           build};
 }
 
@@ -101,7 +126,7 @@ InitialiserType gaussian() {
 }  // namespace
 
 void add_initialisers(Registry& registry) {
-  for (const auto& describe : {constant, uniform, normal, gaussian}) registry.initialisers.add(describe());
+  for (const auto& describe : {constant, uniform, normal, lognormal, gaussian}) registry.initialisers.add(describe());
 }
 
 }  // namespace gsyn

@@ -5,7 +5,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "compute/neurons/basic.hpp"
+#include "compute/ops/update.hpp"
+#include "neurons/built_in.hpp"
 
 namespace gsyn {
 namespace {
@@ -56,7 +57,7 @@ Source read_source(Params& params, Index stored, Index frames, const Model& mode
 }
 
 Dynamics showing(Source source) {
-  return {.update = Update<InputNeuron>{},
+  return {.update = Update::of(equations::built_in_step("input")),
           .channels = {},
           .source = std::move(source),
           .initial = {InitialOutput::Kind::updates_alone}};

@@ -8,22 +8,23 @@ namespace {
 // A float counts them down.
 constexpr double most_refractory_steps = 0x1p24;
 
-PerNeuron read_reset(const LayerKeys& keys, const PerNeuron& rest) {
+PerNeuron read_reset(const LayerKeys& keys) {
   const Value& value = keys.params.value("reset");
   if (value.text == "zero") return 0;
-  if (value.text == "rest" || value.text == "subtract") return rest;
+  if (value.text == "rest" || value.text == "subtract") return keys["rest"];
   if (!neuron_key("", "").accepts(value)) keys.params.reject("reset", value);
   return keys["reset"];
 }
 
-PerNeuron read_refractory_steps(const LayerKeys& keys) {
+PerNeuron read_refractory(const LayerKeys& keys) {
   const PerNeuron steps = PerNeuron::of(std::divides(), keys["refractory"], PerNeuron(keys.dt));
   if (steps.most() > most_refractory_steps)
     keys.params.fail("refractory", fmt::format("it lasts {:g} steps, expected at most 2^24", steps.most()));
   constexpr double noticeable = 1e-3;
-  if (PerNeuron::of([](double own) { return std::abs(own - std::round(own)); }, steps).most() > noticeable)
+  if (PerNeuron::of([](double own) { return std::abs(own - std::round(own)); }, steps).most() > noticeable &&
+      !keys.params.value("refractory").is(Value::Kind::map))
     keys.params.warn("refractory", fmt::format("refractory is rounded to whole steps of {}", keys.dt));
-  return PerNeuron::of([](double own) { return std::round(own); }, steps);
+  return PerNeuron::of([&keys](double own) { return std::round(own) * keys.dt; }, steps);
 }
 
 }  // namespace
@@ -32,18 +33,16 @@ Keys firing_keys(const std::string& threshold, const std::string& rest, const st
   return {neuron_key("threshold", "The potential at which a neuron fires.").fallback(threshold),
           neuron_key("rest", "The potential without input.").fallback(rest),
           Key::custom("reset", "V after a spike. subtract takes threshold − rest off it instead.",
-                      "rest, zero, subtract, a number or a .npy file", {"rest", "zero", "subtract"})
+                      "rest, zero, subtract, a number, or a list, distribution or .npy file", {"rest", "zero", "subtract"})
               .fallback("rest"),
           size_key("refractory", "The time after a spike for which V stays as it was reset.").fallback(refractory),
-          neuron_key("start", "V before the first step, and after a restart.").optional("rest")};
+          start_key().optional("rest")};
 }
 
-FiringValues::FiringValues(const LayerKeys& keys)
-    : threshold(keys["threshold"]),
-      rest(keys["rest"]),
-      reset(read_reset(keys, rest)),
-      refractory_steps(read_refractory_steps(keys)),
-      start(keys.or_else("start", rest)),
-      subtracts(keys.params.text("reset") == "subtract") {}
+ParameterValues read_firing(const LayerKeys& keys) {
+  return {{"reset", read_reset(keys)},
+          {"subtracts", keys.params.text("reset") == "subtract" ? 1 : 0},
+          {"refractory", read_refractory(keys)}};
+}
 
 }  // namespace gsyn

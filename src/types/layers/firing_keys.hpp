@@ -1,32 +1,15 @@
 #pragma once
 
-#include "compute/neurons/spiking.hpp"
-#include "types/layers/neuron_keys.hpp"
+#include "types/layers/neurons.hpp"
 
 namespace gsyn {
 
 /// `threshold`, `rest`, `reset`, `refractory` and `start`, with these defaults.
 Keys firing_keys(const std::string& threshold, const std::string& rest, const std::string& refractory);
 
-struct FiringValues {
-  PerNeuron threshold;
-  PerNeuron rest;
-  PerNeuron reset;
-  PerNeuron refractory_steps;
-  PerNeuron start;
-  bool subtracts;
+/// Checks those keys, and gives the parameters that do not follow from them by name.
+ParameterValues read_firing(const LayerKeys& keys);
 
-  explicit FiringValues(const LayerKeys& keys);
-
-  template <class Neuron>
-  void set(NeuronBuilder<Neuron>& builder) const {
-    Firing& firing = builder.neuron.firing;
-    builder.set(firing.threshold, threshold);
-    builder.set(firing.rest, rest);
-    builder.set(firing.reset, reset);
-    builder.set(firing.refractory_steps, refractory_steps);
-    firing.subtracts = subtracts;
-  }
-};
+inline Key membrane_key() { return time_constant_key("tau", "The membrane time constant, in the unit of dt."); }
 
 }  // namespace gsyn

@@ -1,11 +1,8 @@
-#include "compute/neurons/general_lif.hpp"
-
 #include <fmt/core.h>
 
-#include "compute/neurons/current_gain.hpp"
-#include "compute/neurons/spiking.hpp"
+#include "neurons/current_gain.hpp"
 #include "types/layers/layers.hpp"
-#include "types/layers/neuron_keys.hpp"
+#include "types/layers/neurons.hpp"
 
 namespace gsyn {
 namespace {
@@ -25,16 +22,13 @@ PerNeuron steady_rise(const LayerKeys& keys, const PerNeuron& leak) {
   return PerNeuron::of(std::multiplies(), keys["gain"], keys.params.has("tau") ? leak : keys.dt);
 }
 
-template <class Neuron>
-void set_linear_step(const LayerKeys& keys, NeuronBuilder<Neuron>& builder) {
+ParameterValues linear_step(const LayerKeys& keys) {
   const Params& params = keys.params;
-  Neuron& neuron = builder.neuron;
   const bool leaks = params.has("tau");
   const PerNeuron leak = leaks ? step_share(keys, "tau") : 0;
   const PerNeuron whole = steady_rise(keys, leak);
-  builder.set(neuron.leak, leak);
-  builder.set(neuron.offset, PerNeuron::of(std::multiplies(), leak, keys["rest"]));
-  if (!params.has("tau_synapse")) return builder.set(neuron.from_drive, whole);
+  ParameterValues values{{"leak", leak}, {"offset", PerNeuron::of(std::multiplies(), leak, keys["rest"])}, {"from_drive", whole}};
+  if (!params.has("tau_synapse")) return values;
 
   // Of `whole`, the part `past` comes through the current of the step before.
   const PerNeuron approach = step_share(keys, "tau_synapse");
@@ -47,9 +41,9 @@ void set_linear_step(const LayerKeys& keys, NeuronBuilder<Neuron>& builder) {
                          leaks ? PerNeuron::of(std::bind_front(current_gain, keys.dt), keys["tau"], tau_synapse)
                                : PerNeuron::of(std::multiplies(), tau_synapse, approach));
   }
-  builder.set(neuron.current_approach, approach);
-  builder.set(neuron.from_current, past);
-  builder.set(neuron.from_drive, PerNeuron::of(std::minus(), whole, past));
+  values["from_drive"] = PerNeuron::of(std::minus(), whole, past);
+  values.insert({{"current_share", approach}, {"from_current", past}});
+  return values;
 }
 
 PerNeuron firing_level(const LayerKeys& keys) {
@@ -59,58 +53,39 @@ PerNeuron firing_level(const LayerKeys& keys) {
   return keys.params.text("fires") == "at" ? keys["threshold"] : PerNeuron::of(next_float, keys["threshold"]);
 }
 
-template <class Neuron>
-void set_firing_rule(const LayerKeys& keys, NeuronBuilder<Neuron>& builder) {
+Dynamics firing_dynamics(const LayerKeys& keys) {
   const Params& params = keys.params;
-  Neuron& neuron = builder.neuron;
-  const PerNeuron threshold = keys["threshold"];
-  const PerNeuron reset = keys["reset"];
-  const PerNeuron span = PerNeuron::of(std::minus(), threshold, reset);
-  const std::string& rule = params.text("after_spike");
-  neuron.subtracts = rule != "set";
-  neuron.counts = params.text("spikes") == "many";
-  neuron.fires_at_threshold = params.text("fires") == "at";
-  if (neuron.counts && span.least() <= 0) params.fail("spikes", "many needs a threshold above the reset");
-  builder.set(neuron.level, firing_level(keys));
-  builder.set(neuron.reset, reset);
-  if (neuron.counts) builder.set(neuron.span, span);
-  if (neuron.subtracts) builder.set(rule == "subtract" ? neuron.drop : neuron.late_drop, span);
-}
-
-template <bool HasCurrent, bool Binary>
-Dynamics general_dynamics(const LayerKeys& keys) {
-  NeuronBuilder<GeneralLifNeuron<HasCurrent, Binary>> builder(keys.layer);
-  set_linear_step(keys, builder);
-  if (keys.params.has("threshold")) set_firing_rule(keys, builder);
-  if (keys.params.has("floor")) builder.set(builder.neuron.least, keys["floor"]);
-  std::vector<std::string> states{"v"};
-  if (HasCurrent) states.emplace_back("current");
-  Dynamics dynamics = builder.dynamics(states, {keys["start"]});
-  dynamics.counts_spikes = builder.neuron.counts;
+  const PerNeuron span = PerNeuron::of(std::minus(), keys["threshold"], keys["reset"]);
+  const std::string rule = params.text("after_spike");
+  const bool counts = params.text("spikes") == "many";
+  if (counts && span.least() <= 0) params.fail("spikes", "many needs a threshold above the reset");
+  ParameterValues values = linear_step(keys);
+  values.insert({{"level", firing_level(keys)},
+                 {"span", span},
+                 {"subtracts", rule != "set" ? 1 : 0},
+                 {"fires_at", params.text("fires") == "at" ? 1 : 0}});
+  if (rule != "set") values[rule == "subtract" ? "drop" : "late_drop"] = span;
+  Dynamics dynamics = dynamics_of(keys, counts ? "general_counting" : "general_lif",
+                                  {{"current", params.has("tau_synapse") ? "some" : "none"}}, values);
+  dynamics.counts_spikes = counts;
   return dynamics;
 }
 
-// To set V at the end of the next step is to be refractory for that step.
 Dynamics refractory_dynamics(const LayerKeys& keys) {
   const Params& params = keys.params;
   if (params.text("method") != "euler" || params.text("spikes") != "one" || params.has("floor"))
     params.fail("after_spike", "set_next needs the method euler, single spikes and no floor");
   const PerNeuron leak = params.has("tau") ? step_share(keys, "tau") : 0;
   const PerNeuron share = params.has("tau_synapse") ? step_share(keys, "tau_synapse") : 1;
-  NeuronBuilder<CurrentLifNeuron> builder(keys.layer);
-  CurrentLifNeuron& neuron = builder.neuron;
-  neuron.firing.refractory_steps = 1;
-  builder.set(neuron.approach, leak);
-  builder.set(neuron.current_gain, PerNeuron::of(std::multiplies(), steady_rise(keys, leak), share));
-  builder.set(neuron.current_decay, PerNeuron::of(std::minus(), PerNeuron(1), share));
-  builder.set(neuron.firing.threshold, firing_level(keys));
-  builder.set(neuron.firing.rest, keys["rest"]);
-  builder.set(neuron.firing.reset, keys["reset"]);
-  return builder.dynamics({"v", "refractory_steps", "decayed_drive"}, {keys["start"]});
+  return dynamics_of(keys, "general_set_next", {},
+                     {{"leak", leak},
+                      {"from_current", PerNeuron::of(std::multiplies(), steady_rise(keys, leak), share)},
+                      {"kept", PerNeuron::of(std::minus(), PerNeuron(1), share)},
+                      {"level", firing_level(keys)}});
 }
 
 Dynamics build_general_lif(Params& params, const Layer& layer, const Model& model) {
-  const LayerKeys keys(params, layer, model);
+  const LayerKeys keys{params, layer, model};
   // The resolved params have every default, and must run too.
   const auto needs = [&params](const std::string& key, const std::string& other) {
     if (!params.has(other) && params.text(key) != params.find_key(key)->default_text)
@@ -119,8 +94,7 @@ Dynamics build_general_lif(Params& params, const Layer& layer, const Model& mode
   needs("rest", "tau");
   for (const char* key : {"reset", "after_spike", "fires", "spikes"}) needs(key, "threshold");
   if (params.text("after_spike") == "set_next") return refractory_dynamics(keys);
-  if (!params.has("threshold") || params.text("spikes") == "many") return general_dynamics<true, false>(keys);
-  return params.has("tau_synapse") ? general_dynamics<true, true>(keys) : general_dynamics<false, true>(keys);
+  return params.has("threshold") ? firing_dynamics(keys) : dynamics_of(keys, "general_integrator", {}, linear_step(keys));
 }
 
 }  // namespace
@@ -151,7 +125,7 @@ void add_general_lif_layer(Registry& registry) {
                     "both for a G that lasts the step.",
                     {"euler", "euler_lagging", "exact"})
             .fallback("euler"),
-        neuron_key("start", "V before the first step, and after a restart.").fallback("0")},
+        start_key().fallback("0")},
        build_general_lif});
 }
 

@@ -1,14 +1,15 @@
-#include "compute/neurons/sparse_coding.hpp"
 #include "compute/ops/measure.hpp"
 #include "compute/ops/movement.hpp"
 #include "compute/ops/pointwise.hpp"
+#include "compute/ops/update.hpp"
 #include "types/layers/layers.hpp"
 #include "types/layers/transfer_keys.hpp"
 
 namespace gsyn {
 namespace {
 
-using Shared = SparseCodingNeuron<1>;
+// The coefficient that a live parameter becomes.
+constexpr std::size_t time_scale_parameter = 0;
 
 AdaptiveStep read_adaptive_step(const LayerKeys& keys, const Model& model) {
   const Params& params = keys.params;
@@ -22,91 +23,75 @@ AdaptiveStep read_adaptive_step(const LayerKeys& keys, const Model& model) {
   const AdaptTimeScale op{
       static_cast<float>(1 + growth),
       static_cast<float>(std::clamp<double>(longest / keys.dt, 1, std::numeric_limits<float>::max()))};
-  return {op, error, Shared::time_scale_parameter};
+  return {op, error, time_scale_parameter};
 }
 
 bool is_exact(const Params& params) { return params.has("decay") && params.text("decay") == "exact"; }
 
-template <class Builder>
-Dynamics dynamics_of(const LayerKeys& keys, Builder&& builder, std::vector<std::string> states) {
-  Threshold& threshold = builder.neuron.threshold;
-  const PerNeuron level = keys.or_else("threshold", 0);
-  builder.set(threshold.level, level);
-  if (keys.params.text("transfer") != "piecewise") builder.set(threshold.slope, threshold_slope(keys, level));
-  threshold.two_sided = keys.params.boolean("signed");
-  builder.set(builder.neuron.dt_over_tau,
-              is_exact(keys.params) ? keys.approach(keys["tau"]) : keys.dt_over(keys["tau"]));
-  builder.set(builder.neuron.momentum, keys["momentum"]);
-  Dynamics dynamics = builder.dynamics(std::move(states), {keys.or_else("start", 0)});
-  dynamics.cost = {
-      Measure{true, threshold.level, threshold.slope}, {}, {Shared::level_parameter, Shared::slope_parameter}};
-  dynamics.initial = {InitialOutput::Kind::shows_start,
-                      Update<RateNeuron>{{{}, {Transfer::Kind::threshold, threshold}}}, dynamics.cost->parameters};
+Dynamics code_of(const LayerKeys& keys, const std::string& name, const Transfer& transfer) {
+  Dynamics dynamics = dynamics_with(keys, name, transfer, {{"share", is_exact(keys.params) ? "exact" : "euler"}});
+  const Index neurons = keys.layer.shape.neurons();
+  const NeuronValues level = keys.or_else("threshold", 0).repeated_to(neurons);
+  const NeuronValues slope = transfer.values.contains("slope") ? transfer.values.at("slope").repeated_to(neurons) : NeuronValues{1};
+  const std::size_t first = dynamics.parameters.size();
+  dynamics.parameters.insert(dynamics.parameters.end(), {level.by_neuron, slope.by_neuron});
+  dynamics.cost = {Measure{true, level.uniform, slope.uniform}, Measure::figures_of(keys.model.simulation.batch), {first, first + 1}};
   return dynamics;
 }
 
-template <class Function>
-Dynamics general_dynamics(const LayerKeys& keys, const Function& transfer) {
-  GeneralLcaNeuron<Function> neuron{{}, transfer};
+Dynamics general_code(const LayerKeys& keys, Transfer transfer) {
   const bool self = !keys.params.has("self_drive") || keys.params.boolean("self_drive");
   const bool descends = keys.params.text("method") == "subgradient";
-  neuron.self = self && !descends ? 1 : 0;
-  neuron.leak = descends ? 0 : 1;
   if (descends && !keys.params.value("threshold").number())
     keys.params.fail("threshold", "the method subgradient needs one number");
-  if (descends) neuron.pull = keys.params.single("threshold");
-  Dynamics dynamics = dynamics_of(keys, NeuronBuilder(keys.layer, neuron), {"v", "last_activity", "last_drive"});
+  transfer.values.insert({{"self", self && !descends ? 1 : 0}, {"leak", descends ? 0 : 1}, {"pull", descends ? keys["threshold"] : 0}});
+  Dynamics dynamics = code_of(keys, "general_lca", transfer);
   dynamics.initial.state = 1;
-  if constexpr (std::is_same_v<Function, Transfer>) {
-    dynamics.initial.transfer = Update<RateNeuron>{{{}, transfer}};
-    dynamics.initial.parameters.clear();
-  }
   return dynamics;
 }
 
 // Where lca_drive differs from lca only in a reset, the neuron needs one state and not three.
-std::optional<Dynamics> with_one_state(const LayerKeys& keys, const Model& model) {
+std::optional<Dynamics> with_one_state(const LayerKeys& keys) {
   const Params& params = keys.params;
   const auto has = [&params](const char* key) { return params.has(key); };
-  if (!model.simulation.step_zero || params.text("method") != "lca_drive" || params.text("transfer") != "soft" ||
+  if (!keys.model.simulation.step_zero || params.text("method") != "lca_drive" || params.text("transfer") != "soft" ||
       params.boolean("signed") || !keys["momentum"].is(0) ||
       std::ranges::any_of(std::array{"self_drive", "time_scale", "adaptive_step", "restart_on", "every", "step_zero"},
                           has))
     return std::nullopt;
-  NeuronBuilder<LcaNeuron<false>> builder(keys.layer);
-  Dynamics dynamics = dynamics_of(keys, builder, {"v"});
-  const auto& neuron = builder.neuron;
-  if (dynamics.varies() || neuron.dt_over_tau >= 1) return std::nullopt;
-  dynamics.reset = ResetSoftCode{neuron.threshold.level, neuron.dt_over_tau};
+  const NeuronValues level = keys["threshold"].repeated_to(1);
+  const NeuronValues rate = (is_exact(params) ? keys.approach(keys["tau"]) : keys.dt_over(keys["tau"])).repeated_to(1);
+  if (level.by_neuron || rate.by_neuron || rate.uniform >= 1) return std::nullopt;
+  Dynamics dynamics = code_of(keys, "lca", read_threshold(keys));
+  dynamics.reset = ResetSoftCode{level.uniform, rate.uniform};
   return dynamics;
 }
 
-Dynamics choose_neuron(const LayerKeys& keys, const Model& model) {
+Dynamics choose_neuron(const LayerKeys& keys) {
   const Params& params = keys.params;
   const std::string method = params.text("method");
   const bool is_general = method == "lca_drive" || method == "subgradient";
   const bool has_threshold = params.text("transfer") != "piecewise" || method == "subgradient";
   if (has_threshold && !params.has("threshold"))
-    params.fail("threshold", "this key is missing; expected a number of 0 or more, or a .npy file");
+    params.fail("threshold", "this key is missing; expected a number of 0 or more, or a list, distribution or .npy file");
   keys.only_for("threshold", has_threshold, "a soft, hard or firm transfer, or the method subgradient");
   keys.only_for("self_drive", method == "lca_drive", "the method lca_drive");
   keys.only_for("max", params.text("transfer") == "piecewise", "a piecewise transfer");
   if (params.text("transfer") == "piecewise") {
     if (!is_general) params.fail("transfer", "piecewise needs the method lca_drive or subgradient");
     if (params.boolean("signed")) params.fail("signed", "this key is only for a soft, hard or firm transfer");
-    return general_dynamics(keys, read_piecewise(params));
+    return general_code(keys, read_piecewise(params));
   }
   for (const char* key : {"points", "slopes"}) keys.only_for(key, false, "a piecewise transfer");
-  if (std::optional<Dynamics> plain = with_one_state(keys, model)) return std::move(*plain);
-  if (is_general) return general_dynamics(keys, Threshold{});
+  if (std::optional<Dynamics> plain = with_one_state(keys)) return std::move(*plain);
+  if (is_general) return general_code(keys, read_threshold(keys));
   if (method == "ista") {
     if (params.text("transfer") != "soft") params.fail("transfer", "the method ista needs a soft threshold");
-    Dynamics dynamics = dynamics_of(keys, NeuronBuilder<IstaNeuron>(keys.layer), {"v", "change"});
-    dynamics.initial = {InitialOutput::Kind::shows_start, Update<LinearNeuron>{}};
+    Dynamics dynamics = code_of(keys, "ista", read_threshold(keys));
+    show_start_through(dynamics, dynamics_of(keys, "linear"));
     return dynamics;
   }
-  if (keys["momentum"].is(0)) return dynamics_of(keys, NeuronBuilder<LcaNeuron<false>>(keys.layer), {"v"});
-  return dynamics_of(keys, NeuronBuilder<LcaNeuron<true>>(keys.layer), {"v", "change"});
+  return code_of(keys, keys["momentum"].is(0) ? "lca" : "lca_momentum", read_threshold(keys));
 }
 
 InputEdge read_time_scale(const LayerKeys& keys, const Model& model) {
@@ -116,21 +101,25 @@ InputEdge read_time_scale(const LayerKeys& keys, const Model& model) {
   if (is_exact(params) && !params.value("tau").number())
     params.fail("tau", "an exact decay with a time_scale needs one number");
   const AnyOp op = is_exact(params) ? AnyOp(ScaleDecay{keys.dt / params.number("tau")}) : Copy{};
-  return {op, source, {}, {Variable::Kind::parameter, Shared::time_scale_parameter}};
+  return {op, source, {}, {Variable::Kind::parameter, time_scale_parameter}};
 }
 
 Dynamics build_lca(Params& params, const Layer& layer, const Model& model) {
-  const LayerKeys keys(params, layer, model);
+  const LayerKeys keys{params, layer, model};
   const bool adapts =
       params.has("adaptive_step") && (params.text("adaptive_step") != "none" || model.layer_names.find("none"));
   keys.only_for("width", params.text("transfer") == "firm", "a firm transfer");
   for (const char* key : {"step_growth", "longest_step"})
     keys.only_for(key, params.has("adaptive_step"), "an adaptive_step");
   keys.only_for("time_scale", !adapts, "a layer without an adaptive_step");
-  Dynamics dynamics = choose_neuron(keys, model);
-  dynamics.cost->result = Measure::figures_of(model.simulation.batch);
+  Dynamics dynamics = choose_neuron(keys);
   if (adapts) dynamics.adaptive_step = read_adaptive_step(keys, model);
   if (params.has("time_scale")) dynamics.input_edges.push_back(read_time_scale(keys, model));
+  if (adapts || params.has("time_scale")) {
+    Update update = dynamics.update.as<Update>();
+    update.coefficients[time_scale_parameter].scope = Coefficient::Scope::element;
+    dynamics.update = update;
+  }
   return dynamics;
 }
 
@@ -150,7 +139,7 @@ void add_lca_layer(Registry& registry) {
         Key::boolean("signed", "Allows negative activity too: f(−V) = −f(V).").fallback("false"),
         Key::number("momentum", "The share of a step's change that is added to the next.")
             .fraction()
-            .or_file()
+            .or_array()
             .fallback("0"),
         Key::choice(
             "method",

@@ -8,8 +8,10 @@
 namespace gsyn {
 namespace {
 
-std::vector<PerNeuron> starts_of(const LayerKeys& keys) {
-  return keys.params.has("start") ? std::vector{keys["start"]} : std::vector<PerNeuron>{};
+// A layer without a state may still have a start to show.
+Dynamics with_shown_start(const LayerKeys& keys, Dynamics dynamics) {
+  if (keys.params.has("start")) dynamics.starts = {keys["start"].repeated_to(keys.layer.shape.neurons())};
+  return dynamics;
 }
 
 Key shown_start_key() {
@@ -18,41 +20,29 @@ Key shown_start_key() {
 
 LayerType linear() {
   const auto build = [](Params& params, const Layer& layer, const Model& model) {
-    const LayerKeys keys(params, layer, model);
+    const LayerKeys keys{params, layer, model};
     keys.only_for("start", model.simulation.step_zero, "a simulation with step_zero");
-    Dynamics dynamics = NeuronBuilder<LinearNeuron>(layer).dynamics({}, starts_of(keys));
+    Dynamics dynamics = with_shown_start(keys, dynamics_of(keys, "linear"));
     dynamics.relays = true;
-    if (params.has("start")) dynamics.initial = {InitialOutput::Kind::shows_start, Update<LinearNeuron>{}};
+    if (params.has("start")) show_start_through(dynamics, dynamics_of(keys, "linear"));
     return dynamics;
   };
   return {"linear", "A = G, where G = excitatory − inhibitory.", {shown_start_key()}, build};
 }
 
-// By CombiningNeuron::Kind.
-std::vector<std::string> combinations() { return {"difference", "product", "quotient"}; }
-
-template <class Neuron>
-Dynamics with_transfer(const LayerKeys& keys, NeuronBuilder<Neuron> builder, std::vector<std::string> states) {
-  const InitialOutput initial = set_transfer(keys, builder);
-  Dynamics dynamics = builder.dynamics(std::move(states), starts_of(keys));
-  dynamics.initial = initial;
-  return dynamics;
-}
-
 LayerType rate() {
   const auto build = [](Params& params, const Layer& layer, const Model& model) {
-    const LayerKeys keys(params, layer, model);
+    const LayerKeys keys{params, layer, model};
     keys.only_for("power", params.has("v"), "a layer with the key v");
     keys.only_for("start", model.simulation.step_zero || params.has("v"), "a simulation with step_zero");
-    if (!params.has("v")) return with_transfer(keys, NeuronBuilder<RateNeuron>(layer), {});
-    const auto kind = static_cast<CombiningNeuron::Kind>(params.lookup("v", "choice", Names(combinations())));
-    const CombiningNeuron neuron{{}, kind, params.has("power") ? params.single("power") : 1, {}};
-    Dynamics dynamics = with_transfer(keys, NeuronBuilder(layer, neuron), {"v"});
-    dynamics.replaces_states = true;
-    return dynamics;
+    Transfer transfer = read_transfer(keys);
+    if (!params.has("v")) return with_shown_start(keys, dynamics_with(keys, "rate", transfer));
+    transfer.values["multiplies"] = params.text("v") == "product" ? 1 : 0;
+    transfer.values["divides"] = params.text("v") == "quotient" ? 1 : 0;
+    return dynamics_with(keys, "combining", transfer, {{"power", keys.or_else("power", 1).is(1) ? "none" : "some"}});
   };
   const Keys own{Key::choice("v", "Keeps V as a state, and makes it so of the excitatory and the inhibitory channel.",
-                             combinations())
+                             {"difference", "product", "quotient"})
                      .optional("the difference, which is not kept"),
                  Key::number("power", "Then raises V to this.").optional("1"), shown_start_key()};
   return {"rate", "A = transfer(V), with V = G. By default that is max(G, 0).", transfer_keys("soft") + own, build};
@@ -60,13 +50,12 @@ LayerType rate() {
 
 LayerType potential() {
   const auto build = [](Params& params, const Layer& layer, const Model& model) {
-    const LayerKeys keys(params, layer, model);
+    const LayerKeys keys{params, layer, model};
     const std::size_t original = params.lookup("of", "layer", model.layer_names);
     if (model.layers[original].shape != layer.shape)
       params.fail("of", "it has shape " + model.layers[original].shape.text() + ", expected " + layer.shape.text());
-    Dynamics dynamics = with_transfer(keys, NeuronBuilder<RateNeuron>(layer), {});
+    Dynamics dynamics = dynamics_with(keys, "rate", read_transfer(keys));
     dynamics.channels.clear();
-    dynamics.unnamed_channels = RateNeuron::channel_count;
     dynamics.initial = {InitialOutput::Kind::updates_alone};
     const Variable shown{Variable::Kind::channel};
     dynamics.input_edges.push_back({Copy{}, original, {Variable::Kind::state}, shown, {}, true});
@@ -82,21 +71,18 @@ LayerType potential() {
 }
 
 LayerType integrator() {
-  return {
-      "integrator", "V += dt · G; A = V.", {}, [](Params&, const Layer& layer, const Model& model) {
-        return NeuronBuilder<IntegratorNeuron>(layer, {{}, static_cast<float>(model.simulation.dt)}).dynamics({"v"});
-      }};
+  const auto build = [](Params& params, const Layer& layer, const Model& model) {
+    return dynamics_of({params, layer, model}, "integrator");
+  };
+  return {"integrator", "V += dt · G; A = V.", {}, build};
 }
 
 LayerType leaky_integrator() {
   const auto build = [](Params& params, const Layer& layer, const Model& model) {
-    const LayerKeys keys(params, layer, model);
-    const PerNeuron tau = keys["tau"];
-    NeuronBuilder<LeakyIntegratorNeuron> builder(layer);
-    builder.set(builder.neuron.leak, keys.approach(tau));
-    if (!params.has("drive") || params.text("drive") == "current")
-      builder.set(builder.neuron.gain, PerNeuron::of(std::multiplies(), tau, keys.approach(tau)));
-    return with_transfer(keys, builder, {"v"});
+    const LayerKeys keys{params, layer, model};
+    Transfer transfer = read_transfer(keys);
+    transfer.values["jumps"] = params.has("drive") && params.text("drive") == "jump" ? 1 : 0;
+    return dynamics_with(keys, "leaky_integrator", transfer);
   };
   const Keys own{Key::choice("drive", "With jump, G is added to V as it is, after the decay.", {"current", "jump"})
                      .optional("current"),

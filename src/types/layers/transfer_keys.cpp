@@ -32,84 +32,71 @@ Keys transfer_keys(const std::string& usual) {
           neuron_key("max", "Clamps the result.").optional("no bound")};
 }
 
-namespace {
-
-void read_points(const Params& params, Transfer& transfer) {
-  if (!params.has("points")) params.fail("transfer", "piecewise needs the key 'points'");
-  const Value& list = params.value("points");
-  if (list.items.size() < 2 || list.items.size() > transfer.points.size()) params.reject("points", list);
-  for (std::size_t i = 0; i < transfer.points.size(); ++i) {
-    const Value& pair = list.items[std::min(i, list.items.size() - 1)];
-    if (pair.items.size() != 2) params.reject("points", pair);
-    for (std::size_t axis = 0; axis < 2; ++axis) {
-      if (!Key::number("", "").accepts(pair.items[axis])) params.reject("points", pair.items[axis]);
-      transfer.points[i][axis] = static_cast<float>(*pair.items[axis].number());
-    }
-    if (i > 0 && transfer.points[i][0] < transfer.points[i - 1][0])
-      params.fail("points", fmt::format("found V = {} after {}, expected the points in order of V",
-                                        transfer.points[i][0], transfer.points[i - 1][0]));
-  }
+Transfer read_threshold(const LayerKeys& keys) {
+  static constexpr double steepest = std::numeric_limits<float>::max();
+  const std::string kind = keys.params.text("transfer");
+  if (kind == "soft") return {"soft", {{"slope", 1}}};
+  if (kind == "hard") return {"ramp", {{"slope", steepest}}};
+  const PerNeuron level = keys.or_else("threshold", 0);
+  if (level.least() < 0) keys.params.fail("threshold", "a firm threshold cannot be negative");
+  const auto slope = [](double own, double width) { return std::min((own + width) / width, steepest); };
+  return {"ramp", {{"slope", keys.params.has("width") ? PerNeuron::of(slope, level, keys["width"]) : 2}}};
 }
-
-void read_slopes(const Params& params, Transfer& transfer) {
-  const Value& pair = params.value("slopes");
-  if (pair.items.size() != 2) params.reject("slopes", pair);
-  for (std::size_t end = 0; end < 2; ++end) {
-    if (!Key::number("", "").accepts(pair.items[end])) params.reject("slopes", pair.items[end]);
-    const Value& point = end == 0 ? params.value("points").items.front() : params.value("points").items.back();
-    const double slope = *pair.items[end].number();
-    const double intercept = *point.items[1].number() - slope * *point.items[0].number();
-    if (std::abs(intercept) > std::numeric_limits<float>::max())
-      params.fail("slopes", "the line leaves float32's range");
-    transfer.ends[end] = {static_cast<float>(slope), static_cast<float>(intercept)};
-  }
-}
-
-}  // namespace
 
 Transfer read_piecewise(const Params& params) {
-  Transfer transfer{Transfer::Kind::piecewise};
-  read_points(params, transfer);
-  if (params.has("slopes")) read_slopes(params, transfer);
-  if (params.has("max") && params.value("max").number()) transfer.most = params.single("max");
+  if (!params.has("points")) params.fail("transfer", "piecewise needs the key 'points'");
+  const auto pair_in = [&params](const char* key, const Value& pair) {
+    if (pair.items.size() != 2) params.reject(key, pair);
+    for (const Value& item : pair.items) {
+      if (!Key::number("", "").accepts(item)) params.reject(key, item);
+    }
+    return std::array{*pair.items[0].number(), *pair.items[1].number()};
+  };
+  const Value& list = params.value("points");
+  if (list.items.size() < 2 || list.items.size() > equations::most_points) params.reject("points", list);
+  Transfer transfer{list.items.size() <= 4 ? "4 points" : "16 points"};
+  double previous = -HUGE_VAL;
+  // The last point is repeated.
+  for (std::size_t i = 0; i < equations::most_points; ++i) {
+    const auto [v, a] = pair_in("points", list.items[std::min(i, list.items.size() - 1)]);
+    if (static_cast<float>(v) < static_cast<float>(previous))
+      params.fail("points", fmt::format("found V = {} after {}, expected the points in order of V", v, previous));
+    transfer.values.insert({{fmt::format("v{}", i), previous = v}, {fmt::format("a{}", i), a}});
+  }
+  for (std::size_t end = 0; end < 2 && params.has("slopes"); ++end) {
+    const double slope = pair_in("slopes", params.value("slopes"))[end];
+    const auto [v, a] = pair_in("points", end == 0 ? list.items.front() : list.items.back());
+    if (std::abs(a - slope * v) > std::numeric_limits<float>::max()) params.fail("slopes", "the line leaves float32's range");
+    transfer.values[end == 0 ? "below" : "above"] = slope;
+  }
   return transfer;
 }
 
-NeuronBuilder<RateNeuron> read_transfer(const LayerKeys& keys) {
-  NeuronBuilder<RateNeuron> builder(keys.layer);
-  using Kind = Transfer::Kind;
-  Transfer& transfer = builder.neuron.transfer;
-  const std::string name = keys.params.text("transfer");
-  transfer.kind = Kind::threshold;
-  if (name == "linear") transfer.kind = Kind::linear;
-  if (name == "soft") transfer.kind = Kind::soft;
-  if (name == "sigmoid") transfer.kind = Kind::sigmoid;
-  if (name == "piecewise") transfer.kind = Kind::piecewise;
-  const bool is_threshold = transfer.kind == Kind::threshold || transfer.kind == Kind::soft;
+Transfer read_transfer(const LayerKeys& keys) {
+  const Params& params = keys.params;
+  const std::string name = params.text("transfer");
+  const bool is_threshold = name == "soft" || name == "hard" || name == "firm";
   keys.only_for("threshold", is_threshold || name == "sigmoid", "a soft, hard, firm or sigmoid transfer");
   keys.only_for("width", name == "firm" || name == "sigmoid", "a firm or sigmoid transfer");
   keys.only_for("signed", is_threshold, "a soft, hard or firm transfer");
   for (const char* key : {"points", "slopes"}) keys.only_for(key, name == "piecewise", "a piecewise transfer");
-
   keys.only_for("falling", name == "sigmoid", "a sigmoid transfer");
-  const bool falls = keys.params.has("falling") && keys.params.boolean("falling");
-  const PerNeuron level = keys.or_else("threshold", 0);
-  builder.set(transfer.threshold.level, level);
-  transfer.threshold.two_sided = keys.params.has("signed") && keys.params.boolean("signed");
-  if (transfer.threshold.two_sided && level.least() < 0)
-    keys.params.fail("threshold", "a signed threshold cannot be negative");
-  if (is_threshold) builder.set(transfer.threshold.slope, threshold_slope(keys, level));
-  if (name == "sigmoid")
-    builder.set(transfer.threshold.slope,
-                PerNeuron::of([falls](double width) { return (falls ? -1 : 1) / width; }, keys.or_else("width", 1)));
-  if (name == "piecewise") transfer = read_piecewise(keys.params);
+  if (params.has("signed") && params.boolean("signed") && keys.or_else("threshold", 0).least() < 0)
+    params.fail("threshold", "a signed threshold cannot be negative");
+  if (PerNeuron::of(std::minus(), keys.or_else("max", HUGE_VAL), keys.or_else("min", -HUGE_VAL)).least() < 0)
+    params.fail("max", "it lies below min");
+  if (is_threshold) return read_threshold(keys);
+  if (name == "piecewise") return read_piecewise(params);
+  if (name == "linear") return {name};
+  const PerNeuron sign = params.has("falling") && params.boolean("falling") ? -1 : 1;
+  return {name, {{"slope", PerNeuron::of(std::divides(), sign, keys.or_else("width", 1))}}};
+}
 
-  const PerNeuron least = keys.or_else("min", transfer.least);
-  const PerNeuron most = keys.or_else("max", transfer.most);
-  if (PerNeuron::of(std::minus(), most, least).least() < 0) keys.params.fail("max", "it lies below min");
-  builder.set(transfer.least, least);
-  builder.set(transfer.most, most);
-  return builder;
+Dynamics dynamics_with(const LayerKeys& keys, const std::string& name, const Transfer& transfer, equations::Choices choices) {
+  choices["transfer"] = choices["threshold"] = transfer.form;
+  Dynamics dynamics = dynamics_of(keys, name, choices, transfer.values);
+  if (keys.model.simulation.step_zero) show_start_through(dynamics, dynamics_of(keys, "rate", choices, transfer.values));
+  return dynamics;
 }
 
 }  // namespace gsyn

@@ -47,7 +47,8 @@ Observation record_sequences(Params& params, const Probe& probe, const Model& mo
 
 Observation build_record(Params& params, const Probe& probe, const Model& model) {
   const Watched watched = read_watch(params, model);
-  const FileOrder order = read_row_order(params, watched.region);
+  FileOrder order = read_row_order(params, watched.region);
+  order.choose(watched.chosen, watched.watch.extent.per_sample());
   if (params.has("sequence") && params.boolean("sequence"))
     return record_sequences(params, probe, model, watched.watch, order);
   Observation observation{{watched.watch}, read_probe_schedule(params, model.layers[watched.watch.part], model)};
@@ -69,7 +70,7 @@ void add_record_probe(Registry& registry) {
           .optional("the layer's")};
   registry.probes.add(
       {"record", "Streams an array of a layer to NAME.npy in the output folder, as float32.",
-       Keys{watched_layer_key(), variable_key(), region_key()} +
+       Keys{watched_layer_key(), variable_key(), region_key(), chosen_neurons_key()} +
            probe_schedule_keys("N gives [frames, batch, …shape] after steps N, 2N, …; sample gives [samples, "
                                "…shape] at each sample's last step.") +
            own,

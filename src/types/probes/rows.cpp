@@ -22,7 +22,23 @@ void write_rows(Observation& observation, const Probe& probe, const Model& model
 
 }  // namespace
 
+void FileOrder::choose(const std::vector<Index>& places, Index among) {
+  for (const Index place : places) chosen.emplace_back(place, std::ssize(chosen));
+  std::ranges::sort(chosen);
+  watched = among;
+}
+
 void FileOrder::read(const Frame& frame, Index elements, float* out, Index stride) const {
+  if (!chosen.empty()) {
+    return frame.read([&](Index first, std::span<const float> values) {
+      for (Index element = first / watched; element < elements && element * watched < first + std::ssize(values); ++element) {
+        const Index start = first - element * watched;
+        for (auto next = std::ranges::lower_bound(chosen, std::pair(start, Index{0}));
+             next != chosen.end() && next->first < start + std::ssize(values); ++next)
+          out[element * stride + next->second] = values[next->first - start];
+      }
+    });
+  }
   const Index length = checked_count(shape);
   const Index cells = length / leading_features;
   frame.read([&](Index first, std::span<const float> values) {
@@ -41,7 +57,7 @@ void FileOrder::read(const Frame& frame, Index elements, float* out, Index strid
 void write_array(Observation& observation, const Probe& probe, const Model& model, const FileOrder& order,
                  double divisor) {
   const auto append = [length = checked_count(order.shape), order, divisor](const Frame& frame, NpyWriter<>& writer) {
-    if (order.leading_features > 1) {
+    if (order.leading_features > 1 || !order.chosen.empty()) {
       std::vector<float> rows(frame.elements * length);
       order.read(frame, frame.elements, rows.data(), length);
       return writer.append(rows);

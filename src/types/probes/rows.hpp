@@ -13,7 +13,12 @@ using RowMaker = std::function<void(const Frame&, Index element, float* out)>;
 struct FileOrder {
   Extents shape;
   Index leading_features = 1;  ///< the features, where they come first
+  /// Where it has only some of the watch's values: the place of each, rising, with its place in the file.
+  std::vector<std::pair<Index, Index>> chosen{};
+  Index watched = 0;  ///< the values that those are chosen from
 
+  /// Does nothing for an empty list.
+  void choose(const std::vector<Index>& places, Index among);
   /// Copies the frame's next watch, with `stride` from each of the first `elements` to the next.
   void read(const Frame& frame, Index elements, float* out, Index stride) const;
 };

@@ -12,10 +12,12 @@ namespace {
 // Turns places in a region into the numbers of the neurons in the whole layer.
 struct FlagReader {
   Layout region;
+  std::vector<Index> chosen;  // rising; empty for all
 
   template <class Visit>
   void for_each_spike(const Frame& frame, const Visit& visit) const {
     frame.for_each_active([&](Index place) {
+      if (!chosen.empty() && !std::ranges::binary_search(chosen, place % region.extent.per_sample())) return;
       Dims at = unravel(place, region.extent);
       const Index element = std::exchange(at.n, 0);
       visit(element, region.at(at));
@@ -24,9 +26,10 @@ struct FlagReader {
 };
 
 Observation build_spikes(Params& params, const Probe& probe, const Model& model) {
-  Watch watch = read_watch(params, model).watch;
+  auto [watch, region, chosen] = read_watch(params, model);
+  std::ranges::sort(chosen);
   watch.reduction = {PackFlags{}, PackFlags::words_of(watch.extent)};
-  const FlagReader reader{Layout::nhwc(model.extent_of(watch.part)).crop(watch.origin, watch.extent)};
+  const FlagReader reader{Layout::nhwc(model.extent_of(watch.part)).crop(watch.origin, watch.extent), chosen};
   const bool as_array = params.has("format") && params.text("format") == "npy";
   const std::string file = probe.name + (as_array ? ".npy" : ".csv");
   const auto to_array = [reader](const Frame& frame, NpyWriter<Index>& writer) {
@@ -55,7 +58,7 @@ void add_spikes_probe(Registry& registry) {
       {"spikes",
        "Lists each spike, or other activity that is not 0, in NAME.csv. Neurons are numbered through the "
        "whole layer, with the features running fastest.",
-       {watched_layer_key(), region_key(), format_key("NAME.npy has int64 rows of step, batch element and neuron.")},
+       {watched_layer_key(), region_key(), chosen_neurons_key(), format_key("NAME.npy has int64 rows of step, batch element and neuron.")},
        build_spikes});
 }
 

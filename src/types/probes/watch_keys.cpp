@@ -45,7 +45,34 @@ Shape read_region(Params& params, const Shape& layer, Dims& origin) {
   return Shape::of(extents);
 }
 
+// The region is the least box that holds them.
+Watched with_chosen_neurons(const Params& params, Watch watch, const Shape& layer, Index batch) {
+  if (params.has("region")) params.fail("neurons", "give this key or a region, not both");
+  const Value& list = params.value("neurons");
+  if (list.items.empty()) params.reject("neurons", list);
+  std::vector<Dims> places;
+  places.reserve(list.items.size());
+  for (const Value& item : list.items)
+    places.push_back(unravel(params.integer_in("neurons", item, 0, layer.neurons() - 1), layer.batched(1)));
+  watch.extent.n = batch;
+  for (const auto axis : {&Dims::z, &Dims::y, &Dims::x, &Dims::f}) {
+    const auto [first, last] = std::ranges::minmax(places, {}, axis);
+    watch.origin.*axis = first.*axis;
+    watch.extent.*axis = last.*axis - first.*axis + 1;
+  }
+  Watched watched{watch, Shape::of(std::array{std::ssize(places)})};
+  const Layout box = Layout::nhwc(watch.extent);
+  for (const Dims& place : places) watched.chosen.push_back(box.at(place) - box.at(watch.origin));
+  return watched;
+}
+
 }  // namespace
+
+Key chosen_neurons_key() {
+  return Key::custom("neurons", "Only these, in place of a region. They are counted from 0 through the whole layer, with the features running fastest.",
+                     "a list of neurons' numbers")
+      .optional("all");
+}
 
 Key watched_layer_key() { return Key::text("layer", "The layer to watch.", "a layer's name"); }
 
@@ -80,6 +107,8 @@ Watched read_watch(Params& params, const Model& model) {
   Watch watch{params.lookup("layer", "layer", model.layer_names)};
   const Layer& layer = model.layers[watch.part];
   if (params.has("variable")) watch.variable = read_variable(params, layer.dynamics);
+  if (params.has("neurons") && params.find_key("neurons")->kind == Key::Kind::custom)
+    return with_chosen_neurons(params, watch, layer.shape, model.simulation.batch);
   const Shape region = read_region(params, layer.shape, watch.origin);
   watch.extent = region.batched(model.simulation.batch);
   return {watch, region};

@@ -9,11 +9,13 @@ namespace gsyn {
 Key watched_layer_key();
 Key variable_key();
 Key region_key();
+Key chosen_neurons_key();
 Key format_key(std::string doc);
 
 struct Watched {
   Watch watch;
   Shape region;
+  std::vector<Index> chosen{};  ///< with the key neurons: their places in the watch. The region is then their list.
 };
 
 /// From `layer` and, where the type has them, `variable` and `region`.

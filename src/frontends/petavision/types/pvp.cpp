@@ -79,7 +79,7 @@ class PvpSink final : public Sink {
 };
 
 void watch_activity(Params& params, const Model& model, Observation& observation, PvpPlan& plan) {
-  const auto [watch, shape] = read_watch(params, model);
+  const auto [watch, shape, chosen] = read_watch(params, model);
   if (shape.space[0] > 1) params.fail("layer", "a .pvp file has no third axis");
   observation.watches = {watch};
   plan.header.kind =

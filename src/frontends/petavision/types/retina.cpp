@@ -1,32 +1,26 @@
-#include "compute/neurons/retina.hpp"
-
 #include "compute/ops/pointwise.hpp"
 #include "frontends/petavision/types/types.hpp"
-#include "types/layers/neuron_keys.hpp"
+#include "types/layers/neurons.hpp"
 
 namespace gsyn {
 namespace {
 
 Dynamics build_retina(Params& params, const Layer& layer, const Model& model) {
   const double dt = model.simulation.dt;
-  const auto chance = [&](const char* key) { return static_cast<float>(std::min(1.0, params.number(key) * dt)); };
-  const RetinaNeuron neuron{{},
-                            RandomStream(model.simulation.seed, layer.name),
-                            params.boolean("spiking"),
-                            static_cast<float>(dt),
-                            chance("background"),
-                            chance("foreground"),
-                            params.single("dead_time"),
-                            params.single("recovery")};
+  const auto chance = [&](const char* key) { return std::min(1.0, params.number(key) * dt); };
+  // A dead time on the grid must not end a step early.
+  const double steps = params.number("dead_time") / dt;
+  const bool is_on_grid = std::abs(steps - std::round(steps)) < 1e-3;
   constexpr double rested = 10;
-  Dynamics dynamics = NeuronBuilder(layer, OnTile<RetinaNeuron>{neuron, {}})
-                          .random_dynamics({"since_spike"}, {rested * neuron.dead_time});
-  dynamics.spiking = neuron.fires;
+  Dynamics dynamics = dynamics_of({params, layer, model}, params.boolean("spiking") ? "retina" : "retina_rate", {},
+                                  {{"background", chance("background")},
+                                   {"foreground", chance("foreground")},
+                                   {"dead_steps", is_on_grid ? std::round(steps) : steps},
+                                   {"start", rested * params.number("dead_time")}});
   dynamics.initial.kind = InitialOutput::Kind::updates_alone;
   const Bursts bursts{dt, params.number("begin"), params.has("end") ? params.number("end") : HUGE_VAL,
                       params.number("burst_period"), params.number("burst_duration")};
-  dynamics.input_edges.push_back({bursts, {}, {}, {Variable::Kind::channel, dynamics.channels.size()}});
-  dynamics.channels.emplace_back("stimulus");
+  dynamics.input_edges.push_back({bursts, {}, {}, {Variable::Kind::channel, dynamics.channels.size() - 1}});
   return dynamics;
 }
 

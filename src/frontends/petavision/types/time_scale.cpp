@@ -1,22 +1,14 @@
-#include "compute/neurons/sparse_coding.hpp"
 #include "compute/ops/movement.hpp"
 #include "frontends/petavision/types/types.hpp"
 #include "model/schedule_keys.hpp"
-#include "types/layers/neuron_keys.hpp"
+#include "types/layers/neurons.hpp"
 
 namespace gsyn {
 namespace {
 
-Dynamics build_time_scale(Params& params, const Layer& layer, const Model& /*model*/) {
-  TimeScaleNeuron neuron{
-      {}, params.single("least"), params.single("ceiling"), params.single("tau_factor"), params.single("growth")};
-  if (params.has("knee")) neuron.knee = params.single("knee");
-  neuron.knee_slope = params.single("knee_slope");
-  neuron.growth_fading = params.single("growth_fading");
+Dynamics build_time_scale(Params& params, const Layer& layer, const Model& model) {
   constexpr float no_energy = -1;
-  Dynamics dynamics =
-      NeuronBuilder(layer, neuron)
-          .dynamics({"scale", "ceiling", "last_energy"}, {neuron.least, neuron.first_ceiling, no_energy});
+  Dynamics dynamics = dynamics_of({params, layer, model}, "time_scale", {}, {{"first", params.number("ceiling")}});
   if (params.has("restart")) {
     const Params own(params.value("restart"), schedule_keys(""), params.subject() + ": restart",
                      params.location("restart"), params.scope());

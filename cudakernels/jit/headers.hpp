@@ -1,0 +1,14 @@
+#pragma once
+
+// The text of each family's device headers, which the build embeds.
+
+#include <string_view>
+
+namespace gsyn {
+
+std::string_view update_headers();
+std::string_view block_headers();
+std::string_view tile_headers();
+std::string_view coding_headers();
+
+}  // namespace gsyn

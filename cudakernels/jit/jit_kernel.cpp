@@ -1,0 +1,91 @@
+#include "cudakernels/jit/jit_kernel.hpp"
+
+#include <cuda.h>
+#include <fmt/core.h>
+
+
+#include "core/shared_builds.hpp"
+#include "cudakernels/checks.hpp"
+#include "cudakernels/jit/shared_library.hpp"
+
+namespace gsyn::cuda {
+namespace {
+
+// The runtime loads machine code only from CUDA 12.8 on.
+struct Driver : SharedLibrary {
+  Driver() : SharedLibrary("libcuda.so.1", "the NVIDIA driver cannot be loaded") {}
+
+  void check(CUresult result, const char* call) const {
+    if (result == CUDA_SUCCESS) return;
+    const char* text = nullptr;
+    if (cuGetErrorString(result, &text) != CUDA_SUCCESS) text = "an unknown error";
+    throw std::runtime_error(fmt::format("{} failed: {}", call, text));
+  }
+
+  GSYN_LOADED(cuCtxGetCurrent);
+  GSYN_LOADED(cuFuncSetAttribute);
+  GSYN_LOADED(cuGetErrorString);
+  GSYN_LOADED(cuLaunchKernelEx);
+  GSYN_LOADED(cuModuleGetFunction);
+  GSYN_LOADED(cuModuleLoadData);
+  GSYN_LOADED(cuModuleUnload);
+};
+
+const Driver& driver() {
+  static const Driver loaded;
+  return loaded;
+}
+
+#define GSYN_DRIVER(call) driver().check(driver().call, #call)
+
+CUresult unload(CUmodule module) { return driver().cuModuleUnload(module); }
+
+}  // namespace
+
+struct JitKernel::Module {
+  Owned<CUmodule, unload> module;
+  CUfunction function = nullptr;
+};
+
+JitKernel::JitKernel(const Card& card, const KernelSource& source, int most_shared_bytes, bool awaits)
+    : card_(card), key_(source.key(card.architecture)), most_shared_bytes_(most_shared_bytes), awaits_(awaits) {
+  static SharedBuilds<Compiled> all;
+  compiled_ = all.get(key_, [&] { return compile(source, card.architecture); });
+  if (card.report != nullptr) card.report(source.entry.c_str(), compiled_->log.c_str());
+}
+
+void JitKernel::operator()(const Grid& grid, std::initializer_list<const void*> arguments) {
+  if (!module_) {
+    static SharedBuilds<Module> all;
+    CUcontext context = nullptr;
+    GSYN_DRIVER(cuCtxGetCurrent(&context));
+    module_ = all.get(fmt::format("{} {} {}", static_cast<void*>(context), most_shared_bytes_, key_), [this] {
+      Module made{create<Owned<CUmodule, unload>>(
+          [this](CUmodule* module) { GSYN_DRIVER(cuModuleLoadData(module, compiled_->image.data())); })};
+      GSYN_DRIVER(cuModuleGetFunction(&made.function, made.module.get(), compiled_->symbol.c_str()));
+      GSYN_DRIVER(cuFuncSetAttribute(made.function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, most_shared_bytes_));
+      return made;
+    });
+  }
+  CUlaunchAttribute early{};
+  early.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+  early.value.programmaticStreamSerializationAllowed = 1;
+  const CUlaunchConfig config{grid.blocks.x,  grid.blocks.y,  grid.blocks.z,
+                              grid.threads.x, grid.threads.y, grid.threads.z,
+                              static_cast<unsigned>(grid.shared_bytes), card_.stream, &early,
+                              awaits_ && can_start_early(card_.architecture) ? 1U : 0U};
+  GSYN_DRIVER(cuLaunchKernelEx(&config, module_->function, const_cast<void**>(arguments.begin()), nullptr));
+}
+
+void launch_when_built(Kernel& kernel, std::function<Kernel::Launch(const Binding&)> build) {
+  const auto built = std::make_shared<Kernel::Launch>();
+  kernel.prepare = [built, build = std::move(build)](const Binding& io) {
+    if (!*built) *built = build(io);
+  };
+  kernel.launch = [built, prepare = kernel.prepare](const Binding& io) {
+    prepare(io);
+    (*built)(io);
+  };
+}
+
+}  // namespace gsyn::cuda

@@ -1,0 +1,341 @@
+#pragma once
+
+// The neurons and the pooling of a FusedUpdate, on the rows and columns that a lane has just summed.
+//
+// Its Neuron also says what the launch has: `summed_channel` and `addend_channel`, or -1; `adds_counts`; `has_values`,
+// `has_bits`, `pooled_values` and `pooled_bits`; `pool_cells`; whether accesses are `wide`, and neurons come in
+// `whole_fours`; whether it `holds_arrays` by neuron in registers; and `warpgroups`.
+
+#include "cudakernels/neurons/operands.cuh"
+#include "cudakernels/tiles/rows.cuh"
+
+namespace gsyn::cuda {
+
+// One predicated instruction, where the compiler would take a select and half an addition.
+__device__ inline unsigned with_flag(unsigned flags, bool wanted, unsigned flag) {
+  asm("{ .reg .pred wanted; setp.ne.b32 wanted, %1, 0; @wanted or.b32 %0, %0, %2; }"
+      : "+r"(flags)
+      : "r"(int{wanted}), "r"(flag));
+  return flags;
+}
+
+struct EpilogueOperands : FusedOperands {
+  RowOrder order;
+  int steps;
+  float addend_gain;
+  unsigned frame_bytes;  ///< of the bits
+  unsigned pooled_frame_bytes;
+};
+
+template <class Neuron>
+struct NeuronEpilogue {
+  static constexpr bool steps_are_rows = false;
+  static constexpr int channel_count = Neuron::channel_count;
+  static constexpr int state_count = Neuron::state_count;
+  static constexpr int held_count = Neuron::holds_arrays ? Neuron::neuron_arrays : 0;
+  static constexpr bool wide = Neuron::wide;
+
+  GSYN_HOST_DEVICE static constexpr int warpgroups(bool /*real*/, int /*strips*/) { return Neuron::warpgroups; }
+
+  struct Tally {
+    unsigned active = 0;
+    unsigned pooled = 0;
+  };
+
+  EpilogueOperands io;
+  NeuronOperands<Neuron> neurons;
+
+  __device__ void report(const Tally& tally) const {
+    add_active({tally.active, tally.pooled}, {io.own.monitor, io.pooled.monitor});
+  }
+
+  template <int Strips>
+  class Tile {
+   public:
+    __device__ Tile(const NeuronEpilogue& epilogue, const LaneCoords& coords, Tally& tally, int first_step)
+        : io_(epilogue.io), neurons_(epilogue.neurons), tally_(tally), feature_(coords.feature()) {
+      const Clock& clock = io_.clock[min(lane_index(), io_.steps - 1)];
+      live_batches_ = static_cast<int>(clock.live_batch);
+      flushes_ = state_count > 0 ? __ballot_sync(whole_warp, maths::flushes_before(clock.sample_step)) : 0;
+      if constexpr (Neuron::pool_cells > 1) {
+        const Layout& pooled = io_.pooled.layout;
+        const Dims window = io_.order.window_of(coords.rows[0], feature_);
+        pooled_at_ = pooled.at(window);
+        const bool leads = coords.rows[0].valid && (lane_index() / quad_size * 2 & (Neuron::pool_cells - 1)) == 0 &&
+                           window.z < pooled.extent.z && window.y < pooled.extent.y && window.x < pooled.extent.x;
+        if (Neuron::pooled_bits) pooled_bits_ = pinned(io_.pooled.bits + (io_.pooled.bit_layout.at(window) >> 3));
+        pooled_mask_ = pinned(leads ? 0xFFU : 0);
+      }
+#pragma unroll
+      for (int r = 0; r < 2; ++r) {
+        const Dims at = coords.rows[r].at(feature_);
+        samples_[r] = coords.rows[r].n;
+        dense_at_[r] = io_.dense.at(at);
+        stored_at_[r] = io_.own.layout.at(at);
+        bits_at_[r] = static_cast<unsigned>(io_.own.bit_layout.at(at) >> 3);
+        added_at_[r] = static_cast<unsigned>(io_.added.layout.at(at) >> 3);
+        in_layer_[r] = neurons_.in_layer(in_tile(0, r));
+      }
+#pragma unroll
+      for (int s = 0; s < Strips; ++s) {
+        existing_[s] = ((1U << coords.count(s, 0)) - 1) | ((1U << coords.count(s, 1)) - 1) << 8U;
+#pragma unroll
+        for (int k = 0; k < 2 * state_count; ++k)
+          states_[k / 2].of[s][k % 2] = Fragment::load(neurons_.state(k / 2) + dense_at(s, k % 2),
+                                                       restarts_at(first_step) ? 0 : count(s, k % 2), wide);
+#pragma unroll
+        for (int k = 0; k < 2 * held_count; ++k) held_[k / 2].of[s][k % 2] = load_array(Neuron::line_arrays + k / 2, s, k % 2);
+      }
+    }
+
+    __device__ int restart(int step) {
+      if (restarts_at(step)) {
+        for_each_state([this](int v, float& state) { state = neurons_.start(v); });
+      } else if ((flushes_ >> step & 1U) != 0) {
+        for_each_state([](int /*v*/, float& state) { state = maths::flushed(state); });
+      }
+      const unsigned later = (io_.restarts | flushes_) >> step >> 1;
+      return later == 0 ? io_.steps : step + __ffs(static_cast<int>(later));
+    }
+
+    /// Where no delivery makes the sums, a channel in memory takes their place.
+    __device__ Sums<Strips> load_sums(int step) const {
+      Sums<Strips> values{};
+#pragma unroll
+      for (int k = 0; Neuron::summed_channel >= 0 && k < Strips * 2; ++k) values.of[k / 2][k % 2] = load_channel(Neuron::summed_channel, step, k / 2, k % 2);
+      return values;
+    }
+
+    /// Asks for what `take` reads, so that it arrives while the sums are made.
+    __device__ void prefetch(int step) {
+#pragma unroll
+      for (int k = 0; k < Strips * 2; ++k) {
+        const int s = k / 2;
+        const int r = k % 2;
+        if ((existing_[s] >> 8 * r & 1U) == 0) continue;
+        if (Neuron::addend_channel >= 0) added_[s][r] = load_addend(step, s, r);
+#pragma unroll
+        for (int c = 0; c < channel_count; ++c) {
+          if (is_stored(c)) asm volatile("prefetch.global.L1 [%0];" ::"l"(neurons_.channel(c).at(step, dense_at(s, r))));
+        }
+      }
+    }
+
+    /// Unless `Delivered`, the sums are those of `load_sums`.
+    template <bool Delivered = true>
+    __device__ void take(int step, const Sums<Strips>& sums) {
+      const int live_batch = __shfl_sync(whole_warp, live_batches_, step);
+      const unsigned live = (samples_[0] < live_batch ? 0xFFU : 0) | (samples_[1] < live_batch ? 0xFF00U : 0);
+#pragma unroll
+      for (int s = 0; s < Strips; ++s) {
+        Items<Fragment, Neuron::array_count> arrays;
+#pragma unroll
+        for (int a = 0; a < Neuron::line_arrays; ++a) arrays[a] = load_array(a, s, 0);
+        unsigned active = 0;
+#pragma unroll
+        for (int r = 0; r < 2; ++r) {
+          Items<Fragment, channel_count> inputs;
+#pragma unroll
+          for (int c = 0; c < channel_count; ++c) inputs[c] = channel<Delivered>(c, step, s, r, sums.of[s][r]);
+#pragma unroll
+          for (int a = Neuron::line_arrays; a < Neuron::array_count; ++a)
+            arrays[a] = held_count > 0 ? held_[a - Neuron::line_arrays].of[s][r] : load_array(a, s, r);
+          Fragment activity;
+          const unsigned own = update(step, s, r, inputs, arrays, activity);
+          store_floats(step, s, r, Neuron::spikes ? spikes_in(own) : activity);
+          active |= own << 8 * r;
+        }
+        active &= existing_[s];
+        tally_.active += __popc(active & live);
+        if constexpr (Neuron::has_bits) store_bits(step, s, active);
+        if constexpr (Neuron::pool_cells > 1) pool(step, s, active, live);
+      }
+    }
+
+    /// Only the block's last sample leaves its state.
+    __device__ void finish(int end) {
+      if (end < io_.steps) return;
+#pragma unroll
+      for (int v = 0; v < state_count; ++v) {
+#pragma unroll
+        for (int k = 0; k < Strips * 2; ++k)
+          states_[v].of[k / 2][k % 2].store(neurons_.state(v) + dense_at(k / 2, k % 2), count(k / 2, k % 2), wide);
+      }
+    }
+
+   private:
+    __device__ static constexpr bool is_stored(int c) { return (Neuron::stored_channels >> c & 1U) != 0; }
+    __device__ bool restarts_at(int step) const { return (io_.restarts >> step & 1U) != 0; }
+
+    template <class Visit>
+    __device__ void for_each_state(const Visit& visit) {
+#pragma unroll
+      for (int v = 0; v < state_count; ++v) {
+#pragma unroll
+        for (int k = 0; k < Strips * 2 * lane_columns; ++k) visit(v, states_[v].of[k / 16][k / 8 % 2].value[k % 8]);
+      }
+    }
+
+    // The empty asm keeps the compiler from holding every comparison with a count in registers through all the steps.
+    __device__ int count(int strip, int row) const {
+      unsigned existing = existing_[strip];
+      asm volatile("" : "+r"(existing));
+      return __popc(existing & 0xFFU << 8 * row);
+    }
+    __device__ Index dense_at(int strip, int row) const { return dense_at_[row] + strip * strip_columns; }
+    __device__ Index in_tile(int strip, int row) const { return dense_at(strip, row) - samples_[row] * io_.dense.stride.n; }
+
+    __device__ static Fragment spikes_in(unsigned bits) {
+      Fragment spikes;
+#pragma unroll
+      for (int i = 0; i < lane_columns; ++i) spikes.value[i] = (bits >> i & 1U) != 0 ? 1.0F : 0.0F;
+      return spikes;
+    }
+
+    __device__ Fragment load_array(int a, int s, int r) const {
+      const Index place = a < Neuron::line_arrays ? feature_ + s * strip_columns : in_tile(s, r);
+      return Fragment::load(neurons_.array(a) + place, count(s, r), wide);
+    }
+
+    __device__ Fragment load_channel(int c, int step, int s, int r) const {
+      return Fragment::load(neurons_.channel(c).at(step, dense_at(s, r)), count(s, r), wide);
+    }
+
+    template <bool Delivered>
+    __device__ Fragment channel(int c, int step, int s, int r, const Fragment& sums) const {
+      const bool is_summed = c == Neuron::summed_channel;
+      const bool loads = is_stored(c) && (Delivered || !is_summed);
+      Fragment values = loads ? load_channel(c, step, s, r) : (is_summed ? sums : Fragment{});
+      if (loads && is_summed) values += sums;
+      if (c != Neuron::addend_channel || count(s, r) == 0) return values;
+      const std::uint32_t stored = Delivered ? added_[s][r] : load_addend(step, s, r);
+      const std::uint32_t counts = Neuron::adds_counts ? stored : PackedReader::spread(stored);
+#pragma unroll
+      for (int i = 0; i < lane_columns; ++i) values.value[i] += io_.addend_gain * static_cast<float>(counts >> 4 * i & 15U);
+      return values;
+    }
+
+    __device__ std::uint32_t load_addend(int step, int s, int r) const {
+      const Index eight = step * (io_.added.layout.frame >> 3) + added_at_[r] + s * quad_size;
+      return Neuron::adds_counts ? __ldg(io_.added.buffer + eight)
+                                 : __ldg(reinterpret_cast<const std::uint8_t*>(io_.added.buffer) + eight);
+    }
+
+    // Returns a bit for each active neuron.
+    __device__ unsigned update(int step, int s, int r, const Fragment* inputs, const Fragment* arrays, Fragment& activity) {
+      const Clock& clock = io_.clock[step];
+      const Index first = in_layer_[r] + s * strip_columns;
+      maths::Site site = neurons_.sites.at(clock, samples_[r], first);
+      unsigned active = 0;
+      unsigned failed = 0;
+      // It stays 0 while the channels are finite. A reset may hide one that is not, and no registers are left to keep it.
+      float witness = 0;
+#pragma unroll
+      for (int i = 0; i < lane_columns; ++i) {
+        Items<float, channel_count> own_channels;
+        Items<float, state_count> own_states;
+        Items<float, Neuron::array_count> own_arrays;
+#pragma unroll
+        for (int c = 0; c < channel_count; ++c) witness = fmaf(own_channels[c] = inputs[c].value[i], 0, witness);
+#pragma unroll
+        for (int v = 0; v < state_count; ++v) own_states[v] = states_[v].of[s][r].value[i];
+#pragma unroll
+        for (int a = 0; a < Neuron::array_count; ++a) own_arrays[a] = arrays[a].value[i];
+        // Aligned neighbours share their random numbers' work.
+        site.neuron = Neuron::whole_fours ? ((first >> 2) + i / 4) << 2 | i % 4 : first + i;
+        bool holds;
+        const auto result = Neuron::step(own_channels, own_states, own_arrays, neurons_.coefficients(), site, holds);
+#pragma unroll
+        for (int v = 0; v < state_count; ++v) states_[v].of[s][r].value[i] = own_states[v];
+        activity.value[i] = result;
+        active = with_flag(active, result != 0, 1U << i);
+        if constexpr (Neuron::has_requirement) failed |= holds ? 0 : 1U << i;
+      }
+      // Without it the compiler keeps each neuron's comparison alive across the branch.
+      asm volatile("" : "+r"(active));
+      if (!isfinite(with_states(witness, s, r, activity)) && has_not_finite(witness, s, r, activity))
+        note_first(io_.own.monitor->first_nan_step, clock.step);
+      if ((failed << 8 * r & existing_[s]) != 0) note_first(io_.own.monitor->first_breach_step, clock.step);
+      return active;
+    }
+
+    // It takes the values in pairs, so large finite ones can overflow it too.
+    __device__ float with_states(float witness, int s, int r, const Fragment& activity) const {
+#pragma unroll
+      for (int i = 0; i < lane_columns; i += 2) {
+#pragma unroll
+        for (int v = 0; v < state_count; ++v)
+          witness = fmaf(states_[v].of[s][r].value[i], states_[v].of[s][r].value[i + 1], witness);
+        if constexpr (!Neuron::spikes) witness = fmaf(activity.value[i], activity.value[i + 1], witness);
+      }
+      return witness;
+    }
+
+    // The columns beyond the layer have no weights, and so no drive of their own.
+    __device__ bool has_not_finite(float witness, int s, int r, const Fragment& activity) const {
+      const int existing = count(s, r);
+      bool found = existing > 0 && isnan(witness);
+#pragma unroll
+      for (int i = 0; i < lane_columns; ++i) {
+        bool finite = Neuron::spikes || isfinite(activity.value[i]);
+#pragma unroll
+        for (int v = 0; v < state_count; ++v) finite &= isfinite(states_[v].of[s][r].value[i]);
+        found |= i < existing && !finite;
+      }
+      return found;
+    }
+
+    __device__ void store_floats(int step, int s, int r, const Fragment& activity) const {
+      if constexpr (Neuron::has_values)
+        activity.store(io_.own.values + (stored_at_[r] + step * io_.own.layout.frame + s * strip_columns), count(s, r), wide);
+#pragma unroll
+      for (int v = 0; v < state_count; ++v) {
+        if ((Neuron::traced_states >> v & 1U) != 0)
+          states_[v].of[s][r].store(neurons_.trace(v).at(step, dense_at(s, r)), count(s, r), wide);
+      }
+    }
+
+    __device__ void store_bits(int step, int s, unsigned active) const {
+      std::uint8_t* bits = io_.own.bits + (std::size_t{static_cast<unsigned>(step)} * io_.frame_bytes + s * quad_size);
+#pragma unroll
+      for (int r = 0; r < 2; ++r) {
+        if ((existing_[s] >> 8 * r & 1U) != 0) __stcg(bits + bits_at_[r], static_cast<std::uint8_t>(active >> 8 * r));
+      }
+    }
+
+    // A window's cells are the two rows of neighbouring quads.
+    __device__ void pool(int step, int s, unsigned active, unsigned live) {
+      unsigned any = (active | active >> 8U) & 0xFFU;
+#pragma unroll
+      for (int quads = 1; quads < Neuron::pool_cells / 2; quads *= 2) any |= __shfl_xor_sync(whole_warp, any, quads * quad_size);
+      const bool writes = (pooled_mask_ & existing_[s]) != 0;
+      tally_.pooled += __popc(any & live & pooled_mask_);
+      const std::size_t byte = std::size_t{static_cast<unsigned>(step)} * io_.pooled_frame_bytes + s * strip_columns / 8;
+      if (Neuron::pooled_bits && writes) __stcg(pooled_bits_ + byte, static_cast<std::uint8_t>(any));
+      if (Neuron::pooled_values && writes)
+        spikes_in(any).store(io_.pooled.values + (pooled_at_ + step * io_.pooled.layout.frame + s * strip_columns), count(s, 0), wide);
+    }
+
+    const EpilogueOperands& io_;
+    const NeuronOperands<Neuron>& neurons_;
+    Tally& tally_;
+    int feature_;
+    Items<Sums<Strips>, state_count> states_;
+    Items<Sums<Strips>, held_count> held_;
+    unsigned existing_[Strips];  ///< a bit for each neuron, a byte for each row
+    int live_batches_;           ///< each lane has that of one step
+    unsigned flushes_;           ///< a bit for each step
+    int samples_[2];
+    Index dense_at_[2];
+    Index stored_at_[2];
+    Index in_layer_[2];
+    unsigned bits_at_[2];  ///< in eights of elements
+    unsigned added_at_[2];
+    std::uint32_t added_[Strips][2]{};
+    Index pooled_at_;
+    std::uint8_t* pooled_bits_;
+    unsigned pooled_mask_;  ///< empty but in the lanes that write a window's result
+  };
+};
+
+}  // namespace gsyn::cuda

@@ -1,8 +1,0 @@
-#include "cudakernels/tiles/fused.cuh"
-
-namespace gsyn::cuda {
-
-template std::optional<Kernel> plan_fused(const Card&, Method, const GeneralLifNeuron<false, true>&, const FusedUpdate&,
-                                          const Signature&);
-
-}  // namespace gsyn::cuda

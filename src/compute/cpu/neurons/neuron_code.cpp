@@ -1,0 +1,99 @@
+#include "compute/cpu/neurons/neuron_code.hpp"
+
+#include <algorithm>
+
+#include "compute/cpu/cpu_backend.hpp"
+#include "compute/cpu/neurons/built_in_loops.hpp"
+#include "compute/cpu/neurons/compiler.hpp"
+#include "compute/cpu/neurons/interpreter.hpp"
+
+namespace gsyn {
+namespace cpu {
+namespace {
+
+const BuiltInLoop* built_in_loop(const equations::Step& step) {
+  const std::uint64_t fingerprint = step.fingerprint();
+  for (const std::span<const BuiltInLoop> half : {built_in_loops_0(), built_in_loops_1()}) {
+    const auto found = std::ranges::find(half, fingerprint, &BuiltInLoop::fingerprint);
+    if (found != half.end()) return &*found;
+  }
+  return nullptr;
+}
+
+// Threads may be at different steps of a block, so a later one may get there first.
+void note_first(std::uint64_t& first_step, Index step) {
+  const std::atomic_ref first(first_step);
+  const auto own = static_cast<std::uint64_t>(step + 1);
+  for (std::uint64_t seen = 0; (seen == 0 || own < seen) && !first.compare_exchange_weak(seen, own);) {
+  }
+}
+
+}  // namespace
+
+void NeuronCode::attach(Kernel& kernel, const Update& op, const std::function<void(const NeuronCode&, const Binding&)>& launch) {
+  const auto code = std::make_shared<NeuronCode>(op);
+  kernel.prepare = [code](const Binding& /*io*/) { code->prepare(); };
+  kernel.launch = [code, launch](const Binding& io) {
+    code->prepare();
+    launch(*code, io);
+  };
+}
+
+void NeuronCode::prepare() {
+  if (step_) return;
+  weight_ = 1 + op_.special->cost() / 8;
+  for (std::size_t k = 0; k < op_.coefficients.size(); ++k) {
+    if (op_.coefficients[k].scope != Coefficient::Scope::layer) varying_.push_back(k);
+  }
+  if (const BuiltInLoop* loop = built_in_loop(*op_.general)) {
+    step_ = loop->run;
+  } else if (const auto compiled = compile_step(*op_.special, vector_lanes())) {
+    step_ = [compiled, function = *compiled](const Run& run, int /*lanes*/) { return function(run); };
+  } else {
+    step_ = Interpreter(*op_.special);
+  }
+}
+
+Neurons::Neurons(const NeuronCode& code, const Binding& io, std::size_t first_coefficient, const Dims& extent)
+    : code_(code),
+      arrays_(std::span(io.inputs).subspan(std::min(first_coefficient, io.inputs.size()))),
+      line_(extent.x * extent.f),
+      lanes_(vector_lanes()),
+      channel_count_(code.op_.general->channel_count),
+      state_count_(code.op_.general->state_count()) {
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays)
+  struct alignas(64) Values { float of[Run::longest]; };
+  thread_local std::vector<Values> memory;
+  const std::vector<Coefficient>& all = code.op_.coefficients;
+  memory.resize(std::max(memory.size(), all.size() + 1));
+  coefficients_ = memory[0].of;
+  for (std::size_t k = 0; k < all.size(); ++k) std::fill_n(memory[k].of, std::min(line_, Run::longest), all[k].value);
+}
+
+void Neurons::load_coefficients(Index element, Index neuron, int count) {
+  for (const std::size_t k : code_.varying_) {
+    const Coefficient::Scope scope = code_.op_.coefficients[k].scope;
+    const float* values = arrays_[k].as<float>().data();
+    float* own = coefficients_ + k * Run::longest;
+    if (scope == Coefficient::Scope::element) {
+      std::fill_n(own, count, values[element]);
+    } else {
+      std::copy_n(values + (scope == Coefficient::Scope::line ? neuron % line_ : neuron), count, own);
+    }
+  }
+}
+
+void Neurons::report(unsigned flags, Index step, Monitor& monitor) {
+  if ((flags & Run::not_finite) != 0) note_first(monitor.first_nan_step, step);
+  if ((flags & Run::breach) != 0) note_first(monitor.first_breach_step, step);
+}
+
+}  // namespace cpu
+
+std::string cpu_code_of(const equations::Step& step) {
+  if (cpu::built_in_loop(step) != nullptr) return "built in";
+  const std::optional<std::filesystem::path> compiler = cpu::find_compiler();
+  return compiler ? "compiled by " + compiler->string() : "interpreted";
+}
+
+}  // namespace gsyn

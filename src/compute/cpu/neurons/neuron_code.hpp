@@ -1,0 +1,85 @@
+#pragma once
+
+#include <atomic>
+
+#include "compute/cpu/neurons/run.hpp"
+#include "compute/ops/kernel.hpp"
+#include "compute/ops/monitor.hpp"
+#include "compute/ops/update.hpp"
+
+namespace gsyn::cpu {
+
+/// The code of an Update: built into gsyn, compiled now, or else interpreted. All three give the same bits.
+class NeuronCode {
+ public:
+  explicit NeuronCode(Update op) : op_(std::move(op)) {}
+
+  /// Makes the kernel launch with this code. Nothing is compiled until the kernel is prepared or launched.
+  static void attach(Kernel& kernel, const Update& op, const std::function<void(const NeuronCode&, const Binding&)>& launch);
+
+  const Update& op() const { return op_; }
+  /// The time that a neuron takes, where the simplest take 1.
+  Index weight() const { return weight_; }
+
+ private:
+  friend class Neurons;
+
+  void prepare();
+
+  Update op_;
+  Index weight_ = 1;
+  std::function<unsigned(const Run&, int lanes)> step_;
+  std::vector<std::size_t> varying_;  // the coefficients with arrays
+};
+
+/// One thread's way to update runs of a layer's neurons. A thread has one at a time.
+class Neurons {
+ public:
+  static constexpr std::size_t most_operands = 80;
+
+  /// The arrays of the coefficients are the inputs from `first_coefficient` on. `extent` is the layer's.
+  Neurons(const NeuronCode& code, const Binding& io, std::size_t first_coefficient, const Dims& extent);
+
+  /// Set these for each run. A null channel is silent.
+  std::span<const float*> channels() { return {channels_.data(), channel_count_}; }
+  std::span<float*> states() { return {states_.data(), state_count_}; }
+
+  /// Of up to Run::longest neurons in one row, from this one within the tile.
+  void update(const Clock& clock, Index element, Index neuron, int count, float* activity, Monitor& monitor) {
+    static constexpr std::array<float, Run::longest> silence{};
+    for (const float*& channel : channels()) channel = channel == nullptr ? silence.data() : channel;
+    for (std::size_t s = 0; maths::flushes_before(clock.sample_step) && s < state_count_; ++s) {
+      float* state = states_[s];
+      for (int i = 0; i < count; ++i) state[i] = maths::flushed(state[i]);
+    }
+    if (!code_.varying_.empty()) load_coefficients(element, neuron, count);
+    const Sites& sites = code_.op_.sites;
+    const Run run{channels_.data(), states_.data(), coefficients_,
+                  activity,         count,          sites.at(clock, element, sites.numbers(neuron))};
+    if (const unsigned flags = code_.step_(run, lanes_); flags != 0) report(flags, clock.step, monitor);
+  }
+
+  /// Takes the flags of a Run.
+  static void report(unsigned flags, Index step, Monitor& monitor);
+
+ private:
+  void load_coefficients(Index element, Index neuron, int count);
+
+  const NeuronCode& code_;
+  std::span<const View<const void>> arrays_;
+  Index line_;
+  int lanes_;
+  std::size_t channel_count_;
+  std::size_t state_count_;
+  std::array<const float*, most_operands> channels_;
+  std::array<float*, most_operands> states_;
+  float* coefficients_;
+};
+
+inline Index count_active(const float* activity, Index count) {
+  int active = 0;
+  for (Index i = 0; i < count; ++i) active += static_cast<int>(activity[i] != 0);
+  return active;
+}
+
+}  // namespace gsyn::cpu

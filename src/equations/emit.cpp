@@ -1,0 +1,34 @@
+#include <fmt/format.h>
+
+#include <bit>
+
+#include "equations/evaluate.hpp"
+#include "equations/step.hpp"
+
+namespace gsyn::equations {
+namespace {
+
+std::string call_of(const Node& node) {
+  std::vector<std::string> arguments;
+  if (node.reads_site()) arguments.emplace_back("site");
+  if (node.op == Op::uniform || node.op == Op::chance) arguments.push_back(std::to_string(node.index()));
+  for (const Id operand : node.operands) arguments.push_back(fmt::format("v{}", operand));
+  return fmt::format("maths::{}({})", name_of(node.op), fmt::join(arguments, ", "));
+}
+
+}  // namespace
+
+std::string emit(const Step& step, const std::function<std::string(const Node&)>& leaf) {
+  const auto expression = [&leaf](const Node& node) {
+    if (node.op == Op::truth) return fmt::format("maths::truth({})", node.value != 0);
+    if (node.op == Op::constant)
+      return fmt::format("maths::float_of({:#x}U)", std::bit_cast<std::uint32_t>(nearest_float(node.value)));
+    return node.op <= Op::symbol ? leaf(node) : call_of(node);
+  };
+  std::string text;
+  for (const Id id : step.order())
+    text += fmt::format("    [[maybe_unused]] const auto v{} = {};\n", id, expression(step.program[id]));
+  return text;
+}
+
+}  // namespace gsyn::equations

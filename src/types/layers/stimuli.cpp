@@ -1,0 +1,140 @@
+// The layers that drive an experiment.
+
+#include <fmt/core.h>
+
+#include <bit>
+#include <numeric>
+
+#include "compute/ops/listed_spikes.hpp"
+#include "core/text.hpp"
+#include "files/formats/npy_reader.hpp"
+#include "types/layers/layers.hpp"
+#include "types/layers/neurons.hpp"
+
+namespace gsyn {
+namespace {
+
+Dynamics build_poisson(Params& params, const Layer& layer, const Model& model) {
+  const LayerKeys keys{params, layer, model};
+  const bool counts = params.has("spikes") && params.text("spikes") == "many";
+  keys.only_for("excess", !counts, "single spikes");
+  if (counts) {
+    Dynamics dynamics = dynamics_of(keys, "poisson_counts");
+    dynamics.counts_spikes = true;
+    return dynamics;
+  }
+  constexpr double rounding = 1e-9;
+  if (const double rate = keys["rate"].most(); rate * keys.dt > 1 + rounding) {
+    params.fail("rate", fmt::format("found {}, expected at most 1 / dt = {:g}. Rates are per unit of time: with dt in "
+                                    "ms, 20 Hz is 0.02. For the sum of many inputs, use spikes: many",
+                                    rate, 1 / keys.dt));
+  }
+  Dynamics dynamics = dynamics_of(keys, "poisson", {{"excess", params.has("excess") ? params.text("excess") : "stop"}});
+  dynamics.breach = fmt::format("its rate is driven above 1 / dt = {:g}, which single spikes cannot show. With "
+                                "spikes: many it counts them, and with excess: clip it fires on every such step", 1 / keys.dt);
+  return dynamics;
+}
+
+LayerType poisson() {
+  return {"poisson",
+          "Random spikes: A = 1 with probability (rate + G) · dt, so connections into it set its rate. A negative rate "
+          "gives none.",
+          {size_key("rate", "Spikes per unit of time. For single spikes it is at most 1 / dt.").fallback("0"),
+           Key::choice("spikes", "With many, A is a Poisson count with that mean, as from many inputs together.", {"one", "many"})
+               .optional("one"),
+           Key::choice("excess", "Where G takes the probability above 1.01: stop the run, or fire once.", {"stop", "clip"})
+               .optional("stop")},
+          build_poisson, false, equations::built_in_text("poisson")};
+}
+
+LayerType stimulus() {
+  const auto build = [](Params& params, const Layer& layer, const Model& model) {
+    if (!params.value("output").is(Value::Kind::scalar)) params.reject("output", params.value("output"));
+    Value definition = Value::map();
+    definition.set("channels", Value(Value::Kind::list));
+    definition.set("output", params.value("output"));
+    return dynamics_of({params, layer, model}, equations::translate(definition, params.subject(), layer.location));
+  };
+  return {"stimulus", "A = an expression of the time t, which is 0 in the first step and after a restart. It takes no connections.",
+          {Key::custom("output", "As in the section neurons. Each neuron draws its own random numbers.", "an expression, such as 500 * (100 <= t < 400)")},
+          build};
+}
+
+struct Spike {
+  double neuron;
+  double time;
+};
+
+std::vector<Spike> read_spikes(Params& params, Index neurons) {
+  const Value times = params.value("times");
+  std::vector<Spike> spikes;
+  if (times.text.ends_with(".npy")) {
+    const std::filesystem::path path = params.file("times");
+    params.about("times", [&] {
+      NpyReader reader(path);
+      if (reader.shape().size() != 2 || reader.shape()[1] != 2)
+        throw InputError(fmt::format("{} has shape {}, expected [spikes, 2]", quote(path.string()), format_list(reader.shape())));
+      reader.for_each_value<double>([&](Index i, double value) { (i % 2 == 0 ? spikes.emplace_back().neuron : spikes.back().time) = value; });
+    });
+    return spikes;
+  }
+  if (!times.is(Value::Kind::list)) params.reject("times", times);
+  const bool is_nested = !times.items.empty() && times.items[0].is(Value::Kind::list);
+  if ((is_nested ? std::ssize(times.items) : 1) != neurons)
+    params.fail("times", fmt::format("found {} lists, expected one for each of the {} neurons", is_nested ? times.items.size() : 1, neurons));
+  for (Index neuron = 0; neuron < neurons; ++neuron) {
+    const Value& own = is_nested ? times.items[neuron] : times;
+    if (!own.is(Value::Kind::list)) params.reject("times", own);
+    for (const Value& time : own.items) {
+      if (!time.number()) params.reject("times", time);
+      spikes.push_back({static_cast<double>(neuron), *time.number()});
+    }
+  }
+  return spikes;
+}
+
+Dynamics build_spike_times(Params& params, const Layer& layer, const Model& model) {
+  constexpr Index most = Index{1} << 30;
+  const Index neurons = layer.shape.neurons();
+  std::vector<std::pair<Index, Index>> sorted;
+  for (const auto [neuron, time] : read_spikes(params, neurons)) {
+    const double step = std::floor(time / model.simulation.dt + 1e-3);
+    if (!(neuron >= 0 && neuron < static_cast<double>(neurons)) || neuron != std::floor(neuron))
+      params.fail("times", fmt::format("found the neuron {}, expected 0 to {}; a row has the neuron, then the time", neuron, neurons - 1));
+    if (!(step >= 0 && step < most)) params.fail("times", fmt::format("found the time {}, expected one from 0 to 2^30 steps", time));
+    sorted.emplace_back(neuron, step);
+  }
+  if (neurons + std::ssize(sorted) >= most) params.fail("times", "the neurons and the spikes together pass the limit of 2^30");
+  std::ranges::sort(sorted);
+  std::vector<std::int32_t> table(neurons + 1);
+  table[0] = static_cast<std::int32_t>(neurons + 1);
+  for (const auto& [neuron, step] : sorted) ++table[neuron + 1];
+  std::partial_sum(table.begin(), table.end(), table.begin());
+  for (const auto& [neuron, step] : sorted) table.push_back(static_cast<std::int32_t>(step));
+  std::vector<float> words(table.size());
+  std::ranges::transform(table, words.begin(), [](std::int32_t word) { return std::bit_cast<float>(word); });
+
+  Dynamics dynamics = dynamics_of({params, layer, model}, "input");
+  dynamics.channels.clear();
+  dynamics.counts_spikes = true;
+  dynamics.spiking = std::ranges::adjacent_find(sorted) == sorted.end();
+  dynamics.input_edges.push_back({.op = ListedSpikes{params.has("restart_on")}, .layer = {}, .from = {}, .to = {Variable::Kind::channel},
+                                  .table = Weights::of(WeightShape::flat(std::ssize(table), "words"), std::move(words))});
+  return dynamics;
+}
+
+LayerType spike_times() {
+  return {"spike_times",
+          "Spikes at given times. One at the time t falls into step floor(t / dt) + 1, counted from the start or a "
+          "restart, and several in one step add up. The batch shares them. It takes no connections.",
+          {Key::custom("times", "A file has a row of neuron and time for each spike.", "a list of times for each neuron, or a .npy file")},
+          build_spike_times};
+}
+
+}  // namespace
+
+void add_stimulus_layers(Registry& registry) {
+  for (const auto& describe : {poisson, stimulus, spike_times}) registry.layers.add(describe());
+}
+
+}  // namespace gsyn
