@@ -73,7 +73,8 @@ class CudaBackend final : public Backend {
       : name_(properties.name),
         own_stream_(stream ? nullptr : make_stream()),
         compute_(stream ? static_cast<cudaStream_t>(*stream) : own_stream_.get()) {
-    const Card card{compute_, properties.multiProcessorCount, shared_bytes_of(properties), 10 * properties.major + properties.minor};
+    const Card card{compute_, properties.multiProcessorCount, shared_bytes_of(properties),
+                    10 * properties.major + properties.minor};
     const auto add_own = [&](const GemmRoute& route) {
       add_tile_kernels(kernels(), card, route);
       add_fused_update_kernels(kernels(), card, route);

@@ -112,10 +112,14 @@ Kernel plan(const Card& card, const CodingTiling& tiling, const CodingStep& op) 
   };
   launch_when_built(kernel, [=](const Binding& first) -> Kernel::Launch {
     // The kernel reads the code's channels itself.
-    const NeuronForm form(op.update.as<Update>(), first, {CodingStep::first_coefficient, CodingStep::first_coefficient, CodingStep::first_state}, {0});
-    const bool has_channels =
-        first.inputs[CodingStep::excitatory].buffer != nullptr || first.inputs[CodingStep::inhibitory].buffer != nullptr;
-    JitKernel step(card, {coding_headers(), form.source(), "gsyn::cuda::step_kernel<" + std::to_string(Blocks) + ", " + std::to_string(has_channels) + ", gsyn::cuda::Neuron>"},
+    const NeuronForm form(op.update.as<Update>(), first,
+                          {CodingStep::first_coefficient, CodingStep::first_coefficient, CodingStep::first_state}, {0});
+    const bool has_channels = first.inputs[CodingStep::excitatory].buffer != nullptr ||
+                              first.inputs[CodingStep::inhibitory].buffer != nullptr;
+    JitKernel step(card,
+                   {coding_headers(), form.source(),
+                    "gsyn::cuda::step_kernel<" + std::to_string(Blocks) + ", " + std::to_string(has_channels) +
+                        ", gsyn::cuda::Neuron>"},
                    most_shared, true);
     return [=](const Binding& io) mutable { step(grid, {form.bytes(operands_of(tiling, op, io), io).data()}); };
   });
@@ -125,13 +129,13 @@ Kernel plan(const Card& card, const CodingTiling& tiling, const CodingStep& op) 
 }  // namespace
 
 void add_coding_kernels(KernelTable& table, const Card& card) {
-  table.add<CodingStep>(native_route,
-                        [card](const CodingStep& op, const Signature& signature) -> std::optional<Kernel> {
-                          const std::optional<CodingTiling> tiling = CodingTiling::choose(card, op, signature);
-                          if (!tiling) return std::nullopt;
-  if (tiling->cells() == 4 * block_side) return plan<4>(card, *tiling, op);
-  return tiling->cells() == 2 * block_side ? plan<2>(card, *tiling, op) : plan<1>(card, *tiling, op);
-                        });
+  table.add<CodingStep>(
+      native_route, [card](const CodingStep& op, const Signature& signature) -> std::optional<Kernel> {
+        const std::optional<CodingTiling> tiling = CodingTiling::choose(card, op, signature);
+        if (!tiling) return std::nullopt;
+        if (tiling->cells() == 4 * block_side) return plan<4>(card, *tiling, op);
+        return tiling->cells() == 2 * block_side ? plan<2>(card, *tiling, op) : plan<1>(card, *tiling, op);
+      });
 }
 
 }  // namespace gsyn::cuda

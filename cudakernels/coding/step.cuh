@@ -16,7 +16,8 @@ struct CodingLaunch {
 // Turns the projected error in `values` into the activity. Without `Extras`, the code has no channels of its own.
 template <bool Extras, int Blocks, class Neuron>
 __device__ void update(const CodingOperands& io, const NeuronOperands<Neuron>& code, const CodingTile<Blocks>& tile,
-                       bool flushes, int feature_block, LaneValues<Blocks>& values, typename CodingTile<Blocks>::Tally& tally) {
+                       bool flushes, int feature_block, LaneValues<Blocks>& values,
+                       typename CodingTile<Blocks>::Tally& tally) {
   constexpr int state_count = Neuron::state_count;
   // As many states as the registers hold are loaded at once.
   constexpr int together = std::min(2 * Blocks, state_count > 2 ? 2 : 8 / state_count);
@@ -97,7 +98,8 @@ __device__ void prefetch_states(const CodingOperands& io, const NeuronOperands<N
                       at.in_row - lane_term();
   for (int feature = threadIdx.x % 4 * line_floats; feature < io.tiling.features; feature += 4 * line_floats) {
 #pragma unroll
-    for (int s = 0; s < Neuron::state_count; ++s) asm volatile("prefetch.global.L2 [%0];" : : "l"(code.state(s) + first + feature));
+    for (int s = 0; s < Neuron::state_count; ++s)
+      asm volatile("prefetch.global.L2 [%0];" : : "l"(code.state(s) + first + feature));
   }
 }
 

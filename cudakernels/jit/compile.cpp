@@ -16,7 +16,8 @@ namespace gsyn::cuda {
 namespace {
 
 // Without fused multiply-adds, neurons round exactly as on the CPU.
-constexpr std::array common_options{"--std=c++20", "--fmad=false", "--device-as-default-execution-space", "--ptxas-options=-v"};
+constexpr std::array common_options{"--std=c++20", "--fmad=false", "--device-as-default-execution-space",
+                                    "--ptxas-options=-v"};
 
 struct Nvrtc : SharedLibrary {
   Nvrtc()
@@ -24,7 +25,8 @@ struct Nvrtc : SharedLibrary {
                       "the GPU needs NVRTC, which is part of the CUDA toolkit; install it, or use --device cpu") {}
 
   void check(nvrtcResult result, const std::string& log = "") const {
-    if (result != NVRTC_SUCCESS) throw std::runtime_error(fmt::format("NVRTC: {}\n{}", nvrtcGetErrorString(result), log));
+    if (result != NVRTC_SUCCESS)
+      throw std::runtime_error(fmt::format("NVRTC: {}\n{}", nvrtcGetErrorString(result), log));
   }
 
   GSYN_LOADED(nvrtcAddNameExpression);
@@ -68,8 +70,9 @@ std::string run_nvrtc(const KernelSource& source, int architecture) {
   };
 
   const bool is_known = knows(nvrtc, architecture);
-  const std::string target = is_known ? fmt::format("--gpu-architecture=sm_{}{}", architecture, architecture == 90 ? "a" : "")
-                                      : "--gpu-architecture=compute_90";
+  const std::string target =
+      is_known ? fmt::format("--gpu-architecture=sm_{}{}", architecture, architecture == 90 ? "a" : "")
+               : "--gpu-architecture=compute_90";
   std::vector<const char*> options(common_options.begin(), common_options.end());
   options.push_back(target.c_str());
   nvrtc.check(nvrtc.nvrtcAddNameExpression(program, source.entry.c_str()));
@@ -79,7 +82,8 @@ std::string run_nvrtc(const KernelSource& source, int architecture) {
   const char* symbol = nullptr;
   nvrtc.check(nvrtc.nvrtcGetLoweredName(program, source.entry.c_str(), &symbol));
   return std::string(symbol) + '\0' + log.substr(0, log.find('\0')) + '\0' +
-         (is_known ? fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN) : fetch(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX));
+         (is_known ? fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
+                   : fetch(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX));
 }
 
 }  // namespace

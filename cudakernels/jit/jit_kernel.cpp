@@ -3,7 +3,6 @@
 #include <cuda.h>
 #include <fmt/core.h>
 
-
 #include "core/shared_builds.hpp"
 #include "cudakernels/checks.hpp"
 #include "cudakernels/jit/shared_library.hpp"
@@ -63,16 +62,23 @@ void JitKernel::operator()(const Grid& grid, std::initializer_list<const void*> 
       Module made{create<Owned<CUmodule, unload>>(
           [this](CUmodule* module) { GSYN_DRIVER(cuModuleLoadData(module, compiled_->image.data())); })};
       GSYN_DRIVER(cuModuleGetFunction(&made.function, made.module.get(), compiled_->symbol.c_str()));
-      GSYN_DRIVER(cuFuncSetAttribute(made.function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, most_shared_bytes_));
+      GSYN_DRIVER(
+          cuFuncSetAttribute(made.function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, most_shared_bytes_));
       return made;
     });
   }
   CUlaunchAttribute early{};
   early.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
   early.value.programmaticStreamSerializationAllowed = 1;
-  const CUlaunchConfig config{grid.blocks.x,  grid.blocks.y,  grid.blocks.z,
-                              grid.threads.x, grid.threads.y, grid.threads.z,
-                              static_cast<unsigned>(grid.shared_bytes), card_.stream, &early,
+  const CUlaunchConfig config{grid.blocks.x,
+                              grid.blocks.y,
+                              grid.blocks.z,
+                              grid.threads.x,
+                              grid.threads.y,
+                              grid.threads.z,
+                              static_cast<unsigned>(grid.shared_bytes),
+                              card_.stream,
+                              &early,
                               awaits_ && can_start_early(card_.architecture) ? 1U : 0U};
   GSYN_DRIVER(cuLaunchKernelEx(&config, module_->function, const_cast<void**>(arguments.begin()), nullptr));
 }

@@ -13,7 +13,8 @@ namespace gsyn::cuda {
 /// One of NVIDIA's libraries, loaded when it is first needed. It is never unloaded, since it keeps threads and state.
 class SharedLibrary {
  protected:
-  SharedLibrary(const std::string& file, const std::string& advice) : file_(file), handle_(dlopen(file.c_str(), RTLD_NOW)) {
+  SharedLibrary(const std::string& file, const std::string& advice)
+      : file_(file), handle_(dlopen(file.c_str(), RTLD_NOW)) {
     // NOLINTNEXTLINE(concurrency-mt-unsafe): each thread has its own message
     if (handle_ == nullptr) throw std::runtime_error(advice + ": " + dlerror());
   }

@@ -55,7 +55,9 @@ inline constexpr bool is_pointer_v<T*> = true;
 template <class T>
 inline constexpr bool is_integral_v = is_same_v<T, int8_t> || is_same_v<T, int32_t>;
 template <class From, class To>
-inline constexpr bool is_convertible_v = requires(From from, void (*take)(To)) { take(from); };
+inline constexpr bool is_convertible_v = requires(From from, void (*take)(To)) {
+  take(from);
+};
 
 template <class T>
 constexpr T min(T a, T b) {

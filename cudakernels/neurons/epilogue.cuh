@@ -84,7 +84,8 @@ struct NeuronEpilogue {
           states_[k / 2].of[s][k % 2] = Fragment::load(neurons_.state(k / 2) + dense_at(s, k % 2),
                                                        restarts_at(first_step) ? 0 : count(s, k % 2), wide);
 #pragma unroll
-        for (int k = 0; k < 2 * held_count; ++k) held_[k / 2].of[s][k % 2] = load_array(Neuron::line_arrays + k / 2, s, k % 2);
+        for (int k = 0; k < 2 * held_count; ++k)
+          held_[k / 2].of[s][k % 2] = load_array(Neuron::line_arrays + k / 2, s, k % 2);
       }
     }
 
@@ -102,7 +103,8 @@ struct NeuronEpilogue {
     __device__ Sums<Strips> load_sums(int step) const {
       Sums<Strips> values{};
 #pragma unroll
-      for (int k = 0; Neuron::summed_channel >= 0 && k < Strips * 2; ++k) values.of[k / 2][k % 2] = load_channel(Neuron::summed_channel, step, k / 2, k % 2);
+      for (int k = 0; Neuron::summed_channel >= 0 && k < Strips * 2; ++k)
+        values.of[k / 2][k % 2] = load_channel(Neuron::summed_channel, step, k / 2, k % 2);
       return values;
     }
 
@@ -116,7 +118,8 @@ struct NeuronEpilogue {
         if (Neuron::addend_channel >= 0) added_[s][r] = load_addend(step, s, r);
 #pragma unroll
         for (int c = 0; c < channel_count; ++c) {
-          if (is_stored(c)) asm volatile("prefetch.global.L1 [%0];" ::"l"(neurons_.channel(c).at(step, dense_at(s, r))));
+          if (is_stored(c))
+            asm volatile("prefetch.global.L1 [%0];" ::"l"(neurons_.channel(c).at(step, dense_at(s, r))));
         }
       }
     }
@@ -183,7 +186,9 @@ struct NeuronEpilogue {
       return __popc(existing & 0xFFU << 8 * row);
     }
     __device__ Index dense_at(int strip, int row) const { return dense_at_[row] + strip * strip_columns; }
-    __device__ Index in_tile(int strip, int row) const { return dense_at(strip, row) - samples_[row] * io_.dense.stride.n; }
+    __device__ Index in_tile(int strip, int row) const {
+      return dense_at(strip, row) - samples_[row] * io_.dense.stride.n;
+    }
 
     __device__ static Fragment spikes_in(unsigned bits) {
       Fragment spikes;
@@ -211,7 +216,8 @@ struct NeuronEpilogue {
       const std::uint32_t stored = Delivered ? added_[s][r] : load_addend(step, s, r);
       const std::uint32_t counts = Neuron::adds_counts ? stored : PackedReader::spread(stored);
 #pragma unroll
-      for (int i = 0; i < lane_columns; ++i) values.value[i] += io_.addend_gain * static_cast<float>(counts >> 4 * i & 15U);
+      for (int i = 0; i < lane_columns; ++i)
+        values.value[i] += io_.addend_gain * static_cast<float>(counts >> 4 * i & 15U);
       return values;
     }
 
@@ -222,13 +228,15 @@ struct NeuronEpilogue {
     }
 
     // Returns a bit for each active neuron.
-    __device__ unsigned update(int step, int s, int r, const Fragment* inputs, const Fragment* arrays, Fragment& activity) {
+    __device__ unsigned update(int step, int s, int r, const Fragment* inputs, const Fragment* arrays,
+                               Fragment& activity) {
       const Clock& clock = io_.clock[step];
       const Index first = in_layer_[r] + s * strip_columns;
       maths::Site site = neurons_.sites.at(clock, samples_[r], first);
       unsigned active = 0;
       unsigned failed = 0;
-      // It stays 0 while the channels are finite. A reset may hide one that is not, and no registers are left to keep it.
+      // It stays 0 while the channels are finite. A reset may hide one that is not, and no registers are left to keep
+      // it.
       float witness = 0;
 #pragma unroll
       for (int i = 0; i < lane_columns; ++i) {
@@ -287,7 +295,8 @@ struct NeuronEpilogue {
 
     __device__ void store_floats(int step, int s, int r, const Fragment& activity) const {
       if constexpr (Neuron::has_values)
-        activity.store(io_.own.values + (stored_at_[r] + step * io_.own.layout.frame + s * strip_columns), count(s, r), wide);
+        activity.store(io_.own.values + (stored_at_[r] + step * io_.own.layout.frame + s * strip_columns), count(s, r),
+                       wide);
 #pragma unroll
       for (int v = 0; v < state_count; ++v) {
         if ((Neuron::traced_states >> v & 1U) != 0)
@@ -307,13 +316,16 @@ struct NeuronEpilogue {
     __device__ void pool(int step, int s, unsigned active, unsigned live) {
       unsigned any = (active | active >> 8U) & 0xFFU;
 #pragma unroll
-      for (int quads = 1; quads < Neuron::pool_cells / 2; quads *= 2) any |= __shfl_xor_sync(whole_warp, any, quads * quad_size);
+      for (int quads = 1; quads < Neuron::pool_cells / 2; quads *= 2)
+        any |= __shfl_xor_sync(whole_warp, any, quads * quad_size);
       const bool writes = (pooled_mask_ & existing_[s]) != 0;
       tally_.pooled += __popc(any & live & pooled_mask_);
-      const std::size_t byte = std::size_t{static_cast<unsigned>(step)} * io_.pooled_frame_bytes + s * strip_columns / 8;
+      const std::size_t byte =
+          std::size_t{static_cast<unsigned>(step)} * io_.pooled_frame_bytes + s * strip_columns / 8;
       if (Neuron::pooled_bits && writes) __stcg(pooled_bits_ + byte, static_cast<std::uint8_t>(any));
       if (Neuron::pooled_values && writes)
-        spikes_in(any).store(io_.pooled.values + (pooled_at_ + step * io_.pooled.layout.frame + s * strip_columns), count(s, 0), wide);
+        spikes_in(any).store(io_.pooled.values + (pooled_at_ + step * io_.pooled.layout.frame + s * strip_columns),
+                             count(s, 0), wide);
     }
 
     const EpilogueOperands& io_;

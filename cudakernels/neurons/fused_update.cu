@@ -42,7 +42,9 @@ class Epilogue {
 
   bool has_states() const { return form_.state_count() > 0; }
   /// The floats that a lane keeps for each neuron.
-  int held_floats() const { return form_.state_count() + (holds_arrays_ ? form_.array_count(Coefficient::Scope::neuron) : 0); }
+  int held_floats() const {
+    return form_.state_count() + (holds_arrays_ ? form_.array_count(Coefficient::Scope::neuron) : 0);
+  }
   /// Whether the sums are all that comes in, and only bits go out.
   bool is_lean() const {
     return form_.stored_channels() == 0 && !op_.addend && !form_.has_traces() && first_.own.values == nullptr &&
@@ -69,10 +71,11 @@ class Epilogue {
 
   std::vector<std::byte> bytes(const Binding& io) const {
     const FusedOperands operands = fused_operands(op_, io);
-    return form_.bytes(EpilogueOperands{operands, order(), static_cast<int>(io.steps), op_.addend ? op_.addend->gain : 0,
-                                        static_cast<unsigned>(operands.own.bit_layout.frame / 8),
-                                        static_cast<unsigned>(operands.pooled.bit_layout.frame / 8)},
-                       io, op_.starts);
+    return form_.bytes(
+        EpilogueOperands{operands, order(), static_cast<int>(io.steps), op_.addend ? op_.addend->gain : 0,
+                         static_cast<unsigned>(operands.own.bit_layout.frame / 8),
+                         static_cast<unsigned>(operands.pooled.bit_layout.frame / 8)},
+        io, op_.starts);
   }
 
  private:
@@ -81,7 +84,11 @@ class Epilogue {
     std::vector<std::size_t> otherwise;
     if (op.delivery) otherwise.push_back(op.channel);
     if (op.addend) otherwise.push_back(op.addend->channel);
-    return {update, io, {FusedUpdate::first_channel, FusedUpdate::first_channel + update.general->channel_count, FusedUpdate::first_state, true}, otherwise};
+    return {update,
+            io,
+            {FusedUpdate::first_channel, FusedUpdate::first_channel + update.general->channel_count,
+             FusedUpdate::first_state, true},
+            otherwise};
   }
 
   FusedUpdate op_;
@@ -100,14 +107,18 @@ Index independent_steps(const FusedUpdate& op, const Binding& io) {
 // Fewer warpgroups have more registers each: 128 for four, 168 for three and 255 for two.
 int warpgroups_for(const Epilogue& epilogue, const Tiling& tiling, int cost) {
   const int floats = epilogue.held_floats() * tiling.strips;
-  if (epilogue.is_lean() && !tiling.real && tiling.strips == 1 && floats <= 1 && cost <= 24) return tuned("GSYN_T1", most_warpgroups);
+  if (epilogue.is_lean() && !tiling.real && tiling.strips == 1 && floats <= 1 && cost <= 24)
+    return tuned("GSYN_T1", most_warpgroups);
   return floats <= 3 ? tuned(floats == 3 ? "GSYN_T3" : "GSYN_T2", 3) : tuned("GSYN_T4", 2);
 }
 
-Kernel::Launch build_fused(const Card& card, const FusedUpdate& op, const Tiling& tiling, const DeliveryPlan& plan, const Binding& first) {
+Kernel::Launch build_fused(const Card& card, const FusedUpdate& op, const Tiling& tiling, const DeliveryPlan& plan,
+                           const Binding& first) {
   const Epilogue epilogue(op, first, tiling.gemm.rows.f);
   const int warpgroups = warpgroups_for(epilogue, tiling, op.update.as<Update>().special->cost());
-  const std::string entry = "gsyn::cuda::tile_kernel<gsyn::cuda::Form(" + std::to_string(static_cast<int>(form_of(tiling))) + "), " + std::to_string(tiling.strips) + ", gsyn::cuda::NeuronEpilogue<gsyn::cuda::Neuron>>";
+  const std::string entry = "gsyn::cuda::tile_kernel<gsyn::cuda::Form(" +
+                            std::to_string(static_cast<int>(form_of(tiling))) + "), " + std::to_string(tiling.strips) +
+                            ", gsyn::cuda::NeuronEpilogue<gsyn::cuda::Neuron>>";
   JitKernel kernel(card, {tile_headers(), epilogue.source(warpgroups), entry}, weight_bytes(card), true);
   return [=](const Binding& io) mutable {
     const Delivery delivery = plan.start(io, op.gain);
@@ -122,7 +133,8 @@ Kernel::Launch build_fused(const Card& card, const FusedUpdate& op, const Tiling
 std::optional<Kernel> plan_fused(const Card& card, Method method, const FusedUpdate& op, Signature signature) {
   const auto& update = op.update.as<Update>();
   const std::optional<ImplicitGemm> gemm = op.gemm(signature);
-  if (!gemm || live_states(update) > most_states_after_delivery || update.special->cost() > most_cost_after_delivery) return std::nullopt;
+  if (!gemm || live_states(update) > most_states_after_delivery || update.special->cost() > most_cost_after_delivery)
+    return std::nullopt;
   // A lower precision doubles a lane's columns, for which several states leave no registers.
   if (live_states(update) > tuned("GSYN_T5", 2)) signature.precision = Precision::float32;
   const Index rows = RowOrder::count(gemm->rows, op.pool);
@@ -147,11 +159,14 @@ Kernel::Launch build_undelivered(const Card& card, const FusedUpdate& op, const 
   const Index columns = fused_operands(op, first).dense.extent.f;
   const Epilogue epilogue(op, first, columns);
   const bool draws = step.has(equations::Op::chance) || step.has(equations::Op::uniform);
-  const int resident_blocks = std::clamp(5 - epilogue.held_floats() - (draws || step.cost() > 24 ? 1 : 0), 2, draws ? 3 : 5);
+  const int resident_blocks =
+      std::clamp(5 - epilogue.held_floats() - (draws || step.cost() > 24 ? 1 : 0), 2, draws ? 3 : 5);
   const auto channels = std::span(first.inputs).subspan(FusedUpdate::first_channel, step.channel_count);
-  const auto summed = std::ranges::find_if(channels, [](const View<const void>& view) { return view.buffer != nullptr; });
+  const auto summed =
+      std::ranges::find_if(channels, [](const View<const void>& view) { return view.buffer != nullptr; });
   const bool is_constant = summed == channels.end() || summed->layout.frame == 0;
-  JitKernel kernel(card, {block_headers(), epilogue.source(resident_blocks), "gsyn::cuda::block_update_kernel<gsyn::cuda::Neuron, " + std::to_string(is_constant) + ">"});
+  JitKernel kernel(card, {block_headers(), epilogue.source(resident_blocks),
+                          "gsyn::cuda::block_update_kernel<gsyn::cuda::Neuron, " + std::to_string(is_constant) + ">"});
   const Index strips = ceil_div(columns, strip_columns);
   const Index jobs = ceil_div(epilogue.order().count(), warp_rows) * strips;
   const Index most_blocks = card.multiprocessors * blocks_per_multiprocessor;
@@ -180,7 +195,8 @@ std::optional<Kernel> plan_undelivered(const Card& card, const FusedUpdate& op, 
 }  // namespace
 
 void add_fused_update_kernels(KernelTable& table, const Card& card, const GemmRoute& route) {
-  const auto planner = [card, method = route.method](const FusedUpdate& op, const Signature& signature) -> std::optional<Kernel> {
+  const auto planner = [card, method = route.method](const FusedUpdate& op,
+                                                     const Signature& signature) -> std::optional<Kernel> {
     if (!op.update.is<Update>()) return std::nullopt;
     if (op.delivery) return plan_fused(card, method, op, signature);
     return method == Method::dense ? plan_undelivered(card, op, signature) : std::nullopt;

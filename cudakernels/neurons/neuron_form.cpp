@@ -24,11 +24,13 @@ Frames<float> frames_of(const View<T>& view) {
 
 }  // namespace
 
-NeuronForm::NeuronForm(const Update& op, const Binding& io, const NeuronPlaces& places, std::vector<std::size_t> otherwise)
+NeuronForm::NeuronForm(const Update& op, const Binding& io, const NeuronPlaces& places,
+                       std::vector<std::size_t> otherwise)
     : op_(std::make_shared<Update>(op)), places_(places) {
   const Step& step = *op.special;
   for (std::size_t c = 0; c < step.channel_count; ++c) {
-    const bool is_stored = places.first_channel + c < places.first_coefficient && io.inputs[places.first_channel + c].buffer != nullptr;
+    const bool is_stored =
+        places.first_channel + c < places.first_coefficient && io.inputs[places.first_channel + c].buffer != nullptr;
     if (is_stored) stored_ |= 1U << channels_.size();
     if (is_stored || position(otherwise, c) >= 0) channels_.push_back(c);
   }
@@ -48,7 +50,8 @@ NeuronForm::NeuronForm(const Update& op, const Binding& io, const NeuronPlaces& 
 int NeuronForm::channel_of(std::size_t channel) const { return position(channels_, channel); }
 
 int NeuronForm::array_count(Coefficient::Scope scope) const {
-  return static_cast<int>(std::ranges::count(arrays_, scope, [this](std::size_t k) { return op_->coefficients[k].scope; }));
+  return static_cast<int>(
+      std::ranges::count(arrays_, scope, [this](std::size_t k) { return op_->coefficients[k].scope; }));
 }
 
 bool NeuronForm::keeps_fours() const {
@@ -60,13 +63,18 @@ std::string NeuronForm::source(const Constants& constants) const {
   std::string more;
   for (const auto& [name, value] : constants) more += fmt::format("static constexpr int {} = {};\n  ", name, value);
   const Step& step = *op_->special;
-  const auto item = [](const char* array, int index) { return index < 0 ? "0.0F" : fmt::format("{}[{}]", array, index); };
+  const auto item = [](const char* array, int index) {
+    return index < 0 ? "0.0F" : fmt::format("{}[{}]", array, index);
+  };
   std::string body = emit(step, [&](const equations::Node& leaf) {
     const std::size_t i = leaf.index();
-    if (leaf.op != Op::coefficient) return leaf.op == Op::state ? item("states", position(states_, i)) : item("channels", channel_of(i));
-    return position(arrays_, i) < 0 ? item("coefficients", position(coefficients_, i)) : item("arrays", position(arrays_, i));
+    if (leaf.op != Op::coefficient)
+      return leaf.op == Op::state ? item("states", position(states_, i)) : item("channels", channel_of(i));
+    return position(arrays_, i) < 0 ? item("coefficients", position(coefficients_, i))
+                                    : item("arrays", position(arrays_, i));
   });
-  for (std::size_t s = 0; s < states_.size(); ++s) body += fmt::format("    states[{}] = v{};\n", s, step.states()[states_[s]]);
+  for (std::size_t s = 0; s < states_.size(); ++s)
+    body += fmt::format("    states[{}] = v{};\n", s, step.states()[states_[s]]);
   const bool draws = step.has(Op::uniform) || step.has(Op::chance);
   return fmt::format(R"(namespace gsyn::cuda {{
 struct Neuron {{
@@ -90,25 +98,29 @@ struct Neuron {{
                      step.results[Step::requirement], step.results[Step::activity]);
 }
 
-std::vector<std::byte> NeuronForm::bytes_after(std::span<const std::byte> head, const Binding& io, const std::vector<float>& starts) const {
+std::vector<std::byte> NeuronForm::bytes_after(std::span<const std::byte> head, const Binding& io,
+                                               const std::vector<float>& starts) const {
   std::vector<Frames<float>> frames;
   std::vector<float> numbers;
   for (std::size_t i = 0; i < channels_.size(); ++i)
-    frames.push_back((stored_ >> i & 1U) != 0 ? frames_of(io.inputs[places_.first_channel + channels_[i]]) : Frames<float>{});
+    frames.push_back((stored_ >> i & 1U) != 0 ? frames_of(io.inputs[places_.first_channel + channels_[i]])
+                                              : Frames<float>{});
   for (const std::size_t s : states_) {
     frames.push_back(frames_of(io.outputs[places_.first_state + s]));
     numbers.push_back(s < starts.size() ? starts[s] : 0);
   }
   for (const std::size_t s : states_)
-    frames.push_back(places_.has_traces ? frames_of(io.outputs[places_.first_state + op_->general->state_count() + s]) : Frames<float>{});
+    frames.push_back(places_.has_traces ? frames_of(io.outputs[places_.first_state + op_->general->state_count() + s])
+                                        : Frames<float>{});
   for (const std::size_t k : arrays_) frames.push_back(frames_of(io.inputs[places_.first_coefficient + k]));
   for (const std::size_t k : coefficients_) numbers.push_back(op_->coefficients[k].value);
   // Each array has a spare item, and the struct may have padding.
   frames.emplace_back();
   numbers.resize(numbers.size() + 2);
   std::vector<std::byte> all;
-  for (const std::span<const std::byte> part : {head, std::span<const std::byte>(std::as_bytes(std::span(&op_->sites, 1))),
-                                                std::as_bytes(std::span(frames)), std::as_bytes(std::span(numbers))})
+  for (const std::span<const std::byte> part :
+       {head, std::span<const std::byte>(std::as_bytes(std::span(&op_->sites, 1))), std::as_bytes(std::span(frames)),
+        std::as_bytes(std::span(numbers))})
     all.insert(all.end(), part.begin(), part.end());
   return all;
 }

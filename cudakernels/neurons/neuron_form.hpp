@@ -43,7 +43,8 @@ class NeuronForm {
   }
 
  private:
-  std::vector<std::byte> bytes_after(std::span<const std::byte> head, const Binding& io, const std::vector<float>& starts) const;
+  std::vector<std::byte> bytes_after(std::span<const std::byte> head, const Binding& io,
+                                     const std::vector<float>& starts) const;
 
   std::shared_ptr<const Update> op_;
   NeuronPlaces places_;

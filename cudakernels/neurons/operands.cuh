@@ -27,7 +27,9 @@ struct NeuronOperands {
   __device__ const Frames<float>& channel(int c) const { return frames[c]; }
   __device__ float* state(int s) const { return frames[Neuron::channel_count + s].first; }
   __device__ const Frames<float>& trace(int s) const { return frames[Neuron::channel_count + Neuron::state_count + s]; }
-  __device__ const float* array(int a) const { return frames[Neuron::channel_count + 2 * Neuron::state_count + a].first; }
+  __device__ const float* array(int a) const {
+    return frames[Neuron::channel_count + 2 * Neuron::state_count + a].first;
+  }
   __device__ float start(int s) const { return numbers[s]; }
   __device__ const float* coefficients() const { return numbers + Neuron::state_count; }
 

@@ -24,10 +24,13 @@ Kernel::Launch build(const Card& card, const AnyOp& update, const Binding& first
   const NeuronForm form(op, first, {0, op.general->channel_count, Update::first_state});
   const Layout& layout = first.outputs[0].layout;
   const int width = has_row_vectors(layout) && op.special->cost() <= most_vector_cost ? vector_width : 1;
-  const Index blocks = std::min(ceil_div(layout.extent.count() / width, block_threads), card.multiprocessors * blocks_per_multiprocessor);
-  JitKernel kernel(card, {update_headers(), form.source(), "gsyn::cuda::update_kernel<gsyn::cuda::Neuron, " + std::to_string(width) + ">"});
+  const Index blocks = std::min(ceil_div(layout.extent.count() / width, block_threads),
+                                card.multiprocessors * blocks_per_multiprocessor);
+  JitKernel kernel(card, {update_headers(), form.source(),
+                          "gsyn::cuda::update_kernel<gsyn::cuda::Neuron, " + std::to_string(width) + ">"});
   return [=](const Binding& io) mutable {
-    kernel({grid_blocks(blocks)}, {form.bytes(UpdateOperands{io.output(0), io.output<Monitor>(1).data(), io.clock}, io).data()});
+    kernel({grid_blocks(blocks)},
+           {form.bytes(UpdateOperands{io.output(0), io.output<Monitor>(1).data(), io.clock}, io).data()});
   };
 }
 

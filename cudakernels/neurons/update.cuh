@@ -88,7 +88,8 @@ __global__ void __launch_bounds__(block_threads) update_kernel(const __grid_cons
 #pragma unroll
       for (int c = 0; c < Neuron::channel_count; ++c) witness = fmaf(own[c] = channels[c].lane[l], 0, witness);
       bool holds;
-      activity.lane[l] = step_lane(neurons, l, own, states, arrays, neurons.sites.at(clock, at.n, neurons.in_layer(neuron) + l), holds);
+      activity.lane[l] = step_lane(neurons, l, own, states, arrays,
+                                   neurons.sites.at(clock, at.n, neurons.in_layer(neuron) + l), holds);
 #pragma unroll
       for (int s = 0; s < Neuron::state_count; ++s) witness = fmaf(states[s].lane[l], 0, witness);
       if (!Neuron::spikes) witness = fmaf(activity.lane[l], 0, witness);

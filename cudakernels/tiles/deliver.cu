@@ -68,8 +68,9 @@ using TileKernel = void (*)(Delivery, RowOrder, Passes, const float*, BlendEpilo
 
 template <int Strips>
 TileKernel tile_kernel_of(Form form) {
-  const std::array<TileKernel, 4> all{tile_kernel<Form::reals, Strips, BlendEpilogue>, tile_kernel<Form::bits, Strips, BlendEpilogue>,
-                       tile_kernel<Form::streamed_bits, Strips, BlendEpilogue>, tile_kernel<Form::counts, Strips, BlendEpilogue>};
+  const std::array<TileKernel, 4> all{
+      tile_kernel<Form::reals, Strips, BlendEpilogue>, tile_kernel<Form::bits, Strips, BlendEpilogue>,
+      tile_kernel<Form::streamed_bits, Strips, BlendEpilogue>, tile_kernel<Form::counts, Strips, BlendEpilogue>};
   return all[static_cast<std::size_t>(form)];
 }
 

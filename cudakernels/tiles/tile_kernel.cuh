@@ -85,7 +85,8 @@ __device__ inline Slice stage_slice(const Delivery& delivery, const float* bias,
   const auto thread = static_cast<int>(threadIdx.x);
 
   for (int at = thread * 16; at < bytes; at += static_cast<int>(blockDim.x) * 16)
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(shared + at)), "l"(weights + at) : "memory");
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(shared + at)), "l"(weights + at)
+                 : "memory");
   if (!has_ring(Input) && thread < most_slice_segments)
     notes.segments[thread] = thread < count ? segments[thread] : Segment{};
   if (const int i = thread - warpgroup_threads; i >= 0 && i < tiling.tile_columns()) {

@@ -91,8 +91,7 @@ struct View {
     return View<Typed>{static_cast<Typed*>(buffer), layout};
   }
   template <class Other>
-  requires(!std::is_same_v<T, Other> && std::is_convertible_v<T*, Other*>)
-  operator View<Other>() const {
+  requires(!std::is_same_v<T, Other> && std::is_convertible_v<T*, Other*>) operator View<Other>() const {
     return {buffer, layout};
   }
 };

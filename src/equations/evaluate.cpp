@@ -105,7 +105,8 @@ void Evaluator::run(const std::function<double(const Node&)>& leaf) {
       if (operands_ != matrix_) propagator_ = propagator_of(matrix_ = operands_);
       values_[id] = propagator_[node.index()];
     } else {
-      values_[id] = node.op <= Op::truth ? node.value : (node.op <= Op::symbol ? leaf(node) : evaluate(node, operands_));
+      values_[id] =
+          node.op <= Op::truth ? node.value : (node.op <= Op::symbol ? leaf(node) : evaluate(node, operands_));
     }
   }
 }

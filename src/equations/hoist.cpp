@@ -21,7 +21,8 @@ class Streamliner {
   }
 
   Id operator()(const Node& node, Id old) {
-    if (node.operands.size() != 2 || (to_[node.operands[0]].fixed && to_[node.operands[1]].fixed)) return to_.make(node);
+    if (node.operands.size() != 2 || (to_[node.operands[0]].fixed && to_[node.operands[1]].fixed))
+      return to_.make(node);
     const Term a = term(node.operands[0]);
     const Term b = term(node.operands[1]);
     if (const std::optional<Term> timed = on_grid(node.op, a, b)) return timed->id;
@@ -54,7 +55,8 @@ class Streamliner {
     const bool compares = op == Op::less || op == Op::less_equal || op == Op::equal;
     if (is_time(a) && b.node().fixed) {
       if (compares) return in_double(Op::time_since, b).with(op, b(0));
-      if (op == Op::subtract || op == Op::modulo) return in_double(op == Op::modulo ? Op::time_modulo : Op::time_since, b);
+      if (op == Op::subtract || op == Op::modulo)
+        return in_double(op == Op::modulo ? Op::time_modulo : Op::time_since, b);
     }
     if (is_time(b) && a.node().fixed && compares) return a(0).with(op, in_double(Op::time_since, a));
     return std::nullopt;

@@ -173,8 +173,8 @@ GSYN_INLINE float arctan(float x) {
   const float size = abs(x);
   const Truth is_small = less(size, 0.414213562F);
   const Truth is_large = less(2.41421356F, size);
-  const float r = select(is_small, size, select(is_large, -1, size - 1)) /
-                  select(is_small, 1, select(is_large, size, size + 1));
+  const float r =
+      select(is_small, size, select(is_large, -1, size - 1)) / select(is_small, 1, select(is_large, size, size + 1));
   const float series =
       polynomial(r * r, 1.0F, -1.0F / 3, 0.2F, -1.0F / 7, 1.0F / 9, -1.0F / 11, 1.0F / 13, -1.0F / 15, 1.0F / 17);
   const float angle = fma(r, series, select(is_small, 0, select(is_large, 1.57079633F, 0.785398163F)));

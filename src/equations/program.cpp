@@ -22,13 +22,15 @@ bool rounds_alike(Op op) { return (op >= Op::negate && op <= Op::maximum && op !
 
 std::string_view name_of(Op op) {
 #define GSYN_NAME(name) {Op::name, #name},
-  static const std::map<Op, std::string_view> names{
-      GSYN_PURE_OPS(GSYN_NAME) GSYN_NAME(uniform) GSYN_NAME(chance) GSYN_NAME(time_since) GSYN_NAME(time_modulo)};
+  static const std::map<Op, std::string_view> names{GSYN_PURE_OPS(GSYN_NAME) GSYN_NAME(uniform) GSYN_NAME(chance)
+                                                        GSYN_NAME(time_since) GSYN_NAME(time_modulo)};
 #undef GSYN_NAME
   return names.at(op);
 }
 
-Id Program::as_number(Id id) { return nodes_[id].is_condition() ? make(Op::select, {id, constant(1), constant(0)}) : id; }
+Id Program::as_number(Id id) {
+  return nodes_[id].is_condition() ? make(Op::select, {id, constant(1), constant(0)}) : id;
+}
 
 Id Program::as_condition(Id id) {
   return nodes_[id].is_condition() ? id : make(Op::negation, {make(Op::equal, {id, constant(0)})});
@@ -37,7 +39,8 @@ Id Program::as_condition(Id id) {
 Id Program::make(Op op, std::vector<Id> operands, double value) {
   for (std::size_t i = 0; i < operands.size(); ++i)
     operands[i] = takes_condition(op, i) ? as_condition(operands[i]) : as_number(operands[i]);
-  if (op == Op::multiply && nodes_[operands[0]].fixed && !nodes_[operands[1]].fixed) std::swap(operands[0], operands[1]);
+  if (op == Op::multiply && nodes_[operands[0]].fixed && !nodes_[operands[1]].fixed)
+    std::swap(operands[0], operands[1]);
   const Node node{op, std::move(operands), value};
   const auto is_constant = [this](Id id) { return nodes_[id].op <= Op::truth; };
   if (node.operands.empty() || node.reads_site()) return keep(node);
@@ -102,9 +105,10 @@ Id Program::simplified(const Node& node) {
 }
 
 Id Program::keep(Node node) {
-  node.fixed = node.operands.empty() ? node.op <= Op::parameter
-                                     : !node.reads_site() &&
-                                           std::ranges::all_of(node.operands, [this](Id id) { return nodes_[id].fixed; });
+  node.fixed =
+      node.operands.empty()
+          ? node.op <= Op::parameter
+          : !node.reads_site() && std::ranges::all_of(node.operands, [this](Id id) { return nodes_[id].fixed; });
   node.loose = loose && !node.fixed && node.op >= Op::add && node.op <= Op::divide;
   const auto [found, is_new] =
       known_.try_emplace({node.op, node.operands, std::bit_cast<std::uint64_t>(node.value), node.loose}, size());

@@ -106,8 +106,8 @@ class ConnectionBuilder {
     }
     if (!c.silent) c.channel = params.lookup("channel", "channel", Names(post.dynamics.channels));
     if (!c.silent && std::ranges::count(post.dynamics.unread_channels, c.channel) > 0) {
-      params.warn("channel", fmt::format("it has no effect, since the equations of {} never use the channel {}", quote(post.type),
- params.text("channel")));
+      params.warn("channel", fmt::format("it has no effect, since the equations of {} never use the channel {}",
+                                         quote(post.type), params.text("channel")));
     }
     c.route = params.text("route");
     c.route_location = params.location("route");

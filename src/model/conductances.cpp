@@ -60,11 +60,12 @@ void check_group(const std::vector<Member>& group, const std::string& channel) {
   }
   for (std::size_t i = 0; i < group.size(); ++i) {
     if (signs[i].is_harmless() || cover >= -signs[i].least * (1 - harmless_share)) continue;
-    throw InputError(group[i].part.location,
-                     fmt::format("connection {}: it has weights down to {:g}, and {} is a conductance, which a negative "
-                                 "weight turns round. Make the weights positive, or give a distribution min: 0; the "
-                                 "channel says which way they pull",
-                                 quote(group[i].part.name), signs[i].least, channel));
+    throw InputError(
+        group[i].part.location,
+        fmt::format("connection {}: it has weights down to {:g}, and {} is a conductance, which a negative "
+                    "weight turns round. Make the weights positive, or give a distribution min: 0; the "
+                    "channel says which way they pull",
+                    quote(group[i].part.name), signs[i].least, channel));
   }
 }
 
@@ -83,7 +84,8 @@ void check_conductances(Model& model) {
   for (const auto& [ends, group] : groups) {
     const Layer& post = model.layers[std::get<0>(ends)];
     model.scope.data_checks.emplace_back(std::bind_front(
-        check_group, group, fmt::format("the channel {} of {}", post.dynamics.channels[std::get<1>(ends)], quote(post.name))));
+        check_group, group,
+        fmt::format("the channel {} of {}", post.dynamics.channels[std::get<1>(ends)], quote(post.name))));
   }
 }
 

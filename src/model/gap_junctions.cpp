@@ -59,7 +59,8 @@ void add_gap_junctions(Model& model) {
     std::size_t& pre = model.connections[i].pre;
     const std::vector<std::string>& states = model.layers[pre].dynamics.states;
     if (!states.empty() && states.front() == "v")
-      pre = companion(model, pre, "v", {.update = Update::of(equations::built_in_step("input")), .channels = {}, .shows = pre});
+      pre = companion(model, pre, "v",
+                      {.update = Update::of(equations::built_in_step("input")), .channels = {}, .shows = pre});
   }
 }
 

@@ -103,9 +103,9 @@ struct Dynamics {
   InitialOutput initial{};
   std::optional<AnyOp> reset{};  ///< what brings another layer's V to its own, in place of a Copy
 
-  bool counts_spikes = false;        ///< its activity is a number of spikes, which may be above 1
-  bool replaces_states = false;      ///< no update reads them; they are kept for others to read
-  std::vector<std::size_t> low_parts{};  ///< the states that have a second float. The update takes those last.
+  bool counts_spikes = false;               ///< its activity is a number of spikes, which may be above 1
+  bool replaces_states = false;             ///< no update reads them; they are kept for others to read
+  std::vector<std::size_t> low_parts{};     ///< the states that have a second float. The update takes those last.
   std::vector<std::size_t> conductances{};  ///< the channels that take no negative weights
   std::vector<std::size_t> unread_channels{};
   std::string method{};  ///< that integrates its differential equations

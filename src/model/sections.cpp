@@ -99,7 +99,8 @@ void drop_templates_of(Value& root, std::string_view section) {
   const Value user = found->value;
   const std::vector<std::string> sections = section_names();
   std::erase_if(root.entries, [&](const Entry& entry) {
-    return entry.value.anchored && std::ranges::count(sections, entry.key) == 0 && entry.key != "neurons" && has_copy_of(user, entry.value);
+    return entry.value.anchored && std::ranges::count(sections, entry.key) == 0 && entry.key != "neurons" &&
+           has_copy_of(user, entry.value);
   });
 }
 
@@ -114,7 +115,9 @@ std::vector<const Entry*> neuron_definitions(const Value& root) {
   const bool is_empty = value.is(Value::Kind::map) || value.is(Value::Kind::nothing);
   if (value.entries.empty() && !is_empty && !value.anchored &&
       (value.items.empty() || !std::ranges::all_of(value.items, &Value::anchored)))
-    throw InputError(value.location, fmt::format("neurons: found {}, expected a mapping from each type's name to its definition", value.description()));
+    throw InputError(value.location,
+                     fmt::format("neurons: found {}, expected a mapping from each type's name to its definition",
+                                 value.description()));
   return found;
 }
 

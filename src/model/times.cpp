@@ -16,11 +16,12 @@ void resolve_time(Params& params, const std::string& time_key, const std::string
     const double exact = *time.number() / dt;
     const double steps = std::round(exact);
     if (exact < 0 || steps < static_cast<double>(least) || steps > static_cast<double>(most)) {
-      params.fail(time_key, fmt::format("found {}, which is {:g} steps of {}; expected {} to {} steps", time.text, exact,
-                                        dt, least, most));
+      params.fail(time_key, fmt::format("found {}, which is {:g} steps of {}; expected {} to {} steps", time.text,
+                                        exact, dt, least, most));
     }
     if (std::abs(exact - steps) > 1e-3)
-      params.warn(time_key, fmt::format("{} {} is rounded to {:.12g}, a whole number of steps", time_key, time.text, steps * dt));
+      params.warn(time_key,
+                  fmt::format("{} {} is rounded to {:.12g}, a whole number of steps", time_key, time.text, steps * dt));
     return Value::scalar(std::to_string(static_cast<Index>(steps)), time.location);
   };
   // The command line's steps go before the file's time.

@@ -21,7 +21,8 @@ const Named& named(const std::vector<Named>& all, const std::string& name) {
 
 const Part* first_part_in(const std::string& text) {
   const auto found = std::ranges::find_if(parts(), [&](const Part& part) {
-    return std::ranges::any_of(part.marks(), [&](const std::string& mark) { return text.find(mark) != std::string::npos; });
+    return std::ranges::any_of(part.marks(),
+                               [&](const std::string& mark) { return text.find(mark) != std::string::npos; });
   });
   return found == parts().end() ? nullptr : &*found;
 }
@@ -66,7 +67,8 @@ std::string built_in_text(const std::string& name, const Choices& choices) {
   std::string text = named(definitions(), name).text;
   while (const Part* part = first_part_in(text)) {
     const auto choice = choices.find(part->name);
-    text = with_form(text, *part, choice == choices.end() ? 0 : &named(part->forms, choice->second) - part->forms.data());
+    text =
+        with_form(text, *part, choice == choices.end() ? 0 : &named(part->forms, choice->second) - part->forms.data());
   }
   return text;
 }

@@ -45,8 +45,8 @@ std::vector<Part> make_parts() {
   const Part::Form ramp{"ramp", {excess + "transfer = excess * slope if abs(excess * slope) < abs(v) else v"}};
   const std::string decays = for_each_synapse("g_{0} *= exp(-dt / tau_{0})");
   // A draw that falls below the chance is uniform there, so it also gives the size.
-  const std::string noise = for_each_synapse(
-      "draw = rand(); g_{0} += {0} + (noise_{0} * (draw / chance_{0}) if draw < chance_{0} else 0)");
+  const std::string noise =
+      for_each_synapse("draw = rand(); g_{0} += {0} + (noise_{0} * (draw / chance_{0}) if draw < chance_{0} else 0)");
   // The time constant changes by `growth` times its first value, and by `slope` for each unit of time.
   const std::string arma = R"(<noise>
   first = conductance; first_way = current / conductance
@@ -147,7 +147,8 @@ update: v += time_scale * (<share>) * (G + transfer - v)
 equations: |
   <threshold>
 output: transfer)"},
-      {"lca_momentum", R"(parameters: {tau: 100, threshold: 1, slope: 1, signed: 0, momentum: 0, time_scale: 1, start: 0}
+      {"lca_momentum",
+       R"(parameters: {tau: 100, threshold: 1, slope: 1, signed: 0, momentum: 0, time_scale: 1, start: 0}
 states: {v: start, change: 0}
 update: change = time_scale * (<share>) * (G + transfer - v) + change * momentum; v += change
 equations: |
@@ -162,7 +163,8 @@ update: |
   change = next - v; v = next
 output: v)"},
       // These variants need the last activity itself, since V may be reset or the transfer be any.
-      {"general_lca", R"(parameters: {<transfer_parameters>, tau: 100, self: 1, leak: 1, pull: 0, momentum: 0, time_scale: 1, start: 0}
+      {"general_lca",
+       R"(parameters: {<transfer_parameters>, tau: 100, self: 1, leak: 1, pull: 0, momentum: 0, time_scale: 1, start: 0}
 states: {v: start, last_activity: 0, last_drive: 0}
 update: |
   rate = time_scale * (<share>)
@@ -171,8 +173,10 @@ update: |
   last_drive = driven; last_activity = min(transfer, max)
 equations: |
   <transfer>
-output: last_activity)", true},
-      {"time_scale", R"(parameters: {least: 1, first: 1, tau_factor: 1, growth: 1, growth_fading: 0, knee: inf, knee_slope: 1}
+output: last_activity)",
+       true},
+      {"time_scale",
+       R"(parameters: {least: 1, first: 1, tau_factor: 1, growth: 1, growth_fading: 0, knee: inf, knee_slope: 1}
 states: {scale: least, ceiling: first, last_energy: -1}
 update: |
   old = ceiling
@@ -186,7 +190,8 @@ update: |
   bends = ceiling > knee
   ceiling = old + (ceiling - old) * knee_slope if bends else ceiling
   scale = min(scale, ceiling) if bends else scale
-output: scale)", true},
+output: scale)",
+       true},
 
       {"poisson", "parameters: {rate: 0}\nspike: chance((rate + G) * dt)<excess>"},
       {"poisson_counts", "parameters: {rate: 0}\noutput: poisson((rate + G) * dt)"},
@@ -302,12 +307,15 @@ update: |
   <noise>
 equations: |
   tau * dv/dt = rest - v + gap - gap_strength * v + injected
-  )" + for_each_synapse("  + g_{0} * exprel(-dt / tau_{0}) * (reversal_{0} - v)") + R"( (unless waits)
-  )" + for_each_synapse("tau_{0} * dg_{0}/dt = -g_{0}") + R"(
+  )" + for_each_synapse("  + g_{0} * exprel(-dt / tau_{0}) * (reversal_{0} - v)") +
+                              R"( (unless waits)
+  )" + for_each_synapse("tau_{0} * dg_{0}/dt = -g_{0}") +
+                              R"(
   tau_threshold * dadaptation/dt = -adaptation
 method: exponential_euler
 <conductance_firing>)"},
-      {"capped_conductance_lif", R"(parameters: {cap: inf, lags: 0, <conductance_parameters>}
+      {"capped_conductance_lif",
+       R"(parameters: {cap: inf, lags: 0, <conductance_parameters>}
 <conductance_states>
 update: |
   <wait>
@@ -317,8 +325,10 @@ update: |
 equations: |
   conductance = 1 + gap_strength + g_excitatory + g_inhibitory + g_slow_inhibitory
   current = (rest - v) + (gap - gap_strength * v) + injected
-  )" + for_each_synapse("  + g_{0} * (reversal_{0} - v)") + R"(
-<conductance_firing>)", true},
+  )" + for_each_synapse("  + g_{0} * (reversal_{0} - v)") +
+           R"(
+<conductance_firing>)",
+       true},
 
       {"general_lif", R"(parameters: {<general_parameters>}
 states: {v: start<current 2>}
@@ -376,7 +386,8 @@ equations: |
 method: euler
 spike: v > Vcut
 reset: v = Vr; w += b)"},
-      {"hodgkin_huxley", R"(parameters: {C: 1, gNa: 120, gK: 36, gL: 0.3, ENa: 50, EK: -77, EL: -54.387, I: 0, threshold: 0, start: -65}
+      {"hodgkin_huxley",
+       R"(parameters: {C: 1, gNa: 120, gK: 36, gL: 0.3, ENa: 50, EK: -77, EL: -54.387, I: 0, threshold: 0, start: -65}
 states: {v: start, m: 0.0529, h: 0.5961, n: 0.3177}
 equations: |
   C * dv/dt = gNa * m**3 * h * (ENa - v) + gK * n**4 * (EK - v) + gL * (EL - v) + I + G

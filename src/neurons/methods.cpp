@@ -19,8 +19,8 @@ int degree(const Program& program, Id root, const Symbols& symbols) {
     const auto of = [&](std::size_t operand) { return degrees[node.operands[operand]]; };
     int most = node.op == Op::symbol && symbols.contains(node.index()) ? 1 : 0;
     for (std::size_t i = 0; i < node.operands.size(); ++i) most = std::max(most, of(i));
-    const bool keeps = node.operands.empty() || node.op == Op::negate || node.op == Op::add || node.op == Op::subtract ||
-                       (node.op == Op::multiply && std::min(of(0), of(1)) == 0) ||
+    const bool keeps = node.operands.empty() || node.op == Op::negate || node.op == Op::add ||
+                       node.op == Op::subtract || (node.op == Op::multiply && std::min(of(0), of(1)) == 0) ||
                        (node.op == Op::divide && of(1) == 0) || (node.op == Op::select && of(0) == 0);
     degrees[id] = keeps || most == 0 ? most : nonlinear;
   }
@@ -130,7 +130,8 @@ class Integrator {
   std::vector<Term> slopes(const std::vector<Id>& values) const {
     std::vector<Term> all;
     all.reserve(system_.equations.size());
-    for (const System::Equation& equation : system_.equations) all.push_back(term(substitute(program_, equation.slope, values)));
+    for (const System::Equation& equation : system_.equations)
+      all.push_back(term(substitute(program_, equation.slope, values)));
     return all;
   }
 

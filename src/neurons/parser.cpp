@@ -79,7 +79,9 @@ const std::map<std::string, Function, std::less<>>& functions() {
       {"exprel", unary(Op::exprel)},
       {"float", unary([](Term x) { return x * x(1); })},
       {"floor", unary(Op::floor)},
-      {"int", unary([](Term x) { return x.node().is_condition() ? x * x(1) : (x < x(0)).select(ceiling(x), x.with(Op::floor)); })},
+      {"int", unary([](Term x) {
+         return x.node().is_condition() ? x * x(1) : (x < x(0)).select(ceiling(x), x.with(Op::floor));
+       })},
       {"log", unary(Op::log)},
       {"log10", unary([](Term x) { return x.with(Op::log) / x(ln10); })},
       {"log1p", unary(Op::log1p)},
@@ -88,8 +90,16 @@ const std::map<std::string, Function, std::less<>>& functions() {
       {"min", extreme(Op::minimum)},
       {"poisson", {1, draw_poisson}},
       {"pow", {2, [](const Terms& x, Scope&) { return raised(x[0], x[1]); }}},
-      {"rand", {0, [](const Terms&, Scope& scope) { return Term{scope.program, scope.uniform()}; }}},
-      {"randn", {0, [](const Terms&, Scope& scope) { return Term{scope.program, scope.normal()}; }}},
+      {"rand",
+       {0,
+        [](const Terms&, Scope& scope) {
+          return Term{scope.program, scope.uniform()};
+        }}},
+      {"randn",
+       {0,
+        [](const Terms&, Scope& scope) {
+          return Term{scope.program, scope.normal()};
+        }}},
       {"round", unary(Op::round)},
       {"sigmoid", unary([](Term x) { return x(1) / (x(1) + (-x).with(Op::exp)); })},
       {"sign", unary([](Term x) { return (x(0) < x).select(x(1), (x < x(0)).select(x(-1), x)); })},
@@ -144,7 +154,8 @@ void Parser::end_statement() const {
 }
 
 void Parser::reject(const std::string& expectation) const {
-  const std::string found = peek().kind == Token::Kind::text_end || peek().text == "\n" ? "the end" : quote(peek().text);
+  const std::string found =
+      peek().kind == Token::Kind::text_end || peek().text == "\n" ? "the end" : quote(peek().text);
   tokens_.fail(peek().offset, fmt::format("found {}, expected {}", found, expectation));
 }
 
@@ -252,6 +263,7 @@ Term Parser::atom() {
 Term Parser::call(const Token& name) {
   const auto found = functions().find(name.text);
   if (found == functions().end()) {
+    if (scope_.has(name.text)) tokens_.fail(name.offset, quote(name.text) + " is no function; a product needs its *");
     const std::string guess = name.text == "ln" ? "; did you mean 'log'?" : suggestion(name.text, function_names());
     tokens_.fail(name.offset, fmt::format("there is no function {}{}", quote(name.text),
                                           guess.empty() ? "; a product needs its *" : guess));
@@ -264,9 +276,9 @@ Term Parser::call(const Token& name) {
   }
   const Function& function = found->second;
   if (function.takes_more ? arguments.size() < function.arguments : arguments.size() != function.arguments) {
-    tokens_.fail(name.offset, fmt::format("{} takes {}{} argument{}, and has {}", name.text,
-                                          function.takes_more ? "at least " : "", function.arguments,
-                                          function.arguments == 1 ? "" : "s", arguments.size()));
+    tokens_.fail(name.offset,
+                 fmt::format("{} takes {}{} argument{}, and has {}", name.text, function.takes_more ? "at least " : "",
+                             function.arguments, function.arguments == 1 ? "" : "s", arguments.size()));
   }
   return function.make(arguments, scope_);
 }

@@ -33,7 +33,8 @@ class Path {
   /// Each with the operands that carry the state.
   const std::map<Id, std::vector<Id>>& nodes() const { return nodes_; }
   bool has(std::initializer_list<Op> ops) const {
-    return std::ranges::any_of(nodes_, [&](const auto& node) { return std::ranges::count(ops, program_[node.first].op) > 0; });
+    return std::ranges::any_of(nodes_,
+                               [&](const auto& node) { return std::ranges::count(ops, program_[node.first].op) > 0; });
   }
 
  private:
@@ -43,7 +44,8 @@ class Path {
     if (node.op == Op::add || node.op == Op::minimum || node.op == Op::maximum) found = node.operands;
     if (node.op == Op::subtract || node.op == Op::multiply || node.op == Op::divide) found = {node.operands[0]};
     std::erase_if(found, [this](Id id) { return !factors_.contains(id); });
-    if (node.op != Op::select && found.size() == 2) found = {factors_.at(found[1]) < factors_.at(found[0]) ? found[1] : found[0]};
+    if (node.op != Op::select && found.size() == 2)
+      found = {factors_.at(found[1]) < factors_.at(found[0]) ? found[1] : found[0]};
     return found;
   }
 
@@ -67,13 +69,15 @@ class Path {
 std::vector<std::size_t> accumulating_states(const NeuronType& type) {
   std::vector<std::size_t> found;
   for (std::size_t s = 0; s < type.states.size(); ++s) {
-    if (type.states[s].name != "refractory_steps" && Path(type, s).has({Op::add, Op::subtract, Op::multiply, Op::divide}))
+    if (type.states[s].name != "refractory_steps" &&
+        Path(type, s).has({Op::add, Op::subtract, Op::multiply, Op::divide}))
       found.push_back(s);
   }
   return found;
 }
 
-bool is_slow(const NeuronType& type, std::size_t state, std::span<const double> parameters, std::vector<double> starts) {
+bool is_slow(const NeuronType& type, std::size_t state, std::span<const double> parameters,
+             std::vector<double> starts) {
   const Id next = type.before_reset[state];
   Evaluator evaluator(type.step.program, std::span(&next, 1));
   const auto change = [&](double drive) {

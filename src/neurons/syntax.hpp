@@ -55,6 +55,7 @@ struct Scope {
   Program* program;
   /// The value of a name, or a failure.
   std::function<Id(const Tokens&, const Token&)> lookup{};
+  std::function<bool(const std::string&)> has{};
   int draws = 0;
   int depth = 0;
 

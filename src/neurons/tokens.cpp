@@ -48,8 +48,9 @@ std::size_t mark_bytes(std::string_view text) {
 
 std::string hint_for(std::string_view character) {
   const std::map<std::string_view, const char*> meant{
-      {"^", "**"}, {"²", "**2"}, {"−", "-"},  {"–", "-"}, {"·", "*"},   {"×", "*"},  {"≥", ">="}, {"≤", "<="},
-      {"[", "("},  {"{", "("},   {"&", "and"}, {"|", "or"}, {"!", "not"}, {"~", "not"}, {"?", "a if condition else b"}};
+      {"^", "**"},  {"²", "**2"}, {"−", "-"},   {"–", "-"},   {"·", "*"},
+      {"×", "*"},   {"≥", ">="},  {"≤", "<="},  {"[", "("},   {"{", "("},
+      {"&", "and"}, {"|", "or"},  {"!", "not"}, {"~", "not"}, {"?", "a if condition else b"}};
   if (meant.contains(character)) return fmt::format("; write {}", meant.at(character));
   if (character == ":") return "; equations have no units, and no if blocks: write a if condition else b";
   if (character == "'") return "; write dx/dt";
@@ -119,10 +120,12 @@ std::string Tokens::describe(std::size_t offset, const std::string& message) con
   while (first < offset && is_continuation(text[first])) ++first;
   while (end > offset && is_continuation(text[end])) --end;
   std::string line = text.substr(first, end - first);
-  std::ranges::replace_if(line, [](unsigned char byte) { return byte < ' ' || byte == 0x7F; }, ' ');
+  std::ranges::replace_if(
+      line, [](unsigned char byte) { return byte < ' ' || byte == 0x7F; }, ' ');
   return value_.location_of(offset).prefix(fmt::format("{}, line {}, column {}: {}\n    {}\n    {:>{}}", subject_,
                                                        1 + std::count(text.data(), text.data() + offset, '\n'),
-                                                       1 + characters(start), message, line, '^', 1 + characters(first)));
+                                                       1 + characters(start), message, line, '^',
+                                                       1 + characters(first)));
 }
 
 void Tokens::fail(std::size_t offset, const std::string& message) const {

@@ -41,6 +41,7 @@ class Translator {
   Translator(const Value& definition, const std::string& subject, const SourceLocation& location)
       : keys_(definition, definition_keys(), subject, location, unused_scope_) {
     scope_.lookup = std::bind_front(&Translator::lookup, this);
+    scope_.has = [this](const std::string& name) { return names_.contains(name); };
   }
 
   NeuronType translate() {
@@ -115,8 +116,9 @@ class Translator {
     const Tokens tokens(value, fmt::format("{}: {}: {}", keys_.subject(), key, entry.key));
     const Id expression = program_.as_number(whole_expression(tokens));
     if (!program_[expression].fixed)
-      tokens.fail(0, "expected a number, an expression of earlier parameters, a .npy file or a distribution such as "
-                     "{type: uniform, low: 0, high: 1}");
+      tokens.fail(0,
+                  "expected a number, an expression of earlier parameters, a .npy file or a distribution such as "
+                  "{type: uniform, low: 0, high: 1}");
     return {entry.key, value, expression};
   }
 
@@ -129,7 +131,8 @@ class Translator {
       type_.parameters.push_back(read_declared("parameters", entry));
       declare(entry.key, "parameters", entry.location,
               {Name::Kind::parameter, program_.leaf(Op::parameter, type_.parameters.size() - 1)})
-          .if_unused = entry.location.prefix(fmt::format("{}: nothing uses the parameter {}", keys_.subject(), quote(entry.key)));
+          .if_unused =
+          entry.location.prefix(fmt::format("{}: nothing uses the parameter {}", keys_.subject(), quote(entry.key)));
     }
   }
 
@@ -158,12 +161,15 @@ class Translator {
       for (const Value& item : keys_.value(key).items) list->push_back(item.text);
     }
     const std::vector<std::string>& channels = type_.channels;
-    if (channels.size() > limits::channels) keys_.fail("channels", fmt::format("they pass the limit of {}", limits::channels));
+    if (channels.size() > limits::channels)
+      keys_.fail("channels", fmt::format("they pass the limit of {}", limits::channels));
     for (std::size_t c = 0; c < channels.size(); ++c)
-      declare(channels[c], "channels", keys_.location("channels"), {Name::Kind::channel, program_.leaf(Op::channel, c)});
+      declare(channels[c], "channels", keys_.location("channels"),
+              {Name::Kind::channel, program_.leaf(Op::channel, c)});
     for (const std::string& name : type_.conductances) {
       if (std::ranges::count(channels, name) == 0)
-        keys_.fail("conductances", fmt::format("there is no channel {}; {}", quote(name), expected_one_of(name, channels)));
+        keys_.fail("conductances",
+                   fmt::format("there is no channel {}; {}", quote(name), expected_one_of(name, channels)));
     }
     type_.step.channel_count = channels.size();
   }
@@ -237,7 +243,8 @@ class Translator {
                  tokens[sign - 3].text.starts_with('d')) {
         derivatives.push_back({start, sign - 3});
       } else {
-        tokens.fail(tokens[start].offset, "expected dx/dt = …, tau * dx/dt = … or name = …; statements go under update");
+        tokens.fail(tokens[start].offset,
+                    "expected dx/dt = …, tau * dx/dt = … or name = …; statements go under update");
       }
       while (parser.peek().kind < Token::Kind::statement_end) parser.take();
     }
@@ -246,7 +253,8 @@ class Translator {
 
   void run_statements(const std::string& key) {
     const Tokens tokens = tokens_of(key);
-    const std::map<std::string, Op> changes{{"+=", Op::add}, {"-=", Op::subtract}, {"*=", Op::multiply}, {"/=", Op::divide}};
+    const std::map<std::string, Op> changes{
+        {"+=", Op::add}, {"-=", Op::subtract}, {"*=", Op::multiply}, {"/=", Op::divide}};
     for (Parser parser(tokens, scope_); parser.has_statement(); parser.end_statement()) {
       if (!is_name(parser.peek().text)) parser.reject("a statement such as x = 0");
       const Token& target = parser.take();
@@ -256,7 +264,8 @@ class Translator {
       const std::string sign = parser.take().text;
       const Id old = sign == "=" ? zero_ : lookup(tokens, target);
       const Id right = parser.expression();
-      const Id value = substitute(program_, sign == "=" ? right : program_.make(changes.at(sign), {old, right}), values_);
+      const Id value =
+          substitute(program_, sign == "=" ? right : program_.make(changes.at(sign), {old, right}), values_);
       if (!names_.contains(target.text)) {
         const std::string hint = suggestion(target.text, names_of(type_.states));
         declare(tokens, target, {Name::Kind::variable, add_symbol(value)}).if_unused = tokens.describe(
@@ -264,7 +273,8 @@ class Translator {
       }
       const Name& name = names_.at(target.text);
       if (name.kind != Name::Kind::state && name.kind != Name::Kind::variable)
-        tokens.fail(target.offset, fmt::format("{} is {}, and only a state can change", quote(target.text), name.kind_text()));
+        tokens.fail(target.offset,
+                    fmt::format("{} is {}, and only a state can change", quote(target.text), name.kind_text()));
       values_[program_[*name.value].index()] = name.kind == Name::Kind::state ? program_.as_number(value) : value;
     }
   }
@@ -297,12 +307,14 @@ class Translator {
     System::Equation equation{*state + 1, name, program_.as_number(parser.expression())};
     if (at.variable > at.start) {
       if (tokens[at.variable - 1].text != "*") Parser(tokens, scope_, at.variable).reject("'*'");
-      equation.slope = program_.make(Op::divide, {equation.slope, Parser(tokens, scope_, at.start).factors(at.variable - 1)});
+      equation.slope =
+          program_.make(Op::divide, {equation.slope, Parser(tokens, scope_, at.start).factors(at.variable - 1)});
     }
     if (parser.peek().text == "(" && parser.peek(1).text == "unless") {
       parser.expect("(");
       parser.expect("unless");
-      if (parser.peek().text == "refractory" && !refractory_) parser.reject("a condition, since the type has no key refractory");
+      if (parser.peek().text == "refractory" && !refractory_)
+        parser.reject("a condition, since the type has no key refractory");
       equation.unless = parser.accept("refractory") ? refractory : substitute(program_, parser.expression(), values_);
       parser.expect(")");
     }
@@ -329,7 +341,8 @@ class Translator {
     type_.method = name_of(method);
     const auto hold = [&] {
       for (const System::Equation& each : system.equations) {
-        if (each.unless) values_[each.symbol] = program_.make(Op::select, {*each.unless, old[each.symbol], values_[each.symbol]});
+        if (each.unless)
+          values_[each.symbol] = program_.make(Op::select, {*each.unless, old[each.symbol], values_[each.symbol]});
       }
     };
     hold();
@@ -343,7 +356,8 @@ class Translator {
     if (type_.fires) {
       const Id condition = value_of("spike");
       spike_ = term(condition).with(Op::both, term(refractory).with(Op::negation)).id;
-      if (program_[condition].fixed) keys_.fail("spike", "the condition never changes; expected one such as v > threshold");
+      if (program_[condition].fixed)
+        keys_.fail("spike", "the condition never changes; expected one such as v > threshold");
     }
     results = {keys_.has("output") ? value_of("output") : *spike_,
                keys_.has("require") ? program_.as_condition(value_of("require")) : program_.truth(true)};
@@ -356,7 +370,8 @@ class Translator {
           program_[*refractory_].is_condition() ? time(1).id : (time / term(dt_) + time(1e-3)).with(Op::floor).id;
     }
     for (std::size_t s = 0; s < type_.states.size(); ++s)
-      results.push_back(spike_ ? program_.make(Op::select, {*spike_, values_[s + 1], type_.before_reset[s]}) : values_[s + 1]);
+      results.push_back(spike_ ? program_.make(Op::select, {*spike_, values_[s + 1], type_.before_reset[s]})
+                               : values_[s + 1]);
     if (type_.step.order().size() > limits::operations)
       keys_.fail("equations", fmt::format("a step passes the limit of {} operations", limits::operations));
   }
@@ -370,8 +385,9 @@ class Translator {
     }
     for (std::size_t s = 0; s < type_.states.size(); ++s) {
       if (type_.step.writes(s)) continue;
-      type_.warnings.push_back(type_.states[s].value.location.prefix(fmt::format(
-          "{}: the state {} never changes: no equation, update or reset sets it", keys_.subject(), quote(type_.states[s].name))));
+      type_.warnings.push_back(type_.states[s].value.location.prefix(
+          fmt::format("{}: the state {} never changes: no equation, update or reset sets it", keys_.subject(),
+                      quote(type_.states[s].name))));
     }
   }
 
@@ -400,23 +416,24 @@ Keys definition_keys() {
   const auto key = [](const char* name, const char* doc, const char* expectation, const char* otherwise) {
     return Key::custom(name, doc, expectation).optional(otherwise);
   };
-  return {key("parameters", "A layer of the type overrides them as its own keys, and must give those without a default.",
-              "a mapping from names to defaults", "none"),
-          key("states", "What lasts from step to step. A start value may use parameters.",
-              "a mapping from names to start values", "none"),
-          key("channels", "What connections deliver to.", "a list of names", "[excitatory, inhibitory]"),
-          key("conductances", "The channels that refuse negative weights.", "a list of channels", "none"),
-          key("update", "They run first in a step, in order.", "statements", "none"),
-          key("equations", "They are integrated next, all from the same old values. A line name = … is a subexpression.",
-              "lines such as dx/dt = …", "none"),
-          Key::choice("method", "How the equations are integrated.", method_names())
-              .optional("the first of exact, exponential_euler and euler that applies; euler with noise"),
-          key("spike", "It is tested next. The activity is 1 where it holds.", "a condition", "the type needs an output"),
-          key("output", "The activity, before the reset.", "an expression", "the spike"),
-          key("reset", "They run last, for the neurons that fired.", "statements", "none"),
-          key("refractory", "A neuron cannot fire for this time after its spike, or while the condition has held since.",
-              "a time or a condition", "none"),
-          key("require", "The run stops in the step where it fails.", "a condition", "none")};
+  return {
+      key("parameters", "A layer of the type overrides them as its own keys, and must give those without a default.",
+          "a mapping from names to defaults", "none"),
+      key("states", "What lasts from step to step. A start value may use parameters.",
+          "a mapping from names to start values", "none"),
+      key("channels", "What connections deliver to.", "a list of names", "[excitatory, inhibitory]"),
+      key("conductances", "The channels that refuse negative weights.", "a list of channels", "none"),
+      key("update", "They run first in a step, in order.", "statements", "none"),
+      key("equations", "They are integrated next, all from the same old values. A line name = … is a subexpression.",
+          "lines such as dx/dt = …", "none"),
+      Key::choice("method", "How the equations are integrated.", method_names())
+          .optional("the first of exact, exponential_euler and euler that applies; euler with noise"),
+      key("spike", "It is tested next. The activity is 1 where it holds.", "a condition", "the type needs an output"),
+      key("output", "The activity, before the reset.", "an expression", "the spike"),
+      key("reset", "They run last, for the neurons that fired.", "statements", "none"),
+      key("refractory", "A neuron cannot fire for this time after its spike, or while the condition has held since.",
+          "a time or a condition", "none"),
+      key("require", "The run stops in the step where it fails.", "a condition", "none")};
 }
 
 NeuronType translate(const Value& definition, const std::string& subject, const SourceLocation& location) {

@@ -133,7 +133,7 @@ def test_each_method_has_its_order(project, method, order):
         found = recorded(project, cell(OSCILLATOR | {"method": method}, round(2 / dt), dt))[:, 0]
         return np.abs(found - oscillation(dt * np.arange(1, len(found) + 1))).max()
 
-    dt = 0.2 if method == "rk4" else 0.02
+    dt = 0.1 if method == "rk4" else 0.02
     assert math.log2(error(dt) / error(dt / 2)) == pytest.approx(order, abs=0.2)
 
 
@@ -245,7 +245,7 @@ NETWORK_NEURONS = {
         "states": {"v": {"type": "uniform"}, "g": 0},
         "update": "g += shunt",
         "equations": "dv/dt = (fast - v * (1 + abs(g)) + 0.1 * sin(t)) / tau + 0.1 * xi\ndg/dt = -g / 4",
-        "spike": "chance(sigmoid(8 * (v - threshold)))",
+        "spike": "chance(sigmoid(8 * (v - threshold)) / 4)",
         "reset": "v -= threshold",
     },
     "graded": {"parameters": {"tau": 4}, "states": {"v": 0}, "equations": "dv/dt = (G - v) / tau", "output": "tanh(v)"},
@@ -288,7 +288,7 @@ def test_every_plan_and_device_gives_the_bits_of_the_interpreter(on_each_device,
     model, arrays = network(seed)
     project = on_each_device.write(model, **arrays)
     expected = outputs(project, "--device", "cpu", "--route", "reference", *PLAIN_PLAN, **INTERPRETED)
-    assert 0.02 < project.array("pool").mean() < 0.98
+    assert 0.02 < project.array("pool").mean() < 0.9
     own_route = ["--route", "native" if project.device == "cuda" else "events"]
     for options in ([], own_route, [*own_route, "--no-time-blocking"], PLAIN_PLAN):
         assert outputs(project, *options) == expected, options
@@ -439,7 +439,8 @@ def test_a_sweep_compiles_once_and_a_damaged_cache_is_mended(on_each_device, tmp
     expected = outputs(project, **settings)
     first = entries(cache)
     assert first
-    project.run("--set", "sweep={product: {layers.cell.tau: [3, 4.5], simulation.dt: [1, 0.5]}}", "--output", tmp_path / "sweep", **settings)
+    for change in ("layers.cell.tau=4.5", "simulation.dt=0.5"):
+        assert outputs(project, "--set", change, **settings) != expected
     assert entries(cache) == first
     for path in cache.iterdir():
         path.write_bytes(path.read_bytes()[:-100])

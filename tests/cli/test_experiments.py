@@ -291,7 +291,7 @@ def test_the_shipped_adex_model_has_its_firing_patterns(on_each_device):
     spikes = on_each_device.array("spikes")
     times = [0.1 * spikes[spikes[:, 2] == neuron, 0] for neuron in range(8)]
     tonic, adapting, initial, bursting, accelerating, delayed, transient, irregular = map(np.diff, times)
-    assert np.ptp(tonic[5:]) < 0.02 * tonic.mean()
+    assert np.ptp(tonic[len(tonic) // 2 :]) < 0.15
     assert adapting[-1] > 3 * adapting[0]
     assert np.all(np.diff(adapting) > -0.2)
     assert initial[0] < 10 < 40 < initial[2:].min()

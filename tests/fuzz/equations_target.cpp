@@ -27,7 +27,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
         fuzz::require(leaf.op >= equations::Op::coefficient && leaf.op <= equations::Op::state, "a leaf is unbound");
         return "leaf";
       });
-      fuzz::require(code.find("secret") == std::string::npos && code.find("tau") == std::string::npos, "a name got through");
+      fuzz::require(code.find("secret") == std::string::npos && code.find("tau") == std::string::npos,
+                    "a name got through");
     }
   } catch (const InputError& error) {
     fuzz::require(error.placed(), "an error has no place");

@@ -1,11 +1,11 @@
 // GPU tensors past 2^31 elements, checked against `reference` at sampled positions. Too slow for compute-sanitizer.
 
-#include "compute/ops/monitor.hpp"
-#include "compute/ops/update.hpp"
-#include "neurons/built_in.hpp"
 #include "compute/ops/linear.hpp"
+#include "compute/ops/monitor.hpp"
 #include "compute/ops/pool.hpp"
+#include "compute/ops/update.hpp"
 #include "harness.hpp"
+#include "neurons/built_in.hpp"
 
 namespace gsyn::test {
 namespace {

@@ -29,7 +29,8 @@ Update update_of(const std::string& name, const equations::Choices& choices, con
   equations::Evaluator evaluator(hoisted.parameters, hoisted.coefficients);
   evaluator.run([&](const equations::Node& leaf) { return parameters.at(leaf.index()); });
   Update update = Update::of(std::move(hoisted.step));
-  for (const equations::Id id : hoisted.coefficients) update.coefficients.push_back({static_cast<float>(evaluator[id])});
+  for (const equations::Id id : hoisted.coefficients)
+    update.coefficients.push_back({static_cast<float>(evaluator[id])});
   update.sites.key = RandomStream(7, "noise").key();
   return update;
 }
@@ -66,7 +67,8 @@ class UpdateTest : public RouteTest {
     for (std::size_t i = 0; i < found.size(); ++i) {
       // The devices differ in the bits of a NaN.
       for (Tensor* each : {&found[i], &expected[i]})
-        std::ranges::replace_if(each->memory, [](float value) { return std::isnan(value); }, -12345.0F);
+        std::ranges::replace_if(
+            each->memory, [](float value) { return std::isnan(value); }, -12345.0F);
       EXPECT_TRUE(i == 1 || identical(found[i], expected[i])) << "output " << i;
     }
     EXPECT_EQ(monitor_in(found[1]).active, active);
@@ -129,7 +131,8 @@ TEST_P(UpdateTest, EveryBuiltInNeuronGivesTheBitsOfTheInterpreter) {
           for (float& value : values) places.push_back(&value);
         }
         float activity = 0;
-        flags |= interpreter({places.data(), places.data() + channels.size(), coefficients.data(), &activity, 1, site}, 4);
+        flags |=
+            interpreter({places.data(), places.data() + channels.size(), coefficients.data(), &activity, 1, site}, 4);
         return activity;
       });
       EXPECT_EQ(monitor.first_nan_step, (flags & cpu::Run::not_finite) != 0 ? 42 : 0);

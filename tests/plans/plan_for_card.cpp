@@ -65,7 +65,8 @@ void print_plan(const std::string& file, const cuda::Card& card) {
 int main(int count, char** arguments) {
   try {
     if (count != 4 && count != 5)
-      throw std::invalid_argument("expected a model, the multiprocessors, the KB of shared memory, and perhaps an architecture");
+      throw std::invalid_argument(
+          "expected a model, the multiprocessors, the KB of shared memory, and perhaps an architecture");
     const auto report = [](const char* kernel, const char* log) { std::cout << "compiled " << kernel << '\n' << log; };
     gsyn::print_plan(arguments[1], {nullptr, std::stoi(arguments[2]), std::stoi(arguments[3]) * 1024,
                                     count == 5 ? std::stoi(arguments[4]) : 0, report});

@@ -26,14 +26,14 @@ TEST(Random, EveryCoordinateChangesTheDraw) {
   constexpr Index far = Index{1} << 32;
   const RandomStream stream(1, "a");
   const std::set<unsigned> draws{stream.words(0, 0, 0)[0],
-                                    stream.words(1, 0, 0)[0],
-                                    stream.words(0, 1, 0)[0],
-                                    stream.words(0, 0, 1)[0],
-                                    stream.words(far, 0, 0)[0],
-                                    stream.words(0, far, 0)[0],
-                                    stream.words(0, 0, far)[0],
-                                    RandomStream(2, "a").words(0, 0, 0)[0],
-                                    RandomStream(1, "b").words(0, 0, 0)[0]};
+                                 stream.words(1, 0, 0)[0],
+                                 stream.words(0, 1, 0)[0],
+                                 stream.words(0, 0, 1)[0],
+                                 stream.words(far, 0, 0)[0],
+                                 stream.words(0, far, 0)[0],
+                                 stream.words(0, 0, far)[0],
+                                 RandomStream(2, "a").words(0, 0, 0)[0],
+                                 RandomStream(1, "b").words(0, 0, 0)[0]};
   EXPECT_EQ(draws.size(), 9);
 }
 

@@ -125,7 +125,7 @@ struct Scan {
   std::vector<Operand> channels{};  ///< one is absent until something needs it in memory
   std::vector<Operand> parameters{};
   std::vector<Operand> states{};
-  Tasks starts{};                                    ///< they write the states
+  Tasks starts{};  ///< they write the states
   std::vector<bool> starts_at_zero{};
   std::optional<std::vector<float>> start_values{};  ///< where each state has one for all neurons
   Restarts restarts{};

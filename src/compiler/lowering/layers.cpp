@@ -181,7 +181,8 @@ void lower_layer(Lowering& lowering, std::size_t i) {
   scan.parameters = graph.layers[i].parameters;
   for (std::size_t s = 0; s < scan.states.size(); ++s) {
     scan.starts.push_back(start_task(layer, s, scan.states[s], graph.buffers));
-    scan.starts_at_zero.push_back(s >= dynamics.starts.size() || (!dynamics.starts[s].by_neuron && dynamics.starts[s].uniform == 0));
+    scan.starts_at_zero.push_back(s >= dynamics.starts.size() ||
+                                  (!dynamics.starts[s].by_neuron && dynamics.starts[s].uniform == 0));
   }
   append(graph.setup, scan.starts);
   scan.start_values = start_values_of(dynamics);

@@ -77,7 +77,8 @@ class UpdateFuser {
       return "strided transposes, and groups whose features are no multiple of 8, do not fuse";
     if (!is_packed(storage) && target_.fused_kernel(graph_, id, Storage::bits))
       return "it has too many real inputs for each neuron; spikes would fuse";
-    return fmt::format("the {} neurons have too many states or operations to share a kernel with it", scan_.owner->type);
+    return fmt::format("the {} neurons have too many states or operations to share a kernel with it",
+                       scan_.owner->type);
   }
 
   void fuse_deliveries() {

@@ -6,8 +6,8 @@ namespace gsyn {
 
 void run_passes(Graph& graph, const Target& target) {
   for (const auto& pass :
-       {specialise_neurons, infer_types, infer_periods, choose_windows, fuse_pooling, form_stages, choose_stores, fuse_coding_loops,
-        fuse_updates, choose_blocks, confirm_fusion, place_buffers, partition, order_tasks})
+       {specialise_neurons, infer_types, infer_periods, choose_windows, fuse_pooling, form_stages, choose_stores,
+        fuse_coding_loops, fuse_updates, choose_blocks, confirm_fusion, place_buffers, partition, order_tasks})
     pass(graph, target);
 }
 

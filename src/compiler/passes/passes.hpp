@@ -39,10 +39,10 @@ void run_passes(Graph& graph, const Target& target);
 /// Gives each buffer its place in the arena. It runs again once the kernels have added theirs.
 void allocate(Graph& graph);
 
-/// Whether nothing but its channels, its coefficients and its states goes into each step of a scan, as a FusedUpdate needs.
+/// Whether nothing but its channels, its coefficients and its states goes into each step of a scan, as a FusedUpdate
+/// needs.
 inline bool is_plain(const Scan& scan, const ScanUses& uses) {
-  return !uses.has_assigns && scan.when == Schedule{} &&
-         !(scan.initial && scan.initial->receives);
+  return !uses.has_assigns && scan.when == Schedule{} && !(scan.initial && scan.initial->receives);
 }
 
 /// Whether a FusedUpdate can do the scan's steps on this device, with the pooling that it has.

@@ -75,11 +75,13 @@ class BlockUpdater {
     const Index batches = ceil_div(windows.count(), together);
     const Index patches = tiles * batches;
     const Index per_share = ceil_div(patches, most_shares);
-    const Index cost = per_share * together * steps_ * op_.pool_cells() * (drive_.tile_columns * code_.weight() + drive_.cost);
+    const Index cost =
+        per_share * together * steps_ * op_.pool_cells() * (drive_.tile_columns * code_.weight() + drive_.cost);
     parallel_for(ceil_div(patches, per_share), cost, [&, lanes = vector_lanes()](Index share) {
       Counts counts;
       Patch patch;
-      Neurons neurons(code_, io_, FusedUpdate::first_channel + channels_.size(), io_.outputs[FusedUpdate::activity].extent());
+      Neurons neurons(code_, io_, FusedUpdate::first_channel + channels_.size(),
+                      io_.outputs[FusedUpdate::activity].extent());
       with_vectors(lanes, [&](auto /*lanes*/) {
         for (Index i = share * per_share; i < std::min(patches, (share + 1) * per_share); ++i) {
           // A tile's weights stay in the cache if its windows follow each other. Otherwise memory's order is best.
@@ -193,8 +195,7 @@ class BlockUpdater {
     }
     if (delivered != nullptr) {
       for (int i = 0; op_.gain != 1 && i < count; ++i) delivered[i] *= op_.gain;
-      for (const float* more :
-           {drive_.bias == nullptr ? nullptr : drive_.bias + tile.feature, channels[op_.channel]}) {
+      for (const float* more : {drive_.bias == nullptr ? nullptr : drive_.bias + tile.feature, channels[op_.channel]}) {
         if (more == nullptr) continue;
         for (int i = 0; i < count; ++i) delivered[i] += more[i];
       }
@@ -219,7 +220,8 @@ class BlockUpdater {
     const Index stored = cell.stored + step * own.layout.frame;
     std::array<float, widest_tile> unkept;
     float* activity = own.values != nullptr ? own.values + stored : unkept.data();
-    neurons.update(clock, cell.element, cell.dense - cell.element * operands_.dense.stride.n, count, activity, *own.monitor);
+    neurons.update(clock, cell.element, cell.dense - cell.element * operands_.dense.stride.n, count, activity,
+                   *own.monitor);
     for (std::size_t s = 0; s != states.size(); ++s) {
       if (states_[s].trace.first != nullptr) std::copy_n(states[s], count, states_[s].trace.at(step, cell.dense));
     }

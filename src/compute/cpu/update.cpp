@@ -51,8 +51,7 @@ void update(const NeuronCode& code, const Binding& io) {
 }  // namespace
 
 void add_update_kernels(KernelTable& table) {
-  table.add<Update>(reference_route,
-                    [](const Update& op, const Signature& /*signature*/) {
+  table.add<Update>(reference_route, [](const Update& op, const Signature& /*signature*/) {
     Kernel kernel;
     NeuronCode::attach(kernel, op, update);
     return kernel;

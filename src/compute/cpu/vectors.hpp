@@ -32,7 +32,8 @@ struct VectorOf<16> {
 
 #ifdef __x86_64__
 template <class Body>
-[[gnu::target("avx512f,avx512vl,avx512bw,avx512dq,fma,bmi,bmi2,popcnt"), gnu::flatten]] void with_avx512(const Body& body) {
+[[gnu::target("avx512f,avx512vl,avx512bw,avx512dq,fma,bmi,bmi2,popcnt"), gnu::flatten]] void with_avx512(
+    const Body& body) {
   body(LaneCount<16>{});
 }
 

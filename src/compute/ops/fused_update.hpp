@@ -19,7 +19,8 @@ struct FusedUpdate {
   /// The pooling windows tile the layer. Their number of cells is a power of two, up to this.
   static constexpr Index largest_pool = 16;
 
-  /// Each channel follows, and then the arrays of the coefficients. The delivery's result is added to its channel's value.
+  /// Each channel follows, and then the arrays of the coefficients. The delivery's result is added to its channel's
+  /// value.
   enum Input : std::size_t { source, weights, bias, added, first_channel };
   /// Each state variable follows, and then a trace of each, which gets its value after every step.
   enum Output : std::size_t { activity, bits, monitor, pooled_activity, pooled_bits, pooled_monitor, first_state };

@@ -40,7 +40,8 @@ struct ListedSpikes {
 
   template <class Device>
   void run(const Device& device, const Binding& io, Blend /*blend*/) const {
-    device.each(io.outputs[0].extent(), Body{restarts, numbers, io.clock, io.input<std::int32_t>(0).data(), io.output(0)});
+    device.each(io.outputs[0].extent(),
+                Body{restarts, numbers, io.clock, io.input<std::int32_t>(0).data(), io.output(0)});
   }
 };
 

@@ -117,7 +117,8 @@ struct Bursts::Body {
     const double time = static_cast<double>(clock->step + 1) * op.dt + near;
     const double within = op.period == 0 ? 0 : std::fmod(time, op.period);
     float strength = within < op.duration ? 1 : 0;
-    if (op.duration <= 0) strength = op.period == 0 ? 1 : std::cos(static_cast<float>(turn * (within - near) / op.period));
+    if (op.duration <= 0)
+      strength = op.period == 0 ? 1 : std::cos(static_cast<float>(turn * (within - near) / op.period));
     out[at] = time >= op.begin && time < op.end ? op.height * strength : 0;
   }
 };

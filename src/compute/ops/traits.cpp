@@ -1,7 +1,7 @@
 #include "compute/ops/traits.hpp"
 
-#include "compute/ops/listed_spikes.hpp"
 #include "compute/ops/feature_windows.hpp"
+#include "compute/ops/listed_spikes.hpp"
 #include "compute/ops/movement.hpp"
 #include "compute/ops/normalise.hpp"
 #include "compute/ops/patches.hpp"

@@ -85,7 +85,8 @@ bool Key::accepts(const Value& value) const {
     case Kind::integer:
       return value.integer() && *value.integer() >= least_integer && *value.integer() <= most_integer;
     case Kind::number:
-      if (takes_array && (value.text.ends_with(".npy") || value.is(Value::Kind::list) || value.is(Value::Kind::map))) return true;
+      if (takes_array && (value.text.ends_with(".npy") || value.is(Value::Kind::list) || value.is(Value::Kind::map)))
+        return true;
       return value.number() && *value.number() >= least_number && *value.number() <= most_number;
     case Kind::boolean:
       return value.boolean().has_value();

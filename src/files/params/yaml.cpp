@@ -233,8 +233,9 @@ void emit(YAML::Emitter& out, const Value& value, int depth) {
   if (value.is(Kind::scalar)) {
     // Equations stay readable. A literal block would lose other ends than one line break, and a leading space.
     const std::string& text = value.text;
-    const bool has_lines = depth == 3 && text.ends_with('\n') && !text.ends_with("\n\n") && text.front() > ' ' &&
-                           std::ranges::all_of(text, [](char byte) { return byte == '\n' || (byte >= ' ' && byte < 0x7F); });
+    const bool has_lines =
+        depth == 3 && text.ends_with('\n') && !text.ends_with("\n\n") && text.front() > ' ' &&
+        std::ranges::all_of(text, [](char byte) { return byte == '\n' || (byte >= ' ' && byte < 0x7F); });
     if (has_lines) out << YAML::Literal;
     out << (has_lines ? text.substr(0, text.size() - 1) : text);
   } else if (value.is(Kind::list)) {

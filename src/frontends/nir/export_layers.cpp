@@ -2,10 +2,10 @@
 
 #include <cmath>
 
-#include "neurons/current_gain.hpp"
 #include "core/text.hpp"
 #include "files/formats/npy_reader.hpp"
 #include "frontends/nir/exporting.hpp"
+#include "neurons/current_gain.hpp"
 
 namespace gsyn::nir {
 namespace {

@@ -1,8 +1,8 @@
 #include <cmath>
 #include <limits>
 
-#include "neurons/built_in.hpp"
 #include "frontends/petavision/parts.hpp"
+#include "neurons/built_in.hpp"
 
 namespace gsyn::pv {
 namespace {

@@ -30,9 +30,10 @@ void publish(const Kernel& watching, Binding io, const View<float>& activity) {
 // It has the operands of an Update. The plugin writes its activity to scratch memory.
 Kernel plan_plugin_update(const plugin::Layer& layer, const PluginOp::Target& target, const Signature& signature) {
   const Layout packed = Layout::nhwc(signature.outputs[0].extent);
-  const Kernel watching =
-      target.kernels.best(Update::of(equations::built_in_step("watching")), {{packed}, {signature.outputs[0], signature.outputs[1]}, {}})
-          .kernel;
+  const Kernel watching = target.kernels
+                              .best(Update::of(equations::built_in_step("watching")),
+                                    {{packed}, {signature.outputs[0], signature.outputs[1]}, {}})
+                              .kernel;
   Kernel kernel;
   const Index offset = kernel.reserve_scratch(packed.bytes());
   // A zero for the channels that nothing delivers to.

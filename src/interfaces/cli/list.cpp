@@ -46,7 +46,8 @@ void print_keys(const Keys& keys) {
 
 void print_definition(const Chapter::Item& item) {
   if (item.definition.empty()) return;
-  std::cout << fmt::format("\nIts equations with the default choices, to copy into a model and change:\n\nneurons:\n  my_{}:\n", item.name);
+  std::cout << fmt::format(
+      "\nIts equations with the default choices, to copy into a model and change:\n\nneurons:\n  my_{}:\n", item.name);
   std::istringstream lines(item.definition);
   for (std::string line; std::getline(lines, line);) std::cout << "    " << line << '\n';
 }
@@ -71,7 +72,8 @@ std::vector<std::pair<std::string, Keys>> sections_of(const Registry& registry) 
 std::string first_sentence(const std::string& text) { return text.substr(0, (text + " ").find(". ")); }
 
 void print_overview(const std::vector<Chapter>& chapters) {
-  std::cout << "Types that params can name. 'gsyn list' with a type, simulation, neurons, checkpoint or sweep gives its keys.\n";
+  std::cout << "Types that params can name. 'gsyn list' with a type, simulation, neurons, checkpoint or sweep gives "
+               "its keys.\n";
   for (const Chapter& chapter : chapters) {
     std::vector<Row> rows{{chapter.kind + "s", ""}};
     for (const Chapter::Item& item : chapter.items) rows.push_back({"  " + item.name, first_sentence(item.doc)});
@@ -117,7 +119,8 @@ void print_reference(const ModelOptions& options) {
                "This page is generated from the key tables: `gsyn list --markdown > docs/params.md`.\n";
   for (const auto& [section, keys] : sections_of(registry)) {
     std::cout << fmt::format("\n## Keys of `{}`\n", section);
-    if (section == "neurons") std::cout << "\nEach entry defines a layer type by [equations](equations.md), with these keys.\n";
+    if (section == "neurons")
+      std::cout << "\nEach entry defines a layer type by [equations](equations.md), with these keys.\n";
     print_markdown_keys(keys);
   }
   std::cout << "\n## `plugins`\n\nA list of shared libraries that add [types of their own](plugins.md). They run "

@@ -21,11 +21,14 @@ std::optional<RunResult::Fault> first_fault(const Model& model, std::span<const 
   constexpr Index never = std::numeric_limits<Index>::max();
   std::vector<Index> steps;
   for (const Monitor& monitor : monitors) {
-    for (const std::uint64_t step : {model.simulation.stops_at_nan ? monitor.first_nan_step : 0, monitor.first_breach_step})
+    for (const std::uint64_t step :
+         {model.simulation.stops_at_nan ? monitor.first_nan_step : 0, monitor.first_breach_step})
       steps.push_back(step > 0 ? static_cast<Index>(step) : never);
   }
   ranks.reduce(steps, Group::Reduce::least);
-  const auto order = [&model](const RunResult::Fault& fault) { return std::pair(fault.step, model.layers[fault.layer].phase); };
+  const auto order = [&model](const RunResult::Fault& fault) {
+    return std::pair(fault.step, model.layers[fault.layer].phase);
+  };
   std::optional<RunResult::Fault> first;
   for (std::size_t i = 0; i < steps.size(); ++i) {
     const RunResult::Fault fault{i / 2, steps[i], i % 2 == 1};
@@ -48,7 +51,8 @@ void require_numbers(const Model& model, const RunResult& result) {
   if (!result.fault) return;
   const Layer& layer = model.layers[result.fault->layer];
   if (result.fault->is_breach)
-    throw Diverged(fmt::format("layer {} stopped the run at step {}: {}", quote(layer.name), result.fault->step, layer.dynamics.breach));
+    throw Diverged(fmt::format("layer {} stopped the run at step {}: {}", quote(layer.name), result.fault->step,
+                               layer.dynamics.breach));
   throw Diverged(
       fmt::format("layer {} holds NaN or infinity at step {}, so the run stopped. Look for such values in its input, "
                   "or for feedback that grows without bound",

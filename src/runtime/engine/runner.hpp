@@ -12,14 +12,14 @@ namespace gsyn {
 struct RunResult {
   struct Fault {
     std::size_t layer = 0;
-    Index step = 0;  ///< counted from 1
+    Index step = 0;          ///< counted from 1
     bool is_breach = false;  ///< of the neurons' requirement; or else it is NaN or infinity
   };
 
   Index first_step = 0;  ///< the steps before a run that was resumed
   Index steps = 0;       ///< that the probes have seen, from the very start
   double seconds = 0;
-  std::optional<Fault> fault;          ///< the first, which stopped the run
+  std::optional<Fault> fault;        ///< the first, which stopped the run
   std::string bad_sample;            ///< the error of one that could not be read, before which the run stopped
   std::vector<Index> active;         ///< for each layer, the updates that gave non-zero activity
   Index updates_per_neuron = 0;      ///< over all steps and live batch elements

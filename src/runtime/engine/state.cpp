@@ -80,7 +80,8 @@ class StateLister {
     const std::string path = "layers/" + layer.name;
     const Shard tile = model_.shard_of(i, layer.tiles.partition);
     const std::vector<std::string>& states = layer.dynamics.states;
-    for (std::size_t s = 0; s < states.size(); ++s) add_plain(path + "/states/" + states[s], tile, own_arrays.states[s]);
+    for (std::size_t s = 0; s < states.size(); ++s)
+      add_plain(path + "/states/" + states[s], tile, own_arrays.states[s]);
     for (std::size_t s = states.size(); const std::size_t high : layer.dynamics.low_parts)
       add_plain(path + "/low_parts/" + states[high], tile, own_arrays.states[s++]).is_optional = true;
     // Between its updates, probes see what it received last.

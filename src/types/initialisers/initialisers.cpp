@@ -48,29 +48,34 @@ WeightFormula clipped(const Params& params, const RandomStream& random, const st
   const auto value_at = [=](double normal) { return std::clamp(of_normal(normal), least, most); };
   constexpr double farthest_deviations = 9;
   if (std::max(-value_at(-farthest_deviations), value_at(farthest_deviations)) > std::numeric_limits<float>::max())
-    params.fail(spread, fmt::format("found {}, expected one whose draws stay within float32's range", params.number(spread)));
+    params.fail(spread,
+                fmt::format("found {}, expected one whose draws stay within float32's range", params.number(spread)));
   return [=](Index index) { return value_at(standard_normal(random, index)); };
 }
 
 InitialiserType normal() {
   const auto build = [](Params& params, const WeightShape&, const RandomStream& random) {
-    return clipped(params, random, "std",
-                   [mean = params.number("mean"), deviation = params.number("std")](double z) { return mean + deviation * z; });
+    return clipped(params, random, "std", [mean = params.number("mean"), deviation = params.number("std")](double z) {
+      return mean + deviation * z;
+    });
   };
   return {"normal", "Independent values from a normal distribution.",
           Keys{Key::number("mean", "The mean.").fallback("0"),
-               Key::number("std", "The standard deviation.").non_negative().fallback("1")} + bound_keys(),
+               Key::number("std", "The standard deviation.").non_negative().fallback("1")} +
+              bound_keys(),
           build};
 }
 
 InitialiserType lognormal() {
   const auto build = [](Params& params, const WeightShape&, const RandomStream& random) {
-    return clipped(params, random, "sigma",
-                   [mu = params.number("mu"), sigma = params.number("sigma")](double z) { return std::exp(mu + sigma * z); });
+    return clipped(params, random, "sigma", [mu = params.number("mu"), sigma = params.number("sigma")](double z) {
+      return std::exp(mu + sigma * z);
+    });
   };
   return {"lognormal", "Independent values whose natural logarithm is normal. Their median is exp(mu).",
           Keys{Key::number("mu", "The mean of the logarithm.").fallback("0"),
-               Key::number("sigma", "The standard deviation of the logarithm.").non_negative().fallback("1")} + bound_keys(),
+               Key::number("sigma", "The standard deviation of the logarithm.").non_negative().fallback("1")} +
+              bound_keys(),
           build};
 }
 

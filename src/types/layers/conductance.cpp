@@ -31,7 +31,8 @@ bool read_noise(const LayerKeys& keys, ParameterValues& values) {
   bool noisy = false;
   std::size_t number = 0;
   for (const SynapseDefaults& synapse : synapse_defaults()) {
-    values["chance_" + synapse.channel] = PerNeuron::of(std::multiplies(), chance, PerNeuron(read_noise_share(params, number++)));
+    values["chance_" + synapse.channel] =
+        PerNeuron::of(std::multiplies(), chance, PerNeuron(read_noise_share(params, number++)));
     noisy |= !keys["noise_" + synapse.channel].is(0);
   }
   if (noisy && chance.most() > 1)
@@ -51,8 +52,10 @@ Dynamics build_conductance(Params& params, const Layer& layer, const Model& mode
   values["lags"] = method == "arma_lagging" ? 1 : 0;
   const equations::Choices choices{{"noise", read_noise(keys, values) ? "some" : "none"},
                                    {"capped", method == "arma_lagging" ? "arma" : method}};
-  Dynamics dynamics = dynamics_of(keys, method == "mean" ? "conductance_lif" : "capped_conductance_lif", choices, values);
-  if (!params.has("gaps") || params.text("gaps") == "junctions") dynamics.gap_channel = Names(dynamics.channels).find("gap");
+  Dynamics dynamics =
+      dynamics_of(keys, method == "mean" ? "conductance_lif" : "capped_conductance_lif", choices, values);
+  if (!params.has("gaps") || params.text("gaps") == "junctions")
+    dynamics.gap_channel = Names(dynamics.channels).find("gap");
   return dynamics;
 }
 

@@ -13,8 +13,8 @@ namespace {
 Key key_of(const equations::Declared& parameter, const std::string& subject, const Keys& taken) {
   const Value& value = parameter.value;
   if (parameter.name == "type" || std::ranges::count(taken, parameter.name, &Key::name) > 0) {
-    throw InputError(value.location, fmt::format("{}: parameters: {} is a key of every layer; choose another name", subject,
-                                                 quote(parameter.name)));
+    throw InputError(value.location, fmt::format("{}: parameters: {} is a key of every layer; choose another name",
+                                                 subject, quote(parameter.name)));
   }
   Key key = neuron_key(parameter.name, "A parameter of the type.");
   if (value.is(Value::Kind::nothing)) return key;
@@ -23,7 +23,8 @@ Key key_of(const equations::Declared& parameter, const std::string& subject, con
 
 LayerType type_of(const Entry& entry, const Keys& common_keys) {
   const std::string subject = "neuron type " + quote(entry.key);
-  const auto type = std::make_shared<const equations::NeuronType>(equations::translate(entry.value, subject, entry.location));
+  const auto type =
+      std::make_shared<const equations::NeuronType>(equations::translate(entry.value, subject, entry.location));
   Keys keys;
   for (const equations::Declared& parameter : type->parameters) keys.push_back(key_of(parameter, subject, common_keys));
   if (!type->states.empty() && !type->parameter("start")) keys.push_back(start_key());

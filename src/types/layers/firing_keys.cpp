@@ -30,13 +30,14 @@ PerNeuron read_refractory(const LayerKeys& keys) {
 }  // namespace
 
 Keys firing_keys(const std::string& threshold, const std::string& rest, const std::string& refractory) {
-  return {neuron_key("threshold", "The potential at which a neuron fires.").fallback(threshold),
-          neuron_key("rest", "The potential without input.").fallback(rest),
-          Key::custom("reset", "V after a spike. subtract takes threshold − rest off it instead.",
-                      "rest, zero, subtract, a number, or a list, distribution or .npy file", {"rest", "zero", "subtract"})
-              .fallback("rest"),
-          size_key("refractory", "The time after a spike for which V stays as it was reset.").fallback(refractory),
-          start_key().optional("rest")};
+  return {
+      neuron_key("threshold", "The potential at which a neuron fires.").fallback(threshold),
+      neuron_key("rest", "The potential without input.").fallback(rest),
+      Key::custom("reset", "V after a spike. subtract takes threshold − rest off it instead.",
+                  "rest, zero, subtract, a number, or a list, distribution or .npy file", {"rest", "zero", "subtract"})
+          .fallback("rest"),
+      size_key("refractory", "The time after a spike for which V stays as it was reset.").fallback(refractory),
+      start_key().optional("rest")};
 }
 
 ParameterValues read_firing(const LayerKeys& keys) {

@@ -27,7 +27,8 @@ ParameterValues linear_step(const LayerKeys& keys) {
   const bool leaks = params.has("tau");
   const PerNeuron leak = leaks ? step_share(keys, "tau") : 0;
   const PerNeuron whole = steady_rise(keys, leak);
-  ParameterValues values{{"leak", leak}, {"offset", PerNeuron::of(std::multiplies(), leak, keys["rest"])}, {"from_drive", whole}};
+  ParameterValues values{
+      {"leak", leak}, {"offset", PerNeuron::of(std::multiplies(), leak, keys["rest"])}, {"from_drive", whole}};
   if (!params.has("tau_synapse")) return values;
 
   // Of `whole`, the part `past` comes through the current of the step before.
@@ -94,7 +95,8 @@ Dynamics build_general_lif(Params& params, const Layer& layer, const Model& mode
   needs("rest", "tau");
   for (const char* key : {"reset", "after_spike", "fires", "spikes"}) needs(key, "threshold");
   if (params.text("after_spike") == "set_next") return refractory_dynamics(keys);
-  return params.has("threshold") ? firing_dynamics(keys) : dynamics_of(keys, "general_integrator", {}, linear_step(keys));
+  return params.has("threshold") ? firing_dynamics(keys)
+                                 : dynamics_of(keys, "general_integrator", {}, linear_step(keys));
 }
 
 }  // namespace

@@ -32,10 +32,13 @@ Dynamics code_of(const LayerKeys& keys, const std::string& name, const Transfer&
   Dynamics dynamics = dynamics_with(keys, name, transfer, {{"share", is_exact(keys.params) ? "exact" : "euler"}});
   const Index neurons = keys.layer.shape.neurons();
   const NeuronValues level = keys.or_else("threshold", 0).repeated_to(neurons);
-  const NeuronValues slope = transfer.values.contains("slope") ? transfer.values.at("slope").repeated_to(neurons) : NeuronValues{1};
+  const NeuronValues slope =
+      transfer.values.contains("slope") ? transfer.values.at("slope").repeated_to(neurons) : NeuronValues{1};
   const std::size_t first = dynamics.parameters.size();
   dynamics.parameters.insert(dynamics.parameters.end(), {level.by_neuron, slope.by_neuron});
-  dynamics.cost = {Measure{true, level.uniform, slope.uniform}, Measure::figures_of(keys.model.simulation.batch), {first, first + 1}};
+  dynamics.cost = {Measure{true, level.uniform, slope.uniform},
+                   Measure::figures_of(keys.model.simulation.batch),
+                   {first, first + 1}};
   return dynamics;
 }
 
@@ -44,7 +47,8 @@ Dynamics general_code(const LayerKeys& keys, Transfer transfer) {
   const bool descends = keys.params.text("method") == "subgradient";
   if (descends && !keys.params.value("threshold").number())
     keys.params.fail("threshold", "the method subgradient needs one number");
-  transfer.values.insert({{"self", self && !descends ? 1 : 0}, {"leak", descends ? 0 : 1}, {"pull", descends ? keys["threshold"] : 0}});
+  transfer.values.insert(
+      {{"self", self && !descends ? 1 : 0}, {"leak", descends ? 0 : 1}, {"pull", descends ? keys["threshold"] : 0}});
   Dynamics dynamics = code_of(keys, "general_lca", transfer);
   dynamics.initial.state = 1;
   return dynamics;
@@ -73,7 +77,8 @@ Dynamics choose_neuron(const LayerKeys& keys) {
   const bool is_general = method == "lca_drive" || method == "subgradient";
   const bool has_threshold = params.text("transfer") != "piecewise" || method == "subgradient";
   if (has_threshold && !params.has("threshold"))
-    params.fail("threshold", "this key is missing; expected a number of 0 or more, or a list, distribution or .npy file");
+    params.fail("threshold",
+                "this key is missing; expected a number of 0 or more, or a list, distribution or .npy file");
   keys.only_for("threshold", has_threshold, "a soft, hard or firm transfer, or the method subgradient");
   keys.only_for("self_drive", method == "lca_drive", "the method lca_drive");
   keys.only_for("max", params.text("transfer") == "piecewise", "a piecewise transfer");

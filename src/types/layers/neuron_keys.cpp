@@ -22,7 +22,8 @@ Values read_file(const std::filesystem::path& path, const Key& key, const Shape&
   if (std::ssize(found) == shape.rank) found.push_back(1);
   std::vector<Index> batched = shape.extents();
   batched.insert(batched.begin(), batch.value_or(0));
-  if (reader.shape() != std::vector{shape.features} && found != shape.extents() && !(batch && reader.shape() == batched)) {
+  if (reader.shape() != std::vector{shape.features} && found != shape.extents() &&
+      !(batch && reader.shape() == batched)) {
     throw InputError(fmt::format("{} has shape {}, expected [{}] for the features, or {} for the neurons",
                                  quote(path.string()), format_list(reader.shape()), shape.features, shape.text()));
   }
@@ -43,7 +44,8 @@ Values read_list(const Params& params, const Key& key, const Shape& shape) {
     params.fail(key.name, fmt::format("found {} values, expected {}", items.size(),
                                       shape.features == shape.neurons()
                                           ? fmt::format("{}, one for each neuron", shape.features)
-                                          : fmt::format("{} for the features, or {} for the neurons", shape.features, shape.neurons())));
+                                          : fmt::format("{} for the features, or {} for the neurons", shape.features,
+                                                        shape.neurons())));
   }
   Values values;
   for (const Value& item : items) {
@@ -103,7 +105,8 @@ PerNeuron LayerKeys::read(Params& owner, const std::string& key, const std::stri
     return PerNeuron(draw(owner, rule, layer.shape.neurons(), {model.simulation.seed, layer.name + "/" + path}));
   const std::filesystem::path file = owner.file(key);
   const bool is_start = path == "start" || path.starts_with("start/");
-  return PerNeuron(owner.about(key, [&] { return read_file(file, rule, layer.shape, is_start ? std::optional(batch) : std::nullopt); }));
+  return PerNeuron(owner.about(
+      key, [&] { return read_file(file, rule, layer.shape, is_start ? std::optional(batch) : std::nullopt); }));
 }
 
 void LayerKeys::only_for(const std::string& key, bool holds, const std::string& condition) const {

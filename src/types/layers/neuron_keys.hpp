@@ -29,7 +29,9 @@ class PerNeuron {
   double least() const { return std::ranges::min(values_); }
   double most() const { return std::ranges::max(values_); }
   bool is(double value) const { return least() == value && most() == value; }
-  bool is_uniform() const { return values_.size() == 1 || std::ranges::count(values_, values_[0]) == std::ssize(values_); }
+  bool is_uniform() const {
+    return values_.size() == 1 || std::ranges::count(values_, values_[0]) == std::ssize(values_);
+  }
   /// In float32. Where they differ, they are repeated to at least `least_count`.
   NeuronValues repeated_to(Index least_count) const;
 

@@ -20,7 +20,8 @@ std::vector<PerNeuron> evaluate(const equations::Program& program, std::span<con
   for (std::size_t r = 0; r < roots.size(); ++r) {
     std::size_t count = 1;
     for (const Id id : program.needed_by(roots.subspan(r, 1))) {
-      if (program[id].op == equations::Op::parameter) count = std::max(count, parameters[program[id].index()].values().size());
+      if (program[id].op == equations::Op::parameter)
+        count = std::max(count, parameters[program[id].index()].values().size());
     }
     roots_by_count[count].push_back(r);
   }
@@ -65,7 +66,8 @@ class LayerNeurons {
       }
     }
     for (const equations::Declared& state : type.states) {
-      const bool is_given = given_starts.contains(state.name) && !(state.name == first_state() && type.parameter("start"));
+      const bool is_given =
+          given_starts.contains(state.name) && !(state.name == first_state() && type.parameter("start"));
       starts_.push_back(is_given ? given_starts.at(state.name) : value_of(*state.expression));
     }
   }
@@ -105,7 +107,9 @@ class LayerNeurons {
  private:
   std::string first_state() const { return type_.states.empty() ? "" : type_.states[0].name; }
 
-  PerNeuron value_of(Id expression) const { return evaluate(type_.step.program, std::span(&expression, 1), parameters_)[0]; }
+  PerNeuron value_of(Id expression) const {
+    return evaluate(type_.step.program, std::span(&expression, 1), parameters_)[0];
+  }
 
   // A default that is a file or a distribution becomes the layer's own key, so that it is resolved like one.
   PerNeuron read_parameter(const equations::Declared& parameter) const {
@@ -156,7 +160,8 @@ class LayerNeurons {
       const std::vector<double>& values = parameter.values();
       if (values.size() == 1 || std::ssize(values) > keys_.layer.shape.neurons()) continue;
       const auto [least, most] = std::ranges::minmax_element(values);
-      neurons.insert({static_cast<std::size_t>(least - values.begin()), static_cast<std::size_t>(most - values.begin())});
+      neurons.insert(
+          {static_cast<std::size_t>(least - values.begin()), static_cast<std::size_t>(most - values.begin())});
       for (std::size_t i = 0; i < spread; ++i) neurons.insert(i * values.size() / spread);
     }
     const auto of_neuron = [](const std::vector<PerNeuron>& all, std::size_t neuron) {
@@ -181,7 +186,8 @@ class LayerNeurons {
 
 }  // namespace
 
-Dynamics dynamics_of(const LayerKeys& keys, const NeuronType& type, const ParameterValues& values, std::string_view live) {
+Dynamics dynamics_of(const LayerKeys& keys, const NeuronType& type, const ParameterValues& values,
+                     std::string_view live) {
   return LayerNeurons(keys, type, values).dynamics(live);
 }
 

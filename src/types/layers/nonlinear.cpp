@@ -18,8 +18,12 @@ LayerType in_milliseconds(const std::string& name, double longest_step, std::str
 }
 
 Key number(const char* name, const char* fallback, const char* doc) { return neuron_key(name, doc).fallback(fallback); }
-Key conductance(const char* name, const char* fallback, const char* doc) { return size_key(name, doc).fallback(fallback); }
-Key positive(const char* name, const char* fallback, const char* doc) { return time_constant_key(name, doc).fallback(fallback); }
+Key conductance(const char* name, const char* fallback, const char* doc) {
+  return size_key(name, doc).fallback(fallback);
+}
+Key positive(const char* name, const char* fallback, const char* doc) {
+  return time_constant_key(name, doc).fallback(fallback);
+}
 
 LayerType izhikevich() {
   return in_milliseconds(
@@ -34,7 +38,8 @@ LayerType izhikevich() {
 LayerType adex() {
   return in_milliseconds(
       "adex", 1,
-      "The adaptive exponential integrate-and-fire neuron of Brette and Gerstner, in mV, ms, pA, nS and pF. Euler steps "
+      "The adaptive exponential integrate-and-fire neuron of Brette and Gerstner, in mV, ms, pA, nS and pF. Euler "
+      "steps "
       "of C · dV/dt = gL · (EL − V) + gL · DeltaT · exp((V − VT) / DeltaT) + I + G − w and tauw · dw/dt = a · (V − EL) "
       "− w; where V > Vcut, A = 1, V = Vr and w += b.",
       {positive("C", "281", "The capacitance."), conductance("gL", "30", "The conductance of the leak."),
@@ -50,12 +55,14 @@ LayerType adex() {
 LayerType hodgkin_huxley() {
   return in_milliseconds(
       "hodgkin_huxley", 0.1,
-      "The squid axon of Hodgkin and Huxley, in mV, ms, µA/cm², mS/cm² and µF/cm². C · dV/dt = gNa · m³ · h · (ENa − V) "
+      "The squid axon of Hodgkin and Huxley, in mV, ms, µA/cm², mS/cm² and µF/cm². C · dV/dt = gNa · m³ · h · (ENa − "
+      "V) "
       "+ gK · n⁴ · (EK − V) + gL · (EL − V) + I + G, by exponential Euler steps. A = 1 in the step where V rises above "
       "the threshold.",
       {positive("C", "1", "The capacitance."), conductance("gNa", "120", "The largest sodium conductance."),
        conductance("gK", "36", "The largest potassium conductance."),
-       conductance("gL", "0.3", "The conductance of the leak."), number("ENa", "50", "The reversal potential of sodium."),
+       conductance("gL", "0.3", "The conductance of the leak."),
+       number("ENa", "50", "The reversal potential of sodium."),
        number("EK", "-77", "The reversal potential of potassium."),
        number("EL", "-54.387", "The reversal potential of the leak."), number("I", "0", "A steady current."),
        number("threshold", "0", "The potential above which V counts as a spike."), start_key().fallback("-65")});

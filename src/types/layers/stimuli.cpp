@@ -30,21 +30,27 @@ Dynamics build_poisson(Params& params, const Layer& layer, const Model& model) {
                                     rate, 1 / keys.dt));
   }
   Dynamics dynamics = dynamics_of(keys, "poisson", {{"excess", params.has("excess") ? params.text("excess") : "stop"}});
-  dynamics.breach = fmt::format("its rate is driven above 1 / dt = {:g}, which single spikes cannot show. With "
-                                "spikes: many it counts them, and with excess: clip it fires on every such step", 1 / keys.dt);
+  dynamics.breach = fmt::format(
+      "its rate is driven above 1 / dt = {:g}, which single spikes cannot show. With "
+      "spikes: many it counts them, and with excess: clip it fires on every such step",
+      1 / keys.dt);
   return dynamics;
 }
 
 LayerType poisson() {
-  return {"poisson",
-          "Random spikes: A = 1 with probability (rate + G) · dt, so connections into it set its rate. A negative rate "
-          "gives none.",
-          {size_key("rate", "Spikes per unit of time. For single spikes it is at most 1 / dt.").fallback("0"),
-           Key::choice("spikes", "With many, A is a Poisson count with that mean, as from many inputs together.", {"one", "many"})
-               .optional("one"),
-           Key::choice("excess", "Where G takes the probability above 1.01: stop the run, or fire once.", {"stop", "clip"})
-               .optional("stop")},
-          build_poisson, false, equations::built_in_text("poisson")};
+  return {
+      "poisson",
+      "Random spikes: A = 1 with probability (rate + G) · dt, so connections into it set its rate. A negative rate "
+      "gives none.",
+      {size_key("rate", "Spikes per unit of time. For single spikes it is at most 1 / dt.").fallback("0"),
+       Key::choice("spikes", "With many, A is a Poisson count with that mean, as from many inputs together.",
+                   {"one", "many"})
+           .optional("one"),
+       Key::choice("excess", "Where G takes the probability above 1.01: stop the run, or fire once.", {"stop", "clip"})
+           .optional("stop")},
+      build_poisson,
+      false,
+      equations::built_in_text("poisson")};
 }
 
 LayerType stimulus() {
@@ -55,8 +61,10 @@ LayerType stimulus() {
     definition.set("output", params.value("output"));
     return dynamics_of({params, layer, model}, equations::translate(definition, params.subject(), layer.location));
   };
-  return {"stimulus", "A = an expression of the time t, which is 0 in the first step and after a restart. It takes no connections.",
-          {Key::custom("output", "As in the section neurons. Each neuron draws its own random numbers.", "an expression, such as 500 * (100 <= t < 400)")},
+  return {"stimulus",
+          "A = an expression of the time t, which is 0 in the first step and after a restart. It takes no connections.",
+          {Key::custom("output", "As in the section neurons. Each neuron draws its own random numbers.",
+                       "an expression, such as 500 * (100 <= t < 400)")},
           build};
 }
 
@@ -73,15 +81,18 @@ std::vector<Spike> read_spikes(Params& params, Index neurons) {
     params.about("times", [&] {
       NpyReader reader(path);
       if (reader.shape().size() != 2 || reader.shape()[1] != 2)
-        throw InputError(fmt::format("{} has shape {}, expected [spikes, 2]", quote(path.string()), format_list(reader.shape())));
-      reader.for_each_value<double>([&](Index i, double value) { (i % 2 == 0 ? spikes.emplace_back().neuron : spikes.back().time) = value; });
+        throw InputError(
+            fmt::format("{} has shape {}, expected [spikes, 2]", quote(path.string()), format_list(reader.shape())));
+      reader.for_each_value<double>(
+          [&](Index i, double value) { (i % 2 == 0 ? spikes.emplace_back().neuron : spikes.back().time) = value; });
     });
     return spikes;
   }
   if (!times.is(Value::Kind::list)) params.reject("times", times);
   const bool is_nested = !times.items.empty() && times.items[0].is(Value::Kind::list);
   if ((is_nested ? std::ssize(times.items) : 1) != neurons)
-    params.fail("times", fmt::format("found {} lists, expected one for each of the {} neurons", is_nested ? times.items.size() : 1, neurons));
+    params.fail("times", fmt::format("found {} lists, expected one for each of the {} neurons",
+                                     is_nested ? times.items.size() : 1, neurons));
   for (Index neuron = 0; neuron < neurons; ++neuron) {
     const Value& own = is_nested ? times.items[neuron] : times;
     if (!own.is(Value::Kind::list)) params.reject("times", own);
@@ -100,11 +111,14 @@ Dynamics build_spike_times(Params& params, const Layer& layer, const Model& mode
   for (const auto [neuron, time] : read_spikes(params, neurons)) {
     const double step = std::floor(time / model.simulation.dt + 1e-3);
     if (!(neuron >= 0 && neuron < static_cast<double>(neurons)) || neuron != std::floor(neuron))
-      params.fail("times", fmt::format("found the neuron {}, expected 0 to {}; a row has the neuron, then the time", neuron, neurons - 1));
-    if (!(step >= 0 && step < most)) params.fail("times", fmt::format("found the time {}, expected one from 0 to 2^30 steps", time));
+      params.fail("times", fmt::format("found the neuron {}, expected 0 to {}; a row has the neuron, then the time",
+                                       neuron, neurons - 1));
+    if (!(step >= 0 && step < most))
+      params.fail("times", fmt::format("found the time {}, expected one from 0 to 2^30 steps", time));
     sorted.emplace_back(neuron, step);
   }
-  if (neurons + std::ssize(sorted) >= most) params.fail("times", "the neurons and the spikes together pass the limit of 2^30");
+  if (neurons + std::ssize(sorted) >= most)
+    params.fail("times", "the neurons and the spikes together pass the limit of 2^30");
   std::ranges::sort(sorted);
   std::vector<std::int32_t> table(neurons + 1);
   table[0] = static_cast<std::int32_t>(neurons + 1);
@@ -118,8 +132,12 @@ Dynamics build_spike_times(Params& params, const Layer& layer, const Model& mode
   dynamics.channels.clear();
   dynamics.counts_spikes = true;
   dynamics.spiking = std::ranges::adjacent_find(sorted) == sorted.end();
-  dynamics.input_edges.push_back({.op = ListedSpikes{params.has("restart_on")}, .layer = {}, .from = {}, .to = {Variable::Kind::channel},
-                                  .table = Weights::of(WeightShape::flat(std::ssize(table), "words"), std::move(words))});
+  dynamics.input_edges.push_back(
+      {.op = ListedSpikes{params.has("restart_on")},
+       .layer = {},
+       .from = {},
+       .to = {Variable::Kind::channel},
+       .table = Weights::of(WeightShape::flat(std::ssize(table), "words"), std::move(words))});
   return dynamics;
 }
 
@@ -127,7 +145,8 @@ LayerType spike_times() {
   return {"spike_times",
           "Spikes at given times. One at the time t falls into step floor(t / dt) + 1, counted from the start or a "
           "restart, and several in one step add up. The batch shares them. It takes no connections.",
-          {Key::custom("times", "A file has a row of neuron and time for each spike.", "a list of times for each neuron, or a .npy file")},
+          {Key::custom("times", "A file has a row of neuron and time for each spike.",
+                       "a list of times for each neuron, or a .npy file")},
           build_spike_times};
 }
 

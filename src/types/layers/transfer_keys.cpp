@@ -66,7 +66,8 @@ Transfer read_piecewise(const Params& params) {
   for (std::size_t end = 0; end < 2 && params.has("slopes"); ++end) {
     const double slope = pair_in("slopes", params.value("slopes"))[end];
     const auto [v, a] = pair_in("points", end == 0 ? list.items.front() : list.items.back());
-    if (std::abs(a - slope * v) > std::numeric_limits<float>::max()) params.fail("slopes", "the line leaves float32's range");
+    if (std::abs(a - slope * v) > std::numeric_limits<float>::max())
+      params.fail("slopes", "the line leaves float32's range");
     transfer.values[end == 0 ? "below" : "above"] = slope;
   }
   return transfer;
@@ -92,10 +93,12 @@ Transfer read_transfer(const LayerKeys& keys) {
   return {name, {{"slope", PerNeuron::of(std::divides(), sign, keys.or_else("width", 1))}}};
 }
 
-Dynamics dynamics_with(const LayerKeys& keys, const std::string& name, const Transfer& transfer, equations::Choices choices) {
+Dynamics dynamics_with(const LayerKeys& keys, const std::string& name, const Transfer& transfer,
+                       equations::Choices choices) {
   choices["transfer"] = choices["threshold"] = transfer.form;
   Dynamics dynamics = dynamics_of(keys, name, choices, transfer.values);
-  if (keys.model.simulation.step_zero) show_start_through(dynamics, dynamics_of(keys, "rate", choices, transfer.values));
+  if (keys.model.simulation.step_zero)
+    show_start_through(dynamics, dynamics_of(keys, "rate", choices, transfer.values));
   return dynamics;
 }
 

@@ -31,7 +31,8 @@ void FileOrder::choose(const std::vector<Index>& places, Index among) {
 void FileOrder::read(const Frame& frame, Index elements, float* out, Index stride) const {
   if (!chosen.empty()) {
     return frame.read([&](Index first, std::span<const float> values) {
-      for (Index element = first / watched; element < elements && element * watched < first + std::ssize(values); ++element) {
+      for (Index element = first / watched; element < elements && element * watched < first + std::ssize(values);
+           ++element) {
         const Index start = first - element * watched;
         for (auto next = std::ranges::lower_bound(chosen, std::pair(start, Index{0}));
              next != chosen.end() && next->first < start + std::ssize(values); ++next)

@@ -58,7 +58,8 @@ void add_spikes_probe(Registry& registry) {
       {"spikes",
        "Lists each spike, or other activity that is not 0, in NAME.csv. Neurons are numbered through the "
        "whole layer, with the features running fastest.",
-       {watched_layer_key(), region_key(), chosen_neurons_key(), format_key("NAME.npy has int64 rows of step, batch element and neuron.")},
+       {watched_layer_key(), region_key(), chosen_neurons_key(),
+        format_key("NAME.npy has int64 rows of step, batch element and neuron.")},
        build_spikes});
 }
 

@@ -69,7 +69,9 @@ Watched with_chosen_neurons(const Params& params, Watch watch, const Shape& laye
 }  // namespace
 
 Key chosen_neurons_key() {
-  return Key::custom("neurons", "Only these, in place of a region. They are counted from 0 through the whole layer, with the features running fastest.",
+  return Key::custom("neurons",
+                     "Only these, in place of a region. They are counted from 0 through the whole layer, with the "
+                     "features running fastest.",
                      "a list of neurons' numbers")
       .optional("all");
 }

@@ -137,7 +137,8 @@ std::shared_ptr<const StepFunction> compile_step(const equations::Step& step, in
   try {
     utsname system{};
     check(uname(&system) == 0 ? 0 : errno, "asking for the processor");
-    const std::string key = fmt::format("{} {} {}\n{}", system.machine, compiler->string(), fmt::join(options, " "), source);
+    const std::string key =
+        fmt::format("{} {} {}\n{}", system.machine, compiler->string(), fmt::join(options, " "), source);
     const std::shared_ptr<const Library> library = libraries.get(
         key, [&] { return Library(cached_code(key, [&] { return build_library(*compiler, options, source); })); });
     return {library, &library->function};

@@ -20,7 +20,8 @@ template <auto Function, class Result, class... Arguments>
 void apply(Result (* /*signature*/)(Arguments...), const Operands& in, float* __restrict out, int count) {
   [&]<std::size_t... K>(std::index_sequence<K...>) {
     for (int i = 0; i < count; ++i) out[i] = std::bit_cast<float>(Function(std::bit_cast<Arguments>(in[K][i])...));
-  }(std::index_sequence_for<Arguments...>{});
+  }
+  (std::index_sequence_for<Arguments...>{});
 }
 
 }  // namespace

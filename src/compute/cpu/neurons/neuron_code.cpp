@@ -30,7 +30,8 @@ void note_first(std::uint64_t& first_step, Index step) {
 
 }  // namespace
 
-void NeuronCode::attach(Kernel& kernel, const Update& op, const std::function<void(const NeuronCode&, const Binding&)>& launch) {
+void NeuronCode::attach(Kernel& kernel, const Update& op,
+                        const std::function<void(const NeuronCode&, const Binding&)>& launch) {
   const auto code = std::make_shared<NeuronCode>(op);
   kernel.prepare = [code](const Binding& /*io*/) { code->prepare(); };
   kernel.launch = [code, launch](const Binding& io) {
@@ -62,7 +63,9 @@ Neurons::Neurons(const NeuronCode& code, const Binding& io, std::size_t first_co
       channel_count_(code.op_.general->channel_count),
       state_count_(code.op_.general->state_count()) {
   // NOLINTNEXTLINE(modernize-avoid-c-arrays)
-  struct alignas(64) Values { float of[Run::longest]; };
+  struct alignas(64) Values {
+    float of[Run::longest];
+  };
   thread_local std::vector<Values> memory;
   const std::vector<Coefficient>& all = code.op_.coefficients;
   memory.resize(std::max(memory.size(), all.size() + 1));

@@ -15,7 +15,8 @@ class NeuronCode {
   explicit NeuronCode(Update op) : op_(std::move(op)) {}
 
   /// Makes the kernel launch with this code. Nothing is compiled until the kernel is prepared or launched.
-  static void attach(Kernel& kernel, const Update& op, const std::function<void(const NeuronCode&, const Binding&)>& launch);
+  static void attach(Kernel& kernel, const Update& op,
+                     const std::function<void(const NeuronCode&, const Binding&)>& launch);
 
   const Update& op() const { return op_; }
   /// The time that a neuron takes, where the simplest take 1.
