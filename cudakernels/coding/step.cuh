@@ -16,7 +16,7 @@ struct CodingLaunch {
 // Turns the projected error in `values` into the activity. Without `Extras`, the code has no channels of its own.
 template <bool Extras, int Blocks, class Neuron>
 __device__ void update(const CodingOperands& io, const NeuronOperands<Neuron>& code, const CodingTile<Blocks>& tile,
-                       bool flushes, int feature_block, LaneValues<Blocks>& values,
+                       int feature_block, LaneValues<Blocks>& values,
                        typename CodingTile<Blocks>::Tally& tally) {
   constexpr int state_count = Neuron::state_count;
   // As many states as the registers hold are loaded at once.
@@ -40,10 +40,6 @@ __device__ void update(const CodingOperands& io, const NeuronOperands<Neuron>& c
       for (int s = 0; s < state_count; ++s) {
         if (at.exist) states[i][s] = Lanes<4>::load(stored[s] + numbers[i]);
       }
-    }
-    if (flushes) {
-#pragma unroll
-      for (int i = 0; i < together * state_count; ++i) flush(states[i / state_count][i % state_count]);
     }
 #pragma unroll
     for (int i = 0; i < together; ++i) {
@@ -86,6 +82,24 @@ __device__ void for_each_stored(const CodingOperands& io, const CodingTile<Block
   }
 }
 
+// A pass of its own on those rare steps leaves the update its registers.
+template <int Blocks, class Neuron>
+__device__ void flush_states(const CodingOperands& io, const NeuronOperands<Neuron>& code, const CodingTile<Blocks>& tile) {
+  const int row_length = io.tiling.x.cells * io.tiling.features;
+#pragma unroll 1
+  for (int i = threadIdx.x / warp_size; i < 2 * Blocks * io.tiling.feature_blocks; i += blockDim.x / warp_size) {
+    const auto at = tile.neurons_at(i / (2 * Blocks), lane_row(i / 2 % Blocks, i % 2));
+    if (!at.exist) continue;
+    const Index first = (Index{tile.sample()} * io.tiling.y.cells + at.y) * row_length + at.in_row;
+#pragma unroll
+    for (int s = 0; s < Neuron::state_count; ++s) {
+      Lanes<4> state = Lanes<4>::load(code.state(s) + first);
+      flush(state);
+      state.store(code.state(s) + first);
+    }
+  }
+}
+
 // They are needed only after the first product, and may have to come from main memory.
 template <int Blocks, class Neuron>
 __device__ void prefetch_states(const CodingOperands& io, const NeuronOperands<Neuron>& code,
@@ -116,7 +130,7 @@ __global__ void __launch_bounds__(CodingTile<Blocks>::threads, 512 / CodingTile<
   await_earlier_kernels();
   const Index step = io.clock->step;
   const bool live = tile.sample() < io.clock->live_batch;
-  const bool flushes = maths::flushes_before(io.clock->sample_step);
+  if (maths::flushes_before(io.clock->sample_step)) flush_states(io, code, tile);
   prefetch_states(io, code, tile);
   const bool starts = io.restart_period > 0 ? step % io.restart_period == 0 : step == 0 && io.starts_silent;
   tile.find_error(step & 1, starts, tally);
@@ -126,7 +140,7 @@ __global__ void __launch_bounds__(CodingTile<Blocks>::threads, 512 / CodingTile<
   __syncthreads();
   tile.set_code([&](int block, LaneValues<Blocks>& values) {
     tile.project(block, values);
-    update<Extras>(io, code, tile, flushes, block, values, tally);
+    update<Extras>(io, code, tile, block, values, tally);
     if (stores_activity)
       for_each_stored(io, tile, block, values, [](const Lanes<4>& own, float* place) { own.store(place); });
   });

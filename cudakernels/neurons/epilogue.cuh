@@ -244,7 +244,8 @@ struct NeuronEpilogue {
         Items<float, state_count> own_states;
         Items<float, Neuron::array_count> own_arrays;
 #pragma unroll
-        for (int c = 0; c < channel_count; ++c) witness = fmaf(own_channels[c] = inputs[c].value[i], 0, witness);
+        for (int c = 0; c < channel_count; ++c) own_channels[c] = inputs[c].value[i];
+        witness = with_channels<Neuron>(witness, own_channels);
 #pragma unroll
         for (int v = 0; v < state_count; ++v) own_states[v] = states_[v].of[s][r].value[i];
 #pragma unroll

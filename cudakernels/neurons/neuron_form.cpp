@@ -82,7 +82,7 @@ struct Neuron {{
   static constexpr int array_count = {}, line_arrays = {}, neuron_arrays = {};
   static constexpr unsigned stored_channels = {};
   static constexpr unsigned long traced_states = {}UL;
-  static constexpr bool spikes = {}, has_requirement = {}, is_on_tile = {};
+  static constexpr bool spikes = {}, has_requirement = {}, has_difference = {}, is_on_tile = {};
   {}
   __device__ __forceinline__ static auto step(const float* channels, float* states, const float* arrays, const float* coefficients,
                                               const maths::Site& site, bool& holds) {{
@@ -94,7 +94,7 @@ struct Neuron {{
 )",
                      channels_.size(), states_.size(), coefficients_.size(), arrays_.size(),
                      array_count(Coefficient::Scope::line), array_count(Coefficient::Scope::neuron), stored_, traced_,
-                     step.spikes(), step.has_requirement(), draws && !op_->sites.numbers.is_whole(), more, body,
+                     step.spikes(), step.has_requirement(), channel_of(1) == 1, draws && !op_->sites.numbers.is_whole(), more, body,
                      step.results[Step::requirement], step.results[Step::activity]);
 }
 

@@ -36,6 +36,16 @@ struct NeuronOperands {
   __device__ Index in_layer(Index neuron) const { return Neuron::is_on_tile ? sites.numbers(neuron) : neuron; }
 };
 
+/// Adds 0 times each channel, which is NaN unless all are finite. The first two count as their difference, where the
+/// Neuron `has_difference`, since that can overflow too.
+template <class Neuron>
+__device__ float with_channels(float witness, const float* channels) {
+#pragma unroll
+  for (int c = Neuron::has_difference; c < Neuron::channel_count; ++c)
+    witness = fmaf(Neuron::has_difference && c == 1 ? channels[0] - channels[c] : channels[c], 0, witness);
+  return witness;
+}
+
 // Threads are at different steps of a block, so a later one may get there first.
 __device__ inline void note_first(std::uint64_t& first_step, Index step) {
   auto* first = reinterpret_cast<Count*>(&first_step);

@@ -86,7 +86,8 @@ __global__ void __launch_bounds__(block_threads) update_kernel(const __grid_cons
     for (int l = 0; l < Width; ++l) {
       Items<float, Neuron::channel_count> own;
 #pragma unroll
-      for (int c = 0; c < Neuron::channel_count; ++c) witness = fmaf(own[c] = channels[c].lane[l], 0, witness);
+      for (int c = 0; c < Neuron::channel_count; ++c) own[c] = channels[c].lane[l];
+      witness = with_channels<Neuron>(witness, own);
       bool holds;
       activity.lane[l] = step_lane(neurons, l, own, states, arrays,
                                    neurons.sites.at(clock, at.n, neurons.in_layer(neuron) + l), holds);

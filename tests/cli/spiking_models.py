@@ -6,6 +6,8 @@ Weights and inputs are small multiples of 1/16, so every sum is exact and every 
 import numpy as np
 from random_models import Generator
 
+DRIVEN_POISSON = {"type": "poisson", "excess": "clip"}
+
 
 class SpikingGenerator(Generator):
     def array(self, shape, deviation):
@@ -67,7 +69,7 @@ class SpikingGenerator(Generator):
         if self.sometimes(4):
             self.connect("transpose", cells, self.layer(self.layers[pre]["shape"]), of=forward)
         if self.sometimes(4):
-            self.convolve(cells, type=self.pick("linear", "integrator", "poisson"))
+            self.convolve(cells, **self.pick({"type": "linear"}, {"type": "integrator"}, DRIVEN_POISSON))
         pooled, pooling = self.pool(cells)
         if self.sometimes(6):
             self.connect(
@@ -151,7 +153,7 @@ class ResidualGenerator(SpikingGenerator):
 
     def encode(self, pre):
         """Neurons that only a copy feeds have their bits in lines."""
-        post = self.layer(self.layers[pre]["shape"], **self.pick({}, {"type": "poisson"}))
+        post = self.layer(self.layers[pre]["shape"], **self.pick({}, DRIVEN_POISSON))
         self.connect("identity", pre, post, channel="excitatory", scale=2)
         return post
 

@@ -217,7 +217,7 @@ def test_a_template_may_have_nearly_a_sections_name(good, template, old, new):
 BAD_FILES = {
     "found nothing, expected a mapping": "# only a comment\n",
     "found no layers": "simulation: {steps: 1}",
-    "needs this key, or --steps": "layers: {a: {type: poisson, shape: [1]}}",
+    "needs this key, a duration, or --steps": "layers: {a: {type: poisson, shape: [1]}}",
     "expected a mapping from each layer's name": "layers:\n- {type: linear}",
     "indented with a tab": "layers:\n  a:\n    type: linear\n\tshape: [1]",
     "no-break space": "layers:\n  a:\n    type:\u00a0linear\n    shape: [1]",

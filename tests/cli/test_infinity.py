@@ -11,7 +11,7 @@ HUGE = 3e38
 LAYERS = {
     "linear": {},
     "rate": {"max": 1},
-    "poisson": {},
+    "poisson": {"excess": "clip"},
     "lif": {"tau": 2, "reset": "zero"},
     "general_lif": {"tau": 2, "threshold": 1},
     "current_lif": {"tau": 2, "tau_synapse": 2},

@@ -235,7 +235,13 @@ USUAL = {
     "rate": {"transfer": "firm", "threshold": 0.5, "width": 0.4, "min": 0.1, "max": 3},
     "leaky_integrator": {"tau": 3, "transfer": "sigmoid", "threshold": 1, "width": 2, "min": 0.45, "max": 0.8},
     "lca": {"tau": 4, "threshold": 0.5, "transfer": "firm", "width": 1, "momentum": 0.3},
-    "poisson": {"rate": 0.1},
+    "poisson": {"rate": 0.1, "excess": "clip"},
+    "adaptive_lif": {"tau": 3, "reset": -0.5, "start": 0.5},
+    "receptor_lif": {"tau": 3, "reset": -0.5, "start": 0.5},
+    "alpha_lif": {"tau": 3, "reset": -0.5, "start": 0.5},
+    "nmda_lif": {"reset": -65, "start": -60},
+    "adex": {"C": 28, "I": 1500, "Vcut": -40, "start": -60},
+    "hodgkin_huxley": {"I": 8},
     "lif": {"tau": 3, "rest": 0.2, "reset": -0.5, "refractory": 2, "start": 0.5},
     "current_lif": {"tau": 3, "tau_synapse": 2, "bias": 0.3, "rest": 0.2, "reset": -0.5, "refractory": 2, "start": 0.5},
     "general_lif": {"tau": 3, "tau_synapse": 2, "gain": 2, "rest": 0.2, "threshold": 1, "reset": -0.5, "floor": -0.4}
@@ -249,8 +255,8 @@ USUAL = {
     "retina": {"foreground": 0.5, "background": 0.2, "dead_time": 1, "recovery": 2},
     "time_scale": {"least": 0.1, "ceiling": 0.2, "tau_factor": 0.3, "growth": 0.5},
 }
-# The others show a file, and neither a connection nor another layer drives them.
-DRIVEN = [kind for kind in registered("layers") if kind not in ("input", "images", "events", "frames")]
+SOURCES = ("input", "images", "events", "frames", "spike_times", "stimulus")
+DRIVEN = [kind for kind in registered("layers") if kind not in SOURCES]
 
 
 def file_keys(kind):
@@ -322,7 +328,7 @@ def test_neurons_give_the_same_bits_on_each_device_and_plan(project, device):
         ({"type": "lif", "tau": "wide.npy"}, "has shape [5], expected [2] for the features, or [3, 2] for the neurons"),
         ({"type": "lif", "tau": "negative.npy"}, "has -1 as its value number 1, expected a number above 0"),
         ({"type": "lif", "tau": 2, "rest": "nan.npy"}, "has nan as its value number 0"),
-        ({"type": "lif", "tau": "10ms"}, "expected a number above 0, or a .npy file"),
+        ({"type": "lif", "tau": "10ms"}, "expected a number above 0, or a list, distribution or .npy file"),
         ({"type": "lif", "tau": 2, "reset": "substract"}, "did you mean 'subtract'"),
         ({"type": "rate", "width": 1}, "width: this key is only for a firm or sigmoid transfer"),
         ({"type": "rate", "min": 2, "max": 1}, "max: it lies below min"),

@@ -8,7 +8,7 @@ POISSON = """
 simulation: {dt: 0.5, batch: 4, seed: 3}
 layers:
   rates: {type: input, shape: [4], source: rates.npy, hold: 2000}
-  driven: {type: poisson, shape: [4], rate: 0.1}
+  driven: {type: poisson, shape: [4], rate: 0.1, excess: clip}
   a: {type: poisson, shape: [3, 5, 2], rate: 0.4}
   b: {type: poisson, shape: [3, 5, 2], rate: 0.4}
 connections:

@@ -57,7 +57,7 @@ def test_check_prints_the_plan_and_writes_nothing(tmp_path):
 
 def test_list_help_and_version():
     assert {"input", "poisson", "transpose", "record", "gaussian", "cudnn_nchw"} <= set(call("list").stdout.split())
-    assert "tau: a number above 0, or a .npy file (required)" in call("list", "lif").stdout
+    assert "tau: a number above 0, or a list, distribution or .npy file (required)" in call("list", "lif").stdout
     assert "did you mean 'lif'" in call("list", "lfi").stderr
     assert "--route" in call("run", "--help").stdout
     assert re.match(r"gsyn \d+\.\d+\.\d+ ", call("--version").stdout)

@@ -110,6 +110,8 @@ unsigned Interpreter::operator()(const Run& run, int lanes) const {
       return found;
     };
     for (std::size_t c = 0; c < channel_count_; ++c) not_finite |= watch(run.channels[c]);
+    for (int i = 0; channel_count_ > 1 && i < count; ++i)
+      not_finite |= maths::not_finite_bits(run.channels[0][i] - run.channels[1][i]);
     for (std::size_t r = Step::first_state; r < results_.size(); ++r) {
       std::copy_n(result(r), count, run.states[r - Step::first_state]);
       not_finite |= watch(result(r));

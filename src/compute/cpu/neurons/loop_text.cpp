@@ -11,7 +11,9 @@ std::string loop_text(const equations::Step& step) {
   std::string stores;
   for (std::size_t c = 0; c < step.channel_count; ++c) {
     pointers += fmt::format("  const float* const c{0} = run.channels[{0}];\n", c);
-    stores += fmt::format("    not_finite |= maths::not_finite_bits(c{}[i]);\n", c);
+    // The first two channels count as their difference, which can overflow too.
+    if (c > 0 || step.channel_count == 1)
+      stores += fmt::format("    not_finite |= maths::not_finite_bits({}c{}[i]);\n", c == 1 ? "c0[i] - " : "", c);
   }
   for (std::size_t s = 0; s < step.state_count(); ++s) {
     pointers += fmt::format("  [[maybe_unused]] float* const s{0} = run.states[{0}];\n", s);
