@@ -57,14 +57,7 @@ bool knows(const Nvrtc& nvrtc, int architecture) {
 std::string run_nvrtc(const KernelSource& source, int architecture) {
   static const Nvrtc nvrtc;
   nvrtcProgram program = nullptr;
-  std::string text = std::string(source.headers) + source.text;
-  if (const char* filter = std::getenv("GSYN_FILTER")) {  // TEMPORARY
-    const std::string name = fmt::format("/tmp/filter{:x}", std::hash<std::string>()(text + source.entry));
-    FILE* f = fopen(name.c_str(), "w"); fwrite(text.data(), 1, text.size(), f); fclose(f);
-    f = popen((std::string(filter) + " " + name).c_str(), "r"); text.clear();
-    for (int c; (c = fgetc(f)) != EOF;) text += char(c);
-    pclose(f);
-  }
+  const std::string text = std::string(source.headers) + source.text;
   nvrtc.check(nvrtc.nvrtcCreateProgram(&program, text.c_str(), "gsyn.cu", 0, nullptr, nullptr));
   const auto destroy = [](nvrtcProgram* own) { static_cast<void>(nvrtc.nvrtcDestroyProgram(own)); };
   const std::unique_ptr<nvrtcProgram, decltype(destroy)> owner(&program, destroy);
@@ -79,7 +72,7 @@ std::string run_nvrtc(const KernelSource& source, int architecture) {
   const bool is_known = knows(nvrtc, architecture);
   const std::string target =
       is_known ? fmt::format("--gpu-architecture=sm_{}{}", architecture, architecture == 90 ? "a" : "")
-               : "--gpu-architecture=compute_90";
+               : fmt::format("--gpu-architecture=compute_{}", std::clamp(architecture, 80, 90));
   std::vector<const char*> options(common_options.begin(), common_options.end());
   options.push_back(target.c_str());
   nvrtc.check(nvrtc.nvrtcAddNameExpression(program, source.entry.c_str()));

@@ -21,6 +21,7 @@ struct Compiled {
 };
 
 /// From the cache, or else by NVRTC, which is loaded only then. It needs no GPU. `architecture` is such as 90.
+/// One that NVRTC does not know gets PTX for the nearest that gsyn has code for.
 Compiled compile(const KernelSource& source, int architecture);
 
 }  // namespace gsyn::cuda

@@ -39,6 +39,13 @@ const Driver& driver() {
 
 CUresult unload(CUmodule module) { return driver().cuModuleUnload(module); }
 
+// The variable lets a newer card run the code of the oldest.
+Card compiled_for(Card card) {
+  if (std::getenv("GSYN_OLDEST_KERNELS") != nullptr)
+    card.architecture = 0;  // NOLINT(concurrency-mt-unsafe): gsyn sets no variable
+  return card;
+}
+
 }  // namespace
 
 struct JitKernel::Module {
@@ -47,9 +54,12 @@ struct JitKernel::Module {
 };
 
 JitKernel::JitKernel(const Card& card, const KernelSource& source, int most_shared_bytes, bool awaits)
-    : card_(card), key_(source.key(card.architecture)), most_shared_bytes_(most_shared_bytes), awaits_(awaits) {
+    : card_(compiled_for(card)),
+      key_(source.key(card_.architecture)),
+      most_shared_bytes_(most_shared_bytes),
+      awaits_(awaits) {
   static SharedBuilds<Compiled> all;
-  compiled_ = all.get(key_, [&] { return compile(source, card.architecture); });
+  compiled_ = all.get(key_, [&] { return compile(source, card_.architecture); });
   if (card.report != nullptr) card.report(source.entry.c_str(), compiled_->log.c_str());
 }
 

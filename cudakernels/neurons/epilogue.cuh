@@ -90,11 +90,12 @@ struct NeuronEpilogue {
     }
 
     __device__ int restart(int step) {
-      if (restarts_at(step)) {
-        for_each_state([this](int v, float& state) { state = neurons_.start(v); });
-      } else if ((flushes_ >> step & 1U) != 0) {
-        for_each_state([](int /*v*/, float& state) { state = maths::flushed(state); });
-      }
+      // One choice for both, as branches would copy every state.
+      const bool restarts = restarts_at(step);
+      const float least = (flushes_ >> step & 1U) != 0 ? maths::least_kept : 0;
+      for_each_state([&](int v, float& state) {
+        state = restarts | (fabsf(state) < least) ? (restarts ? neurons_.start(v) : 0) : state;
+      });
       const unsigned later = (io_.restarts | flushes_) >> step >> 1;
       return later == 0 ? io_.steps : step + __ffs(static_cast<int>(later));
     }
@@ -108,19 +109,11 @@ struct NeuronEpilogue {
       return values;
     }
 
-    /// Asks for what `take` reads, so that it arrives while the sums are made.
+    /// Loads the addend, so that it arrives while the sums are made.
     __device__ void prefetch(int step) {
 #pragma unroll
-      for (int k = 0; k < Strips * 2; ++k) {
-        const int s = k / 2;
-        const int r = k % 2;
-        if ((existing_[s] >> 8 * r & 1U) == 0) continue;
-        if (Neuron::addend_channel >= 0) added_[s][r] = load_addend(step, s, r);
-#pragma unroll
-        for (int c = 0; c < channel_count; ++c) {
-          if (is_stored(c))
-            asm volatile("prefetch.global.L1 [%0];" ::"l"(neurons_.channel(c).at(step, dense_at(s, r))));
-        }
+      for (int k = 0; Neuron::addend_channel >= 0 && k < Strips * 2; ++k) {
+        if ((existing_[k / 2] >> 8 * (k % 2) & 1U) != 0) added_[k / 2][k % 2] = load_addend(step, k / 2, k % 2);
       }
     }
 
@@ -235,9 +228,9 @@ struct NeuronEpilogue {
       maths::Site site = neurons_.sites.at(clock, samples_[r], first);
       unsigned active = 0;
       unsigned failed = 0;
-      // It stays 0 while the channels are finite. A reset may hide one that is not, and no registers are left to keep
-      // it.
-      float witness = 0;
+      // It takes the telltales in pairs, so large finite ones can overflow it too.
+      float screen = 0;
+      Items<float, Neuron::telltale_count> telltales[2];
 #pragma unroll
       for (int i = 0; i < lane_columns; ++i) {
         Items<float, channel_count> own_channels;
@@ -245,7 +238,6 @@ struct NeuronEpilogue {
         Items<float, Neuron::array_count> own_arrays;
 #pragma unroll
         for (int c = 0; c < channel_count; ++c) own_channels[c] = inputs[c].value[i];
-        witness = with_channels<Neuron>(witness, own_channels);
 #pragma unroll
         for (int v = 0; v < state_count; ++v) own_states[v] = states_[v].of[s][r].value[i];
 #pragma unroll
@@ -253,7 +245,11 @@ struct NeuronEpilogue {
         // Aligned neighbours share their random numbers' work.
         site.neuron = Neuron::whole_fours ? ((first >> 2) + i / 4) << 2 | i % 4 : first + i;
         bool holds;
-        const auto result = Neuron::step(own_channels, own_states, own_arrays, neurons_.coefficients(), site, holds);
+        const auto result =
+            Neuron::step(own_channels, own_states, own_arrays, neurons_.coefficients(), site, holds, telltales[i % 2]);
+#pragma unroll
+        for (int t = 0; i % 2 == 1 && t < Neuron::telltale_count; ++t)
+          screen = fmaf(telltales[0][t], telltales[1][t], screen);
 #pragma unroll
         for (int v = 0; v < state_count; ++v) states_[v].of[s][r].value[i] = own_states[v];
         activity.value[i] = result;
@@ -262,34 +258,24 @@ struct NeuronEpilogue {
       }
       // Without it the compiler keeps each neuron's comparison alive across the branch.
       asm volatile("" : "+r"(active));
-      if (!isfinite(with_states(witness, s, r, activity)) && has_not_finite(witness, s, r, activity))
+      if (!isfinite(screen) && has_not_finite(inputs, s, r, activity))
         note_first(io_.own.monitor->first_nan_step, clock.step);
       if ((failed << 8 * r & existing_[s]) != 0) note_first(io_.own.monitor->first_breach_step, clock.step);
       return active;
     }
 
-    // It takes the values in pairs, so large finite ones can overflow it too.
-    __device__ float with_states(float witness, int s, int r, const Fragment& activity) const {
-#pragma unroll
-      for (int i = 0; i < lane_columns; i += 2) {
-#pragma unroll
-        for (int v = 0; v < state_count; ++v)
-          witness = fmaf(states_[v].of[s][r].value[i], states_[v].of[s][r].value[i + 1], witness);
-        if constexpr (!Neuron::spikes) witness = fmaf(activity.value[i], activity.value[i + 1], witness);
-      }
-      return witness;
-    }
-
-    // The columns beyond the layer have no weights, and so no drive of their own.
-    __device__ bool has_not_finite(float witness, int s, int r, const Fragment& activity) const {
+    __device__ bool has_not_finite(const Fragment* inputs, int s, int r, const Fragment& activity) const {
       const int existing = count(s, r);
-      bool found = existing > 0 && isnan(witness);
+      bool found = false;
 #pragma unroll
       for (int i = 0; i < lane_columns; ++i) {
-        bool finite = Neuron::spikes || isfinite(activity.value[i]);
+        Items<float, channel_count> channels;
 #pragma unroll
-        for (int v = 0; v < state_count; ++v) finite &= isfinite(states_[v].of[s][r].value[i]);
-        found |= i < existing && !finite;
+        for (int c = 0; c < channel_count; ++c) channels[c] = inputs[c].value[i];
+        float witness = with_channels<Neuron>(Neuron::spikes ? 0 : activity.value[i], channels);
+#pragma unroll
+        for (int v = 0; v < state_count; ++v) witness = fmaf(states_[v].of[s][r].value[i], 0, witness);
+        found |= i < existing && !isfinite(witness);
       }
       return found;
     }

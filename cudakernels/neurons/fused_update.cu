@@ -19,13 +19,12 @@ constexpr Index largest_extent = Index{1} << 30;
 // A lane has 16 neurons in each strip, so each state takes 16 registers, and each operation is there 16 times.
 constexpr int most_states_after_delivery = 7;
 constexpr int most_states = 12;
-constexpr int most_cost_after_delivery = 160;
+constexpr int most_states_in_two_strips = 3;
+constexpr int most_cost_after_delivery = 320;
 constexpr int most_cost = 640;
 constexpr int most_held_floats = 4;
 
 int live_states(const Update& op) { return static_cast<int>(std::ranges::count(op.special->live_states(), true)); }
-
-int tuned(const char* name, int usual) { return std::getenv(name) == nullptr ? usual : std::atoi(std::getenv(name)); }
 
 /// The epilogue of one kernel.
 class Epilogue {
@@ -107,9 +106,8 @@ Index independent_steps(const FusedUpdate& op, const Binding& io) {
 // Fewer warpgroups have more registers each: 128 for four, 168 for three and 255 for two.
 int warpgroups_for(const Epilogue& epilogue, const Tiling& tiling, int cost) {
   const int floats = epilogue.held_floats() * tiling.strips;
-  if (epilogue.is_lean() && !tiling.real && tiling.strips == 1 && floats <= 1 && cost <= 24)
-    return tuned("GSYN_T1", most_warpgroups);
-  return floats <= 3 ? tuned(floats == 3 ? "GSYN_T3" : "GSYN_T2", 3) : tuned("GSYN_T4", 2);
+  if (epilogue.is_lean() && !tiling.real && tiling.strips == 1 && floats <= 1 && cost <= 100) return most_warpgroups;
+  return floats <= 4 && cost <= 160 ? 3 : 2;
 }
 
 Kernel::Launch build_fused(const Card& card, const FusedUpdate& op, const Tiling& tiling, const DeliveryPlan& plan,
@@ -136,7 +134,7 @@ std::optional<Kernel> plan_fused(const Card& card, Method method, const FusedUpd
   if (!gemm || live_states(update) > most_states_after_delivery || update.special->cost() > most_cost_after_delivery)
     return std::nullopt;
   // A lower precision doubles a lane's columns, for which several states leave no registers.
-  if (live_states(update) > tuned("GSYN_T5", 2)) signature.precision = Precision::float32;
+  if (live_states(update) > most_states_in_two_strips) signature.precision = Precision::float32;
   const Index rows = RowOrder::count(gemm->rows, op.pool);
   const Index samples =
       op.sample_steps > 0 && signature.steps % op.sample_steps == 0 ? signature.steps / op.sample_steps : 1;
@@ -158,7 +156,7 @@ Kernel::Launch build_undelivered(const Card& card, const FusedUpdate& op, const 
   const equations::Step& step = *op.update.as<Update>().special;
   const Index columns = fused_operands(op, first).dense.extent.f;
   const Epilogue epilogue(op, first, columns);
-  const bool draws = step.has(equations::Op::chance) || step.has(equations::Op::uniform);
+  const bool draws = step.draws();
   const int resident_blocks =
       std::clamp(5 - epilogue.held_floats() - (draws || step.cost() > 24 ? 1 : 0), 2, draws ? 3 : 5);
   const auto channels = std::span(first.inputs).subspan(FusedUpdate::first_channel, step.channel_count);

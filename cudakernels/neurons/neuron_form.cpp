@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "compute/ops/fused_operands.hpp"
+#include "equations/telltales.hpp"
 
 namespace gsyn::cuda {
 namespace {
@@ -75,17 +77,28 @@ std::string NeuronForm::source(const Constants& constants) const {
   });
   for (std::size_t s = 0; s < states_.size(); ++s)
     body += fmt::format("    states[{}] = v{};\n", s, step.states()[states_[s]]);
-  const bool draws = step.has(Op::uniform) || step.has(Op::chance);
+  std::vector<std::string> telltales;
+  if (channel_of(1) == 1) telltales.emplace_back("channels[0] - channels[1]");
+  const auto is_finite = [this](std::size_t k) {
+    return op_->coefficients[k].scope == Coefficient::Scope::layer && std::isfinite(op_->coefficients[k].value);
+  };
+  const std::vector<bool> read = step.reads(Op::channel, step.channel_count);
+  for (std::size_t c = 0; c < channels_.size(); ++c) {
+    if (!read[channels_[c]]) telltales.push_back(item("channels", static_cast<int>(c)));
+  }
+  for (const equations::Id id : telltales_of(step, is_finite)) telltales.push_back(fmt::format("v{}", id));
+  for (std::size_t t = 0; t < telltales.size(); ++t) body += fmt::format("    telltales[{}] = {};\n", t, telltales[t]);
+  const bool draws = step.draws();
   return fmt::format(R"(namespace gsyn::cuda {{
 struct Neuron {{
   static constexpr int channel_count = {}, state_count = {}, coefficient_count = {};
-  static constexpr int array_count = {}, line_arrays = {}, neuron_arrays = {};
+  static constexpr int array_count = {}, line_arrays = {}, neuron_arrays = {}, telltale_count = {};
   static constexpr unsigned stored_channels = {};
   static constexpr unsigned long traced_states = {}UL;
   static constexpr bool spikes = {}, has_requirement = {}, has_difference = {}, is_on_tile = {};
   {}
   __device__ __forceinline__ static auto step(const float* channels, float* states, const float* arrays, const float* coefficients,
-                                              const maths::Site& site, bool& holds) {{
+                                              const maths::Site& site, bool& holds, float* telltales) {{
 {}    holds = v{};
     return v{};
   }}
@@ -93,9 +106,10 @@ struct Neuron {{
 }}
 )",
                      channels_.size(), states_.size(), coefficients_.size(), arrays_.size(),
-                     array_count(Coefficient::Scope::line), array_count(Coefficient::Scope::neuron), stored_, traced_,
-                     step.spikes(), step.has_requirement(), channel_of(1) == 1, draws && !op_->sites.numbers.is_whole(), more, body,
-                     step.results[Step::requirement], step.results[Step::activity]);
+                     array_count(Coefficient::Scope::line), array_count(Coefficient::Scope::neuron), telltales.size(),
+                     stored_, traced_, step.spikes(), step.has_requirement(), channel_of(1) == 1,
+                     draws && !op_->sites.numbers.is_whole(), more, body, step.results[Step::requirement],
+                     step.results[Step::activity]);
 }
 
 std::vector<std::byte> NeuronForm::bytes_after(std::span<const std::byte> head, const Binding& io,

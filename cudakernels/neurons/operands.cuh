@@ -4,7 +4,8 @@
 //
 // A Neuron counts only what a launch needs: `channel_count`, `state_count`, and `array_count` coefficients that are not
 // the layer's. Of those, the first `line_arrays` go by line, the next `neuron_arrays` by neuron, and the rest by batch
-// element. `step(channels, states, arrays, coefficients, site, holds)` returns the activity.
+// element. `step(channels, states, arrays, coefficients, site, holds, telltales)` returns the activity. Unless
+// the channels, the states and the activity are all finite, one of the `telltale_count` telltales is not.
 
 #include "compute/ops/fused_operands.hpp"
 #include "compute/ops/sites.hpp"

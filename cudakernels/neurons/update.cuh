@@ -41,7 +41,8 @@ __device__ float step_lane(const NeuronOperands<Neuron>& neurons, int lane, cons
   for (int s = 0; s < Neuron::state_count; ++s) own_states[s] = states[s].lane[lane];
 #pragma unroll
   for (int a = 0; a < Neuron::array_count; ++a) own_arrays[a] = arrays[a].lane[lane];
-  const float activity = Neuron::step(channels, own_states, own_arrays, neurons.coefficients(), site, holds);
+  Items<float, Neuron::telltale_count> unused;
+  const float activity = Neuron::step(channels, own_states, own_arrays, neurons.coefficients(), site, holds, unused);
 #pragma unroll
   for (int s = 0; s < Neuron::state_count; ++s) states[s].lane[lane] = own_states[s];
   return activity;

@@ -35,11 +35,16 @@ GSYN_INLINE RandomWords random_words(unsigned long key, long step, long sample, 
                 key);
 }
 
-/// True with the given probability. Four neighbouring neurons share one block of words.
-GSYN_INLINE bool random_chance(float probability, unsigned long key, long step, long sample, long neuron) {
+/// Four neighbouring neurons share one block of words.
+GSYN_INLINE unsigned random_word(unsigned long key, long step, long sample, long neuron) {
   const RandomWords block = random_words(key, step, sample, neuron >> 2);
   const long lane = neuron & 3;
-  const unsigned word = lane < 2 ? (lane == 0 ? block[0] : block[1]) : (lane == 2 ? block[2] : block[3]);
+  return lane < 2 ? (lane == 0 ? block[0] : block[1]) : (lane == 2 ? block[2] : block[3]);
+}
+
+/// True with the given probability.
+GSYN_INLINE bool random_chance(float probability, unsigned long key, long step, long sample, long neuron) {
+  const unsigned word = random_word(key, step, sample, neuron);
   // Compared as integers, since a float32 uniform number cannot resolve rates below 2^-24.
   const auto limit = static_cast<unsigned>(probability > 0 && probability < 1 ? probability * 0x1p32F : 0);
   // Without a branch, the compiler sees that neighbours draw the same block.

@@ -11,7 +11,7 @@ namespace {
 std::string call_of(const Node& node) {
   std::vector<std::string> arguments;
   if (node.reads_site()) arguments.emplace_back("site");
-  if (node.op == Op::uniform || node.op == Op::chance) arguments.push_back(std::to_string(node.index()));
+  if (node.draws()) arguments.push_back(std::to_string(node.index()));
   for (const Id operand : node.operands) arguments.push_back(fmt::format("v{}", operand));
   return fmt::format("maths::{}({})", name_of(node.op), fmt::join(arguments, ", "));
 }

@@ -58,7 +58,7 @@ double evaluate(const Node& node, std::span<const double> operands) {
   // clang-format off
   switch (node.op) {
     case Op::uniform: return 0.5;
-    case Op::chance: case Op::time_modulo: return 0;
+    case Op::normal: case Op::chance: case Op::time_modulo: return 0;
     case Op::time_since: case Op::negate: return -a;
     case Op::modulo: return modulo(a, b);
     case Op::single: return nearest_float(a);
@@ -78,6 +78,7 @@ double evaluate(const Node& node, std::span<const double> operands) {
     case Op::expm1: return std::expm1(a);
     case Op::exprel: return a == 0 ? 1 : std::expm1(a) / a;
     case Op::log: return std::log(a);
+    case Op::log2: return std::log2(a);
     case Op::log1p: return std::log1p(a);
     case Op::power: return std::pow(a, b);
     case Op::sin: return std::sin(a);

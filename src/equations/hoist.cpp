@@ -12,7 +12,7 @@ class Streamliner {
   Streamliner(const Step& from, Program& to) : to_(to) {
     for (const Id id : from.order()) {
       const Node& node = from.program[id];
-      if (node.op == Op::floor || node.op == Op::round || node.is_condition())
+      if (node.op == Op::floor || node.op == Op::round || node.op == Op::modulo || node.is_condition())
         compared_.insert(node.operands.begin(), node.operands.end());
     }
     for (const Id id : std::set(compared_)) {
@@ -25,7 +25,7 @@ class Streamliner {
       return to_.make(node);
     const Term a = term(node.operands[0]);
     const Term b = term(node.operands[1]);
-    if (const std::optional<Term> timed = on_grid(node.op, a, b)) return timed->id;
+    if (const std::optional<Term> timed = on_grid(node.op, a, b, compared_.contains(old))) return timed->id;
     switch (node.op) {
       case Op::modulo:
         return (a - (a / b).with(Op::floor) * b).id;
@@ -45,21 +45,32 @@ class Streamliner {
  private:
   Term term(Id id) const { return {&to_, id}; }
 
-  bool is_time(Term x) const { return x.node().op == Op::time_since && to_.is(x.node().operands[0], 0); }
+  // What a time counts from.
+  std::optional<Term> start_of(Term x) const {
+    if (x.node().op != Op::time_since) return std::nullopt;
+    return term(x.node().operands[0]);
+  }
 
-  // The time meets a parameter in double, where the parameter comes as two floats.
-  std::optional<Term> on_grid(Op op, Term a, Term b) const {
-    const auto in_double = [](Op how, Term x) {
-      return x.with(how, (x.with(Op::abs) < x(1e38)).select(x - x.with(Op::single), x(0)));
+  // The time meets parameters in double, where each comes as two floats.
+  std::optional<Term> on_grid(Op op, Term a, Term b, bool is_compared) const {
+    const auto low = [](Term x) { return (x.with(Op::abs) < x(1e38)).select(x - x.with(Op::single), x(0)); };
+    const auto since = [&](Term start) { return start.with(Op::time_since, low(start)); };
+    const bool is_first = b.node().fixed;
+    const std::optional<Term> start = start_of(is_first ? a : b);
+    const Term other = is_first ? b : a;
+    if (!start || !other.node().fixed) return std::nullopt;
+    const auto modulo = [&](Term period) { return start->with(Op::time_modulo, low(*start), period, low(period)); };
+    const auto quotient = [&](Term period) {
+      return ((since(*start) - modulo(period)) / period).with(Op::round) + modulo(period) / period;
     };
-    const bool compares = op == Op::less || op == Op::less_equal || op == Op::equal;
-    if (is_time(a) && b.node().fixed) {
-      if (compares) return in_double(Op::time_since, b).with(op, b(0));
-      if (op == Op::subtract || op == Op::modulo)
-        return in_double(op == Op::modulo ? Op::time_modulo : Op::time_since, b);
-    }
-    if (is_time(b) && a.node().fixed && compares) return a(0).with(op, in_double(Op::time_since, a));
-    return std::nullopt;
+    if (op == Op::less || op == Op::less_equal || op == Op::equal)
+      return is_first ? since(*start + other).with(op, a(0)) : a(0).with(op, since(*start + other));
+    if (op == Op::add) return since(*start - other);
+    if (op == Op::multiply && is_compared) return quotient(a(1) / other);
+    if (!is_first) return std::nullopt;
+    if (op == Op::subtract) return since(*start + other);
+    if (op == Op::divide && is_compared) return quotient(other);
+    return op == Op::modulo ? std::optional(modulo(other)) : std::nullopt;
   }
 
   Term product(Term a, Term b) const {

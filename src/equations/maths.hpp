@@ -124,17 +124,37 @@ GSYN_INLINE float exprel(float x) {
   return select(equal(e.power, 1), e.slope, e.plus(-1) * reciprocal(x));
 }
 
+/// ln x as twos · ln 2 + rest, for a finite x above 0.
+struct Logarithm {
+  float twos;
+  float rest;
+
+  GSYN_INLINE static Logarithm of(float x) {
+    const Truth is_tiny = less(x, 0x1p-126F);
+    // The mantissa comes to lie between the roots of 1/2 and 2.
+    const unsigned shifted = bits_of(select(is_tiny, x * 0x1p24F, x)) - 0x3F3504F3U;
+    const float mantissa = float_of((shifted & 0x7FFFFFU) + 0x3F3504F3U);
+    const float s = (mantissa - 1) * reciprocal(mantissa + 1);
+    return {static_cast<float>(static_cast<int>(shifted) >> 23) - select(is_tiny, 24, 0),
+            s * polynomial(s * s, 2.0F, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9)};
+  }
+
+  /// Any logarithm of any x, given its value for the ordinary ones.
+  GSYN_INLINE static float completed(float x, float ordinary) {
+    const float infinity = float_of(0x7F800000U);
+    const float special = select(equal(x, 0), -infinity, select(less(0, x), x, float_of(0x7FC00000U)));
+    return select(both(less(0, x), less(x, infinity)), ordinary, special);
+  }
+};
+
 GSYN_INLINE float log(float x) {
-  const float infinity = float_of(0x7F800000U);
-  const Truth is_tiny = less(x, 0x1p-126F);
-  // The mantissa comes to lie between the roots of 1/2 and 2.
-  const unsigned shifted = bits_of(select(is_tiny, x * 0x1p24F, x)) - 0x3F3504F3U;
-  const float twos = static_cast<float>(static_cast<int>(shifted) >> 23) - select(is_tiny, 24, 0);
-  const float mantissa = float_of((shifted & 0x7FFFFFU) + 0x3F3504F3U);
-  const float s = (mantissa - 1) * reciprocal(mantissa + 1);
-  const float series = s * polynomial(s * s, 2.0F, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9);
-  const float special = select(equal(x, 0), -infinity, select(less(0, x), x, float_of(0x7FC00000U)));
-  return select(both(less(0, x), less(x, infinity)), fma(twos, ln2_high, fma(twos, ln2_low, series)), special);
+  const Logarithm l = Logarithm::of(x);
+  return Logarithm::completed(x, fma(l.twos, ln2_high, fma(l.twos, ln2_low, l.rest)));
+}
+
+GSYN_INLINE float log2(float x) {
+  const Logarithm l = Logarithm::of(x);
+  return Logarithm::completed(x, fma(l.rest, 1.44269504F, l.twos));
 }
 
 GSYN_INLINE float log1p(float x) {
@@ -142,11 +162,21 @@ GSYN_INLINE float log1p(float x) {
   return log(sum) + select(less(abs(x), 1), (x - (sum - 1)) * reciprocal(sum), 0);
 }
 
+/// For an x of 0 or more. Powers of two are exact.
+GSYN_INLINE float positive_power(float x, float y) {
+  const Logarithm l = Logarithm::of(x);
+  const float total = y * log2(x);
+  const float shifted = total + rounder;
+  const float rest = fma(y, l.rest, fma(y, l.twos, rounder - shifted) * 0.693147181F);
+  return select(less(abs(total), 127), exp(rest) * float_of((bits_of(shifted) + 127U) << 23U),
+                select(less(0, total), 0x1p127F, select(less(total, 0), 0, total)));
+}
+
 /// Small whole exponents go by products, so that 3 ** 2 is 9.
 GSYN_INLINE float power(float x, float y) {
   const Truth is_whole = equal(y, round(y));
   const Truth is_odd = both(is_whole, negation(equal(y / 2, round(y / 2))));
-  const float size = exp(y * log(abs(x)));
+  const float size = positive_power(abs(x), y);
   const float of_negative = select(is_whole, select(is_odd, -size, size), float_of(0x7FC00000U));
   const unsigned bits = bits_of(abs(y) + rounder);
   const float square = x * x;
@@ -200,6 +230,21 @@ GSYN_INLINE float uniform(const Site& site, int draw) {
   return static_cast<float>(word < 0xFFFFFF00U ? word : 0xFFFFFF00U) * 0x1p-32F;
 }
 
+/// Inverts the distribution, to about 1e-6, by two least-squares fits. Its 32 bits reach 6.2 deviations.
+GSYN_INLINE float normal(const Site& site, int draw) {
+  const unsigned word = random_word(key_of(site, draw), site.step, site.sample, site.neuron);
+  // Of 2^31 times the chance of a larger size.
+  const unsigned bits = bits_of(static_cast<float>(static_cast<int>((word & 0x7FFFFFFFU) | 1U)));
+  const float m = float_of((bits & 0x7FFFFFU) | 0x3F800000U) - 1;
+  const float log_ratio = polynomial(m, 1.44266404F, -0.720515411F, 0.473112609F, -0.324613985F, 0.19238113F,
+                                     -0.0781550683F, 0.0151269392F);
+  const float halvings = fma(-m, log_ratio, (0x1p23F + 158) - float_of(bits >> 23U | 0x4B000000U));
+  const float size = halvings *
+                     polynomial(halvings, 0.868691678F, 0.720451733F, 0.126444184F, 0.00436267478F, 1.3625828e-05F) *
+                     reciprocal(polynomial(halvings, 1.0F, 1.17545795F, 0.348529909F, 0.0257242405F, 0.00031470361F));
+  return float_of(bits_of(size) ^ (word & 0x80000000U));
+}
+
 GSYN_INLINE Truth chance(const Site& site, int draw, float probability) {
   return truth(random_chance(probability, key_of(site, draw), site.step, site.sample, site.neuron));
 }
@@ -238,17 +283,20 @@ GSYN_INLINE float time_since(const Site& site, float high, float low) {
   return since < near && since > -near ? 0 : static_cast<float>(since);
 }
 
-/// Likewise t % (high + low).
-GSYN_INLINE float time_modulo(const Site& site, float high, float low) {
-  const double period = static_cast<double>(high) + low;
+/// Likewise (t − start) % period.
+GSYN_INLINE float time_modulo(const Site& site, float high, float low, float period_high, float period_low) {
+  const double since = site.time - (static_cast<double>(high) + low);
+  const double period = static_cast<double>(period_high) + period_low;
   const double near = grid_tolerance * site.dt;
-  const double rest = site.time - period * whole_part((site.time + near) / period);
+  const double periods = whole_part((since + near) / period);
+  const double rest = periods == 0 ? since : since - period * periods;
   return rest < near && rest > -near ? 0 : static_cast<float>(rest);
 }
 
 /// Decaying states would stick among the subnormal numbers, on which CPUs are very slow. So before every 32nd step of
 /// a sample, the tiny ones become 0.
 GSYN_INLINE bool flushes_before(long step) { return (step & 31) == 0; }
-GSYN_INLINE float flushed(float state) { return select(less(abs(state), 0x1p-100F), 0, state); }
+constexpr float least_kept = 0x1p-100F;
+GSYN_INLINE float flushed(float state) { return select(less(abs(state), least_kept), 0, state); }
 
 }  // namespace gsyn::maths

@@ -22,8 +22,8 @@ bool rounds_alike(Op op) { return (op >= Op::negate && op <= Op::maximum && op !
 
 std::string_view name_of(Op op) {
 #define GSYN_NAME(name) {Op::name, #name},
-  static const std::map<Op, std::string_view> names{GSYN_PURE_OPS(GSYN_NAME) GSYN_NAME(uniform) GSYN_NAME(chance)
-                                                        GSYN_NAME(time_since) GSYN_NAME(time_modulo)};
+  static const std::map<Op, std::string_view> names{GSYN_PURE_OPS(GSYN_NAME) GSYN_NAME(uniform) GSYN_NAME(normal)
+                                                        GSYN_NAME(chance) GSYN_NAME(time_since) GSYN_NAME(time_modulo)};
 #undef GSYN_NAME
   return names.at(op);
 }

@@ -13,11 +13,11 @@
 namespace gsyn::equations {
 
 /// The ops that maths.hpp has under the same name, with the same operands.
-#define GSYN_PURE_OPS(each)                                                                                        \
-  each(negate) each(add) each(subtract) each(multiply) each(divide) each(fma) each(abs) each(sqrt) each(floor)     \
-      each(round) each(minimum) each(maximum) each(exp) each(expm1) each(exprel) each(log) each(log1p) each(power) \
-          each(sin) each(cos) each(arctan) each(poisson) each(select) each(less) each(less_equal) each(equal)      \
-              each(both) each(either) each(negation)
+#define GSYN_PURE_OPS(each)                                                                                       \
+  each(negate) each(add) each(subtract) each(multiply) each(divide) each(fma) each(abs) each(sqrt) each(floor)    \
+      each(round) each(minimum) each(maximum) each(exp) each(expm1) each(exprel) each(log) each(log2) each(log1p) \
+          each(power) each(sin) each(cos) each(arctan) each(poisson) each(select) each(less) each(less_equal)     \
+              each(equal) each(both) each(either) each(negation)
 
 enum class Op : std::uint8_t {
   constant,
@@ -29,6 +29,7 @@ enum class Op : std::uint8_t {
   symbol,  ///< stands for a variable until a statement is bound to the values of its moment
   // These take the Site first.
   uniform,
+  normal,
   chance,
   time_since,
   time_modulo,
@@ -56,6 +57,7 @@ struct Node {
 
   std::size_t index() const { return static_cast<std::size_t>(value); }
   bool is_condition() const { return op == Op::truth || op == Op::chance || op >= Op::less; }
+  bool draws() const { return op >= Op::uniform && op <= Op::chance; }
   bool reads_site() const { return op >= Op::uniform && op <= Op::time_modulo; }
 };
 

@@ -28,6 +28,8 @@ struct Step {
   /// Which states it reads or writes.
   std::vector<bool> live_states() const;
   bool has(Op op) const;
+  bool draws() const { return has(Op::uniform) || has(Op::normal) || has(Op::chance); }
+  bool reads_time() const { return has(Op::time_since) || has(Op::time_modulo); }
   /// Roughly the instructions that it takes.
   int cost() const;
   /// Equal for steps that compute alike.

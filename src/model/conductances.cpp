@@ -16,7 +16,7 @@ constexpr double harmless_share = 0.01;
 struct Signs {
   double least = 0;
   double most = 0;
-  double negative = 0;  // the sizes, summed
+  double negative = 0;  // the sizes, summed over a row
   double positive = 0;
 
   bool is_harmless() const { return negative <= harmless_share * positive; }
@@ -40,6 +40,8 @@ Signs signs_of(const std::optional<Weights>& weights, double scale) {
     const float* end = stream.read(first, std::min(count - first, std::ssize(values)), values.data());
     for (const float* value = values.data(); value != end; ++value) signs.add(scale * *value);
   }
+  for (double* sum : {&signs.negative, &signs.positive})
+    *sum /= static_cast<double>(std::max<Index>(weights->shape.rows(), 1));
   return signs;
 }
 
@@ -53,13 +55,17 @@ struct Member {
 // The group has one pre layer, channel and delay.
 void check_group(const std::vector<Member>& group, const std::string& channel) {
   std::vector<Signs> signs;
-  double cover = 0;
+  Signs cover;
   for (const Member& member : group) {
     const Signs& own = signs.emplace_back(signs_of(member.weights, member.scale));
-    if (!member.is_listed && own.is_harmless()) cover += own.most;
+    if (member.is_listed || !own.is_harmless()) continue;
+    cover.most += own.most;
+    cover.positive += own.positive;
   }
   for (std::size_t i = 0; i < group.size(); ++i) {
-    if (signs[i].is_harmless() || cover >= -signs[i].least * (1 - harmless_share)) continue;
+    const bool is_covered = cover.most >= -signs[i].least * (1 - harmless_share) &&
+                            cover.positive >= signs[i].negative * (1 - harmless_share);
+    if (signs[i].is_harmless() || is_covered) continue;
     throw InputError(
         group[i].part.location,
         fmt::format("connection {}: it has weights down to {:g}, and {} is a conductance, which a negative "

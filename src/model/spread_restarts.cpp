@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "compute/ops/traits.hpp"
 #include "core/text.hpp"
 #include "model/layer_graph.hpp"
 #include "model/update_order.hpp"
@@ -77,11 +78,28 @@ class RestartSpreader {
     return afresh;
   }
 
+  // Otherwise a stimulus would play in the first sample alone.
+  void restart_time(Layer& layer, Index period) {
+    const auto equations = traits_of(layer.dynamics.update).equations;
+    bool reads_time = equations && equations->reads_time();
+    for (InputEdge& edge : layer.dynamics.input_edges) {
+      const OpTraits traits = traits_of(edge.op);
+      if (traits.within) edge.op = traits.within({{}, {}, true});
+      reads_time |= static_cast<bool>(traits.within);
+    }
+    for (std::size_t i = 0; reads_time && !layer.restart_on; ++i) {
+      if (restart_period(model_, i) != period) continue;
+      layer.restart_on = model_.layers[i].restart_on;
+      layer.restarts.add(period);
+    }
+  }
+
   // Other readers of such a layer keep its past, unless the layer itself would show the previous sample.
   void apply(Index period, const std::vector<bool>& afresh) {
     for (std::size_t i = 0; i < afresh.size(); ++i) {
       if (!afresh[i]) continue;
       Layer& layer = model_.layers[i];
+      restart_time(layer, period);
       if (layer.updates != Schedule{}) layer.restarts.add(period);
       if (period % layer.updates.period != 0) {
         model_.scope.warnings.push_back(layer.location.prefix(fmt::format(

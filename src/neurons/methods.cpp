@@ -10,6 +10,9 @@ namespace {
 
 using Symbols = std::set<std::size_t>;
 
+// Each one doubles the work of the exact method.
+constexpr std::size_t most_holds = 3;
+
 // 0 where the root has none of the symbols, 1 where it is linear in them, and more otherwise.
 int degree(const Program& program, Id root, const Symbols& symbols) {
   constexpr int nonlinear = 2;
@@ -47,8 +50,79 @@ Id factor_of(Program& program, Id root, std::size_t symbol) {
 }
 
 bool has_noise(const Program& program, Id root) {
-  return std::ranges::any_of(program.needed_by(std::span(&root, 1)),
-                             [&](Id id) { return program[id].op == Op::uniform || program[id].op == Op::chance; });
+  return std::ranges::any_of(program.needed_by(std::span(&root, 1)), [&](Id id) { return program[id].draws(); });
+}
+
+// The terms of a sum that follow from parameters alone.
+Id fixed_part(Program& program, Id root) {
+  const Id zero = program.constant(0);
+  std::map<Id, Id> parts;
+  for (const Id id : program.needed_by(std::span(&root, 1))) {
+    Node node = program[id];
+    const bool is_linear = node.op == Op::negate || node.op == Op::add || node.op == Op::subtract ||
+                           ((node.op == Op::multiply || node.op == Op::divide) && program[node.operands[1]].fixed);
+    for (Id& operand : node.operands) operand = parts[operand];
+    parts[id] =
+        node.fixed
+            ? id
+            : (is_linear && (node.op != Op::divide || !program.is(node.operands[0], 0)) ? program.make(node) : zero);
+  }
+  return parts[root];
+}
+
+/// Which variables' changes bear on which within a step.
+class Coupling {
+ public:
+  /// With `only_fixed`, a variable bears on another only through a fixed factor.
+  Coupling(const System& system, bool only_fixed) : program_(*system.program) {
+    Program& program = *system.program;
+    for (const System::Equation& row : system.equations) {
+      std::vector<Id>& own = factors_.emplace_back();
+      for (const System::Equation& column : system.equations) {
+        const int power = degree(program, row.slope, {column.symbol});
+        const Id factor = power == 1 ? factor_of(program, row.slope, column.symbol) : program.constant(0);
+        own.push_back(only_fixed ? fixed_part(program, factor) : factor);
+      }
+    }
+  }
+
+  Id factor(std::size_t row, std::size_t column) const { return factors_[row][column]; }
+
+  /// The variable and those that reach it, in order, so that variables which reach each other share one matrix.
+  std::vector<std::size_t> sources_of(std::size_t variable) const {
+    std::vector<std::size_t> group{variable};
+    for (std::size_t done = 0; done < group.size(); ++done) {
+      for (std::size_t other = 0; other < factors_.size(); ++other) {
+        if (std::ranges::count(group, other) == 0 && !program_.is(factors_[group[done]][other], 0))
+          group.push_back(other);
+      }
+    }
+    std::ranges::sort(group);
+    return group;
+  }
+
+  bool has_loop() const {
+    for (std::size_t i = 0; i < factors_.size(); ++i) {
+      const std::vector<std::size_t> group = sources_of(i);
+      if (std::ranges::any_of(group, [&](std::size_t j) { return j != i && !program_.is(factors_[j][i], 0); }))
+        return true;
+    }
+    return false;
+  }
+
+ private:
+  const Program& program_;
+  std::vector<std::vector<Id>> factors_;
+};
+
+// Those under which others of the group stand still while this variable goes on.
+std::vector<Id> holds_in(const System& system, const std::vector<std::size_t>& group, std::size_t variable) {
+  std::set<Id> conditions;
+  for (const std::size_t other : group) {
+    const std::optional<Id> unless = system.equations[other].unless;
+    if (unless && unless != system.equations[variable].unless) conditions.insert(*unless);
+  }
+  return {conditions.begin(), conditions.end()};
 }
 
 /// Each method gives the change of every variable in a step.
@@ -69,21 +143,20 @@ class Integrator {
     return changes;
   }
 
-  // With dx/dt = A · x + b, the change is (e^(A · dt) − 1) / (A · dt) times that of Euler's method.
+  // With dx/dt = A · x + b, the change is (e^(A · dt) − 1) / (A · dt) times that of Euler's method. What varies of a
+  // variable's own factor is left to exponential Euler.
   std::vector<Term> exact() const {
-    const std::size_t n = system_.equations.size();
-    const std::vector<Term> plain = euler();
+    const Coupling coupling(system_, true);
+    std::vector<Term> plain = euler();
+    for (std::size_t i = 0; i < plain.size(); ++i) {
+      const Id own = factor_of(program_, system_.equations[i].slope, system_.equations[i].symbol);
+      if (!program_[own].fixed)
+        plain[i] = plain[i] * ((bound(own) - term(coupling.factor(i, i))) * dt_).with(Op::exprel);
+    }
     std::vector<Term> changes = exponential_euler();
-    for (std::size_t i = 0; i < n; ++i) {
-      const std::vector<std::size_t> group = sources_of(i);
-      if (group.size() == 1) continue;
-      std::vector<Id> matrix;
-      for (const std::size_t row : group) {
-        for (const std::size_t column : group) matrix.push_back(entry(row, column).id);
-      }
-      changes[i] = dt_(0);
-      for (std::size_t j = 0; j < group.size(); ++j)
-        changes[i] = changes[i] + plain[group[j]] * term(program_.make(Op::propagator, matrix, static_cast<double>(j)));
+    for (std::size_t i = 0; i < changes.size(); ++i) {
+      const std::vector<std::size_t> group = coupling.sources_of(i);
+      if (group.size() > 1) changes[i] = coupled_change(coupling, plain, i, group, holds_in(system_, group, i));
     }
     return changes;
   }
@@ -110,19 +183,6 @@ class Integrator {
     return changes;
   }
 
-  // The variable itself, and then those that reach it.
-  std::vector<std::size_t> sources_of(std::size_t variable) const {
-    std::vector<std::size_t> group{variable};
-    for (std::size_t done = 0; done < group.size(); ++done) {
-      for (std::size_t other = 0; other < system_.equations.size(); ++other) {
-        if (std::ranges::count(group, other) == 0 &&
-            degree(program_, system_.equations[group[done]].slope, {system_.equations[other].symbol}) > 0)
-          group.push_back(other);
-      }
-    }
-    return group;
-  }
-
  private:
   Term term(Id id) const { return {&program_, id}; }
   Term bound(Id id) const { return term(substitute(program_, id, values_)); }
@@ -133,6 +193,27 @@ class Integrator {
     for (const System::Equation& equation : system_.equations)
       all.push_back(term(substitute(program_, equation.slope, values)));
     return all;
+  }
+
+  // A variable that is held is an input to the others, and so leaves the group.
+  Term coupled_change(const Coupling& coupling, const std::vector<Term>& plain, std::size_t variable,
+                      std::vector<std::size_t> group, std::vector<Id> holds) const {
+    if (!holds.empty()) {
+      const Id condition = holds.back();
+      holds.pop_back();
+      const Term free = coupled_change(coupling, plain, variable, group, holds);
+      std::erase_if(group, [&](std::size_t i) { return system_.equations[i].unless == condition; });
+      return term(condition).select(coupled_change(coupling, plain, variable, group, holds), free);
+    }
+    std::vector<Id> matrix;
+    for (const std::size_t row : group) {
+      for (const std::size_t column : group) matrix.push_back((term(coupling.factor(row, column)) * dt_).id);
+    }
+    std::size_t place = (std::ranges::find(group, variable) - group.begin()) * group.size();
+    Term change = dt_(0);
+    for (const std::size_t source : group)
+      change = change + plain[source] * term(program_.make(Op::propagator, matrix, static_cast<double>(place++)));
+    return change;
   }
 
   // Of A · dt.
@@ -168,30 +249,39 @@ std::optional<std::pair<std::size_t, std::string>> System::obstacle(Method metho
     if (method == Method::exact && degree(*program, equation.slope, all) > 1)
       return refusal(i, "is not linear in the states");
   }
-  const std::vector<Id> no_values;
-  for (std::size_t i = 0; method == Method::exact && i < equations.size(); ++i) {
-    const std::vector<std::size_t> group = Integrator(*this, no_values).sources_of(i);
+  if (method != Method::exact && method != Method::semi_exact) return std::nullopt;
+  const Coupling coupling(*this, method == Method::semi_exact);
+  for (std::size_t i = 0; i < equations.size(); ++i) {
+    const std::vector<std::size_t> group = coupling.sources_of(i);
+    if (holds_in(*this, group, i).size() > most_holds)
+      return refusal(i, fmt::format("rests on equations with more than {} conditions after unless", most_holds));
     for (std::size_t k = 0; group.size() > 1 && k < group.size() * group.size(); ++k) {
       const std::size_t row = group[k / group.size()];
-      const Equation& column = equations[group[k % group.size()]];
-      if (const Id factor = factor_of(*program, equations[row].slope, column.symbol); !(*program)[factor].fixed)
-        return refusal(row, fmt::format("multiplies {} by something that changes", column.name));
+      const std::size_t column = group[k % group.size()];
+      if (!(*program)[coupling.factor(row, column)].fixed)
+        return refusal(row, fmt::format("multiplies {} by something that changes", equations[column].name));
     }
   }
   return std::nullopt;
 }
 
 Method System::default_method() const {
-  if (std::ranges::any_of(equations, [this](const Equation& each) { return has_noise(*program, each.slope); }))
-    return Method::euler;
+  // Noise in a state's own factor would not be Itô's within an exponential.
+  const auto has_noisy_factor = [this](const Equation& each) {
+    return has_noise(*program, factor_of(*program, each.slope, each.symbol));
+  };
+  if (obstacle(Method::exponential_euler) || std::ranges::any_of(equations, has_noisy_factor)) return Method::euler;
   if (!obstacle(Method::exact)) return Method::exact;
-  return obstacle(Method::exponential_euler) ? Method::euler : Method::exponential_euler;
+  // Exponential Euler would slow states that pull at each other, as compartments do.
+  return Coupling(*this, true).has_loop() && !obstacle(Method::semi_exact) ? Method::semi_exact
+                                                                           : Method::exponential_euler;
 }
 
 void System::integrate(Method method, std::vector<Id>& values) const {
   const Integrator integrator(*this, values);
   program->loose = true;
-  const std::array methods{&Integrator::euler, &Integrator::exponential_euler, &Integrator::exact, &Integrator::rk4};
+  const std::array methods{&Integrator::euler, &Integrator::exponential_euler, &Integrator::exact, &Integrator::exact,
+                           &Integrator::rk4};
   const std::vector<Term> changes = (integrator.*methods[static_cast<std::size_t>(method)])();
   for (std::size_t i = 0; i < changes.size(); ++i)
     values[equations[i].symbol] = program->make(Op::add, {values[equations[i].symbol], changes[i].id});

@@ -9,8 +9,8 @@
 
 namespace gsyn::equations {
 
-enum class Method { euler, exponential_euler, exact, rk4 };
-inline std::vector<std::string> method_names() { return {"euler", "exponential_euler", "exact", "rk4"}; }
+enum class Method { euler, exponential_euler, semi_exact, exact, rk4 };
+inline std::vector<std::string> method_names() { return {"euler", "exponential_euler", "semi_exact", "exact", "rk4"}; }
 
 /// dx/dt for some of a program's symbols.
 struct System {

@@ -51,10 +51,7 @@ Function extreme(Op op) {
 }
 
 Term draw_chance(const Terms& all, Scope& scope) {
-  // It takes a whole block of four draws.
-  const int first = (scope.draws + 3) / 4 * 4;
-  scope.draws = first + 4;
-  return {scope.program, scope.program->make(Op::chance, {all[0].id}, first)};
+  return {scope.program, scope.program->make(Op::chance, {all[0].id}, scope.take_block())};
 }
 
 Term draw_poisson(const Terms& all, Scope& scope) {
@@ -79,13 +76,14 @@ const std::map<std::string, Function, std::less<>>& functions() {
       {"exprel", unary(Op::exprel)},
       {"float", unary([](Term x) { return x * x(1); })},
       {"floor", unary(Op::floor)},
+      {"heaviside", unary([](Term x) { return x(0).with(Op::less_equal, x); })},
       {"int", unary([](Term x) {
          return x.node().is_condition() ? x * x(1) : (x < x(0)).select(ceiling(x), x.with(Op::floor));
        })},
       {"log", unary(Op::log)},
       {"log10", unary([](Term x) { return x.with(Op::log) / x(ln10); })},
       {"log1p", unary(Op::log1p)},
-      {"log2", unary([](Term x) { return x.with(Op::log) / x(ln2); })},
+      {"log2", unary(Op::log2)},
       {"max", extreme(Op::maximum)},
       {"min", extreme(Op::minimum)},
       {"poisson", {1, draw_poisson}},
@@ -121,13 +119,6 @@ std::vector<std::string> function_names() {
   std::vector<std::string> names;
   for (const auto& [name, function] : functions()) names.push_back(name);
   return names;
-}
-
-// By the method of Box and Muller.
-Id Scope::normal() {
-  const Term first{program, uniform()};
-  const Term radius = (first(-2) * (first + first(0x1p-33)).with(Op::log)).with(Op::sqrt);
-  return (radius * (first(2 * std::numbers::pi) * Term{program, uniform()}).with(Op::cos)).id;
 }
 
 bool Parser::accept(std::string_view text) {
@@ -266,7 +257,7 @@ Term Parser::call(const Token& name) {
     if (scope_.has(name.text)) tokens_.fail(name.offset, quote(name.text) + " is no function; a product needs its *");
     const std::string guess = name.text == "ln" ? "; did you mean 'log'?" : suggestion(name.text, function_names());
     tokens_.fail(name.offset, fmt::format("there is no function {}{}", quote(name.text),
-                                          guess.empty() ? "; a product needs its *" : guess));
+                                          guess.empty() ? "; expected " + format_choices(function_names()) : guess));
   }
   expect("(");
   Terms arguments;

@@ -28,7 +28,14 @@ class Path {
       }
     }
     mark(end);
+    sums_ = std::ranges::count_if(nodes_, [&](const auto& each) {
+      const Node& node = program_[each.first];
+      return each.first <= type.before_reset[state] && !node.loose && (node.op == Op::add || node.op == Op::subtract);
+    });
   }
+
+  /// Whether large terms may cancel, as in rest + (v − rest) · decay.
+  bool has_several_sums() const { return sums_ > 1; }
 
   /// Each with the operands that carry the state.
   const std::map<Id, std::vector<Id>>& nodes() const { return nodes_; }
@@ -62,6 +69,7 @@ class Path {
   const Program& program_;
   std::map<Id, int> factors_;  // how many lie between the state and each node that it reaches
   std::map<Id, std::vector<Id>> nodes_;
+  std::ptrdiff_t sums_ = 0;
 };
 
 }  // namespace
@@ -93,10 +101,10 @@ bool is_slow(const NeuronType& type, std::size_t state, std::span<const double> 
   starts[state] += nudge;
   const double share = std::abs(change(0) - at_rest) / nudge;
   if (share > 0x1p-30) return share < least_share;
-  // Without a leak it adds up for ever, unless something sets it back.
-  if (type.is_integrated[state] && !Path(type, state).has({Op::select})) return true;
+  // Without a leak it adds up for ever, unless something sets it back. Then it matters only that steps are small.
+  if (!Path(type, state).has({Op::select})) return true;
   const double largest = std::max(std::abs(at_rest), std::abs(driven));
-  return largest > 0 && largest < least_share;
+  return largest > 0 && largest < std::max(1.0, std::abs(starts[state])) / 4;
 }
 
 // Kahan's summation along each path.
@@ -129,7 +137,7 @@ Step with_low_parts(const NeuronType& type, std::span<const std::size_t> states)
       return high.id;
     }
     const std::size_t carrier = originals[0] == path->nodes().at(id)[0] ? 0 : 1;
-    const Term own = operand(carrier);
+    Term own = operand(carrier);
     const Term other = operand(1 - carrier);
     const Term low = low_of(p, originals[carrier]);
     if (node.op == Op::minimum || node.op == Op::maximum) {
@@ -137,7 +145,15 @@ Step with_low_parts(const NeuronType& type, std::span<const std::size_t> states)
       return high.id;
     }
     Term change = node.op == Op::subtract ? -other : other;
-    if (node.op == Op::multiply || node.op == Op::divide) change = own * (zero(1).with(node.op, other) - zero(1));
+    if (node.op == Op::multiply || node.op == Op::divide) {
+      change = own * (zero(1).with(node.op, other) - zero(1));
+    } else if (path->has_several_sums()) {
+      // Knuth's sum leaves only its error to add.
+      const Term sum = own + change;
+      const Term taken = sum - own;
+      change = (own - (sum - taken)) + (change - taken);
+      own = sum;
+    }
     change = change + low;
     high = own + change;
     lows[p].emplace(id, change - (high - own));

@@ -60,7 +60,9 @@ struct Scope {
   int depth = 0;
 
   Id uniform() { return program->make(Op::uniform, {}, draws++); }
-  Id normal();
+  Id normal() { return program->make(Op::normal, {}, take_block()); }
+  /// A draw whose words four neurons share needs a whole block of four draws.
+  int take_block() { return (draws = (draws + 7) / 4 * 4) - 4; }
 };
 
 /// Reads Python's expressions.

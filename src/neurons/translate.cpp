@@ -34,7 +34,20 @@ struct Name {
 struct Derivative {
   std::size_t start;
   std::size_t variable;
+  std::size_t brackets;  ///< 1 for (dx/dt)
 };
+
+std::optional<Derivative> derivative_in(const Tokens& tokens, std::size_t start, std::size_t sign) {
+  const std::size_t brackets =
+      sign >= start + 5 && tokens[sign - 1].text == ")" && tokens[sign - 5].text == "(" ? 1 : 0;
+  const std::size_t end = sign - brackets;
+  if (end < start + 3 || tokens[end - 1].text != "dt" || tokens[end - 2].text != "/" ||
+      !tokens[end - 3].text.starts_with('d'))
+    return std::nullopt;
+  return Derivative{start, end - 3, brackets};
+}
+
+bool is_noise(std::string_view name) { return name == "xi" || name.starts_with("xi_"); }
 
 class Translator {
  public:
@@ -113,11 +126,14 @@ class Translator {
   Declared read_declared(const std::string& key, const Entry& entry) {
     const Value& value = entry.value;
     if (!value.is(Value::Kind::scalar) || value.text.ends_with(".npy")) return {entry.key, value};
-    const Tokens tokens(value, fmt::format("{}: {}: {}", keys_.subject(), key, entry.key));
-    const Id expression = program_.as_number(whole_expression(tokens));
-    if (!program_[expression].fixed)
+    Value text = value;
+    if (const std::size_t dot = text.text.find(".inf"); dot <= 1) text.text.erase(dot, 1);
+    const Tokens tokens(text, fmt::format("{}: {}: {}", keys_.subject(), key, entry.key));
+    const Id expression = program_.as_number(substitute(program_, whole_expression(tokens), values_));
+    if (std::ranges::any_of(program_.needed_by(std::span(&expression, 1)),
+                            [this](Id id) { return program_[id].reads_site(); }))
       tokens.fail(0,
-                  "expected a number, an expression of earlier parameters, a .npy file or a distribution such as "
+                  "expected a number, an expression of earlier names, a .npy file or a distribution such as "
                   "{type: uniform, low: 0, high: 1}");
     return {entry.key, value, expression};
   }
@@ -180,7 +196,7 @@ class Translator {
     if (name == "e") return program_.constant(std::numbers::e);
     if (name == "inf") return program_.constant(HUGE_VAL);
     if (name == "spike") return spike_;
-    if (name == "xi" || name.starts_with("xi_")) return (term(scope_.normal()) / term(dt_).with(Op::sqrt)).id;
+    if (is_noise(name)) return (term(scope_.normal()) / term(dt_).with(Op::sqrt)).id;
     if (name != "G") return std::nullopt;
     const Names channels(type_.channels);
     std::array both{channels.find("excitatory"), channels.find("inhibitory")};
@@ -194,7 +210,16 @@ class Translator {
     std::vector<std::string> known{"G", "xi", "pi"};
     for (const auto& [name, meaning] : names_) known.insert(known.begin(), name);
     const std::set<std::string> units{"second", "ms", "us", "volt", "mV", "amp", "nA", "pA", "nS", "pF", "Hz", "Mohm"};
+    // To a single letter, every short name is near.
+    std::erase_if(known, [&](const std::string& name) {
+      return token.text.size() == 1 && std::tolower(name[0]) != std::tolower(token.text[0]);
+    });
+    if (keys_.has("refractory")) known.emplace_back("refractory");
     std::string hint = suggestion(token.text, known);
+    if (hint.empty() && token.text.starts_with('I'))
+      hint = "; declare it under parameters, or write G for what connections deliver";
+    if (token.text == "spike") hint = "; only output, require and reset know it";
+    if (token.text == "i") hint = "; neurons have no index, so give a parameter a list of values";
     if (units.contains(token.text)) hint = "; equations have no units, so give plain numbers";
     if (token.text == "G") hint = "; it is the difference of the channels excitatory and inhibitory";
     if (std::ranges::count(function_names(), token.text) > 0) hint = "; a function takes its arguments in brackets";
@@ -203,6 +228,9 @@ class Translator {
   }
 
   Id lookup(const Tokens& tokens, const Token& token) {
+    const bool is_own = names_.contains(token.text) && names_.at(token.text).kind != Name::Kind::given;
+    if (!is_own && is_noise(token.text) && (!equations_ || &tokens != &*equations_))
+      tokens.fail(token.offset, "white noise belongs in a differential equation; elsewhere, write randn()");
     if (!names_.contains(token.text)) {
       const std::optional<Id> value = given(token.text);
       if (!value) fail_unknown(tokens, token);
@@ -239,9 +267,9 @@ class Translator {
       if (has_sign && sign == start + 1) {
         declare(tokens, tokens[start], {Name::Kind::subexpression, {}, sign + 1}).if_unused =
             tokens.describe(tokens[start].offset, "nothing uses " + quote(tokens[start].text));
-      } else if (has_sign && sign >= start + 3 && tokens[sign - 1].text == "dt" && tokens[sign - 2].text == "/" &&
-                 tokens[sign - 3].text.starts_with('d')) {
-        derivatives.push_back({start, sign - 3});
+      } else if (const std::optional<Derivative> derivative =
+                     has_sign ? derivative_in(tokens, start, sign) : std::nullopt) {
+        derivatives.push_back(*derivative);
       } else {
         tokens.fail(tokens[start].offset,
                     "expected dx/dt = …, tau * dx/dt = … or name = …; statements go under update");
@@ -283,6 +311,8 @@ class Translator {
   Id start_refractory() {
     if (!keys_.has("refractory")) return program_.truth(false);
     refractory_ = whole_expression(tokens_of("refractory"));
+    if (const Node& time = program_[*refractory_]; time.op == Op::constant && time.value < 0)
+      keys_.fail("refractory", "expected a time of 0 or more, or a condition");
     const Term left = term(values_[type_.states.size()]);
     const Term next = program_[*refractory_].is_condition()
                           ? term(substitute(program_, *refractory_, values_)).select(left, left(0))
@@ -303,12 +333,11 @@ class Translator {
     }
     if (type_.is_integrated[*state]) tokens.fail(variable.offset, quote(name) + " has an equation already");
     type_.is_integrated[*state] = true;
-    Parser parser(tokens, scope_, at.variable + 4);
+    Parser parser(tokens, scope_, at.variable + at.brackets + 4);
     System::Equation equation{*state + 1, name, program_.as_number(parser.expression())};
-    if (at.variable > at.start) {
-      if (tokens[at.variable - 1].text != "*") Parser(tokens, scope_, at.variable).reject("'*'");
-      equation.slope =
-          program_.make(Op::divide, {equation.slope, Parser(tokens, scope_, at.start).factors(at.variable - 1)});
+    if (const std::size_t end = at.variable - at.brackets; end > at.start) {
+      if (tokens[end - 1].text != "*") Parser(tokens, scope_, end).reject("'*'");
+      equation.slope = program_.make(Op::divide, {equation.slope, Parser(tokens, scope_, at.start).factors(end - 1)});
     }
     if (parser.peek().text == "(" && parser.peek(1).text == "unless") {
       parser.expect("(");
@@ -419,7 +448,7 @@ Keys definition_keys() {
   return {
       key("parameters", "A layer of the type overrides them as its own keys, and must give those without a default.",
           "a mapping from names to defaults", "none"),
-      key("states", "What lasts from step to step. A start value may use parameters.",
+      key("states", "What lasts from step to step. A start value may use parameters and earlier states.",
           "a mapping from names to start values", "none"),
       key("channels", "What connections deliver to.", "a list of names", "[excitatory, inhibitory]"),
       key("conductances", "The channels that refuse negative weights.", "a list of channels", "none"),
@@ -427,7 +456,7 @@ Keys definition_keys() {
       key("equations", "They are integrated next, all from the same old values. A line name = … is a subexpression.",
           "lines such as dx/dt = …", "none"),
       Key::choice("method", "How the equations are integrated.", method_names())
-          .optional("the first of exact, exponential_euler and euler that applies; euler with noise"),
+          .optional("the first of exact, semi_exact, exponential_euler and euler that suits"),
       key("spike", "It is tested next. The activity is 1 where it holds.", "a condition", "the type needs an output"),
       key("output", "The activity, before the reset.", "an expression", "the spike"),
       key("reset", "They run last, for the neurons that fired.", "statements", "none"),

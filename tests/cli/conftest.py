@@ -12,6 +12,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 GSYN = os.environ.get("GSYN", str(ROOT / "build" / "gsyn"))
+os.environ.setdefault("GSYN_CACHE", str(Path(GSYN).resolve().parent / "compiled"))
 FASHION = ROOT / "params" / "fashion"
 PLUGINS = Path(GSYN).resolve().parent / "tests" / "plugins"
 DEPRESSING, EVERY_KIND = str(PLUGINS / "libdepressing.so"), str(PLUGINS / "libevery_kind.so")

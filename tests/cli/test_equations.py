@@ -151,6 +151,12 @@ def test_exact_takes_equal_time_constants_and_values_by_neuron(project):
     np.testing.assert_allclose(found.T, [t / 4 * np.exp(-t / 4), (np.exp(-t / 4) - np.exp(-t)) / 3], rtol=1e-5)
 
 
+def test_a_start_may_follow_an_earlier_state(project):
+    definition = {"parameters": {"cap": ".inf"}, "states": {"v": -60, "u": "min(v / 4, cap)"}, "output": "u"}
+    definition["equations"] = "2 * (du/dt) = v"
+    assert recorded(project, cell(definition, 1, shape=[2], start=[-8, 4])).tolist() == [[-6, 3]]
+
+
 def test_rk4_sees_the_time_within_a_step(project):
     definition = {"states": {"x": 0}, "equations": "dx/dt = 3 * t**2", "method": "rk4", "output": "x"}
     np.testing.assert_allclose(recorded(project, cell(definition))[:, 0], np.arange(1, 11) ** 3, rtol=1e-6)
@@ -354,6 +360,10 @@ LIF = {"parameters": {"tau": 2}, "states": {"v": 0}, "equations": "dv/dt = (G - 
         ({"equations": "dv/dt = (G - v / tau"}, ["found the end, expected an operator or ')'"]),
         ({"equations": "dv/dt = 2 v"}, ["found 'v', expected an operator"]),
         ({"equations": "dv/dt = tau (G - v)"}, ["a product needs its *"]),
+        ({"equations": "dv/dt = I - v"}, ["unknown name 'I'", "write G"]),
+        ({"equations": "dv/dt = -v (unless refactory)", "refractory": 2}, ["did you mean 'refractory'"]),
+        ({"update": "v += xi"}, ["write randn()"]),
+        ({"refractory": -2}, ["0 or more"]),
         ({"equations": "dv/dt = epx(v)"}, ["did you mean 'exp'"]),
         ({"equations": "dv/dt = clip(v, 1)"}, ["clip takes 3 arguments, and has 2"]),
         ({"equations": "dV/dt = -v"}, ["there is no state 'V'", "did you mean 'v'"]),

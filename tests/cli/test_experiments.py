@@ -116,6 +116,20 @@ def test_bad_spike_times_are_refused(project, times, words):
     assert words in project.write(model, rows=[[7.5, 1]]).refusal()
 
 
+def test_spike_times_in_float32_stay_on_the_grid(project):
+    steps = np.arange(41000, 60000, 7)
+    times = np.stack([0 * steps, 0.1 * steps], 1).astype(np.float32)
+    found = seen(project, alone({"type": "spike_times", "times": "times.npy"}, 60000, 0.1), times=times)
+    np.testing.assert_array_equal(np.flatnonzero(found), steps)
+
+
+@pytest.mark.parametrize("source", [{"type": "stimulus", "output": "t < 2"}, {"type": "spike_times", "times": [0, 1]}])
+def test_a_stimulus_starts_again_with_the_layer_that_it_feeds(on_each_device, source):
+    model = driven(alone({"type": "integrator", "restart_on": "in"}, 15), source)
+    model["layers"]["in"] = {"type": "input", "shape": [1], "source": "in.npy", "hold": 5}
+    assert seen(on_each_device, model, **{"in": np.zeros((3, 1))}).ravel().tolist() == [1, 2, 2, 2, 2] * 3
+
+
 def test_the_run_and_delays_take_times(project):
     model = driven(alone({"type": "linear"}, 1, 0.1), PULSE, delay_time=0.7)
     model["simulation"] = {"dt": 0.1, "duration": 2.3}
@@ -141,6 +155,8 @@ def test_probes_take_chosen_neurons(on_each_device, options):
     np.testing.assert_array_equal(on_each_device.array("some"), whole[..., chosen])
     expected = [[step + 1, element, n] for step, element, n in np.argwhere(whole) if n in chosen]
     assert on_each_device.array("list").tolist() == expected
+    report = call("report", on_each_device.output)
+    assert (report.returncode, report.stderr) == (0, "")
 
 
 @pytest.mark.parametrize(("channel", "sign", "tau"), [("excitatory", 1, 3), ("inhibitory", -1, 8)])
@@ -284,6 +300,12 @@ def test_a_connection_may_cancel_another_and_no_more(project, scale, status):
     model = driven(alone({"type": "conductance_lif", "shape": [9]}, 5), {"type": "poisson", "rate": 0.1}, scale=scale)
     model["connections"]["all"] = {"type": "dense", "pre": "source", "post": "cell", "weights": 6}
     assert project.write(model).attempt().returncode == status
+
+
+def test_one_synapse_cancels_no_whole_row(project):
+    model = driven(alone({"type": "conductance_lif", "shape": [9]}, 5), {"type": "poisson", "rate": 0.1})
+    model["connections"]["all"] = {"type": "dense", "pre": "source", "post": "cell", "weights": -1}
+    assert "is a conductance" in project.write(model).refusal()
 
 
 def test_the_shipped_adex_model_has_its_firing_patterns(on_each_device):

@@ -103,6 +103,22 @@ def test_the_suite_is_fast_on_each_card(network, card):
 # Each takes its convolution into its kernel. The bytes are those that it may keep on the stack in place of registers.
 FUSED_NEURONS = {
     "lif": ({"tau": 2}, 48),
+    "general_lif": ({"tau": 2, "threshold": 1}, 48),
+    "current_lif": ({"tau": 5, "tau_synapse": 2, "refractory": 2}, 96),
+    "adaptive_lif": ({"tau": 5}, 48),
+    "receptor_lif": ({"tau": 5}, 48),
+    "alpha_lif": ({"tau": 5}, 96),
+    "nmda_lif": ({}, 96),
+    "conductance_lif": ({}, 96),
+    "izhikevich": ({}, 48),
+    "adex": ({}, 48),
+    "hodgkin_huxley": ({}, 96),
+    "poisson": ({}, 96),
+    "linear": ({}, 16),
+    "rate": ({"transfer": "sigmoid", "width": 1}, 16),
+    "integrator": ({}, 48),
+    "leaky_integrator": ({"tau": 2}, 16),
+    "lca": ({"tau": 9, "threshold": 1}, 16),
 }
 
 

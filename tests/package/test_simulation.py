@@ -317,3 +317,17 @@ def test_a_simulation_that_is_only_opened_changes_no_file():
     with gsyn.Simulation(model, output="out", device="cpu") as simulation:
         simulation.step(5)
     assert Path("out/earlier-1/w.weights.npy").read_bytes() == before[Path("out/w.weights.npy")]
+
+
+def test_a_users_neuron_is_read_and_written_by_its_states(device):
+    params = dense(np.eye(3, 4))
+    equations = ["tau * dv/dt = G + bias - v", "dbias/dt = -bias / 1e9"]
+    definition = {"parameters": {"tau": 1}, "states": {"v": 0, "bias": 0}, "equations": equations, "output": "2 * v"}
+    tau = np.array([2.0, 5, 9])
+    params["layers"]["y"] = {"type": "mine", "shape": [3], "tau": tau}
+    sim = gsyn.Simulation(params | {"neurons": {"mine": definition}}, device=device)
+    sim.feed("x", np.ones((2, 4)))
+    sim.write("y", "bias", np.full((2, 3), 0.5))
+    sim.step(4)
+    np.testing.assert_allclose(sim.read("y", "v"), [-1.5 * np.expm1(-4 / tau)] * 2, rtol=1e-6)
+    np.testing.assert_array_equal(sim.read("y"), 2 * sim.read("y", "v"))

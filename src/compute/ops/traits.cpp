@@ -178,6 +178,9 @@ void SettleChange::describe(OpTraits& traits) const {
 
 void ListedSpikes::describe(OpTraits& traits) const {
   traits.on_tile = [own = restarts](const TileNumbers& tile) { return ListedSpikes{own, tile}; };
+  traits.within = [own = numbers](const Surroundings& surroundings) {
+    return ListedSpikes{surroundings.restarts, own};
+  };
 }
 
 void Normalise::describe(OpTraits& traits) const {

@@ -147,7 +147,10 @@ class RecordingFigures {
       Series trace(bins);
       for (Index frame = bins.begin; frame < bins.end; ++frame)
         trace.add(frame, data_.values.at(data_.start(frame) + data_.offset(neuron)));
-      plot.curves.push_back(trace.curve("neuron " + count_text(neuron), data_.timeline));
+      const auto& chosen = data_.region.chosen;
+      const auto listed = std::ranges::find_if(chosen, [neuron](const auto& each) { return each.second == neuron; });
+      const Index number = listed == chosen.end() ? neuron : listed->first;
+      plot.curves.push_back(trace.curve("neuron " + count_text(number), data_.timeline));
     }
     const std::string part =
         bins.begin > 0 ? "the last " + count_text(bins.size(), data_.timeline.noun) : "single neurons";

@@ -236,6 +236,12 @@ Run read_run(const std::filesystem::path& folder) {
 
 Region region_of(const RunProbe& probe, const RunLayer& layer) {
   constexpr std::array<std::string_view, spatial_axes + 1> axes{"z", "y", "x", "features"};
+  if (const Entry* list = probe.keys.entry("neurons"); list != nullptr && !list->value.items.empty()) {
+    const Index count = std::ssize(list->value.items);
+    Region listed{{0}, {count}, count};
+    for (Index i = 0; i < count; ++i) listed.chosen[list->value.items[i].integer().value_or(-1)] = i;
+    return listed;
+  }
   Region region{std::vector<Index>(layer.shape.size()), layer.shape};
   const Entry* ranges = probe.keys.entry("region");
   for (std::size_t axis = 0; ranges != nullptr && axis < layer.shape.size(); ++axis) {

@@ -90,6 +90,7 @@ struct Region {
   std::vector<Index> origin;
   std::vector<Index> shape;
   Index neurons = 1;
+  std::map<Index, Index> chosen{};  ///< the place of each neuron, where the probe lists them
 
   bool operator==(const Region&) const = default;
 };

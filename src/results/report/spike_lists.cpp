@@ -71,6 +71,7 @@ class SpikeTally {
   // Negative outside it.
   Index place_in_region(Index neuron) const {
     if (neuron >= layer_.neurons) return -1;
+    if (!region_.chosen.empty()) return region_.chosen.contains(neuron) ? region_.chosen.at(neuron) : -1;
     if (region_.neurons == layer_.neurons) return neuron;
     Index place = 0;
     Index stride = 1;

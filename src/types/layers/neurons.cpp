@@ -15,13 +15,16 @@ using equations::NeuronType;
 
 // The value of each root for each neuron. A root that needs only values by feature is by feature too.
 std::vector<PerNeuron> evaluate(const equations::Program& program, std::span<const Id> roots,
-                                const std::vector<PerNeuron>& parameters) {
+                                const std::vector<PerNeuron>& parameters, const std::vector<PerNeuron>& states = {}) {
+  const auto values_of = [&](const equations::Node& leaf) -> const PerNeuron& {
+    return (leaf.op == equations::Op::state ? states : parameters)[leaf.index()];
+  };
   std::map<std::size_t, std::vector<std::size_t>> roots_by_count;
   for (std::size_t r = 0; r < roots.size(); ++r) {
     std::size_t count = 1;
     for (const Id id : program.needed_by(roots.subspan(r, 1))) {
-      if (program[id].op == equations::Op::parameter)
-        count = std::max(count, parameters[program[id].index()].values().size());
+      if (program[id].op == equations::Op::parameter || program[id].op == equations::Op::state)
+        count = std::max(count, values_of(program[id]).values().size());
     }
     roots_by_count[count].push_back(r);
   }
@@ -31,7 +34,7 @@ std::vector<PerNeuron> evaluate(const equations::Program& program, std::span<con
     for (const std::size_t r : group) own.push_back(roots[r]);
     equations::Evaluator evaluator(program, own);
     for (std::size_t i = 0; i < count; ++i) {
-      evaluator.run([&](const equations::Node& leaf) { return parameters[leaf.index()][i]; });
+      evaluator.run([&](const equations::Node& leaf) { return values_of(leaf)[i]; });
       for (const std::size_t r : group) values[r].push_back(evaluator[roots[r]]);
     }
   }
@@ -108,7 +111,7 @@ class LayerNeurons {
   std::string first_state() const { return type_.states.empty() ? "" : type_.states[0].name; }
 
   PerNeuron value_of(Id expression) const {
-    return evaluate(type_.step.program, std::span(&expression, 1), parameters_)[0];
+    return evaluate(type_.step.program, std::span(&expression, 1), parameters_, starts_)[0];
   }
 
   // A default that is a file or a distribution becomes the layer's own key, so that it is resolved like one.

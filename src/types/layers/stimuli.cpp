@@ -7,6 +7,7 @@
 
 #include "compute/ops/listed_spikes.hpp"
 #include "core/text.hpp"
+#include "equations/evaluate.hpp"
 #include "files/formats/npy_reader.hpp"
 #include "types/layers/layers.hpp"
 #include "types/layers/neurons.hpp"
@@ -62,7 +63,8 @@ LayerType stimulus() {
     return dynamics_of({params, layer, model}, equations::translate(definition, params.subject(), layer.location));
   };
   return {"stimulus",
-          "A = an expression of the time t, which is 0 in the first step and after a restart. It takes no connections.",
+          "A = an expression of the time t, which is 0 in the first step, and whenever it or a layer that it feeds "
+          "restarts. It takes no connections.",
           {Key::custom("output", "As in the section neurons. Each neuron draws its own random numbers.",
                        "an expression, such as 500 * (100 <= t < 400)")},
           build};
@@ -108,8 +110,16 @@ Dynamics build_spike_times(Params& params, const Layer& layer, const Model& mode
   constexpr Index most = Index{1} << 30;
   const Index neurons = layer.shape.neurons();
   std::vector<std::pair<Index, Index>> sorted;
-  for (const auto [neuron, time] : read_spikes(params, neurons)) {
-    const double step = std::floor(time / model.simulation.dt + 1e-3);
+  const std::vector<Spike> spikes = read_spikes(params, neurons);
+  // Times that were kept in float32 may lie a last digit before their step.
+  const bool are_single =
+      params.value("times").is(Value::Kind::scalar) && std::ranges::all_of(spikes, [](const Spike& spike) {
+        return equations::nearest_float(spike.time) == spike.time;
+      });
+  const double rounding = are_single ? 0x1p-23 : 0;
+  for (const auto [neuron, time] : spikes) {
+    const double steps = time / model.simulation.dt;
+    const double step = std::floor(steps + std::clamp(steps * rounding, 1e-3, 0.5));
     if (!(neuron >= 0 && neuron < static_cast<double>(neurons)) || neuron != std::floor(neuron))
       params.fail("times", fmt::format("found the neuron {}, expected 0 to {}; a row has the neuron, then the time",
                                        neuron, neurons - 1));
@@ -133,7 +143,7 @@ Dynamics build_spike_times(Params& params, const Layer& layer, const Model& mode
   dynamics.counts_spikes = true;
   dynamics.spiking = std::ranges::adjacent_find(sorted) == sorted.end();
   dynamics.input_edges.push_back(
-      {.op = ListedSpikes{params.has("restart_on")},
+      {.op = ListedSpikes{},
        .layer = {},
        .from = {},
        .to = {Variable::Kind::channel},

@@ -13,7 +13,7 @@ namespace {
 using equations::Id;
 using equations::Op;
 using equations::Step;
-using Operands = std::array<const float*, 3>;
+using Operands = std::array<const float*, 4>;
 
 // A slot holds a condition as the bits of a float.
 template <auto Function, class Result, class... Arguments>
@@ -54,8 +54,9 @@ Interpreter::Interpreter(const Step& step) : channel_count_(step.channel_count),
 }
 
 inline void Interpreter::execute(const Instruction& instruction, const Run& run, float* slots) {
-  const auto [a, b, c] = instruction.operands;
-  const Operands in{slots + a * Run::longest, slots + b * Run::longest, slots + c * Run::longest};
+  const auto [a, b, c, d] = instruction.operands;
+  const Operands in{slots + a * Run::longest, slots + b * Run::longest, slots + c * Run::longest,
+                    slots + d * Run::longest};
   float* __restrict out = slots + instruction.slot * Run::longest;
   const auto draw = static_cast<int>(instruction.index);
   const int count = run.count;
@@ -78,12 +79,15 @@ inline void Interpreter::execute(const Instruction& instruction, const Run& run,
       return copy(run.states[instruction.index]);
     case Op::uniform:
       return each([&](const auto& site, int /*i*/) { return maths::uniform(site, draw); });
+    case Op::normal:
+      return each([&](const auto& site, int /*i*/) { return maths::normal(site, draw); });
     case Op::chance:
       return each([&](const auto& site, int i) { return maths::chance(site, draw, in[0][i]); });
     case Op::time_since:
       return each([&](const auto& site, int i) { return maths::time_since(site, in[0][i], in[1][i]); });
     case Op::time_modulo:
-      return each([&](const auto& site, int i) { return maths::time_modulo(site, in[0][i], in[1][i]); });
+      return each(
+          [&](const auto& site, int i) { return maths::time_modulo(site, in[0][i], in[1][i], in[2][i], in[3][i]); });
 #define GSYN_CASE(name) \
   case Op::name:        \
     return apply<maths::name>(decltype(&maths::name){}, in, out, count);

@@ -19,7 +19,7 @@ class Interpreter {
     equations::Op op;
     std::size_t index;  ///< of a leaf or a draw
     float constant;
-    std::array<std::size_t, 3> operands;
+    std::array<std::size_t, 4> operands;
     std::size_t slot;  ///< where its values go. One is used again when nothing needs what it holds.
   };
 
