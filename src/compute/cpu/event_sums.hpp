@@ -1,5 +1,9 @@
 #pragma once
 
+#ifdef __x86_64__
+#include <emmintrin.h>
+#endif
+
 #include <memory>
 #include <span>
 #include <vector>
@@ -11,15 +15,21 @@ namespace gsyn::cpu {
 /// The most columns that are summed, or neurons that are updated, in one go.
 inline constexpr int widest_tile = 64;
 
-/// The flags of up to 32 values, set where they are not zero. It vectorises with any instruction set.
+/// The flags of up to 32 values, set where they are not zero.
 inline std::uint32_t nonzero_bits(const float* values, int count) {
-  static constexpr auto flags = [] {
-    std::array<std::uint32_t, 32> each{};
-    for (std::size_t i = 0; i < each.size(); ++i) each[i] = 1U << i;
-    return each;
-  }();
   std::uint32_t bits = 0;
-  for (int i = 0; i < count; ++i) bits |= flags[i] & -static_cast<std::uint32_t>(values[i] != 0);
+  int i = 0;
+#ifdef __x86_64__
+  const auto four = [&](int at) {
+    return _mm_castps_si128(_mm_cmpneq_ps(_mm_loadu_ps(values + at), _mm_setzero_ps()));
+  };
+  for (; i + 16 <= count; i += 16) {
+    const __m128i bytes =
+        _mm_packs_epi16(_mm_packs_epi32(four(i), four(i + 4)), _mm_packs_epi32(four(i + 8), four(i + 12)));
+    bits |= static_cast<std::uint32_t>(_mm_movemask_epi8(bytes)) << i;
+  }
+#endif
+  for (; i < count; ++i) bits |= static_cast<std::uint32_t>(values[i] != 0) << i;
   return bits;
 }
 

@@ -71,7 +71,8 @@ class BlockUpdater {
     const Index tiles = drive_.groups * group_tiles;
     // Neighbouring cells share their inputs, and so a few steps of them are better than many steps of one.
     const Index rows = std::min<Index>(steps_, 4) * op_.pool_cells();
-    const Index together = drive_.has_weights ? rows_together(tiles * windows.count(), rows) : 1;
+    const Index together = drive_.has_weights ? rows_together(tiles * windows.count(), rows)
+                                              : windows_in_a_run(std::min(columns, drive_.tile_columns));
     const Index batches = ceil_div(windows.count(), together);
     const Index patches = tiles * batches;
     const Index per_share = ceil_div(patches, most_shares);
@@ -80,6 +81,9 @@ class BlockUpdater {
     parallel_for(ceil_div(patches, per_share), cost, [&, lanes = vector_lanes()](Index share) {
       Counts counts;
       Patch patch;
+      thread_local std::vector<Packed> packed;
+      packed.resize(std::max(packed.size(), channels_.size() + states_.size()));
+      patch.packed = packed.data();
       Neurons neurons(code_, io_, FusedUpdate::first_channel + channels_.size(),
                       io_.outputs[FusedUpdate::activity].extent());
       with_vectors(lanes, [&](auto /*lanes*/) {
@@ -122,6 +126,11 @@ class BlockUpdater {
     Index added = 0;
   };
 
+  /// One operand of a patch's cells, without gaps.
+  struct alignas(Layout::alignment) Packed {
+    std::array<float, most_rows * widest_tile> values;
+  };
+
   /// The cells of some pooling windows.
   struct Patch {
     struct Window {
@@ -135,7 +144,25 @@ class BlockUpdater {
     std::array<Cell, most_rows> cells;
     std::size_t window_count = 0;
     std::size_t cell_count = 0;
+    Packed* packed = nullptr;  ///< each channel, and then each state
   };
+
+  /// Some cells of a patch, which one call updates.
+  struct CellRun {
+    std::span<const Cell> cells;
+    int count;       ///< of each
+    int at;          ///< its place in the packed operands
+    bool is_packed;  ///< otherwise it is one cell, whose operands stay where they are
+  };
+
+  // A call costs as much as dozens of simple neurons. Packing cells for one pays where they are small or have many
+  // steps.
+  Index cells_in_a_run(Index count) const {
+    return (steps_ > 1 || count <= 16) && !code_.draws() ? Run::longest / count : 1;
+  }
+  Index windows_in_a_run(Index count) const {
+    return std::max<Index>(std::min(cells_in_a_run(count), most_rows) / op_.pool_cells(), 1);
+  }
 
   void add_window(const Tile& tile, Dims window, Patch& patch) const {
     const Dims& extent = operands_.dense.extent;
@@ -158,77 +185,139 @@ class BlockUpdater {
 
   void update_block(Neurons& neurons, const Tile& tile, const Patch& patch, Counts& counts) const {
     alignas(Layout::alignment) std::array<float, most_rows * widest_tile> sums;
-    const Index steps_at_once = drive_.sum ? most_rows / static_cast<Index>(patch.cell_count) : steps_;
+    std::array<std::uint64_t, most_rows> active;
+    const std::span cells = std::span(patch.cells).first(patch.cell_count);
+    const std::size_t together = std::min<std::size_t>(cells_in_a_run(tile.count), cells.size());
+    const Index steps_at_once = drive_.sum ? most_rows / std::ssize(cells) : steps_;
+    constexpr std::size_t ahead = 6;
+    prefetch_states(cells, 0, ahead, tile.count);
     for (Index first = 0; first < steps_; first += steps_at_once) {
       const Range steps{first, std::min(first + steps_at_once, steps_)};
-      float* delivered = drive_.sum ? sums.data() : nullptr;
-      if (drive_.sum) drive_.sum(std::span(patch.rows).first(patch.cell_count), steps, tile.column, delivered);
+      if (drive_.sum) drive_.sum(std::span(patch.rows).first(cells.size()), steps, tile.column, sums.data());
       for (Index step = steps.begin; step < steps.end; ++step) {
-        std::size_t cell = 0;
-        for (const auto& window : std::span(patch.windows).first(patch.window_count)) {
-          const bool live = window.at.n < operands_.clock[step].live_batch;
-          std::uint64_t any = 0;
-          for (; cell < window.end; ++cell) {
-            const std::uint64_t active = update(neurons, tile, patch.cells[cell], step, delivered);
-            if (delivered != nullptr) delivered += widest_tile;
-            counts.own += live ? std::popcount(active) : 0;
-            any |= active;
-          }
-          if (!window.pools) continue;
-          counts.pooled += live ? std::popcount(any) : 0;
-          publish_pooled(window.at, tile.count, step, any);
+        for (std::size_t i = 0; i < cells.size(); i += together) {
+          const CellRun run{cells.subspan(i, std::min(together, cells.size() - i)), tile.count,
+                            static_cast<int>(i) * tile.count, together > 1};
+          if (step == 0) prefetch_states(cells, i + ahead, together, tile.count);
+          const float* delivered = drive_.sum ? &sums[((step - first) * cells.size() + i) * widest_tile] : nullptr;
+          const std::span channels = neurons.channels();
+          for (std::size_t c = 0; c != channels.size(); ++c)
+            channels[c] = channel(c, run, step, c == op_.channel ? delivered : nullptr, tile.feature,
+                                  &patch.packed[c].values[run.at]);
+          update(neurons, run, step, patch.packed + channels.size(), &active[i]);
         }
+        pool(patch, tile.count, step, active, counts);
       }
     }
   }
 
-  // Returns a bit for each active neuron.
-  std::uint64_t update(Neurons& neurons, const Tile& tile, const Cell& cell, Index step, float* delivered) const {
-    const int count = tile.count;
-    const std::span channels = neurons.channels();
-    const std::span states = neurons.states();
-    for (std::size_t c = 0; c != channels.size(); ++c)
-      channels[c] = channels_[c].first == nullptr ? nullptr : channels_[c].at(step, cell.dense);
-    for (std::size_t s = 0; s != states.size(); ++s) {
-      states[s] = states_[s].values + cell.dense;
-      if ((operands_.restarts >> step & 1U) != 0) std::fill_n(states[s], count, states_[s].start);
-    }
-    if (delivered != nullptr) {
-      for (int i = 0; op_.gain != 1 && i < count; ++i) delivered[i] *= op_.gain;
-      for (const float* more : {drive_.bias == nullptr ? nullptr : drive_.bias + tile.feature, channels[op_.channel]}) {
-        if (more == nullptr) continue;
-        for (int i = 0; i < count; ++i) delivered[i] += more[i];
+  // A patch's cells lie too far apart for the processor to foresee them.
+  void prefetch_states(std::span<const Cell> cells, std::size_t first, std::size_t most, int count) const {
+    constexpr int line_floats = 16;
+    if (first >= cells.size() || !drive_.has_weights) return;
+    for (const State& state : states_) {
+      for (const Cell& cell : cells.subspan(first, std::min(most, cells.size() - first))) {
+        for (int i = 0; i < count; i += line_floats) __builtin_prefetch(state.values + cell.dense + i);
       }
-      channels[op_.channel] = delivered;
     }
-    std::array<float, widest_tile> with_addend;
-    if (op_.addend) {
-      const PackedReader reader{operands_.added.buffer, op_.addend->storage};
-      const float*& channel = channels[op_.addend->channel];
-      const Index first = cell.added + step * operands_.added.layout.frame;
-      for (int eight = 0; eight < count; eight += 8) {
-        const std::uint32_t counts = reader.counts(first + eight);
-        for (int i = 0; i < 8; ++i)
-          with_addend[eight + i] = op_.addend->gain * static_cast<float>(static_cast<int>(counts >> 4 * i & 15U));
-      }
-      for (int i = 0; channel != nullptr && i < count; ++i) with_addend[i] += channel[i];
-      channel = with_addend.data();
-    }
+  }
 
-    const Clock& clock = operands_.clock[step];
-    const Outlet& own = operands_.own;
-    const Index stored = cell.stored + step * own.layout.frame;
-    std::array<float, widest_tile> unkept;
-    float* activity = own.values != nullptr ? own.values + stored : unkept.data();
-    neurons.update(clock, cell.element, cell.dense - cell.element * operands_.dense.stride.n, count, activity,
-                   *own.monitor);
-    for (std::size_t s = 0; s != states.size(); ++s) {
-      if (states_[s].trace.first != nullptr) std::copy_n(states[s], count, states_[s].trace.at(step, cell.dense));
+  // Returns where the channel's values are, which may be `room`.
+  const float* channel(std::size_t c, const CellRun& run, Index step, const float* delivered, Index feature,
+                       float* __restrict room) const {
+    const Frames<const float>& stored = channels_[c];
+    const int count = run.count;
+    const bool is_added = op_.addend && op_.addend->channel == c;
+    if (delivered == nullptr && !is_added) {
+      if (stored.first == nullptr) return nullptr;
+      if (!run.is_packed) return stored.at(step, run.cells[0].dense);
+      if (step > 0 && stored.frame == 0) return room;
     }
-    std::uint64_t active = nonzero_bits(activity, std::min(count, 32));
-    if (count > 32) active |= std::uint64_t{nonzero_bits(activity + 32, count - 32)} << 32U;
-    if (own.bits != nullptr) write_bits(own, cell.bit + step * own.bit_layout.frame, active, count);
-    return active;
+    const bool is_as_delivered = op_.gain == 1 && drive_.bias == nullptr && stored.first == nullptr && !is_added;
+    if (is_as_delivered && (count == widest_tile || !run.is_packed)) return delivered;
+    for (std::size_t k = 0; k < run.cells.size(); ++k) {
+      float* values = room + k * count;
+      const float* own = stored.first == nullptr ? nullptr : stored.at(step, run.cells[k].dense);
+      if (delivered != nullptr) {
+        for (int i = 0; i < count; ++i) values[i] = op_.gain * delivered[k * widest_tile + i];
+        for (int i = 0; drive_.bias != nullptr && i < count; ++i) values[i] += drive_.bias[feature + i];
+        for (int i = 0; own != nullptr && i < count; ++i) values[i] += own[i];
+      } else {
+        for (int i = 0; i < count; ++i) values[i] = own == nullptr ? 0 : own[i];
+      }
+      if (is_added) add_addend(run.cells[k].added + step * operands_.added.layout.frame, count, values);
+    }
+    return room;
+  }
+
+  void add_addend(Index first, int count, float* values) const {
+    const PackedReader reader{operands_.added.buffer, op_.addend->storage};
+    std::array<float, widest_tile> added;
+    for (int eight = 0; eight < count; eight += 8) {
+      const std::uint32_t counts = reader.counts(first + eight);
+      for (int i = 0; i < 8; ++i)
+        added[eight + i] = op_.addend->gain * static_cast<float>(static_cast<int>(counts >> 4 * i & 15U));
+    }
+    for (int i = 0; i < count; ++i) values[i] += added[i];
+  }
+
+  // Gives each cell a bit for each active neuron.
+  void update(Neurons& neurons, const CellRun& run, Index step, Packed* packed_states, std::uint64_t* active) const {
+    const int count = run.count;
+    const int all = count * static_cast<int>(run.cells.size());
+    const auto each_cell = [&run, count](const auto& visit) {
+      for (std::size_t k = 0; k < run.cells.size(); ++k) visit(run.cells[k], static_cast<int>(k) * count);
+    };
+    const auto in_tile = [this](const Cell& cell) { return cell.dense - cell.element * operands_.dense.stride.n; };
+    const std::span states = neurons.states();
+    for (std::size_t s = 0; s != states.size(); ++s) {
+      states[s] = run.is_packed ? &packed_states[s].values[run.at] : states_[s].values + run.cells[0].dense;
+      if ((operands_.restarts >> step & 1U) != 0) {
+        std::fill_n(states[s], all, states_[s].start);
+      } else if (run.is_packed && step == 0) {
+        each_cell(
+            [&](const Cell& cell, int at) { std::copy_n(states_[s].values + cell.dense, count, states[s] + at); });
+      }
+    }
+    each_cell([&](const Cell& cell, int at) { neurons.load_coefficients(cell.element, in_tile(cell), count, at); });
+
+    const Outlet& own = operands_.own;
+    const auto stored = [&](const Cell& cell) { return own.values + (cell.stored + step * own.layout.frame); };
+    alignas(Layout::alignment) std::array<float, Run::longest> unkept;
+    float* activity = own.values != nullptr && !run.is_packed ? stored(run.cells[0]) : unkept.data();
+    neurons.update_loaded(operands_.clock[step], run.cells[0].element, in_tile(run.cells[0]), all, activity,
+                          *own.monitor);
+
+    for (std::size_t s = 0; s != states.size(); ++s) {
+      const State& state = states_[s];
+      if (state.trace.first != nullptr)
+        each_cell(
+            [&](const Cell& cell, int at) { std::copy_n(states[s] + at, count, state.trace.at(step, cell.dense)); });
+      if (run.is_packed && step == steps_ - 1)
+        each_cell([&](const Cell& cell, int at) { std::copy_n(states[s] + at, count, state.values + cell.dense); });
+    }
+    each_cell([&](const Cell& cell, int at) {
+      std::uint64_t bits = nonzero_bits(activity + at, std::min(count, 32));
+      if (count > 32) bits |= std::uint64_t{nonzero_bits(activity + at + 32, count - 32)} << 32U;
+      if (own.bits != nullptr) write_bits(own, cell.bit + step * own.bit_layout.frame, bits, count);
+      if (own.values != nullptr && run.is_packed) std::copy_n(activity + at, count, stored(cell));
+      *active++ = bits;
+    });
+  }
+
+  void pool(const Patch& patch, int count, Index step, std::span<const std::uint64_t> active, Counts& counts) const {
+    std::size_t cell = 0;
+    for (const auto& window : std::span(patch.windows).first(patch.window_count)) {
+      const bool live = window.at.n < operands_.clock[step].live_batch;
+      std::uint64_t any = 0;
+      for (; cell < window.end; ++cell) {
+        counts.own += live ? std::popcount(active[cell]) : 0;
+        any |= active[cell];
+      }
+      if (!window.pools) continue;
+      counts.pooled += live ? std::popcount(any) : 0;
+      publish_pooled(window.at, count, step, any);
+    }
   }
 
   void publish_pooled(const Dims& window, int count, Index step, std::uint64_t any) const {

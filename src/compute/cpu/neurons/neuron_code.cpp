@@ -43,6 +43,7 @@ void NeuronCode::attach(Kernel& kernel, const Update& op,
 void NeuronCode::prepare() {
   if (step_) return;
   weight_ = 1 + op_.special->cost() / 8;
+  draws_ = op_.special->draws();
   for (std::size_t k = 0; k < op_.coefficients.size(); ++k) {
     if (op_.coefficients[k].scope != Coefficient::Scope::layer) varying_.push_back(k);
   }
@@ -70,14 +71,15 @@ Neurons::Neurons(const NeuronCode& code, const Binding& io, std::size_t first_co
   const std::vector<Coefficient>& all = code.op_.coefficients;
   memory.resize(std::max(memory.size(), all.size() + 1));
   coefficients_ = memory[0].of;
-  for (std::size_t k = 0; k < all.size(); ++k) std::fill_n(memory[k].of, std::min(line_, Run::longest), all[k].value);
+  for (std::size_t k = 0; k < all.size(); ++k)
+    std::fill_n(memory[k].of, std::min(extent.count(), Run::longest), all[k].value);
 }
 
-void Neurons::load_coefficients(Index element, Index neuron, int count) {
+void Neurons::load_varying(Index element, Index neuron, int count, int at) {
   for (const std::size_t k : code_.varying_) {
     const Coefficient::Scope scope = code_.op_.coefficients[k].scope;
     const float* values = arrays_[k].as<float>().data();
-    float* own = coefficients_ + k * Run::longest;
+    float* own = coefficients_ + k * Run::longest + at;
     if (scope == Coefficient::Scope::element) {
       std::fill_n(own, count, values[element]);
     } else {

@@ -21,6 +21,7 @@ class NeuronCode {
   const Update& op() const { return op_; }
   /// The time that a neuron takes, where the simplest take 1.
   Index weight() const { return weight_; }
+  bool draws() const { return draws_; }
 
  private:
   friend class Neurons;
@@ -29,6 +30,7 @@ class NeuronCode {
 
   Update op_;
   Index weight_ = 1;
+  bool draws_ = false;
   std::function<unsigned(const Run&, int lanes)> step_;
   std::vector<std::size_t> varying_;  // the coefficients with arrays
 };
@@ -47,13 +49,23 @@ class Neurons {
 
   /// Of up to Run::longest neurons in one row, from this one within the tile.
   void update(const Clock& clock, Index element, Index neuron, int count, float* activity, Monitor& monitor) {
+    load_coefficients(element, neuron, count, 0);
+    update_loaded(clock, element, neuron, count, activity, monitor);
+  }
+
+  /// Gives the values of these neurons of one row to those of a run, from its place `at` on.
+  void load_coefficients(Index element, Index neuron, int count, int at) {
+    if (!code_.varying_.empty()) load_varying(element, neuron, count, at);
+  }
+
+  /// Likewise for a run whose coefficients are loaded.
+  void update_loaded(const Clock& clock, Index element, Index neuron, int count, float* activity, Monitor& monitor) {
     static constexpr std::array<float, Run::longest> silence{};
     for (const float*& channel : channels()) channel = channel == nullptr ? silence.data() : channel;
     for (std::size_t s = 0; maths::flushes_before(clock.sample_step) && s < state_count_; ++s) {
       float* state = states_[s];
       for (int i = 0; i < count; ++i) state[i] = maths::flushed(state[i]);
     }
-    if (!code_.varying_.empty()) load_coefficients(element, neuron, count);
     const Sites& sites = code_.op_.sites;
     const Run run{channels_.data(), states_.data(), coefficients_,
                   activity,         count,          sites.at(clock, element, sites.numbers(neuron))};
@@ -64,7 +76,7 @@ class Neurons {
   static void report(unsigned flags, Index step, Monitor& monitor);
 
  private:
-  void load_coefficients(Index element, Index neuron, int count);
+  void load_varying(Index element, Index neuron, int count, int at);
 
   const NeuronCode& code_;
   std::span<const View<const void>> arrays_;

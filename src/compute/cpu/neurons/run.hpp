@@ -6,9 +6,9 @@
 
 namespace gsyn::cpu {
 
-/// Some neighbouring neurons of one row.
+/// Some neurons. Where they draw random numbers, they are neighbours in one row.
 struct Run {
-  static constexpr long longest = 128;
+  static constexpr long longest = 256;
   /// The flags of a step's result.
   static constexpr unsigned not_finite = 1;
   static constexpr unsigned breach = 2;
