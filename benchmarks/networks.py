@@ -235,7 +235,9 @@ CHANGES: dict[str, Callable[[int], Network]] = {
     "STDP in one layer": lambda batch: with_learning(gesture(batch)),
     "LIF as equations": lambda batch: with_own_lif(gesture(batch)),
     "a tau for each feature": lambda batch: with_neurons(gesture(batch), tau=np.linspace(1.9, 2.1, 128).tolist()),
-    "a tau for each neuron": lambda batch: with_neurons(gesture(batch), tau={"type": "uniform", "low": 1.9, "high": 2.1}),
+    "a tau for each neuron": lambda batch: with_neurons(
+        gesture(batch), tau={"type": "uniform", "low": 1.9, "high": 2.1}
+    ),
     "synaptic current": lambda batch: with_neurons(gesture(batch), 1.7, type="current_lif", tau_synapse=1),
     "refractory period": lambda batch: with_neurons(gesture(batch), refractory=2),
     "conductances": lambda batch: with_conductances(gesture(batch)),

@@ -16,8 +16,7 @@ struct CodingLaunch {
 // Turns the projected error in `values` into the activity. Without `Extras`, the code has no channels of its own.
 template <bool Extras, int Blocks, class Neuron>
 __device__ void update(const CodingOperands& io, const NeuronOperands<Neuron>& code, const CodingTile<Blocks>& tile,
-                       int feature_block, LaneValues<Blocks>& values,
-                       typename CodingTile<Blocks>::Tally& tally) {
+                       int feature_block, LaneValues<Blocks>& values, typename CodingTile<Blocks>::Tally& tally) {
   constexpr int state_count = Neuron::state_count;
   // As many states as the registers hold are loaded at once.
   constexpr int together = std::min(2 * Blocks, state_count > 2 ? 2 : 8 / state_count);
@@ -84,7 +83,8 @@ __device__ void for_each_stored(const CodingOperands& io, const CodingTile<Block
 
 // A pass of its own on those rare steps leaves the update its registers.
 template <int Blocks, class Neuron>
-__device__ void flush_states(const CodingOperands& io, const NeuronOperands<Neuron>& code, const CodingTile<Blocks>& tile) {
+__device__ void flush_states(const CodingOperands& io, const NeuronOperands<Neuron>& code,
+                             const CodingTile<Blocks>& tile) {
   const int row_length = io.tiling.x.cells * io.tiling.features;
 #pragma unroll 1
   for (int i = threadIdx.x / warp_size; i < 2 * Blocks * io.tiling.feature_blocks; i += blockDim.x / warp_size) {

@@ -67,7 +67,9 @@ def test_a_held_state_is_an_input_to_the_others(project):
     np.testing.assert_allclose(found, [*free[:, 1], *(d * decay + (3 * v + 2) / 4 * (1 - decay))], rtol=1e-6)
 
 
-@pytest.mark.parametrize(("noise", "method"), [("0.1 * xi", "exact"), ("0.1 * g * xi", "exponential_euler"), ("0.1 * v * xi", "euler")])
+@pytest.mark.parametrize(
+    ("noise", "method"), [("0.1 * xi", "exact"), ("0.1 * g * xi", "exponential_euler"), ("0.1 * v * xi", "euler")]
+)
 def test_only_noise_in_a_factor_needs_euler(project, noise, method):
     equations = [f"dv/dt = (g - v) / 20 + {noise}", "dg/dt = -g / 4"]
     project.write(cell({"states": {"v": 0, "g": 1}, "equations": equations, "output": "v"}))

@@ -145,7 +145,12 @@ def test_a_linear_system_is_exact_by_default_at_any_step(on_each_device):
 
 def test_exact_takes_equal_time_constants_and_values_by_neuron(project):
     equations = "tau * dv/dt = I - v\ndI/dt = -I / own"
-    definition = {"parameters": {"tau": 4, "own": None}, "states": {"v": 0, "I": 1}, "equations": equations, "output": "v"}
+    definition = {
+        "parameters": {"tau": 4, "own": None},
+        "states": {"v": 0, "I": 1},
+        "equations": equations,
+        "output": "v",
+    }
     found = recorded(project, cell(definition, 30, shape=[2], own=[4, 1]))
     t = np.arange(1, 31)
     np.testing.assert_allclose(found.T, [t / 4 * np.exp(-t / 4), (np.exp(-t / 4) - np.exp(-t)) / 3], rtol=1e-5)
@@ -223,7 +228,9 @@ def test_times_on_the_grid_do_not_slip(on_each_device):
     output = "(t >= edge) + 2 * (t % 0.7 < 0.3) + 4 * (edge < t)"
     model = cell({"parameters": {"edge": (edges / 10).tolist()}, "output": output}, 500, 0.1, shape=[400])
     steps = np.arange(500)[:, None]
-    np.testing.assert_array_equal(recorded(on_each_device, model), (steps >= edges) + 2 * (steps % 7 < 3) + 4 * (steps > edges))
+    np.testing.assert_array_equal(
+        recorded(on_each_device, model), (steps >= edges) + 2 * (steps % 7 < 3) + 4 * (steps > edges)
+    )
 
 
 def test_the_time_starts_again_with_restart_on(on_each_device):
@@ -284,9 +291,20 @@ def network(seed):
         connections["skip"] = {"type": "identity", "pre": "a", "post": "b", "channel": "shunt", "scale": 0.25}
     probes = {name: {"type": "record", "layer": name} for name in ("pool", "c")}
     for layer, state in [("a", "a"), ("a", "unused"), ("b", "v")]:
-        probes[f"{layer}_{state}"] = {"type": "record", "layer": layer, "variable": state, "every": 1 if seed % 3 == 0 else 36}
+        probes[f"{layer}_{state}"] = {
+            "type": "record",
+            "layer": layer,
+            "variable": state,
+            "every": 1 if seed % 3 == 0 else 36,
+        }
     simulation = {"batch": 2, "seed": seed}
-    return {"simulation": simulation, "neurons": NETWORK_NEURONS, "layers": layers, "connections": connections, "probes": probes}, arrays
+    return {
+        "simulation": simulation,
+        "neurons": NETWORK_NEURONS,
+        "layers": layers,
+        "connections": connections,
+        "probes": probes,
+    }, arrays
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -329,6 +347,7 @@ LISTED = ["lif", "current_lif", "receptor_lif", "alpha_lif", "adaptive_lif", "nm
 def test_a_listed_definition_can_be_copied(project, kind):
     keys = {"lif": "tau: 5, refractory: 0.3, rest: 0.1", "current_lif": "tau: 5, tau_synapse: 2"}.get(kind, "")
     keys = keys or ("tau: 5" if kind in LISTED else "")
+    scale = {"adex": 12000, "poisson": 15}.get(kind, 90)
     text = call("list", kind).stdout
     project.write(
         text[text.index("\nneurons:") :]
@@ -337,7 +356,7 @@ simulation: {{dt: 0.05, steps: 600}}
 layers:
   noise: {{type: poisson, shape: [40], rate: 4}}
   cell: {{type: {kind}, shape: [40], {keys}}}
-connections: {{drive: {{type: identity, pre: noise, post: cell, scale: {12000 if kind == "adex" else 15 if kind == "poisson" else 90}}}}}
+connections: {{drive: {{type: identity, pre: noise, post: cell, scale: {scale}}}}}
 probes: {{spikes: {{type: record, layer: cell}}}}"""
     )
     expected = outputs(project)
@@ -346,7 +365,13 @@ probes: {{spikes: {{type: record, layer: cell}}}}"""
     assert outputs(project, "--set", f"layers.cell.type=my_{kind}") == expected
 
 
-LIF = {"parameters": {"tau": 2}, "states": {"v": 0}, "equations": "dv/dt = (G - v) / tau", "spike": "v > 1", "reset": "v = 0"}
+LIF = {
+    "parameters": {"tau": 2},
+    "states": {"v": 0},
+    "equations": "dv/dt = (G - v) / tau",
+    "spike": "v > 1",
+    "reset": "v = 0",
+}
 
 
 @pytest.mark.parametrize(
@@ -411,7 +436,9 @@ def test_an_error_points_into_the_file(project, ending):
 
 
 def test_what_has_no_effect_is_said(project):
-    model = cell(LIF | {"parameters": {"tau": 2, "spare": 1}, "states": {"v": 0, "w": 0}, "equations": "dv/dt = w - v / tau"})
+    model = cell(
+        LIF | {"parameters": {"tau": 2, "spare": 1}, "states": {"v": 0, "w": 0}, "equations": "dv/dt = w - v / tau"}
+    )
     model["connections"] = {"self": {"type": "identity", "pre": "cell", "post": "cell"}}
     warnings = project.write(model).run().stderr
     assert "the state 'w' never changes" in warnings
@@ -427,7 +454,12 @@ def test_a_failed_requirement_stops_the_run_at_its_step(on_each_device):
 
 
 @pytest.mark.parametrize(
-    "templates", ["neurons: &n {type: lif, tau: 2}", "neurons: {fast: &n {type: lif, tau: 2}}", "neuron: {a: &n {type: lif, tau: 2}}"]
+    "templates",
+    [
+        "neurons: &n {type: lif, tau: 2}",
+        "neurons: {fast: &n {type: lif, tau: 2}}",
+        "neuron: {a: &n {type: lif, tau: 2}}",
+    ],
 )
 def test_a_key_of_that_name_may_still_hold_anchors(project, templates):
     project.write(templates + "\nsimulation: {steps: 2}\nlayers: {cell: {<<: *n, shape: [1]}}").run()

@@ -89,7 +89,9 @@ def test_a_driven_rate_is_never_clipped_in_silence(on_each_device, options):
 
 @pytest.mark.parametrize("kind", ["current_lif", "receptor_lif", "alpha_lif", "conductance_lif", "nmda_lif"])
 def test_an_injected_current_charges_the_membrane(on_each_device, kind):
-    keys = {"type": kind, "tau": 10, "rest": -70, "threshold": 0} | ({"tau_synapse": 1} if kind == "current_lif" else {})
+    keys = {"type": kind, "tau": 10, "rest": -70, "threshold": 0} | (
+        {"tau_synapse": 1} if kind == "current_lif" else {}
+    )
     step = {"type": "stimulus", "output": "12 * (3 <= t < 20)"}
     found = seen(on_each_device, driven(alone(keys, 300, 0.1, "v"), step, channel="injected"))[:, 0]
     t = 0.1 * np.arange(1, 301)
@@ -101,7 +103,9 @@ def test_spike_times_fall_into_their_steps(on_each_device):
     times = [[0.3, 0, 0.7], [], [0.29, 0.25, 2.9]]
     expected = np.zeros((40, 3))
     expected[[0, 3, 7], 0], expected[[2, 29], 2] = 1, [2, 1]
-    np.testing.assert_array_equal(seen(on_each_device, alone({"type": "spike_times", "shape": [3], "times": times}, 40, 0.1)), expected)
+    np.testing.assert_array_equal(
+        seen(on_each_device, alone({"type": "spike_times", "shape": [3], "times": times}, 40, 0.1)), expected
+    )
     rows = np.array([[neuron, time] for neuron, own in enumerate(times) for time in own], np.float32)
     model = alone({"type": "spike_times", "shape": [3, 1], "times": "rows.npy"}, 40, 0.1)
     np.testing.assert_array_equal(seen(on_each_device, model, "--split", "x=2", rows=rows)[..., 0], expected)
@@ -109,7 +113,12 @@ def test_spike_times_fall_into_their_steps(on_each_device):
 
 @pytest.mark.parametrize(
     ("times", "words"),
-    [([1, 2], "one for each of the 2 neurons"), ([[1], [-1]], "found the time -1"), ([[1], ["x"]], "found 'x'"), ("rows.npy", "found the neuron 7.5")],
+    [
+        ([1, 2], "one for each of the 2 neurons"),
+        ([[1], [-1]], "found the time -1"),
+        ([[1], ["x"]], "found 'x'"),
+        ("rows.npy", "found the neuron 7.5"),
+    ],
 )
 def test_bad_spike_times_are_refused(project, times, words):
     model = alone({"type": "spike_times", "shape": [2], "times": times}, 1)
@@ -240,7 +249,9 @@ def test_a_short_step_does_not_stall_v(on_each_device, kind):
 
 
 def test_an_integrator_adds_small_steps_to_a_large_sum(on_each_device):
-    model = driven(alone({"type": "integrator"}, 1001, every=1001), {"type": "stimulus", "output": "1e6 if t == 0 else 0.01"})
+    model = driven(
+        alone({"type": "integrator"}, 1001, every=1001), {"type": "stimulus", "output": "1e6 if t == 0 else 0.01"}
+    )
     assert seen(on_each_device, model).item() == 1e6 + 10
 
 
@@ -254,7 +265,13 @@ def test_a_resume_keeps_the_low_digits(project):
 
 @pytest.mark.parametrize(
     "keys",
-    [{"type": "lif"}, {"type": "leaky_integrator"}, {"type": "general_lif"}, {"type": "lca", "threshold": 1}, {"type": "alpha_lif"}],
+    [
+        {"type": "lif"},
+        {"type": "leaky_integrator"},
+        {"type": "general_lif"},
+        {"type": "lca", "threshold": 1},
+        {"type": "alpha_lif"},
+    ],
 )
 @pytest.mark.parametrize("options", [[], PLAIN_PLAN])
 def test_a_quiet_potential_reaches_zero(on_each_device, keys, options):
@@ -289,7 +306,9 @@ def test_bursts_on_the_grid_are_equally_long(project):
 )
 @pytest.mark.parametrize("kind", ["conductance_lif", "nmda_lif"])
 def test_a_negative_conductance_is_refused(project, kind, keys, is_refused):
-    model = driven(alone({"type": kind, "shape": [9]}, 5), {"type": "poisson", "rate": 0.1}, **{"channel": "inhibitory"} | keys)
+    model = driven(
+        alone({"type": kind, "shape": [9]}, 5), {"type": "poisson", "rate": 0.1}, **{"channel": "inhibitory"} | keys
+    )
     result = project.write(model).attempt()
     assert result.returncode == (2 if is_refused else 0), result.stderr
     assert ("connection 'drive'" in result.stderr) == is_refused

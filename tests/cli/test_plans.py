@@ -130,7 +130,9 @@ def test_each_built_in_neuron_compiles_with_few_spills(project, kind, architectu
     net.dense("reader", net.conv("cells", net.poisson([64, 64, 32], 0.1), 128), 8, {"type": "linear"})
     net.link("conv", "frames", "cells", "to_cells", kernel=3, weights=0.01)
     model = project.write(net.model()).model
-    text = subprocess.run([PLANNER, model, "132", "227", str(architecture)], capture_output=True, text=True, check=True).stdout
+    text = subprocess.run(
+        [PLANNER, model, "132", "227", str(architecture)], capture_output=True, text=True, check=True
+    ).stdout
     assert "to_cells + cells" in text
     assert "compiled gsyn::cuda::tile_kernel" in text
     assert "serialized" not in text
