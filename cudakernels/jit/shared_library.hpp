@@ -6,6 +6,7 @@
 #include <string>
 
 /// Declares a member that points to the library's function of the same name.
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name
 #define GSYN_LOADED(name) decltype(&::name) name = reinterpret_cast<decltype(&::name)>(find(#name))
 
 namespace gsyn::cuda {

@@ -135,7 +135,8 @@ struct NeuronEpilogue {
           for (int c = 0; c < channel_count; ++c) inputs[c] = channel<Delivered>(c, step, s, r, sums.of[s][r]);
 #pragma unroll
           for (int a = Neuron::line_arrays; a < Neuron::array_count; ++a)
-            arrays[a] = held_count > 0 ? held_[a - Neuron::line_arrays].of[s][r] : load_array(a, s, r);
+            arrays[a] =
+                a - Neuron::line_arrays < held_count ? held_[a - Neuron::line_arrays].of[s][r] : load_array(a, s, r);
           Fragment activity;
           const unsigned own = update(step, s, r, inputs, arrays, activity);
           store_floats(step, s, r, Neuron::spikes ? spikes_in(own) : activity);
@@ -191,6 +192,12 @@ struct NeuronEpilogue {
     }
 
     __device__ Fragment load_array(int a, int s, int r) const {
+      if (a >= Neuron::line_arrays + Neuron::neuron_arrays) {
+        Fragment values;
+#pragma unroll
+        for (float& value : values.value) value = count(s, r) > 0 ? neurons_.array(a)[samples_[r]] : 0;
+        return values;
+      }
       const Index place = a < Neuron::line_arrays ? feature_ + s * strip_columns : in_tile(s, r);
       return Fragment::load(neurons_.array(a) + place, count(s, r), wide);
     }

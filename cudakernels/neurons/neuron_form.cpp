@@ -21,13 +21,14 @@ int position(const std::vector<std::size_t>& list, std::size_t item) {
 
 template <class T>
 Frames<float> frames_of(const View<T>& view) {
-  return Frames<float>::of({static_cast<float*>(const_cast<void*>(view.buffer)), view.layout});
+  const auto* values = static_cast<const float*>(view.buffer);
+  return Frames<float>::of({const_cast<float*>(values), view.layout});
 }
 
 }  // namespace
 
 NeuronForm::NeuronForm(const Update& op, const Binding& io, const NeuronPlaces& places,
-                       std::vector<std::size_t> otherwise)
+                       const std::vector<std::size_t>& otherwise)
     : op_(std::make_shared<Update>(op)), places_(places) {
   const Step& step = *op.special;
   for (std::size_t c = 0; c < step.channel_count; ++c) {
@@ -115,6 +116,7 @@ struct Neuron {{
 std::vector<std::byte> NeuronForm::bytes_after(std::span<const std::byte> head, const Binding& io,
                                                const std::vector<float>& starts) const {
   std::vector<Frames<float>> frames;
+  frames.reserve(channels_.size() + 2 * states_.size() + arrays_.size() + 1);
   std::vector<float> numbers;
   for (std::size_t i = 0; i < channels_.size(); ++i)
     frames.push_back((stored_ >> i & 1U) != 0 ? frames_of(io.inputs[places_.first_channel + channels_[i]])

@@ -19,7 +19,8 @@ struct NeuronPlaces {
 class NeuronForm {
  public:
   /// The channels that are absent in `io` are 0, apart from those that the kernel has `otherwise`.
-  NeuronForm(const Update& op, const Binding& io, const NeuronPlaces& places, std::vector<std::size_t> otherwise = {});
+  NeuronForm(const Update& op, const Binding& io, const NeuronPlaces& places,
+             const std::vector<std::size_t>& otherwise = {});
 
   /// The kernel's number of one of the op's channels, or -1.
   int channel_of(std::size_t channel) const;

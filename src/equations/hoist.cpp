@@ -74,7 +74,7 @@ class Streamliner {
   }
 
   Term product(Term a, Term b) const {
-    const Node first = a.node();
+    const Node first = a.node();  // NOLINT(performance-unnecessary-copy-initialization): new nodes move the old
     if (!to_.loose || !b.node().fixed) return a * b;
     if (first.op == Op::negate) return product(term(first.operands[0]), -b);
     if (first.op != Op::multiply || !first.loose || !to_[first.operands[1]].fixed) return a * b;

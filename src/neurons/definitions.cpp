@@ -102,7 +102,7 @@ reset: |
        {{"none", {for_each_synapse("g_{0} += {0}"), ""}},
         {"some", {noise, ",\n  " + for_each_synapse("noise_{0}: 0, chance_{0}: 0,")}}}},
       shared("firing_parameters", "reset: rest, subtracts: 0, start: rest"),
-      shared("wait", "waits = refractory_steps > 0\n  refractory_steps = max(refractory_steps - 1, 0)"),
+      shared("wait", "waits = refractory_steps > 0\n  refractory_steps = refractory_steps - 1 if waits else 0"),
       shared("reset",
              "v = v - (threshold - rest) if subtracts else reset\n  refractory_steps = floor(refractory / dt + 0.5)")};
 }

@@ -240,7 +240,7 @@ USUAL = {
     "receptor_lif": {"tau": 3, "reset": -0.5, "start": 0.5},
     "alpha_lif": {"tau": 3, "reset": -0.5, "start": 0.5},
     "nmda_lif": {"reset": -65, "start": -60},
-    "adex": {"C": 28, "I": 1500, "Vcut": -40, "start": -60},
+    "adex": {"C": 1, "gL": 0.2, "a": 0.02, "b": 0.5, "I": 4, "Vcut": -40, "start": -60},
     "hodgkin_huxley": {"I": 8},
     "lif": {"tau": 3, "rest": 0.2, "reset": -0.5, "refractory": 2, "start": 0.5},
     "current_lif": {"tau": 3, "tau_synapse": 2, "bias": 0.3, "rest": 0.2, "reset": -0.5, "refractory": 2, "start": 0.5},

@@ -187,7 +187,7 @@ def test_an_interrupted_run_closes_its_files(on_each_device, stop):
     with start_long_run(on_each_device, stderr=subprocess.PIPE, text=True) as process:
         try:
             assert re.fullmatch(
-                r"step \d+ of 100000000 \(0%\), [\d.]+ steps/s, [\d:]+ left\n", process.stderr.readline()
+                r"step \d+ of 100000000 \(\d+%\), [\d.]+ steps/s, [\d:]+ left\n", process.stderr.readline()
             )
             assert "another run is writing" in on_each_device.refusal()
         finally:

@@ -55,6 +55,7 @@ class UpdateTest : public RouteTest {
     std::uint64_t active = 0;
     for_each_position(extent, [&](const Dims& at) {
       std::vector<float> channels;
+      channels.reserve(call.inputs.size());
       std::vector<float> states;
       for (const Tensor& channel : call.inputs) channels.push_back(channel.memory.empty() ? 0 : channel[at]);
       for (const Tensor& state : std::span(expected).subspan(2)) states.push_back(state[at]);

@@ -29,7 +29,7 @@ inline std::uint32_t nonzero_bits(const float* values, int count) {
     bits |= static_cast<std::uint32_t>(_mm_movemask_epi8(bytes)) << i;
   }
 #endif
-  for (; i < count; ++i) bits |= static_cast<std::uint32_t>(values[i] != 0) << i;
+  for (; i < count; ++i) bits |= static_cast<std::uint32_t>(values[i] != 0) << (i % 32);
   return bits;
 }
 

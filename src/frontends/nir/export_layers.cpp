@@ -25,6 +25,7 @@ struct LayerExport {
     if (value.number()) return filled(layer.shape, *value.number());
     if (value.is(Value::Kind::map)) throw InputError(key + ": NIR takes numbers, a list or a file");
     std::vector<double> stored;
+    stored.reserve(value.items.size());
     for (const Value& item : value.items) stored.push_back(*item.number());
     if (value.array) std::ranges::copy(value.array->make(), std::back_inserter(stored));
     if (stored.empty()) NpyReader(value.text).for_each_value<double>([&](Index, double one) { stored.push_back(one); });

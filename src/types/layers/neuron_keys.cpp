@@ -70,7 +70,8 @@ Values draw(Params& params, const Key& key, Index count, const RandomStream& ran
   params.resolve(key.name, own.params.resolved());
   Values values(count);
   for (Index i = 0; i < count; ++i) {
-    if (suits(key, values[i] = formula(i))) continue;
+    values[i] = formula(i);
+    if (suits(key, values[i])) continue;
     params.fail(key.name, fmt::format("it draws {:g} for neuron {}, expected {}; give the distribution bounds",
                                       values[i], i, expectation_of_one(key)));
   }

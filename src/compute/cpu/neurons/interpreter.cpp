@@ -99,9 +99,9 @@ inline void Interpreter::execute(const Instruction& instruction, const Run& run,
 }
 
 unsigned Interpreter::operator()(const Run& run, int lanes) const {
-  thread_local std::vector<float> memory;
-  memory.resize(std::max<std::size_t>(memory.size(), (slot_count_ + 1) * Run::longest));
-  float* const slots = memory.data() + -reinterpret_cast<std::uintptr_t>(memory.data()) % 64 / sizeof(float);
+  thread_local std::vector<Run::Values> memory;
+  memory.resize(std::max(memory.size(), slot_count_ + 1));
+  float* const slots = memory[0].of;
   const auto result = [&](std::size_t number) { return slots + results_[number] * Run::longest; };
   const int count = run.count;
   unsigned not_finite = 0;

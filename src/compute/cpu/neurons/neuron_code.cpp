@@ -44,11 +44,12 @@ void NeuronCode::prepare() {
   if (step_) return;
   weight_ = 1 + op_.special->cost() / 8;
   draws_ = op_.special->draws();
+  reads_site_ = op_.general->draws() || op_.general->reads_time();
   for (std::size_t k = 0; k < op_.coefficients.size(); ++k) {
     if (op_.coefficients[k].scope != Coefficient::Scope::layer) varying_.push_back(k);
   }
   if (const BuiltInLoop* loop = built_in_loop(*op_.general)) {
-    step_ = loop->run;
+    step_ = built_in_ = loop->run;
   } else if (const auto compiled = compile_step(*op_.special, vector_lanes())) {
     step_ = [compiled, function = *compiled](const Run& run, int /*lanes*/) { return function(run); };
   } else {
@@ -63,11 +64,7 @@ Neurons::Neurons(const NeuronCode& code, const Binding& io, std::size_t first_co
       lanes_(vector_lanes()),
       channel_count_(code.op_.general->channel_count),
       state_count_(code.op_.general->state_count()) {
-  // NOLINTNEXTLINE(modernize-avoid-c-arrays)
-  struct alignas(64) Values {
-    float of[Run::longest];
-  };
-  thread_local std::vector<Values> memory;
+  thread_local std::vector<Run::Values> memory;
   const std::vector<Coefficient>& all = code.op_.coefficients;
   memory.resize(std::max(memory.size(), all.size() + 1));
   coefficients_ = memory[0].of;

@@ -31,6 +31,8 @@ class NeuronCode {
   Update op_;
   Index weight_ = 1;
   bool draws_ = false;
+  bool reads_site_ = false;
+  unsigned (*built_in_)(const Run&, int lanes) = nullptr;  // spares a call
   std::function<unsigned(const Run&, int lanes)> step_;
   std::vector<std::size_t> varying_;  // the coefficients with arrays
 };
@@ -67,9 +69,10 @@ class Neurons {
       for (int i = 0; i < count; ++i) state[i] = maths::flushed(state[i]);
     }
     const Sites& sites = code_.op_.sites;
-    const Run run{channels_.data(), states_.data(), coefficients_,
-                  activity,         count,          sites.at(clock, element, sites.numbers(neuron))};
-    if (const unsigned flags = code_.step_(run, lanes_); flags != 0) report(flags, clock.step, monitor);
+    Run run{channels_.data(), states_.data(), coefficients_, activity, count, {}};
+    if (code_.reads_site_) run.site = sites.at(clock, element, sites.numbers(neuron));
+    const unsigned flags = code_.built_in_ != nullptr ? code_.built_in_(run, lanes_) : code_.step_(run, lanes_);
+    if (flags != 0) report(flags, clock.step, monitor);
   }
 
   /// Takes the flags of a Run.

@@ -13,6 +13,10 @@ struct Run {
   static constexpr unsigned not_finite = 1;
   static constexpr unsigned breach = 2;
 
+  struct alignas(64) Values {
+    float of[longest];  // NOLINT(modernize-avoid-c-arrays)
+  };
+
   const float* const* channels;
   float* const* states;
   const float* coefficients;  ///< `longest` values of each
