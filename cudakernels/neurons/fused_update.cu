@@ -20,7 +20,7 @@ constexpr Index largest_extent = Index{1} << 30;
 constexpr int most_states_after_delivery = 7;
 constexpr int most_states = 12;
 constexpr int most_states_in_two_strips = 3;
-constexpr int most_cost_after_delivery = 320;
+constexpr int most_cost_after_delivery = 400;
 constexpr int most_cost = 640;
 constexpr int most_held_floats = 4;
 

@@ -54,8 +54,8 @@ class EventSums {
 
   /// Where the inputs of a row start on one step.
   struct Row {
-    Index bit = 0;
-    Index value = 0;
+    Index bit;
+    Index value;
   };
   /// This many rows make good use of each stretch of weights while it is in the nearest cache.
   static constexpr Index rows_at_once = 64;

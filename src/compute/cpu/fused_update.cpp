@@ -147,12 +147,14 @@ class BlockUpdater {
     Packed* packed = nullptr;  ///< each channel, and then each state
   };
 
-  /// Some cells of a patch, which one call updates.
+  /// Some cells of a patch, which one call updates. Unless `IsPacked` it is one, whose operands stay where they are.
+  template <class Count, bool IsPacked>
   struct CellRun {
-    std::span<const Cell> cells;
-    int count;       ///< of each
-    int at;          ///< its place in the packed operands
-    bool is_packed;  ///< otherwise it is one cell, whose operands stay where they are
+    static constexpr bool is_packed = IsPacked;
+
+    std::span<const Cell, IsPacked ? std::dynamic_extent : 1> cells;
+    Count count;  ///< of each
+    int at;       ///< its place in the packed operands
   };
 
   // A call costs as much as dozens of simple neurons. Packing cells for one pays where they are small or have many
@@ -183,22 +185,36 @@ class BlockUpdater {
         op_.pool_cells() > 1 && window.z < pooled.z && window.y < pooled.y && window.x < pooled.x};
   }
 
+  // A tile's usual widths are constants, which takes the loops out of the work on each cell.
   void update_block(Neurons& neurons, const Tile& tile, const Patch& patch, Counts& counts) const {
+    const std::size_t together = std::min<std::size_t>(cells_in_a_run(tile.count), patch.cell_count);
+    const auto with_count = [&](auto count) {
+      if (together > 1) return update_runs<true>(neurons, tile, count, patch, together, counts);
+      update_runs<false>(neurons, tile, count, patch, 1, counts);
+    };
+    if (tile.count == widest_tile) return with_count(std::integral_constant<int, widest_tile>());
+    if (tile.count == widest_tile / 2) return with_count(std::integral_constant<int, widest_tile / 2>());
+    with_count(tile.count);
+  }
+
+  template <bool IsPacked, class Count>
+  void update_runs(Neurons& neurons, const Tile& tile, Count count, const Patch& patch, std::size_t together,
+                   Counts& counts) const {
     alignas(Layout::alignment) std::array<float, most_rows * widest_tile> sums;
     std::array<std::uint64_t, most_rows> active;
     const std::span cells = std::span(patch.cells).first(patch.cell_count);
-    const std::size_t together = std::min<std::size_t>(cells_in_a_run(tile.count), cells.size());
     const Index steps_at_once = drive_.sum ? most_rows / std::ssize(cells) : steps_;
     constexpr std::size_t ahead = 6;
-    prefetch_states(cells, 0, ahead, tile.count);
+    prefetch_states(cells, 0, ahead, count);
     for (Index first = 0; first < steps_; first += steps_at_once) {
       const Range steps{first, std::min(first + steps_at_once, steps_)};
       if (drive_.sum) drive_.sum(std::span(patch.rows).first(cells.size()), steps, tile.column, sums.data());
       for (Index step = steps.begin; step < steps.end; ++step) {
         for (std::size_t i = 0; i < cells.size(); i += together) {
-          const CellRun run{cells.subspan(i, std::min(together, cells.size() - i)), tile.count,
-                            static_cast<int>(i) * tile.count, together > 1};
-          if (step == 0) prefetch_states(cells, i + ahead, together, tile.count);
+          using Cells = decltype(CellRun<Count, IsPacked>::cells);
+          const CellRun<Count, IsPacked> run{Cells(&cells[i], std::min(together, cells.size() - i)), count,
+                                             static_cast<int>(i) * count};
+          if (step == 0) prefetch_states(cells, i + ahead, together, count);
           const float* delivered = drive_.sum ? &sums[((step - first) * cells.size() + i) * widest_tile] : nullptr;
           const std::span channels = neurons.channels();
           for (std::size_t c = 0; c != channels.size(); ++c)
@@ -206,7 +222,7 @@ class BlockUpdater {
                                   &patch.packed[c].values[run.at]);
           update(neurons, run, step, patch.packed + channels.size(), &active[i]);
         }
-        pool(patch, tile.count, step, active, counts);
+        pool(patch, count, step, active, counts);
       }
     }
   }
@@ -223,7 +239,7 @@ class BlockUpdater {
   }
 
   // Returns where the channel's values are, which may be `room`.
-  const float* channel(std::size_t c, const CellRun& run, Index step, const float* delivered, Index feature,
+  const float* channel(std::size_t c, const auto& run, Index step, const float* delivered, Index feature,
                        float* __restrict room) const {
     const Frames<const float>& stored = channels_[c];
     const int count = run.count;
@@ -262,7 +278,7 @@ class BlockUpdater {
   }
 
   // Gives each cell a bit for each active neuron.
-  void update(Neurons& neurons, const CellRun& run, Index step, Packed* packed_states, std::uint64_t* active) const {
+  void update(Neurons& neurons, const auto& run, Index step, Packed* packed_states, std::uint64_t* active) const {
     const int count = run.count;
     const int all = count * static_cast<int>(run.cells.size());
     const auto each_cell = [&run, count](const auto& visit) {
