@@ -134,8 +134,7 @@ void add_lca_layer(Registry& registry) {
   registry.layers.add(
       {"lca",
        "Sparse coding by the locally competitive algorithm: V += (dt / tau) · (G + A − V); then A = transfer(V). G "
-       "should "
-       "be the reconstruction error, projected back through the dictionary.",
+       "should be the reconstruction error, projected back through the dictionary.",
        {time_constant_key("tau", "The time constant. Too short a one makes the loop oscillate."),
         size_key("threshold", "The level of the threshold, which is the price of activity.")
             .optional("required, unless nothing uses it"),

@@ -39,9 +39,8 @@ LayerType adex() {
   return in_milliseconds(
       "adex", 1,
       "The adaptive exponential integrate-and-fire neuron of Brette and Gerstner, in mV, ms, pA, nS and pF. Euler "
-      "steps "
-      "of C · dV/dt = gL · (EL − V) + gL · DeltaT · exp((V − VT) / DeltaT) + I + G − w and tauw · dw/dt = a · (V − EL) "
-      "− w; where V > Vcut, A = 1, V = Vr and w += b.",
+      "steps of C · dV/dt = gL · (EL − V) + gL · DeltaT · exp((V − VT) / DeltaT) + I + G − w and tauw · dw/dt = a · (V "
+      "− EL) − w; where V > Vcut, A = 1, V = Vr and w += b.",
       {positive("C", "281", "The capacitance."), conductance("gL", "30", "The conductance of the leak."),
        number("EL", "-70.6", "The potential that the leak pulls V to."),
        number("VT", "-50.4", "The potential from which V runs away."),
@@ -56,9 +55,8 @@ LayerType hodgkin_huxley() {
   return in_milliseconds(
       "hodgkin_huxley", 0.1,
       "The squid axon of Hodgkin and Huxley, in mV, ms, µA/cm², mS/cm² and µF/cm². C · dV/dt = gNa · m³ · h · (ENa − "
-      "V) "
-      "+ gK · n⁴ · (EK − V) + gL · (EL − V) + I + G, by exponential Euler steps. A = 1 in the step where V rises above "
-      "the threshold.",
+      "V) + gK · n⁴ · (EK − V) + gL · (EL − V) + I + G, by exponential Euler steps. A = 1 in the step where V rises "
+      "above the threshold.",
       {positive("C", "1", "The capacitance."), conductance("gNa", "120", "The largest sodium conductance."),
        conductance("gK", "36", "The largest potassium conductance."),
        conductance("gL", "0.3", "The conductance of the leak."),

@@ -88,10 +88,8 @@ LayerType nmda_lif() {
   return firing_type(
       "nmda_lif",
       "LIF with AMPA, GABA and NMDA conductances, in the channels excitatory, inhibitory and nmda. They are in units "
-      "of "
-      "the leak, as in conductance_lif. The NMDA conductance rises and decays, and is divided by 1 + magnesium / 3.57 "
-      "· "
-      "exp(−0.062 · V). The channel injected adds a current. The defaults are in mV and ms.",
+      "of the leak, as in conductance_lif. The NMDA conductance rises and decays, and is divided by 1 + magnesium / "
+      "3.57 · exp(−0.062 · V). The channel injected adds a current. The defaults are in mV and ms.",
       Keys{membrane_key().fallback("20")} + firing_keys("-55", "-70", "2") + receptor_keys("2", "10", "conductance") +
           Keys{time_constant_key("tau_nmda", "The time constant with which the NMDA conductance decays.")
                    .fallback("100"),

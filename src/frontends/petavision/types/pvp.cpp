@@ -155,8 +155,7 @@ void add_pvp_probe(Registry& registry) {
   registry.probes.add(
       {"pvp",
        "Writes a layer's activity or a connection's weights to NAME.pvp, PetaVision's format. A layer gives a frame "
-       "for "
-       "each batch element.",
+       "for each batch element.",
        {watched_layer_key().optional("none"),
         Key::text("connection", "The connection to watch instead.", "a connection's name").optional("none"),
         Key::number("from", "The time of the first write.").non_negative().fallback("0"),

@@ -30,8 +30,7 @@ void add_retina_layer(Registry& registry) {
   registry.layers.add(
       {"retina",
        "Fires with the chance p = min(1, background · dt) + B · min(1, foreground · dt) · G, where B is a stimulus "
-       "that "
-       "comes in bursts. At a time q after the dead time, that is multiplied by 1 − exp(−q / recovery).",
+       "that comes in bursts. At a time q after the dead time, that is multiplied by 1 − exp(−q / recovery).",
        {Key::number("foreground", "Spikes per unit of time, for a G of 1.").fallback("1"),
         Key::number("background", "Spikes per unit of time, without G.").fallback("0"),
         Key::boolean("spiking", "With false, A = p.").fallback("true"),

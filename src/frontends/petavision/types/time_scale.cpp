@@ -23,8 +23,7 @@ void add_time_scale_layer(Registry& registry) {
   registry.layers.add(
       {"time_scale",
        "Chooses a time scale for an lca layer from an energy, which is its G. While that falls, A = tau_factor · "
-       "energy / "
-       "its fall per unit of A, up to a ceiling that grows when it is met. Otherwise both start again.",
+       "energy / its fall per unit of A, up to a ceiling that grows when it is met. Otherwise both start again.",
        {Key::number("least", "The scale at the start.").fallback("1"),
         Key::number("ceiling", "The ceiling at the start.").fallback("1"),
         Key::number("tau_factor", "The share of the energy that a step is meant to take off.").fallback("1"),
