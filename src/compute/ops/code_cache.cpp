@@ -12,6 +12,8 @@
 #include <sstream>
 #include <vector>
 
+#include "core/environment.hpp"
+
 namespace gsyn {
 namespace {
 
@@ -20,16 +22,13 @@ namespace fs = std::filesystem;
 constexpr std::size_t most_entries = 2000;
 constexpr std::string_view ending = ".gsyn-code";
 
-std::string variable(const char* name) {
-  const char* text = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): gsyn sets no variable
-  return text == nullptr ? "" : text;
-}
-
 std::optional<fs::path> cache_folder() {
-  fs::path folder = variable("GSYN_CACHE");
+  fs::path folder = environment_variable("GSYN_CACHE");
   if (folder == "none") return std::nullopt;
-  if (folder.empty() && !variable("XDG_CACHE_HOME").empty()) folder = fs::path(variable("XDG_CACHE_HOME")) / "gsyn";
-  if (folder.empty() && !variable("HOME").empty()) folder = fs::path(variable("HOME")) / ".cache/gsyn";
+  if (folder.empty() && !environment_variable("XDG_CACHE_HOME").empty())
+    folder = fs::path(environment_variable("XDG_CACHE_HOME")) / "gsyn";
+  if (folder.empty() && !environment_variable("HOME").empty())
+    folder = fs::path(environment_variable("HOME")) / ".cache/gsyn";
   return folder.empty() ? std::nullopt : std::optional(folder);
 }
 

@@ -17,6 +17,7 @@
 
 #include "compute/cpu/neurons/loop_text.hpp"
 #include "compute/ops/code_cache.hpp"
+#include "core/environment.hpp"
 #include "core/error.hpp"
 #include "core/shared_builds.hpp"
 #include "core/text.hpp"
@@ -30,12 +31,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// NOLINTNEXTLINE(concurrency-mt-unsafe): gsyn sets no variable
-const char* variable(const char* name) { return std::getenv(name) == nullptr ? "" : std::getenv(name); }
-
 std::optional<fs::path> on_path(const std::string& name) {
   if (name.find('/') != std::string::npos) return access(name.c_str(), X_OK) == 0 ? std::optional(name) : std::nullopt;
-  std::istringstream folders(variable("PATH"));
+  std::istringstream folders(environment_variable("PATH"));
   for (std::string folder; std::getline(folders, folder, ':');) {
     if (folder.starts_with('/') && access((fs::path(folder) / name).c_str(), X_OK) == 0) return fs::path(folder) / name;
   }
@@ -115,7 +113,7 @@ struct Library {
 }  // namespace
 
 std::optional<fs::path> find_compiler() {
-  const std::string named = variable("GSYN_CXX");
+  const std::string named = environment_variable("GSYN_CXX");
   if (named == "none") return std::nullopt;
   if (!named.empty() && !on_path(named))
     throw InputError(fmt::format("GSYN_CXX: found {}, expected a C++ compiler, or none", quote(named)));
@@ -143,7 +141,7 @@ std::shared_ptr<const StepFunction> compile_step(const equations::Step& step, in
         key, [&] { return Library(cached_code(key, [&] { return build_library(*compiler, options, source); })); });
     return {library, &library->function};
   } catch (const std::runtime_error& error) {
-    if (*variable("GSYN_CXX") == '\0') return nullptr;
+    if (environment_variable("GSYN_CXX").empty()) return nullptr;
     throw InputError(fmt::format("GSYN_CXX: {} failed: {}", quote(compiler->string()), error.what()));
   }
 }
