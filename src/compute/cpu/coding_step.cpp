@@ -3,6 +3,7 @@
 
 #include "compute/ops/coding_step.hpp"
 
+#include <cmath>
 #include <cstring>
 #include <vector>
 
@@ -64,7 +65,7 @@ void reconstruct(const Geometry& g, const Binding& io, const View<float>& padded
       std::ranges::fill(patch, 0.0F);
       for (const Index f : std::span(active).first(count)) {
         const float value = cell[f];
-        for (Index tap = 0; tap < taps; ++tap) patch[tap] += value * weights[f * taps + tap];
+        for (Index tap = 0; tap < taps; ++tap) patch[tap] = std::fma(value, weights[f * taps + tap], patch[tap]);
       }
       for (Index row = shared.begin; row < shared.end; ++row) {
         float* to = &padded[{element, 0, row, x * g.x.stride}];
@@ -123,8 +124,8 @@ void project(const Geometry& g, const float* packed, const View<float>& padded, 
         for (Index i = row * padded.stride().y; i < row * padded.stride().y + kernel_row;
              ++i, weights += feature_group) {
           for (Index k = 0; k < cell_group * vectors; ++k)
-            sums[k / vectors][k % vectors] +=
-                windows[k / vectors][i] * reinterpret_cast<const Vector*>(weights)[k % vectors];
+            add_product(sums[k / vectors][k % vectors], windows[k / vectors][i],
+                        reinterpret_cast<const Vector*>(weights)[k % vectors]);
         }
       }
       for (Index c = 0; c < std::min(cell_group, g.code.x - x); ++c)

@@ -27,7 +27,7 @@ struct TileSums {
       const auto [weights, factor] = line(static_cast<unsigned>(std::countr_zero(bits)));
       for (int v = 0; v < vectors; ++v) {
         if constexpr (std::is_same_v<decltype(factor), const float>) {
-          of[v] += factor * reinterpret_cast<const Vector*>(weights)[v];
+          add_product(of[v], factor, reinterpret_cast<const Vector*>(weights)[v]);
         } else {
           of[v] += reinterpret_cast<const Vector*>(weights)[v];
         }
@@ -39,8 +39,9 @@ struct TileSums {
     for (int v = 0; v < vectors; ++v) of[v] += of[v];
   }
 
-  void add_to(float* totals) const {
-    for (int v = 0; v < vectors; ++v) reinterpret_cast<Vector*>(totals)[v] += of[v];
+  void add_to(float* totals, bool is_first) const {
+    auto* sums = reinterpret_cast<Vector*>(totals);
+    for (int v = 0; v < vectors; ++v) sums[v] = is_first ? of[v] : sums[v] + of[v];
   }
 };
 
@@ -136,7 +137,6 @@ template <int Lanes, int Columns, Storage Read>
 void EventSums::sum_tile(const Pass& pass, std::span<const Row> rows, const float* weights, float* sums) const {
   constexpr std::size_t words_per_stretch = stretch_bytes / (Index{64} * Columns * sizeof(float));
   const GemmInput input = pass.input;
-  for (std::size_t i = 0; i < rows.size(); ++i) std::fill_n(sums + i * widest_tile, Columns, 0.0F);
   std::array<decltype(spikes_of<Read>(input, {}, words_[0])), rows_at_once * words_per_stretch> spikes;
   for (std::size_t first = 0; first < words_.size(); first += words_per_stretch) {
     const auto words = std::span(words_).subspan(first, std::min(words_per_stretch, words_.size() - first));
@@ -165,7 +165,7 @@ void EventSums::sum_tile(const Pass& pass, std::span<const Row> rows, const floa
         }
         if (plane > 0) stretch.double_all();
       }
-      stretch.add_to(sums + i * widest_tile);
+      stretch.add_to(sums + i * widest_tile, first == 0);
     }
   }
 }
@@ -190,17 +190,19 @@ double EventSums::active_share(const GemmInput& input, Index steps) const {
       std::clamp<Index>(steps * gemm_.row_count() * std::ssize(segments_) / 4, 32, DensitySample::count);
   int active = 0;
   int seen = 0;
-  for (std::uint32_t i = 0; i < samples; ++i) {
-    const DensitySample sample(gemm_, steps, std::ssize(segments_), i);
-    const Segment& segment = segments_[sample.segment];
-    const Index at = input.bit(sample.step, gemm_.first_input(sample.row) + segment.offset);
-    std::array<std::uint64_t, 2> found{};
-    if (input.of_counts) input.read_counts(at, segment, found.data());
-    // A count costs an event for each of its bits.
-    active +=
-        input.of_counts ? std::popcount(found[0]) + std::popcount(found[1]) : std::popcount(input.bits_of(at, segment));
-    seen += std::popcount(segment.mask);
-  }
+  with_vectors(lanes_, [&](auto /*lanes*/) {
+    for (std::uint32_t i = 0; i < samples; ++i) {
+      const DensitySample sample(gemm_, steps, std::ssize(segments_), i);
+      const Segment& segment = segments_[sample.segment];
+      const Index at = input.bit(sample.step, gemm_.first_input(sample.row) + segment.offset);
+      std::array<std::uint64_t, 2> found{};
+      if (input.of_counts) input.read_counts(at, segment, found.data());
+      // A count costs an event for each of its bits.
+      active += input.of_counts ? std::popcount(found[0]) + std::popcount(found[1])
+                                : std::popcount(input.bits_of(at, segment));
+      seen += std::popcount(segment.mask);
+    }
+  });
   return static_cast<double>(active) / seen;
 }
 

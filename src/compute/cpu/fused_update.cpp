@@ -408,6 +408,8 @@ std::optional<Kernel> plan(const KernelTable& table, Method method, const FusedU
   plain.outputs = {result};
   const auto delivery = EventDelivery::plan(table, method, *op.delivery, *gemm, plain, kernel);
   if (!delivery) return std::nullopt;
+  // Unfused, the update takes whole lines, which is faster where a cell has too few neurons to fill a vector.
+  kernel.last_resort |= result.extent.f < 8 && result.extent.x > 1;
   if (method == Method::adaptive)
     result.offset = kernel.reserve_scratch(float_bytes(result.extent.count())) / float_bytes(1);
   NeuronCode::attach(kernel, op.update.as<Update>(), with_delivery(op, delivery, result));

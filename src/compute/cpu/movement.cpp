@@ -28,9 +28,20 @@ View<T> ring_slot(View<T> ring, Index slot) {
 
 void fill_halo(const FillHalo& op, const Binding& io, Blend /*blend*/) {
   const View<float> store = io.output(0);
-  for_each_run(store.extent(), 1, [&](const Dims& at, Index count) {
-    const Dims from = op.source(at, store.extent());
-    if (from != at) blend_run(&store[from], store.stride().f, &store[at], store.stride().f, count, Blend::overwrite());
+  const Dims& whole = store.extent();
+  const Dims lines{whole.n, whole.z, whole.y, 1, 1};
+  const Range inner{op.halo.before[2], whole.x - op.halo.after[2]};
+  const auto copy_cells = [&](const Dims& to, Index cells) {
+    blend_run(&store[op.source(to, whole)], store.stride().f, &store[to], store.stride().f, cells * whole.f,
+              Blend::overwrite());
+  };
+  const Index together = store.layout.has_packed_rows() ? inner.size() : 1;
+  parallel_for(lines.count(), (whole.x - inner.size() + 1) * whole.f, [&](Index line) {
+    Dims at = unravel(line, lines);
+    for (at.x = 0; at.x < inner.begin; ++at.x) copy_cells(at, 1);
+    for (const bool is_halo = op.source(at, whole) != at; is_halo && at.x < inner.end; at.x += together)
+      copy_cells(at, together);
+    for (at.x = inner.end; at.x < whole.x; ++at.x) copy_cells(at, 1);
   });
 }
 

@@ -1,7 +1,11 @@
 #pragma once
 
 // Vector instructions, chosen when the program runs. No width changes a result, since each lane has a sum of its own
-// and nothing is contracted.
+// and the compiler contracts nothing.
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
 
 #include <type_traits>
 
@@ -30,7 +34,22 @@ struct VectorOf<16> {
   using Type [[gnu::vector_size(64), gnu::may_alias]] = float;
 };
 
+/// With one rounding, at any width.
+inline void add_product(VectorOf<4>::Type& sum, float factor, const VectorOf<4>::Type& values) {
+  for (int i = 0; i < 4; ++i) sum[i] = __builtin_fmaf(factor, values[i], sum[i]);
+}
+
 #ifdef __x86_64__
+[[gnu::target("avx2,fma")]] inline void add_product(VectorOf<8>::Type& sum, float factor,
+                                                    const VectorOf<8>::Type& values) {
+  sum = _mm256_fmadd_ps(_mm256_set1_ps(factor), values, sum);
+}
+
+[[gnu::target("avx512f")]] inline void add_product(VectorOf<16>::Type& sum, float factor,
+                                                   const VectorOf<16>::Type& values) {
+  sum = _mm512_fmadd_ps(_mm512_set1_ps(factor), values, sum);
+}
+
 template <class Body>
 [[gnu::target("avx512f,avx512vl,avx512bw,avx512dq,fma,bmi,bmi2,popcnt"), gnu::flatten]] void with_avx512(
     const Body& body) {

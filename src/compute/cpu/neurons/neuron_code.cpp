@@ -45,8 +45,10 @@ void NeuronCode::prepare() {
   weight_ = 1 + op_.special->cost() / 8;
   draws_ = op_.special->draws();
   reads_site_ = op_.general->draws() || op_.general->reads_time();
+  uniform_.resize(op_.coefficients.size() + 1);
   for (std::size_t k = 0; k < op_.coefficients.size(); ++k) {
     if (op_.coefficients[k].scope != Coefficient::Scope::layer) varying_.push_back(k);
+    std::ranges::fill(uniform_[k].of, op_.coefficients[k].value);
   }
   if (const BuiltInLoop* loop = built_in_loop(*op_.general)) {
     step_ = built_in_ = loop->run;
@@ -63,20 +65,19 @@ Neurons::Neurons(const NeuronCode& code, const Binding& io, std::size_t first_co
       line_(extent.x * extent.f),
       lanes_(vector_lanes()),
       channel_count_(code.op_.general->channel_count),
-      state_count_(code.op_.general->state_count()) {
-  thread_local std::vector<Run::Values> memory;
-  const std::vector<Coefficient>& all = code.op_.coefficients;
-  memory.resize(std::max(memory.size(), all.size() + 1));
-  coefficients_ = memory[0].of;
-  for (std::size_t k = 0; k < all.size(); ++k)
-    std::fill_n(memory[k].of, std::min(extent.count(), Run::longest), all[k].value);
+      state_count_(code.op_.general->state_count()),
+      coefficients_(code.uniform_[0].of) {
+  if (code.varying_.empty()) return;
+  thread_local std::vector<Run::Values> own;
+  own = code.uniform_;
+  coefficients_ = own_coefficients_ = own[0].of;
 }
 
 void Neurons::load_varying(Index element, Index neuron, int count, int at) {
   for (const std::size_t k : code_.varying_) {
     const Coefficient::Scope scope = code_.op_.coefficients[k].scope;
     const float* values = arrays_[k].as<float>().data();
-    float* own = coefficients_ + k * Run::longest + at;
+    float* own = own_coefficients_ + k * Run::longest + at;
     if (scope == Coefficient::Scope::element) {
       std::fill_n(own, count, values[element]);
     } else {

@@ -35,6 +35,7 @@ class NeuronCode {
   unsigned (*built_in_)(const Run&, int lanes) = nullptr;  // spares a call
   std::function<unsigned(const Run&, int lanes)> step_;
   std::vector<std::size_t> varying_;  // the coefficients with arrays
+  std::vector<Run::Values> uniform_;  // a run of each of the others
 };
 
 /// One thread's way to update runs of a layer's neurons. A thread has one at a time.
@@ -89,7 +90,8 @@ class Neurons {
   std::size_t state_count_;
   std::array<const float*, most_operands> channels_;
   std::array<float*, most_operands> states_;
-  float* coefficients_;
+  const float* coefficients_;
+  float* own_coefficients_ = nullptr;  // the same, where some vary
 };
 
 inline Index count_active(const float* activity, Index count) {
