@@ -39,15 +39,13 @@ Lowered build_clone(Params& params, const BuildContext& context) {
 }  // namespace
 
 void add_clone_connection(Registry& registry) {
-  registry.connections.add(
-      {"clone",
-       "Another connection again, between layers of the same shapes, on its live weights. Its "
-       "delay, release and bias are its own.",
-       {Key::text("of", "The connection whose weights it shares.", "a connection's name"),
-        weights_key("bias", "In the shape that the original's would have.").optional("none"),
-        Key::boolean("teaches", "Its own layers add to the sums from which the original learns.").optional("false")},
-       build_clone,
-       true});
+  registry.connections.add({"clone",
+                            "Another connection again, between layers of the same shapes, on its live weights. Its "
+                            "delay, release and bias are its own.",
+                            {Key::text("of", "The connection whose weights it shares.", "a connection's name"),
+                             weights_key("bias", "In the shape that the original's would have.").optional("none")},
+                            build_clone,
+                            true});
 }
 
 }  // namespace gsyn

@@ -2,6 +2,7 @@
 
 #include "compute/ops/batch_norm.hpp"
 #include "compute/ops/bias.hpp"
+#include "compute/ops/normalisation.hpp"
 #include "cudakernels/feature_sums.cuh"
 #include "cudakernels/kernels.hpp"
 
@@ -31,15 +32,6 @@ struct BiasGradientBody {
   __device__ void finish(Index feature, int /*group*/, const double (&totals)[terms]) const {
     blend.store(out[only(feature)], totals[0]);
   }
-};
-
-// Every pass of batch normalisation gives gain · dy + slope · (x − mean) + offset for each feature.
-template <class Number>
-struct alignas(4 * sizeof(Number)) Affine {
-  Number mean;
-  Number gain;
-  Number slope;
-  Number offset;
 };
 
 // The operands of any pass, with their cells merged. Those that it does not use have null buffers.
@@ -115,7 +107,7 @@ struct Cell {
 
   __device__ Wide<T> result(int l, const Affine<Wide<T>>& affine) const {
     if (What == Reads::dy) return affine.gain * dy.element[l];
-    const Wide<T> of_x = affine.slope * (x.element[l] - affine.mean) + affine.offset;
+    const Wide<T> of_x = affine.of(x.element[l]);
     return What == Reads::x ? of_x : (affine.slope == 0 ? affine.offset : of_x) + affine.gain * dy.element[l];
   }
 };
@@ -213,36 +205,31 @@ struct MomentsBody {
     const double old_variance = io.op.training ? given(io.running_variance) : given(io.variance);
     const double old_scale_gradient = io.parameter_blend.beta != 0 ? given(io.scale_gradient) : 0;
     const double old_shift_gradient = io.parameter_blend.beta != 0 ? given(io.shift_gradient) : 0;
-    const auto count = static_cast<double>(io.live_cells());
+    const Totals all{static_cast<double>(io.live_cells()), totals[0], totals[1], totals[terms - 2], totals[terms - 1]};
     const double pivot = static_cast<Number>(io.x.as<T>()[only(feature)]);
-    const double from_pivot = io.op.training ? totals[0] / count : old_mean - pivot;
-    const double scatter = totals[1] / count - from_pivot * from_pivot;
-    const double variance = io.op.training ? (scatter < 0 ? 0 : scatter) : old_variance;
+    const double from_pivot = io.op.training ? all.mean() : old_mean - pivot;
+    const double variance = io.op.training ? all.variance() : old_variance;
     const double mean = pivot + from_pivot;
     if (io.running_mean.buffer != nullptr) {
       own(io.running_mean) = io.op.tracking.moved(old_mean, mean);
-      own(io.running_variance) = io.op.tracking.moved_variance(old_variance, variance, count);
+      own(io.running_variance) = io.op.tracking.moved_variance(old_variance, variance, all.count);
     }
     if (io.out.buffer == nullptr) return {};
-    const double inverse = rsqrt(variance + io.op.epsilon);
-    const double gain = scale * inverse;
-    double slope = gain;
-    double offset = 0;
-    if constexpr (What == Reads::x) {
-      offset = shift;
-    } else {
-      const double of_scale = (totals[3] - from_pivot * totals[2]) * inverse;
+    const Normalisation normalisation{from_pivot, rsqrt(variance + io.op.epsilon), scale};
+    Affine<double> map = normalisation.forward(shift);
+    if constexpr (What != Reads::x) {
       if (io.scale_gradient.buffer != nullptr) {
-        own(io.scale_gradient) = static_cast<Number>(io.parameter_blend.mix(of_scale, old_scale_gradient));
-        own(io.shift_gradient) = static_cast<Number>(io.parameter_blend.mix(totals[2], old_shift_gradient));
+        own(io.scale_gradient) =
+            static_cast<Number>(io.parameter_blend.mix(normalisation.scale_gradient(all), old_scale_gradient));
+        own(io.shift_gradient) = static_cast<Number>(io.parameter_blend.mix(all.dy, old_shift_gradient));
       }
-      slope = io.op.training ? -gain * inverse * of_scale / count : 0;
-      offset = io.op.training ? -gain * totals[2] / count : 0;
+      map = io.op.training ? normalisation.backward(all) : Affine<double>{0, map.gain, 0, 0};
     }
     // The offset makes up for the rounding of the mean.
     const auto rounded = static_cast<Number>(mean);
-    const Affine<Number> affine{rounded, static_cast<Number>(gain), static_cast<Number>(slope),
-                                static_cast<Number>(slope == 0 ? offset : offset + slope * (rounded - mean))};
+    const Affine<Number> affine{
+        rounded, static_cast<Number>(map.gain), static_cast<Number>(map.slope),
+        static_cast<Number>(map.slope == 0 ? map.offset : map.offset + map.slope * (rounded - mean))};
     if (table != nullptr) table[feature] = affine;
     return affine;
   }

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "cudakernels/launch.cuh"
+#include "cudakernels/mma.cuh"
 
 namespace gsyn::cuda {
 
@@ -87,26 +88,27 @@ struct SplitValues {
     tile.read(first, values);
 #pragma unroll
     for (int k = 0; k < 16; ++k) {
-      const float value = values[k / 4][k % 4];
-      high[k / 4][k % 4] = (__float_as_uint(value) + 0x1000U) & 0xFFFFE000U;
-      low[k / 4][k % 4] = __float_as_uint(value - __uint_as_float(high[k / 4][k % 4]));
+      const Tf32Parts parts = Tf32Parts::of(values[k / 4][k % 4]);
+      high[k / 4][k % 4] = parts.high;
+      low[k / 4][k % 4] = parts.low;
     }
   }
 };
 
 /// Adds the products of lines 2i and 2i + 1 of `a` with the first `Count` lines of `b`.
 template <int Count>
-__device__ void multiply_lines(const unsigned (&a)[4][4], int i, const unsigned (&b)[4][4], float (&sums)[Count][4]) {
+__device__ void multiply_parts(const SplitValues& a, int i, const SplitValues& b, float (&sums)[Count][4]) {
+  for_each_part_product([&](bool a_is_low, bool b_is_low) {
+    const auto& rows = a_is_low ? a.low : a.high;
+    const auto& columns = b_is_low ? b.low : b.high;
 #pragma unroll
-  for (int k = 0; k < 2 * Count; ++k) {
-    const int term = k / Count * 2;
-    float(&sum)[4] = sums[k % Count];
-    asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
-        "{%0, %1, %2, %3};"
-        : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
-        : "r"(a[2 * i][term]), "r"(a[2 * i + 1][term]), "r"(a[2 * i][term + 1]), "r"(a[2 * i + 1][term + 1]),
-          "r"(b[k % Count][term]), "r"(b[k % Count][term + 1]));
-  }
+    for (int k = 0; k < 2 * Count; ++k) {
+      const int term = k / Count * 2;
+      mma<Operand::tf32>(sums[k % Count],
+                         {rows[2 * i][term], rows[2 * i + 1][term], rows[2 * i][term + 1], rows[2 * i + 1][term + 1]},
+                         columns[k % Count][term], columns[k % Count][term + 1]);
+    }
+  });
 }
 
 /// A thread's part of the result: eight rows of eight neighbouring columns. A warp has 64 rows and 32 columns.
@@ -125,7 +127,6 @@ class ProductSums {
     return values;
   }
 
-  /// The tensor cores round towards zero, so each stage starts from 0, and is then added with proper rounding.
   template <class Left, class Right>
   __device__ void add(const Left& left, const Right& right) {
     const SplitValues b(right, warp_column());
@@ -135,9 +136,7 @@ class ProductSums {
 #pragma unroll
       for (int i = 0; i < 2; ++i) {
         float stage[4][4] = {};
-        multiply_lines(a.low, i, b.high, stage);
-        multiply_lines(a.high, i, b.low, stage);
-        multiply_lines(a.high, i, b.high, stage);
+        multiply_parts(a, i, b, stage);
 #pragma unroll
         for (int k = 0; k < 16; ++k) sums_[half * 2 + i][k / 4][k % 4] += stage[k / 4][k % 4];
       }

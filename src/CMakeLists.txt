@@ -39,6 +39,7 @@ gsyn_module(types/probes USES model)
 
 gsyn_module(frontends/petavision USES model)
 gsyn_module(petavision_types USES layers probes FOLDER frontends/petavision/types)
+gsyn_module(petavision_keys USES layers FOLDER frontends/petavision/keys)
 gsyn_module(frontends/nir USES hdf5 model)
 set_target_properties(gsyn_petavision gsyn_nir PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 gsyn_module(frontends/plugins USES connections probes LIBRARIES ${CMAKE_DL_LIBS})
@@ -64,8 +65,8 @@ gsyn_module(runtime/engine USES driver cpu cudakernels ranks LIBRARIES OpenMP::O
 gsyn_module(runtime/checkpoint USES engine hdf5 output LIBRARIES nlohmann_json::nlohmann_json ZLIB::ZLIB)
 
 gsyn_module(interfaces/api USES cpu cudakernels)
-gsyn_module(interfaces/jobs USES checkpoint initialisers layers learning output petavision petavision_types plugins
-  LIBRARIES nlohmann_json::nlohmann_json)
+gsyn_module(interfaces/jobs USES checkpoint initialisers layers learning output petavision petavision_keys
+  petavision_types plugins LIBRARIES nlohmann_json::nlohmann_json)
 gsyn_module(interfaces/embed USES api jobs LIBRARIES nlohmann_json::nlohmann_json)
 gsyn_module(interfaces/cli USES jobs nir report world LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json
   EXCEPT main.cpp)

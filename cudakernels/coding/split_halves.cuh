@@ -8,7 +8,7 @@
 // can be the left factor of the next product without moving between lanes.
 
 #include "cudakernels/lanes.cuh"
-#include "cudakernels/threads.cuh"
+#include "cudakernels/mma.cuh"
 
 namespace gsyn::cuda {
 
@@ -84,15 +84,6 @@ struct SplitFactor {
   __device__ SplitFactor operator+(int count) const { return {blocks + count, scales + count}; }
 };
 
-__device__ inline void add_product(float (&sums)[4], const Packed<unsigned, 4>& left, const Packed<unsigned, 4>& right,
-                                   int half) {
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, "
-      "%3};"
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-      : "r"(left.element[0]), "r"(left.element[1]), "r"(left.element[2]), "r"(left.element[3]),
-        "r"(right.element[2 * half]), "r"(right.element[2 * half + 1]));
-}
-
 /// One warp's product of `Blocks` · 16 rows in shared memory with 16 columns in global memory.
 template <int Blocks>
 __device__ void multiply(const SplitFactor& left, const SplitFactor& right, int depth, LaneValues<Blocks>& sums) {
@@ -120,17 +111,15 @@ __device__ void multiply(const SplitFactor& left, const SplitFactor& right, int 
     constexpr int together = Blocks > 1 ? 2 : 1;
 #pragma unroll
     for (int first = 0; first < Blocks; first += together) {
-      // The tensor cores round towards zero, so each block starts from 0, and is then added with proper rounding.
       float parts[2 * together][4] = {};
-#pragma unroll
-      for (int pass = 0; pass < 3; ++pass) {
+      for_each_part_product([&](bool left_is_low, bool right_is_low) {
+        const Packed<unsigned, 4>& columns = right_is_low ? lows[slot] : highs[slot];
 #pragma unroll
         for (int i = 0; i < 2 * together; ++i) {
-          const int is_low = pass == 0 ? 1 : 0;
-          const Packed<unsigned, 4> rows = own[((slot * Blocks + first + i / 2) * 2 + is_low) * warp_size];
-          add_product(parts[i], rows, pass == 1 ? lows[slot] : highs[slot], i % 2);
+          const Packed<unsigned, 4> rows = own[((slot * Blocks + first + i / 2) * 2 + int{left_is_low}) * warp_size];
+          mma<Operand::half>(parts[i], rows.element, columns.element[i % 2 * 2], columns.element[i % 2 * 2 + 1]);
         }
-      }
+      });
 #pragma unroll
       for (int i = 0; i < 8 * together; ++i) {
         float& sum = sums[first + i / 8][i % 4 / 2].lane[i / 4 % 2 * 2 + i % 2];

@@ -71,6 +71,7 @@ std::string NeuronForm::source(const Constants& constants) const {
   };
   std::string body = emit(step, [&](const equations::Node& leaf) {
     const std::size_t i = leaf.index();
+    if (leaf.draws_word()) return fmt::format("maths::word(site, {})", i);
     if (leaf.op != Op::coefficient)
       return leaf.op == Op::state ? item("states", position(states_, i)) : item("channels", channel_of(i));
     return position(arrays_, i) < 0 ? item("coefficients", position(coefficients_, i))

@@ -6,6 +6,7 @@
 // Lane 4g + q gets column 8j + 2q + e of its warp's row 2g + r as `sums[4j + 2r + e]`.
 
 #include "cudakernels/launch.cuh"
+#include "cudakernels/mma.cuh"
 #include "cudakernels/spike_gradient/planes.cuh"
 
 namespace gsyn::cuda {
@@ -166,12 +167,8 @@ __device__ void add_half(StageSums& totals, Stage<Terms> stage, int half) {
 #pragma unroll
     for (int i = 0; i < part_count * steps * 2; ++i) {
       const int step = i / 2 % steps;
-      const std::uint32_t(&a)[4] = floats.words[part_count - 1 - i / 2 / steps][step];
-      float* sum = &sums[i % 2 * 4];
-      asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
-          "{%0, %1, %2, %3};"
-          : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
-          : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[step][i % 2 * 2]), "r"(b[step][i % 2 * 2 + 1]));
+      mma<Operand::bfloat16>(&sums[i % 2 * 4], floats.words[part_count - 1 - i / 2 / steps][step], b[step][i % 2 * 2],
+                             b[step][i % 2 * 2 + 1]);
     }
 #pragma unroll
     for (int i = 0; i < 8; ++i) totals[4 * j + i] += sums[i];

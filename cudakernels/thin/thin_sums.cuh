@@ -41,9 +41,7 @@ class ThinSums {
 #pragma unroll
       for (int i = 0; i < 2; ++i) {
         float stage[together][4] = {};
-        multiply_lines(a.low, i, b.high, stage);
-        multiply_lines(a.high, i, b.low, stage);
-        multiply_lines(a.high, i, b.high, stage);
+        multiply_parts(a, i, b, stage);
 #pragma unroll
         for (int k = 0; k < 4 * together; ++k) sums_[i][first + k / 4][k % 4] += stage[k / 4][k % 4];
       }

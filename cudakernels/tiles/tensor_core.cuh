@@ -8,6 +8,7 @@
 
 #include <cstdint>
 
+#include "cudakernels/mma.cuh"
 #include "cudakernels/tiles/tiling.hpp"
 
 namespace gsyn::cuda {
@@ -15,8 +16,6 @@ namespace gsyn::cuda {
 inline constexpr int accumulator_count = 32;
 using Accumulators = float[accumulator_count];
 using RowWords = std::uint32_t[4];
-
-enum class Operand { half, tf32 };
 
 /// A place among the panels in shared memory.
 struct Panels {
@@ -29,12 +28,6 @@ struct Panels {
     return later;
   }
 };
-
-__device__ inline std::uint32_t to_tf32(float value) {
-  std::uint32_t rounded;
-  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(rounded) : "f"(value));
-  return rounded;
-}
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 
@@ -89,11 +82,6 @@ __device__ inline void await_products(Accumulators& sums) {
 
 #else
 
-#define GSYN_MMA(shape)                                                                            \
-  asm("mma.sync.aligned." shape " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-      : "+f"(sums[4 * j]), "+f"(sums[4 * j + 1]), "+f"(sums[4 * j + 2]), "+f"(sums[4 * j + 3])     \
-      : "r"(a[i][0]), "r"(a[i][1]), "r"(a[i][2]), "r"(a[i][3]), "r"(b[j % 2 * 2]), "r"(b[j % 2 * 2 + 1]))
-
 __device__ inline void publish_panels() {}
 __device__ inline void await_earlier_products() {}
 __device__ inline void await_products(Accumulators& /*sums*/) {}
@@ -116,13 +104,10 @@ __device__ inline void start_products(Accumulators& sums, RowWords (&a)[Count], 
                      : "r"(own + i % PanelCount * panel_bytes + j * (panel_bytes / 8))
                      : "memory");
       }
-      if constexpr (Type == Operand::half) GSYN_MMA("m16n8k16.row.col.f32.f16.f16.f32");
-      if constexpr (Type == Operand::tf32) GSYN_MMA("m16n8k8.row.col.f32.tf32.tf32.f32");
+      mma<Type>(sums + 4 * j, a[i], b[j % 2 * 2], b[j % 2 * 2 + 1]);
     }
   }
 }
-
-#undef GSYN_MMA
 
 #endif
 

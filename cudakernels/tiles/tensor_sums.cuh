@@ -203,9 +203,9 @@ __device__ inline Sums<Strips> multiply_reals(const float* const (&rows)[2], boo
         const float each[]{four.x, four.y, four.z, four.w};
 #pragma unroll
         for (int j = 0; j < 4; ++j) {
-          const std::uint32_t high = to_tf32(each[j]);
-          a[j / 2][j % 2 * 2 + r] = __float_as_uint(each[j] - __uint_as_float(high));
-          a[(parts - 1) * panels + j / 2][j % 2 * 2 + r] = high;
+          const Tf32Parts split = Tf32Parts::of(each[j]);
+          a[j / 2][j % 2 * 2 + r] = split.low;
+          a[(parts - 1) * panels + j / 2][j % 2 * 2 + r] = parts == 1 ? to_tf32(each[j]) : split.high;
         }
       }
       start_products<Operand::tf32, panels>(accumulators, a, weights, half > 0);

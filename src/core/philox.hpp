@@ -43,8 +43,7 @@ GSYN_INLINE unsigned random_word(unsigned long key, long step, long sample, long
 }
 
 /// True with the given probability.
-GSYN_INLINE bool random_chance(float probability, unsigned long key, long step, long sample, long neuron) {
-  const unsigned word = random_word(key, step, sample, neuron);
+GSYN_INLINE bool is_chance(unsigned word, float probability) {
   // Compared as integers, since a float32 uniform number cannot resolve rates below 2^-24.
   const auto limit = static_cast<unsigned>(probability > 0 && probability < 1 ? probability * 0x1p32F : 0);
   // Without a branch, the compiler sees that neighbours draw the same block.

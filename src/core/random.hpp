@@ -27,7 +27,7 @@ class RandomStream {
   }
 
   GSYN_HOST_DEVICE bool chance(float probability, Index step, Index sample, Index neuron) const {
-    return random_chance(probability, key_, step, sample, neuron);
+    return is_chance(random_word(key_, step, sample, neuron), probability);
   }
 
   /// Two independent numbers in (0, 1).

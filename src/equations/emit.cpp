@@ -8,10 +8,10 @@
 namespace gsyn::equations {
 namespace {
 
-std::string call_of(const Node& node) {
+std::string call_of(const Node& node, const std::function<std::string(const Node&)>& leaf) {
   std::vector<std::string> arguments;
-  if (node.reads_site()) arguments.emplace_back("site");
-  if (node.draws()) arguments.push_back(std::to_string(node.index()));
+  if (node.reads_site()) arguments.push_back(node.draws_word() ? leaf(node) : "site");
+  if (node.op == Op::uniform) arguments.push_back(std::to_string(node.index()));
   for (const Id operand : node.operands) arguments.push_back(fmt::format("v{}", operand));
   return fmt::format("maths::{}({})", name_of(node.op), fmt::join(arguments, ", "));
 }
@@ -23,7 +23,7 @@ std::string emit(const Step& step, const std::function<std::string(const Node&)>
     if (node.op == Op::truth) return fmt::format("maths::truth({})", node.value != 0);
     if (node.op == Op::constant)
       return fmt::format("maths::float_of({:#x}U)", std::bit_cast<std::uint32_t>(nearest_float(node.value)));
-    return node.op <= Op::symbol ? leaf(node) : call_of(node);
+    return node.op <= Op::symbol ? leaf(node) : call_of(node, leaf);
   };
   std::string text;
   for (const Id id : step.order())

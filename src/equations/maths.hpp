@@ -230,9 +230,13 @@ GSYN_INLINE float uniform(const Site& site, int draw) {
   return static_cast<float>(word < 0xFFFFFF00U ? word : 0xFFFFFF00U) * 0x1p-32F;
 }
 
+/// The bits of a `normal` or a `chance`.
+GSYN_INLINE unsigned word(const Site& site, int draw) {
+  return random_word(key_of(site, draw), site.step, site.sample, site.neuron);
+}
+
 /// Inverts the distribution, to about 1e-6, by two least-squares fits. Its 32 bits reach 6.2 deviations.
-GSYN_INLINE float normal(const Site& site, int draw) {
-  const unsigned word = random_word(key_of(site, draw), site.step, site.sample, site.neuron);
+GSYN_INLINE float normal(unsigned word) {
   // Of 2^31 times the chance of a larger size.
   const unsigned bits = bits_of(static_cast<float>(static_cast<int>((word & 0x7FFFFFFFU) | 1U)));
   const float m = float_of((bits & 0x7FFFFFU) | 0x3F800000U) - 1;
@@ -245,9 +249,7 @@ GSYN_INLINE float normal(const Site& site, int draw) {
   return float_of(bits_of(size) ^ (word & 0x80000000U));
 }
 
-GSYN_INLINE Truth chance(const Site& site, int draw, float probability) {
-  return truth(random_chance(probability, key_of(site, draw), site.step, site.sample, site.neuron));
-}
+GSYN_INLINE Truth chance(unsigned word, float probability) { return truth(is_chance(word, probability)); }
 
 /// A Poisson count, from a uniform and a normal draw. A small mean inverts the distribution. A large one takes the
 /// expansion of its quantiles around the normal distribution's (Giles, 2016).

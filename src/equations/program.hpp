@@ -57,6 +57,8 @@ struct Node {
 
   std::size_t index() const { return static_cast<std::size_t>(value); }
   bool is_condition() const { return op == Op::truth || op == Op::chance || op >= Op::less; }
+  /// Whether its draw takes one of the four words that neighbouring neurons share.
+  bool draws_word() const { return op == Op::normal || op == Op::chance; }
   bool draws() const { return op >= Op::uniform && op <= Op::chance; }
   bool reads_site() const { return op >= Op::uniform && op <= Op::time_modulo; }
 };

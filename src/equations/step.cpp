@@ -28,6 +28,23 @@ std::vector<bool> Step::live_states() const {
   return live;
 }
 
+bool Step::has_memory() const {
+  const std::vector<bool> read = reads(Op::state, state_count());
+  for (std::size_t s = 0; s < read.size(); ++s) {
+    if (read[s] || !writes(s)) return true;
+  }
+  return false;
+}
+
+bool Step::relays() const {
+  const Node& result = program[results[activity]];
+  const auto is_channel = [&](std::size_t c) {
+    return program[result.operands[c]].op == Op::channel && program[result.operands[c]].index() == c;
+  };
+  return channel_count == 2 && state_count() == 0 && !has_requirement() && result.op == Op::subtract && is_channel(0) &&
+         is_channel(1);
+}
+
 bool Step::has(Op op) const {
   return std::ranges::any_of(order(), [&](Id id) { return program[id].op == op; });
 }

@@ -27,6 +27,10 @@ struct Step {
   bool writes(std::size_t state) const;
   /// Which states it reads or writes.
   std::vector<bool> live_states() const;
+  /// Whether it needs a state's value from the step before.
+  bool has_memory() const;
+  /// Whether all that it does is to take the second of two channels from the first.
+  bool relays() const;
   bool has(Op op) const;
   bool draws() const { return has(Op::uniform) || has(Op::normal) || has(Op::chance); }
   bool reads_time() const { return has(Op::time_since) || has(Op::time_modulo); }
@@ -59,7 +63,8 @@ struct Knowledge {
 Step specialise(const Step& step, Knowledge known);
 
 /// C++ and CUDA statements that define `v<id>` for each node. They are made of the nodes alone, so they hold no text of
-/// a user's. `leaf` gives the expression of each coefficient, channel and state, and `site` is a maths::Site.
+/// a user's. `leaf` gives the expression of each coefficient, channel, state and random word, and `site` is a
+/// maths::Site.
 std::string emit(const Step& step, const std::function<std::string(const Node&)>& leaf);
 
 }  // namespace gsyn::equations

@@ -4,8 +4,6 @@
 
 #include "compute/ops/traits.hpp"
 #include "model/gap_junctions.hpp"
-#include "model/linked_weights.hpp"
-#include "model/patch_order.hpp"
 #include "model/plasticity_keys.hpp"
 #include "model/times.hpp"
 
@@ -45,10 +43,10 @@ class ConnectionBuilder {
     for (const std::size_t i : order) {
       for (std::size_t set = 0; set < delays_[i].size(); ++set) build(i, set);
     }
-    Names first_sets;
-    for (std::size_t i = 0; i < all_.size(); ++i) first_sets.add(declared_[i].name, firsts_[i]);
-    for (std::size_t i = 0; i < all_.size(); ++i) link_weights(all_[i].params, firsts_[i], first_sets, model_);
-    for (std::size_t i = 0; i < all_.size(); ++i) link_normalising(all_[i].params, firsts_[i], first_sets, model_);
+    std::vector<DeclaredConnection> built;
+    built.reserve(all_.size());
+    for (std::size_t i = 0; i < all_.size(); ++i) built.push_back({all_[i].params, firsts_[i]});
+    for (const Extension& extension : registry_.extensions) extension.read_connections(built, model_);
     // Last, so that clones and transposes borrow reliable synapses without a weighting.
     for (std::size_t i = 0; i < all_.size(); ++i) {
       const Params& params = all_[i].params;
@@ -130,10 +128,8 @@ class ConnectionBuilder {
                                model_, registry_, originals_[i] ? firsts_[*originals_[i]] + set : 0};
     c.lowered = with_location(c.location, params.subject(), [&] { return all_[i].type->build(params, context); });
     // A type may skip a halo of zeros, which a host's need not be.
-    const Border border{pre.border.rule, pre.dynamics.host_fills_halo ? 1 : pre.border.value};
+    const Border border{pre.border.rule, pre.dynamics.has_own_halo ? 1 : pre.border.value};
     if (c.lowered.fit_border) c.lowered.fit_border(border, c.lowered);
-    if (c.lowered.weights && traits_of(c.lowered.op).has_weight_sets)
-      c.patch_order = patch_order_of(c.lowered.weights->shape, pre.shape, context.post.shape);
     if (c.lowered.memory > 0 && context.post.updates != Schedule{})
       params.fail("post", "this connection keeps past steps, so its post layer must update on each");
     read_plasticity(params, context, c);

@@ -8,7 +8,7 @@
 #include "model/conductances.hpp"
 #include "model/draw_schedules.hpp"
 #include "model/gap_junctions.hpp"
-#include "model/layer_links.hpp"
+#include "model/schedule_keys.hpp"
 #include "model/sections.hpp"
 #include "model/spread_restarts.hpp"
 #include "model/times.hpp"
@@ -88,7 +88,7 @@ class ModelBuilder {
     Params simulation(section.value, registry_.simulation_keys, "simulation", section.location, model_.scope);
     model_.simulation = {simulation.integer("batch"), simulation.number("dt"),
                          static_cast<std::uint64_t>(simulation.integer("seed"))};
-    model_.simulation.step_zero = simulation.has("step_zero") && simulation.boolean("step_zero");
+    for (const Extension& extension : registry_.extensions) extension.read_simulation(simulation, model_.simulation);
     model_.simulation.stops_at_nan = !simulation.has("nan") || simulation.text("nan") == "stop";
     resolve_time(simulation, "duration", "steps", model_.simulation.dt, 1, most_steps);
     model_.resolved.set("simulation", {});
@@ -113,7 +113,7 @@ class ModelBuilder {
     settle_spike_heights();
     check_conductances(model_);
     add_gap_junctions(model_);
-    add_margins(model_);
+    for (const Extension& extension : registry_.extensions) extension.finish(model_);
     return std::move(model_);
   }
 
@@ -184,7 +184,12 @@ class ModelBuilder {
     }
     for (std::size_t i = 0; i < all.size(); ++i) {
       Params& params = all[i].params;
-      read_layer_links(params, model_.layers[i], model_);
+      for (const char* key : {"every", "at"}) {
+        if (model_.layers[i].dynamics.source && params.has(key))
+          params.fail(key, "an input shows its samples as they are, for hold steps each");
+      }
+      model_.layers[i].updates = read_schedule(params);
+      for (const Extension& extension : registry_.extensions) extension.read_layer(params, model_.layers[i], model_);
       if (params.has("restart_on"))
         model_.layers[i].restart_on = params.lookup("restart_on", "input layer", model_.input_names);
     }
@@ -260,7 +265,7 @@ class ModelBuilder {
       Probe& probe = model_.probes[i];
       probe.observation = all[i].type->build(params, probe, model_);
       const ProbeSchedule& schedule = probe.observation.schedule;
-      if (schedule.schedule().phase >= model_.simulation.steps && !schedule.at_step_zero) {
+      if (schedule.schedule().phase >= model_.simulation.steps && !schedule.at_initial_step) {
         params.warn("every", fmt::format("its first frame is due after step {}, and the run has {}",
                                          schedule.schedule().phase + 1, model_.simulation.steps));
       }

@@ -6,6 +6,7 @@
 #include "compute/ops/routes.hpp"
 #include "compute/ops/traits.hpp"
 #include "core/text.hpp"
+#include "model/layer_graph.hpp"
 
 namespace gsyn {
 namespace {
@@ -82,9 +83,12 @@ void for_each_onlooker(Model& model, const OfLayer& of_layer, const OfWeights& o
   }
   for (Connection& c : model.connections) {
     if (c.learning && c.learning->reward_layer) of_layer(*c.learning->reward_layer);
-    if (c.copies) of_weights(*c.copies);
-    std::ranges::for_each(c.changed_by, of_weights);
-    if (c.patch_normalising) std::ranges::for_each(c.patch_normalising->members, of_weights);
+  }
+  for (WeightUpdate& update : model.weight_updates) {
+    of_weights(update.owner);
+    of_weights(update.learner);
+    std::ranges::for_each(update.inputs, of_weights);
+    std::ranges::for_each(update.outputs, of_weights);
   }
   for (Probe& probe : model.probes) {
     for (Watch& watch : probe.observation.watches) watch.of_weights() ? of_weights(watch.part) : of_layer(watch.part);
@@ -133,7 +137,7 @@ void fold_batch_norms(Model& model) {
   std::set<std::size_t> layers;
   std::set<std::size_t> norms;
   for (std::size_t i = 0; i < model.layers.size(); ++i) {
-    if (!model.layers[i].dynamics.relays || model.has_initial_output(i) || incoming[i].size() != 1 ||
+    if (!is_relay(model.layers[i]) || model.layers[i].dynamics.initial || incoming[i].size() != 1 ||
         outgoing[i].size() != 1)
       continue;
     Connection& first = model.connections[incoming[i][0]];

@@ -35,8 +35,6 @@ Connection strength_of(Model& model, std::size_t i) {
   c.lowered.weights.reset();
   c.learning.reset();
   c.normalisers.clear();
-  c.copies.reset();
-  c.patch_normalising.reset();
   return c;
 }
 
@@ -57,8 +55,7 @@ void add_gap_junctions(Model& model) {
     if (!is_gap_junction(model.connections[i], model)) continue;
     model.connections.push_back(strength_of(model, i));
     std::size_t& pre = model.connections[i].pre;
-    const std::vector<std::string>& states = model.layers[pre].dynamics.states;
-    if (!states.empty() && states.front() == "v")
+    if (model.layers[pre].dynamics.potential().kind == Variable::Kind::state)
       pre = companion(model, pre, "v",
                       {.update = Update::of(equations::built_in_step("input")), .channels = {}, .shows = pre});
   }

@@ -50,4 +50,21 @@ std::vector<std::size_t> loop_numbers(const LayerGraph& graph) {
   return numbers;
 }
 
+std::vector<std::size_t> learners_behind(const Model& model, std::size_t connection) {
+  const auto first_set = [&model](std::size_t i) { return i - model.connections[i].set; };
+  std::vector<std::size_t> learners;
+  for (const WeightUpdate& update : model.weight_updates) {
+    if (first_set(update.learner) != first_set(connection) && std::ranges::count(update.outputs, connection) > 0)
+      learners.push_back(update.learner);
+  }
+  return learners;
+}
+
+bool is_relay(const Layer& layer) {
+  const Dynamics& dynamics = layer.dynamics;
+  const auto equations = traits_of(dynamics.update).equations;
+  return equations && equations->relays() && dynamics.input_edges.empty() && layer.updates == Schedule{} &&
+         !(dynamics.initial && dynamics.initial->receives);
+}
+
 }  // namespace gsyn

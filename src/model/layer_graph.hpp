@@ -21,4 +21,9 @@ LayerGraph feeders_of(const Model& model);
 /// A number for each layer, which the layers of one loop share. It never falls from a layer to those that it leads to.
 std::vector<std::size_t> loop_numbers(const LayerGraph& graph);
 
+/// The other connections whose learning leads to a change of this one's weights.
+std::vector<std::size_t> learners_behind(const Model& model, std::size_t connection);
+/// Whether its activity is always its first channel less its second.
+bool is_relay(const Layer& layer);
+
 }  // namespace gsyn

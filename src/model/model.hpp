@@ -9,7 +9,6 @@
 
 #include "compute/ops/clock.hpp"
 #include "compute/ops/measure.hpp"
-#include "compute/ops/normalise_patches.hpp"
 #include "compute/ops/op.hpp"
 #include "files/params/params.hpp"
 #include "model/learning.hpp"
@@ -25,8 +24,8 @@ struct Simulation {
   double dt = 1;
   std::uint64_t seed = 0;
   Index steps = 0;
-  std::string weights_from{};  ///< as it was typed
-  bool step_zero = false;      ///< whether the layers show their start before the first step
+  std::string weights_from{};     ///< as it was typed
+  bool has_initial_step = false;  ///< one before the first, in which layers may show activity
   bool stops_at_nan = true;
 };
 
@@ -65,16 +64,14 @@ struct InputEdge {
   Variable from;
   Variable to;
   Schedule when{};
-  bool in_step_zero = false;
+  bool in_initial_step = false;
   std::optional<Weights> table{};  ///< what it reads in place of another layer; each rank has all of it
 };
 
-/// What a layer does in step zero.
+/// How a layer gets its activity in the initial step: by its update, unless it has a `transfer`.
 struct InitialOutput {
-  enum class Kind { silent, shows_start, updates_alone, updates };
-
-  Kind kind = Kind::silent;
-  AnyOp transfer{};                       ///< the Update that makes the activity of the start
+  bool receives = false;                  ///< whether connections without a lag deliver first
+  std::optional<AnyOp> transfer{};        ///< an Update that makes the activity of the first state's start
   std::vector<std::size_t> parameters{};  ///< those of the neuron's that it takes
   std::optional<std::size_t> state{};     ///< one that keeps the last activity
 };
@@ -85,7 +82,6 @@ struct Dynamics {
   std::vector<std::string> channels;  ///< those that connections may name
   std::vector<std::string> states{};
   bool spiking = false;
-  bool relays = false;  ///< its activity is its first channel less its second, and nothing else
   std::optional<Source> source{};
   std::vector<NeuronValues> starts{};  ///< of the first few states; the others start at 0
   /// For each coefficient of the update, unless that has one value. The arrays of the layer's other ops follow.
@@ -97,14 +93,12 @@ struct Dynamics {
   std::optional<std::size_t> gap_channel{};
   /// The layer whose first state arrives in the one channel of its update.
   std::optional<std::size_t> shows{};
-  bool host_fills_halo = false;  ///< so that it may hold anything, whatever the border says
+  bool has_own_halo = false;  ///< it may hold anything, whatever the border says
 
   std::vector<InputEdge> input_edges{};
-  InitialOutput initial{};
-  std::optional<AnyOp> reset{};  ///< what brings another layer's V to its own, in place of a Copy
+  std::optional<InitialOutput> initial{};
 
   bool counts_spikes = false;               ///< its activity is a number of spikes, which may be above 1
-  bool replaces_states = false;             ///< no update reads them; they are kept for others to read
   std::vector<std::size_t> low_parts{};     ///< the states that have a second float. The update takes those last.
   std::vector<std::size_t> conductances{};  ///< the channels that take no negative weights
   std::vector<std::size_t> unread_channels{};
@@ -112,15 +106,17 @@ struct Dynamics {
   std::string breach{};  ///< for people: what it means if the update's requirement fails
 
   bool fires() const { return spiking || counts_spikes; }
-  bool varies() const {
-    return adaptive_step || !input_edges.empty() || initial.kind == InitialOutput::Kind::updates ||
-           std::ranges::any_of(parameters, [](const auto& values) { return values.has_value(); });
+  /// The first state if that is a potential, and else the activity.
+  Variable potential() const {
+    return {!states.empty() && states.front() == "v" ? Variable::Kind::state : Variable::Kind::activity};
   }
 };
 
 struct Layer : Part {
   Shape shape;
   Border border;
+  /// Set where the border of past activity depends on the step: the op that fills it, given the lag.
+  std::function<std::optional<AnyOp>(Index)> past_border{};
   Index phase = 0;
   std::optional<std::size_t> restart_on;  ///< an input layer
   Restarts restarts;                      ///< when its states return to their start, and its last activity to 0
@@ -179,13 +175,6 @@ struct Lowered {
   bool folds_halo = true;  ///< for an adjoint; or else it drops what lands beyond the edge
 };
 
-/// What follows each change of a connection's weights, once every rule of the step is done.
-struct PatchNormalising {
-  PatchRule rule;
-  std::vector<std::size_t> members;  ///< every weight set that takes part
-  bool sets_apart = false;
-};
-
 /// A connection with several weight sets is one of these for each, and they follow each other.
 struct Connection : Part {
   std::size_t pre = 0;
@@ -202,12 +191,8 @@ struct Connection : Part {
   SourceLocation route_location;
   Lowered lowered;
   std::optional<Learning> learning;
-  std::vector<AnyOp> normalisers;         ///< they run on the weights at the start, and after each change
-  std::optional<PatchOrder> patch_order;  ///< where its weights can be seen as patches
-  std::optional<std::size_t> copies;      ///< the learner whose weights it takes after each change
-  std::optional<PatchNormalising> patch_normalising;
-  std::vector<std::size_t> changed_by;  ///< the other learners whose changes reach its weights in those two ways
-  ConnectionTiles tiles;                ///< in a rank's model
+  std::vector<AnyOp> normalisers;  ///< they run on the weights at the start, and after each change
+  ConnectionTiles tiles;           ///< in a rank's model
 
   /// Its name without the number of its set.
   std::string declared_name() const { return sets > 1 ? name.substr(0, name.rfind('[')) : name; }
@@ -219,6 +204,15 @@ struct Connection : Part {
   }
 };
 
+/// Work on the weights of connections after each change that the `learner` makes, once every rule of the step is done.
+struct WeightUpdate {
+  AnyOp op;
+  std::size_t owner = 0;  ///< the connection that asks for it
+  std::size_t learner = 0;
+  std::vector<std::size_t> inputs{};
+  std::vector<std::size_t> outputs{};
+};
+
 struct Probe : Part {
   Observation observation;
 };
@@ -228,6 +222,7 @@ struct Model {
   bool embedded = false;  ///< whether a program steps it, and so may feed its inputs and go on without end
   std::vector<Layer> layers;
   std::vector<Connection> connections;
+  std::vector<WeightUpdate> weight_updates;  ///< in the order in which they run
   std::vector<Probe> probes;
   Names layer_names;
   Names input_names;                      ///< with their positions among the layers
@@ -249,12 +244,6 @@ struct Model {
   /// The layer in whose steps a probe's array is taken.
   std::size_t layer_of(const Watch& watch) const {
     return watch.of_weights() ? connections[watch.part].post : watch.part;
-  }
-  /// The connection whose changes of weights this one's follow: itself, or the one that it copies.
-  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): it is the model's
-  const Connection& learner_of(const Connection& c) const { return c.copies ? connections[*c.copies] : c; }
-  bool has_initial_output(std::size_t layer) const {
-    return simulation.step_zero && layers[layer].dynamics.initial.kind != InitialOutput::Kind::silent;
   }
   bool is_endless() const { return embedded && simulation.steps == most_steps; }
   Dims extent_of(std::size_t layer) const { return layers[layer].shape.batched(simulation.batch); }

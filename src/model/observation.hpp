@@ -46,7 +46,7 @@ struct ProbeSchedule {
   Index period = 1;
   std::optional<SampleStream> samples{};  ///< set where each of those ends a batch of samples
   Index early = 0;                        ///< steps by which each comes before the end of its period
-  bool at_step_zero = false;
+  bool at_initial_step = false;
 
   static ProbeSchedule of(const Schedule& steps) {
     return {.period = steps.period, .early = steps.period - 1 - steps.phase};

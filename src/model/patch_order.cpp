@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "compute/ops/traits.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "files/formats/pvp_reader.hpp"
@@ -51,6 +52,11 @@ std::optional<PatchOrder> patch_order_of(const WeightShape& shape, const Shape& 
   const PatchGeometry geometry{*y, *x, pre.features, post.features, !is_local};
   if (shape.window && *shape.window != window_of(geometry)) return std::nullopt;
   return PatchOrder{is_local ? Kind::local : (shape.transposed ? Kind::conv_transpose : Kind::conv), geometry};
+}
+
+std::optional<PatchOrder> patch_order_of(const Model& model, const Connection& c) {
+  if (!c.lowered.weights || !traits_of(c.lowered.op).has_weight_sets) return std::nullopt;
+  return patch_order_of(c.lowered.weights->shape, model.layers[c.pre].shape, model.layers[c.post].shape);
 }
 
 WeightShape shape_of(const PatchOrder& order) {

@@ -3,12 +3,13 @@
 // Weights as the patches of their pre neurons, which is how .pvp files hold them.
 
 #include "files/formats/pvp_header.hpp"
-#include "model/weights.hpp"
+#include "model/model.hpp"
 
 namespace gsyn {
 
 /// Gives nothing where the windows are not centred patches between two-dimensional layers.
 std::optional<PatchOrder> patch_order_of(const WeightShape& shape, const Shape& pre, const Shape& post);
+std::optional<PatchOrder> patch_order_of(const Model& model, const Connection& c);
 /// The shape of the weights that have this order.
 WeightShape shape_of(const PatchOrder& order);
 

@@ -1,8 +1,6 @@
 #include "model/registry.hpp"
 
 #include "compute/ops/routes.hpp"
-#include "model/layer_links.hpp"
-#include "model/linked_weights.hpp"
 #include "model/schedule_keys.hpp"
 
 namespace gsyn {
@@ -23,11 +21,6 @@ Keys simulation() {
       Key::text("weights_from", "Connections start with the weights that those of the same name have there.",
                 "a checkpoint, or the output folder of a run")
           .optional("the connections' own keys"),
-      Key::boolean(
-          "step_zero",
-          "Adds a step before the first, in which inputs show their first sample and other layers the activity "
-          "of their start. Connections and the probes pvp and log see it.")
-          .optional("false"),
       Key::choice("nan", "Whether a run stops when a layer holds NaN or infinity.", {"stop", "continue"})
           .optional("stop"),
       Key::text("output", "Where gsyn run writes, unless it has --output.", "a folder")
@@ -72,44 +65,41 @@ Keys every_layer() {
                 "an input layer's name")
           .optional("never"),
   };
-  return own + layer_link_keys();
+  return own +
+         schedule_keys("It updates once in so many steps. On the others it receives nothing, and stays as it is.");
 }
 
 Keys every_connection() {
-  return Keys{
-             layer_key("pre", "The layer whose activity is delivered."),
-             layer_key("post", "The layer that receives it."),
-             Key::text("channel",
-                       "The GSyn channel that the result is added to. With none it is there only for its weights.",
-                       "excitatory, inhibitory, or another that the post layer has")
-                 .fallback("excitatory"),
-             Key::custom("delay",
-                         "Whole steps by which the activity arrives later. A list gives a weight set to each delay.",
-                         "a whole number, or a list of them")
-                 .fallback("0"),
-             Key::custom("delay_time", "The delay in the unit of dt, in place of steps.", "a time, or a list of them")
-                 .optional("the delay"),
-             Key::custom(
-                 "release",
-                 "The chance that a synapse passes its activity on, drawn anew on each step. With rate, it passes on "
-                 "1 with a chance of activity · dt.",
-                 "a number from 0 to 1, or rate", {"rate"})
-                 .optional("always"),
-             Key::custom("learn",
-                         "Changes the weights of a conv, conv_transpose, local, patch or dense during the run, and "
-                         "saves them at its end as NAME.weights.npy.",
-                         "a learning rule, or none", {"none"})
-                 .optional("none"),
-             Key::custom("normalise",
-                         "For the same types but patch. It applies at the start, and after each change of the weights.",
-                         "a normaliser, a list of them, or none", {"none"})
-                 .optional("none"),
-             Key::choice("route", "How to compute it. It overrides --route.", route_choices()).fallback("auto"),
-             Key::number("weighting",
-                         "Multiplies what it delivers, apart from its bias. Clones and transposes have their own.")
-                 .optional("1"),
-         } +
-         linked_weight_keys();
+  return {
+      layer_key("pre", "The layer whose activity is delivered."),
+      layer_key("post", "The layer that receives it."),
+      Key::text("channel", "The GSyn channel that the result is added to. With none it is there only for its weights.",
+                "excitatory, inhibitory, or another that the post layer has")
+          .fallback("excitatory"),
+      Key::custom("delay", "Whole steps by which the activity arrives later. A list gives a weight set to each delay.",
+                  "a whole number, or a list of them")
+          .fallback("0"),
+      Key::custom("delay_time", "The delay in the unit of dt, in place of steps.", "a time, or a list of them")
+          .optional("the delay"),
+      Key::custom("release",
+                  "The chance that a synapse passes its activity on, drawn anew on each step. With rate, it passes on "
+                  "1 with a chance of activity · dt.",
+                  "a number from 0 to 1, or rate", {"rate"})
+          .optional("always"),
+      Key::custom("learn",
+                  "Changes the weights of a conv, conv_transpose, local, patch or dense during the run, and "
+                  "saves them at its end as NAME.weights.npy.",
+                  "a learning rule, or none", {"none"})
+          .optional("none"),
+      Key::custom("normalise",
+                  "For the same types but patch. It applies at the start, and after each change of the weights.",
+                  "a normaliser, a list of them, or none", {"none"})
+          .optional("none"),
+      Key::choice("route", "How to compute it. It overrides --route.", route_choices()).fallback("auto"),
+      Key::number("weighting",
+                  "Multiplies what it delivers, apart from its bias. Clones and transposes have their own.")
+          .optional("1"),
+  };
 }
 
 }  // namespace

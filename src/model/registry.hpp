@@ -58,6 +58,24 @@ struct Catalogue {
     }
     types.push_back(std::move(type));
   }
+  T& named(const std::string& name) { return types.at(std::ranges::find(types, name, &T::name) - types.begin()); }
+};
+
+/// A connection as the params have it, with the first of its weight sets among the model's connections.
+struct DeclaredConnection {
+  Params& params;
+  std::size_t first;
+};
+
+/// What a front end makes of the keys that it has added to the simulation, and to every layer and connection.
+struct Extension {
+  void (*read_simulation)(const Params&, Simulation&);
+  /// Every layer has its dynamics.
+  void (*read_layer)(Params&, Layer&, const Model&);
+  /// Every connection is lowered.
+  void (*read_connections)(std::span<const DeclaredConnection>, Model&);
+  /// The model has all its other parts.
+  void (*finish)(Model&);
 };
 
 /// Every type that params can name. It starts empty, and the built-in types are added like any others.
@@ -73,6 +91,7 @@ struct Registry {
   Catalogue<InitialiserType> initialisers;
   Catalogue<RuleType> rules;
   Catalogue<NormaliserType> normalisers;
+  std::vector<Extension> extensions;
 };
 
 }  // namespace gsyn

@@ -5,11 +5,12 @@
 #include "core/random.hpp"
 
 namespace gsyn {
-namespace {
 
 // A Feistel network permutes a power of four, and is applied again until the result lies below the count. It needs
 // no table, however many samples there are.
-Index permuted(Index position, Index count, const RandomStream& random, Index pass) {
+Index shuffled(Index position, Index count, std::uint64_t seed, Index pass) {
+  // No layer's name takes part, so that inputs with equally many samples stay in step.
+  const RandomStream random(seed, "/");
   constexpr Index rounds = 12;
   const auto half_bits = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count - 1)) + 1) / 2;
   const Index mask = (Index{1} << half_bits) - 1;
@@ -22,13 +23,9 @@ Index permuted(Index position, Index count, const RandomStream& random, Index pa
   return position;
 }
 
-}  // namespace
-
 Index SampleStream::sample(Index step, Index element) const {
   const Index position = schedule.first_sample(step) + element;
-  if (!shuffle) return first + position;
-  // No layer's name takes part, so that inputs with equally many samples stay in step.
-  return first + permuted(position, schedule.samples, RandomStream(*shuffle, "/"), pass(step));
+  return first + (shuffle ? shuffled(position, schedule.samples, *shuffle, pass(step)) : position);
 }
 
 }  // namespace gsyn

@@ -16,6 +16,9 @@
 
 namespace gsyn {
 
+/// The sample that takes this position in a pass through `count` of them. Every input shuffles by it.
+Index shuffled(Index position, Index count, std::uint64_t seed, Index pass);
+
 /// Which of its stored samples an input layer shows, and when.
 struct SampleStream {
   SampleSchedule schedule;
@@ -90,7 +93,7 @@ struct Source {
   float fed_scale = 1;
   /// Set where each value that a run shows is 0 or this one. It is the same on every rank.
   std::optional<float> spike_height{};
-  /// If it is set with that, the engine reads through it, unless the run has a step zero.
+  /// If it is set with that, the engine reads through it, unless the run has an initial step.
   std::function<SpikeReader(const SamplePart&, float height)> open_spikes{};
   /// Where only the data can tell the height: looks at what so many steps show. Building the model calls it.
   std::function<std::optional<float>(Index steps)> find_spike_height{};

@@ -13,7 +13,7 @@ namespace gsyn {
 
 /// What a probe sees at one step.
 struct Frame {
-  Index step = 0;              ///< counted from 1, after step zero
+  Index step = 0;              ///< counted from 1, after any initial step
   Index elements = 0;          ///< of the batch that count; only a probe that follows samples omits any
   std::vector<Index> samples;  ///< for such a probe, the stored sample of each
   /// For each watch with a Measure, the figures of the whole batch.

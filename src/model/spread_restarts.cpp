@@ -10,7 +10,10 @@
 namespace gsyn {
 namespace {
 
-bool has_memory(const Layer& layer) { return !layer.dynamics.states.empty() && !layer.dynamics.replaces_states; }
+bool has_memory(const Layer& layer) {
+  const auto equations = traits_of(layer.dynamics.update).equations;
+  return equations ? equations->has_memory() : !layer.dynamics.states.empty();
+}
 
 class RestartSpreader {
  public:

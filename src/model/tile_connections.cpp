@@ -25,11 +25,14 @@ class Tiler {
     for (std::size_t i = 0; i < whole_.connections.size(); ++i) {
       if (coords_.split.tiles() == 1 || !can_tile(whole_.connections[i])) untiled_.insert(whole_.owner_of(i));
     }
-    for (std::size_t i = 0; i < whole_.connections.size(); ++i) {
-      if (const auto source = whole_.connections[i].copies; source && untiled_.contains(i)) untiled_.insert(*source);
-    }
-    for (std::size_t i = 0; i < whole_.connections.size(); ++i) {
-      if (const auto source = whole_.connections[i].copies; source && untiled_.contains(*source)) untiled_.insert(i);
+    // Weights that are made of others must be cut alike.
+    for (const bool forwards : {false, true}) {
+      for (const WeightUpdate& update : whole_.weight_updates) {
+        const auto is_untiled = [this](std::size_t i) { return untiled_.contains(i); };
+        const std::vector<std::size_t>& others = forwards ? update.outputs : update.inputs;
+        if (std::ranges::any_of(forwards ? update.inputs : update.outputs, is_untiled))
+          untiled_.insert(others.begin(), others.end());
+      }
     }
     for (const bool adjoints : {false, true}) {
       for (std::size_t i = 0; i < whole_.connections.size(); ++i) {

@@ -24,9 +24,9 @@ std::string piecewise(int points) {
       points - 1, of_line(at('a')), of_line(rise('a')), of_line(at('v')), of_line(rise('v')));
 }
 
-std::string point_parameters() {
-  std::string text = "below: 0, above: 0";
-  for (int i = 0; i < 16; ++i) text += fmt::format(", v{0}: 0, a{0}: 0", i);
+std::string point_parameters(int points) {
+  std::string text = "below: 0, above: 0, ";
+  for (int i = 0; i < points; ++i) text += fmt::format("v{0}: 0, a{0}: 0, ", i);
   return text;
 }
 
@@ -41,8 +41,10 @@ std::string for_each_synapse(const char* pattern) {
 std::vector<Part> make_parts() {
   const auto shared = [](const char* name, const std::string& text) { return Part{name, {{"", {text}}}}; };
   const std::string excess = "excess = v - clip(v, -threshold if signed else -inf, threshold)\n  ";
-  const Part::Form soft{"soft", {excess + "transfer = excess"}};
-  const Part::Form ramp{"ramp", {excess + "transfer = excess * slope if abs(excess * slope) < abs(v) else v"}};
+  const Part::Form soft{"soft", {excess + "transfer = excess", "threshold: 0, signed: 0, "}};
+  const Part::Form ramp{"ramp",
+                        {excess + "transfer = excess * slope if abs(excess * slope) < abs(v) else v",
+                         "threshold: 0, signed: 0, slope: 1, "}};
   const std::string decays = for_each_synapse("g_{0} *= exp(-dt / tau_{0})");
   // A draw that falls below the chance is uniform there, so it also gives the size.
   const std::string noise =
@@ -62,12 +64,11 @@ std::vector<Part> make_parts() {
       {"transfer",
        {soft,
         ramp,
-        {"linear", {"transfer = v"}},
-        {"sigmoid", {"transfer = 1 / (1 + exp((threshold - v) * slope))"}},
-        {"4 points", {piecewise(4)}},
-        {"16 points", {piecewise(16)}}}},
+        {"linear", {"transfer = v", ""}},
+        {"sigmoid", {"transfer = 1 / (1 + exp((threshold - v) * slope))", "threshold: 0, slope: 1, "}},
+        {"4 points", {piecewise(4), point_parameters(4)}},
+        {"16 points", {piecewise(16), point_parameters(16)}}}},
       {"threshold", {soft, ramp}},
-      shared("transfer_parameters", "threshold: 0, slope: 1, signed: 0, min: -inf, max: inf, " + point_parameters()),
       {"power", {{"none", {""}}, {"some", {" ** power"}}}},
       {"share", {{"euler", {"dt / tau"}}, {"exact", {"-expm1(-dt / tau)"}}}},
       {"plain_reset", {{"zero", {"v = 0"}}, {"subtract", {"v -= threshold"}}}},
@@ -122,18 +123,18 @@ const std::vector<Definition>& definitions() {
       {"watching", "channels: [shown, a, b, c, d]\noutput: shown"},
       {"linear", "output: G"},
       {"integrator", "states: {v: 0}\nequations: dv/dt = G\noutput: v"},
-      {"rate", R"(parameters: {<transfer_parameters>}
+      {"rate", R"(parameters: {<transfer 2>min: -inf, max: inf}
 equations: |
   v = G
   <transfer>
 output: clip(transfer, min, max))"},
-      {"combining", R"(parameters: {<transfer_parameters>, multiplies: 0, divides: 0, power: 1, start: 0}
+      {"combining", R"(parameters: {<transfer 2>min: -inf, max: inf, multiplies: 0, divides: 0, power: 1, start: 0}
 states: {v: start}
 update: v = (excitatory * inhibitory if multiplies else excitatory / inhibitory if divides else G)<power>
 equations: |
   <transfer>
 output: clip(transfer, min, max))"},
-      {"leaky_integrator", R"(parameters: {<transfer_parameters>, tau: 1, jumps: 0, start: 0}
+      {"leaky_integrator", R"(parameters: {<transfer 2>min: -inf, max: inf, tau: 1, jumps: 0, start: 0}
 states: {v: start}
 update: v += (1 if jumps else tau * leak) * G - leak * v
 equations: |
@@ -164,7 +165,7 @@ update: |
 output: v)"},
       // These variants need the last activity itself, since V may be reset or the transfer be any.
       {"general_lca",
-       R"(parameters: {<transfer_parameters>, tau: 100, self: 1, leak: 1, pull: 0, momentum: 0, time_scale: 1, start: 0}
+       R"(parameters: {<transfer 2>min: -inf, max: inf, tau: 100, self: 1, leak: 1, pull: 0, momentum: 0, time_scale: 1, start: 0}
 states: {v: start, last_activity: 0, last_drive: 0}
 update: |
   rate = time_scale * (<share>)

@@ -193,7 +193,7 @@ def test_a_potential_shows_the_v_of_another_layer(on_each_device):
 
 
 @pytest.mark.parametrize("shape", [(4,), (3, 4), (2, 3, 4)], ids=["feature", "neuron", "sample"])
-def test_layers_without_v_show_their_start_at_step_zero(on_each_device, shape):
+def test_layers_without_v_show_their_start_at_initial_step(on_each_device, shape):
     start, layer = np.random.default_rng(0).integers(-8, 8, shape) / 4, {"shape": [3, 4]}
     kinds = {"linear": {}, "rate": {"transfer": "soft", "threshold": 0.5}}
     model = {

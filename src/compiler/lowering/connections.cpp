@@ -79,7 +79,7 @@ class DeliveryLowering {
     deliver_.pooling = pooling_of(lowering_, i_);
     deliver_.is_pure = !has_state() && !c_.lowered.follows_clock && followed_by(model_, c_).empty();
     if (owner.learning) deliver_.weights_change = owner.learning->changes;
-    deliver_.follows_other_weights = !owner.changed_by.empty();
+    deliver_.follows_other_weights = !learners_behind(model_, model_.owner_of(i_)).empty();
     prepare();
     share_batch_statistics(activity);
     if (c_.tiles.has_partial_sums) add_partial_sums();
@@ -205,7 +205,7 @@ void tie_to_others(Lowering& lowering, std::size_t i) {
   for (const std::size_t followed : followed_by(model, c)) tie(followed, "each delivery of {} is read by another");
   const Connection& owner = model.connections[model.owner_of(i)];
   if (owner.learning) tie(model.owner_of(i), "{} learns");
-  for (const std::size_t learner : owner.changed_by) tie(learner, "{} learns");
+  for (const std::size_t learner : learners_behind(model, model.owner_of(i))) tie(learner, "{} learns");
 }
 
 }  // namespace
@@ -241,7 +241,7 @@ void add_connection_arrays(Lowering& lowering, std::size_t i) {
 void lower_delivery(Lowering& lowering, std::size_t i) {
   const Connection& c = lowering.model.connections[i];
   Graph& graph = lowering.graph;
-  if (!c.silent || c.learning || !c.changed_by.empty()) tie_to_others(lowering, i);
+  if (!c.silent || c.learning || !learners_behind(lowering.model, i).empty()) tie_to_others(lowering, i);
   if (c.silent) return;
   const Index age = age_of(lowering.model, c);
   Stream& pre = graph.streams[c.pre];

@@ -7,6 +7,7 @@
 #include "compiler/lowering/lowering.hpp"
 #include "compute/ops/measure.hpp"
 #include "compute/ops/traits.hpp"
+#include "model/layer_graph.hpp"
 
 namespace gsyn {
 namespace {
@@ -43,11 +44,11 @@ std::optional<std::vector<float>> start_values_of(const Dynamics& dynamics) {
 }
 
 // Those before the layer's update, or those after.
-Tasks input_edge_tasks(Lowering& lowering, std::size_t i, bool after, bool in_step_zero) {
+Tasks input_edge_tasks(Lowering& lowering, std::size_t i, bool after, bool in_initial_step) {
   const Layer& layer = lowering.model.layers[i];
   Tasks tasks;
   for (const InputEdge& edge : layer.dynamics.input_edges) {
-    if ((edge.to.kind == Variable::Kind::activity) != after || (in_step_zero && !edge.in_step_zero)) continue;
+    if ((edge.to.kind == Variable::Kind::activity) != after || (in_initial_step && !edge.in_initial_step)) continue;
     const Schedule when = edge.when == Schedule{} ? layer.updates : edge.when;
     Task& task = tasks.emplace_back(Task{edge.op, {}, {lowering.array_of(i, edge.to)}, {}, when, &layer});
     if (edge.layer) task.inputs = {lowering.array_of(*edge.layer, edge.from)};
@@ -101,7 +102,7 @@ Task lower_source(Lowering& lowering, std::size_t i) {
 
 Tasks showing_start(Lowering& lowering, std::size_t i) {
   const Layer& layer = lowering.model.layers[i];
-  const InitialOutput& initial = layer.dynamics.initial;
+  const InitialOutput& initial = *layer.dynamics.initial;
   const Scan& scan = lowering.graph.scans[i];
   Tasks tasks;
   Operand potential = scan.states.empty() ? Operand{} : scan.states[0];
@@ -109,24 +110,22 @@ Tasks showing_start(Lowering& lowering, std::size_t i) {
     potential = lowering.graph.buffers.add_tensor(lowering.model.extent_of(i), layer);
     tasks.push_back(start_task(layer, 0, potential, lowering.graph.buffers));
   }
-  Task& show = tasks.emplace_back(Task{initial.transfer, {potential, {}}, {lowering.activity_of(i), scan.monitor}});
+  Task& show = tasks.emplace_back(Task{*initial.transfer, {potential, {}}, {lowering.activity_of(i), scan.monitor}});
   for (const std::size_t parameter : initial.parameters) show.inputs.push_back(scan.parameters[parameter]);
   if (initial.state) tasks.push_back({Copy{}, {lowering.activity_of(i)}, {scan.states[*initial.state]}});
   return tasks;
 }
 
-void lower_step_zero(Lowering& lowering, std::size_t i, const std::optional<Task>& first_frame) {
+void lower_initial_step(Lowering& lowering, std::size_t i, const std::optional<Task>& first_frame) {
   const Layer& layer = lowering.model.layers[i];
-  const InitialOutput::Kind kind = layer.dynamics.initial.kind;
+  const InitialOutput& initial = *layer.dynamics.initial;
   Tasks tasks = input_edge_tasks(lowering, i, false, true);
   if (first_frame) tasks.push_back(*first_frame);
-  append(tasks,
-         kind == InitialOutput::Kind::shows_start ? showing_start(lowering, i) : Tasks{update_task(lowering.graph, i)});
+  append(tasks, initial.transfer ? showing_start(lowering, i) : Tasks{update_task(lowering.graph, i)});
   append(tasks, input_edge_tasks(lowering, i, true, true));
-  lowering.graph.scans[i].initial = {on_behalf(layer, tasks), kind == InitialOutput::Kind::updates};
+  lowering.graph.scans[i].initial = {on_behalf(layer, tasks), initial.receives};
   lowering.graph.streams[i].has_initial = true;
-  if (kind == InitialOutput::Kind::updates)
-    lowering.tie(i, i, fmt::format("{} receives in step zero", quote(layer.name)));
+  if (initial.receives) lowering.tie(i, i, fmt::format("{} receives before the first step", quote(layer.name)));
 }
 
 void show_to_host(Lowering& lowering, std::size_t i) {
@@ -170,7 +169,7 @@ void lower_layer(Lowering& lowering, std::size_t i) {
   const Dynamics& dynamics = layer.dynamics;
   Graph& graph = lowering.graph;
   Scan& scan = graph.scans.emplace_back(Scan{&layer, dynamics.update, layer.phase, layer.updates, layer.draw_schedule});
-  scan.relays = dynamics.relays;
+  scan.relays = is_relay(layer);
   scan.fires = dynamics.spiking;
   scan.is_sparse_code = dynamics.cost.has_value();
   scan.sample_steps = restart_period(lowering.model, i);
@@ -196,7 +195,7 @@ void lower_layer(Lowering& lowering, std::size_t i) {
   }
   lower_input_edges(lowering, i);
   const std::optional<Task> first_frame = dynamics.source ? std::optional(lower_source(lowering, i)) : std::nullopt;
-  if (lowering.model.has_initial_output(i)) lower_step_zero(lowering, i, first_frame);
+  if (dynamics.initial) lower_initial_step(lowering, i, first_frame);
   if (layer.read_by_host) show_to_host(lowering, i);
 }
 

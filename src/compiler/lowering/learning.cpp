@@ -1,7 +1,5 @@
 // A rule becomes edges from its two sides, and Assigns at the end of its post layer's step.
 
-#include <set>
-
 #include "compiler/graph/exchange.hpp"
 #include "compiler/lowering/lowering.hpp"
 #include "compute/ops/traits.hpp"
@@ -101,35 +99,15 @@ void lower_rule(Lowering& lowering, std::size_t i) {
   graph.assigns.push_back({c.post, Moment::end, std::move(tasks)});
 }
 
-// Once every rule is done, weights are copied, and then their patches normalised.
-void lower_followers(Lowering& lowering) {
-  const Model& model = lowering.model;
+void lower_weight_update(Lowering& lowering, const WeightUpdate& update) {
   Graph& graph = lowering.graph;
-  std::vector<Assign> normalising;
-  std::set<std::tuple<Index, Index, std::vector<std::size_t>>> groups;
-  for (std::size_t i = 0; i < model.connections.size(); ++i) {
-    const Connection& c = model.connections[i];
-    const Connection& learner = model.learner_of(c);
-    if (!learner.learning) continue;
-    const auto follow = [&](Task task) {
-      task.changes_weights = true;
-      return Assign{learner.post, Moment::end, on_behalf(c, {std::move(task)}, learner.learning->changes)};
-    };
-    if (c.copies)
-      graph.assigns.push_back(follow({Copy{}, {graph.connections[*c.copies].weights}, {graph.connections[i].weights}}));
-    const Schedule& when = learner.learning->changes;
-    // The members of a group that learn together are normalised once.
-    if (!c.patch_normalising || !groups.emplace(when.period, when.phase, c.patch_normalising->members).second) continue;
-    NormalisePatches op{c.patch_normalising->rule, {}, {}};
-    std::vector<Operand> members;
-    for (const std::size_t member : c.patch_normalising->members) {
-      op.orders.push_back(*model.connections[member].patch_order);
-      op.families.push_back(c.patch_normalising->sets_apart ? model.connections[member].set : 0);
-      members.push_back(graph.connections[member].weights);
-    }
-    normalising.push_back(follow({op, {}, members}));
-  }
-  append(graph.assigns, normalising);
+  const Connection& learner = lowering.model.connections[update.learner];
+  Task task{update.op, {}, {}};
+  for (const std::size_t i : update.inputs) task.inputs.push_back(graph.connections[i].weights);
+  for (const std::size_t i : update.outputs) task.outputs.push_back(graph.connections[i].weights);
+  task.changes_weights = true;
+  graph.assigns.push_back({learner.post, Moment::end,
+                           on_behalf(lowering.model.connections[update.owner], {task}, learner.learning->changes)});
 }
 
 }  // namespace
@@ -166,7 +144,7 @@ void lower_learning(Lowering& lowering, std::span<const std::size_t> connections
       if (learning && learning->teaches == teaches) lower_rule(lowering, i);
     }
   }
-  lower_followers(lowering);
+  for (const WeightUpdate& update : lowering.model.weight_updates) lower_weight_update(lowering, update);
 }
 
 }  // namespace gsyn

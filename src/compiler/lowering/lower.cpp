@@ -2,7 +2,6 @@
 #include <numeric>
 
 #include "compiler/lowering/lowering.hpp"
-#include "compute/ops/pointwise.hpp"
 
 namespace gsyn {
 namespace {
@@ -39,9 +38,7 @@ Operand Lowering::read_pre(std::size_t connection, Index lag, Moment moment, con
   const Connection& c = model.connections[connection];
   Edge edge{c.pre, c.post, &c, lag, c.restarts, moment, when, c.tiles.reads};
   edge.reads_border = !Halo{}.merged(whole.connections[connection].lowered.reach).empty();
-  // Before step zero even a constant border is zero.
-  if (const float border = model.layers[c.pre].border.value; model.simulation.step_zero && lag > 1 && border != 0)
-    edge.sets_border = Bursts{.begin = static_cast<double>(lag), .end = HUGE_VAL, .height = border};
+  if (const auto& past_border = model.layers[c.pre].past_border) edge.sets_border = past_border(lag);
   return read(std::move(edge), c.lowered.reach);
 }
 
@@ -92,7 +89,7 @@ Graph lower(const Model& whole, const Model& own) {
   graph.coords = own.coords;
   graph.steps = own.checkpointing.wanted ? most_steps : own.simulation.steps;
   graph.checkpoint_steps = own.checkpointing.every;
-  graph.has_initial_step = own.simulation.step_zero;
+  graph.has_initial_step = own.simulation.has_initial_step;
   graph.host_writes_states = own.embedded;
   add_engine_buffers(own, graph);
   graph.connections.resize(own.connections.size());

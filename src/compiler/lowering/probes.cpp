@@ -31,7 +31,7 @@ void lower_probe(Lowering& lowering, std::size_t i) {
       record.reduction =
           reducing(*watch.reduction, graph.layers[record.scan], {}, graph.buffers.add_frame(watch.frame(), probe));
     }
-    record.has_initial = probe.observation.schedule.at_step_zero;
+    record.has_initial = probe.observation.schedule.at_initial_step;
     graph.records.push_back(std::move(record));
   }
 }

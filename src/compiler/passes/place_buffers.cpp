@@ -66,7 +66,7 @@ class Placer {
 
   Index frames_of(ScanId i) const { return graph_.streams[i].period > 1 ? 1 : graph_.block_steps(i); }
 
-  // Whether each step writes the scan's arrays afresh. Step zero counts on their being zero.
+  // Whether each step writes the scan's arrays afresh. The initial step counts on their being zero.
   bool is_written_each_step(ScanId i) const {
     const Scan& scan = graph_.scans[i];
     return !graph_.has_initial_step && scan.when == Schedule{} && graph_.streams[i].period == 1 &&

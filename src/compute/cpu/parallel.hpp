@@ -23,9 +23,15 @@ void parallel_for(Index count, Index cost, const Body& body) {
 /// Calls body(position) for each element.
 template <class Body>
 void for_each_element(const Dims& extent, const Body& body) {
-  const Dims cells = Dims::of(extent.n, extent.space(), 1);
-  parallel_for(cells.count(), extent.f, [&](Index cell) {
-    for (Dims at = unravel(cell, cells); at.f < extent.f; ++at.f) body(at);
+  // Narrow cells go in stretches, since finding a position takes divisions.
+  const Index together = std::max<Index>(64 / std::max<Index>(extent.f, 1), 1);
+  const Dims stretches{extent.n, extent.z, extent.y, ceil_div(extent.x, together), 1};
+  parallel_for(stretches.count(), std::min(together, extent.x) * extent.f, [&](Index stretch) {
+    Dims at = unravel(stretch, stretches);
+    at.x *= together;
+    for (const Index end = std::min(at.x + together, extent.x); at.x < end; ++at.x) {
+      for (at.f = 0; at.f < extent.f; ++at.f) body(at);
+    }
   });
 }
 

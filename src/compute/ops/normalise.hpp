@@ -1,10 +1,10 @@
 #pragma once
 
-#include <cmath>
 #include <string_view>
 
 #include "compute/ops/learning.hpp"
 #include "compute/ops/movement.hpp"
+#include "compute/ops/weight_norm.hpp"
 
 namespace gsyn {
 
@@ -13,10 +13,8 @@ namespace gsyn {
 struct Normalise {
   static constexpr std::string_view name = "normalise";
 
-  enum class Kind { sum, l2, max, zero_mean, non_negative };
-
-  Kind kind = Kind::sum;
-  double target = 1;
+  WeightNorm norm;
+  bool clips = false;  ///< whether it sets negative weights to 0 instead
   Pairing pairing{};
   bool per_wide = false;  ///< the side of the pairing whose neurons own the weights
   /// For a local connection: the extents of its layers, and what its pre layer's halo repeats.
@@ -68,23 +66,10 @@ struct Normalise::Body {
 
   template <class Team>
   GSYN_HOST_DEVICE void operator()(Index unit, const Team& team) const {
-    if (op.kind == Kind::non_negative) return for_each_weight(unit, team, [](float& w) { w = w < 0 ? 0 : w; });
-    double sum = 0;
-    double count = 0;
-    double largest = 0;
-    for_each_weight(unit, team, [&](double w) {
-      sum += op.kind == Kind::l2 ? w * w : w;
-      count += 1;
-      largest = std::abs(w) > largest ? std::abs(w) : largest;
-    });
-    sum = team.sum(sum);
-    if (op.kind == Kind::zero_mean) {
-      const double mean = sum / team.sum(count);
-      return for_each_weight(unit, team, [mean](float& w) { w = static_cast<float>(w - mean); });
-    }
-    const double norm = op.kind == Kind::max ? team.max(largest) : (op.kind == Kind::l2 ? std::sqrt(sum) : sum);
-    if (norm == 0) return;
-    for_each_weight(unit, team, [factor = op.target / norm](float& w) { w = static_cast<float>(w * factor); });
+    if (op.clips) return for_each_weight(unit, team, [](float& w) { w = w < 0 ? 0 : w; });
+    WeightSums sums;
+    for_each_weight(unit, team, [&sums](double w) { sums.add(w); });
+    for_each_weight(unit, team, op.norm.map(sums.over(team)));
   }
 };
 

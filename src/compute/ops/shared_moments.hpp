@@ -7,27 +7,9 @@
 #include <string_view>
 
 #include "compute/ops/batch_norm.hpp"
+#include "compute/ops/normalisation.hpp"
 
 namespace gsyn {
-
-/// Of one feature, over the live batch.
-struct Totals {
-  double count = 0;
-  double x = 0;
-  double xx = 0;
-  double dy = 0;
-  double dy_x = 0;
-
-  GSYN_HOST_DEVICE double mean() const { return x / count; }
-  GSYN_HOST_DEVICE double variance() const { return std::max(xx / count - mean() * mean(), 0.0); }
-  GSYN_HOST_DEVICE Totals operator+(const Totals& more) const {
-    return {count + more.count, x + more.x, xx + more.xx, dy + more.dy, dy_x + more.dy_x};
-  }
-  template <class Team>
-  GSYN_HOST_DEVICE Totals over(const Team& team) const {
-    return {team.sum(count), team.sum(x), team.sum(xx), team.sum(dy), team.sum(dy_x)};
-  }
-};
 
 /// Inputs: the activity x and, for a backward pass, the gradient dy. Output: the Totals of each feature, with a layout
 /// that counts in Totals.
@@ -134,11 +116,9 @@ struct NormaliseByTotals {
 
     GSYN_HOST_DEVICE void operator()(const Dims& at) const {
       const Totals& all = sums[at.f];
-      const double deviation = std::sqrt(all.variance() + epsilon);
-      const double normalised = (x[at] - all.mean()) / deviation;
-      if (dy.buffer == nullptr) return blend.store(out[at], scales[at.f] * normalised + shifts[at.f]);
-      const double of_scale = (all.dy_x - all.mean() * all.dy) / deviation;
-      blend.store(out[at], scales[at.f] / deviation * (dy[at] - (all.dy + of_scale * normalised) / all.count));
+      const Normalisation own{all.mean(), 1 / std::sqrt(all.variance() + epsilon), scales[at.f]};
+      const Affine<double> map = dy.buffer == nullptr ? own.forward(shifts[at.f]) : own.backward(all);
+      blend.store(out[at], map.of(x[at]) + (dy.buffer == nullptr ? 0 : map.gain * dy[at]));
     }
   };
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "compute/ops/kernel_table.hpp"
+#include "compute/ops/movement.hpp"
 #include "compute/ops/synapses.hpp"
 
 namespace gsyn {
@@ -58,16 +59,16 @@ struct SparseFrame {
 
 /// The layout of a Sparse's memory: a ring of frames. No delay reads the slot that is written next.
 struct SparseHistory {
-  Index slots;
+  Ring ring;
   Index batch;
   Index sources;
 
   static SparseHistory of(const Sparse& op, const Dims& in) {
-    return {Index{op.delays().back()} + 2, in.n, in.per_sample()};
+    return {{Index{op.delays().back()} + 2}, in.n, in.per_sample()};
   }
-  Index values() const { return checked_count(std::array{slots, batch, frame_values()}); }
+  Index values() const { return checked_count(std::array{ring.slots, batch, frame_values()}); }
   GSYN_HOST_DEVICE SparseFrame& frame(float* memory, Index step, Index sample) const {
-    return *reinterpret_cast<SparseFrame*>(memory + (floor_mod(step, slots) * batch + sample) * frame_values());
+    return *reinterpret_cast<SparseFrame*>(memory + (ring.slot(step) * batch + sample) * frame_values());
   }
   GSYN_HOST_DEVICE Index frame_values() const { return 2 * (sources + 1); }
 };

@@ -184,8 +184,8 @@ void ListedSpikes::describe(OpTraits& traits) const {
 }
 
 void Normalise::describe(OpTraits& traits) const {
-  traits.normalises_rows_apart = kind == Kind::non_negative || !per_wide;
-  traits.normalises_columns_apart = kind == Kind::non_negative || per_wide;
+  traits.normalises_rows_apart = clips || !per_wide;
+  traits.normalises_columns_apart = clips || per_wide;
 }
 
 }  // namespace gsyn

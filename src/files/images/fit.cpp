@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+
+#include "files/images/resample.hpp"
 
 namespace gsyn {
 namespace {
@@ -10,29 +11,22 @@ namespace {
 // ITU-R BT.601
 constexpr std::array luma{0.299, 0.587, 0.114};
 
-// The source pixels that make one pixel of the result.
-struct Taps {
-  Index first = 0;
-  std::vector<double> weights;
-};
-
 // A triangle filter. It is widened where the image shrinks, so that fine detail does not alias.
-std::vector<Taps> axis_taps(Index source, Index resized, Index target, double position) {
+Stencils stencils_of(Index source, Index resized, Index target, double position) {
   const double step = static_cast<double>(source) / static_cast<double>(resized);
   const double radius = std::max(step, 1.0);
   const Index spare = std::abs(resized - target);
   const Index before = std::min(static_cast<Index>(position * static_cast<double>(spare + 1)), spare);
-  std::vector<Taps> all(target);
+  Stencils all(target);
   for (Index i = 0; i < target; ++i) {
     const Index at = resized > target ? i + before : i - before;
     if (at < 0 || at >= resized) continue;
     const double centre = (static_cast<double>(at) + 0.5) * step - 0.5;
-    Taps& taps = all[i];
-    taps.first = std::max<Index>(static_cast<Index>(std::floor(centre - radius)) + 1, 0);
-    for (Index j = taps.first; j < source && static_cast<double>(j) < centre + radius; ++j)
-      taps.weights.push_back(1 - std::abs(static_cast<double>(j) - centre) / radius);
-    const double sum = std::accumulate(taps.weights.begin(), taps.weights.end(), 0.0);
-    for (double& weight : taps.weights) weight /= sum;
+    double sum = 0;
+    for (Index j = std::max<Index>(static_cast<Index>(std::floor(centre - radius)) + 1, 0);
+         j < source && static_cast<double>(j) < centre + radius; ++j)
+      sum += all[i].emplace_back(PixelShare{j, 1 - std::abs(static_cast<double>(j) - centre) / radius}).weight;
+    for (PixelShare& share : all[i]) share.weight /= sum;
   }
   return all;
 }
@@ -54,29 +48,13 @@ std::array<Index, 2> resized_size(const Fit& fit, const Image& image) {
 
 void Fit::apply(const Image& image, std::array<double, 2> position, float* out) const {
   const std::array<Index, 2> size = resized_size(*this, image);
-  const std::vector<Taps> rows = axis_taps(image.height, size[0], height, position[0]);
-  const std::vector<Taps> columns = axis_taps(image.width, size[1], width, position[1]);
   std::fill_n(out, height * width * channels, 0.0F);
-  // Sums are in double, so that a flat image stays flat, and normalising finds no ripple to magnify.
-  std::vector<double> line(image.width * image.channels);
-  for (Index y = 0; y < height; ++y) {
-    if (rows[y].weights.empty()) continue;
-    std::ranges::fill(line, 0.0);
-    const std::uint16_t* source = &image.values[rows[y].first * line.size()];
-    for (const double weight : rows[y].weights) {
-      for (double& sum : line) sum += weight * *source++;
-    }
-    for (Index x = 0; x < width; ++x) {
-      if (columns[x].weights.empty()) continue;
-      Pixel pixel{};
-      const double* from = &line[columns[x].first * image.channels];
-      for (const double weight : columns[x].weights) {
-        for (Index c = 0; c < image.channels; ++c) pixel[c] += weight * *from++;
-      }
-      for (double& value : pixel) value /= Image::full;
-      convert_pixel(pixel, image.channels, channels, luma, out + (y * width + x) * channels);
-    }
-  }
+  resample(image.values.data(), image.width, image.channels, stencils_of(image.height, size[0], height, position[0]),
+           stencils_of(image.width, size[1], width, position[1]), [&](Index y, Index x, std::span<const double> sums) {
+             Pixel pixel{};
+             std::ranges::transform(sums, pixel.begin(), [](double sum) { return sum / Image::full; });
+             convert_pixel(pixel, image.channels, channels, luma, out + (y * width + x) * channels);
+           });
 }
 
 }  // namespace gsyn

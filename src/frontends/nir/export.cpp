@@ -46,7 +46,7 @@ class ModelExport {
 
   Export run() {
     const SourceLocation file = SourceLocation::named(model_.scope.files.front().string());
-    if (model_.simulation.step_zero) obstacles_.push_back(file.prefix("step_zero: NIR has nothing like it"));
+    if (model_.simulation.has_initial_step) obstacles_.push_back(file.prefix("step_zero: NIR has nothing like it"));
     if (!model_.simulation.weights_from.empty())
       obstacles_.push_back(file.prefix("weights_from: name each connection's weights as a file instead"));
     if (model_.schedules.empty()) obstacles_.push_back(file.prefix("a NIR graph needs an input layer"));

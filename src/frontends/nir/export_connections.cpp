@@ -3,6 +3,7 @@
 #include "compute/ops/traits.hpp"
 #include "core/text.hpp"
 #include "frontends/nir/exporting.hpp"
+#include "model/layer_graph.hpp"
 
 namespace gsyn::nir {
 namespace {
@@ -186,7 +187,8 @@ struct ConnectionExport {
 }  // namespace
 
 Chain connection_nodes(const Connection& c, Index wait, const Model& model, std::vector<std::string>& notes) {
-  if (c.learning || c.copies) throw InputError("NIR has no learning; give it the learned weights as a file");
+  if (c.learning || !learners_behind(model, &c - model.connections.data()).empty())
+    throw InputError("NIR has no learning; give it the learned weights as a file");
   if (!c.normalisers.empty()) throw InputError("normalise: NIR has none; give it the normalised weights as a file");
   if (traits_of(c.lowered.op).is_unreliable) throw InputError("release: NIR's synapses never fail");
   Chain chain = ConnectionExport{c, model}.nodes(notes);

@@ -24,15 +24,16 @@ struct OneThread {
 };
 
 PatchRule rule_of(const Link& head) {
-  using Norm = PatchRule::Norm;
+  using Norm = WeightNorm::Kind;
   const Settings& keys = head.keys;
   const std::vector<std::string> methods{"normalizeSum", "normalizeL2", "normalizeMax", "normalizeContrastZeroMean"};
   const auto method = std::ranges::find(methods, keys.choice("normalizeMethod", methods)) - methods.begin();
-  PatchRule rule{.norm = static_cast<Norm>(method), .target = keys.number("strength", 1)};
-  rule.tolerance = keys.number(
-      rule.norm == Norm::l2 ? "minL2NormTolerated" : (rule.norm == Norm::max ? "minMaxTolerated" : "minSumTolerated"),
-      0);
-  if (rule.norm == Norm::contrast) {
+  PatchRule rule{.norm = {static_cast<Norm>(method), keys.number("strength", 1)}};
+  rule.norm.tolerance =
+      keys.number(rule.norm.kind == Norm::l2 ? "minL2NormTolerated"
+                                             : (rule.norm.kind == Norm::most ? "minMaxTolerated" : "minSumTolerated"),
+                  0);
+  if (rule.norm.kind == Norm::contrast) {
     if (head.group.size() > 1 || (head.arbors > 1 && !keys.flag("normalizeArborsIndividually", false)))
       keys.differs("normalizeMethod",
                    "corrupts memory when it takes the contrast of several arbors or connections together");
@@ -41,12 +42,12 @@ PatchRule rule_of(const Link& head) {
   rule.hollow = {keys.number("rMinY", 0), keys.number("rMinX", 0)};
   rule.non_negative = keys.flag("nonnegativeConstraintFlag", false);
   rule.cutoff = keys.number("normalize_cutoff", 0);
-  if (rule.norm == Norm::sum && (rule.non_negative || rule.cutoff > 0 || std::ranges::min(rule.hollow) > 0.5))
+  if (rule.norm.kind == Norm::sum && (rule.non_negative || rule.cutoff > 0 || std::ranges::min(rule.hollow) > 0.5))
     keys.differs("normalizeMethod",
                  "skips rMinX, rMinY, nonnegativeConstraintFlag and normalize_cutoff in normalizeSum");
   if (keys.flag("normalizeFromPostPerspective", false)) {
     if (!head.geometry.shared) keys.fail("normalizeFromPostPerspective", "this is only for shared weights");
-    rule.target *=
+    rule.norm.target *=
         static_cast<double>(checked_count(head.post->shape())) / static_cast<double>(checked_count(head.pre->shape()));
   }
   return rule;
@@ -107,7 +108,7 @@ MakeArray start_patches(const Column& column, const Link& link) {
       const Index each = std::ssize(values) / arbors;
       for (Index arbor = 0; arbor < arbors; ++arbor) io.outputs.push_back({&values[arbor * each], Layout::flat(each)});
     }
-    std::vector<NormalisePatches::Sums> sums(op.units() + 1);
+    std::vector<WeightSums> sums(op.units() + 1);
     io.scratch = reinterpret_cast<std::byte*>(sums.data());
     op.run(OneThread{}, io, Blend::overwrite());
     return std::move(all[own]);
@@ -122,9 +123,9 @@ void set_normalising(const Link& link, Mapping& connection) {
   if (!normalises_changes(link)) return;
   const PatchRule rule = rule_of(*link.head);
   Mapping keys(link.head->keys.location("normalizeMethod"));
-  keys.set("norm", std::array{"sum", "l2", "max", "contrast"}.at(static_cast<std::size_t>(rule.norm)))
-      .set_unless("to", rule.target, 1)
-      .set_unless("tolerance", rule.tolerance, 0)
+  keys.set("norm", std::array{"sum", "l2", "max", "contrast"}.at(static_cast<std::size_t>(rule.norm.kind)))
+      .set_unless("to", rule.norm.target, 1)
+      .set_unless("tolerance", rule.norm.tolerance, 0)
       .set_unless("hollow_y", rule.hollow[0], 0)
       .set_unless("hollow_x", rule.hollow[1], 0)
       .set_unless("non_negative", rule.non_negative, false)

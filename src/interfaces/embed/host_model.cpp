@@ -105,7 +105,7 @@ Model host_model(const std::vector<Layer>& layers, Value params, const ModelOpti
   const Names names(names_of(layers));
   const auto build = [&](gsyn::Params& /*params*/, const gsyn::Layer& part, const Model& /*model*/) {
     const Layer& layer = layers[names.find(part.name).value()];
-    return Dynamics{.update = {}, .channels = layer.channels, .spiking = layer.binary, .host_fills_halo = true};
+    return Dynamics{.update = {}, .channels = layer.channels, .spiking = layer.binary, .has_own_halo = true};
   };
   types.registry.layers.add({"host layer", "", {}, build});
   return load_model(params, options, types);

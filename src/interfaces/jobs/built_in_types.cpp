@@ -1,6 +1,7 @@
 #include "interfaces/jobs/built_in_types.hpp"
 
 #include "connections/connections.hpp"
+#include "frontends/petavision/keys/keys.hpp"
 #include "frontends/petavision/types/types.hpp"
 #include "types/initialisers/initialisers.hpp"
 #include "types/inputs/inputs.hpp"
@@ -17,6 +18,7 @@ Registry built_in_types() {
                           add_events_layer,
                           add_frames_layer,
                           add_rate_layers,
+                          add_potential_layer,
                           add_lca_layer,
                           add_stimulus_layers,
                           add_spiking_layers,
@@ -49,7 +51,8 @@ Registry built_in_types() {
                           add_log_probe,
                           add_initialisers,
                           add_learning_rules,
-                          add_normalisers}) {
+                          add_normalisers,
+                          add_petavision_keys}) {
     add(registry);
   }
   return registry;

@@ -98,18 +98,18 @@ void Executor::restart(Launching launching) {
   samples_.clear();
   launching_ = launching;
   first_step_ = step_ = 0;
-  awaits_step_zero_ = graph_.has_initial_step;
+  awaits_initial_step_ = graph_.has_initial_step;
 }
 
 void Executor::resume_at(Index step) {
   first_step_ = step_ = step;
-  awaits_step_zero_ = false;
+  awaits_initial_step_ = false;
   arena_.upload(graph_.started, &step);
   pack_all();
 }
 
-void Executor::take_step_zero() {
-  awaits_step_zero_ = false;
+void Executor::take_initial_step() {
+  awaits_initial_step_ = false;
   for (Index task = graph_.initial_tasks.begin; task < graph_.initial_tasks.end; ++task) launch({task});
   pack_all();
 }

@@ -36,9 +36,9 @@ class Executor {
   void restart(Launching launching);
   /// Goes on after this many steps. The state must have been written since the restart.
   void resume_at(Index step);
-  bool awaits_step_zero() const { return awaits_step_zero_; }
+  bool awaits_initial_step() const { return awaits_initial_step_; }
   /// The inputs' first frames must be in their queues. The probes' frames go to the first slots of theirs.
-  void take_step_zero();
+  void take_initial_step();
   /// After these weights were written. It does nothing for another buffer.
   void repack(BufferId weights) const;
   /// Makes the next step compute again whatever stands for a period, after its sources were written from outside.
@@ -108,7 +108,7 @@ class Executor {
   Launching launching_ = Launching::recorded;
   Index first_step_ = 0;
   Index step_ = 0;
-  bool awaits_step_zero_ = false;
+  bool awaits_initial_step_ = false;
 };
 
 }  // namespace gsyn

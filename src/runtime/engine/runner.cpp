@@ -139,7 +139,7 @@ Index Runner::next_checkpoint(Index step) const {
 }
 
 RunResult Runner::run_steps(RunResult result, Index end, const Poll& poll, const Save& save) {
-  if (executor_.awaits_step_zero()) take_step_zero();
+  if (executor_.awaits_initial_step()) take_initial_step();
   const auto start = std::chrono::steady_clock::now();
 
   std::optional<Chunk> running;
@@ -171,17 +171,17 @@ RunResult Runner::run_steps(RunResult result, Index end, const Poll& poll, const
   return result;
 }
 
-void Runner::take_step_zero() {
+void Runner::take_initial_step() {
   for (Feed& feed : feeds_) {
     // The first chunk meets a bad sample again, and reports it.
     Range first{0, 1};
     std::string failure;
     feed.supply(first, true, failure);
   }
-  executor_.take_step_zero();
-  for (const Tap& tap : taps_) tap.fetch_step_zero();
+  executor_.take_initial_step();
+  for (const Tap& tap : taps_) tap.fetch_initial_step();
   backend_.fence()();
-  for (Tap& tap : taps_) tap.drain_step_zero();
+  for (Tap& tap : taps_) tap.drain_initial_step();
 }
 
 std::string Runner::changed_input() const {

@@ -87,7 +87,7 @@ class Runner {
   /// The first step after this one that a checkpoint is planned to follow.
   Index next_checkpoint(Index step) const;
   RunResult run_steps(RunResult result, Index end, const Poll& poll, const Save& save);
-  void take_step_zero();
+  void take_initial_step();
   /// The error of an input's file that has changed, or an empty text.
   std::string changed_input() const;
   Chunk queue_chunk(Index end, RunResult& result);

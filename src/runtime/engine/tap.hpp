@@ -19,11 +19,11 @@ class Tap {
   }
   /// The frames of these steps must have arrived. They are dropped unless the tap is open.
   void drain(Range steps);
-  void fetch_step_zero() const {
-    for (const Line& line : lines_) line.mirror.download({0, observation_->schedule.at_step_zero ? 1 : 0});
+  void fetch_initial_step() const {
+    for (const Line& line : lines_) line.mirror.download({0, observation_->schedule.at_initial_step ? 1 : 0});
   }
-  void drain_step_zero() {
-    if (!is_open_ || !observation_->schedule.at_step_zero) return;
+  void drain_initial_step() {
+    if (!is_open_ || !observation_->schedule.at_initial_step) return;
     pass_on(0, -1);
     attempt([this] { sink_->flush(); });
   }

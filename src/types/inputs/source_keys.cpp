@@ -57,10 +57,7 @@ Source read_source(Params& params, Index stored, Index frames, const Model& mode
 }
 
 Dynamics showing(Source source) {
-  return {.update = Update::of(equations::built_in_step("input")),
-          .channels = {},
-          .source = std::move(source),
-          .initial = {InitialOutput::Kind::updates_alone}};
+  return {.update = Update::of(equations::built_in_step("input")), .channels = {}, .source = std::move(source)};
 }
 
 std::optional<float> as_spike_height(float value) {

@@ -1,9 +1,10 @@
+#include "types/layers/lca.hpp"
+
 #include "compute/ops/measure.hpp"
 #include "compute/ops/movement.hpp"
 #include "compute/ops/pointwise.hpp"
 #include "compute/ops/update.hpp"
 #include "types/layers/layers.hpp"
-#include "types/layers/transfer_keys.hpp"
 
 namespace gsyn {
 namespace {
@@ -26,22 +27,6 @@ AdaptiveStep read_adaptive_step(const LayerKeys& keys, const Model& model) {
   return {op, error, time_scale_parameter};
 }
 
-bool is_exact(const Params& params) { return params.has("decay") && params.text("decay") == "exact"; }
-
-Dynamics code_of(const LayerKeys& keys, const std::string& name, const Transfer& transfer) {
-  Dynamics dynamics = dynamics_with(keys, name, transfer, {{"share", is_exact(keys.params) ? "exact" : "euler"}});
-  const Index neurons = keys.layer.shape.neurons();
-  const NeuronValues level = keys.or_else("threshold", 0).repeated_to(neurons);
-  const NeuronValues slope =
-      transfer.values.contains("slope") ? transfer.values.at("slope").repeated_to(neurons) : NeuronValues{1};
-  const std::size_t first = dynamics.parameters.size();
-  dynamics.parameters.insert(dynamics.parameters.end(), {level.by_neuron, slope.by_neuron});
-  dynamics.cost = {Measure{true, level.uniform, slope.uniform},
-                   Measure::figures_of(keys.model.simulation.batch),
-                   {first, first + 1}};
-  return dynamics;
-}
-
 Dynamics general_code(const LayerKeys& keys, Transfer transfer) {
   const bool self = !keys.params.has("self_drive") || keys.params.boolean("self_drive");
   const bool descends = keys.params.text("method") == "subgradient";
@@ -49,26 +34,7 @@ Dynamics general_code(const LayerKeys& keys, Transfer transfer) {
     keys.params.fail("threshold", "the method subgradient needs one number");
   transfer.values.insert(
       {{"self", self && !descends ? 1 : 0}, {"leak", descends ? 0 : 1}, {"pull", descends ? keys["threshold"] : 0}});
-  Dynamics dynamics = code_of(keys, "general_lca", transfer);
-  dynamics.initial.state = 1;
-  return dynamics;
-}
-
-// Where lca_drive differs from lca only in a reset, the neuron needs one state and not three.
-std::optional<Dynamics> with_one_state(const LayerKeys& keys) {
-  const Params& params = keys.params;
-  const auto has = [&params](const char* key) { return params.has(key); };
-  if (!keys.model.simulation.step_zero || params.text("method") != "lca_drive" || params.text("transfer") != "soft" ||
-      params.boolean("signed") || !keys["momentum"].is(0) ||
-      std::ranges::any_of(std::array{"self_drive", "time_scale", "adaptive_step", "restart_on", "every", "step_zero"},
-                          has))
-    return std::nullopt;
-  const NeuronValues level = keys["threshold"].repeated_to(1);
-  const NeuronValues rate = (is_exact(params) ? keys.approach(keys["tau"]) : keys.dt_over(keys["tau"])).repeated_to(1);
-  if (level.by_neuron || rate.by_neuron || rate.uniform >= 1) return std::nullopt;
-  Dynamics dynamics = code_of(keys, "lca", read_threshold(keys));
-  dynamics.reset = ResetSoftCode{level.uniform, rate.uniform};
-  return dynamics;
+  return sparse_code(keys, "general_lca", transfer);
 }
 
 Dynamics choose_neuron(const LayerKeys& keys) {
@@ -88,24 +54,21 @@ Dynamics choose_neuron(const LayerKeys& keys) {
     return general_code(keys, read_piecewise(params));
   }
   for (const char* key : {"points", "slopes"}) keys.only_for(key, false, "a piecewise transfer");
-  if (std::optional<Dynamics> plain = with_one_state(keys)) return std::move(*plain);
   if (is_general) return general_code(keys, read_threshold(keys));
   if (method == "ista") {
     if (params.text("transfer") != "soft") params.fail("transfer", "the method ista needs a soft threshold");
-    Dynamics dynamics = code_of(keys, "ista", read_threshold(keys));
-    show_start_through(dynamics, dynamics_of(keys, "linear"));
-    return dynamics;
+    return sparse_code(keys, "ista", read_threshold(keys));
   }
-  return code_of(keys, keys["momentum"].is(0) ? "lca" : "lca_momentum", read_threshold(keys));
+  return sparse_code(keys, keys["momentum"].is(0) ? "lca" : "lca_momentum", read_threshold(keys));
 }
 
 InputEdge read_time_scale(const LayerKeys& keys, const Model& model) {
   const Params& params = keys.params;
   const std::size_t source = params.lookup("time_scale", "layer", model.layer_names);
   if (model.layers[source].shape.neurons() != 1) params.fail("time_scale", "expected a layer with one neuron");
-  if (is_exact(params) && !params.value("tau").number())
+  if (decays_exactly(params) && !params.value("tau").number())
     params.fail("tau", "an exact decay with a time_scale needs one number");
-  const AnyOp op = is_exact(params) ? AnyOp(ScaleDecay{keys.dt / params.number("tau")}) : Copy{};
+  const AnyOp op = decays_exactly(params) ? AnyOp(ScaleDecay{keys.dt / params.number("tau")}) : Copy{};
   return {op, source, {}, {Variable::Kind::parameter, time_scale_parameter}};
 }
 
@@ -129,6 +92,22 @@ Dynamics build_lca(Params& params, const Layer& layer, const Model& model) {
 }
 
 }  // namespace
+
+bool decays_exactly(const Params& params) { return params.has("decay") && params.text("decay") == "exact"; }
+
+Dynamics sparse_code(const LayerKeys& keys, const std::string& name, const Transfer& transfer) {
+  Dynamics dynamics = dynamics_with(keys, name, transfer, {{"share", decays_exactly(keys.params) ? "exact" : "euler"}});
+  const Index neurons = keys.layer.shape.neurons();
+  const NeuronValues level = keys.or_else("threshold", 0).repeated_to(neurons);
+  const NeuronValues slope =
+      transfer.values.contains("slope") ? transfer.values.at("slope").repeated_to(neurons) : NeuronValues{1};
+  const std::size_t first = dynamics.parameters.size();
+  dynamics.parameters.insert(dynamics.parameters.end(), {level.by_neuron, slope.by_neuron});
+  dynamics.cost = {Measure{true, level.uniform, slope.uniform},
+                   Measure::figures_of(keys.model.simulation.batch),
+                   {first, first + 1}};
+  return dynamics;
+}
 
 void add_lca_layer(Registry& registry) {
   registry.layers.add(
@@ -165,7 +144,9 @@ void add_lca_layer(Registry& registry) {
             .optional("euler"),
         Key::boolean("self_drive", "With false, lca_drive leaves A out of G + A.").optional("true"), points_key(),
         slopes_key(), Key::number("max", "Clamps a piecewise transfer.").optional("no bound"), start_key()},
-       build_lca});
+       build_lca,
+       false,
+       equations::built_in_text("lca")});
 }
 
 }  // namespace gsyn

@@ -44,14 +44,6 @@ std::vector<PerNeuron> evaluate(const equations::Program& program, std::span<con
   return results;
 }
 
-bool replaces_states(const equations::Step& step) {
-  const std::vector<bool> read = step.reads(equations::Op::state, step.state_count());
-  for (std::size_t s = 0; s < read.size(); ++s) {
-    if (read[s] || !step.writes(s)) return false;
-  }
-  return true;
-}
-
 class LayerNeurons {
  public:
   LayerNeurons(const LayerKeys& keys, const NeuronType& type, const ParameterValues& values)
@@ -80,7 +72,6 @@ class LayerNeurons {
     const std::vector<std::size_t> slow = slow_states();
     equations::Hoisted hoisted = hoist(with_low_parts(type_, slow), type_.parameter(live));
     Dynamics made{{}, type_.channels, names_of(type_.states), hoisted.step.spikes()};
-    made.replaces_states = replaces_states(hoisted.step);
     Update update = Update::of(std::move(hoisted.step));
     update.sites = {RandomStream(keys_.model.simulation.seed, keys_.layer.name).key(), keys_.dt};
     const std::vector<PerNeuron> values = evaluate(hoisted.parameters, hoisted.coefficients, parameters_);
@@ -192,14 +183,6 @@ class LayerNeurons {
 Dynamics dynamics_of(const LayerKeys& keys, const NeuronType& type, const ParameterValues& values,
                      std::string_view live) {
   return LayerNeurons(keys, type, values).dynamics(live);
-}
-
-void show_start_through(Dynamics& dynamics, const Dynamics& transfer) {
-  dynamics.initial = {InitialOutput::Kind::shows_start, transfer.update};
-  for (const std::optional<Weights>& values : transfer.parameters) {
-    dynamics.initial.parameters.push_back(dynamics.parameters.size());
-    dynamics.parameters.push_back(values);
-  }
 }
 
 }  // namespace gsyn

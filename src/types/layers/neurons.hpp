@@ -22,7 +22,4 @@ inline Dynamics dynamics_of(const LayerKeys& keys, const std::string& name, cons
   return dynamics_of(keys, *equations::built_in(name, choices), values, equations::live_parameter);
 }
 
-/// Makes the layer show its start in step zero, as this stateless neuron would take it for its drive.
-void show_start_through(Dynamics& dynamics, const Dynamics& transfer);
-
 }  // namespace gsyn

@@ -96,10 +96,7 @@ Transfer read_transfer(const LayerKeys& keys) {
 Dynamics dynamics_with(const LayerKeys& keys, const std::string& name, const Transfer& transfer,
                        equations::Choices choices) {
   choices["transfer"] = choices["threshold"] = transfer.form;
-  Dynamics dynamics = dynamics_of(keys, name, choices, transfer.values);
-  if (keys.model.simulation.step_zero)
-    show_start_through(dynamics, dynamics_of(keys, "rate", choices, transfer.values));
-  return dynamics;
+  return dynamics_of(keys, name, choices, transfer.values);
 }
 
 }  // namespace gsyn

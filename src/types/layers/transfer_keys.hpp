@@ -25,7 +25,7 @@ Transfer read_piecewise(const Params& params);
 Keys transfer_keys(const std::string& usual);
 Transfer read_transfer(const LayerKeys& keys);
 
-/// Of a built-in type that has the part "transfer". In step zero it shows its start through that.
+/// Of a built-in type that has the part "transfer".
 Dynamics dynamics_with(const LayerKeys& keys, const std::string& name, const Transfer& transfer,
                        equations::Choices choices = {});
 

@@ -4,12 +4,12 @@
 namespace gsyn {
 namespace {
 
-NormaliserType normaliser(std::string name, Normalise::Kind kind, std::string doc, Keys keys) {
+NormaliserType normaliser(std::string name, std::optional<WeightNorm::Kind> kind, std::string doc, Keys keys) {
   const auto build = [kind](Params& params, const BuildContext& context) -> AnyOp {
     const Lowered& lowered = context.connection.lowered;
     const Pairing pairing = Pairing::of(lowered.op);
-    return Normalise{kind,
-                     params.has("to") ? params.number("to") : 1,
+    return Normalise{{kind.value_or(WeightNorm::Kind::sum), params.has("to") ? params.number("to") : 1},
+                     !kind,
                      pairing,
                      params.has("per") && (params.text("per") == "pre") == pairing.pre_is_wide,
                      context.pre.shape.batched(1),
@@ -22,7 +22,7 @@ NormaliserType normaliser(std::string name, Normalise::Kind kind, std::string do
 }  // namespace
 
 void add_normalisers(Registry& registry) {
-  using Kind = Normalise::Kind;
+  using Kind = WeightNorm::Kind;
   const Key per = Key::choice("per",
                               "Takes the weights into each post neuron together, or those out of each pre neuron. In "
                               "a conv or conv_transpose, a feature stands for its neurons.",
@@ -32,9 +32,10 @@ void add_normalisers(Registry& registry) {
   Catalogue<NormaliserType>& all = registry.normalisers;
   all.add(normaliser("sum", Kind::sum, "Scales the sum of each neuron's weights.", {to, per}));
   all.add(normaliser("l2", Kind::l2, "Scales the L2 norm of each neuron's weights.", {to.positive(), per}));
-  all.add(normaliser("max", Kind::max, "Scales the largest size among each neuron's weights.", {to.positive(), per}));
+  all.add(
+      normaliser("max", Kind::largest, "Scales the largest size among each neuron's weights.", {to.positive(), per}));
   all.add(normaliser("zero_mean", Kind::zero_mean, "Takes the mean off each neuron's weights.", {per}));
-  all.add(normaliser("non_negative", Kind::non_negative, "Sets negative weights to 0.", {}));
+  all.add(normaliser("non_negative", std::nullopt, "Sets negative weights to 0.", {}));
 }
 
 }  // namespace gsyn

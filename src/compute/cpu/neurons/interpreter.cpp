@@ -80,9 +80,10 @@ inline void Interpreter::execute(const Instruction& instruction, const Run& run,
     case Op::uniform:
       return each([&](const auto& site, int /*i*/) { return maths::uniform(site, draw); });
     case Op::normal:
-      return each([&](const auto& site, int /*i*/) { return maths::normal(site, draw); });
+      return each([words = RunWords(run, draw)](const auto& /*site*/, int i) { return maths::normal(words[i]); });
     case Op::chance:
-      return each([&](const auto& site, int i) { return maths::chance(site, draw, in[0][i]); });
+      return each(
+          [&, words = RunWords(run, draw)](const auto& /*site*/, int i) { return maths::chance(words[i], in[0][i]); });
     case Op::time_since:
       return each([&](const auto& site, int i) { return maths::time_since(site, in[0][i], in[1][i]); });
     case Op::time_modulo:

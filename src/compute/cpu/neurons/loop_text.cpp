@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <set>
+
 namespace gsyn::cpu {
 
 std::string loop_text(const equations::Step& step) {
@@ -23,7 +25,11 @@ std::string loop_text(const equations::Step& step) {
   stores += fmt::format(fmt::runtime(step.spikes() ? "    activity[i] = maths::select(v{}, 1, 0);\n"
                                                    : "    not_finite |= maths::not_finite_bits(activity[i] = v{});\n"),
                         step.results[Step::activity]);
-  const std::string statements = emit(step, [](const equations::Node& leaf) {
+  std::set<std::size_t> draws;
+  const std::string statements = emit(step, [&](const equations::Node& leaf) {
+    if (leaf.draws_word() && draws.insert(leaf.index()).second)
+      pointers += fmt::format("  const RunWords w{0}(run, {0});\n", leaf.index());
+    if (leaf.draws_word()) return fmt::format("w{}[i]", leaf.index());
     if (leaf.op == Op::coefficient) return fmt::format("coefficients[{} * Run::longest + i]", leaf.index());
     return fmt::format("{}{}[i]", leaf.op == Op::channel ? 'c' : 's', leaf.index());
   });

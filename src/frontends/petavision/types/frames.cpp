@@ -253,7 +253,9 @@ Dynamics build_frames(Params& params, const Layer& layer, const Model& model) {
   source.item = [frame_source](Index step, Index element) {
     return frame_source->shown(step, {element, element + 1})[0];
   };
-  return showing(source);
+  Dynamics dynamics = showing(source);
+  dynamics.has_own_halo = !source.margin.empty() && !layer.border.copies_cells();
+  return dynamics;
 }
 
 }  // namespace

@@ -31,9 +31,7 @@ std::vector<Index> ItemOrder::shown(Index round, Range elements) const {
   Index draw = 0;
   for (Index element = 0; element < std::ssize(first); ++element)
     draw = (draw + walk_items(*this, round, element).wraps) % (Index{1} << 48);
-  // With all items in one batch, each step is a pass.
-  const SampleStream permutations{.schedule = {items, items, 1}, .stored = items, .shuffle = shuffle};
-  for (Index& item : found) item = permutations.sample(draw, item);
+  for (Index& item : found) item = shuffled(item, items, *shuffle, draw);
   return found;
 }
 

@@ -103,8 +103,8 @@ Observation build_log(Params& params, const Probe& probe, const Model& model) {
   const Watch watch = read_watch(params, model).watch;
   const Layer& layer = model.layers[watch.part];
   Observation observation{{watch}, ProbeSchedule::of(read_schedule(params))};
-  observation.schedule.at_step_zero = params.has("step_zero") && params.boolean("step_zero");
-  if (observation.schedule.at_step_zero && !model.simulation.step_zero)
+  observation.schedule.at_initial_step = params.has("step_zero") && params.boolean("step_zero");
+  if (observation.schedule.at_initial_step && !model.simulation.has_initial_step)
     params.fail("step_zero", "this key is only for a simulation with step_zero");
   if (style == LogStyle::stats || style == LogStyle::stats_in_hertz) {
     observation.watches[0].reduction = {Measure{.floor = params.has("level") ? params.single("level") : 0},

@@ -3,34 +3,28 @@
 #include <algorithm>
 #include <cmath>
 
+#include "files/images/resample.hpp"
+
 namespace gsyn {
 namespace {
-
-// The source pixels along one axis that make one pixel of the result.
-struct Stencil {
-  int count = 1;
-  std::array<Index, 4> pixels{};
-  std::array<double, 4> weights{1};
-};
 
 // The target pixels along one axis that show something.
 struct PlacedAxis {
   Index first = 0;
-  std::vector<Stencil> stencils{};
+  Stencils stencils{};
 };
 
 double cubic_weight(double z) { return z < 1 ? 1 + z * z * (z - 2) : 4 + z * (-8 + z * (5 - z)); }
 
-Stencil stencil_at(double position, Index length, PicturePlacement::Interpolation interpolation) {
+std::vector<PixelShare> stencil_at(double position, Index length, PicturePlacement::Interpolation interpolation) {
   const double nearest = std::nearbyint(position);
   if (interpolation == PicturePlacement::Interpolation::nearest || nearest == position)
-    return {.pixels = {static_cast<Index>(nearest)}};
-  Stencil stencil{.count = 4};
-  for (int tap = 0; tap < stencil.count; ++tap) {
-    const Index pixel = static_cast<Index>(position) - 1 + tap;
+    return {{static_cast<Index>(nearest), 1}};
+  std::vector<PixelShare> stencil;
+  for (Index pixel = static_cast<Index>(position) - 1; stencil.size() < 4; ++pixel) {
     // The mirror repeats the last pixel, but not the first.
-    stencil.pixels[tap] = pixel < length ? std::abs(pixel) : 2 * length - 1 - pixel;
-    stencil.weights[tap] = cubic_weight(std::abs(position - static_cast<double>(pixel)));
+    stencil.push_back({pixel < length ? std::abs(pixel) : 2 * length - 1 - pixel,
+                       cubic_weight(std::abs(position - static_cast<double>(pixel)))});
   }
   return stencil;
 }
@@ -70,17 +64,6 @@ PlacedAxis place_axis(const PicturePlacement& placement, int axis, Index source,
   return placed;
 }
 
-// The sum is in double, so that a flat picture stays flat, and normalising finds no ripple to magnify.
-float interpolated(const Picture& source, const Stencil& row, const Stencil& column, Index feature) {
-  double sum = 0;
-  for (int y = 0; y < row.count; ++y) {
-    const float* line = &source.values[row.pixels[y] * source.width * source.features + feature];
-    for (int x = 0; x < column.count; ++x)
-      sum += row.weights[y] * column.weights[x] * line[column.pixels[x] * source.features];
-  }
-  return static_cast<float>(sum);
-}
-
 }  // namespace
 
 Picture Picture::of(const Image& image, Index features) {
@@ -112,15 +95,14 @@ PicturePlacement::Piece PicturePlacement::cut(const Picture& source) const {
   shown.values.resize(shown.height * shown.width * shown.features);
   if (shown.values.empty()) return piece;
   if (resize == Resize::none) {
-    shown.paste(source, {-rows.stencils[0].pixels[0], -columns.stencils[0].pixels[0]});
+    shown.paste(source, {-rows.stencils[0][0].pixel, -columns.stencils[0][0].pixel});
     return piece;
   }
   float* out = shown.values.data();
-  for (const Stencil& row : rows.stencils) {
-    for (const Stencil& column : columns.stencils) {
-      for (Index feature = 0; feature < source.features; ++feature) *out++ = interpolated(source, row, column, feature);
-    }
-  }
+  resample(source.values.data(), source.width, source.features, rows.stencils, columns.stencils,
+           [&out](Index /*y*/, Index /*x*/, std::span<const double> sums) {
+             for (const double sum : sums) *out++ = static_cast<float>(sum);
+           });
   return piece;
 }
 

@@ -29,7 +29,7 @@ struct WriteTimes {
       const auto period = static_cast<Index>(steps);
       found = ProbeSchedule::of({period, floor_mod(static_cast<Index>(start) - 1, period)});
     }
-    found.at_step_zero = has_step_zero && start == 0;
+    found.at_initial_step = has_step_zero && start == 0;
     return found;
   }
 
@@ -103,12 +103,13 @@ void watch_weights(const Params& params, const Model& model, Observation& observ
   const std::size_t named = read_watched_connection(params, model);
   const std::size_t first = model.owner_of(named);
   const Connection& owner = model.connections[first];
-  if (!owner.patch_order) params.fail("connection", "its windows are not the centred patches that a .pvp file holds");
+  const std::optional<PatchOrder> patches = patch_order_of(model, owner);
+  if (!patches) params.fail("connection", "its windows are not the centred patches that a .pvp file holds");
   const WeightShape& shape = owner.lowered.weights->shape;
   Watch watch{first, weights_variable(params, owner), {}, shape.layout.extent};
   for (; watch.part < first + owner.sets; ++watch.part) observation.watches.push_back(watch);
   const bool turned = model.connections[named].type == "transpose";
-  const PatchOrder order = *owner.patch_order;
+  const PatchOrder order = *patches;
   const PatchGeometry written = turned ? order.geometry.transposed() : order.geometry;
   plan.header = header_of(written, owner.sets);
   plan.header.compressed = params.has("compressed") && params.boolean("compressed");
@@ -138,7 +139,7 @@ Observation build_pvp(Params& params, const Probe& probe, const Model& model) {
   const double slack = (of_layer ? 0.5 : 0) + 1e-7;
   const WriteTimes times{params.number("from") / dt - slack,
                          params.has("interval") ? params.number("interval") / dt : 1};
-  Observation observation{{}, times.schedule(model.simulation.step_zero)};
+  Observation observation{{}, times.schedule(model.simulation.has_initial_step)};
   PvpPlan plan{probe.name + ".pvp", {}, times, dt, 1, {}};
   of_layer ? watch_activity(params, model, observation, plan) : watch_weights(params, model, observation, plan);
   params.about(of_layer ? "layer" : "connection", [&plan] { check_pvp_extents(plan.header); });

@@ -17,7 +17,7 @@ Dynamics build_retina(Params& params, const Layer& layer, const Model& model) {
                                    {"foreground", chance("foreground")},
                                    {"dead_steps", is_on_grid ? std::round(steps) : steps},
                                    {"start", rested * params.number("dead_time")}});
-  dynamics.initial.kind = InitialOutput::Kind::updates_alone;
+  if (model.simulation.has_initial_step) dynamics.initial.emplace();
   const Bursts bursts{dt, params.number("begin"), params.has("end") ? params.number("end") : HUGE_VAL,
                       params.number("burst_period"), params.number("burst_duration")};
   dynamics.input_edges.push_back({bursts, {}, {}, {Variable::Kind::channel, dynamics.channels.size() - 1}});

@@ -7,6 +7,7 @@
 namespace gsyn {
 
 void add_frames_layer(Registry& registry);
+void add_potential_layer(Registry& registry);
 void add_retina_layer(Registry& registry);
 void add_time_scale_layer(Registry& registry);
 void add_pvp_probe(Registry& registry);

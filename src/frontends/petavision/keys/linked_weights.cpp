@@ -1,14 +1,18 @@
-#include "model/linked_weights.hpp"
-
 #include <fmt/format.h>
 
+#include <set>
+
+#include "compute/ops/movement.hpp"
+#include "compute/ops/normalise_patches.hpp"
 #include "compute/ops/window_cut.hpp"
 #include "core/text.hpp"
+#include "frontends/petavision/keys/readers.hpp"
+#include "model/patch_order.hpp"
 
-namespace gsyn {
+namespace gsyn::petavision {
 namespace {
 
-// By PatchRule::Norm.
+// By WeightNorm::Kind.
 std::vector<std::string> norm_names() { return {"sum", "l2", "max", "contrast"}; }
 
 Keys patch_rule_keys() {
@@ -38,25 +42,6 @@ void teach(const Params& params, Connection& clone, const Connection& owner) {
   }
 }
 
-void follow(Connection& c, std::size_t learner) {
-  c.lowered.weights->adapts = true;
-  c.changed_by.push_back(learner);
-}
-
-}  // namespace
-
-Keys linked_weight_keys() {
-  return {Key::text("copies",
-                    "Takes the weights of that connection after each of its changes, before its normalise_patches.",
-                    "the name of a connection that learns")
-              .optional("none"),
-          Key::custom("normalise_patches",
-                      "Follows each change of the weights of a conv, conv_transpose or patch, and not their start. It "
-                      "takes the weights out of each pre neuron together: see Patches in models.md.",
-                      "a mapping with norm: sum, l2, max or contrast")
-              .optional("none")};
-}
-
 void link_weights(const Params& params, std::size_t first, const Names& first_sets, Model& model) {
   for (Index set = 0; set < model.connections[first].sets; ++set) {
     Connection& c = model.connections[first + set];
@@ -72,45 +57,81 @@ void link_weights(const Params& params, std::size_t first, const Names& first_se
         model.layers[other.pre].shape != model.layers[c.pre].shape ||
         model.layers[other.post].shape != model.layers[c.post].shape)
       params.fail("copies", "expected a connection of the same type, weights and shapes");
-    c.copies = source + set;
-    follow(c, source);
+    c.lowered.weights->adapts = true;
+    model.weight_updates.push_back({Copy{}, first + set, source + set, {source + set}, {first + set}});
   }
 }
 
 void link_normalising(Params& params, std::size_t first, const Names& first_sets, Model& model) {
   const std::string key = "normalise_patches";
   if (!params.has(key)) return;
-  Connection& c = model.connections[first];
-  if (!model.learner_of(c).learning) params.fail(key, "it follows changes, so it needs the key learn or copies");
+  const Connection& c = model.connections[first];
+  const std::size_t learner = params.has("copies") ? params.lookup("copies", "connection", first_sets) : first;
+  if (!model.connections[learner].learning) params.fail(key, "it follows changes, so it needs the key learn or copies");
   const Params own(params.value(key), patch_rule_keys(), params.subject() + ": " + key, params.location(key),
                    params.scope());
-  PatchNormalising made{{{own.number("hollow_y"), own.number("hollow_x")},
-                         own.boolean("non_negative"),
-                         own.number("cutoff"),
-                         static_cast<PatchRule::Norm>(own.lookup("norm", "choice", Names(norm_names()))),
-                         own.number("to"),
-                         own.number("tolerance")},
-                        {},
-                        own.text("sets") == "apart"};
+  NormalisePatches op{{{own.number("hollow_y"), own.number("hollow_x")},
+                       own.boolean("non_negative"),
+                       own.number("cutoff"),
+                       {static_cast<WeightNorm::Kind>(own.lookup("norm", "choice", Names(norm_names()))),
+                        own.number("to"), own.number("tolerance")}},
+                      {},
+                      {}};
+  std::vector<std::size_t> members;
   std::set firsts{first};
   if (own.has("with") && own.value("with").items.empty()) own.reject("with", own.value("with"));
   for (std::size_t i = 0; own.has("with") && i < own.value("with").items.size(); ++i)
     firsts.insert(own.item("with", i).lookup("with", "connection", first_sets));
   for (const std::size_t start : firsts) {
     const Connection& member = model.connections[start];
-    if (!member.patch_order || member.patch_order->kind == PatchOrder::Kind::local || member.type == "dense")
+    const std::optional<PatchOrder> order = patch_order_of(model, member);
+    if (!order || order->kind == PatchOrder::Kind::local || member.type == "dense")
       params.fail(key,
                   quote(member.declared_name()) + " is no patch, nor a conv or conv_transpose with centred windows");
-    if (c.patch_order &&
-        (member.sets != c.sets || member.patch_order->geometry.patches() != c.patch_order->geometry.patches()))
+    if (const std::optional<PatchOrder> own_order = patch_order_of(model, c);
+        own_order && (member.sets != c.sets || order->geometry.patches() != own_order->geometry.patches()))
       params.fail(key, quote(member.declared_name()) + " has another number of weight sets or of patches");
-    for (std::size_t i = start; i < start + member.sets; ++i) {
-      made.members.push_back(i);
-      if (start != first) follow(model.connections[i], c.copies.value_or(first));
+    for (Index set = 0; set < member.sets; ++set) {
+      members.push_back(start + set);
+      op.orders.push_back(*order);
+      op.families.push_back(own.text("sets") == "apart" ? set : 0);
+      model.connections[start + set].lowered.weights->adapts = true;
     }
   }
-  c.patch_normalising = made;
   params.resolve(key, own.resolved());
+  // The members of a group that learn together are normalised once.
+  const auto is_same = [&](const WeightUpdate& other) {
+    return other.inputs.empty() && other.outputs == members &&
+           model.connections[other.learner].learning->changes == model.connections[learner].learning->changes;
+  };
+  if (std::ranges::none_of(model.weight_updates, is_same))
+    model.weight_updates.push_back({op, first, learner, {}, members});
 }
 
-}  // namespace gsyn
+}  // namespace
+
+void add_linked_weight_keys(Registry& registry) {
+  const Keys own{
+      Key::text("copies",
+                "Takes the weights of that connection after each of its changes, before its normalise_patches.",
+                "the name of a connection that learns")
+          .optional("none"),
+      Key::custom("normalise_patches",
+                  "Follows each change of the weights of a conv, conv_transpose or patch, and not their start. It "
+                  "takes the weights out of each pre neuron together: see Patches in models.md.",
+                  "a mapping with norm: sum, l2, max or contrast")
+          .optional("none")};
+  registry.connections.common_keys = registry.connections.common_keys + own;
+  registry.connections.named("clone").keys.push_back(
+      Key::boolean("teaches", "Its own layers add to the sums from which the original learns.").optional("false"));
+}
+
+void read_linked_weights(std::span<const DeclaredConnection> all, Model& model) {
+  Names first_sets;
+  for (const DeclaredConnection& each : all) first_sets.add(model.connections[each.first].declared_name(), each.first);
+  // Weights are copied before their patches are normalised.
+  for (const DeclaredConnection& each : all) link_weights(each.params, each.first, first_sets, model);
+  for (const DeclaredConnection& each : all) link_normalising(each.params, each.first, first_sets, model);
+}
+
+}  // namespace gsyn::petavision
