@@ -251,28 +251,41 @@ GSYN_INLINE float normal(unsigned word) {
 
 GSYN_INLINE Truth chance(unsigned word, float probability) { return truth(is_chance(word, probability)); }
 
-/// A Poisson count, from a uniform and a normal draw. A small mean inverts the distribution. A large one takes the
-/// expansion of its quantiles around the normal distribution's (Giles, 2016).
+/// A Poisson count of a small mean, which inverts the distribution. It walks down the upper tail, where small uniform
+/// draws resolve small chances.
+struct PoissonWalk {
+  static constexpr float mean_limit = 32;
+
+  float tail;
+  float term;
+  float count;
+
+  GSYN_INLINE static PoissonWalk of(float mean) { return {-expm1(-mean), exp(-mean), 0}; }
+  GSYN_INLINE Truth goes_on(float mean, float uniform) const {
+    return both(less(uniform, tail), either(less_equal(count, mean), less(0x1p-26F, term)));
+  }
+  GSYN_INLINE PoissonWalk next(float mean) const {
+    const float next_term = term * (mean * reciprocal(count + 1));
+    return {tail - next_term, next_term, count + 1};
+  }
+};
+
+/// That of a large mean takes the expansion of its quantiles around the normal distribution's (Giles, 2016).
+GSYN_INLINE float large_poisson(float mean, float normal) {
+  const float root = sqrt(mean);
+  const float square = normal * normal;
+  const float skew = polynomial(square, 1.0F / 3, 1.0F / 6) - normal * polynomial(square, 1.0F / 36, 1.0F / 72) / root +
+                     polynomial(square, -8.0F / 405, 7.0F / 810, 1.0F / 270) / mean;
+  const float count = floor(mean + fma(root, normal, skew));
+  return select(less(count, 0), 0, count);
+}
+
+/// From a uniform and a normal draw.
 GSYN_INLINE float poisson(float mean, float uniform, float normal) {
-  if (!(mean < 32)) {
-    const float root = sqrt(mean);
-    const float square = normal * normal;
-    const float skew = polynomial(square, 1.0F / 3, 1.0F / 6) -
-                       normal * polynomial(square, 1.0F / 36, 1.0F / 72) / root +
-                       polynomial(square, -8.0F / 405, 7.0F / 810, 1.0F / 270) / mean;
-    const float count = floor(mean + fma(root, normal, skew));
-    return count < 0 ? 0 : count;
-  }
-  // It walks down the upper tail, where small uniform draws resolve small chances.
-  float tail = -expm1(-mean);
-  float term = exp(-mean);
-  float count = 0;
-  while (uniform < tail && (count <= mean || term > 0x1p-26F)) {
-    count += 1;
-    term *= mean * reciprocal(count);
-    tail -= term;
-  }
-  return count;
+  if (!(mean < PoissonWalk::mean_limit)) return large_poisson(mean, normal);
+  PoissonWalk walk = PoissonWalk::of(mean);
+  while (walk.goes_on(mean, uniform) != 0) walk = walk.next(mean);
+  return walk.count;
 }
 
 /// A time within this share of a step from a point of the grid lies on it.

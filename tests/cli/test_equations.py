@@ -365,6 +365,44 @@ probes: {{spikes: {{type: record, layer: cell}}}}"""
     assert outputs(project, "--set", f"layers.cell.type=my_{kind}") == expected
 
 
+@pytest.mark.parametrize(
+    ("kind", "keys"),
+    [
+        ("linear", {}),
+        ("integrator", {}),
+        ("rate", {"threshold": 0.5, "max": 2}),
+        ("leaky_integrator", {"tau": 3}),
+        ("lca", {"tau": 3, "threshold": 0.5}),
+    ],
+)
+def test_a_listed_definition_without_spikes_can_be_copied(project, kind, keys):
+    text = call("list", kind).stdout
+    model = {
+        "simulation": {"steps": 20},
+        "layers": {
+            "noise": {"type": "poisson", "shape": [9], "rate": 0.5},
+            "cell": {"type": kind, "shape": [9], **keys},
+        },
+        "connections": {"drive": {"type": "identity", "pre": "noise", "post": "cell", "scale": 3}},
+        "probes": {"cell": {"type": "record", "layer": "cell"}},
+    }
+    sections = [f"{name}: {json.dumps(section)}" for name, section in model.items()]
+    expected = outputs(project.write("\n".join([text[text.index("\nneurons:") :], *sections])))
+    assert project.array("cell").any()
+    assert outputs(project, "--set", f"layers.cell.type=my_{kind}") == expected
+
+
+def test_a_type_that_only_passes_its_drive_on_counts_spikes(project):
+    layers = {name: {"type": "poisson", "shape": [4, 4, 32], "rate": 0.3} for name in "ab"}
+    layers |= {"sum": {"type": "mine", "shape": [4, 4, 32]}, "cell": {"type": "lif", "shape": [9], "tau": 2}}
+    connections = {name: {"type": "identity", "pre": name, "post": "sum"} for name in "ab"}
+    connections["out"] = {"type": "dense", "pre": "sum", "post": "cell", "weights": 1}
+    model = {"simulation": {"steps": 8}, "layers": layers, "connections": connections}
+    for output, stored in [("G", "counts"), ("inhibitory - excitatory", "floats")]:
+        project.write(model | {"neurons": {"mine": {"output": output}}})
+        assert re.search(rf"\nsum .* {stored} ", call("check", project.model, "--device", "cpu").stdout)
+
+
 LIF = {
     "parameters": {"tau": 2},
     "states": {"v": 0},

@@ -3,8 +3,9 @@
 #include <pwd.h>
 #include <unistd.h>
 
-#include <cstdlib>
 #include <vector>
+
+#include "core/environment.hpp"
 
 namespace gsyn {
 
@@ -12,7 +13,7 @@ std::filesystem::path expand_home(const std::string& path) {
   if (!path.starts_with('~')) return path;
   const std::string user = path.substr(1, path.find('/') - 1);
   const std::string rest = path.substr(1 + user.size());
-  if (const char* home = std::getenv("HOME"); user.empty() && home != nullptr && *home != '\0') return home + rest;
+  if (const std::string home = environment_variable("HOME"); user.empty() && !home.empty()) return home + rest;
   passwd entry{};
   passwd* found = nullptr;
   std::vector<char> texts(1 << 16);

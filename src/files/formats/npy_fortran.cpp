@@ -13,6 +13,7 @@
 #include <system_error>
 #include <utility>
 
+#include "core/environment.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 
@@ -105,8 +106,8 @@ bool advance_block(Box& block, const Extents& shape) {
 
 // Not /tmp, which often lies in main memory.
 std::string temporary_folder() {
-  const char* named = std::getenv("TMPDIR");
-  return named != nullptr && *named != '\0' ? named : "/var/tmp";
+  const std::string named = environment_variable("TMPDIR");
+  return named.empty() ? "/var/tmp" : named;
 }
 
 void require_call(bool succeeded) {

@@ -3,7 +3,6 @@
 #include "compute/ops/traits.hpp"
 #include "core/text.hpp"
 #include "frontends/nir/exporting.hpp"
-#include "model/layer_graph.hpp"
 
 namespace gsyn::nir {
 namespace {
@@ -187,8 +186,8 @@ struct ConnectionExport {
 }  // namespace
 
 Chain connection_nodes(const Connection& c, Index wait, const Model& model, std::vector<std::string>& notes) {
-  if (c.learning || !learners_behind(model, &c - model.connections.data()).empty())
-    throw InputError("NIR has no learning; give it the learned weights as a file");
+  const bool follows_others = c.lowered.weights && c.lowered.weights->adapts && c.normalisers.empty();
+  if (c.learning || follows_others) throw InputError("NIR has no learning; give it the learned weights as a file");
   if (!c.normalisers.empty()) throw InputError("normalise: NIR has none; give it the normalised weights as a file");
   if (traits_of(c.lowered.op).is_unreliable) throw InputError("release: NIR's synapses never fail");
   Chain chain = ConnectionExport{c, model}.nodes(notes);

@@ -6,19 +6,17 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 #include <iostream>
 #include <string_view>
+
+#include "core/environment.hpp"
 
 namespace gsyn {
 namespace {
 
 constexpr const char* clear_line = "\r\033[K";
 
-bool stderr_can_redraw() {
-  const char* terminal = std::getenv("TERM");
-  return isatty(STDERR_FILENO) == 1 && (terminal == nullptr || std::string_view(terminal) != "dumb");
-}
+bool stderr_can_redraw() { return isatty(STDERR_FILENO) == 1 && environment_variable("TERM") != "dumb"; }
 
 Index terminal_columns() {
   winsize size{};

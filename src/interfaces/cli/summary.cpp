@@ -20,7 +20,7 @@ void warn_of_extremes(const Job& job, const RunResult& result) {
     const bool should_be_active =
         job.program.graph.scans[i].when == Schedule{} && (spiking || layer.shape.neurons() > 1);
     if (result.active[i] == 0 && should_be_active) problem = spiking ? "never fired" : "was never active";
-    if (spiking && result.active[i] == result.updates_per_neuron * layer.shape.neurons()) {
+    if (layer.dynamics.spiking && result.active[i] == result.updates_per_neuron * layer.shape.neurons()) {
       problem = "always fired: every neuron, on every step";
     }
     if (problem != nullptr) std::cerr << fmt::format("warning: layer {} {}\n", quote(layer.name), problem);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <stdexcept>
+#include <utility>
 
 #include "compute/cpu/vectors.hpp"
 #include "equations/evaluate.hpp"
@@ -22,6 +23,36 @@ void apply(Result (* /*signature*/)(Arguments...), const Operands& in, float* __
     for (int i = 0; i < count; ++i) out[i] = std::bit_cast<float>(Function(std::bit_cast<Arguments>(in[K][i])...));
   }
   (std::index_sequence_for<Arguments...>{});
+}
+
+// As maths::poisson, but with all walks side by side.
+void poisson_counts(const Operands& in, float* __restrict out, int count) {
+  using maths::PoissonWalk;
+  using maths::select;
+  const auto [means, uniforms, normals, unused] = in;
+  Run::Values tails;
+  Run::Values terms;
+  maths::Truth goes_on = 0;
+  for (int i = 0; i < count; ++i) {
+    const maths::Truth is_small = maths::less(means[i], PoissonWalk::mean_limit);
+    const PoissonWalk walk = PoissonWalk::of(means[i]);
+    tails.of[i] = select(is_small, walk.tail, 0);
+    terms.of[i] = walk.term;
+    out[i] = select(is_small, walk.count, maths::large_poisson(means[i], normals[i]));
+    goes_on |= is_small;
+  }
+  while (std::exchange(goes_on, 0) != 0) {
+    for (int i = 0; i < count; ++i) {
+      const PoissonWalk walk{tails.of[i], terms.of[i], out[i]};
+      const maths::Truth own = walk.goes_on(means[i], uniforms[i]);
+      const PoissonWalk next = walk.next(means[i]);
+      // A tail of 0 ends a walk for good, and a term of 0 cannot turn subnormal.
+      tails.of[i] = select(own, next.tail, 0);
+      terms.of[i] = select(own, next.term, 0);
+      out[i] = select(own, next.count, walk.count);
+      goes_on |= own;
+    }
+  }
 }
 
 }  // namespace
@@ -67,6 +98,7 @@ inline void Interpreter::execute(const Instruction& instruction, const Run& run,
     }
   };
   const auto copy = [&](const float* from) { each([from](const auto& /*site*/, int i) { return from[i]; }); };
+  if (instruction.op == Op::poisson) return poisson_counts(in, out, count);
   switch (instruction.op) {
     case Op::constant:
     case Op::truth:

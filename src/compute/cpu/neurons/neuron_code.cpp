@@ -6,6 +6,7 @@
 #include "compute/cpu/neurons/built_in_loops.hpp"
 #include "compute/cpu/neurons/compiler.hpp"
 #include "compute/cpu/neurons/interpreter.hpp"
+#include "compute/cpu/neurons/loop_text.hpp"
 
 namespace gsyn {
 namespace cpu {
@@ -52,7 +53,8 @@ void NeuronCode::prepare() {
   }
   if (const BuiltInLoop* loop = built_in_loop(*op_.general)) {
     step_ = built_in_ = loop->run;
-  } else if (const auto compiled = compile_step(*op_.special, vector_lanes())) {
+  } else if (const auto compiled =
+                 has_plain_loop(*op_.general) ? compile_step(*op_.special, vector_lanes()) : nullptr) {
     step_ = [compiled, function = *compiled](const Run& run, int /*lanes*/) { return function(run); };
   } else {
     step_ = Interpreter(*op_.special);
@@ -95,7 +97,7 @@ void Neurons::report(unsigned flags, Index step, Monitor& monitor) {
 
 std::string cpu_code_of(const equations::Step& step) {
   if (cpu::built_in_loop(step) != nullptr) return "built in";
-  const std::optional<std::filesystem::path> compiler = cpu::find_compiler();
+  const std::optional<std::filesystem::path> compiler = cpu::has_plain_loop(step) ? cpu::find_compiler() : std::nullopt;
   return compiler ? "compiled by " + compiler->string() : "interpreted";
 }
 

@@ -12,7 +12,8 @@ namespace gsyn::cpu {
 namespace {
 
 void write_loops(std::span<char*> files) {
-  const std::vector<equations::Step> steps = equations::built_in_steps();
+  std::vector<equations::Step> steps = equations::built_in_steps();
+  std::erase_if(steps, std::not_fn(has_plain_loop));
   for (std::size_t half = 0; half < files.size(); ++half) {
     std::string loops;
     std::string table;
