@@ -1,6 +1,7 @@
 // Halos, rings and the clock.
 
 #include "compute/ops/movement.hpp"
+#include "compute/ops/packed.hpp"
 #include "cudakernels/kernels.hpp"
 #include "cudakernels/launch.cuh"
 
@@ -55,6 +56,21 @@ struct RingWriteBody {
   }
 };
 
+// A whole line counts as one cell where it can, so that few features do not keep accesses narrow.
+struct Move {
+  View<const float> in;
+  View<float> out;
+  bool vectorise;
+
+  explicit Move(const Binding& io) : in(io.input(0)), out(io.output(0)) {
+    if (has_lines(in.layout) && has_lines(out.layout)) {
+      in.layout = as_lines(in.layout);
+      out.layout = as_lines(out.layout);
+    }
+    vectorise = have_vectors(vector_width, in.layout, out.layout);
+  }
+};
+
 // A thread for each step.
 __global__ void tick_kernel(Tick op, const SampleSchedule* schedules, Index* started, Clock* clocks) {
   const Index first = *started;
@@ -91,14 +107,12 @@ void add_movement_kernels(KernelTable& table, cudaStream_t stream) {
     for_each(stream, io.output(0).extent(), FoldHaloBody{op, io.input(0), io.output(0), blend});
   });
   table.add_blocked<RingRead>(native_route, [stream](const RingRead& op, const Binding& io, Blend /*blend*/) {
-    const bool vectorise = have_vectors(vector_width, io.input(0).layout, io.output(0).layout);
-    for_each_lanes<RingReadBody>(stream, {io.output(0).extent(), io.steps}, vectorise, op, io.clock, io.input(0),
-                                 io.output(0));
+    const auto [in, out, vectorise] = Move(io);
+    for_each_lanes<RingReadBody>(stream, {out.extent(), io.steps}, vectorise, op, io.clock, in, out);
   });
   table.add_blocked<RingWrite>(native_route, [stream](const RingWrite& op, const Binding& io, Blend /*blend*/) {
-    const bool vectorise = have_vectors(vector_width, io.input(0).layout, io.output(0).layout);
-    for_each_lanes<RingWriteBody>(stream, {io.input(0).extent(), io.steps}, vectorise, op.ring, io.clock, io.input(0),
-                                  io.output(0));
+    const auto [in, out, vectorise] = Move(io);
+    for_each_lanes<RingWriteBody>(stream, {in.extent(), io.steps}, vectorise, op.ring, io.clock, in, out);
   });
   table.add_blocked<Tick>(native_route, [stream](const Tick& op, const Binding& io, Blend /*blend*/) {
     tick_kernel<<<1, static_cast<unsigned>(io.steps), 0, stream>>>(

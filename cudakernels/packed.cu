@@ -10,6 +10,7 @@ namespace {
 // Few enough that their counts meet cheaply at the monitor.
 constexpr Index blocks_per_multiprocessor = 32;
 
+template <bool Cellwise>
 __global__ void __launch_bounds__(block_threads)
     count_kernel(const __grid_constant__ CountSpikes::Body body, const __grid_constant__ Positions groups, int steps,
                  Monitor* monitor) {
@@ -19,7 +20,7 @@ __global__ void __launch_bounds__(block_threads)
   unsigned active = 0;
   for (Index i = Index{blockIdx.x} * block_threads + threadIdx.x; i < groups.count();
        i += Index{gridDim.x} * block_threads)
-    active += body(groups[i], {steps * blockIdx.y / gridDim.y, steps * (blockIdx.y + 1) / gridDim.y});
+    active += body.count<Cellwise>(groups[i], {steps * blockIdx.y / gridDim.y, steps * (blockIdx.y + 1) / gridDim.y});
   active = __reduce_add_sync(whole_warp, active);
   __syncthreads();
   if (lane_index() == 0) atomicAdd(&total, active);
@@ -33,7 +34,8 @@ void count_spikes(const Card& card, const CountSpikes& op, const Binding& io, Bl
   const Index most_blocks = card.multiprocessors * blocks_per_multiprocessor;
   const Index blocks = std::min(ceil_div(groups.count(), block_threads), most_blocks);
   const dim3 grid(grid_blocks(blocks), static_cast<unsigned>(std::min(most_blocks / blocks, io.steps)));
-  launch(card.stream, {grid}, count_kernel, body, groups, static_cast<int>(io.steps), io.output<Monitor>(1).data());
+  launch(card.stream, {grid}, op.is_cellwise() ? count_kernel<true> : count_kernel<false>, body, groups,
+         static_cast<int>(io.steps), io.output<Monitor>(1).data());
 }
 
 template <int Width>

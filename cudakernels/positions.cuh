@@ -11,7 +11,7 @@ namespace gsyn::cuda {
 /// Divides numbers below 2^31 by multiplying.
 class Divisor {
  public:
-  explicit Divisor(Index divisor)
+  constexpr explicit Divisor(Index divisor)
       : divisor_(static_cast<unsigned>(divisor)),
         shift_(std::bit_width(divisor_ - 1)),
         factor_(static_cast<unsigned>((((std::uint64_t{1} << shift_) - divisor_) << 32U) / divisor_ + 1)) {}

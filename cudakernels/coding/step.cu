@@ -14,9 +14,9 @@ namespace {
 // Leaves the pieces that the stored activity gives with the present weights, for a step of either parity.
 template <int Blocks>
 __global__ void __launch_bounds__(CodingTile<Blocks>::threads, 512 / CodingTile<Blocks>::threads)
-    resume_kernel(const __grid_constant__ CodingOperands io) {
+    resume_kernel(const __grid_constant__ CodingGeometry geometry, const __grid_constant__ CodingOperands io) {
   extern __shared__ __align__(16) float shared[];
-  const CodingTile<Blocks> tile(io, shared);
+  const CodingTile<Blocks> tile(geometry, io, shared);
   await_earlier_kernels();
   tile.set_code([&](int block, LaneValues<Blocks>& values) {
 #pragma unroll
@@ -69,14 +69,6 @@ CodingOperands operands_of(const CodingTiling& tiling, const CodingStep& op, con
     return io.outputs[i].buffer == nullptr ? nullptr : io.output<Monitor>(i).data();
   };
   return {
-      tiling,
-      Divisor(tiling.x.tiles),
-      Divisor(tiling.y.tiles),
-      Divisor(tiling.x.footprint),
-      Divisor(tiling.x.kernel),
-      Divisor(tiling.x.stride),
-      Divisor(tiling.y.stride),
-      std::countr_zero(static_cast<unsigned>(tiling.x.tile)),
       op.gain,
       op.restart_period,
       io.may_be_saved ? 1 : op.activity_period,
@@ -89,6 +81,19 @@ CodingOperands operands_of(const CodingTiling& tiling, const CodingStep& op, con
       {io.input(CodingStep::excitatory), io.input(CodingStep::inhibitory)},
       {io.output(CodingStep::activity), io.output(CodingStep::error), io.output(CodingStep::reconstruction)},
       {monitor(CodingStep::monitor), monitor(CodingStep::error_monitor), monitor(CodingStep::reconstruction_monitor)}};
+}
+
+// The kernel never reads the batch, so each size shares its code.
+std::string source_of(const CodingTiling& tiling) {
+  std::string axes;
+  for (const CodingAxis& a : {tiling.y, tiling.x}) {
+    axes += '{';
+    for (const int number : {a.cells, a.length, a.kernel, a.stride, a.padding, a.tile, a.tiles, a.pitch, a.footprint})
+      axes += std::to_string(number) + ", ";
+    axes += "}, ";
+  }
+  return "namespace gsyn::cuda {\nstruct Known {\n  static constexpr CodingTiling tiling{" + axes +
+         std::to_string(tiling.features) + ", 1};\n};\n}\n";
 }
 
 template <int Blocks>
@@ -108,7 +113,7 @@ Kernel plan(const Card& card, const CodingTiling& tiling, const CodingStep& op) 
                                        SplitWeights{weights, taps, 1, tiling.features, taps, operands.backward}})
       for_each(card.stream, factor.extent(), factor);
     GSYN_CHECK(cudaFuncSetAttribute(resume_kernel<Blocks>, cudaFuncAttributeMaxDynamicSharedMemorySize, most_shared));
-    launch(card.stream, grid, resume_kernel<Blocks>, operands);
+    launch(card.stream, grid, resume_kernel<Blocks>, CodingGeometry{tiling}, operands);
   };
   launch_when_built(kernel, [=](const Binding& first) -> Kernel::Launch {
     // The kernel reads the code's channels itself.
@@ -117,9 +122,9 @@ Kernel plan(const Card& card, const CodingTiling& tiling, const CodingStep& op) 
     const bool has_channels = first.inputs[CodingStep::excitatory].buffer != nullptr ||
                               first.inputs[CodingStep::inhibitory].buffer != nullptr;
     JitKernel step(card,
-                   {coding_headers(), form.source(),
+                   {coding_headers(), form.source() + source_of(tiling),
                     "gsyn::cuda::step_kernel<" + std::to_string(Blocks) + ", " + std::to_string(has_channels) +
-                        ", gsyn::cuda::Neuron>"},
+                        ", gsyn::cuda::Neuron, gsyn::cuda::Known>"},
                    most_shared, true);
     return [=](const Binding& io) mutable { step(grid, {form.bytes(operands_of(tiling, op, io), io).data()}); };
   });

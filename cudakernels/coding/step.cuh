@@ -20,8 +20,8 @@ __device__ void update(const CodingOperands& io, const NeuronOperands<Neuron>& c
   constexpr int state_count = Neuron::state_count;
   // As many states as the registers hold are loaded at once.
   constexpr int together = std::min(2 * Blocks, state_count > 2 ? 2 : 8 / state_count);
-  const int row_length = io.tiling.x.cells * io.tiling.features;
-  const Index first_neuron = Index{tile.sample()} * io.tiling.y.cells * row_length;
+  const int row_length = tile.tiling().x.cells * tile.tiling().features;
+  const Index first_neuron = Index{tile.sample()} * tile.tiling().y.cells * row_length;
   float* stored[state_count];
 #pragma unroll
   for (int s = 0; s < state_count; ++s) stored[s] = kept(code.state(s) + first_neuron);
@@ -83,14 +83,13 @@ __device__ void for_each_stored(const CodingOperands& io, const CodingTile<Block
 
 // A pass of its own on those rare steps leaves the update its registers.
 template <int Blocks, class Neuron>
-__device__ void flush_states(const CodingOperands& io, const NeuronOperands<Neuron>& code,
-                             const CodingTile<Blocks>& tile) {
-  const int row_length = io.tiling.x.cells * io.tiling.features;
+__device__ void flush_states(const NeuronOperands<Neuron>& code, const CodingTile<Blocks>& tile) {
+  const int row_length = tile.tiling().x.cells * tile.tiling().features;
 #pragma unroll 1
-  for (int i = threadIdx.x / warp_size; i < 2 * Blocks * io.tiling.feature_blocks; i += blockDim.x / warp_size) {
+  for (int i = threadIdx.x / warp_size; i < 2 * Blocks * tile.tiling().feature_blocks; i += blockDim.x / warp_size) {
     const auto at = tile.neurons_at(i / (2 * Blocks), lane_row(i / 2 % Blocks, i % 2));
     if (!at.exist) continue;
-    const Index first = (Index{tile.sample()} * io.tiling.y.cells + at.y) * row_length + at.in_row;
+    const Index first = (Index{tile.sample()} * tile.tiling().y.cells + at.y) * row_length + at.in_row;
 #pragma unroll
     for (int s = 0; s < Neuron::state_count; ++s) {
       Lanes<4> state = Lanes<4>::load(code.state(s) + first);
@@ -102,36 +101,38 @@ __device__ void flush_states(const CodingOperands& io, const NeuronOperands<Neur
 
 // They are needed only after the first product, and may have to come from main memory.
 template <int Blocks, class Neuron>
-__device__ void prefetch_states(const CodingOperands& io, const NeuronOperands<Neuron>& code,
-                                const CodingTile<Blocks>& tile) {
+__device__ void prefetch_states(const NeuronOperands<Neuron>& code, const CodingTile<Blocks>& tile) {
   constexpr int line_floats = 32;
   constexpr int cells = Blocks * block_side;
   const auto at = tile.neurons_at(0, static_cast<int>(threadIdx.x / 4 % cells));
   if (!at.exist || threadIdx.x >= 4 * cells) return;
-  const Index first = (Index{tile.sample()} * io.tiling.y.cells + at.y) * io.tiling.x.cells * io.tiling.features +
-                      at.in_row - lane_term();
-  for (int feature = threadIdx.x % 4 * line_floats; feature < io.tiling.features; feature += 4 * line_floats) {
+  const Index first =
+      (Index{tile.sample()} * tile.tiling().y.cells + at.y) * tile.tiling().x.cells * tile.tiling().features +
+      at.in_row - lane_term();
+  for (int feature = threadIdx.x % 4 * line_floats; feature < tile.tiling().features; feature += 4 * line_floats) {
 #pragma unroll
     for (int s = 0; s < Neuron::state_count; ++s)
       asm volatile("prefetch.global.L2 [%0];" : : "l"(code.state(s) + first + feature));
   }
 }
 
-template <int Blocks, bool Extras, class Neuron>
+/// `Known::tiling` is a constant, which spares most of the work on positions.
+template <int Blocks, bool Extras, class Neuron, class Known>
 __global__ void __launch_bounds__(CodingTile<Blocks>::threads, 512 / CodingTile<Blocks>::threads)
     step_kernel(const __grid_constant__ CodingLaunch<Neuron> launch) {
   const CodingOperands& io = launch.io;
   const NeuronOperands<Neuron>& code = launch.neurons;
   extern __shared__ __align__(16) float shared[];
   __shared__ unsigned active[CodingOperands::member_count];
-  const CodingTile<Blocks> tile(io, shared);
+  constexpr CodingGeometry geometry{Known::tiling};
+  const CodingTile<Blocks> tile(geometry, io, shared);
   typename CodingTile<Blocks>::Tally tally;
   if (threadIdx.x < CodingOperands::member_count) active[threadIdx.x] = 0;
   await_earlier_kernels();
   const Index step = io.clock->step;
   const bool live = tile.sample() < io.clock->live_batch;
-  if (maths::flushes_before(io.clock->sample_step)) flush_states(io, code, tile);
-  prefetch_states(io, code, tile);
+  if (maths::flushes_before(io.clock->sample_step)) flush_states(code, tile);
+  prefetch_states(code, tile);
   const bool starts = io.restart_period > 0 ? step % io.restart_period == 0 : step == 0 && io.starts_silent;
   tile.find_error(step & 1, starts, tally);
   const bool stores_activity = io.activity_period > 0 && step % io.activity_period + 2 >= io.activity_period;

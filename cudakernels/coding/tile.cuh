@@ -36,11 +36,25 @@ struct Sheet {
   __device__ T* of(int sample) const { return kept(first + sample * sample_stride); }
 };
 
-/// What a step needs but the neuron.
-struct CodingOperands {
+/// A tiling with what the kernels divide by.
+struct CodingGeometry {
   CodingTiling tiling;
   Divisor tiles_x, tiles_y, footprint_x, kernel_x, stride_x, stride_y;
   int tile_x_bits;
+
+  constexpr explicit CodingGeometry(const CodingTiling& given)
+      : tiling(given),
+        tiles_x(given.x.tiles),
+        tiles_y(given.y.tiles),
+        footprint_x(given.x.footprint),
+        kernel_x(given.x.kernel),
+        stride_x(given.x.stride),
+        stride_y(given.y.stride),
+        tile_x_bits(static_cast<int>(std::bit_width(static_cast<unsigned>(given.x.tile) - 1))) {}
+};
+
+/// What a step needs but the geometry and the neuron.
+struct CodingOperands {
   float gain;
   Index restart_period;
   Index activity_period;
@@ -64,10 +78,11 @@ class CodingTile {
   /// A small tile has its multiprocessor to itself, so it needs more warps of its own to hide their waits.
   static constexpr int threads = Blocks == 4 ? 256 : 384;
 
-  __device__ CodingTile(const CodingOperands& operands, float* shared) : io_(operands), tiling_(operands.tiling) {
+  __device__ CodingTile(const CodingGeometry& geometry, const CodingOperands& operands, float* shared)
+      : geometry_(geometry), io_(operands), tiling_(geometry.tiling) {
     unsigned rest = blockIdx.x;
-    tile_x_ = io_.tiles_x.take(rest);
-    tile_y_ = io_.tiles_y.take(rest);
+    tile_x_ = geometry_.tiles_x.take(rest);
+    tile_y_ = geometry_.tiles_y.take(rest);
     sample_ = static_cast<int>(rest);
     patches_ = kept_in_shared(shared);
     float* code = patches_ + Blocks * block_side * tiling_.patch_pitch;
@@ -89,6 +104,7 @@ class CodingTile {
     __device__ void watch(int member, float value) { witnesses[member] = fmaf(value, 0.0F, witnesses[member]); }
   };
 
+  __device__ const CodingTiling& tiling() const { return tiling_; }
   __device__ int sample() const { return sample_; }
   __device__ float* piece(Index parity) const {
     return io_.pieces + (parity * gridDim.x + blockIdx.x) * tiling_.footprint;
@@ -141,7 +157,7 @@ class CodingTile {
       for (int term = 0; term < 4; ++term) {
         // The weights beyond the last tap are 0, so any value of the window will do there.
         unsigned tap = min(block * block_side + lane_term() + term, tiling_.taps - 1);
-        const int in_row = io_.kernel_x.take(tap);
+        const int in_row = geometry_.kernel_x.take(tap);
         const int offset = static_cast<int>(tap) * tiling_.x.footprint + in_row;
 #pragma unroll
         for (int i = 0; i < Blocks * 2; ++i) values[i / 2][i % 2].lane[term] = corners[i][offset];
@@ -217,9 +233,9 @@ class CodingTile {
 #pragma unroll 1
     for (int i = threadIdx.x; i < tiling_.footprint; i += threads) {
       unsigned pixel_y = i;
-      const int pixel_x = io_.footprint_x.take(pixel_y);
-      const Overlap rows = overlap(static_cast<int>(pixel_y), y, io_.stride_y);
-      const Overlap columns = overlap(pixel_x, x, io_.stride_x);
+      const int pixel_x = geometry_.footprint_x.take(pixel_y);
+      const Overlap rows = overlap(static_cast<int>(pixel_y), y, geometry_.stride_y);
+      const Overlap columns = overlap(pixel_x, x, geometry_.stride_x);
       const float* patch =
           patches_ + ((rows.last * x.tile + columns.last) * tiling_.patch_pitch + rows.tap * x.kernel + columns.tap);
       float sum = square(patch, rows.count, columns.count);
@@ -279,7 +295,7 @@ class CodingTile {
     const CodingAxis& y = tiling_.y;
     const CodingAxis& x = tiling_.x;
     unsigned own_y = i;
-    const int own_x = io_.footprint_x.take(own_y);
+    const int own_x = geometry_.footprint_x.take(own_y);
     Pixel pixel;
     const int pixel_y = tile_y_ * y.pitch - y.padding + static_cast<int>(own_y);
     pixel.x = tile_x_ * x.pitch - x.padding + own_x;
@@ -305,9 +321,10 @@ class CodingTile {
   }
 
   __device__ static int warp() { return static_cast<int>(threadIdx.x / warp_size); }
-  __device__ int row_of(int cell) const { return cell >> io_.tile_x_bits; }
+  __device__ int row_of(int cell) const { return cell >> geometry_.tile_x_bits; }
   __device__ int column_of(int cell) const { return cell & (tiling_.x.tile - 1); }
 
+  const CodingGeometry& geometry_;
   const CodingOperands& io_;
   const CodingTiling& tiling_;
   int sample_;

@@ -3,6 +3,7 @@
 #include <cuda.h>
 #include <fmt/core.h>
 
+#include "core/environment.hpp"
 #include "core/shared_builds.hpp"
 #include "cudakernels/checks.hpp"
 #include "cudakernels/jit/shared_library.hpp"
@@ -41,7 +42,7 @@ CUresult unload(CUmodule module) { return driver().cuModuleUnload(module); }
 
 // The variable lets a newer card run the code of the oldest.
 Card compiled_for(Card card) {
-  if (std::getenv("GSYN_OLDEST_KERNELS") != nullptr)
+  if (!environment_variable("GSYN_OLDEST_KERNELS").empty())
     card.architecture = 0;  // NOLINT(concurrency-mt-unsafe): gsyn sets no variable
   return card;
 }

@@ -90,7 +90,7 @@ template <class T, T Value>
 struct integral_constant;
 template <class To, class From>
 To bit_cast(From from);
-int bit_width(unsigned value);
+constexpr int bit_width(unsigned value) { return value == 0 ? 0 : 1 + bit_width(value >> 1U); }
 int countr_zero(unsigned value);
 int popcount(unsigned value);
 using ::fmax;

@@ -3,11 +3,12 @@
 // The neurons and the pooling of a FusedUpdate, on the rows and columns that a lane has just summed.
 //
 // Its Neuron also says what the launch has: `summed_channel` and `addend_channel`, or -1; `adds_counts`; `has_values`,
-// `has_bits`, `pooled_values` and `pooled_bits`; `pool_cells`; whether accesses are `wide`, and neurons come in
-// `whole_fours`; whether it `holds_arrays` by neuron in registers; and `warpgroups`.
+// `has_bits`, `pooled_values` and `pooled_bits`; whether the values are the same on each step (`is_held`);
+// `pool_cells`; whether accesses are `wide`, also to `wide_outlets`, and neurons come in `whole_fours`; whether it
+// `holds_arrays` by neuron in registers; `warpgroups`; and after a delivery the members of its ProductShape.
 
 #include "cudakernels/neurons/operands.cuh"
-#include "cudakernels/tiles/rows.cuh"
+#include "cudakernels/tiles/slice.cuh"
 
 namespace gsyn::cuda {
 
@@ -30,12 +31,17 @@ struct EpilogueOperands : FusedOperands {
 template <class Neuron>
 struct NeuronEpilogue {
   static constexpr bool steps_are_rows = false;
+  static constexpr int segments = Neuron::segments;
   static constexpr int channel_count = Neuron::channel_count;
   static constexpr int state_count = Neuron::state_count;
   static constexpr int held_count = Neuron::holds_arrays ? Neuron::neuron_arrays : 0;
   static constexpr bool wide = Neuron::wide;
 
   GSYN_HOST_DEVICE static constexpr int warpgroups(bool /*real*/, int /*strips*/) { return Neuron::warpgroups; }
+
+  __device__ static constexpr ProductShape shape() {
+    return {segments, Neuron::resident, Neuron::eights, Neuron::width, Neuron::aligned != 0};
+  }
 
   struct Tally {
     unsigned active = 0;
@@ -288,9 +294,9 @@ struct NeuronEpilogue {
     }
 
     __device__ void store_floats(int step, int s, int r, const Fragment& activity) const {
-      if constexpr (Neuron::has_values)
+      if (Neuron::has_values && (step == 0 || !Neuron::is_held))
         activity.store(io_.own.values + (stored_at_[r] + step * io_.own.layout.frame + s * strip_columns), count(s, r),
-                       wide);
+                       Neuron::wide_outlets);
 #pragma unroll
       for (int v = 0; v < state_count; ++v) {
         if ((Neuron::traced_states >> v & 1U) != 0)
@@ -319,7 +325,7 @@ struct NeuronEpilogue {
       if (Neuron::pooled_bits && writes) __stcg(pooled_bits_ + byte, static_cast<std::uint8_t>(any));
       if (Neuron::pooled_values && writes)
         spikes_in(any).store(io_.pooled.values + (pooled_at_ + step * io_.pooled.layout.frame + s * strip_columns),
-                             count(s, 0), wide);
+                             count(s, 0), Neuron::wide_outlets);
     }
 
     const EpilogueOperands& io_;

@@ -35,7 +35,8 @@ class Epilogue {
     const auto has_vectors = [](const Outlet& outlet) {
       return outlet.values == nullptr || outlet.layout.has_feature_vectors(vector_width);
     };
-    wide_ = columns % vector_width == 0 && has_vectors(first_.own) && has_vectors(first_.pooled);
+    wide_ = columns % vector_width == 0;
+    wide_outlets_ = wide_ && has_vectors(first_.own) && has_vectors(first_.pooled);
     holds_arrays_ = form_.state_count() + form_.array_count(Coefficient::Scope::neuron) <= most_held_floats;
   }
 
@@ -50,7 +51,7 @@ class Epilogue {
            first_.pooled.values == nullptr;
   }
 
-  std::string source(int warpgroups) const {
+  std::string source(int warpgroups, const ProductShape& shape = {}) const {
     const int summed = op_.delivery ? form_.channel_of(op_.channel) : ((form_.stored_channels() & 1U) != 0 ? 0 : -1);
     return form_.source({{"summed_channel", summed},
                          {"addend_channel", op_.addend ? form_.channel_of(op_.addend->channel) : -1},
@@ -62,8 +63,15 @@ class Epilogue {
                          {"pooled_values", first_.pooled.values != nullptr},
                          {"pooled_bits", first_.pooled.bits != nullptr},
                          {"wide", wide_},
+                         {"wide_outlets", wide_outlets_},
+                         {"is_held", first_.own.values != nullptr && first_.own.layout.frame == 0},
                          {"whole_fours", wide_ && form_.keeps_fours()},
-                         {"holds_arrays", holds_arrays_}});
+                         {"holds_arrays", holds_arrays_},
+                         {"segments", shape.segments},
+                         {"resident", shape.resident},
+                         {"eights", shape.eights},
+                         {"width", shape.width},
+                         {"aligned", shape.aligned}});
   }
 
   RowOrder order() const { return {first_.dense.extent, op_.pool, 1}; }
@@ -94,13 +102,26 @@ class Epilogue {
   FusedOperands first_;
   NeuronForm form_;
   bool wide_;
+  bool wide_outlets_;
   bool holds_arrays_;
 };
 
-/// The steps of a sample, where the block holds only whole ones, and otherwise those of the block.
-Index independent_steps(const FusedUpdate& op, const Binding& io) {
-  const bool has_whole_samples = op.sample_steps > 0 && (io.restarts & 1U) != 0 && io.steps % op.sample_steps == 0;
-  return has_whole_samples ? op.sample_steps : io.steps;
+// Where a block holds whole samples, a pass may take any number of them. Short passes share the work out more evenly,
+// and long ones start less often.
+Index pass_steps(const FusedUpdate& op, const Tiling& tiling, const RowOrder& order, const Binding& io) {
+  if (op.sample_steps == 0 || (io.restarts & 1U) == 0 || io.steps % op.sample_steps != 0) return io.steps;
+  const auto cost = [&](Index steps) {
+    // In the time that a segment takes.
+    constexpr Index start = 8;
+    constexpr Index neurons = 4;
+    const Index passes = ceil_div(ceil_div(order.count(), warpgroup_rows) * (io.steps / steps), tiling.row_shares);
+    return (passes + most_warpgroups / 2) * (start + steps * (neurons + tiling.segments));
+  };
+  Index best = op.sample_steps;
+  for (Index steps = best; steps <= io.steps; steps += op.sample_steps) {
+    if (io.steps % steps == 0 && cost(steps) < cost(best)) best = steps;
+  }
+  return best;
 }
 
 // Fewer warpgroups have more registers each: 128 for four, 168 for three and 255 for two.
@@ -117,11 +138,13 @@ Kernel::Launch build_fused(const Card& card, const FusedUpdate& op, const Tiling
   const std::string entry = "gsyn::cuda::tile_kernel<gsyn::cuda::Form(" +
                             std::to_string(static_cast<int>(form_of(tiling))) + "), " + std::to_string(tiling.strips) +
                             ", gsyn::cuda::NeuronEpilogue<gsyn::cuda::Neuron>>";
-  JitKernel kernel(card, {tile_headers(), epilogue.source(warpgroups), entry}, weight_bytes(card), true);
+  const ProductShape shape = plan.shape(first);
+  JitKernel kernel(card, {tile_headers(), epilogue.source(warpgroups, shape), entry}, weight_bytes(card), true);
   return [=](const Binding& io) mutable {
     const Delivery delivery = plan.start(io, op.gain);
+    if (shape.aligned && !plan.shape(io).aligned) throw std::logic_error("the input of a fused update has moved");
     const RowOrder order = epilogue.order();
-    const Index steps = independent_steps(op, io);
+    const Index steps = pass_steps(op, tiling, order, io);
     const Passes passes(order, steps, io.steps / steps);
     const float* bias = Frames<const float>::of(io.input(FusedUpdate::bias)).first;
     kernel(tile_grid(tiling, card, warpgroups), {&delivery, &order, &passes, &bias, epilogue.bytes(io).data()});

@@ -16,6 +16,7 @@ constexpr Index collecting_blocks = 8;  // for each multiprocessor
 
 struct BlendEpilogue : SumTarget {
   static constexpr bool steps_are_rows = true;
+  static constexpr int segments = 0;
   GSYN_HOST_DEVICE static constexpr int warpgroups(bool real, int strips) {
     return !real && strips == 1 ? most_warpgroups : most_warpgroups - 1;
   }
@@ -68,10 +69,11 @@ using TileKernel = void (*)(Delivery, RowOrder, Passes, const float*, BlendEpilo
 
 template <int Strips>
 TileKernel tile_kernel_of(Form form) {
-  const std::array<TileKernel, 4> all{
-      tile_kernel<Form::reals, Strips, BlendEpilogue>, tile_kernel<Form::bits, Strips, BlendEpilogue>,
-      tile_kernel<Form::streamed_bits, Strips, BlendEpilogue>, tile_kernel<Form::counts, Strips, BlendEpilogue>};
-  return all[static_cast<std::size_t>(form)];
+  if (form == Form::reals) return tile_kernel<Form::reals, Strips, BlendEpilogue>;
+  if (form == Form::bits) return tile_kernel<Form::bits, Strips, BlendEpilogue>;
+  // One kernel serves all counts, to keep the build short.
+  return of_counts(form) ? tile_kernel<Form::streamed_counts, Strips, BlendEpilogue>
+                         : tile_kernel<Form::streamed_bits, Strips, BlendEpilogue>;
 }
 
 // Adds the slices in their order, and puts each sum in its place. Where events went row by row, they made

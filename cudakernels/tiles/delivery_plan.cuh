@@ -9,7 +9,8 @@
 namespace gsyn::cuda {
 
 inline Form form_of(const Tiling& tiling) {
-  if (tiling.real || tiling.of_counts) return tiling.real ? Form::reals : Form::counts;
+  if (tiling.real) return Form::reals;
+  if (tiling.of_counts) return tiling.streams() ? Form::streamed_counts : Form::counts;
   return tiling.streams() ? Form::streamed_bits : Form::bits;
 }
 
@@ -32,6 +33,10 @@ class DeliveryPlan {
     kernel.pack = [tiling, stream](const Binding& io) {
       pack_weights(stream, tiling, io.input(1).data(), PackedWeights::in(io.packed, tiling));
     };
+  }
+
+  ProductShape shape(const Binding& io) const {
+    return shape_of(tiling_, alignment_of(tiling_.gemm, source_.input(io)));
   }
 
   /// Queues whatever makes the input.

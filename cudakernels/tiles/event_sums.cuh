@@ -93,7 +93,7 @@ __device__ inline bool list_events(const RowBits& bits, const Slice& slice, Even
       counts[r] += __popc(listing & quad);
       if (cursor.done()) continue;
       if (cursor.word == 0)
-        cursor = {left[r], next[r].word() & segment[r].mask, static_cast<unsigned>(index[r] * slice.width)};
+        cursor = {left[r], next[r].word() & segment[r].mask, static_cast<unsigned>(index[r] * slice.shape.width)};
       lists.put(r, place, cursor.first_line + take_highest(cursor.word));
     }
   }
@@ -126,8 +126,8 @@ __device__ inline Sums<Strips> add_events(const RowBits& bits, const float* cons
         for (int e = 0; e < 4; ++e) {
           if (!Real || first + e >= counts[r]) continue;
           const int segment =
-              slice.width == Segment::longest ? lines[e] / Segment::longest : lines[e] / (Segment::longest / 2);
-          values[e] = __ldg(rows[r] + slice.segments[segment].offset + (lines[e] & (slice.width - 1)));
+              slice.shape.width == Segment::longest ? lines[e] / Segment::longest : lines[e] / (Segment::longest / 2);
+          values[e] = __ldg(rows[r] + slice.segments[segment].offset + (lines[e] & (slice.shape.width - 1)));
         }
 #pragma unroll
         for (int k = 0; k < 4 * Strips; ++k) {
@@ -161,10 +161,9 @@ __device__ inline Sums<Strips> add_events_in_stretches(const RowBits& bits, cons
   Sums<Strips> total{};
 #pragma unroll 1
   for (int first = 0; first < slice.count; first += most_slice_segments) {
-    const Slice stretch{slice.segments + first, min(slice.count - first, most_slice_segments), slice.longest,
-                        slice.width, 0};
+    const Slice stretch{slice.segments + first, min(slice.count - first, most_slice_segments), slice.shape, 0};
     total += add_events<Strips, false, false>(bits, {}, stretch, weights, lists);
-    weights.first += most_slice_segments * slice.width * strip_columns * sizeof(float);
+    weights.first += most_slice_segments * slice.shape.width * strip_columns * sizeof(float);
   }
   return total;
 }
@@ -187,7 +186,7 @@ __device__ inline Sums<Strips> add_counts(const RowBits& bits, const Slice& slic
 #pragma unroll
         for (int s = 0; s < Strips; ++s) {
           const auto* line = reinterpret_cast<const float*>(weights.first + s * weights.strip_bytes) +
-                             (i * slice.width + input) * strip_columns + quad_lane() * lane_columns;
+                             (i * slice.shape.width + input) * strip_columns + quad_lane() * lane_columns;
 #pragma unroll
           for (int k = 0; k < lane_columns; ++k) sums.of[s][r].value[k] = fmaf(count, line[k], sums.of[s][r].value[k]);
         }

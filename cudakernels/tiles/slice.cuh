@@ -14,11 +14,19 @@ __device__ inline unsigned take_highest(unsigned& bits) {
   return highest;
 }
 
+/// What decides the loops of a product. A kernel that is compiled at run time has these as constants.
+struct ProductShape {
+  int segments;  ///< of a slice
+  int resident;  ///< those of them that are not streamed
+  int eights;
+  int width;     ///< that each segment takes up in the weights
+  bool aligned;  ///< whether every segment starts a word
+};
+
 struct Slice {
   const Segment* segments;
   int count;
-  int longest;
-  int width;              ///< that each segment takes up in the weights
+  ProductShape shape;
   std::uint32_t weights;  ///< a shared address
 };
 
@@ -40,7 +48,7 @@ class RowBits {
 #pragma unroll
     for (int r = 0; r < 2; ++r) {
       word_[r] = static_cast<unsigned>(first[r] >> 5);
-      shift_[r] = static_cast<unsigned>(first[r] & 31);
+      shift_[r] = aligned ? 0 : static_cast<unsigned>(first[r] & 31);
     }
   }
 
@@ -49,15 +57,16 @@ class RowBits {
     word_[1] += words_per_frame_;
   }
 
+  /// Unlike a load of constant memory, it cannot be put off beyond a barrier.
   __device__ Pending load(int row, int offset) const {
     const unsigned bit = shift_[row] + offset;
     const std::uint32_t* low = bits_ + (word_[row] + (bit >> 5U));
-    return {__ldg(low), aligned_ ? 0 : __ldg(low + 1), bit};
+    return {__ldca(low), aligned_ ? 0 : __ldca(low + 1), aligned_ ? 0 : bit};
   }
 
   /// The same for counts, which take four words where bits take one.
   __device__ uint4 load_counts(int row, int offset) const {
-    return __ldg(reinterpret_cast<const uint4*>(bits_) + (word_[row] + (static_cast<unsigned>(offset) >> 5U)));
+    return __ldca(reinterpret_cast<const uint4*>(bits_) + (word_[row] + (static_cast<unsigned>(offset) >> 5U)));
   }
 
  private:

@@ -31,6 +31,8 @@ struct Panels {
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 
+inline constexpr bool has_wgmma = true;
+
 #define GSYN_EIGHT(d, i)                                                                                      \
   "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3]), "+f"(d[i + 4]), "+f"(d[i + 5]), "+f"(d[i + 6]), \
       "+f"(d[i + 7])
@@ -81,6 +83,8 @@ __device__ inline void await_products(Accumulators& sums) {
 #undef GSYN_EIGHT
 
 #else
+
+inline constexpr bool has_wgmma = false;
 
 __device__ inline void publish_panels() {}
 __device__ inline void await_earlier_products() {}

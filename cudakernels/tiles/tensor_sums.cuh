@@ -48,27 +48,34 @@ struct SegmentCounts {
 template <class Inputs>
 class SegmentReader {
  public:
-  __device__ SegmentReader(const RowBits& bits, const Slice& slice) : bits_(bits), own_(slice.segments + quad_lane()) {
+  __device__ SegmentReader(const RowBits& bits, const Slice& slice)
+      : bits_(bits), own_(slice.segments + quad_lane()), count_(slice.count), offset_(own_->offset) {
     fetch(0);
   }
 
-  /// Gives the inputs that were fetched last, and fetches those of the segments from `next` on.
-  __device__ void take(Inputs (&rows)[2], int next, bool on_next_step) {
+  /// Gives the inputs of the segments from `first` on, and fetches those that follow.
+  __device__ void take(Inputs (&rows)[2], int first, bool is_last_step) {
     rows[0] = Inputs::of(pending_[0]);
     rows[1] = Inputs::of(pending_[1]);
-    if (on_next_step) bits_.next_step();
-    fetch(next);
+    if (after(first) == 0 && !is_last_step) bits_.next_step();
+    fetch(after(first));
+    // Or else the compiler starts the loads just before their use.
+    __syncwarp();
   }
 
  private:
+  __device__ int after(int first) const { return first + quad_size == count_ ? 0 : first + quad_size; }
+
   __device__ void fetch(int first) {
-    const int offset = own_[first].offset;
-    pending_[0] = Inputs::load(bits_, 0, offset);
-    pending_[1] = Inputs::load(bits_, 1, offset);
+    pending_[0] = Inputs::load(bits_, 0, offset_);
+    pending_[1] = Inputs::load(bits_, 1, offset_);
+    if (count_ > quad_size) offset_ = own_[after(first)].offset;
   }
 
   RowBits bits_;
   const Segment* own_;
+  int count_;
+  int offset_;  ///< of the segment that is fetched next
   typename Inputs::Pending pending_[2];
 };
 
@@ -92,23 +99,80 @@ __device__ inline Sums<Strips> sums_in(const Accumulators& accumulators, float l
   return sums;
 }
 
-/// Spreads the first `Eights` of each segment's inputs into float16 numbers in registers, so they never pass through
-/// shared memory. The next ones are spread while the tensor cores work.
-template <int Eights, class Inputs, class Ring>
-__device__ inline void multiply_eights(SegmentReader<Inputs>& reader, const Slice& slice, int begin, int end,
-                                       Ring& ring, bool is_last_step, Accumulators& accumulators) {
-  constexpr bool streams = std::is_same_v<Ring, WeightRing>;
-  constexpr int at_once = Eights < 2 ? Eights : 2;
-  constexpr bool overlaps = Eights > at_once;
-  constexpr int panels_per_eight = 2;
-  constexpr int panels = at_once * panels_per_eight;
-  Panels weights(slice.weights);
+/// Multiplies a warpgroup's spikes or counts. `Segments` are those of the slice, or 0 where they are not a constant.
+template <int Strips, int Segments, class Inputs, class Ring>
+class PackedProduct {
+ public:
+  __device__ PackedProduct(const RowBits& bits, const Slice& slice, Ring& ring)
+      : reader_(bits, slice), slice_(slice), ring_(ring) {}
+
+  /// The sums are scaled.
+  __device__ Sums<Strips> take_step(bool is_last) {
+    is_last_step_ = is_last;
+    if (!may_stream || Strips > 1 || slice_.count <= accumulated_segments) return sum(0, slice_.count);
+    Sums<Strips> total{};
 #pragma unroll 1
-  for (int first = begin; first < end; first += quad_size) {
+    for (int begin = 0; begin < slice_.count; begin += accumulated_segments)
+      total += sum(begin, min(begin + accumulated_segments, slice_.count));
+    return total;
+  }
+
+ private:
+  static constexpr bool may_stream = std::is_same_v<Ring, WeightRing>;
+  static constexpr int panels_per_eight = 2;
+
+  __device__ Sums<Strips> sum(int begin, int end) {
+    if (slice_.shape.eights == 4) {
+      multiply<4>(begin, end);
+    } else if (slice_.shape.eights == 2 || may_stream) {
+      multiply<2>(begin, end);
+    } else {
+      multiply<1>(begin, end);
+    }
+    return sums_in<Strips>(accumulators_, 1 / low_part_gain);
+  }
+
+  template <int Eights>
+  __device__ void multiply(int begin, int end) {
+    constexpr int panels = (Eights > 2 ? 4 : 2) * panels_per_eight;
+    const int streamed = may_stream ? min(max(begin, slice_.shape.resident), end) : end;
+    const auto resident = [&](int first) {
+      multiply_quad<Eights>(
+          first, first > begin, [&] { return Panels(slice_.weights) + first / quad_size * panels; }, [] {});
+    };
+    if constexpr (Segments > 0 && !may_stream && has_wgmma) {
+#pragma unroll
+      for (int first = 0; first < Segments; first += quad_size) resident(first);
+    } else {
+#pragma unroll 1
+      for (int first = begin; first < streamed; first += quad_size) resident(first);
+    }
+    if constexpr (may_stream) {
+#pragma unroll 1
+      for (int first = streamed; first < end; first += quad_size) {
+        multiply_quad<Eights>(
+            first, first > begin, [&] { return ring_.acquire(); },
+            [&] {
+              if (first > streamed) ring_.release(first - quad_size, 1);
+            });
+      }
+    }
+    await_products(accumulators_);
+    if constexpr (may_stream) {
+      if (end > streamed) ring_.release(end - quad_size, 0);
+    }
+  }
+
+  // Spreads the first `Eights` of four segments' inputs into float16 numbers in registers, so they never pass through
+  // shared memory. The next ones are spread while the tensor cores work. Calls `after_earlier` once the products of
+  // earlier segments are done.
+  template <int Eights, class Acquire, class AfterEarlier>
+  __device__ void multiply_quad(int first, bool continues, const Acquire& acquire, const AfterEarlier& after_earlier) {
+    constexpr int at_once = Eights < 2 ? Eights : 2;
+    constexpr int panels = at_once * panels_per_eight;
     Inputs rows[2];
-    const bool wraps = first + quad_size == slice.count;
-    reader.take(rows, wraps ? 0 : first + quad_size, wraps && !is_last_step);
-    if constexpr (streams) weights = ring.acquire(first);
+    reader_.take(rows, first, is_last_step_);
+    const Panels weights = acquire();
 #pragma unroll
     for (int start = 0; start < Eights; start += at_once) {
       RowWords a[panels];
@@ -118,46 +182,19 @@ __device__ inline void multiply_eights(SegmentReader<Inputs>& reader, const Slic
         for (int i = 0; i < 4; ++i)
           a[k / 2 * panels_per_eight + i / 2][i % 2 * 2 + k % 2] = rows[k % 2].pair(start + k / 2, i);
       }
-      start_products<Operand::half, panels>(accumulators, a, weights + start * panels_per_eight,
-                                            first > begin || start > 0);
-      if constexpr (overlaps) await_earlier_products();
-      if constexpr (overlaps && streams) {
-        if (start == 0 && first > begin) ring.release(first - quad_size, 1);
-      }
+      start_products<Operand::half, panels>(accumulators_, a, weights + start * panels_per_eight,
+                                            continues || start > 0);
+      Eights > at_once ? await_earlier_products() : await_products(accumulators_);
+      if (start == 0) after_earlier();
     }
-    if constexpr (!overlaps) await_products(accumulators);
-    if constexpr (!overlaps && streams) ring.release(first, 0);
-    weights = weights + (Eights > 2 ? 4 : 2) * panels_per_eight;
   }
-  if constexpr (overlaps) await_products(accumulators);
-  if constexpr (overlaps && streams) ring.release(end - quad_size, 0);
-}
 
-/// The sums are scaled.
-template <int Strips, class Inputs, class Ring>
-__device__ inline Sums<Strips> multiply_packed(SegmentReader<Inputs>& reader, const Slice& slice, Ring& ring,
-                                               bool is_last_step, Accumulators& accumulators) {
-  constexpr bool streams = std::is_same_v<Ring, WeightRing>;
-  const auto multiply = [&](int begin, int end) {
-    if (slice.longest > 16) {
-      multiply_eights<4>(reader, slice, begin, end, ring, is_last_step, accumulators);
-    } else if (slice.longest > 8 || streams) {
-      multiply_eights<2>(reader, slice, begin, end, ring, is_last_step, accumulators);
-    } else {
-      multiply_eights<1>(reader, slice, begin, end, ring, is_last_step, accumulators);
-    }
-    return sums_in<Strips>(accumulators, 1 / low_part_gain);
-  };
-  if constexpr (!streams || Strips > 1) {
-    return multiply(0, slice.count);
-  } else {
-    Sums<Strips> total{};
-#pragma unroll 1
-    for (int begin = 0; begin < slice.count; begin += accumulated_segments)
-      total += multiply(begin, min(begin + accumulated_segments, slice.count));
-    return total;
-  }
-}
+  SegmentReader<Inputs> reader_;
+  const Slice& slice_;
+  Ring& ring_;
+  Accumulators accumulators_{};
+  bool is_last_step_ = false;
+};
 
 /// A lane's share of one segment of real activity.
 struct SegmentValues {
@@ -183,8 +220,8 @@ struct SegmentValues {
 
 /// Splits the activity too, into TF32 parts, which have the whole range of float32.
 template <int Strips>
-__device__ inline Sums<Strips> multiply_reals(const float* const (&rows)[2], bool wide, const Slice& slice,
-                                              Accumulators& accumulators) {
+__device__ inline Sums<Strips> multiply_reals(const float* const (&rows)[2], bool wide, const Slice& slice) {
+  Accumulators accumulators{};
   constexpr int panels = 2;
   constexpr int parts = Strips == 1 ? 2 : 1;
   Sums<Strips> total{};
@@ -195,7 +232,7 @@ __device__ inline Sums<Strips> multiply_reals(const float* const (&rows)[2], boo
     if (i + 1 < slice.count) next = SegmentValues(rows, slice.segments[i + 1], wide);
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      if (half == 1 && slice.width < Segment::longest) break;
+      if (half == 1 && slice.shape.width < Segment::longest) break;
       RowWords a[parts * panels];
 #pragma unroll
       for (int r = 0; r < 2; ++r) {

@@ -3,6 +3,7 @@
 // The kernel of every product. What becomes of its sums is up to an Epilogue, which has
 //   steps_are_rows          whether each step is further rows, or each row goes through the steps in turn
 //   warpgroups(real, strips)  of a thread block; fewer have more registers each
+//   segments                0, unless there is one slice of so many, whose ProductShape is the constant shape()
 //   Tally                   what a thread gathers over the launch, and report(tally), which the whole block calls
 //   Tile<Strips>(epilogue, coords, tally, first step), with
 //     restart(step)         which starts the states again if they are due, and gives the next step on which they are
@@ -14,9 +15,15 @@
 
 namespace gsyn::cuda {
 
-/// The kernel's forms. The last two read the table of segments from global memory, and can stream their weights.
-enum class Form { reals, bits, streamed_bits, counts };
-GSYN_HOST_DEVICE constexpr bool has_ring(Form form) { return form == Form::streamed_bits || form == Form::counts; }
+/// The kernel's forms. Those that can stream their weights read the table of segments from global memory.
+enum class Form { reals, bits, counts, streamed_bits, streamed_counts };
+GSYN_HOST_DEVICE constexpr bool has_ring(Form form) { return form >= Form::streamed_bits; }
+GSYN_HOST_DEVICE constexpr bool of_counts(Form form) { return form == Form::counts || form == Form::streamed_counts; }
+
+GSYN_HOST_DEVICE inline ProductShape shape_of(const Tiling& tiling, unsigned alignment) {
+  return {tiling.slice_segments, tiling.resident_segments, tiling.eights(), tiling.segment_width,
+          alignment % Segment::longest == 0};
+}
 
 /// A warpgroup takes some rows through `steps` in one pass. Where a block holds several samples, each has its own
 /// passes, which gives small layers enough of them to fill the card.
@@ -74,12 +81,11 @@ __device__ inline const std::byte* panels_of(const Delivery& delivery, const Job
 }
 
 template <Form Input, int Strips>
-__device__ inline Slice stage_slice(const Delivery& delivery, const float* bias, const Job& job, bool by_events,
-                                    SliceNotes& notes, std::byte* shared) {
+__device__ inline Slice stage_slice(const Delivery& delivery, const ProductShape& shape, int count, const float* bias,
+                                    const Job& job, bool by_events, SliceNotes& notes, std::byte* shared) {
   const Tiling& tiling = delivery.tiling;
-  const int count = min(tiling.slice_segments, tiling.segments - job.first_segment);
   const std::byte* weights = by_events ? event_weights(delivery, job).first : panels_of(delivery, job);
-  const int bytes = by_events ? (Strips == 1 && !has_ring(Input) ? count * tiling.event_bytes() : 0)
+  const int bytes = by_events ? (Strips == 1 && Input <= Form::bits ? count * tiling.event_bytes() : 0)
                               : min(count, tiling.resident_segments) * tiling.tensor_bytes();
   const Segment* segments = delivery.packed.segments + job.first_segment;
   const auto thread = static_cast<int>(threadIdx.x);
@@ -92,16 +98,14 @@ __device__ inline Slice stage_slice(const Delivery& delivery, const float* bias,
   if (const int i = thread - warpgroup_threads; i >= 0 && i < tiling.tile_columns()) {
     const Index column = job.first_column + i;
     const Index columns = tiling.gemm.rows.f;
-    const float gain = Input == Form::counts ? delivery.gain * (spike_value / count_value) : delivery.gain;
+    const float gain = of_counts(Input) ? delivery.gain * (spike_value / count_value) : delivery.gain;
     notes.scale[i] = by_events ? delivery.gain : gain * delivery.packed.unscale[job.group * tiling.pitch() + column];
     notes.bias[i] = bias != nullptr && column < columns ? bias[job.group * columns + column] : 0;
   }
   asm volatile("cp.async.wait_all;" ::: "memory");
   publish_panels();
   __syncthreads();
-  return {has_ring(Input) ? segments : notes.segments, count,
-          static_cast<int>(min(tiling.gemm.run_length, Index{Segment::longest})), tiling.segment_width,
-          shared_address(shared)};
+  return {has_ring(Input) ? segments : notes.segments, count, shape, shared_address(shared)};
 }
 
 template <int Strips>
@@ -119,6 +123,11 @@ __device__ inline void unscale_and_bias(Sums<Strips>& sums, const SliceNotes& no
   }
 }
 
+struct NoProduct {
+  template <class... Any>
+  __device__ explicit NoProduct(const Any&... /*ignored*/) {}
+};
+
 template <Form Input, int Strips, bool ByEvents, class Ring, class Epilogue>
 __device__ inline void sum_rows(const Delivery& delivery, const Job& job, const Slice& slice, SliceNotes& notes,
                                 Ring& ring, const LaneCoords& coords, int first_step, int end_step,
@@ -133,17 +142,19 @@ __device__ inline void sum_rows(const Delivery& delivery, const Job& job, const 
     first_bits[r] = input.bit(step, first);
     values[r] = input.values + step * input.value_frame + first;
   }
-  RowBits bits(input, first_bits, delivery.alignment % Segment::longest == 0);
-  SegmentReader<std::conditional_t<Input == Form::counts, SegmentCounts, SegmentBits>> reader(bits, slice);
+  RowBits bits(input, first_bits, slice.shape.aligned);
+  using Inputs = std::conditional_t<of_counts(Input), SegmentCounts, SegmentBits>;
+  std::conditional_t<ByEvents || Input == Form::reals, NoProduct,
+                     PackedProduct<Strips, Epilogue::segments, Inputs, Ring>>
+      product(bits, slice, ring);
   typename Epilogue::template Tile<Strips> tile(epilogue, coords, tally, first_step);
-  Accumulators accumulators{};
   const auto take_step = [&](int step) {
     tile.prefetch(step);
     Sums<Strips> sums;
     if constexpr (ByEvents) {
       const EventWeights weights = event_weights(delivery, job);
       EventLists& lists = notes.lists[threadIdx.x / warp_size];
-      if constexpr (Input == Form::counts) {
+      if constexpr (of_counts(Input)) {
         sums = add_counts<Strips>(bits, slice, weights);
       } else if constexpr (Input == Form::streamed_bits) {
         sums = add_events_in_stretches<Strips>(bits, slice, weights, lists);
@@ -152,10 +163,9 @@ __device__ inline void sum_rows(const Delivery& delivery, const Job& job, const 
       }
       bits.next_step();
     } else if constexpr (Input == Form::reals) {
-      sums = multiply_reals<Strips>(values, delivery.alignment % vector_width == 0, slice, accumulators);
+      sums = multiply_reals<Strips>(values, delivery.alignment % vector_width == 0, slice);
     } else {
-      const bool is_last_step = Epilogue::steps_are_rows || step + 1 == delivery.steps;
-      sums = multiply_packed<Strips>(reader, slice, ring, is_last_step, accumulators);
+      sums = product.take_step(Epilogue::steps_are_rows || step + 1 == delivery.steps);
     }
     unscale_and_bias(sums, notes);
     tile.take(step, sums);
@@ -171,6 +181,14 @@ __device__ inline void sum_rows(const Delivery& delivery, const Job& job, const 
     while (++step < until);
   }
   tile.finish(end_step);
+}
+
+template <class Epilogue>
+__device__ ProductShape shape_for(const Delivery& delivery) {
+  if constexpr (Epilogue::segments > 0)
+    return Epilogue::shape();
+  else
+    return shape_of(delivery.tiling, delivery.alignment);
 }
 
 template <Form Input, int Strips, class Epilogue>
@@ -189,7 +207,8 @@ __global__ void __launch_bounds__(Epilogue::warpgroups(Input == Form::reals, Str
   const unsigned warpgroup = __shfl_sync(whole_warp, threadIdx.x / warpgroup_threads, 0);
   const unsigned warp_start = threadIdx.x % warpgroup_threads / warp_size * warp_rows;
   const unsigned shares = tiling.row_shares;
-  std::conditional_t<has_ring(Input), WeightRing, NoRing> ring(tiling, notes.ring, shared);
+  const ProductShape shape = shape_for<Epilogue>(delivery);
+  std::conditional_t<has_ring(Input), WeightRing, NoRing> ring(shape, notes.ring, shared);
   typename Epilogue::Tally tally{};
   for (auto number = static_cast<int>(blockIdx.x); number < tiling.jobs(); number += static_cast<int>(gridDim.x)) {
     const Job job(tiling, number);
@@ -199,7 +218,9 @@ __global__ void __launch_bounds__(Epilogue::warpgroups(Input == Form::reals, Str
       const unsigned rounds = by_events || !tiling.streams() ? 0 : (own_passes + warpgroups - 1) / warpgroups;
       ring.start(panels_of(delivery, job), rounds * passes.steps);
     }
-    const Slice slice = stage_slice<Input, Strips>(delivery, bias, job, by_events, notes, shared);
+    const int count =
+        Epilogue::segments > 0 ? shape.segments : min(shape.segments, tiling.segments - job.first_segment);
+    const Slice slice = stage_slice<Input, Strips>(delivery, shape, count, bias, job, by_events, notes, shared);
     for (unsigned own = warpgroup; own < own_passes; own += warpgroups) {
       if constexpr (has_ring(Input))
         ring.share_among(min(own_passes - (own - warpgroup), warpgroups) * (warpgroup_threads / warp_size));

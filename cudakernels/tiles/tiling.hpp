@@ -71,6 +71,10 @@ struct Tiling {
                                   Index rows, bool fused, bool offers_product = false, Index samples = 1);
 
   GSYN_HOST_DEVICE bool streams() const { return resident_segments < slice_segments; }
+  /// Of each segment's inputs, so many eights are multiplied.
+  GSYN_HOST_DEVICE int eights() const {
+    return gemm.run_length > 16 ? 4 : (gemm.run_length > 8 || streams() || of_counts ? 2 : 1);
+  }
   GSYN_HOST_DEVICE int tile_columns() const { return strips * strip_columns; }
   GSYN_HOST_DEVICE int tiles() const { return static_cast<int>(gemm.groups) * group_tiles; }
   /// From one group's first column to the next one's, in the packed weights and the partial sums.

@@ -19,8 +19,8 @@ struct RingState {
 class WeightRing {
  public:
   /// The whole thread block makes it. A barrier must come before `start`.
-  __device__ WeightRing(const Tiling& tiling, RingState& state, const std::byte* shared)
-      : tiling_(tiling), state_(state), weights_(shared_address(shared)) {
+  __device__ WeightRing(const ProductShape& shape, RingState& state, const std::byte* shared)
+      : shape_(shape), state_(state), weights_(shared_address(shared)) {
     if (threadIdx.x >= ring_slots) return;
     state.released[threadIdx.x] = 0;
     state.end = 0;
@@ -35,7 +35,7 @@ class WeightRing {
     __syncthreads();
     if (threadIdx.x >= warp_size || passes == 0) return;
     if (threadIdx.x == 0) {
-      state_.first = first + tiling_.resident_segments * tiling_.tensor_bytes();
+      state_.first = first + shape_.resident * segment_bytes();
       state_.end = next_ + passes * pieces();
     }
     __syncwarp();
@@ -43,11 +43,10 @@ class WeightRing {
   }
 
   /// The warps that take the next passes together.
-  __device__ void share_among(unsigned warps) { last_warp_ = warps - 1; }
+  __device__ void share_among(unsigned warps) { last_warp_ = pinned(warps - 1); }
 
-  /// Waits for the weights of the segments from `first` on.
-  __device__ Panels acquire(int first) {
-    if (first < tiling_.resident_segments) return Panels(weights_ + first * tiling_.tensor_bytes());
+  /// Waits for the weights of the next segments.
+  __device__ Panels acquire() {
     const unsigned piece = next_++;
     await_phase(barrier(piece), piece / ring_slots % 2);
     __syncwarp();
@@ -56,12 +55,10 @@ class WeightRing {
 
   /// The products of the segments from `first` on are done. `later` pieces have been acquired since.
   __device__ void release(int first, unsigned later) {
-    if (first < tiling_.resident_segments) return;
     const unsigned piece = next_ - 1 - later;
     __syncwarp();
-    const bool is_last = lane_index() == 0 && atomicInc(&state_.released[piece % ring_slots], last_warp_) == last_warp_;
-    if (!__any_sync(whole_warp, is_last) || state_.end - piece <= ring_slots) return;
-    const int following = (first - tiling_.resident_segments) / quad_size + ring_slots;
+    if (!__any_sync(whole_warp, is_last_to_release(piece)) || state_.end - piece <= ring_slots) return;
+    const int following = (first - shape_.resident) / quad_size + ring_slots;
     fill(piece + ring_slots, following < pieces() ? following : following - pieces());
   }
 
@@ -72,12 +69,31 @@ class WeightRing {
   static constexpr unsigned arrivals = warp_size;
 #endif
 
+  /// One lane counts for the warp, without a branch.
+  __device__ bool is_last_to_release(unsigned piece) const {
+#if __CUDA_ARCH__ >= 900
+#define GSYN_CHOOSE "elect.sync _|own, -1;"
+#else
+#define GSYN_CHOOSE ".reg .b32 lane; mov.b32 lane, %%laneid; setp.eq.b32 own, lane, 0;"
+#endif
+    unsigned before = ~0U;
+    asm volatile("{ .reg .pred own;" GSYN_CHOOSE "@own atom.shared.inc.u32 %0, [%1], %2; }"
+                 : "+r"(before)
+                 : "r"(shared_address(state_.released) + piece % ring_slots * 4), "r"(last_warp_)
+                 : "memory");
+#undef GSYN_CHOOSE
+    return before == last_warp_;
+  }
+
+  __device__ int segment_bytes() const { return shape_.width * strip_columns * static_cast<int>(sizeof(float)); }
   /// Of one pass. They are more than the slots.
-  __device__ int pieces() const { return (tiling_.slice_segments - tiling_.resident_segments) / quad_size; }
-  __device__ int piece_bytes() const { return quad_size * tiling_.tensor_bytes(); }
-  __device__ std::uint32_t barrier(unsigned piece) const { return shared_address(&state_.filled[piece % ring_slots]); }
+  __device__ int pieces() const { return (shape_.segments - shape_.resident) / quad_size; }
+  __device__ int piece_bytes() const { return quad_size * segment_bytes(); }
+  __device__ std::uint32_t barrier(unsigned piece) const {
+    return shared_address(state_.filled) + piece % ring_slots * 8;
+  }
   __device__ std::uint32_t slot(unsigned piece) const {
-    return weights_ + tiling_.resident_segments * tiling_.tensor_bytes() + piece % ring_slots * piece_bytes();
+    return weights_ + shape_.resident * segment_bytes() + piece % ring_slots * piece_bytes();
   }
 
   /// The whole warp calls it.
@@ -100,7 +116,7 @@ class WeightRing {
     __syncwarp();
   }
 
-  const Tiling& tiling_;
+  ProductShape shape_;
   RingState& state_;
   std::uint32_t weights_;
   unsigned next_ = 0;
@@ -109,7 +125,7 @@ class WeightRing {
 
 /// Takes the place of a WeightRing where all weights are resident.
 struct NoRing {
-  __device__ NoRing(const Tiling& /*tiling*/, RingState& /*state*/, const std::byte* /*shared*/) {}
+  __device__ NoRing(const ProductShape& /*shape*/, RingState& /*state*/, const std::byte* /*shared*/) {}
 };
 
 }  // namespace gsyn::cuda

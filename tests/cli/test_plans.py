@@ -139,6 +139,28 @@ def test_each_built_in_neuron_compiles_with_few_spills(project, kind, architectu
     assert max(int(size) for size in re.findall(r"(\d+) bytes stack frame", text)) <= most_bytes
 
 
+@pytest.mark.skipif(not PLANNER.exists(), reason="this build has no GPU kernels to compile")
+@pytest.mark.parametrize(("batch", "architecture"), [(16, 90), (256, 90), (256, 80)])
+def test_a_coding_step_compiles_with_few_spills(project, batch, architecture):
+    layers = {
+        "image": {"type": "poisson", "shape": [32, 32, 3], "rate": 0.5},
+        "error": {"type": "linear", "shape": [32, 32, 3]},
+        "code": {"type": "lca", "shape": [16, 16, 128], "tau": 100, "threshold": 0.1},
+    }
+    window = {"kernel": 8, "stride": 2, "padding": 3}
+    connections = {
+        "show": {"type": "identity", "pre": "image", "post": "error"},
+        "project": {"type": "conv", "pre": "error", "post": "code", **window, "weights": 0.01},
+        "explain": {"type": "transpose", "of": "project", "pre": "code", "post": "error", "channel": "inhibitory"},
+    }
+    project.write({"simulation": {"batch": batch, "steps": 8}, "layers": layers, "connections": connections})
+    text = subprocess.run(
+        [PLANNER, project.model, "132", "227", str(architecture)], capture_output=True, text=True, check=True
+    ).stdout
+    assert "compiled gsyn::cuda::step_kernel" in text
+    assert max(int(size) for size in re.findall(r"(\d+) bytes stack frame", text)) <= 64
+
+
 def explained(project, change, *options):
     net = networks.Network(2, 64, networks.LIF, 1, 0.1)
     net.conv("last", net.pool("pool", net.conv("cells", net.conv("first", net.poisson([8, 8, 2], 0.1), 8), 8)), 8)

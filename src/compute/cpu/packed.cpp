@@ -21,6 +21,7 @@ void for_each_line(const Dims& extent, Index steps, Index cost, const Body& body
 
 void count_spikes(const CountSpikes& op, const Binding& io, Blend /*blend*/) {
   const CountSpikes::Body body(op, io);
+  const bool is_cellwise = op.is_cellwise();
   const Dims groups = body.groups();
   const std::atomic_ref total(io.output<Monitor>(1).data()->active);
   // These steps share the work of finding a group's cells, and their lines of the cache still fit it.
@@ -30,7 +31,8 @@ void count_spikes(const CountSpikes& op, const Binding& io, Blend /*blend*/) {
     const Range steps{turn * together, std::min((turn + 1) * together, io.steps)};
     std::uint64_t active = 0;
     for (; at.x < groups.x; ++at.x) {
-      for (at.f = 0; at.f < groups.f; ++at.f) active += body(at, steps);
+      for (at.f = 0; at.f < groups.f; ++at.f)
+        active += is_cellwise ? body.count<true>(at, steps) : body.count<false>(at, steps);
     }
     total.fetch_add(active, std::memory_order_relaxed);
   });

@@ -3,6 +3,7 @@
 // Spikes as bits, small counts of them as four bits, and the ops on those. A packed operand's layout counts elements,
 // as any other. Bytes between cells may hold anything.
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <utility>
@@ -97,11 +98,12 @@ class WindowCells {
     counts_ = {static_cast<int>(zs.size()), static_cast<int>(ys.size()), static_cast<int>(xs.size())};
   }
 
-  /// Calls visit(place of the output's first feature) for each, on this step.
-  template <class Visit>
+  /// Calls visit(place of the output's first feature) for each, on this step. `Single` promises that there is just one.
+  template <bool Single = false, class Visit>
   GSYN_HOST_DEVICE void each(const Window& window, const Layout& in, Index step, const Visit& visit) const {
     Index plane = first_ + step * in.frame;
-    for (int z = 0; z < counts_[0]; ++z, plane += window.z().dilation * in.stride.z) {
+    if (Single) visit(plane);
+    for (int z = 0; z < (Single ? 0 : counts_[0]); ++z, plane += window.z().dilation * in.stride.z) {
       Index line = plane;
       for (int y = 0; y < counts_[1]; ++y, line += window.y().dilation * in.stride.y) {
         Index cell = line;
@@ -130,6 +132,11 @@ struct CountSpikes {
   std::vector<Term> terms;
   Storage storage = Storage::bits;
 
+  /// Whether it pools nothing, as a skip connection's sum does.
+  bool is_cellwise() const {
+    return std::ranges::all_of(terms, [](const Term& term) { return term.window == Window{}; });
+  }
+
   class Body;
 };
 
@@ -152,7 +159,8 @@ class CountSpikes::Body {
   }
 
   /// Does one group for these steps. Returns how many of its updates count as active.
-  GSYN_HOST_DEVICE int operator()(Dims at, Range steps) const {
+  template <bool Cellwise>
+  GSYN_HOST_DEVICE int count(Dims at, Range steps) const {
     at.f *= packed_group;
     const auto features = static_cast<int>(std::min(out_.extent().f - at.f, Index{packed_group}));
     const Index first = out_.layout.at(at);
@@ -164,8 +172,9 @@ class CountSpikes::Body {
     int total = 0;
     for (Index step = steps.begin; step < steps.end; ++step) {
       const Index place = first + step * out_.layout.frame;
-      const int active = storage_ == Storage::bits ? write_bits(cells[0], step, features, out_.buffer + (place >> 3))
-                                                   : write_counts(cells, step, features, out_.buffer + (place >> 1));
+      const int active = storage_ == Storage::bits
+                             ? write_bits<Cellwise>(cells[0], step, features, out_.buffer + (place >> 3))
+                             : write_counts<Cellwise>(cells, step, features, out_.buffer + (place >> 1));
       total += at.n < clock_[step].live_batch ? active : 0;
     }
     return total;
@@ -200,10 +209,11 @@ class CountSpikes::Body {
     return both;
   }
 
+  template <bool Cellwise>
   GSYN_HOST_DEVICE int write_bits(const WindowCells& cells, Index step, int features, std::uint8_t* out) const {
     const PackedReader reader{inputs_[0].buffer};
     std::uint32_t any = 0;
-    cells.each(terms_[0].window, inputs_[0].layout, step, [&](Index cell) { any |= reader.bits(cell); });
+    cells.each<Cellwise>(terms_[0].window, inputs_[0].layout, step, [&](Index cell) { any |= reader.bits(cell); });
     any &= low_bits(features);
     if (features == packed_group && reinterpret_cast<std::uintptr_t>(out) % sizeof(any) == 0) {
       *reinterpret_cast<std::uint32_t*>(out) = any;
@@ -223,16 +233,18 @@ class CountSpikes::Body {
   }
 
   // What lies past the last feature can carry only into what lies further on.
+  template <bool Cellwise>
   GSYN_HOST_DEVICE int write_counts(const Cells& cells, Index step, int features, std::uint8_t* out) const {
     Counts total;
     GSYN_UNROLL
     for (std::size_t t = 0; t < most_terms; ++t) {
       if (t >= count_) break;
       Counts own;
-      cells[t].each(terms_[t].window, inputs_[t].layout, step, [&](Index cell) {
+      cells[t].each<Cellwise>(terms_[t].window, inputs_[t].layout, step, [&](Index cell) {
         const Counts more = counts_at(t, cell, features);
         for (std::size_t i = 0; i != own.words.size(); ++i)
-          own.words[i] = terms_[t].takes_max ? maxima(own.words[i], more.words[i]) : own.words[i] + more.words[i];
+          own.words[i] =
+              !Cellwise && terms_[t].takes_max ? maxima(own.words[i], more.words[i]) : own.words[i] + more.words[i];
       });
       for (std::size_t i = 0; i != total.words.size(); ++i) total.words[i] += own.words[i];
     }

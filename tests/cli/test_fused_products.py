@@ -1,0 +1,58 @@
+"""Each form of the GPU's fused product, in layers large enough to fuse. All sums are exact, so cuDNN must agree."""
+
+import numpy as np
+import pytest
+from conftest import PLAIN_PLAN, Project, call, require
+
+STEPS, SAMPLE_STEPS, BATCH, SIDE = 16, 4, 8, 64
+# The input's features and the kernel give segments of each length, aligned or not, resident or streamed.
+PRODUCTS = [(2, 3), (5, 3), (3, 7), (40, 3), (64, 3), (128, 3), (200, 3), (256, 3), (512, 1)]
+
+
+def model(features, kernel, of_counts):
+    cells = [SIDE, SIDE]
+    layers = {
+        "samples": {"type": "input", "shape": [1], "source": "samples.npy", "hold": SAMPLE_STEPS},
+        "first": {"type": "poisson", "shape": [*cells, features], "rate": 0.3},
+        "sum": {"type": "linear", "shape": [*cells, features]},
+        "cells": {"type": "lif", "shape": [*cells, 56], "tau": 2, "restart_on": "samples"},
+        "total": {"type": "integrator", "shape": [*cells, 56]},
+    }
+    connections = {
+        "first": {"type": "identity", "pre": "first", "post": "sum"},
+        "product": {"type": "conv", "pre": "sum", "post": "cells", "kernel": kernel, "weights": "weights.npy"},
+        "count": {"type": "identity", "pre": "cells", "post": "total"},
+    }
+    if of_counts:
+        layers["second"] = layers["first"]
+        connections["second"] = connections["first"] | {"pre": "second"}
+    probes = {"total": {"type": "record", "layer": "total", "every": STEPS}}
+    return {
+        "simulation": {"batch": BATCH, "steps": STEPS},
+        "layers": layers,
+        "connections": connections,
+        "probes": probes,
+    }
+
+
+@pytest.mark.parametrize(("precision", "shared_kb"), [("float32", None), ("float16", None), ("float32", "99")])
+@pytest.mark.parametrize(
+    ("features", "kernel", "of_counts"),
+    [*((*product, False) for product in PRODUCTS), (16, 1, True), (64, 3, True), (256, 3, True)],
+)
+def test_a_fused_product_on_cuda_gives_the_spikes_of_cudnn(
+    tmp_path, monkeypatch, features, kernel, of_counts, precision, shared_kb
+):
+    require("cuda")
+    if shared_kb:
+        monkeypatch.setenv("GSYN_SHARED_KB", shared_kb)
+    weights = np.random.default_rng(features).integers(-8, 9, (56, features, kernel, kernel)) / 8
+    samples = np.zeros((BATCH * STEPS // SAMPLE_STEPS, 1), np.float32)
+    project = Project(tmp_path, "cuda").write(model(features, kernel, of_counts), weights=weights, samples=samples)
+    fused = ["--route", "native", "--precision", precision]
+    assert "product + cells" in call("check", project.model, "--device", "cuda", *fused).stdout
+    project.run(*fused)
+    found = project.array("total")
+    project.run("--route", "cudnn", *PLAIN_PLAN)
+    assert 0.02 < found.mean() / STEPS < 0.6
+    np.testing.assert_array_equal(found, project.array("total"))
