@@ -96,12 +96,14 @@ struct NeuronEpilogue {
     }
 
     __device__ int restart(int step) {
-      // One choice for both, as branches would copy every state.
-      const bool restarts = restarts_at(step);
-      const float least = (flushes_ >> step & 1U) != 0 ? maths::least_kept : 0;
-      for_each_state([&](int v, float& state) {
-        state = restarts | (fabsf(state) < least) ? (restarts ? neurons_.start(v) : 0) : state;
-      });
+      // Otherwise the first product need not wait for the states to arrive.
+      if (((io_.restarts | flushes_) >> step & 1U) != 0) {
+        // One choice for both, as two branches would copy every state.
+        const bool restarts = restarts_at(step);
+        for_each_state([&](int v, float& state) {
+          state = restarts | (fabsf(state) < maths::least_kept) ? (restarts ? neurons_.start(v) : 0) : state;
+        });
+      }
       const unsigned later = (io_.restarts | flushes_) >> step >> 1;
       return later == 0 ? io_.steps : step + __ffs(static_cast<int>(later));
     }
@@ -115,8 +117,14 @@ struct NeuronEpilogue {
       return values;
     }
 
-    /// Loads the addend, so that it arrives while the sums are made.
+    /// Asks for the addend and the channels, so that they arrive while the sums are made.
     __device__ void prefetch(int step) {
+#pragma unroll
+      for (int k = 0; k < channel_count * Strips * 2; ++k) {
+        const int c = k / 2 / Strips;
+        if (is_stored(c) && count(k / 2 % Strips, k % 2) > 0)
+          asm volatile("prefetch.global.L1 [%0];" ::"l"(neurons_.channel(c).at(step, dense_at(k / 2 % Strips, k % 2))));
+      }
 #pragma unroll
       for (int k = 0; Neuron::addend_channel >= 0 && k < Strips * 2; ++k) {
         if ((existing_[k / 2] >> 8 * (k % 2) & 1U) != 0) added_[k / 2][k % 2] = load_addend(step, k / 2, k % 2);

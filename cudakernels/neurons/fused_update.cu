@@ -45,10 +45,8 @@ class Epilogue {
   int held_floats() const {
     return form_.state_count() + (holds_arrays_ ? form_.array_count(Coefficient::Scope::neuron) : 0);
   }
-  /// Whether the sums are all that comes in, and only bits go out.
-  bool is_lean() const {
-    return form_.stored_channels() == 0 && !op_.addend && !form_.has_traces() && first_.own.values == nullptr &&
-           first_.pooled.values == nullptr;
+  bool writes_only_bits() const {
+    return !form_.has_traces() && first_.own.values == nullptr && first_.pooled.values == nullptr;
   }
 
   std::string source(int warpgroups, const ProductShape& shape = {}) const {
@@ -127,7 +125,8 @@ Index pass_steps(const FusedUpdate& op, const Tiling& tiling, const RowOrder& or
 // Fewer warpgroups have more registers each: 128 for four, 168 for three and 255 for two.
 int warpgroups_for(const Epilogue& epilogue, const Tiling& tiling, int cost) {
   const int floats = epilogue.held_floats() * tiling.strips;
-  if (epilogue.is_lean() && !tiling.real && tiling.strips == 1 && floats <= 1 && cost <= 100) return most_warpgroups;
+  if (epilogue.writes_only_bits() && !tiling.real && tiling.strips == 1 && floats <= 1 && cost <= 100)
+    return most_warpgroups;
   return floats <= 4 && cost <= 160 ? 3 : 2;
 }
 

@@ -140,7 +140,8 @@ class PackedProduct {
       multiply_quad<Eights>(
           first, first > begin, [&] { return Panels(slice_.weights) + first / quad_size * panels; }, [] {});
     };
-    if constexpr (Segments > 0 && !may_stream && has_wgmma) {
+    // With just three turns unrolled, ptxas keeps a third set of spread inputs, and spills.
+    if constexpr (Segments > 0 && Segments != 3 * quad_size && !may_stream && has_wgmma) {
 #pragma unroll
       for (int first = 0; first < Segments; first += quad_size) resident(first);
     } else {

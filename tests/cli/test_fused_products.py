@@ -1,4 +1,4 @@
-"""Each form of the GPU's fused product, in layers large enough to fuse. All sums are exact, so cuDNN must agree."""
+"""Each form of the GPU's fused product, in layers large enough to fuse. All sums are exact, so any other plan must agree."""
 
 import numpy as np
 import pytest
@@ -56,3 +56,22 @@ def test_a_fused_product_on_cuda_gives_the_spikes_of_cudnn(
     project.run("--route", "cudnn", *PLAIN_PLAN)
     assert 0.02 < found.mean() / STEPS < 0.6
     np.testing.assert_array_equal(found, project.array("total"))
+
+
+@pytest.mark.parametrize("border", ["zero", "wrap"])
+def test_a_large_layer_fuses_the_product_of_its_own_spikes(on_each_device, border):
+    network = model(2, 3, False)
+    network["simulation"]["batch"] = 3
+    network["layers"]["cells"]["border"] = border
+    network["connections"]["again"] = network["connections"]["product"] | {"pre": "cells", "weights": "again.npy"}
+    network["checkpoint"] = {}
+    random = np.random.default_rng(0)
+    weights, again = random.integers(-8, 9, (56, 2, 3, 3)) / 8, random.integers(-2, 3, (56, 56, 3, 3)) / 8
+    project = on_each_device.write(network, weights=weights, again=again, samples=np.zeros((12, 1), np.float32))
+    assert "again + cells" in call("check", project.model, "--device", project.device).stdout
+    project.run(*PLAIN_PLAN)
+    expected = project.array("total")
+    assert 0.02 < expected.mean() / STEPS < 0.6
+    project.run("--steps", SAMPLE_STEPS + 2)
+    project.run("--resume")
+    np.testing.assert_array_equal(project.array("total"), expected)

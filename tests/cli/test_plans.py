@@ -23,9 +23,9 @@ SHORTER = {
     "vgg11": {"frames": 4, "conv1_1": 4, "pool1": 4},
     "resnet19": {"frames": 6, "stem": 6},
 }
-# The convolutions that no update can take: a loop's own, a still image's, and a layer's second.
+# The convolutions that no update can take: one that enters a loop, a still image's, and a layer's second.
 APART = {
-    "feedback in one layer": {"back", "to_conv3"},
+    "feedback in one layer": {"to_conv3"},
     "delayed feedback": {"to_conv3"},
     "sew_resnet18_images": {"to_stem"},
     "vgg11": {"to_conv1_1"},

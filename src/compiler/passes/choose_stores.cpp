@@ -19,6 +19,9 @@ constexpr Index rare_period = 8;
 // Below this size, a launch of its own for packing costs more than the bits save.
 constexpr double least_bytes_to_pack_apart = 1e6;
 
+// From this size on, two small launches cost less than the way of a layer's sums through memory.
+constexpr double least_bytes_to_recall = 2e6;
+
 bool reads_a_number_as_border(const Graph& graph, const Edge& edge) {
   return edge.reads_border && graph.streams[edge.stream].border.value != 0;
 }
@@ -135,7 +138,16 @@ class StoreChooser {
   }
 
   bool reads_previous_in_place(const Edge& edge) const {
-    return comes_before_update(edge) && stream_.clears.covers(edge.restarts);
+    return comes_before_update(edge) && stream_.clears.covers(edge.restarts) && !is_better_recalled(edge);
+  }
+
+  // A layer's product of its own spikes can join its update only if it reads a copy.
+  bool is_better_recalled(const Edge& edge) const {
+    const auto fuses = [&](DeliverId id) {
+      return &graph_.edges[graph_.delivers[id].edge] == &edge && target_.fused_kernel(graph_, id, edge.storage);
+    };
+    return edge.reader == i_ && is_packed(edge.storage) && target_.options().fusion &&
+           target_.frame_bytes(i_) >= least_bytes_to_recall && std::ranges::any_of(graph_.scans[i_].incoming, fuses);
   }
 
   // Clearing the store costs less than a history, but all that read the step before must want it.
