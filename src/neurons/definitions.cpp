@@ -142,7 +142,7 @@ equations: |
   <transfer>
 output: clip(transfer, min, max))"},
 
-      {"lca", R"(parameters: {tau: 100, threshold: 1, slope: 1, signed: 0, time_scale: 1, start: 0}
+      {"lca", R"(parameters: {tau: 100, <threshold 2>time_scale: 1, start: 0}
 states: {v: start}
 update: v += time_scale * (<share>) * (G + transfer - v)
 equations: |

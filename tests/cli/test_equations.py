@@ -390,6 +390,7 @@ def test_a_listed_definition_without_spikes_can_be_copied(project, kind, keys):
     expected = outputs(project.write("\n".join([text[text.index("\nneurons:") :], *sections])))
     assert project.array("cell").any()
     assert outputs(project, "--set", f"layers.cell.type=my_{kind}") == expected
+    assert "neuron type" not in project.run("--set", f"layers.cell.type=my_{kind}").stderr
 
 
 def test_a_type_that_only_passes_its_drive_on_counts_spikes(project):

@@ -123,6 +123,20 @@ probes: {{wide: {{type: record, layer: wide}}}}
     assert_close(outputs_of(on_each_device), expected)
 
 
+def test_step_zero_sees_no_border_between_tiles(on_each_device):
+    model = {
+        "simulation": {"steps": 1, "step_zero": True},
+        "layers": {
+            "silent": {"type": "linear", "shape": [1, 4, 1], "border": 1},
+            "total": {"type": "integrator", "shape": [1, 4, 1], "step_zero": "update"},
+        },
+        "connections": {"near": {"type": "conv", "pre": "silent", "post": "total", "kernel": [1, 3], "weights": 1}},
+        "probes": {"total": {"type": "record", "layer": "total"}},
+    }
+    on_each_device.write(model).run("--split", "x=2")
+    assert on_each_device.array("total").ravel().tolist() == [2, 0, 0, 2]
+
+
 def test_gap_junctions_and_images_cross_tiles(project):
     for number, pixels in enumerate(np.random.default_rng(0).integers(256, size=(5, 9, 11), dtype=np.uint8)):
         Image.fromarray(pixels).save(project.folder / f"{number}.png")

@@ -166,6 +166,8 @@ class TaskWriter {
     std::multimap<std::pair<bool, Index>, ScanId> order;
     for (ScanId i = 0; i < graph_.scans.size(); ++i) {
       const Scan& scan = graph_.scans[i];
+      // Until its first exchange, a halo has the border where the cells of other tiles belong.
+      if (!scan.initial && graph_.stores[i].wire) publish_store(graph_, i, true, true, tasks_);
       if (scan.initial) order.emplace(std::pair(scan.initial->receives, scan.initial->receives ? scan.phase : 0), i);
     }
     for (const auto& [rank, i] : order) {

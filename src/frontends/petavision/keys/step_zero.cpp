@@ -24,6 +24,8 @@ void show_transfer(const LayerKeys& keys, Dynamics& dynamics) {
   const bool has_transfer = params.find_key("transfer") != nullptr;
   if (dynamics.states.empty() && params.has("start")) {
     keys.only_for("start", keys.model.simulation.has_initial_step, "a simulation with step_zero");
+    if (const Value& start = params.value("start"); start.is(Value::Kind::map) && start.entry("type") == nullptr)
+      params.fail("start", "this layer has no states; expected a number, or a list, distribution or .npy file");
     dynamics.starts = {keys["start"].repeated_to(keys.layer.shape.neurons())};
   }
   if (has_transfer) return show_start(keys, dynamics, read_transfer(keys));
