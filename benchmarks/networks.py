@@ -116,6 +116,12 @@ def gesture(batch: int, features: int = 128, sample_steps: int = 0, mode: str = 
     return net
 
 
+def with_counts(net: Network) -> Network:
+    """As frames that count the events of each pixel."""
+    net.layers["frames"]["spikes"] = "many"
+    return net
+
+
 def with_delays(net: Network) -> Network:
     for name, connection in net.connections.items():
         if name.startswith("to_conv"):
@@ -221,6 +227,7 @@ def wide_kernels(batch: int) -> Network:
 CHANGES: dict[str, Callable[[int], Network]] = {
     "plain": gesture,
     "spikes from a file": partial(gesture, sample_steps=16),
+    "real-valued frames": lambda batch: with_counts(gesture(batch)),
     "4 steps a sample": partial(gesture, sample_steps=4),
     "average pooling": partial(gesture, mode="average"),
     "3x3 pooling": partial(gesture, window=3),

@@ -125,7 +125,8 @@ Index pass_steps(const FusedUpdate& op, const Tiling& tiling, const RowOrder& or
 // Fewer warpgroups have more registers each: 128 for four, 168 for three and 255 for two.
 int warpgroups_for(const Epilogue& epilogue, const Tiling& tiling, int cost) {
   const int floats = epilogue.held_floats() * tiling.strips;
-  if (epilogue.writes_only_bits() && !tiling.real && tiling.strips == 1 && floats <= 1 && cost <= 100)
+  if (epilogue.writes_only_bits() && (!tiling.real || tiling.eights() == 1) && tiling.strips == 1 && floats <= 1 &&
+      cost <= 100)
     return most_warpgroups;
   return floats <= 4 && cost <= 160 ? 3 : 2;
 }

@@ -93,15 +93,18 @@ struct PanelBody : PackingBody {
         tiling.real ? tf32_word(column, panel, half, lane, low) : half_word(column, panel, half, lane, low);
   }
 
-  // The inputs are in the order in which multiply_reals takes them.
+  // The inputs are in the order in which RealProduct takes them.
   __device__ std::uint32_t tf32_word(Index column, int panel, int half, int lane, bool low) const {
     const int per_segment = tiling.segment_width / 8;
     const int own = panel % per_segment;
-    const float value = weight(column, panel / per_segment, own / 2 * 16 + lane * 4 + own % 2 * 2 + half);
+    // Four of the shortest segments fill the first half of their panels.
+    const float value = tiling.eights() == 1
+                            ? weight(column, panel / 8 * quad_size + panel % quad_size, half * quad_size + lane)
+                            : weight(column, panel / per_segment, own / 2 * 16 + lane * 4 + own % 2 * 2 + half);
     return to_tf32(low ? value - __uint_as_float(to_tf32(value)) : value);
   }
 
-  // The inputs are in the order in which multiply_spikes takes them.
+  // The inputs are in the order in which PackedProduct takes them.
   __device__ std::uint32_t half_word(Index column, int panel, int half, int lane, bool low) const {
     const int per_quad = tiling.segment_width / 4;
     const int own = panel % per_quad;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Sums one slice of a warpgroup's rows on the tensor cores.
+// Sums one slice of a warpgroup's rows of spikes or counts on the tensor cores.
 
 #include "cudakernels/tiles/weight_ring.cuh"
 
@@ -196,64 +196,5 @@ class PackedProduct {
   Accumulators accumulators_{};
   bool is_last_step_ = false;
 };
-
-/// A lane's share of one segment of real activity.
-struct SegmentValues {
-  float4 of[2][2];  ///< [half, row]
-
-  __device__ SegmentValues(const float* const (&rows)[2], const Segment& segment, bool wide) {
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const int first = half * Segment::longest / 2 + quad_lane() * 4;
-#pragma unroll
-      for (int r = 0; r < 2; ++r) {
-        const float* from = rows[r] + segment.offset + first;
-        const auto one = [&](int i) { return (segment.mask >> (first + i) & 1U) != 0 ? __ldg(from + i) : 0.0F; };
-        if (wide) {
-          of[half][r] = (segment.mask >> first & 1U) != 0 ? __ldg(reinterpret_cast<const float4*>(from)) : float4{};
-        } else {
-          of[half][r] = {one(0), one(1), one(2), one(3)};
-        }
-      }
-    }
-  }
-};
-
-/// Splits the activity too, into TF32 parts, which have the whole range of float32.
-template <int Strips>
-__device__ inline Sums<Strips> multiply_reals(const float* const (&rows)[2], bool wide, const Slice& slice) {
-  Accumulators accumulators{};
-  constexpr int panels = 2;
-  constexpr int parts = Strips == 1 ? 2 : 1;
-  Sums<Strips> total{};
-  Panels weights(slice.weights);
-  SegmentValues next(rows, slice.segments[0], wide);
-  for (int i = 0; i < slice.count && slice.segments[i].mask != 0; ++i) {
-    const SegmentValues values = next;
-    if (i + 1 < slice.count) next = SegmentValues(rows, slice.segments[i + 1], wide);
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      if (half == 1 && slice.shape.width < Segment::longest) break;
-      RowWords a[parts * panels];
-#pragma unroll
-      for (int r = 0; r < 2; ++r) {
-        const float4& four = values.of[half][r];
-        const float each[]{four.x, four.y, four.z, four.w};
-#pragma unroll
-        for (int j = 0; j < 4; ++j) {
-          const Tf32Parts split = Tf32Parts::of(each[j]);
-          a[j / 2][j % 2 * 2 + r] = split.low;
-          a[(parts - 1) * panels + j / 2][j % 2 * 2 + r] = parts == 1 ? to_tf32(each[j]) : split.high;
-        }
-      }
-      start_products<Operand::tf32, panels>(accumulators, a, weights, half > 0);
-      await_products(accumulators);
-      weights = weights + panels;
-    }
-    // The tensor cores round towards zero, which would add up over a long sum.
-    total += sums_in<Strips>(accumulators, 1);
-  }
-  return total;
-}
 
 }  // namespace gsyn::cuda

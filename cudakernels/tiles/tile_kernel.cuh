@@ -11,7 +11,7 @@
 
 #include "cudakernels/tiles/density.cuh"
 #include "cudakernels/tiles/event_sums.cuh"
-#include "cudakernels/tiles/tensor_sums.cuh"
+#include "cudakernels/tiles/real_sums.cuh"
 
 namespace gsyn::cuda {
 
@@ -123,11 +123,6 @@ __device__ inline void unscale_and_bias(Sums<Strips>& sums, const SliceNotes& no
   }
 }
 
-struct NoProduct {
-  template <class... Any>
-  __device__ explicit NoProduct(const Any&... /*ignored*/) {}
-};
-
 template <Form Input, int Strips, bool ByEvents, class Ring, class Epilogue>
 __device__ inline void sum_rows(const Delivery& delivery, const Job& job, const Slice& slice, SliceNotes& notes,
                                 Ring& ring, const LaneCoords& coords, int first_step, int end_step,
@@ -143,10 +138,15 @@ __device__ inline void sum_rows(const Delivery& delivery, const Job& job, const 
     values[r] = input.values + step * input.value_frame + first;
   }
   RowBits bits(input, first_bits, slice.shape.aligned);
-  using Inputs = std::conditional_t<of_counts(Input), SegmentCounts, SegmentBits>;
-  std::conditional_t<ByEvents || Input == Form::reals, NoProduct,
-                     PackedProduct<Strips, Epilogue::segments, Inputs, Ring>>
-      product(bits, slice, ring);
+  [[maybe_unused]] auto product = [&] {
+    using Inputs = std::conditional_t<of_counts(Input), SegmentCounts, SegmentBits>;
+    if constexpr (ByEvents)
+      return nullptr;
+    else if constexpr (Input == Form::reals)
+      return RealProduct<Strips>(values, input.value_frame, delivery.alignment % vector_width == 0, slice);
+    else
+      return PackedProduct<Strips, Epilogue::segments, Inputs, Ring>(bits, slice, ring);
+  }();
   typename Epilogue::template Tile<Strips> tile(epilogue, coords, tally, first_step);
   const auto take_step = [&](int step) {
     tile.prefetch(step);
@@ -162,15 +162,13 @@ __device__ inline void sum_rows(const Delivery& delivery, const Job& job, const 
         sums = add_events<Strips, Input == Form::reals, Strips == 1>(bits, values, slice, weights, lists);
       }
       bits.next_step();
-    } else if constexpr (Input == Form::reals) {
-      sums = multiply_reals<Strips>(values, delivery.alignment % vector_width == 0, slice);
+      values[0] += input.value_frame;
+      values[1] += input.value_frame;
     } else {
       sums = product.take_step(Epilogue::steps_are_rows || step + 1 == delivery.steps);
     }
     unscale_and_bias(sums, notes);
     tile.take(step, sums);
-    values[0] += input.value_frame;
-    values[1] += input.value_frame;
   };
   // Restarts stay out of the inner loop, where they would cost every step an instruction for each neuron.
 #pragma unroll 1

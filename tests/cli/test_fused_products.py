@@ -6,10 +6,14 @@ from conftest import PLAIN_PLAN, Project, call, require
 
 STEPS, SAMPLE_STEPS, BATCH, SIDE = 16, 4, 8, 64
 # The input's features and the kernel give segments of each length, aligned or not, resident or streamed.
-PRODUCTS = [(2, 3), (5, 3), (3, 7), (40, 3), (64, 3), (128, 3), (200, 3), (256, 3), (512, 1)]
+PRODUCTS = {
+    "spikes": [(2, 3), (5, 3), (3, 7), (32, 3), (40, 3), (64, 3), (128, 3), (200, 3), (256, 3), (512, 1)],
+    "counts": [(16, 1), (64, 3), (256, 3)],
+    "reals": [(2, 3), (1, 7), (3, 3), (4, 3), (3, 7), (16, 3)],
+}
 
 
-def model(features, kernel, of_counts):
+def model(features, kernel, values):
     cells = [SIDE, SIDE]
     layers = {
         "samples": {"type": "input", "shape": [1], "source": "samples.npy", "hold": SAMPLE_STEPS},
@@ -23,7 +27,9 @@ def model(features, kernel, of_counts):
         "product": {"type": "conv", "pre": "sum", "post": "cells", "kernel": kernel, "weights": "weights.npy"},
         "count": {"type": "identity", "pre": "cells", "post": "total"},
     }
-    if of_counts:
+    if values == "reals":
+        connections["first"]["scale"] = -1
+    if values == "counts":
         layers["second"] = layers["first"]
         connections["second"] = connections["first"] | {"pre": "second"}
     probes = {"total": {"type": "record", "layer": "total", "every": STEPS}}
@@ -37,18 +43,18 @@ def model(features, kernel, of_counts):
 
 @pytest.mark.parametrize(("precision", "shared_kb"), [("float32", None), ("float16", None), ("float32", "99")])
 @pytest.mark.parametrize(
-    ("features", "kernel", "of_counts"),
-    [*((*product, False) for product in PRODUCTS), (16, 1, True), (64, 3, True), (256, 3, True)],
+    ("features", "kernel", "values"),
+    [(*product, values) for values, products in PRODUCTS.items() for product in products],
 )
 def test_a_fused_product_on_cuda_gives_the_spikes_of_cudnn(
-    tmp_path, monkeypatch, features, kernel, of_counts, precision, shared_kb
+    tmp_path, monkeypatch, features, kernel, values, precision, shared_kb
 ):
     require("cuda")
     if shared_kb:
         monkeypatch.setenv("GSYN_SHARED_KB", shared_kb)
     weights = np.random.default_rng(features).integers(-8, 9, (56, features, kernel, kernel)) / 8
     samples = np.zeros((BATCH * STEPS // SAMPLE_STEPS, 1), np.float32)
-    project = Project(tmp_path, "cuda").write(model(features, kernel, of_counts), weights=weights, samples=samples)
+    project = Project(tmp_path, "cuda").write(model(features, kernel, values), weights=weights, samples=samples)
     fused = ["--route", "native", "--precision", precision]
     assert "product + cells" in call("check", project.model, "--device", "cuda", *fused).stdout
     project.run(*fused)
@@ -60,7 +66,7 @@ def test_a_fused_product_on_cuda_gives_the_spikes_of_cudnn(
 
 @pytest.mark.parametrize("border", ["zero", "wrap"])
 def test_a_large_layer_fuses_the_product_of_its_own_spikes(on_each_device, border):
-    network = model(2, 3, False)
+    network = model(2, 3, "spikes")
     network["simulation"]["batch"] = 3
     network["layers"]["cells"]["border"] = border
     network["connections"]["again"] = network["connections"]["product"] | {"pre": "cells", "weights": "again.npy"}

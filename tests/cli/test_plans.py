@@ -80,9 +80,9 @@ def assert_fast(name, net, text, fewest_neurons):
     }
     assert apart <= APART.get(name, set())
     stored = {row["layer"]: row["stored as"] for row in table(text, "layer")}
-    images = {"frames"} if "hold" in net.layers["frames"] else set()
+    real = {"frames"} if {"hold", "spikes"} & set(net.layers["frames"]) else set()
     as_floats = {layer for layer, form in stored.items() if "floats" in form and len(net.shape(layer)) > 1}
-    assert as_floats <= images | {"mean"}
+    assert as_floats <= real | {"mean"}
 
 
 def test_the_suite_is_fast_on_the_cpu(network):
