@@ -1,4 +1,4 @@
-"""Each form of the GPU's fused product, in layers large enough to fuse. All sums are exact, so any other plan must agree."""
+"""Each form of the fused product, in layers large enough to fuse. All sums are exact, so other plans must agree."""
 
 import numpy as np
 import pytest
