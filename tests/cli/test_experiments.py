@@ -345,3 +345,8 @@ def test_the_shipped_adex_model_has_its_firing_patterns(on_each_device):
     assert 0 < times[6].max() < 100
     assert irregular.std() > 0.4 * irregular.mean()
     assert json.loads((on_each_device.output / "run.json").read_text())["steps"] == len(on_each_device.array("v"))
+
+
+def test_dense_poisson_counts_are_no_cause_for_a_warning(project):
+    layers = {"drive": {"type": "poisson", "shape": [9], "rate": 40, "spikes": "many"}}
+    assert "always fired" not in project.write({"simulation": {"steps": 5}, "layers": layers}).run().stderr

@@ -24,7 +24,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
                                                       std::vector<bool>(step.state_count(), true)});
     for (const equations::Step* each : {&step, &special}) {
       const std::string code = emit(*each, [](const equations::Node& leaf) {
-        fuzz::require(leaf.op >= equations::Op::coefficient && leaf.op <= equations::Op::state, "a leaf is unbound");
+        const bool is_operand = leaf.op >= equations::Op::coefficient && leaf.op <= equations::Op::state;
+        fuzz::require(is_operand || leaf.draws_word(), "a leaf is unbound");
         return "leaf";
       });
       fuzz::require(code.find("secret") == std::string::npos && code.find("tau") == std::string::npos,

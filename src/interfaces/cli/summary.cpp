@@ -20,7 +20,9 @@ void warn_of_extremes(const Job& job, const RunResult& result) {
     const bool should_be_active =
         job.program.graph.scans[i].when == Schedule{} && (spiking || layer.shape.neurons() > 1);
     if (result.active[i] == 0 && should_be_active) problem = spiking ? "never fired" : "was never active";
-    if (layer.dynamics.spiking && result.active[i] == result.updates_per_neuron * layer.shape.neurons()) {
+    // Counts of random spikes are seldom 0 at a high rate.
+    const bool may_saturate = layer.dynamics.spiking || (spiking && !layer.dynamics.states.empty());
+    if (may_saturate && result.active[i] == result.updates_per_neuron * layer.shape.neurons()) {
       problem = "always fired: every neuron, on every step";
     }
     if (problem != nullptr) std::cerr << fmt::format("warning: layer {} {}\n", quote(layer.name), problem);
