@@ -2,7 +2,7 @@
 
 python3 benchmarks/scaling.py measure --ranks 8
 python3 benchmarks/scaling.py memory --ranks 8
-python3 benchmarks/scaling.py project --microseconds 115
+python3 benchmarks/scaling.py project --microseconds 95
 """
 
 import argparse
