@@ -29,6 +29,7 @@ struct Driver : SharedLibrary {
   GSYN_LOADED(cuModuleGetFunction);
   GSYN_LOADED(cuModuleLoadData);
   GSYN_LOADED(cuModuleUnload);
+  GSYN_LOADED(cuOccupancyMaxActiveBlocksPerMultiprocessor);
 };
 
 const Driver& driver() {
@@ -64,7 +65,7 @@ JitKernel::JitKernel(const Card& card, const KernelSource& source, int most_shar
   if (card.report != nullptr) card.report(source.entry.c_str(), compiled_->log.c_str());
 }
 
-void JitKernel::operator()(const Grid& grid, std::initializer_list<const void*> arguments) {
+const JitKernel::Module& JitKernel::loaded() {
   if (!module_) {
     static SharedBuilds<Module> all;
     CUcontext context = nullptr;
@@ -78,9 +79,44 @@ void JitKernel::operator()(const Grid& grid, std::initializer_list<const void*> 
       return made;
     });
   }
-  CUlaunchAttribute early{};
-  early.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-  early.value.programmaticStreamSerializationAllowed = 1;
+  return *module_;
+}
+
+bool JitKernel::can_be_resident(const Grid& grid) {
+  int device = 0;
+  GSYN_CHECK(cudaGetDevice(&device));
+  const auto has = [device](cudaDeviceAttr attribute) {
+    int value = 0;
+    GSYN_CHECK(cudaDeviceGetAttribute(&value, attribute, device));
+    return value != 0;
+  };
+  if (!has(cudaDevAttrCooperativeLaunch) || !environment_variable("GSYN_SHARED_CARD").empty()) return false;
+#if CUDART_VERSION >= 12030
+  if (has(cudaDevAttrMpsEnabled)) return false;
+#endif
+  int each = 0;
+  GSYN_DRIVER(cuOccupancyMaxActiveBlocksPerMultiprocessor(
+      &each, loaded().function, static_cast<int>(grid.threads.x * grid.threads.y * grid.threads.z), grid.shared_bytes));
+  return Index{each} * card_.multiprocessors >= Index{grid.blocks.x} * grid.blocks.y * grid.blocks.z;
+}
+
+void JitKernel::operator()(const Grid& grid, std::initializer_list<const void*> arguments) {
+  launch(grid, arguments, false);
+}
+
+void JitKernel::launch_resident(const Grid& grid, std::initializer_list<const void*> arguments) {
+  launch(grid, arguments, true);
+}
+
+void JitKernel::launch(const Grid& grid, std::initializer_list<const void*> arguments, bool is_resident) {
+  CUlaunchAttribute attribute{};
+  if (is_resident) {
+    attribute.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
+    attribute.value.cooperative = 1;
+  } else {
+    attribute.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+    attribute.value.programmaticStreamSerializationAllowed = 1;
+  }
   const CUlaunchConfig config{grid.blocks.x,
                               grid.blocks.y,
                               grid.blocks.z,
@@ -89,9 +125,9 @@ void JitKernel::operator()(const Grid& grid, std::initializer_list<const void*> 
                               grid.threads.z,
                               static_cast<unsigned>(grid.shared_bytes),
                               card_.stream,
-                              &early,
-                              awaits_ && can_start_early(card_.architecture) ? 1U : 0U};
-  GSYN_DRIVER(cuLaunchKernelEx(&config, module_->function, const_cast<void**>(arguments.begin()), nullptr));
+                              &attribute,
+                              is_resident || (awaits_ && can_start_early(card_.architecture)) ? 1U : 0U};
+  GSYN_DRIVER(cuLaunchKernelEx(&config, loaded().function, const_cast<void**>(arguments.begin()), nullptr));
 }
 
 void launch_when_built(Kernel& kernel, std::function<Kernel::Launch(const Binding&)> build) {

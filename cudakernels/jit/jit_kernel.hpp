@@ -19,8 +19,16 @@ class JitKernel {
   /// Each argument points to the bytes of one parameter.
   void operator()(const Grid& grid, std::initializer_list<const void*> arguments);
 
+  /// Whether the card can hold all thread blocks of the grid at once, and has no other process to wait for.
+  bool can_be_resident(const Grid& grid);
+  /// Launches such a grid, whose thread blocks may then wait for each other.
+  void launch_resident(const Grid& grid, std::initializer_list<const void*> arguments);
+
  private:
   struct Module;
+
+  const Module& loaded();
+  void launch(const Grid& grid, std::initializer_list<const void*> arguments, bool is_resident);
 
   Card card_;
   std::string key_;
