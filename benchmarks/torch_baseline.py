@@ -165,6 +165,43 @@ def compiled_lca(images: npt.NDArray[np.float32], steps: int) -> Timing:
     return Timing(microseconds, [statistics.mean(shares)])
 
 
+def compiled_recurrent() -> Timing:
+    """The `recurrent` workload in float32, as one CUDA graph. Products between layers take all the steps at once."""
+    steps, batch = 250, 128
+    torch.backends.cuda.matmul.allow_tf32 = False
+    torch.manual_seed(0)
+    ear = (torch.rand(steps, batch, 700, device="cuda") < 0.05).float()
+    shapes = {(1024, 700): 0.14, (1024, 1024): 0.075, (20, 1024): 0.03}
+    feeds = [torch.randn(shape, device="cuda") * std for shape, std in shapes.items()]
+    loops = [torch.randn(1024, 1024, device="cuda") * 0.015 for _ in range(2)]
+    # The read-out is linear, so its last step is one sum over the steps.
+    ages = torch.arange(steps, 0, -1, device="cuda")
+    response = 2 * (0.9**ages - 0.8**ages)
+
+    @torch.compile(dynamic=False)  # type: ignore[untyped-decorator]
+    def step(drive: Tensor, loop: Tensor, spikes: Tensor, current: Tensor, v: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        current = current + (drive + F.linear(spikes, loop) - current) * 0.2
+        v = v - spikes + (10 * current - v) * 0.1
+        return (v > 1).float(), current, v
+
+    def forward(rates: list[float] | None = None) -> Tensor:
+        x = ear
+        for feed, loop in zip(feeds, loops, strict=False):
+            states, fired = [torch.zeros(batch, 1024, device="cuda") for _ in range(3)], []
+            for drive in F.linear(x, feed):
+                states = step(drive, loop, *states)
+                fired.append(states[0])
+            x = torch.stack(fired)
+            if rates is not None:
+                rates.append(x.mean().item())
+        return torch.tensordot(response, F.linear(x, feeds[2]), 1)
+
+    with torch.no_grad():
+        timing = Timing(replayed_microseconds(forward, steps), [])
+        forward(timing.firing_rates)
+    return timing
+
+
 def eager_fashion(folder: Path, threads: int) -> Timing:
     """The shipped classifier on the CPU at batch 250, in the faster of PyTorch's two memory formats."""
     torch.set_num_threads(threads)

@@ -41,7 +41,6 @@ Lowered build_transpose(Params& params, const BuildContext& context) {
   }
   return {.op = adjoint->op,
           .scale = original.lowered.scale,
-          .memory = adjoint->memory,
           .weights_of = context.model.owner_of(context.original),
           .adjoint_of = context.original,
           .folds_halo = edges == "fold"};

@@ -96,10 +96,13 @@ class CudaBackend final : public Backend {
     add_own({events_route, Method::events});
     add_general_conv_kernels(kernels(), compute_);
     add_synapse_kernels(kernels(), compute_);
+    add_circuit_kernels(kernels(), card);
     add_sparse_kernels(kernels(), compute_);
+    add_sparse_learning_kernels(kernels(), card);
     add_movement_kernels(kernels(), compute_);
     add_packed_kernels(kernels(), card);
     add_coding_kernels(kernels(), card);
+    add_recurrent_kernels(kernels(), card);
     add_learning_kernels(kernels(), card);
     add_portable_kernels(kernels(), compute_);
     add_update_kernels(kernels(), card);

@@ -20,6 +20,7 @@ void add_cublas_kernels(KernelTable& table, Libraries& libraries);
 void add_cudnn_conv_kernels(KernelTable& table, Libraries& libraries);
 void add_cudnn_feature_kernels(KernelTable& table, Libraries& libraries);
 void add_cudnn_pool_kernels(KernelTable& table, Libraries& libraries);
+void add_circuit_kernels(KernelTable& table, const Card& card);
 void add_coding_kernels(KernelTable& table, const Card& card);
 void add_conv_product_kernels(KernelTable& table, const Card& card);
 void add_copy_kernels(KernelTable& table, cudaStream_t stream);
@@ -31,8 +32,10 @@ void add_packed_kernels(KernelTable& table, const Card& card);
 void add_per_feature_kernels(KernelTable& table, const Card& card);
 void add_pool_kernels(KernelTable& table, const Card& card);
 void add_portable_kernels(KernelTable& table, cudaStream_t stream);
+void add_recurrent_kernels(KernelTable& table, const Card& card);
 void add_small_depthwise_kernels(KernelTable& table, const Card& card);
 void add_sparse_kernels(KernelTable& table, cudaStream_t stream);
+void add_sparse_learning_kernels(KernelTable& table, const Card& card);
 void add_synapse_kernels(KernelTable& table, cudaStream_t stream);
 void add_update_kernels(KernelTable& table, const Card& card);
 

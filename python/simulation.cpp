@@ -27,6 +27,17 @@ nb::ndarray<nb::numpy, float> read(Simulation& simulation, const std::string& pa
   return {data, shape.size(), shape.data(), owner_of(std::move(values))};
 }
 
+nb::ndarray<nb::numpy, double> synapses(Simulation& simulation, const std::string& connection) {
+  auto rows = std::make_unique<std::vector<double>>();
+  {
+    const nb::gil_scoped_release released;
+    *rows = simulation.synapses(connection);
+  }
+  const std::array<std::size_t, 2> shape{rows->size() / 4, 4};
+  double* data = rows->data();
+  return {data, shape.size(), shape.data(), owner_of(std::move(rows))};
+}
+
 template <class Float>
 nb::object shared(const embed::Array& array) {
   const std::vector<std::size_t> shape(array.shape.begin(), array.shape.end());
@@ -68,6 +79,7 @@ void bind_simulation(nb::module_& module) {
       .def("steps_done", &Simulation::steps_done)
       .def("steps_planned", &Simulation::steps_planned)
       .def("read", read)
+      .def("synapses", synapses)
       .def("write", &Simulation::write, released)
       .def("view",
            [](Simulation& simulation, const std::string& part, const std::string& variable) {

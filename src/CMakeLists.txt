@@ -11,7 +11,8 @@ gsyn_module(files/params USES formats LIBRARIES yaml-cpp::yaml-cpp)
 gsyn_module(equations USES core)
 gsyn_module(neurons USES equations params)
 
-gsyn_module(compute/ops USES equations)
+gsyn_module(compute/wiring USES core LIBRARIES OpenMP::OpenMP_CXX)
+gsyn_module(compute/ops USES equations wiring LIBRARIES OpenMP::OpenMP_CXX)
 add_executable(write_loops compute/cpu/neurons/write_loops.cpp compute/cpu/neurons/loop_text.cpp)
 target_link_libraries(write_loops PRIVATE gsyn_neurons fmt::fmt)
 set(loops ${CMAKE_CURRENT_BINARY_DIR}/built_in_loops_0.cpp ${CMAKE_CURRENT_BINARY_DIR}/built_in_loops_1.cpp)
@@ -46,7 +47,7 @@ gsyn_module(frontends/plugins USES connections probes LIBRARIES ${CMAKE_DL_LIBS}
 
 gsyn_module(compiler/graph USES model)
 gsyn_module(compiler/lowering USES graph)
-gsyn_module(compiler/passes USES graph)
+gsyn_module(compiler/passes USES graph LIBRARIES OpenMP::OpenMP_CXX)
 gsyn_module(compiler/driver USES lowering passes)
 
 gsyn_module(results/output USES model LIBRARIES nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB)

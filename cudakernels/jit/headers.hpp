@@ -10,5 +10,8 @@ std::string_view update_headers();
 std::string_view block_headers();
 std::string_view tile_headers();
 std::string_view coding_headers();
+std::string_view statement_headers();
+std::string_view circuit_headers();
+std::string_view recurrent_headers();
 
 }  // namespace gsyn

@@ -2,59 +2,22 @@
 
 #include <cuda_fp16.h>
 
-#include <cub/block/block_reduce.cuh>
-
 #include "compute/ops/gemm_source.hpp"
 #include "cudakernels/launch.cuh"
-#include "cudakernels/tiles/tensor_sums.cuh"
+#include "cudakernels/tiles/column_scale.cuh"
 
 namespace gsyn::cuda {
 namespace {
-
-// Each column is scaled so that its largest weight lies just below 2^15.
-constexpr int largest_exponent = 15;
-constexpr int most_scaling = 140;
-
-// Of a column's weights that are not zero.
-struct Sizes {
-  float smallest = INFINITY;
-  float second_smallest = INFINITY;
-  float largest = 0;
-
-  __device__ Sizes operator+(const Sizes& other) const {
-    return {fminf(smallest, other.smallest),
-            fminf(fmaxf(smallest, other.smallest), fminf(second_smallest, other.second_smallest)),
-            fmaxf(largest, other.largest)};
-  }
-};
-
-// After scaling, two parts hold 20 bits or more of every weight down to 2^-14, and one part holds 11 down to 2^-11.
-// Among millions of random weights a few lie below that by chance, so one in each column may lose six bits.
-__device__ bool panels_hold(const Sizes& sizes, int scaling, int strips) {
-  const float limit = strips == 1 ? 0x1p-14F : 0x1p-11F;
-  return ldexpf(sizes.second_smallest, scaling) >= limit && ldexpf(sizes.smallest, scaling + 6) >= limit;
-}
 
 // A thread block has one column.
 __device__ void scale_column(const Tiling& tiling, const float* weights, const PackedWeights& packed) {
   const Index group = blockIdx.x / tiling.pitch();
   const Index column = blockIdx.x % tiling.pitch();
-  Sizes sizes;
-#pragma unroll 4
-  for (Index k = threadIdx.x; !tiling.real && k < tiling.gemm.depth(); k += block_threads) {
-    const float size = fabsf(tiling.gemm.weight(weights, group, column, k));
-    if (size > 0) sizes = sizes + Sizes{size, INFINITY, size};
-  }
-  using Reduce = cub::BlockReduce<Sizes, block_threads>;
-  __shared__ Reduce::TempStorage storage;
-  sizes = Reduce(storage).Sum(sizes);
+  const ColumnScale scale = ColumnScale::of(tiling.real ? 0 : tiling.gemm.depth(), tiling.strips == 1,
+                                            [&](Index k) { return tiling.gemm.weight(weights, group, column, k); });
   if (threadIdx.x != 0) return;
-  int exponent = 0;
-  frexpf(sizes.largest, &exponent);
-  const int scaling = min(largest_exponent - exponent, most_scaling);
-  const float unscale = packed.unscale[blockIdx.x] = tiling.real ? 1 : ldexpf(1 / spike_value, -scaling);
-  if (tiling.precision != Precision::float16 && (isinf(unscale) || !panels_hold(sizes, scaling, tiling.strips)))
-    atomicExch(packed.too_wide, 1);
+  packed.unscale[blockIdx.x] = tiling.real ? 1 : scale.unscale;
+  if (tiling.precision != Precision::float16 && scale.is_too_wide) atomicExch(packed.too_wide, 1);
 }
 
 struct PackingBody {

@@ -48,6 +48,9 @@ class Simulation {
   /// the latest step only until the next. A matrix has its layers' axes taken apart, features first.
   Array view(const std::string& part, const std::string& variable = "activity");
 
+  /// Of a sparse connection: pre neuron, post neuron, weight and own delay, for one synapse after another.
+  std::vector<double> synapses(const std::string& connection);
+
   Device device() const;
   const std::vector<std::string>& warnings() const;
   /// The text of run.json: routes, firing rates, speed and, once it is closed, the probes' results.

@@ -7,9 +7,10 @@ import numpy  # noqa: F401
 
 import gsyn._core as _core
 from gsyn import ops
+from gsyn._neo import spike_trains
 from gsyn.simulation import Simulation
 
-__all__ = ["Simulation", "__version__", "ops", "prefix"]
+__all__ = ["Simulation", "__version__", "ops", "prefix", "spike_trains"]
 __version__: str = _core.version
 
 prefix = Path(_core.__file__).parent

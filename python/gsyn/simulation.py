@@ -148,6 +148,12 @@ class Simulation:
             values: npt.NDArray[np.float32] = core.read(part, variable)
         return values
 
+    def synapses(self, connection: str) -> npt.NDArray[np.float64]:
+        """A row of pre, post, weight and delay for each synapse of a sparse connection, as its key synapses takes."""
+        with self._alone() as core:
+            rows: npt.NDArray[np.float64] = core.synapses(connection)
+        return rows
+
     def write(self, part: str, variable: str, values: Any) -> None:
         """Sets a state, weights or a bias, from the host or from the simulation's GPU."""
         floats = _floats(values)

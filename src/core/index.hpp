@@ -12,6 +12,15 @@ using Index = std::int64_t;
 
 inline constexpr int spatial_axes = 3;
 
+/// A half-open range of indices.
+struct Range {
+  Index begin = 0;
+  Index end = 0;
+
+  GSYN_HOST_DEVICE Index size() const { return end > begin ? end - begin : 0; }
+  bool operator==(const Range&) const = default;
+};
+
 /// One number per spatial axis: z, y, x. An axis that a layer lacks has extent 1.
 using Spatial = std::array<Index, spatial_axes>;
 

@@ -31,7 +31,7 @@ class RandomStream {
   }
 
   /// Two independent numbers in (0, 1).
-  std::array<double, 2> uniform_pair(Index element, Index series = 0) const {
+  GSYN_HOST_DEVICE std::array<double, 2> uniform_pair(Index element, Index series = 0) const {
     const RandomWords block = words(0, series, element);
     const auto unit = [](std::uint32_t high, std::uint32_t low) {
       return (static_cast<double>(std::uint64_t{high} << 20U | low >> 12U) + 0.5) * 0x1p-52;

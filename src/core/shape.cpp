@@ -18,6 +18,7 @@ Shape Shape::of(std::span<const Index> extents) {
 }
 
 std::vector<Index> Shape::extents() const {
+  if (rank == 0) return {neurons()};
   std::vector<Index> all(space.begin() + first_axis(), space.end());
   all.push_back(features);
   return all;

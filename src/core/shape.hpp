@@ -10,7 +10,8 @@ namespace gsyn {
 
 inline constexpr std::array<std::string_view, spatial_axes> axis_names{"depth", "height", "width"};
 
-/// A layer's grid of neurons. It uses the last `rank` spatial axes.
+/// A layer's grid of neurons. It uses the last `rank` spatial axes. One of rank 0 may count its neurons along x instead
+/// of as features, so that tiles can cut it.
 struct Shape {
   int rank = 0;
   Spatial space{1, 1, 1};

@@ -130,7 +130,7 @@ class ConnectionBuilder {
     // A type may skip a halo of zeros, which a host's need not be.
     const Border border{pre.border.rule, pre.dynamics.has_own_halo ? 1 : pre.border.value};
     if (c.lowered.fit_border) c.lowered.fit_border(border, c.lowered);
-    if (c.lowered.memory > 0 && context.post.updates != Schedule{})
+    if (traits_of(c.lowered.op).listed_synapses && context.post.updates != Schedule{})
       params.fail("post", "this connection keeps past steps, so its post layer must update on each");
     read_plasticity(params, context, c);
     check_gap_junction(params, c, model_);

@@ -8,6 +8,7 @@
 #include "model/conductances.hpp"
 #include "model/draw_schedules.hpp"
 #include "model/gap_junctions.hpp"
+#include "model/part_tables.hpp"
 #include "model/schedule_keys.hpp"
 #include "model/sections.hpp"
 #include "model/spread_restarts.hpp"
@@ -125,8 +126,7 @@ class ModelBuilder {
 
   // Checks the keys of each entry of a section, and starts a part for it.
   template <class T, class P>
-  std::vector<TypedParams<T>> read_section(const Catalogue<T>& catalogue, std::vector<P>& parts) {
-    const Value& section = section_named(catalogue.kind + "s").value;
+  std::vector<TypedParams<T>> read_section(const Catalogue<T>& catalogue, const Value& section, std::vector<P>& parts) {
     if (!section.is(Kind::map) && !section.is(Kind::nothing) && !(section.is(Kind::list) && section.items.empty())) {
       throw InputError(section.location,
                        fmt::format("{0}s: found {1}, expected a mapping from each {0}'s name to its keys",
@@ -163,7 +163,7 @@ class ModelBuilder {
   }
 
   std::vector<TypedParams<LayerType>> build_layers() {
-    auto all = read_section(registry_.layers, model_.layers);
+    auto all = read_section(registry_.layers, section_named("layers").value, model_.layers);
     if (all.empty())
       throw InputError(section_named("layers").location, "found no layers; expected at least one under 'layers'");
     model_.layer_names = Names(names_of(model_.layers));
@@ -198,7 +198,7 @@ class ModelBuilder {
 
   void build_connections() {
     std::vector<Connection> declared;
-    auto all = read_section(registry_.connections, declared);
+    auto all = read_section(registry_.connections, with_each_connection(section_named("connections").value), declared);
     gsyn::build_connections(all, declared, registry_, model_);
     keep_resolved("connections", all, declared);
   }
@@ -259,7 +259,7 @@ class ModelBuilder {
   }
 
   void build_probes() {
-    auto all = read_section(registry_.probes, model_.probes);
+    auto all = read_section(registry_.probes, with_each_probe(section_named("probes").value), model_.probes);
     for (std::size_t i = 0; i < all.size(); ++i) {
       Params& params = all[i].params;
       Probe& probe = model_.probes[i];

@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "core/text.hpp"
+#include "model/flat_layers.hpp"
 
 namespace gsyn {
 namespace {
@@ -15,6 +16,10 @@ RankGrid most_parts(const Model& model) {
   RankGrid most{model.simulation.batch, 1, 1, 1};
   for (const Layer& layer : model.layers) {
     for (int axis = 0; axis < spatial_axes; ++axis) most[1 + axis] = std::max(most[1 + axis], layer.shape.space[axis]);
+  }
+  const std::vector<bool> lines = can_become_lines(model);
+  for (std::size_t i = 0; i < lines.size(); ++i) {
+    if (lines[i]) most.back() = std::max(most.back(), model.layers[i].shape.neurons());
   }
   return most;
 }

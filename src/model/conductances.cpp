@@ -27,12 +27,14 @@ struct Signs {
   }
 };
 
-Signs signs_of(const std::optional<Weights>& weights, double scale) {
+Signs signs_of(const std::optional<Weights>& weights, double scale, bool is_listed) {
   Signs signs;
   if (!weights) {
     signs.add(scale);
     return signs;
   }
+  // Drawing a long list only for this would take seconds.
+  if (is_listed && weights->drawn && scale >= 0 && weights->drawn->lowest() >= 0) return signs;
   WeightStream stream(*weights);
   const Index count = weights->shape.rows() * weights->shape.row_length();
   std::vector<float> values(std::min<Index>(count, 1 << 16));
@@ -57,7 +59,7 @@ void check_group(const std::vector<Member>& group, const std::string& channel) {
   std::vector<Signs> signs;
   Signs cover;
   for (const Member& member : group) {
-    const Signs& own = signs.emplace_back(signs_of(member.weights, member.scale));
+    const Signs& own = signs.emplace_back(signs_of(member.weights, member.scale, member.is_listed));
     if (member.is_listed || !own.is_harmless()) continue;
     cover.most += own.most;
     cover.positive += own.positive;

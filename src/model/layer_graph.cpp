@@ -20,8 +20,7 @@ std::vector<std::size_t> followed_by(const Model& model, const Connection& c) {
 std::pair<Index, Index> synapse_delays(const Connection& c) {
   const std::optional<Sparse> listed = traits_of(c.lowered.op).listed_synapses;
   if (!listed) return {};
-  const std::vector<std::int32_t> delays = listed->delays();
-  return {delays.front(), delays.back()};
+  return {listed->delays().begin, listed->delays().end - 1};
 }
 
 LayerGraph feeders_of(const Model& model) {

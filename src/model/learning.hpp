@@ -13,8 +13,9 @@ namespace gsyn {
 
 /// What a learning rule makes of its keys: a few ops that follow a step's updates, on arrays of the rule's own.
 struct Learning {
-  /// `pre` is the activity that the connection delivered in this step, with its reach. The own arrays follow.
-  enum Operand : std::size_t { none, pre, post, reward, weights, first_array };
+  /// `pre` is the activity that the connection delivered in this step, with its reach. Listed synapses have a
+  /// SynapseTable for each side, and the ActivityHistory of their delivery. The own arrays follow.
+  enum Operand : std::size_t { none, pre, post, reward, weights, by_pre, by_post, delivered, first_array };
 
   struct Array {
     enum class Kind {
@@ -23,12 +24,21 @@ struct Learning {
       weights,          ///< a value for each weight
       changes,          ///< a sum over synapses for each weight, which ranks add up before the update that clears it
       element_changes,  ///< such a sum for each batch element, which stays with its rank
+      // For listed synapses.
+      pre_history,     ///< an ActivityHistory, which is cleared whenever the connection restarts
+      post_history,    ///< likewise
+      pre_traces,      ///< a frame for each of that history's
+      post_traces,     ///< likewise
+      element_states,  ///< a value for each synapse and batch element
+      element_times,   ///< likewise, as int32
+      sent,            ///< likewise. The delivery takes it for the weights, and it does not outlast the step.
     };
 
     std::string name;  ///< in checkpoints, so it must not change
     Kind kind = Kind::weights;
     bool restarts = false;           ///< it is cleared whenever the pre or the post layer restarts
     std::optional<Weights> start{};  ///< for the kind `weights`; or else 0
+    float start_value = 0;           ///< for the kind `element_states`
   };
 
   struct Work {
@@ -36,6 +46,7 @@ struct Learning {
     std::vector<std::size_t> inputs;
     std::vector<std::size_t> outputs;
     Blend blend = Blend::overwrite();
+    bool waits_for_change = false;  ///< whether it watches only the steps after which the weights change
   };
 
   Schedule changes{};              ///< the steps after which the weights change
@@ -46,6 +57,11 @@ struct Learning {
   std::vector<Array> arrays{};
   std::vector<Work> watch{};
   std::vector<Work> update{};
+  std::vector<Work> before_delivery{};
+  /// If set, it stands for the last that watches and for the update, where the weights change on each step and nothing
+  /// comes between the two. The update then only brings new weights within their bounds.
+  std::optional<Work> at_once{};
+  bool takes_elements_in_turn = false;  ///< whether each changes the weights that the next one sees
 
   Schedule watches() const { return watches_every_step ? Schedule{} : changes; }
 

@@ -138,7 +138,6 @@ struct Adjoint {
   AnyOp op;      ///< takes the connection's weights and parameters, and then the trace
   Halo reach{};  ///< the halo that `op` writes, which is then folded by the border of the connection's pre layer
   std::optional<Trace> trace{};
-  Index memory = 0;  ///< as for a Lowered
 };
 
 /// A float that a connection keeps for each neuron that it reads, or for each that it writes. It returns to its start
@@ -160,9 +159,7 @@ struct Lowered {
   std::optional<Weights> bias{};
   /// Runs on the activity before each delivery. Its outputs are the parameters that adapt.
   std::optional<AnyOp> adapt{};
-  /// The floats that `op` keeps between steps as its second output. They are cleared when the connection restarts.
-  Index memory = 0;
-  std::vector<SynapseState> states{};  ///< the outputs of `op` after that
+  std::vector<SynapseState> states{};  ///< the further outputs of `op`
   bool follows_clock = false;          ///< whether the same activity may give another result on another step
   std::optional<Adjoint> adjoint{};
   /// If set, makes `op`, `reach` and `adjoint` suit a pre layer with this border.

@@ -14,10 +14,14 @@ bool asks_for(const Params& params, const std::string& key, const Connection& c)
   if (c.lowered.weights_of)
     params.fail(key, fmt::format("a {} follows the weights of {}, so give that connection this key", c.type,
                                  quote(params.text("of"))));
-  if (key == "learn" && !traits_of(c.lowered.op).has_weight_sets)
-    params.fail(key, "it is for a conv, conv_transpose, local, patch or dense");
+  const OpTraits traits = traits_of(c.lowered.op);
+  if (traits.listed_synapses && key == "learn" && c.silent)
+    params.fail("channel", "a sparse connection learns only if it delivers");
+  if (traits.listed_synapses) return true;
+  if (key == "learn" && !traits.has_weight_sets)
+    params.fail(key, "it is for a conv, conv_transpose, local, patch, dense or sparse");
   if (key != "learn" && !SynapseWalk::knows(c.lowered.op))
-    params.fail(key, "it is for a conv, conv_transpose, local or dense; a patch takes normalise_patches");
+    params.fail(key, "it is for a conv, conv_transpose, local, dense or sparse; a patch takes normalise_patches");
   return true;
 }
 

@@ -1,6 +1,7 @@
-#include "model/rank_model.hpp"
+#include "model/flat_layers.hpp"
 
 #include "compute/ops/traits.hpp"
+#include "model/flat_layers.hpp"
 
 namespace gsyn {
 namespace {
@@ -74,8 +75,10 @@ Shard Model::shard_of(std::size_t layer, const Partition& partition, std::option
   if (!all) all = coords.cells(Partition::same(coords.split, layers[layer].tiles.whole));
   const Shape& shape = layers[layer].shape;
   const Cells own = coords.cells(partition);
-  Shard shard = Shard::all_of({shape.features}, coords.is_owner(partition.cut() | batch_axis));
-  for (int axis = spatial_axes - 1; axis >= shape.first_axis(); --axis)
+  const bool as_line = is_line(layers[layer]);
+  Shard shard =
+      Shard::all_of(as_line ? Extents{} : Extents{shape.features}, coords.is_owner(partition.cut() | batch_axis));
+  for (int axis = spatial_axes - 1; axis >= shape.first_axis() - (as_line ? 1 : 0); --axis)
     shard = shard.stacked((*all)[axis].size(), own[axis].begin - (*all)[axis].begin, own[axis].size());
   return shard.stacked(whole_batch, elements().begin, elements().size());
 }

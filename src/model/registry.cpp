@@ -87,7 +87,7 @@ Keys every_connection() {
                   "a number from 0 to 1, or rate", {"rate"})
           .optional("always"),
       Key::custom("learn",
-                  "Changes the weights of a conv, conv_transpose, local, patch or dense during the run, and "
+                  "Changes the weights of a conv, conv_transpose, local, patch, dense or sparse during the run, and "
                   "saves them at its end as NAME.weights.npy.",
                   "a learning rule, or none", {"none"})
           .optional("none"),

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "compute/ops/traits.hpp"
+#include "compute/wiring/wiring.hpp"
 #include "core/text.hpp"
 #include "model/rank_model.hpp"
 
@@ -24,6 +25,13 @@ class Tiler {
   void tile() {
     for (std::size_t i = 0; i < whole_.connections.size(); ++i) {
       if (coords_.split.tiles() == 1 || !can_tile(whole_.connections[i])) untiled_.insert(whole_.owner_of(i));
+    }
+    // A tile's synapses are no box of the list, as files and checkpoints need it.
+    for (const Probe& probe : whole_.probes) {
+      for (const Watch& watch : probe.observation.watches) {
+        if (watch.of_weights() && traits_of(whole_.connections[watch.part].lowered.op).listed_synapses)
+          untiled_.insert(watch.part);
+      }
     }
     // Weights that are made of others must be cut alike.
     for (const bool forwards : {false, true}) {
@@ -73,6 +81,7 @@ class Tiler {
 
   bool can_tile(const Connection& c) const {
     const OpTraits traits = traits_of(c.lowered.op);
+    if (traits.listed_synapses && c.lowered.weights && c.lowered.weights->adapts) return false;
     if (traits.is_cellwise || traits.is_additive) return true;
     return c.lowered.adjoint_of ? traits.sliding.has_value() : reading_of(c).has_value();
   }
@@ -132,7 +141,6 @@ class Tiler {
     tiles.has_partial_sums = tiles.writes != post.partition || (tiles.partial & ~post.cut).any();
     tiles.partial_sums = halo_between(coords_.cells(post.partition), coords_.cells(tiles.writes));
     c.lowered.reach = halo_between(coords_.cells(tiles_of(c.pre).partition), coords_.cells(tiles.reads));
-    c.lowered.memory = c.lowered.memory / own_.whole_batch * own_.simulation.batch;
     if (traits_of(c.lowered.op).listed_synapses && !untiled_.contains(whole_.owner_of(i))) keep_own_synapses(c);
     if (c.lowered.weights) slice_weights(c);
     if (c.lowered.bias) slice_bias(c);
@@ -140,36 +148,25 @@ class Tiler {
 
   // Those into the own tile or, for a transpose, out of it.
   void keep_own_synapses(Connection& c) const {
-    const Sparse all = *traits_of(c.lowered.op).listed_synapses;
-    const std::size_t layer = all.transposed ? c.pre : c.post;
-    const Dims corner = Dims::of(0, corner_of(coords_.cells(tiles_of(layer).partition)), 0);
-    const Layout tile = Layout::nhwc(own_.layers[layer].shape.batched(1));
-    std::vector<SynapseList::Entry> entries;
-    std::vector<std::size_t> places;
-    for (std::size_t place = 0; place < all.list->entries.size(); ++place) {
-      SynapseList::Entry entry = all.list->entries[place];
-      const Dims at = unravel(entry.post, whole_.layers[layer].shape.batched(1));
-      const Dims within{0, at.z - corner.z, at.y - corner.y, at.x - corner.x, at.f};
-      if (!tile.extent.holds_cell(within)) continue;
-      entry.post = static_cast<std::int32_t>(tile.at(within));
-      entries.push_back(entry);
-      places.push_back(place);
-    }
-    const auto list = std::make_shared<SynapseList>(std::move(entries));
-    // Every rank remembers equally many steps, as a checkpoint does.
-    list->delays = all.list->delays;
-    const Sparse own{list, all.transposed};
+    Sparse own = *traits_of(c.lowered.op).listed_synapses;
+    const std::size_t layer = own.transposed ? c.pre : c.post;
+    if (tiles_of(layer).cut.none()) return;
+    own.wiring = std::make_shared<const Wiring>(own.wiring->into(
+        whole_.layers[layer].shape.batched(1), Dims::of(0, corner_of(coords_.cells(tiles_of(layer).partition)), 0),
+        own_.layers[layer].shape.batched(1)));
     c.lowered.op = own;
-    c.lowered.memory = SparseHistory::of(own, c.lowered.reach.around(own_.extent_of(c.pre))).values();
     if (!c.lowered.weights) return;
-    const WeightShape shape = WeightShape::flat(std::ssize(places), "synapses");
-    c.lowered.weights =
-        Weights{shape, [shape, places, weights = *c.lowered.weights] {
-                  const std::vector<float> values = weights.load();
-                  std::vector<float> kept(places.size());
-                  std::ranges::transform(places, kept.begin(), [&](std::size_t place) { return values[place]; });
-                  return Weights::of(shape, std::move(kept)).open();
-                }};
+    const WeightShape shape = WeightShape::flat(own.count(), "synapses");
+    const auto whole = std::make_shared<const Weights>(*c.lowered.weights);
+    const auto open = [shape, whole, wiring = own.wiring] {
+      const std::vector<float> all = whole->drawn ? std::vector<float>() : whole->load();
+      std::vector<float> kept(shape.rows());
+      wiring->for_each_in_parallel([&](const ListedSynapse& s) {
+        kept[s.place] = whole->drawn ? static_cast<float>((*whole->drawn)(s.number)) : all[s.number];
+      });
+      return Weights::of(shape, std::move(kept)).open();
+    };
+    c.lowered.weights = Weights{.shape = shape, .open = open, .whole = whole};
   }
 
   // Narrows the spatial axes that start at `first`.

@@ -75,15 +75,15 @@ Weights from_formula(const WeightShape& shape, const WeightFormula& formula) {
 #pragma omp parallel for if (count * length > 4096)
     for (Index i = 0; i < count * length; ++i) out[i] = static_cast<float>(formula(first * length + i));
   };
-  return {shape, [read] { return RowReader(read); }};
+  Weights weights{shape, [read] { return RowReader(read); }};
+  if (const auto* distribution = formula.target<Distribution>()) weights.drawn = *distribution;
+  return weights;
 }
 
 Weights read_set(Params& params, const std::string& key, const BuildContext& context, const WeightShape& shape,
                  Index set, Index sets) {
   const Value& value = params.value(key);
-  if (Key::number("", "").accepts(value)) {
-    return from_formula(shape, [constant = *value.number()](Index /*index*/) { return constant; });
-  }
+  if (Key::number("", "").accepts(value)) return from_formula(shape, Distribution{.centre = *value.number()});
   if (value.is(Value::Kind::list) || value.number()) params.reject(key, value);
   if (const auto array = value.array) {
     if (checked_count(array->shape) != sets * shape.layout.extent.count())

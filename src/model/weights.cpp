@@ -135,6 +135,18 @@ std::vector<float> Weights::load() const {
   return values;
 }
 
+float Weights::bound() const {
+  if (drawn) return static_cast<float>(std::max(-drawn->lowest(), drawn->highest()));
+  float largest = 0;
+  WeightStream stream(*this);
+  std::vector<float> values(values_at_once);
+  for (Index first = 0, count = shape.layout.extent.count(); first < count; first += values_at_once) {
+    const float* end = stream.read(first, std::min(count - first, values_at_once), values.data());
+    for (const float* value = values.data(); value != end; ++value) largest = std::max(largest, std::abs(*value));
+  }
+  return largest;
+}
+
 Weights Weights::sliced(const WeightShape& part, const Shard& shard) const {
   const auto open_part = [all = *this, part, shard] {
     std::vector<float> values(shard.box.count());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -8,6 +9,7 @@
 #include "compute/ops/patch_geometry.hpp"
 #include "compute/ops/window.hpp"
 #include "core/box.hpp"
+#include "core/distribution.hpp"
 #include "core/shape.hpp"
 
 namespace gsyn {
@@ -61,13 +63,17 @@ struct WeightShape {
 /// Weights that have been checked, but not yet read or drawn.
 struct Weights {
   WeightShape shape;
-  std::function<RowReader()> open;  ///< gives rows in PyTorch's order
-  bool adapts = false;              ///< whether a run changes them
+  std::function<RowReader()> open;         ///< gives rows in PyTorch's order
+  bool adapts = false;                     ///< whether a run changes them
+  std::optional<Distribution> drawn{};     ///< if `open` gives its values, which a device can then draw too
+  std::shared_ptr<const Weights> whole{};  ///< for those of a tile's synapses: the connection's
 
   /// From values in PyTorch's order.
   static Weights of(const WeightShape& shape, std::vector<float> values);
   /// The values in the order of `shape.layout`.
   std::vector<float> load() const;
+  /// No size among them is larger.
+  float bound() const;
   /// A box of them, with this shape.
   Weights sliced(const WeightShape& part, const Shard& shard) const;
 };

@@ -31,9 +31,19 @@ struct NeuronType {
   std::optional<std::size_t> parameter(std::string_view name) const;
 };
 
+/// What a synapse does at its events. Its first state is the weight, its one channel is the time since its last event,
+/// and its activity is what it delivers.
+struct SynapseType {
+  NeuronType on_pre;
+  NeuronType on_post;
+};
+
 Keys definition_keys();
+Keys synapse_keys();
 
 /// Throws InputError. `subject` is such as "neuron type 'adex'".
 NeuronType translate(const Value& definition, const std::string& subject, const SourceLocation& location);
+/// Likewise, for a mapping with the synapse_keys.
+SynapseType translate_synapse(const Value& definition, const std::string& subject, const SourceLocation& location);
 
 }  // namespace gsyn::equations

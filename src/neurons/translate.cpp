@@ -52,8 +52,8 @@ bool is_noise(std::string_view name) { return name == "xi" || name.starts_with("
 
 class Translator {
  public:
-  Translator(const Value& definition, const std::string& subject, const SourceLocation& location)
-      : keys_(definition, definition_keys(), subject, location, unused_scope_) {
+  Translator(const Value& definition, const Keys& keys, const std::string& subject, const SourceLocation& location)
+      : keys_(definition, keys, subject, location, unused_scope_) {
     scope_.lookup = std::bind_front(&Translator::lookup, this);
     scope_.has = [this](const std::string& name) { return names_.contains(name); };
   }
@@ -76,6 +76,37 @@ class Translator {
     fire(refractory);
     check_uses();
     return std::move(type_);
+  }
+
+  SynapseType translate_synapse() {
+    if (!keys_.has("on_pre") && !keys_.has("on_post")) keys_.fail("on_pre", "the rule needs this key, or on_post");
+    declare_parameters();
+    add_state({"w", Value::scalar("0"), zero_}, "parameters", keys_.location("parameters"));
+    declare_states();
+    const std::size_t delivered = values_.size();
+    declare("deliver", "states", keys_.location("states"), {Name::Kind::variable, add_symbol(values_[1])});
+    type_.step.channel_count = 1;
+    advance_to_event(declare_subexpressions());
+    const std::vector<Id> at_event = values_;
+    const std::map<std::string, Name> declared = names_;
+    const auto results_of = [&](const std::string& key) {
+      values_ = at_event;
+      run_statements(key);
+      std::vector<Id> results{program_.as_number(values_[delivered]), program_.truth(true)};
+      results.insert(results.end(), values_.begin() + 1, values_.begin() + 1 + std::ssize(type_.states));
+      check_variables();
+      std::erase_if(names_, [&](const auto& name) { return !declared.contains(name.first); });
+      return results;
+    };
+    const std::vector<Id> on_post = results_of("on_post");
+    if (on_post[Step::activity] != at_event[delivered]) keys_.fail("on_post", "only on_pre can set deliver");
+    type_.step.results = results_of("on_pre");
+    check_names();
+    SynapseType type{type_, type_};
+    type.on_post.step.results = on_post;
+    type.on_post.step.results[Step::activity] = zero_;
+    for (const NeuronType* each : {&type.on_pre, &type.on_post}) check_length(each->step);
+    return type;
   }
 
  private:
@@ -380,6 +411,25 @@ class Translator {
     hold();
   }
 
+  // Any time may have passed, so each equation needs a closed form.
+  void advance_to_event(const std::vector<Derivative>& derivatives) {
+    System system{&program_, {}, 0, program_.leaf(Op::channel, 0)};
+    for (const Derivative& each : derivatives) {
+      const System::Equation& equation = system.equations.emplace_back(read_equation(each, program_.truth(false)));
+      const auto changes = [&](Id id) {
+        return program_[id].reads_site() || (program_[id].op == Op::symbol && program_[id].index() != equation.symbol);
+      };
+      if (equation.name == "w") equations_->fail((*equations_)[each.variable].offset, "w can change only at events");
+      if (equation.unless || system.obstacle(Method::exponential_euler) ||
+          std::ranges::any_of(program_.needed_by(std::span(&equation.slope, 1)), changes))
+        equations_->fail((*equations_)[each.variable].offset,
+                         fmt::format("a synapse is computed only at its events, so d{0}/dt must be linear in {0}, and "
+                                     "use nothing else but parameters",
+                                     equation.name));
+    }
+    system.integrate(Method::exponential_euler, values_);
+  }
+
   void fire(Id refractory) {
     std::vector<Id>& results = type_.step.results;
     type_.fires = keys_.has("spike");
@@ -402,17 +452,32 @@ class Translator {
     for (std::size_t s = 0; s < type_.states.size(); ++s)
       results.push_back(spike_ ? program_.make(Op::select, {*spike_, values_[s + 1], type_.before_reset[s]})
                                : values_[s + 1]);
-    if (type_.step.order().size() > limits::operations)
+    check_length(type_.step);
+  }
+
+  void check_length(const Step& step) const {
+    if (step.order().size() > limits::operations)
       keys_.fail("equations", fmt::format("a step passes the limit of {} operations", limits::operations));
   }
 
-  void check_uses() {
+  void check_variables() const {
+    for (const auto& [text, name] : names_) {
+      if (name.kind == Name::Kind::variable && !name.is_used && !name.if_unused.empty())
+        throw InputError::placed_already(name.if_unused);
+    }
+  }
+
+  void check_names() {
+    check_variables();
     for (auto& [text, name] : names_) {
       if (name.is_used || name.if_unused.empty()) continue;
-      if (name.kind == Name::Kind::variable) throw InputError::placed_already(name.if_unused);
       if (name.kind == Name::Kind::subexpression) lookup(*equations_, {Token::Kind::name, text, 0});
       type_.warnings.push_back(name.if_unused);
     }
+  }
+
+  void check_uses() {
+    check_names();
     for (std::size_t s = 0; s < type_.states.size(); ++s) {
       if (type_.step.writes(s)) continue;
       type_.warnings.push_back(type_.states[s].value.location.prefix(
@@ -467,7 +532,29 @@ Keys definition_keys() {
 }
 
 NeuronType translate(const Value& definition, const std::string& subject, const SourceLocation& location) {
-  return with_location(location, subject, [&] { return Translator(definition, subject, location).translate(); });
+  return with_location(location, subject,
+                       [&] { return Translator(definition, definition_keys(), subject, location).translate(); });
+}
+
+Keys synapse_keys() {
+  return {Key::custom("parameters", "Names for numbers.", "a mapping from names to numbers").optional("none"),
+          Key::custom("states", "What each synapse keeps for each batch element, beside its weight w.",
+                      "a mapping from names to start values")
+              .optional("none"),
+          Key::custom("equations", "How states change between events. Each must be linear, and in its own state alone.",
+                      "lines such as dx/dt = …")
+              .optional("none"),
+          Key::custom("on_pre",
+                      "They run when a spike arrives. The synapse delivers the variable deliver, which starts as w.",
+                      "statements")
+              .optional("none"),
+          Key::custom("on_post", "They run at the end of a step in which the post neuron has fired.", "statements")
+              .optional("none")};
+}
+
+SynapseType translate_synapse(const Value& definition, const std::string& subject, const SourceLocation& location) {
+  return with_location(location, subject,
+                       [&] { return Translator(definition, synapse_keys(), subject, location).translate_synapse(); });
 }
 
 }  // namespace gsyn::equations

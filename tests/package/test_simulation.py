@@ -331,3 +331,49 @@ def test_a_users_neuron_is_read_and_written_by_its_states(device):
     sim.step(4)
     np.testing.assert_allclose(sim.read("y", "v"), [-1.5 * np.expm1(-4 / tau)] * 2, rtol=1e-6)
     np.testing.assert_array_equal(sim.read("y"), 2 * sim.read("y", "v"))
+
+
+def test_the_synapses_that_python_reads_make_the_same_connection(device):
+    drawn = {"type": "sparse", "indegree": 7, "delay_range": [0, 3], "weights": {"type": "normal"}}
+    first = gsyn.Simulation(model(drawn), device=device)
+    rows = first.synapses("c")
+    assert np.bincount(rows[:, 1].astype(int)).tolist() == [7] * 60
+    second = gsyn.Simulation(model({"type": "sparse", "synapses": rows}), device=device)
+    x = RANDOM.random((2, 4, 5, 2))
+    for sim in (first, second):
+        sim.feed("x", x)
+        sim.step(4)
+    pre, post, weight, delay = rows.T
+    expected = [np.bincount(post.astype(int), weight * (4 - delay) * each.ravel()[pre.astype(int)]) for each in x]
+    np.testing.assert_allclose(first.read("y").reshape(2, -1), expected, atol=1e-5)
+    np.testing.assert_array_equal(second.read("y"), first.read("y"))
+    with pytest.raises(ValueError, match="of type dense, expected a sparse one"):
+        gsyn.Simulation(dense(), device=device).synapses("c")
+
+
+def test_weights_that_python_writes_reach_a_circuit(device):
+    layers = {"x": {"type": "poisson", "shape": [5], "rate": 1}, "y": {"type": "lif", "shape": [3], "tau": 1}}
+    connection = {"type": "sparse", "pre": "x", "post": "y", "indegree": 2, "weights": 0.25}
+    sim = gsyn.Simulation({"layers": layers, "connections": {"c": connection}}, device=device)
+    sim.step()
+    assert sim.read("y", "v").tolist() == [[0.5] * 3]
+    sim.write("c", "weights", np.arange(6) / 16)
+    sim.step()
+    assert sim.read("y", "v").tolist() == [[1 / 16, 5 / 16, 9 / 16]]
+
+
+@pytest.mark.parametrize("form", ["npy", "csv"])
+def test_spikes_become_the_trains_of_neo(form):
+    pytest.importorskip("neo")
+    spikes = RANDOM.random((2, 50, 6)) < 0.2
+    spikes[:, :, 5] = False
+    source = {"type": "input", "shape": [3, 2], "source": spikes.reshape(2, 50, 3, 2), "sequence": True}
+    probes = {"all": {"type": "spikes", "layer": "x", "format": form}}
+    gsyn.Simulation({"simulation": {"dt": 0.5, "batch": 2}, "layers": {"x": source}, "probes": probes}, output="o").run()
+    trains = gsyn.spike_trains("o", "all", batch=1)
+    assert [train.rescale("ms").magnitude.tolist() for train in trains] == [
+        ((np.flatnonzero(each) + 1) / 2).tolist() for each in spikes[1].T
+    ]
+    assert {float(train.t_stop.rescale("s")) for train in trains} == {0.025}
+    with pytest.raises(ValueError, match=r"no spikes probe 'al'; it has \['all'\]"):
+        gsyn.spike_trains("o", "al")

@@ -43,6 +43,8 @@ void print_plan(const std::string& file, const cuda::Card& card) {
     cuda::add_fused_update_kernels(kernels, card, route);
   }
   cuda::add_coding_kernels(kernels, card);
+  cuda::add_recurrent_kernels(kernels, card);
+  cuda::add_circuit_kernels(kernels, card);
   cuda::add_update_kernels(kernels, card);
   ModelOptions options;
   options.file = file;

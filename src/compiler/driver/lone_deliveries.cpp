@@ -71,7 +71,7 @@ class LoneWriter {
     const Index longest = std::ranges::max_element(sets, {}, &Connection::delay)->delay;
     LoneDelivery lone{first,        {tasks_.size()}, {}, *graph_.stores[c.pre].values.buffer, graph_.buffers.add(0),
                       graph_.clocks};
-    if (longest > 0 || c.lowered.follows_clock || c.lowered.memory > 0) {
+    if (longest > 0 || c.lowered.follows_clock || graph_.connections[first].history.buffer) {
       lone.clock = graph_.buffers.add(sizeof(Clock));
       tasks_.add(tick(graph_.buffers.add(sizeof(Index)), lone.clock));
     }
@@ -83,7 +83,7 @@ class LoneWriter {
     for (std::size_t i = first; i < first + c.sets; ++i) {
       tasks_.add(deliver_of(i).preparation);
       tasks_.deliver(deliver_of(i), channel, 1, {});
-      append(kept, {graph_.connections[i].trace, graph_.connections[i].memory});
+      append(kept, {graph_.connections[i].trace, graph_.connections[i].history});
     }
     lone.restarting.begin = lone.delivering.end = tasks_.size();
     for (const Operand& operand : kept) {

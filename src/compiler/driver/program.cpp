@@ -6,6 +6,8 @@
 
 #include "compiler/lowering/lower.hpp"
 #include "compiler/passes/passes.hpp"
+#include "compute/ops/routes.hpp"
+#include "compute/ops/traits.hpp"
 #include "core/host_memory.hpp"
 #include "core/text.hpp"
 #include "model/rank_model.hpp"
@@ -13,9 +15,10 @@
 namespace gsyn {
 namespace {
 
-MemoryNeed memory_of(const Graph& graph) {
+MemoryNeed memory_of(const Graph& graph, bool is_on_host) {
   MemoryNeed need{static_cast<double>(graph.arena_bytes)};
   for (const Buffer& buffer : graph.buffers) {
+    if (buffer.write_table && !is_on_host) need.staging = std::max(need.staging, static_cast<double>(buffer.bytes()));
     if (buffer.weights == nullptr) continue;
     // Loading holds the whole array on the host, and at least a row of it a second time.
     const Index row_bytes = float_bytes(buffer.weights->shape.row_length());
@@ -35,8 +38,8 @@ class MemoryCheck {
 
   std::optional<std::string> shortage(Graph& graph) const {
     allocate(graph);
-    const MemoryNeed need = memory_of(graph);
     const bool on_host = backend_.device() == Device::cpu;
+    const MemoryNeed need = memory_of(graph, on_host);
     if (!on_host) {
       if (auto text = shortage(need.device, backend_.available_bytes(), "GPU memory")) return text;
     }
@@ -90,7 +93,16 @@ class KernelBuilder {
     }
     for (const Kernel& kernel : program_.setup) scratch_bytes = std::max(scratch_bytes, kernel.scratch_bytes);
     program_.scratch = graph_.buffers.add(scratch_bytes);
+    for (const CircuitGroup& circuit : graph_.circuits) {
+      for (const DeliverId id : circuit.delivers) program_.routes[graph_.delivers[id].connection] = events_route;
+    }
     for (const Deliver& deliver : graph_.delivers) {
+      if (const std::optional<Sparse> listed = traits_of(deliver.task.op).listed_synapses;
+          listed && !deliver.is_fused && listed->count() > Sparse::most_synapses)
+        throw InputError(
+            deliver.owner->location,
+            fmt::format("connection {}: it has {} synapses, and outside a circuit fewer than 2^32 are possible",
+                        quote(deliver.owner->name), listed->count()));
       if (!deliver.in_loop) continue;
       const Deliver& forward = graph_.delivers[graph_.scans[graph_.writer_of(deliver.scan)].loop->delivers.back()];
       program_.routes[deliver.connection] = program_.routes[forward.connection];
@@ -145,7 +157,13 @@ std::set<BufferId> message_buffers(const Graph& graph) {
 
 std::map<const Part*, double> bytes_by_owner(const Graph& graph) {
   std::map<const Part*, double> bytes;
-  for (const Buffer& buffer : graph.buffers) bytes[buffer.owner] += static_cast<double>(buffer.bytes());
+  for (const Buffer& buffer : graph.buffers) {
+    bytes[buffer.owner] += static_cast<double>(buffer.bytes());
+    for (const auto& [part, share] : buffer.shares) {
+      bytes[part] += static_cast<double>(share);
+      bytes[buffer.owner] -= static_cast<double>(share);
+    }
+  }
   bytes.erase(nullptr);
   return bytes;
 }
@@ -157,7 +175,7 @@ Program build(const Model& model, Graph graph, Backend& backend, const PlanOptio
   memory.require(program.graph, no_advice);
   KernelBuilder(program, model, Router(backend.kernels(), backend.device(), options)).build();
   memory.require(program.graph, no_advice);
-  program.memory = memory_of(program.graph);
+  program.memory = memory_of(program.graph, backend.device() == Device::cpu);
   return program;
 }
 
@@ -185,7 +203,7 @@ Program compile(const Model& whole, const Model& own, Backend& backend, const Pl
   memory.require(program.graph, [&] {
     return advice() + ". A library's route, such as cublas or onednn, keeps fewer copies of the weights";
   });
-  program.memory = memory_of(program.graph);
+  program.memory = memory_of(program.graph, backend.device() == Device::cpu);
   program.chooses_by_block = own.checkpointing.wanted && chooses_by_block(program.graph, target);
   return program;
 }

@@ -23,7 +23,7 @@ struct Exchange {
   Index entry_bytes = 0;  ///< for one step
 };
 
-// The host does these three ops. The output of each is its buffer.
+// The host does these four ops. The output of each is its buffer.
 
 struct StartExchange {
   static constexpr std::string_view name = "start_exchange";
@@ -44,6 +44,14 @@ struct SumOverRanks {
   SplitAxes axes;
   Index bytes = 0;  ///< for one step
   bool of_doubles = false;
+};
+
+/// Gives each rank's wire the flags that some members of a circuit have on the other tiles. They travel as a list.
+struct GatherSpikes {
+  static constexpr std::string_view name = "gather_spikes";
+
+  std::shared_ptr<const Circuit> circuit;
+  Range members;
 };
 
 /// The task of one of those.

@@ -29,7 +29,10 @@ struct Stage {
 
 /// The stretches of steps that all stages take in turn.
 struct Windows {
-  static constexpr Index longest = 32;
+  /// A kernel's restarts have a bit for each step of its block.
+  static constexpr Index longest_block = 32;
+  /// A circuit's steps are so quick that its launches and those of its probes need more of them.
+  static constexpr Index longest = 256;
 
   Index steps = 1;         ///< 1 where no stage is blocked
   std::set<Index> cuts{};  ///< a window ends before every multiple of these
@@ -60,7 +63,8 @@ struct ConnectionArrays {
   Operand weights;
   std::vector<Operand> parameters;
   Operand bias;
-  Operand memory;
+  Operand history;                ///< of listed synapses
+  std::array<Operand, 2> tables;  ///< likewise, by pre and by post neuron, where something needs them
   std::vector<Operand> states;
   Operand trace;                  ///< kept for the connection's adjoint
   Operand whole_weights;          ///< for normalisers that need other ranks' slices
@@ -104,6 +108,7 @@ struct Graph {
   BufferId tallies = 0;   ///< one for each connection
 
   // The passes fill in the rest.
+  std::vector<CircuitGroup> circuits;
   Windows windows;
   std::vector<Stage> stages;
   std::vector<Store> stores;
@@ -118,6 +123,7 @@ struct Graph {
   std::size_t stage_of(const Edge& edge) const {
     return edge.record ? records[*edge.record].stage : edge.hoisted_to.value_or(scans[edge.reader].stage);
   }
+  bool in_circuit(const Deliver& deliver) const { return deliver.is_fused && scans[deliver.scan].circuit; }
   bool is_hoisted(const Deliver& deliver) const { return edges[deliver.edge].hoisted_to.has_value(); }
   Index block_steps(const Deliver& deliver) const {
     return deliver.period > 1 ? 1 : stages[stage_of(edges[deliver.edge])].block_steps;

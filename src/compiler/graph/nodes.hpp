@@ -56,6 +56,7 @@ struct Edge {
   std::optional<std::size_t> record{};
   std::optional<AnyOp> sets_border{};  ///< runs on a recalled frame with its halo, where that depends on the step
 
+  bool in_circuit = false;                  ///< whether a circuit does without it
   std::optional<std::size_t> hoisted_to{};  ///< the stage that delivers it, ahead of its reader's
   Storage storage = Storage::real;
   std::optional<StoreId> store{};  ///< empty where it never leaves a kernel
@@ -105,6 +106,28 @@ struct CodingLoop {
   bool trails = false;
 };
 
+struct Circuit;
+
+/// Scans that one Circuit updates, with the deliveries that it does.
+struct CircuitGroup {
+  struct Member {
+    ScanId stream = 0;
+    std::optional<EdgeId> edge;  ///< of a source
+    Index phase = 0;
+  };
+
+  std::vector<ScanId> scans;        ///< by phase
+  std::vector<DeliverId> delivers;  ///< one for each of the circuit's projections
+  std::vector<EdgeId> sources;
+  Index round_steps = 1;  ///< at most
+  Index restart_period = 0;
+
+  std::vector<Member> members;  ///< as the circuit has them
+  bool has_wire = false;
+  std::shared_ptr<const Circuit> circuit;
+  std::vector<Operand> operands;  ///< that all its ops have
+};
+
 /// Neurons that go through the steps, from channels to a stream.
 struct Scan {
   /// What it does before the first step.
@@ -139,7 +162,9 @@ struct Scan {
   std::optional<ScanId> fused_into{};  ///< the scan whose kernel does all its work
   bool counts_spikes = false;          ///< whether one CountSpikes does its deliveries and its update
   bool has_fused_update = false;
+  std::optional<DeliverId> recurrence{};  ///< its product, where that reads spikes of the same block
   std::optional<CodingLoop> loop{};
+  std::optional<std::size_t> circuit{};
   std::vector<Operand> held_drives{};  ///< for each channel; it is the channel itself where nothing else is added
   std::vector<bool> traces_state{};    ///< the states that records need in the middle of a block
   std::vector<Operand> traces{};
@@ -177,6 +202,7 @@ struct Deliver {
   bool is_pure = true;                       ///< whether the same activity and weights always give the same result
   std::optional<Schedule> weights_change{};  ///< by their own rule
   bool follows_other_weights = false;
+  Restarts restarts{};  ///< as those of its edge, but also where only its synapses have a lag
 
   Index period = 1;  ///< it delivers only once in so many steps
   bool is_fused = false;
@@ -223,6 +249,7 @@ struct Tie {
   ScanId first = 0;
   ScanId second = 0;
   std::string reason;
+  const Part* owner = nullptr;  ///< set where the state of its delivery is the reason
 };
 
 }  // namespace gsyn

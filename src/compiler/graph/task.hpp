@@ -18,14 +18,17 @@ struct Buffer {
   Index frame_bytes = 0;
   const Part* owner = nullptr;  ///< null for the engine's own few bytes
   const Weights* weights = nullptr;
-  std::vector<Index> table{};
+  std::function<void(std::byte*)> write_table{};  ///< on the host
   Index frames = 1;
+  bool is_built = false;   ///< whether a kernel's `pack` fills it, so that it outlasts a restart
   bool by_window = false;  ///< whether its frames are those of a window's steps, and not of a block's
   /// Whether each step writes it before it is read, so that its memory can serve others in between.
   bool is_temporary = false;
   /// Set for a temporary one whose halo stays zero. Only those with the same interior can share memory.
   std::optional<std::pair<Layout, Storage>> zero_halo{};
   Index offset = 0;
+  /// The bytes of it that are for other parts than its owner.
+  std::vector<std::pair<const Part*, Index>> shares{};
 
   Index bytes() const { return frames * frame_bytes; }
 };
@@ -144,10 +147,16 @@ class Buffers : public std::vector<Buffer> {
     return operand;
   }
 
-  Operand add_table(std::vector<Index> table, const Part& owner) {
-    const Operand operand{add(std::ssize(table) * Index{sizeof(Index)}, &owner), {}};
-    back().table = std::move(table);
+  Operand add_table(Index bytes, std::function<void(std::byte*)> write, const Part& owner) {
+    const Operand operand{add(bytes, &owner), {}};
+    back().write_table = std::move(write);
     return operand;
+  }
+  Operand add_table(std::vector<Index> table, const Part& owner) {
+    const auto kept = std::make_shared<const std::vector<Index>>(std::move(table));
+    return add_table(
+        std::ssize(*kept) * Index{sizeof(Index)},
+        [kept](std::byte* out) { std::ranges::copy(std::as_bytes(std::span(*kept)), out); }, owner);
   }
 };
 

@@ -80,6 +80,7 @@ class DeliveryLowering {
     deliver_.is_pure = !has_state() && !c_.lowered.follows_clock && followed_by(model_, c_).empty();
     if (owner.learning) deliver_.weights_change = owner.learning->changes;
     deliver_.follows_other_weights = !learners_behind(model_, model_.owner_of(i_)).empty();
+    if (const std::optional<Sparse> listed = traits_of(c_.lowered.op).listed_synapses) list_synapses(*listed, activity);
     prepare();
     share_batch_statistics(activity);
     if (c_.tiles.has_partial_sums) add_partial_sums();
@@ -95,7 +96,7 @@ class DeliveryLowering {
   Operand read() {
     return lowering_.read_pre(i_, age_of(model_, c_), Moment::delivery, model_.layers[c_.post].updates);
   }
-  bool has_state() const { return c_.lowered.adapt || c_.lowered.memory > 0 || !c_.lowered.states.empty(); }
+  bool has_state() const { return c_.lowered.adapt || arrays_.history.buffer || !c_.lowered.states.empty(); }
   Operand trace() const { return c_.lowered.adjoint_of ? graph_.connections[*c_.lowered.adjoint_of].trace : Operand{}; }
 
   Task main_task(const Operand& activity) const {
@@ -105,9 +106,23 @@ class DeliveryLowering {
     if (owner_.weights.buffer) task.inputs.push_back(owner_.weights);
     append(task.inputs, owner_.parameters);
     if (trace().buffer) task.inputs.push_back(trace());
-    if (arrays_.memory.buffer) task.outputs.push_back(arrays_.memory);
     append(task.outputs, arrays_.states);
     return task;
+  }
+
+  void list_synapses(const Sparse& op, const Operand& activity) {
+    std::vector<Operand> remembered{arrays_.history, {}};
+    append(remembered, arrays_.states);
+    deliver_.before = {
+        {RememberActivity{.longest = op.delays().end - 1, .short_term = op.short_term}, {activity}, remembered}};
+    append(deliver_.before, tasks_before_delivery(lowering_, i_));
+    const std::vector<Learning::Array> arrays = c_.learning ? c_.learning->arrays : std::vector<Learning::Array>();
+    const auto sent = std::ranges::find(arrays, Learning::Array::Kind::sent, &Learning::Array::kind);
+    deliver_.task.inputs = {
+        activity, owner_.weights, lowering_.table_of(i_, op.transposed),
+        sent == arrays.end() ? Operand{} : arrays_.learning[Learning::first_array + (sent - arrays.begin())]};
+    deliver_.task.outputs = {channel_, arrays_.history};
+    deliver_.restarts = c_.restarts;
   }
 
   // The sums for each feature over all ranks.
@@ -179,10 +194,11 @@ class DeliveryLowering {
       if (array.buffer) lowering_.at_restarts(c_.post, restarts, {{Fill{0}, {}, {array}}}, c_);
     };
     clear(c_.trace_restarts, arrays_.trace);
-    if (synapse_delays(c_).second > 0) clear(c_.restarts, arrays_.memory);
+    if (synapse_delays(c_).second > 0) clear(c_.restarts, arrays_.history);
     append(graph_.setup, synapse_starts(c_, arrays_));
     lowering_.at_restarts(c_.post, synapse_restarts(model_, c_), synapse_starts(c_, arrays_), c_);
-    if (has_state()) lowering_.tie(c_.post, c_.post, fmt::format("{} keeps a state from step to step", quote(c_.name)));
+    if (has_state())
+      lowering_.tie(c_.post, c_.post, fmt::format("{} keeps a state from step to step", quote(c_.name)), &c_);
   }
 
   Lowering& lowering_;
@@ -226,7 +242,8 @@ void add_connection_arrays(Lowering& lowering, std::size_t i) {
   if (c.lowered.weights) arrays.weights = buffers.add_weights(*c.lowered.weights, c);
   for (const Weights& parameter : c.lowered.parameters) arrays.parameters.push_back(buffers.add_weights(parameter, c));
   if (c.lowered.bias) arrays.bias = buffers.add_weights(*c.lowered.bias, c);
-  if (c.lowered.memory > 0) arrays.memory = buffers.add_tensor(Layout::flat(c.lowered.memory).extent, c);
+  if (const std::optional<Sparse> listed = traits_of(c.lowered.op).listed_synapses)
+    arrays.history = buffers.add_tensor(extent_of(ActivityHistory::of(arrays.read, listed->delays().end - 1)), c);
   for (const SynapseState& state : c.lowered.states)
     arrays.states.push_back(buffers.add_tensor(state.of_pre ? arrays.read : result_of(model, c), c));
   add_learning_arrays(lowering, i);

@@ -3,6 +3,7 @@
 #include "compiler/graph/exchange.hpp"
 #include "compiler/lowering/lowering.hpp"
 #include "compute/ops/traits.hpp"
+#include "model/layer_graph.hpp"
 
 namespace gsyn {
 namespace {
@@ -14,10 +15,16 @@ bool needs_whole_weights(const AnyOp& normaliser, const ConnectionTiles& tiles) 
          !(tiles.partial.any() ? traits.normalises_columns_apart : traits.normalises_rows_apart);
 }
 
-Tasks normalising_tasks(const Connection& c, const ConnectionArrays& arrays) {
+Tasks normalising_tasks(Lowering& lowering, std::size_t i) {
+  const Connection& c = lowering.model.connections[i];
+  const ConnectionArrays& arrays = lowering.graph.connections[i];
   const Operand& whole = arrays.whole_weights;
   Tasks tasks;
-  for (const AnyOp& op : c.normalisers) tasks.push_back({op, {}, {whole.buffer ? whole : arrays.weights}});
+  for (const AnyOp& op : c.normalisers) {
+    Task& task = tasks.emplace_back(Task{op, {}, {whole.buffer ? whole : arrays.weights}});
+    if (const std::optional<bool> by_post = traits_of(op).normalises_by_post)
+      task.inputs = {lowering.table_of(i, *by_post)};
+  }
   if (!whole.buffer) return tasks;
   const WeightSlice& slice = c.tiles.slice;
   const Operand own = arrays.weights.with(Layout::nhwc(slice.extent));
@@ -51,28 +58,55 @@ void read_sides(Lowering& lowering, std::size_t i) {
     operands[Learning::reward] = lowering.read({*learning.reward_layer, c.post, &c, 0, {}, Moment::end, when});
 }
 
-Tasks tasks_of(const std::vector<Learning::Work>& works, const std::vector<Operand>& operands) {
+Tasks tasks_of(Lowering& lowering, std::size_t i, const std::vector<Learning::Work>& works, const Schedule& when) {
+  const Connection& c = lowering.model.connections[i];
+  const auto operand_of = [&](std::size_t operand) {
+    const bool is_table = operand == Learning::by_pre || operand == Learning::by_post;
+    return is_table ? lowering.table_of(i, operand == Learning::by_post)
+                    : lowering.graph.connections[i].learning[operand];
+  };
   Tasks tasks;
   for (const Learning::Work& work : works) {
-    Task& task = tasks.emplace_back(Task{work.op, {}, {}, work.blend});
-    for (const std::size_t operand : work.inputs) task.inputs.push_back(operands[operand]);
-    for (const std::size_t operand : work.outputs) task.outputs.push_back(operands[operand]);
+    Task& task =
+        tasks.emplace_back(Task{work.op, {}, {}, work.blend, work.waits_for_change ? c.learning->changes : when, &c});
+    std::ranges::transform(work.inputs, std::back_inserter(task.inputs), operand_of);
+    std::ranges::transform(work.outputs, std::back_inserter(task.outputs), operand_of);
+    if (lowering.graph.connections[i].history.buffer) task.draw_schedule = c.draw_schedule;
   }
   return tasks;
 }
 
-Tasks changing_tasks(const Connection& c, const ConnectionArrays& arrays) {
+Tasks changing_tasks(Lowering& lowering, std::size_t i) {
+  const Connection& c = lowering.model.connections[i];
+  const ConnectionArrays& arrays = lowering.graph.connections[i];
   const Learning& learning = *c.learning;
   Tasks tasks;
-  for (std::size_t i = 0; i < learning.arrays.size(); ++i) {
-    if (learning.arrays[i].kind == Learning::Array::Kind::changes)
-      append(tasks, sum_over_ranks(arrays.learning[Learning::first_array + i], c.tiles.summed));
+  for (std::size_t a = 0; a < learning.arrays.size(); ++a) {
+    if (learning.arrays[a].kind == Learning::Array::Kind::changes)
+      append(tasks, sum_over_ranks(arrays.learning[Learning::first_array + a], c.tiles.summed));
   }
-  append(tasks, tasks_of(learning.update, arrays.learning));
-  append(tasks, normalising_tasks(c, arrays));
+  append(tasks, tasks_of(lowering, i, learning.update, {}));
+  append(tasks, normalising_tasks(lowering, i));
   const auto writes_weights = [&arrays](const Task& task) { return task.outputs[0].buffer == arrays.weights.buffer; };
-  std::find_if(tasks.rbegin(), tasks.rend(), writes_weights)->changes_weights = true;
-  return on_behalf(c, tasks, learning.changes);
+  if (const auto last = std::find_if(tasks.rbegin(), tasks.rend(), writes_weights); last != tasks.rend())
+    last->changes_weights = true;
+  return tasks;
+}
+
+Dims array_extent(const Model& model, const Connection& c, const ConnectionArrays& arrays, Learning::Array::Kind kind) {
+  using Kind = Learning::Array::Kind;
+  const bool of_pre = kind == Kind::pre || kind == Kind::pre_history || kind == Kind::pre_traces;
+  const Dims side = of_pre ? arrays.read : c.tiles.partial_sums.around(model.extent_of(c.post));
+  const ActivityHistory history = ActivityHistory::of(side, of_pre ? synapse_delays(c).second : 0);
+  const auto times = [](Index count, Dims extent) {
+    extent.n = checked_count(std::array{count, extent.n});
+    return extent;
+  };
+  if (kind == Kind::pre || kind == Kind::post) return side;
+  if (kind == Kind::pre_history || kind == Kind::post_history) return extent_of(history);
+  if (kind == Kind::pre_traces || kind == Kind::post_traces) return times(history.slots, side);
+  return times(kind == Kind::weights || kind == Kind::changes ? 1 : model.simulation.batch,
+               arrays.weights.layout.extent);
 }
 
 void lower_rule(Lowering& lowering, std::size_t i) {
@@ -86,16 +120,28 @@ void lower_rule(Lowering& lowering, std::size_t i) {
     if (!arrays.learning[operand].buffer)
       arrays.learning[operand] = graph.connections[model.owner_of(i)].learning[operand];
   }
-  read_sides(lowering, i);
-  Tasks clears;
+  if (!learning.watch.empty()) read_sides(lowering, i);
+  Tasks starts;
   for (std::size_t a = 0; a < learning.arrays.size(); ++a) {
-    if (learning.arrays[a].restarts) clears.push_back({Fill{0}, {}, {arrays.learning[Learning::first_array + a]}});
+    const Learning::Array& array = learning.arrays[a];
+    const Task start{Fill{array.start_value}, {}, {arrays.learning[Learning::first_array + a]}};
+    if (array.start_value != 0) graph.setup.push_back(start);
+    if (array.restarts) starts.push_back(start);
+    if (array.kind == Learning::Array::Kind::pre_history) lowering.at_restarts(c.post, c.restarts, {start}, c);
   }
   Restarts restarts;
   for (const std::size_t layer : {c.pre, c.post}) restarts.add(restart_period(model, layer));
-  lowering.at_restarts(c.post, restarts, clears, c);
-  Tasks tasks = on_behalf(c, tasks_of(learning.watch, arrays.learning), learning.watches());
-  if (!learning.teaches) append(tasks, changing_tasks(c, arrays));
+  lowering.at_restarts(c.post, restarts, starts, c);
+  if (learning.takes_elements_in_turn && c.tiles.summed.any())
+    throw InputError(
+        "its statements change w for one batch element after another, so ranks cannot share out the batch");
+  const bool at_once =
+      learning.at_once && learning.changes == Schedule{} && c.normalisers.empty() && c.tiles.summed.none();
+  std::vector<Learning::Work> watch = learning.watch;
+  if (at_once) watch.back() = *learning.at_once;
+  Tasks tasks = tasks_of(lowering, i, watch, learning.watches());
+  if (!learning.teaches)
+    append(tasks, on_behalf(c, changing_tasks(lowering, i), at_once ? Schedule::holding(0) : learning.changes));
   graph.assigns.push_back({c.post, Moment::end, std::move(tasks)});
 }
 
@@ -119,16 +165,13 @@ void add_learning_arrays(Lowering& lowering, std::size_t i) {
   ConnectionArrays& arrays = lowering.graph.connections[i];
   if (std::ranges::any_of(c.normalisers, [&c](const AnyOp& op) { return needs_whole_weights(op, c.tiles); }))
     arrays.whole_weights = buffers.add_tensor(c.tiles.slice.whole.extent, c);
-  append(lowering.graph.setup, on_behalf(c, normalising_tasks(c, arrays)));
+  append(lowering.graph.setup, on_behalf(c, normalising_tasks(lowering, i)));
   if (!c.learning) return;
-  arrays.learning = {{}, {}, {}, {}, arrays.weights};
+  arrays.learning = {{}, {}, {}, {}, arrays.weights, {}, {}, arrays.history};
   for (const Learning::Array& array : c.learning->arrays) {
     using Kind = Learning::Array::Kind;
     const bool is_of_side = array.kind == Kind::pre || array.kind == Kind::post;
-    Dims extent = arrays.weights.layout.extent;
-    if (is_of_side)
-      extent = array.kind == Kind::pre ? arrays.read : c.tiles.partial_sums.around(model.extent_of(c.post));
-    if (array.kind == Kind::element_changes) extent.n = checked_count(std::array{extent.n, model.simulation.batch});
+    const Dims extent = array_extent(model, c, arrays, array.kind);
     if (c.learning->teaches && !is_of_side) {
       arrays.learning.emplace_back();
     } else {
@@ -137,11 +180,18 @@ void add_learning_arrays(Lowering& lowering, std::size_t i) {
   }
 }
 
+Tasks tasks_before_delivery(Lowering& lowering, std::size_t i) {
+  const std::optional<Learning>& learning = lowering.model.connections[i].learning;
+  return learning ? tasks_of(lowering, i, learning->before_delivery, {}) : Tasks{};
+}
+
 void lower_learning(Lowering& lowering, std::span<const std::size_t> connections) {
   for (const bool teaches : {true, false}) {
     for (const std::size_t i : connections) {
       const std::optional<Learning>& learning = lowering.model.connections[i].learning;
-      if (learning && learning->teaches == teaches) lower_rule(lowering, i);
+      const Connection& c = lowering.model.connections[i];
+      if (learning && learning->teaches == teaches)
+        with_location(c.location, quote(c.name), [&] { lower_rule(lowering, i); });
     }
   }
   for (const WeightUpdate& update : lowering.model.weight_updates) lower_weight_update(lowering, update);

@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "compiler/lowering/lowering.hpp"
+#include "compute/ops/traits.hpp"
 
 namespace gsyn {
 namespace {
@@ -68,6 +69,15 @@ Operand Lowering::array_of(std::size_t part, const Variable& variable) const {
     default:
       return activity_of(part);
   }
+}
+
+Operand Lowering::table_of(std::size_t connection, bool by_post) {
+  const Connection& owner = model.connections[model.owner_of(connection)];
+  Operand& table = graph.connections[model.owner_of(connection)].tables[by_post ? 1 : 0];
+  if (table.buffer) return table;
+  const Sparse synapses = traits_of(owner.lowered.op).listed_synapses.value();
+  return table = graph.buffers.add_table(synapses.table_by(by_post).bytes(),
+                                         std::bind_front(&Sparse::write_table_by, synapses, by_post), owner);
 }
 
 std::size_t Lowering::add_queue(std::vector<Queue>& queues, Queue queue, const Dims& frame, const Part& owner) {

@@ -19,7 +19,7 @@ void find_cuts(Graph& graph) {
     Scan& scan = graph.scans[i];
     scan.traces_state.resize(scan.states.size());
     cut(graph, scan.stage, graph.streams[i].period);
-    if (scan.start_values) continue;
+    if (scan.start_values && !scan.circuit) continue;
     for (const Index period : scan.restarts.periods()) graph.stages[scan.stage].cuts.insert(period);
   }
   for (const Deliver& deliver : graph.delivers) cut(graph, graph.scans[deliver.scan].stage, deliver.period);

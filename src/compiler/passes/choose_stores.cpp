@@ -115,7 +115,7 @@ class StoreChooser {
     std::vector<Edge*> edges;
     for (const EdgeId id : uses_[i_].edges) {
       Edge& edge = graph_.edges[id];
-      if (edge.record || !graph_.scans[edge.reader].fused_into) edges.push_back(&edge);
+      if (edge.record || (!edge.in_circuit && !graph_.scans[edge.reader].fused_into)) edges.push_back(&edge);
     }
     choose_clears(edges);
     own().read_before_update = !is_blocked_ && stream_.keeps_previous;
@@ -138,6 +138,10 @@ class StoreChooser {
   }
 
   bool reads_previous_in_place(const Edge& edge) const {
+    // One circuit's task may have written the store before another's reads it.
+    if (graph_.scans[i_].circuit && graph_.scans[edge.reader].circuit &&
+        graph_.scans[edge.reader].circuit != graph_.scans[i_].circuit)
+      return false;
     return comes_before_update(edge) && stream_.clears.covers(edge.restarts) && !is_better_recalled(edge);
   }
 

@@ -37,15 +37,30 @@ Index with_room_for_queues(Graph& graph, const Target& target, Index steps) {
   return steps;
 }
 
+// The frames of a circuit's spikes stay for a window. A CPU's launches cost little, and it wants them in its cache.
+Index longest_window(const Graph& graph, const Target& target) {
+  if (graph.circuits.empty() || target.router().device() == Device::cpu) return Windows::longest_block;
+  double frame_bytes = 0;
+  for (ScanId i = 0; i < graph.scans.size(); ++i)
+    frame_bytes += target.frame_bytes(i) / (graph.scans[i].fires && !graph.scans[i].circuit ? 32 : 1);
+  Index steps = Windows::longest;
+  while (steps > Windows::longest_block && frame_bytes * static_cast<double>(steps) > target.block_budget()) steps /= 2;
+  return steps;
+}
+
 }  // namespace
 
 // Where windows hold whole samples, they are all alike, and one recorded graph serves them.
 void choose_windows(Graph& graph, const Target& target) {
   if (!target.options().time_blocking) return;
-  Index steps = with_room_for_queues(graph, target, std::min(Windows::longest, graph.steps));
+  Index steps = with_room_for_queues(graph, target, std::min(longest_window(graph, target), graph.steps));
   std::set<Index> periods;
   for (const Stream& stream : graph.streams) periods.insert(stream.period);
   for (const Scan& scan : graph.scans) periods.insert(scan.restarts.periods().begin(), scan.restarts.periods().end());
+  // Otherwise a probe's step would fall on ever new places of a long window, and each needs a graph of its own.
+  for (const Record& record : graph.records) {
+    if (steps > Windows::longest_block && record.when.period < most_steps) periods.insert(record.when.period);
+  }
   Index together = 1;
   for (const Index period : periods) {
     if (period <= steps && together <= steps) together = std::lcm(together, period);

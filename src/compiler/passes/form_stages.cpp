@@ -6,6 +6,8 @@
 
 #include "compiler/passes/hoisting.hpp"
 #include "compiler/passes/passes.hpp"
+#include "compiler/passes/recurrences.hpp"
+#include "compute/ops/traits.hpp"
 #include "core/components.hpp"
 #include "core/text.hpp"
 
@@ -31,13 +33,16 @@ class StageFormer {
         sources_(edges_to_.size()) {
     for (const Edge& edge : graph.edges) {
       // Pooling within an update is no edge between kernels.
-      if (edge.record || graph.scans[edge.reader].fused_into) continue;
+      if (edge.record || edge.in_circuit || graph.scans[edge.reader].fused_into) continue;
       edges_to_[edge.reader].push_back(&edge);
       sources_[edge.reader].push_back(graph.writer_of(edge.stream));
     }
     for (const Tie& tie : graph.ties) {
       join(tie.first, tie.second);
       ties_.emplace(tie.first, &tie);
+    }
+    for (const CircuitGroup& circuit : graph.circuits) {
+      for (const ScanId i : circuit.scans) join(i, circuit.scans[0]);
     }
   }
 
@@ -96,32 +101,62 @@ class StageFormer {
     const std::string name = quote(scan.owner->name);
     if (const auto tie = ties_.find(i); tie != ties_.end()) return tie->second->reason;
     if (scan.when != Schedule{}) return name + " does not update on every step";
+    if (scan.circuit) return "";
     if (!fits_fused_update(graph_, i, uses_[i], target_))
       return fmt::format("no kernel takes blocks of the {} neurons of {}", scan.owner->type, name);
     return "";
   }
 
+  // The one that stands for all the scans of its kernel.
+  ScanId lead_of(ScanId i) const {
+    const std::optional<std::size_t> circuit = graph_.scans[i].circuit;
+    return circuit ? graph_.circuits[*circuit].scans[0] : graph_.writer_of(i);
+  }
+
+  // Only a circuit takes a long window at once, with copies as its other input. On tiles it takes one round.
+  Index longest_block(const Group& group) const {
+    Index steps = graph_.windows.steps;
+    const auto is_light = [this](DeliverId id) {
+      return graph_.delivers[id].is_fused || traits_of(graph_.delivers[id].task.op).copies();
+    };
+    for (const ScanId i : group.scans) {
+      const Scan& scan = graph_.scans[i];
+      if (!scan.circuit || !std::ranges::all_of(scan.incoming, is_light))
+        steps = std::min(steps, Windows::longest_block);
+      if (scan.circuit && graph_.coords.split.tiles() > 1)
+        steps = std::min(steps, graph_.circuits[*scan.circuit].round_steps);
+    }
+    return steps;
+  }
+
   // The edges that are shorter than a block must form no loop.
   void block(Group& group) const {
     std::map<ScanId, std::size_t> numbers;
-    for (const ScanId i : group.scans) numbers.emplace(i, numbers.size());
-    for (Index steps = graph_.windows.steps; steps > 1;) {
+    std::vector<ScanId> leads;
+    for (const ScanId i : group.scans) {
+      if (numbers.emplace(lead_of(i), numbers.size()).second) leads.push_back(lead_of(i));
+    }
+    for (Index steps = longest_block(group); steps > 1;) {
       Sources sources(numbers.size());
       const Edge* longest = nullptr;
       bool feeds_itself = false;
       for (const ScanId i : group.scans) {
         for (const Edge* edge : edges_to_[i]) {
-          const auto writer = numbers.find(graph_.writer_of(edge->stream));
-          if (writer == numbers.end() || edge->lag >= steps) continue;
-          sources[numbers.at(i)].push_back(writer->second);
-          feeds_itself |= writer->first == i;
+          const auto writer = numbers.find(lead_of(edge->stream));
+          if (writer == numbers.end() || edge->lag >= steps || closes_within_kernel(graph_, *edge, steps)) continue;
+          sources[numbers.at(lead_of(i))].push_back(writer->second);
+          feeds_itself |= writer->first == lead_of(i);
           if (longest == nullptr || edge->lag > longest->lag) longest = edge;
         }
       }
       const Sources order = ordered_components(sources);
       if (longest == nullptr || (order.size() == sources.size() && !feeds_itself)) {
         std::vector<ScanId> ordered;
-        for (const std::vector<std::size_t>& alone : order) ordered.push_back(group.scans[alone.front()]);
+        for (const std::vector<std::size_t>& alone : order) {
+          const ScanId lead = leads[alone.front()];
+          append(ordered,
+                 graph_.scans[lead].circuit ? graph_.circuits[*graph_.scans[lead].circuit].scans : std::vector{lead});
+        }
         group.scans = std::move(ordered);
         group.block_steps = steps;
         return;
@@ -135,7 +170,7 @@ class StageFormer {
   void add_hoisted_stage(const std::vector<DeliverId>& hoisted) {
     if (hoisted.empty()) return;
     for (const DeliverId id : hoisted) graph_.edges[graph_.delivers[id].edge].hoisted_to = graph_.stages.size();
-    graph_.stages.push_back({{}, true, graph_.windows.steps, {}, hoisted});
+    graph_.stages.push_back({{}, true, std::min(graph_.windows.steps, Windows::longest_block), {}, hoisted});
   }
 
   void add_stage(const Group& group, const std::vector<Index>& own_steps) {

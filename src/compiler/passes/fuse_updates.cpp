@@ -22,7 +22,7 @@ class UpdateFuser {
     }
     const bool takes_blocks = fits_fused_update(graph_, i_, uses_, target_);
     if (takes_blocks && (store_.keeps_packed || !store_.keeps_values) && can_count()) return count();
-    if (takes_blocks && target_.options().fusion) fuse_deliveries();
+    if (takes_blocks && target_.options().fusion && !scan_.recurrence) fuse_deliveries();
     if (scan_.relays && can_pack(graph_.streams[i_], target_) && scan_.incoming.size() > CountSpikes::most_terms)
       graph_.remark(i_, fmt::format("It adds spikes as floats, as it has more than {} connections. Two layers in a row "
                                     "would count them.",
@@ -136,7 +136,7 @@ void fuse_updates(Graph& graph, const Target& target) {
 void confirm_fusion(Graph& graph, const Target& target) {
   const Target own_tile(target.router(), graph);
   for (Scan& scan : graph.scans) {
-    if (!scan.product) continue;
+    if (!scan.product || scan.recurrence) continue;
     Deliver& deliver = graph.delivers[*scan.product];
     const std::optional<Kernel> kernel = own_tile.fused_kernel(graph, *scan.product, graph.edges[deliver.edge].storage);
     if (kernel && !kernel->last_resort) continue;

@@ -1,6 +1,7 @@
 #include <map>
 #include <utility>
 
+#include "compiler/passes/circuit_tasks.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/passes/scan_tasks.hpp"
 #include "compiler/passes/store_tasks.hpp"
@@ -52,6 +53,7 @@ class TaskWriter {
 
   void write() {
     tasks_.add({graph_.tick, {{graph_.schedules, {}}}, {{graph_.started, {}}, {graph_.clocks, {}}}});
+    for (const CircuitGroup& circuit : graph_.circuits) tasks_.add(table_task(graph_, circuit));
     for (std::size_t i = 0; i < graph_.stages.size(); ++i) {
       const Index begin = tasks_.size();
       write_stage(i);
@@ -80,7 +82,8 @@ class TaskWriter {
     for (const ScanId i : scans) {
       const Scan& scan = graph_.scans[i];
       for (const Index period : scan.restarts.periods()) {
-        if (!restarts_itself(graph_, i)) tasks_.add(on_behalf(*scan.owner, scan.starts, Schedule::first_of(period)));
+        if (scan.circuit || !restarts_itself(graph_, i))
+          tasks_.add(on_behalf(*scan.owner, scan.starts, Schedule::first_of(period)));
       }
       tasks_.add(assigns(i, Moment::start));
       prepare_store(graph_, i, tasks_);
@@ -97,8 +100,16 @@ class TaskWriter {
         tasks_.add(on_behalf(*graph_.delivers[id].owner, graph_.delivers[id].preparation, graph_.scans[i].when));
     }
     for (const ScanId i : scans) deliver_to(graph_, i, tasks_);
+    // A circuit reads its sources as a delivery does, so it comes before the other updates.
+    std::set<std::size_t> circuits;
     for (const ScanId i : scans) {
-      if (graph_.scans[i].fused_into) continue;
+      const Scan& scan = graph_.scans[i];
+      if (scan.circuit && circuits.insert(*scan.circuit).second)
+        step_circuit(graph_, graph_.circuits[*scan.circuit],
+                     graph_.is_blocked(i) ? std::nullopt : std::optional(scan.phase), tasks_);
+    }
+    for (const ScanId i : scans) {
+      if (graph_.scans[i].fused_into || graph_.scans[i].circuit) continue;
       tasks_.add(assigns(i, Moment::before_update));
       update(graph_, i, inputs_[i], assigns(i, Moment::after_update), tasks_);
     }
@@ -118,9 +129,12 @@ class TaskWriter {
     const Stage& stage = graph_.stages[number];
     write_hoisted(stage.hoisted);
     if (stage.is_blocked) {
-      for (const ScanId& i : stage.scans) {
-        start({&i, 1});
-        write_phase({&i, 1});
+      for (std::span rest = stage.scans; !rest.empty();) {
+        const std::optional<std::size_t> circuit = graph_.scans[rest[0]].circuit;
+        const std::span together = rest.first(circuit ? graph_.circuits[*circuit].scans.size() : 1);
+        start(together);
+        write_phase(together);
+        rest = rest.subspan(together.size());
       }
     } else {
       start(stage.scans);

@@ -12,12 +12,18 @@ void specialise_neurons(Graph& graph, const Target& target);
 void infer_types(Graph& graph, const Target& target);
 /// Which streams and deliveries stay the same for some steps.
 void infer_periods(Graph& graph, const Target& target);
+/// Which scans join their sparse connections in a circuit.
+void find_circuits(Graph& graph, const Target& target);
 /// The steps that every stage takes in turn.
 void choose_windows(Graph& graph, const Target& target);
 /// Which scans pool their own spikes.
 void fuse_pooling(Graph& graph, const Target& target);
+/// Which scans have a kernel that could close their loop within a block.
+void find_recurrences(Graph& graph, const Target& target);
 /// Which scans must run together, in which order, and how many steps they could take at a time.
 void form_stages(Graph& graph, const Target& target);
+/// Which of those loops lie within the blocks of their stage, and so join the update.
+void fuse_recurrences(Graph& graph, const Target& target);
 /// In which form, and from where, each edge reads its stream.
 void choose_stores(Graph& graph, const Target& target);
 void fuse_coding_loops(Graph& graph, const Target& target);
@@ -31,6 +37,8 @@ void confirm_fusion(Graph& graph, const Target& target);
 void place_buffers(Graph& graph, const Target& target);
 /// Which stores exchange cells with other tiles.
 void partition(Graph& graph, const Target& target);
+/// Gives each circuit its numbers and its buffers.
+void lay_out_circuits(Graph& graph, const Target& target);
 /// Writes the tasks of each stage, in order.
 void order_tasks(Graph& graph, const Target& target);
 /// All of those.
@@ -42,7 +50,7 @@ void allocate(Graph& graph);
 /// Whether nothing but its channels, its coefficients and its states goes into each step of a scan, as a FusedUpdate
 /// needs.
 inline bool is_plain(const Scan& scan, const ScanUses& uses) {
-  return !uses.has_assigns && scan.when == Schedule{} && !(scan.initial && scan.initial->receives);
+  return !scan.circuit && !uses.has_assigns && scan.when == Schedule{} && !(scan.initial && scan.initial->receives);
 }
 
 /// Whether a FusedUpdate can do the scan's steps on this device, with the pooling that it has.

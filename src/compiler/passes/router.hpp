@@ -16,6 +16,7 @@ class Router {
   Router(const KernelTable& kernels, Device device, const PlanOptions& options);
 
   const PlanOptions& options() const { return options_; }
+  Device device() const { return device_; }
   const std::string& own_route() const { return kernels_.own_route(); }
 
   /// The route that `auto` prefers.

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "compiler/graph/updates.hpp"
+#include "compiler/passes/recurrences.hpp"
 #include "compiler/passes/store_tasks.hpp"
 #include "compute/ops/traits.hpp"
 
@@ -74,7 +75,7 @@ Task fused_task(const Graph& graph, ScanId i) {
   append(task.inputs, scan.parameters);
   append(task.outputs, scan.states);
   append(task.outputs, scan.traces);
-  task.op = op;
+  task.op = scan.recurrence ? AnyOp(recurrent_update_of(graph, *scan.recurrence, op)) : op;
   return task;
 }
 

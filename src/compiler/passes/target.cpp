@@ -2,11 +2,16 @@
 
 #include "compiler/graph/stores.hpp"
 #include "compiler/graph/updates.hpp"
+#include "compiler/passes/recurrences.hpp"
 
 namespace gsyn {
 namespace {
 
 constexpr double least_block_budget = 64e6;
+
+std::optional<Kernel> kernel_in(std::optional<Routed> routed) {
+  return routed ? std::optional(std::move(routed->kernel)) : std::nullopt;
+}
 
 }  // namespace
 
@@ -27,7 +32,7 @@ bool Target::takes_blocks(const Graph& graph, ScanId scan, std::optional<Deliver
   return router_.try_route(fused_update_of(graph, scan, {}, pooling), signature, router_.own_route()).has_value();
 }
 
-Signature Target::signature_of(const Graph& graph, DeliverId i, Storage storage) const {
+Signature Target::signature_of(const Graph& graph, DeliverId i, Storage storage, Index steps) const {
   const Deliver& deliver = graph.delivers[i];
   const Task& task = tile_.delivers[i].task;
   const ScanId stream = graph.edges[deliver.edge].stream;
@@ -37,13 +42,14 @@ Signature Target::signature_of(const Graph& graph, DeliverId i, Storage storage)
           Blend::overwrite(),
           storage,
           options().precision,
-          graph.block_steps(deliver)};
+          steps};
 }
 
 std::optional<std::string> Target::own_route(const Graph& graph, DeliverId i, Storage storage) const {
   if (!router_.has_packed_route(graph.delivers[i].task.op)) return std::nullopt;
-  return router_.packed_route(tile_.delivers[i], signature_of(graph, i, storage),
-                              signature_of(graph, i, Storage::real));
+  const Index steps = graph.block_steps(graph.delivers[i]);
+  return router_.packed_route(tile_.delivers[i], signature_of(graph, i, storage, steps),
+                              signature_of(graph, i, Storage::real, steps));
 }
 
 std::optional<Kernel> Target::fused_kernel(const Graph& graph, DeliverId i, Storage storage) const {
@@ -52,8 +58,13 @@ std::optional<Kernel> Target::fused_kernel(const Graph& graph, DeliverId i, Stor
   const ScanId scan = graph.delivers[i].scan;
   FusedUpdate op = fused_update_of(graph, scan, i, graph.scans[scan].pooling);
   op.delivery = tile_.delivers[i].task.op;
-  std::optional<Routed> routed = router_.try_route(op, signature_of(graph, i, storage), *route);
-  return routed ? std::optional(std::move(routed->kernel)) : std::nullopt;
+  return kernel_in(
+      router_.try_route(op, signature_of(graph, i, storage, graph.block_steps(graph.delivers[i])), *route));
+}
+
+std::optional<Kernel> Target::recurrent_kernel(const Graph& graph, DeliverId i, Storage storage) const {
+  const RecurrentUpdate op = recurrent_update_of(graph, i, fused_update_of(graph, graph.delivers[i].scan, i, {}));
+  return kernel_in(router_.try_route(op, signature_of(graph, i, storage, graph.windows.steps), router_.own_route()));
 }
 
 }  // namespace gsyn

@@ -27,9 +27,11 @@ class Target {
   std::optional<std::string> own_route(const Graph& graph, DeliverId i, Storage storage) const;
   /// The kernel that does the delivery within its scan's update, if there is one.
   std::optional<Kernel> fused_kernel(const Graph& graph, DeliverId i, Storage storage) const;
+  /// The same for a delivery from the scan's own spikes, within blocks that are longer than its lag.
+  std::optional<Kernel> recurrent_kernel(const Graph& graph, DeliverId i, Storage storage) const;
 
  private:
-  Signature signature_of(const Graph& graph, DeliverId i, Storage storage) const;
+  Signature signature_of(const Graph& graph, DeliverId i, Storage storage, Index steps) const;
 
   const Router& router_;
   const Graph& tile_;

@@ -30,7 +30,10 @@ class CpuBackend final : public Backend {
     }
     add_own({events_route, Method::events});
     cpu::add_fused_update_kernels(kernels(), {cpu::reference_route, Method::dense});
+    cpu::add_circuit_kernels(kernels());
+    cpu::add_circuit_table_kernels(kernels());
     cpu::add_sparse_kernels(kernels());
+    cpu::add_sparse_learning_kernels(kernels());
     cpu::add_reference_feature_window_kernels(kernels());
     cpu::add_reference_linear_kernels(kernels());
     cpu::add_reference_per_feature_kernels(kernels());

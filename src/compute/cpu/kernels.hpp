@@ -11,6 +11,8 @@ inline constexpr const char* reference_route = "reference";
 inline constexpr const char* onednn_route = "onednn";
 
 void add_fused_update_kernels(KernelTable& table, const GemmRoute& route);
+void add_circuit_kernels(KernelTable& table);
+void add_circuit_table_kernels(KernelTable& table);
 void add_coding_kernels(KernelTable& table);
 void add_correlate_kernels(KernelTable& table);
 void add_event_kernels(KernelTable& table, const GemmRoute& route);
@@ -22,6 +24,7 @@ void add_reference_linear_kernels(KernelTable& table);
 void add_reference_per_feature_kernels(KernelTable& table);
 void add_reference_pool_kernels(KernelTable& table);
 void add_sparse_kernels(KernelTable& table);
+void add_sparse_learning_kernels(KernelTable& table);
 void add_movement_kernels(KernelTable& table);
 void add_update_kernels(KernelTable& table);
 

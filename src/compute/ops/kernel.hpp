@@ -57,7 +57,7 @@ struct Binding {
     for (auto& view : single.outputs) view = view.at_step(step);
     if (clock != nullptr) single.clock += step;
     single.steps = 1;
-    single.restarts = restarts >> step & 1U;
+    single.restarts = step < 32 ? restarts >> step & 1U : 0;
     return single;
   }
 

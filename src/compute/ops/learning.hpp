@@ -247,6 +247,13 @@ struct ChangeWeights {
   float most = std::numeric_limits<float>::infinity();
   float l1_decay = 0;  ///< what a change takes off each weight's size
 
+  GSYN_HOST_DEVICE float softened(float weight, float gain, float loss) const {
+    return gain * (most - weight) + loss * (weight - least);
+  }
+  GSYN_HOST_DEVICE float bounded(float weight) const {
+    return weight < least ? least : (weight > most ? most : weight);
+  }
+
   struct Body;
 
   template <class Device>
@@ -266,14 +273,13 @@ struct ChangeWeights::Body {
     float change = gains[i];
     gains[i] = 0;
     if (losses != nullptr) {
-      change = change * (op.most - weight) + losses[i] * (weight - op.least);
+      change = op.softened(weight, change, losses[i]);
       losses[i] = 0;
     }
     change -= op.decay * weight;
     change -= weight < -op.l1_decay ? -op.l1_decay : (weight > op.l1_decay ? op.l1_decay : weight);
     if (velocities != nullptr) velocities[i] = change += decayed(velocities[i], op.momentum);
-    const float next = weight + change;
-    values.buffer[i] = next < op.least ? op.least : (next > op.most ? op.most : next);
+    values.buffer[i] = op.bounded(weight + change);
   }
 };
 

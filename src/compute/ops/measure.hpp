@@ -162,20 +162,48 @@ struct Measure {
   }
 };
 
-/// Adds its input to its output. Unlike a Copy, it takes the steps of a block one after another.
+/// Adds its input to its packed output. Unlike a Copy, it takes the steps of a block one after another.
 struct Accumulate {
   static constexpr std::string_view name = "accumulate";
+  static constexpr bool takes_blocks = true;
+
+  static constexpr Index piece_length = 64;
 
   struct Body {
     View<const float> in;
-    View<float> sums;
+    float* sums;
+    Index steps;
+    bool is_packed;
 
-    GSYN_HOST_DEVICE void operator()(const Dims& at) const { sums[at] += in[at]; }
+    template <class Team>
+    GSYN_HOST_DEVICE void operator()(Index piece, const Team& team) const {
+      const Index first = piece * piece_length + team.member;
+      const Index count = in.extent().count();
+      if (is_packed && (piece + 1) * piece_length <= count)
+        return add<piece_length / Team::size, Team::size>(in.data() + first, sums + first);
+      for (Index i = first; i < std::min(first - team.member + piece_length, count); i += Team::size)
+        add<1, 1>(&in[unravel(i, in.extent())], sums + i);
+    }
+
+    template <Index Count, Index Stride>
+    GSYN_HOST_DEVICE void add(const float* values, float* out) const {
+      std::array<float, Count> own;
+      for (Index i = 0; i < Count; ++i) own[i] = out[i * Stride];
+#ifdef __CUDA_ARCH__
+#pragma unroll 16
+#endif
+      for (Index step = 0; step < steps; ++step) {
+        for (Index i = 0; i < Count; ++i) own[i] += values[step * in.layout.frame + i * Stride];
+      }
+      for (Index i = 0; i < Count; ++i) out[i * Stride] = own[i];
+    }
   };
 
   template <class Device>
   static void run(const Device& device, const Binding& io, Blend /*blend*/) {
-    device.each(io.outputs[0].extent(), Body{io.input(0), io.output(0)});
+    const View<const float> in = io.input(0);
+    device.teams(ceil_div(in.extent().count(), piece_length), piece_length * io.steps / 4,
+                 Body{in, io.output(0).data(), io.steps, in.layout.is_nhwc()});
   }
 };
 
@@ -184,6 +212,7 @@ struct Accumulate {
 struct PackFlags {
   static constexpr std::string_view name = "pack_flags";
   static constexpr Index per_word = 24;
+  static constexpr bool takes_blocks = true;
 
   static Dims words_of(const Dims& layer) { return {layer.n, 1, 1, 1, ceil_div(layer.per_sample(), per_word)}; }
   static void describe(OpTraits& traits);
@@ -191,19 +220,29 @@ struct PackFlags {
   struct Body {
     View<const float> in;
     View<float> out;
+    bool has_packed_samples;
 
+    /// The position's z is the step.
     GSYN_HOST_DEVICE void operator()(const Dims& at) const {
       const Index first = at.f * per_word;
+      const Index end = std::min(first + per_word, in.extent().per_sample());
       unsigned flags = 0;
-      for_each_value(in, at.n, first, std::min(first + per_word, in.extent().per_sample()), 1,
-                     [&](float value, Index neuron) { flags |= (value != 0 ? 1U : 0U) << (neuron - first); });
-      out[at] = static_cast<float>(flags);
+      if (has_packed_samples && end == first + per_word) {
+        const float* values = &in.at_step(at.z)[{at.n}] + first;
+        for (unsigned i = 0; i < per_word; ++i) flags |= values[i] != 0 ? 1U << i : 0U;
+      } else {
+        for_each_value(in.at_step(at.z), at.n, first, end, 1,
+                       [&](float value, Index neuron) { flags |= (value != 0 ? 1U : 0U) << (neuron - first); });
+      }
+      out.at_step(at.z)[{at.n, 0, 0, 0, at.f}] = static_cast<float>(flags);
     }
   };
 
   template <class Device>
   static void run(const Device& device, const Binding& io, Blend /*blend*/) {
-    device.each(io.outputs[0].extent(), Body{io.input(0), io.output(0)});
+    const Dims& words = io.outputs[0].extent();
+    device.each({words.n, io.steps, 1, 1, words.f},
+                Body{io.input(0), io.output(0), io.inputs[0].layout.has_packed_samples()});
   }
 };
 

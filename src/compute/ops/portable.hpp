@@ -17,6 +17,7 @@
 #include "compute/ops/patches.hpp"
 #include "compute/ops/pointwise.hpp"
 #include "compute/ops/shared_moments.hpp"
+#include "compute/ops/sparse_learning.hpp"
 #include "compute/ops/summaries.hpp"
 
 namespace gsyn {
@@ -42,6 +43,7 @@ void add_portable_ops(KernelTable& table, const std::string& route, const Device
   add_portable<GateByReward>(table, route, device);
   add_portable<ChangeWeights>(table, route, device);
   add_portable<Normalise>(table, route, device);
+  add_portable<NormaliseSynapses>(table, route, device);
   add_portable<SettleChange>(table, route, device);
   add_portable<NormalisePatches>(table, route, device);
   add_portable<Patches>(table, route, device);

@@ -1,65 +1,71 @@
 #include "compute/ops/sparse.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <numeric>
-#include <set>
+
+#include "compute/wiring/wiring.hpp"
 
 namespace gsyn {
 namespace {
 
-constexpr Index word_bytes = sizeof(std::int32_t);
+template <class T>
+T* writable(const T* address) {
+  return const_cast<T*>(address);
+}
 
-// The words before the links: the fan-in, the delays and the starts.
-Index head_words(Index delay_count, Index sources) { return 1 + delay_count + sources + 1; }
+// Threads have filled the row in any order.
+void sort_row(const SynapseTable& table, Range row) {
+  thread_local std::vector<std::pair<std::uint64_t, std::uint32_t>> keyed;
+  keyed.clear();
+  for (Index i = row.begin; i < row.end; ++i)
+    keyed.emplace_back(table.delay_of(i) << 32U | table.links()[i].partner, table.links()[i].place);
+  std::ranges::sort(keyed);
+  for (Index i = row.begin; const auto& [key, place] : keyed) {
+    if (table.delay_count > 1) writable(table.link_delays())[i] = static_cast<std::uint16_t>(key >> 32U);
+    writable(table.links())[i++] = {static_cast<std::int32_t>(key), place};
+  }
+}
 
 }  // namespace
 
-SynapseList::SynapseList(std::vector<Entry> all) : entries(std::move(all)) {
-  std::set<std::int32_t> distinct;
-  for (const Entry& entry : entries) distinct.insert(entry.delay);
-  delays.assign(distinct.begin(), distinct.end());
-  if (delays.empty()) delays.push_back(0);
+Index Sparse::count() const { return wiring->count(); }
+
+Range Sparse::delays() const {
+  return transposed ? Range{0, 1} : Range{wiring->delays().front(), wiring->delays().back() + 1};
 }
 
-Index SynapseTable::bytes(const Sparse& op, Index sources) {
-  const Index delay_count = std::ssize(op.delays());
-  return head_words(delay_count, sources) * word_bytes +
-         std::ssize(op.list->entries) * (Index{sizeof(Link)} + (delay_count > 1 ? word_bytes : 0));
+SynapseTable Sparse::table_by(bool post) const {
+  return {std::ssize(wiring->delays()), post ? wiring->post_neurons() : wiring->pre_neurons(), count()};
 }
 
-SynapseTable SynapseTable::in(const std::byte* memory, Index delay_count, Index sources, Index synapses) {
-  const auto* words = reinterpret_cast<const std::int32_t*>(memory);
-  const auto* sorted = reinterpret_cast<const Link*>(words + head_words(delay_count, sources));
-  return {delay_count, words,
-          words + 1,   words + 1 + delay_count,
-          sorted,      reinterpret_cast<const std::int32_t*>(sorted + synapses)};
+ActiveSynapses Sparse::active_by(bool post, Index batch) const {
+  const SynapseTable rows = table_by(post);
+  return {rows, ActivityHistory::of({batch, 1, 1, 1, rows.rows}, post ? 0 : wiring->delays().back()), !post};
 }
 
-void SynapseTable::build(const Sparse& op, Index sources, Index targets, std::byte* memory) {
-  const std::vector<std::int32_t> distinct = op.delays();
-  const std::size_t synapses = op.list->entries.size();
-  auto* words = reinterpret_cast<std::int32_t*>(memory);
-  std::int32_t* ends = std::ranges::copy(distinct, words + 1).out;
-  auto* sorted = reinterpret_cast<Link*>(ends + sources + 1);
+void Sparse::write_table_by(bool post, std::byte* memory) const {
+  const SynapseTable own = table_by(post).at(memory);
+  std::ranges::copy(wiring->delays(), writable(own.delays()));
+  std::uint32_t* ends = writable(own.starts());
+  std::fill_n(ends, own.rows + 1, 0);
+  wiring->for_each_in_parallel([&](const ListedSynapse& s) { ++std::atomic_ref(ends[post ? s.post : s.pre]); });
+  std::partial_sum(ends, ends + own.rows + 1, ends);
+  // Filling each row from its end turns the ends into starts.
+  wiring->for_each_in_parallel([&, view = wiring->view()](const ListedSynapse& s) {
+    const std::uint32_t i = --std::atomic_ref(ends[post ? s.post : s.pre]);
+    writable(own.links())[i] = {static_cast<std::int32_t>(post ? s.pre : s.post), static_cast<std::uint32_t>(s.place)};
+    if (own.delay_count > 1) writable(own.link_delays())[i] = static_cast<std::uint16_t>(view.delay_of(s));
+  });
+#pragma omp parallel for schedule(dynamic, 64) if (own.synapses > 4096)
+  for (Index row = 0; row < own.rows; ++row) sort_row(own, own.row(row));
+  std::vector<std::uint32_t> fan_ins(post ? wiring->pre_neurons() : 0);
+  for (Index i = 0; post && i < own.synapses; ++i) ++fan_ins[own.links()[i].partner];
+  *writable(&own.fan_in()) = post ? std::ranges::max(fan_ins) : static_cast<std::uint32_t>(wiring->fan_in());
+}
 
-  std::vector<std::int32_t> fan_ins(targets);
-  std::fill_n(ends, sources + 1, 0);
-  for (std::size_t i = 0; i < synapses; ++i) {
-    ++ends[op.directed(i).pre];
-    ++fan_ins[op.directed(i).post];
-  }
-  words[0] = std::ranges::max(fan_ins);
-  std::partial_sum(ends, ends + sources + 1, ends);
-  // Filling each source's links from their end turns the ends into starts, and keeps the list's order.
-  for (std::size_t i = synapses; i-- > 0;)
-    sorted[--ends[op.directed(i).pre]] = {op.directed(i).post, static_cast<std::int32_t>(i)};
-  if (distinct.size() == 1) return;
-
-  const auto delay_of = [&op](const Link& link) { return op.directed(link.synapse).delay; };
-  const auto earlier = [&](const Link& a, const Link& b) { return delay_of(a) < delay_of(b); };
-  for (Index source = 0; source < sources; ++source)
-    std::stable_sort(sorted + ends[source], sorted + ends[source + 1], earlier);
-  std::transform(sorted, sorted + synapses, reinterpret_cast<std::int32_t*>(sorted + synapses), delay_of);
+Dims extent_of(const ActivityHistory& history) {
+  return {history.batch, 1, 1, 1, checked_count(std::array{history.slots, history.frame_values()})};
 }
 
 void add_sparse_route(

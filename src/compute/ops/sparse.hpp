@@ -1,111 +1,85 @@
 #pragma once
 
-#include <cstdint>
+// The ops of a sparse connection that takes each event when it arrives. circuit.hpp has those for spikes through fixed
+// weights, which are sent ahead.
+
 #include <memory>
 #include <optional>
 #include <string_view>
 #include <vector>
 
+#include "compute/ops/active_synapses.hpp"
 #include "compute/ops/kernel_table.hpp"
-#include "compute/ops/movement.hpp"
 #include "compute/ops/synapses.hpp"
+#include "core/decay.hpp"
 
 namespace gsyn {
 
-/// Who each synapse joins, and how late. Neurons are numbered in NHWC order within a sample.
-struct SynapseList {
-  struct Entry {
-    std::int32_t pre;
-    std::int32_t post;
-    std::int32_t delay;
-  };
+class Wiring;
 
-  explicit SynapseList(std::vector<Entry> all);
+/// Depression and facilitation, after Tsodyks and Markram. All synapses of a neuron see the same spikes, so they share
+/// their states.
+struct ShortTerm {
+  float use = 1;
+  float fading = 1;    ///< the share of `u` that a step takes
+  float recovery = 1;  ///< likewise of `depleted`
 
-  std::vector<Entry> entries;
-  std::vector<std::int32_t> delays;  ///< the distinct ones, rising; never empty
+  GSYN_HOST_DEVICE float released(float activity, float& u, float& depleted) const {
+    const float faded = decayed(u - u * fading, 1);
+    const float left = decayed(depleted - depleted * recovery, 1);
+    u = activity != 0 ? faded + use * (1 - faded) : faded;
+    const float share = activity != 0 ? u * (1 - left) : 0;
+    depleted = left + share;
+    return activity * share;
+  }
 };
 
-/// Delivers through listed synapses. Inputs: the activity, and a weight for each synapse. Outputs: the result, and the
-/// op's memory of past activity, which starts as zeros. It must run on every step.
+/// Adds a layer's activity to an ActivityHistory. It must run on every step.
+struct RememberActivity {
+  static constexpr std::string_view name = "remember_activity";
+
+  /// All but the history are optional. Traces are as those of FollowActivity, with a frame for each of the history's.
+  enum Output : std::size_t { history, traces, u, depleted };
+
+  Index longest = 0;  ///< age
+  float decay = 0;
+  bool traces_this_step = false;
+  std::optional<ShortTerm> short_term{};
+
+  GSYN_HOST_DEVICE float next_trace(float trace, float before, float now) const {
+    return decayed(trace + (traces_this_step ? 0 : before), decay) + (traces_this_step ? now : 0);
+  }
+};
+
+/// Delivers through listed synapses.
 struct Sparse {
   static constexpr std::string_view name = "sparse";
+  /// A table's places have 32 bits.
+  static constexpr Index most_synapses = std::numeric_limits<std::uint32_t>::max();
 
-  std::shared_ptr<const SynapseList> list;
+  /// The table has a row for each neuron of the activity, of which only the extent counts. `sent`, if present, stands
+  /// for the weights, with an array for each batch element.
+  enum Input : std::size_t { activity, weights, table, sent };
+  enum Output : std::size_t { result, history };
+
+  std::shared_ptr<const Wiring> wiring;
   bool transposed = false;  ///< from post to pre, without the delays
+  bool weights_adapt = false;
+  std::optional<ShortTerm> short_term{};  ///< for the op that remembers its activity
 
-  /// The synapse, with the source as its pre neuron.
-  SynapseList::Entry directed(std::size_t i) const {
-    const SynapseList::Entry& entry = list->entries[i];
-    return transposed ? SynapseList::Entry{entry.post, entry.pre, 0} : entry;
-  }
-  std::vector<std::int32_t> delays() const { return transposed ? std::vector{0} : list->delays; }
+  Index count() const;
+  Range delays() const;
+  /// Without an address.
+  SynapseTable table_by(bool post) const;
+  void write_table_by(bool post, std::byte* memory) const;
+  /// Of a side with this batch, and without addresses.
+  ActiveSynapses active_by(bool post, Index batch) const;
 
   void describe(OpTraits& traits) const;
 };
 
-/// The active neurons of one sample on one step. It is followed by room for an event of every neuron.
-struct SparseFrame {
-  struct Event {
-    std::int32_t source;
-    float value;
-  };
-
-  std::int32_t count;
-  std::uint32_t peak;  ///< the bits of the largest size, for the routes that need it
-
-  GSYN_HOST_DEVICE Event* events() { return reinterpret_cast<Event*>(this + 1); }
-};
-
-/// The layout of a Sparse's memory: a ring of frames. No delay reads the slot that is written next.
-struct SparseHistory {
-  Ring ring;
-  Index batch;
-  Index sources;
-
-  static SparseHistory of(const Sparse& op, const Dims& in) {
-    return {{Index{op.delays().back()} + 2}, in.n, in.per_sample()};
-  }
-  Index values() const { return checked_count(std::array{ring.slots, batch, frame_values()}); }
-  GSYN_HOST_DEVICE SparseFrame& frame(float* memory, Index step, Index sample) const {
-    return *reinterpret_cast<SparseFrame*>(memory + (ring.slot(step) * batch + sample) * frame_values());
-  }
-  GSYN_HOST_DEVICE Index frame_values() const { return 2 * (sources + 1); }
-};
-
-/// The synapses, sorted by source and then by delay, in one block of memory.
-struct SynapseTable {
-  struct Link {
-    std::int32_t target;
-    std::int32_t synapse;  ///< its place in the list
-  };
-
-  Index delay_count;
-  const std::int32_t* fan_in;  ///< one number: the most synapses that any target has
-  const std::int32_t* delays;
-  const std::int32_t* starts;
-  const Link* links;
-  const std::int32_t* link_delays;  ///< absent where there is only one delay
-
-  static Index bytes(const Sparse& op, Index sources);
-  static void build(const Sparse& op, Index sources, Index targets, std::byte* memory);
-  static SynapseTable in(const std::byte* memory, Index delay_count, Index sources, Index synapses);
-
-  GSYN_HOST_DEVICE Range links_of(Index source, std::int32_t delay) const {
-    const Range all{starts[source], starts[source + 1]};
-    if (delay_count == 1) return all;
-    const Index first = first_as_late(all, delay);
-    return {first, first < all.end && link_delays[first] == delay ? first_as_late({first, all.end}, delay + 1) : first};
-  }
-
-  GSYN_HOST_DEVICE Index first_as_late(Range among, std::int32_t delay) const {
-    while (among.begin < among.end) {
-      const Index middle = (among.begin + among.end) / 2;
-      among = link_delays[middle] < delay ? Range{middle + 1, among.end} : Range{among.begin, middle};
-    }
-    return among.begin;
-  }
-};
+/// Of the floats that a history takes.
+Dims extent_of(const ActivityHistory& history);
 
 /// Adds a route for Sparse, alone and within a Released.
 void add_sparse_route(

@@ -6,6 +6,7 @@
 #include "compute/ops/normalise.hpp"
 #include "compute/ops/patches.hpp"
 #include "compute/ops/plugin_op.hpp"
+#include "compute/ops/sparse_learning.hpp"
 #include "compute/ops/summaries.hpp"
 
 namespace gsyn {
@@ -100,6 +101,8 @@ void Sparse::describe(OpTraits& traits) const {
   traits = {.listed_synapses = *this, .is_additive = true};
   describe_release(*this, traits);
 }
+
+void NormaliseSynapses::describe(OpTraits& traits) const { traits.normalises_by_post = by_post; }
 
 // Its draws are numbered through the whole layer, so it does not split as its delivery does.
 void Released::describe(OpTraits& traits) const {

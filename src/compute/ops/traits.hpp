@@ -28,6 +28,7 @@ struct OpTraits {
   std::optional<Sparse> listed_synapses{};
   /// Set where it updates neurons by equations.
   std::shared_ptr<const equations::Step> equations{};
+  std::optional<Update> update{};
   /// Whether its output is a Winner for each neuron.
   bool gives_winners = false;
 
@@ -39,6 +40,8 @@ struct OpTraits {
   /// For a normaliser of weights: whether it can work on a slice of whole rows, and on one of whole columns.
   bool normalises_rows_apart = false;
   bool normalises_columns_apart = false;
+  /// Set for one of listed synapses: whether its input is their table by post neuron, or by pre neuron.
+  std::optional<bool> normalises_by_post{};
 
   // How it splits into tiles. One with none of these three is computed whole on every rank.
   /// Set where each output reads a window of the input.

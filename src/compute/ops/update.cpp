@@ -16,6 +16,7 @@ Update Update::within(const Surroundings& surroundings) const {
 
 void Update::describe(OpTraits& traits) const {
   traits.equations = general;
+  traits.update = *this;
   traits.within = [own = *this](const Surroundings& surroundings) { return own.within(surroundings); };
   traits.on_tile = [own = *this](const TileNumbers& numbers) {
     Update moved = own;

@@ -7,15 +7,6 @@
 
 namespace gsyn {
 
-/// A half-open range of indices.
-struct Range {
-  Index begin = 0;
-  Index end = 0;
-
-  GSYN_HOST_DEVICE Index size() const { return end > begin ? end - begin : 0; }
-  bool operator==(const Range&) const = default;
-};
-
 /// How a window slides along one axis. Tap k of output o lies on cell o · stride − padding + k · dilation.
 struct WindowAxis {
   // These keep all window arithmetic far from overflow, and each number within cuDNN's int.

@@ -1,10 +1,11 @@
 #include "files/formats/csv_writer.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
 #include <iterator>
+#include <utility>
 
 namespace gsyn {
 namespace {
@@ -35,9 +36,17 @@ CsvWriter::CsvWriter(OutputFile file, const std::vector<std::string>& columns) :
   flush();
 }
 
-void CsvWriter::add(Index number) { fmt::format_to(std::back_inserter(row_), "{},", number); }
+void CsvWriter::add(Index number) {
+  const fmt::format_int digits(number);
+  row_.append(digits.data(), digits.size()) += ',';
+}
+
 void CsvWriter::add(float number) { fmt::format_to(std::back_inserter(row_), "{},", number); }
-void CsvWriter::add(double number) { fmt::format_to(std::back_inserter(row_), "{:.15g},", number); }
+
+void CsvWriter::add(double number) {
+  if (std::exchange(last_double_, number) != number || number == 0) last_text_ = fmt::format("{:.15g},", number);
+  row_ += last_text_;
+}
 
 void CsvWriter::add_text(const std::string& text, bool is_number) {
   row_ += field((!is_number && needs_apostrophe(text) ? "'" : "") + text) + ',';

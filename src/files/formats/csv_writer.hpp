@@ -26,6 +26,9 @@ class CsvWriter {
  private:
   OutputFile file_;
   std::string row_;
+  // Many rows have the same time, which is slow to write out.
+  double last_double_ = 0;
+  std::string last_text_;
 };
 
 }  // namespace gsyn

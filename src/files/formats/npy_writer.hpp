@@ -6,8 +6,8 @@
 
 namespace gsyn {
 
-/// Streams rows of float or Index to a .npy file. The file is a valid array at all times, with the rows up to the last
-/// flush.
+/// Streams rows of float, double or Index to a .npy file. The file is a valid array at all times, with the rows up to
+/// the last flush.
 template <class Number = float>
 class NpyWriter {
  public:
@@ -45,7 +45,8 @@ class NpyWriter {
   const std::vector<Index>& shape() const { return shape_; }
 
  private:
-  static constexpr std::string_view type = std::is_same_v<Number, float> ? "f4" : "i8";
+  static constexpr std::string_view type =
+      std::is_same_v<Number, float> ? "f4" : (std::is_same_v<Number, double> ? "f8" : "i8");
 
   OutputFile file_;
   Index row_length_;

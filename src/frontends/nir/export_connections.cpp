@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "compute/ops/traits.hpp"
+#include "compute/wiring/wiring.hpp"
 #include "core/text.hpp"
 #include "frontends/nir/exporting.hpp"
 
@@ -148,24 +149,25 @@ struct ConnectionExport {
     return chain;
   }
 
-  Chain sparse(const SynapseList& list) const {
+  Chain sparse(const Wiring& wiring) const {
     const Array weights = stored_values(own_weights(), factor);
     Node delay{c.name + "_delays", "Delay", {{"delay", filled(post, 0)}}};
     Node scale{c.name, "Scale", {{"scale", filled(post, 0)}}};
     bool is_diagonal = pre == post;
-    for (Index i = 0; is_diagonal && i < std::ssize(list.entries); ++i) {
-      const auto [from, to, steps] = list.entries[i];
-      double& weight = scale.fields["scale"].values[post.place_of(to)];
-      is_diagonal = from == to && weight == 0;
-      weight = weights[i];
-      delay.fields["delay"].values[post.place_of(to)] = steps * model.simulation.dt;
-    }
-    if (is_diagonal) return list.delays.back() > 0 ? Chain{delay, scale} : Chain{scale};
-    if (list.delays.back() > 0) throw InputError("NIR has delays for neurons, and not for synapses");
+    wiring.for_each([&](const ListedSynapse& s, int steps) {
+      if (!is_diagonal) return;
+      double& weight = scale.fields["scale"].values[post.place_of(s.post)];
+      is_diagonal = s.pre == s.post && weight == 0;
+      weight = weights[s.place];
+      delay.fields["delay"].values[post.place_of(s.post)] = steps * model.simulation.dt;
+    });
+    if (is_diagonal) return wiring.delays().back() > 0 ? Chain{delay, scale} : Chain{scale};
+    if (wiring.delays().back() > 0) throw InputError("NIR has delays for neurons, and not for synapses");
     return matrix([&] {
       Array full = zeros({post.neurons(), pre.neurons()});
-      for (Index i = 0; i < std::ssize(list.entries); ++i)
-        full.values[list.entries[i].post * pre.neurons() + pre.place_of(list.entries[i].pre)] += weights[i];
+      wiring.for_each([&](const ListedSynapse& s, int /*delay*/) {
+        full.values[s.post * pre.neurons() + pre.place_of(s.pre)] += weights[s.place];
+      });
       return full;
     });
   }
@@ -177,7 +179,8 @@ struct ConnectionExport {
     if (op.copies()) return {scaling(c.name)};
     if (op.pairing && op.pairing->flattens && op.pairing->pre_is_wide)
       return matrix([this] { return stored_values(own_weights(), factor); });
-    if (op.listed_synapses && !op.listed_synapses->transposed) return sparse(*op.listed_synapses->list);
+    if (op.listed_synapses && op.listed_synapses->short_term) throw InputError("NIR has no short-term plasticity");
+    if (op.listed_synapses && !op.listed_synapses->transposed) return sparse(*op.listed_synapses->wiring);
     throw InputError(fmt::format("NIR has no {}{}", c.type,
                                  c.type == "batch_norm" ? ", and it cannot be folded into the weights before it" : ""));
   }

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compute/wiring/wiring.hpp"
 #include "core/text.hpp"
 #include "frontends/nir/importing.hpp"
-#include "model/synapse_lists.hpp"
 
 namespace gsyn::nir {
 namespace {
@@ -232,7 +232,7 @@ Signal import_scale(const Node& node, const Signal& input, Importing& state) {
 
 Signal import_delay(const Node& node, const Signal& input, Importing& state) {
   Array steps = per_element(node, "delay", input.shape, state);
-  const double longest = steps.is_uniform() ? std::numeric_limits<int>::max() / 2 : longest_synapse_delay;
+  const double longest = steps.is_uniform() ? std::numeric_limits<int>::max() / 2 : Wiring::longest_delay;
   double worst_rounding = 0;
   for (double& delay : steps.values) {
     const double exact = delay / state.dt;

@@ -43,7 +43,8 @@ Learning build_plugin_rule(const plugin::Type<plugin::Rule>& type, Params& param
   given.require_arrays({rule.pre_values, rule.post_values, names_of(rule.sums), rule.weight_states});
   given.require(rule.watch_pre.cpu && rule.watch_post.cpu && rule.change.cpu, "lacks one of its kernels for the CPU");
 
-  if (!SynapseWalk::knows(context.connection.lowered.op)) params.fail("type", "this rule is not for a patch");
+  if (!SynapseWalk::knows(context.connection.lowered.op))
+    params.fail("type", "this rule is not for a patch or a sparse connection");
   Learning learning;
   const auto add_arrays = [&learning](const std::vector<std::string>& names, Kind kind) {
     std::vector<std::size_t> operands;

@@ -5,6 +5,7 @@
 
 #include "compute/cpu/cpu_backend.hpp"
 #include "compute/ops/traits.hpp"
+#include "core/host_memory.hpp"
 #include "core/text.hpp"
 #include "frontends/plugins/plugins.hpp"
 #include "interfaces/cli/commands.hpp"
@@ -50,6 +51,31 @@ std::vector<Row> equation_rows(const Model& model, Device device) {
                     device == Device::cpu ? code : "compiled by NVRTC"});
   }
   return rows;
+}
+
+// The first rank keeps these for checkpoints, since their files may change during the run.
+double kept_weight_bytes(const Job& job) {
+  double bytes = 0;
+  for (const Connection& c : job.model.connections) {
+    const std::optional<Weights>& weights = c.lowered.weights;
+    if (traits_of(c.lowered.op).listed_synapses && weights && !weights->adapts && !weights->drawn)
+      bytes += static_cast<double>(float_bytes(weights->shape.layout.extent.count()));
+  }
+  return bytes;
+}
+
+// This process has loaded all that a run does before it allocates.
+std::string memory_text(const Job& job) {
+  const MemoryNeed& need = job.program.memory;
+  const Device device = job.device.backend->device();
+  const auto loaded = static_cast<double>(peak_host_bytes());
+  const double moving = need.staging + kept_weight_bytes(job);
+  return fmt::format(
+      "\nmemory: {} on {}\nmain memory in all: about {}, with {} for gsyn and the loaded model, and {} for reading and "
+      "writing\n",
+      format_bytes(need.device), device_name(device),
+      format_size(loaded + moving + (device == Device::cpu ? need.device : 0)), format_size(loaded),
+      format_size(moving));
 }
 
 }  // namespace
@@ -115,13 +141,11 @@ void check_model(const ModelOptions& options, Group& ranks) {
   print_table(schedule_rows(model, graph));
   std::cout << remarks_text(graph);
 
-  const MemoryNeed& memory = job.program.memory;
-  std::cout << fmt::format("\nmemory: {} on {}, and {} of main memory for reading and writing\n",
-                           format_bytes(memory.device), device_name(job.device.backend->device()),
-                           format_size(memory.staging));
+  std::cout << memory_text(job);
   const Traffic traffic = Traffic::of(job.program.graph);
   if (is_split)
-    std::cout << fmt::format("sends: {:.0f} bytes in {:.3g} exchanges a step\n", traffic.bytes, traffic.exchanges);
+    std::cout << fmt::format("sends: {:.0f} bytes in {:.3g} exchanges a step{}\n", traffic.bytes, traffic.exchanges,
+                             traffic.lists_spikes ? ", and 8 bytes for each spike of a circuit" : "");
 }
 
 }  // namespace gsyn

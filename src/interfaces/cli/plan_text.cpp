@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "compute/ops/circuit.hpp"
 #include "compute/ops/routes.hpp"
 
 namespace gsyn {
@@ -31,6 +32,15 @@ std::string kernel_text(const Graph& graph, const Scan& scan) {
   if (scan.loop) {
     std::ranges::for_each(std::span(scan.loop->delivers).subspan(scan.loop->trails ? 1 : 0), add_with_post);
     return joined(parts);
+  }
+  if (scan.circuit) {
+    const CircuitGroup& circuit = graph.circuits[*scan.circuit];
+    for (const ScanId i : circuit.scans) parts.push_back(graph.scans[i].owner);
+    const std::string connections = circuit.delivers.size() == 1
+                                        ? graph.delivers[circuit.delivers[0]].owner->name
+                                        : fmt::format("{} sparse connections", circuit.delivers.size());
+    return fmt::format("{} + {}, as a circuit in rounds of {}", connections, joined(parts),
+                       circuit.circuit->round_steps);
   }
   for (const DeliverId i : scan.incoming) {
     if (graph.delivers[i].is_fused) parts.push_back(graph.delivers[i].owner);
@@ -73,7 +83,8 @@ std::vector<Row> schedule_rows(const Model& model, const Graph& graph) {
           rows.push_back(
               {number, deliver.period > 1 ? fmt::format("once in {}", deliver.period) : pace, deliver.owner->name});
       }
-      if (!scan.fused_into) rows.push_back({number, pace, kernel_text(graph, scan)});
+      if (!scan.fused_into && (!scan.circuit || graph.circuits[*scan.circuit].scans.back() == i))
+        rows.push_back({number, pace, kernel_text(graph, scan)});
     }
     for (auto [learner, end] = learners.equal_range(s); learner != end; ++learner)
       rows.push_back({number, pace_text(learner->second->learning->changes, 1), learner->second->name + " learns"});

@@ -6,6 +6,9 @@
 
 #include "compute/cpu/cpu_backend.hpp"
 #include "compute/ops/routes.hpp"
+#include "compute/ops/traits.hpp"
+#include "compute/wiring/wiring.hpp"
+#include "core/text.hpp"
 #include "files/formats/home_path.hpp"
 #include "interfaces/embed/model_arrays.hpp"
 #include "interfaces/embed/options.hpp"
@@ -108,6 +111,22 @@ class Simulation::Run {
   Values read(const std::string& part, const std::string& variable) {
     const ThreadScope scope = enter();
     return arrays_->read(part, variable);
+  }
+
+  std::vector<double> synapses(const std::string& name) {
+    const std::vector<gsyn::Connection>& all = job_->own.connections;
+    const auto found = std::ranges::find(all, name, &gsyn::Connection::name);
+    if (found == all.end())
+      throw InputError(fmt::format("there is no connection {}; {}", quote(name), expected_one_of(name, names_of(all))));
+    const std::optional<Sparse> listed = traits_of(found->lowered.op).listed_synapses;
+    if (!listed || found->lowered.weights_of)
+      throw InputError(fmt::format("connection {} is of type {}, expected a sparse one", quote(name), found->type));
+    std::vector<double> rows;
+    rows.reserve(listed->count() * Wiring::row_length);
+    listed->wiring->for_each_rows(read(name, "weights").data, [&rows](std::span<const double> more) {
+      rows.insert(rows.end(), more.begin(), more.end());
+    });
+    return rows;
   }
 
   void write(const std::string& part, const std::string& variable, const ConstTensorView& values) {
@@ -224,6 +243,7 @@ void Simulation::write(const std::string& part, const std::string& variable, con
   run().write(part, variable, values);
 }
 Array Simulation::view(const std::string& part, const std::string& variable) { return run().view(part, variable); }
+std::vector<double> Simulation::synapses(const std::string& connection) { return run().synapses(connection); }
 Device Simulation::device() const { return run().backend().device(); }
 const std::vector<std::string>& Simulation::warnings() const { return run().warnings(); }
 std::string Simulation::report() const { return run().report(); }

@@ -46,11 +46,13 @@ Registry built_in_types() {
                           add_spikes_probe,
                           add_figure_probes,
                           add_weights_probe,
+                          add_synapses_probe,
                           add_accuracy_probe,
                           add_pvp_probe,
                           add_log_probe,
                           add_initialisers,
                           add_learning_rules,
+                          add_statement_rule,
                           add_normalisers,
                           add_petavision_keys}) {
     add(registry);

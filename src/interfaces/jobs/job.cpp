@@ -8,6 +8,7 @@
 #include "compute/ops/routes.hpp"
 #include "core/text.hpp"
 #include "model/choose_split.hpp"
+#include "model/flat_layers.hpp"
 #include "model/fold_batch_norms.hpp"
 #include "model/rank_model.hpp"
 #include "runtime/ranks/on_root.hpp"
@@ -75,7 +76,9 @@ Job::Job(const Value& params, const ModelOptions& given, Group& all, bool preten
       fixed_weights(fixed_weights_of(model)) {
   // A host must find every layer and all weights as it described them.
   if (options.plan.fusion && !options.embedding) fold_batch_norms(model);
-  own = rank_model(model, coords_in(options, model, ranks, pretends));
+  const RankCoords coords = coords_in(options, model, ranks, pretends);
+  if (coords.split.parts.back() > 1) make_lines(model);
+  own = rank_model(model, coords);
   if (options.embedding) open_to_host(own, *options.embedding);
   device = open_device(options, model, ranks);
   program =

@@ -82,6 +82,10 @@ Index delivery_count(const Job& job, const RunResult& result, std::size_t connec
 }
 
 double event_share(const Job& job, const RunResult& result, std::size_t connection) {
+  const Graph& graph = job.program.graph;
+  if (const std::optional<DeliverId> id = graph.connections[connection].deliver;
+      id && graph.in_circuit(graph.delivers[*id]))
+    return 1;
   return static_cast<double>(result.tallies[connection].event_steps) /
          static_cast<double>(std::max<Index>(delivery_count(job, result, connection), 1));
 }

@@ -29,9 +29,14 @@ std::vector<StateArray> arrays_of(const NamedWeights& fixed, std::vector<StateAr
   std::erase_if(on_device, [&rest](const StateArray& array) { return rest.erase(array.name) == 0; });
   // The device has these only in another form, such as folded into one another.
   for (const auto& [name, weights] : rest) {
-    const auto values = std::make_shared<std::vector<float>>(is_root ? weights.shape.layout.extent.count() : 0);
-    if (!values->empty()) weights.open()(0, weights.shape.rows(), values->data());
-    on_device.push_back({name, Shard::all_of(weights.shape.fine, is_root), [values] { return *values; }, {}});
+    const auto all = [is_root, own = weights] {
+      std::vector<float> values(is_root ? own.shape.layout.extent.count() : 0);
+      if (!values.empty()) own.open()(0, own.shape.rows(), values.data());
+      return values;
+    };
+    StateArray& array = on_device.emplace_back(StateArray{name, Shard::all_of(weights.shape.fine, is_root), all, {}});
+    // A file may change during the run.
+    if (!weights.drawn) array.read = [values = std::make_shared<std::vector<float>>(all())] { return *values; };
   }
   return on_device;
 }

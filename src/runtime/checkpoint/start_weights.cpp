@@ -22,6 +22,7 @@ StartWeights::StartWeights(Model& model) {
         wanted.file_shape = c.stored_shape();
         wanted.set = c.set;
       }
+      weights->drawn.reset();
       weights->open = [source = source_, wanted, own = weights->open] {
         return source->value().has(wanted) ? source->value().open(wanted) : own();
       };

@@ -25,13 +25,16 @@ Arena::Arena(const Graph& graph, Backend& backend) : graph_(graph), backend_(bac
     const Buffer& buffer = graph.buffers[i];
     shares_.emplace_back(buffer.bytes() > 0 ? all.get() + buffer.offset : nullptr, [all](std::byte* /*own*/) {});
     if (buffer.weights != nullptr) upload(i, buffer.weights->load().data());
-    if (!buffer.table.empty()) upload(i, buffer.table.data());
+    if (!buffer.write_table || buffer.bytes() == 0) continue;
+    std::vector<std::byte> staged(backend.device() == Device::cpu ? 0 : buffer.bytes());
+    buffer.write_table(staged.empty() ? address(i) : staged.data());
+    if (!staged.empty()) upload(i, staged.data());
   }
 }
 
 void Arena::reset(BufferId id) const {
   const Buffer& buffer = graph_.buffers[id];
-  if (buffer.weights == nullptr && buffer.table.empty() && buffer.bytes() > 0)
+  if (buffer.weights == nullptr && !buffer.write_table && !buffer.is_built && buffer.bytes() > 0)
     backend_.clear(address(id), buffer.bytes());
   if (buffer.weights == nullptr || !buffer.weights->adapts) return;
   backend_.finish();

@@ -220,13 +220,25 @@ void Runner::retire(const Chunk& chunk, RunResult& result) {
   chunk.wait();
   result.fault = first_fault(model_, chunk.monitors, ranks_);
   result.steps = result.fault ? result.fault->step : chunk.steps.end;
-  for (Tap& tap : taps_) tap.drain({chunk.steps.begin, result.steps});
+  drain_taps({chunk.steps.begin, result.steps});
   for (std::size_t i = 0; i < chunk.monitors.size(); ++i) {
     const bool is_owner = model_.coords.is_owner(model_.layers[i].tiles.cut | batch_axis);
     result.active[i] = is_owner ? static_cast<Index>(chunk.monitors[i].active) : 0;
   }
   for (Index step = chunk.steps.begin; step < chunk.steps.end; ++step)
     result.updates_per_neuron += graph_.tick.of_whole_batch(step, model_.schedules.data()).live_batch;
+}
+
+// A GPU can make spikes faster than one thread writes them down.
+void Runner::drain_taps(Range steps) {
+  std::vector<Tap*> side_by_side;
+  for (Tap& tap : taps_) {
+    if (tap.lists_spikes() && ranks_.size() == 1) side_by_side.push_back(&tap);
+    if (!tap.lists_spikes() || ranks_.size() > 1) tap.drain(steps);
+  }
+  const Index count = std::ssize(side_by_side);
+#pragma omp parallel for schedule(dynamic) if (count > 1)
+  for (Index i = 0; i < count; ++i) side_by_side[i]->drain(steps);
 }
 
 // From what this rank has counted since its start to the counts of the whole run.

@@ -92,6 +92,7 @@ class Runner {
   std::string changed_input() const;
   Chunk queue_chunk(Index end, RunResult& result);
   void retire(const Chunk& chunk, RunResult& result);
+  void drain_taps(Range steps);
   void add_up_counts(RunResult& result) const;
 
   const Model& model_;

@@ -3,6 +3,9 @@
 #include <bit>
 
 #include "compute/ops/traits.hpp"
+#include "model/flat_layers.hpp"
+#include "model/layer_graph.hpp"
+#include "runtime/engine/circuit_state.hpp"
 
 namespace gsyn {
 namespace {
@@ -33,7 +36,7 @@ class StateLister {
     for (std::size_t i = 0; i < model_.layers.size(); ++i) add_layer(i);
     for (std::size_t i = 0; i < model_.connections.size(); ++i) add_connection(i);
     for (const Record& record : graph_.records) {
-      if (record.sums.buffer) add_plain("probes/" + record.owner->name + "/sums", record.shard, record.sums);
+      if (record.sums.buffer) add_plain("probes/" + record.owner->name + "/sums", sums_shard(record), record.sums);
     }
     return std::move(arrays_);
   }
@@ -46,6 +49,14 @@ class StateLister {
   }
 
  private:
+  // A flat layer that is cut has its neurons along x, and is saved with them as features.
+  Shard sums_shard(const Record& record) const {
+    Shard shard = record.shard;
+    if (!is_line(model_.layers[record.scan])) return shard;
+    for (Extents* axes : {&shard.whole, &shard.box.origin, &shard.box.extent}) std::swap(axes->at(3), axes->at(4));
+    return shard;
+  }
+
   StateArray& add_plain(std::string name, Shard shard, const Operand& operand) {
     const Arena* arena = arena_;
     return arrays_.emplace_back(StateArray{std::move(name), std::move(shard), [=] { return arena->read(operand); },
@@ -63,6 +74,8 @@ class StateLister {
       return all;
     };
     StateArray& array = add_plain(std::move(name), std::move(shard), operand);
+    // Both orders are then the same, and a large array needs no copies.
+    if (shape.taps == 1 && shape.out_cells == 1) return array;
     array.read = [=, read = array.read] {
       return each(read(), [&](std::span<const float> one) { return shape.as_stored(one); });
     };
@@ -102,6 +115,26 @@ class StateLister {
     const Stream& stream = graph_.streams[i];
     const Index ages = std::max<Index>(stream.past_steps, stream.keeps_previous ? 1 : 0);
     if (ages > 0) add_past(path + "/past", tile.stacked(ages, 0, ages), stream, graph_.stores[i], ages);
+    if (ages > 0 && graph_.scans[i].circuit) take_past_from_circuit(i, ages, arrays_.back());
+  }
+
+  // Each rank's circuit has the spikes of the whole layer, and its stores those of its tile.
+  void take_past_from_circuit(std::size_t i, Index ages, StateArray& array) const {
+    const PastSpikes spikes = PastSpikes::of_scan(graph_, i, step_, ages);
+    Box tile = array.shard.box;
+    array.shard =
+        model_.shard_of(i, Partition::same(model_.coords.split, model_.layers[i].tiles.whole)).stacked(ages, 0, ages);
+    std::ranges::transform(tile.origin, array.shard.box.origin, tile.origin.begin(), std::minus());
+    array.read = [spikes, arena = arena_] { return spikes.read(*arena); };
+    array.write = [=, arena = arena_, whole = Box::all_of(array.shard.box.extent),
+                   write = array.write](std::span<const float> past) {
+      spikes.write(*arena, past);
+      Values own;
+      for_each_stretch(tile, whole, [&](Index first, Index length) {
+        std::ranges::copy(past.subspan(first, length), std::back_inserter(own));
+      });
+      write(own);
+    };
   }
 
   // The activity of the latest step comes first.
@@ -164,9 +197,15 @@ class StateLister {
       add_plain(path + "/states/" + c.lowered.states[s].name, side_of(c, c.lowered.states[s].of_pre),
                 own_arrays.states[s]);
     if (own_arrays.trace.buffer) add_trace(path + "/trace", c, own_arrays.trace);
-    if (const std::optional<Sparse> listed = traits_of(c.lowered.op).listed_synapses;
-        listed && listed->delays().back() > 0)
-      add_events(path + "/past", c, *listed, own_arrays);
+    if (const Index ages = synapse_delays(c).second;
+        ages > 0 && !c.silent && graph_.in_circuit(graph_.delivers[*own_arrays.deliver])) {
+      const PastSpikes spikes = PastSpikes::of_delivery(graph_, graph_.delivers[*own_arrays.deliver], step_, ages);
+      arrays_.push_back({path + "/past", side_of(c, true).stacked(ages, 0, ages),
+                         [spikes, arena = arena_] { return spikes.read(*arena); },
+                         [spikes, arena = arena_](std::span<const float> past) { spikes.write(*arena, past); }});
+    } else if (ages > 0) {
+      add_history(path + "/past", c, true, own_arrays.history);
+    }
     for (std::size_t a = 0; c.learning && a < c.learning->arrays.size(); ++a)
       add_learning(path + "/learning/" + c.learning->arrays[a].name, c, c.learning->arrays[a].kind,
                    own_arrays.learning[Learning::first_array + a]);
@@ -186,32 +225,37 @@ class StateLister {
     };
   }
 
-  // Listed synapses keep events, in an order that differs between devices. They are saved as past activity.
-  void add_events(std::string name, const Connection& c, const Sparse& op, const ConnectionArrays& own_arrays) {
-    const SparseHistory history = SparseHistory::of(op, own_arrays.read);
-    const Index ages = op.delays().back();
-    const auto frame = [history, step = step_](Values& memory, Index number) -> SparseFrame& {
-      return history.frame(memory.data(), step - 1 - number / history.batch, number % history.batch);
-    };
-    StateArray& array =
-        add_plain(std::move(name), model_.shard_of(c.pre, c.tiles.reads).stacked(ages, 0, ages), own_arrays.memory);
-    array.read = [=, read = array.read] {
-      Values memory = read();
-      Values past(ages * history.batch * history.sources);
-      for (Index number = 0; number < ages * history.batch; ++number) {
-        SparseFrame& events = frame(memory, number);
-        for (const SparseFrame::Event& event : std::span(events.events(), events.count))
-          past[number * history.sources + event.source] = event.value;
-      }
+  ActivityHistory history_of(const Connection& c, bool of_pre) const {
+    return ActivityHistory::of(
+        {model_.simulation.batch, 1, 1, 1, side_of(c, of_pre).box.count() / model_.simulation.batch},
+        of_pre ? synapse_delays(c).second : 0);
+  }
+
+  // It is saved as past activity, with the latest first.
+  void add_history(std::string name, const Connection& c, bool of_pre, const Operand& operand) {
+    const ActivityHistory shape = history_of(c, of_pre);
+    const Index ages = std::max<Index>(shape.slots - 2, 1);
+    StateArray& array = add_plain(std::move(name), side_of(c, of_pre).stacked(ages, 0, ages), operand);
+    array.read = [=, read = array.read, latest = step_ - 1] {
+      const Values memory = read();
+      const ActivityHistory history = shape.at(memory.data(), latest);
+      Values past;
+      for (Index frame = 0; frame < ages * history.batch; ++frame)
+        std::copy_n(history.values(frame / history.batch, frame % history.batch), history.neurons,
+                    std::back_inserter(past));
       return past;
     };
-    array.write = [=, write = array.write](std::span<const float> past) {
-      Values memory(history.values());
+    array.write = [=, write = array.write, latest = step_ - 1](std::span<const float> past) {
+      Values memory(extent_of(shape).count());
+      const ActivityHistory history = shape.at(memory.data(), latest);
       for (Index i = 0; i < std::ssize(past); ++i) {
         if (past[i] == 0) continue;
-        SparseFrame& events = frame(memory, i / history.sources);
-        events.events()[events.count++] = {static_cast<std::int32_t>(i % history.sources), past[i]};
-        events.peak = std::max(events.peak, std::bit_cast<std::uint32_t>(std::abs(past[i])));
+        const auto [frame, neuron] = std::div(i, history.neurons);
+        const auto [age, element] = std::div(frame, history.batch);
+        history.values(age, element)[neuron] = past[i];
+        history.flags(age, element)[neuron / ActivityHistory::word_bits] |= 1U << neuron % ActivityHistory::word_bits;
+        std::uint32_t& peak = history.peaks(age, element)[ActivityHistory::of_values];
+        peak = std::max(peak, std::bit_cast<std::uint32_t>(std::abs(past[i])));
       }
       write(memory);
     };
@@ -221,6 +265,21 @@ class StateLister {
     using Kind = Learning::Array::Kind;
     if (kind == Kind::pre || kind == Kind::post) {
       add_plain(std::move(name), side_of(c, kind == Kind::pre), operand);
+      return;
+    }
+    if (kind == Kind::sent) return;
+    if (kind == Kind::pre_history || kind == Kind::post_history)
+      return add_history(std::move(name), c, kind == Kind::pre_history, operand);
+    if (kind == Kind::pre_traces || kind == Kind::post_traces) {
+      const Index slots = history_of(c, kind == Kind::pre_traces).slots;
+      add_plain(std::move(name), side_of(c, kind == Kind::pre_traces).stacked(slots, 0, slots), operand);
+      return;
+    }
+    if (kind == Kind::element_states || kind == Kind::element_times) {
+      const Shard row = Shard::all_of(c.tiles.stored.whole, model_.coords.is_owner(batch_axis));
+      add_plain(std::move(name), row.stacked(model_.whole_batch, model_.elements().begin, model_.elements().size()),
+                operand)
+          .of_integers = kind == Kind::element_times;
       return;
     }
     if (kind == Kind::changes &&

@@ -34,6 +34,21 @@ void join_figures(std::span<double> all, std::span<const float> more) {
   for (const int sum : {Measure::l0, Measure::l1, Measure::energy, Measure::figure_count}) all[sum] += more[sum];
 }
 
+// Calls visit(place, flags) for the words that are not 0, which are few.
+template <class Visit>
+void for_each_set(std::span<const float> words, const Visit& visit) {
+  constexpr Index together = 16;
+  for (Index first = 0; first < std::ssize(words); first += together) {
+    const Index end = std::min(first + together, std::ssize(words));
+    std::uint32_t any = end - first < together ? 1 : 0;
+    for (Index i = 0; end - first == together && i < together; ++i)
+      any |= std::bit_cast<std::uint32_t>(words[first + i]);
+    for (Index i = first; any != 0 && i < end; ++i) {
+      if (words[i] != 0) visit(i, static_cast<unsigned>(words[i]));
+    }
+  }
+}
+
 }  // namespace
 
 void Tap::add(QueueMirror mirror) {
@@ -44,7 +59,8 @@ void Tap::add(QueueMirror mirror) {
                 .stacked(model_->coords.split.tiles(), model_->coords.index(~batch_axis), 1)
                 .stacked(model_->whole_batch, model_->elements().begin, model_->elements().size());
   }
-  lines_.push_back({&watch, std::move(mirror), Collector(*ranks_, shard)});
+  lines_.push_back({&watch, std::move(mirror), Collector(*ranks_, shard), reduction_of(watch).gives_figures,
+                    reduction_of(watch).gives_flags});
 }
 
 void Tap::open(const CreateFile& create) {
@@ -100,16 +116,21 @@ void Tap::stream_active(const Line& line, Index number, const std::function<void
       active.clear();
     }
   };
-  const std::span<const float> flags = line.mirror.frame(number);
+  const bool is_alone = ranks_->size() == 1;
   const Index words = PackFlags::words_of(watch.extent).f;
-  for (Index word = 0; word < std::ssize(flags); ++word) {
+  for_each_set(line.mirror.frame(number), [&](Index word, unsigned bits) {
     const Index first = word / words * watch.extent.per_sample() + word % words * PackFlags::per_word;
-    for (auto bits = static_cast<unsigned>(flags[word]); bits != 0; bits &= bits - 1) {
+    for (; bits != 0; bits &= bits - 1) {
+      if (is_alone) {
+        visit(first + std::countr_zero(bits));
+        continue;
+      }
       const Index place = region.at(unravel(first + std::countr_zero(bits), watch.extent));
       end_stretches(place / stretch_neurons);
       active.push_back(place);
     }
-  }
+  });
+  if (is_alone) return;
   end_stretches(ceil_div(whole.extent.count(), stretch_neurons));
 }
 
@@ -126,17 +147,16 @@ void Tap::pass_on(Index number, Index step) {
     for (Index element = 0; element < frame.elements; ++element)
       frame.samples.push_back(samples->sample(step, element));
   }
-  std::deque<const Line*> unread;
+  std::vector<const Line*> unread;
   const Line* unread_flags = nullptr;
   for (const Line& line : lines_) {
-    const OpTraits reduction = reduction_of(*line.watch);
-    if (reduction.gives_figures) frame.figures.push_back(figures_of(line, number));
-    if (reduction.gives_flags) unread_flags = &line;
+    if (line.gives_figures) frame.figures.push_back(figures_of(line, number));
+    if (line.gives_flags) unread_flags = &line;
     if (!line.watch->reduction) unread.push_back(&line);
   }
   frame.read = [&](const auto& visit) {
     stream(*unread.at(0), number, [&](const Slab& slab) { attempt([&] { visit(slab.first, slab.values); }); });
-    unread.pop_front();
+    unread.erase(unread.begin());
   };
   frame.for_each_active = [&](const auto& visit) {
     stream_active(*std::exchange(unread_flags, nullptr), number, [&](Index place) { attempt([&] { visit(place); }); });

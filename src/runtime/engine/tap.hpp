@@ -19,6 +19,8 @@ class Tap {
   }
   /// The frames of these steps must have arrived. They are dropped unless the tap is open.
   void drain(Range steps);
+  /// Whether its frames cost the host more than their few bytes suggest, and another thread may drain them.
+  bool lists_spikes() const { return lines_.front().gives_flags; }
   void fetch_initial_step() const {
     for (const Line& line : lines_) line.mirror.download({0, observation_->schedule.at_initial_step ? 1 : 0});
   }
@@ -37,6 +39,8 @@ class Tap {
     const Watch* watch;
     QueueMirror mirror;
     Collector collector;
+    bool gives_figures;
+    bool gives_flags;
   };
 
   template <class Work>

@@ -1,6 +1,9 @@
 #include "runtime/engine/transport.hpp"
 
+#include <bit>
+
 #include "compiler/driver/program.hpp"
+#include "compute/ops/circuit.hpp"
 
 namespace gsyn {
 
@@ -9,9 +12,10 @@ Traffic Traffic::of(const Graph& graph) {
   for (const Stage& stage : graph.stages) {
     for (const Task& task : std::span(graph.tasks).subspan(stage.tasks.begin, stage.tasks.size())) {
       const Exchange* exchange = task.op.is<StartExchange>() ? task.op.as<StartExchange>().exchange.get() : nullptr;
-      if (exchange == nullptr && !task.op.is<SumOverRanks>()) continue;
-      const Index bytes =
-          exchange != nullptr ? exchange->sent.size() * exchange->entry_bytes : task.op.as<SumOverRanks>().bytes;
+      if (!task.is_message || task.op.is<FinishExchange>()) continue;
+      traffic.lists_spikes |= task.op.is<GatherSpikes>();
+      Index bytes = task.op.is<SumOverRanks>() ? task.op.as<SumOverRanks>().bytes : 0;
+      if (exchange != nullptr) bytes = exchange->sent.size() * exchange->entry_bytes;
       traffic.bytes += static_cast<double>(bytes) / static_cast<double>(task.when.period);
       traffic.exchanges += 1 / static_cast<double>(task.when.period == 1 ? stage.block_steps : task.when.period);
     }
@@ -25,6 +29,7 @@ Transport::Transport(const Graph& graph, Backend& backend, Group& ranks) : backe
   for (const auto* tasks : {&graph.setup, &graph.tasks}) {
     for (const Task& task : *tasks) {
       if (task.op.is<SumOverRanks>()) groups_[task.op.as<SumOverRanks>().axes.to_ulong()];
+      if (task.op.is<GatherSpikes>()) groups_[(~batch_axis).to_ulong()];
     }
   }
   for (auto& [axes, group] : groups_) group = ranks.subgroup(graph.coords.index(~SplitAxes(axes)));
@@ -45,6 +50,7 @@ void Transport::run(const Task& task, std::byte* device, Index steps) {
   post_all();
   if (task.op.is<SumOverRanks>())
     return sum(task.op.as<SumOverRanks>(), host, device, steps * task.op.as<SumOverRanks>().bytes);
+  if (task.op.is<GatherSpikes>()) return gather(task.op.as<GatherSpikes>(), host, device, steps);
   const Exchange& exchange = *task.op.as<FinishExchange>().exchange;
   posted_.at(&exchange)->wait();
   const Index first = exchange.received.begin * steps * exchange.entry_bytes;
@@ -68,6 +74,30 @@ void Transport::post_all() {
     next.downloaded();
     posted_[next.exchange] = ranks_.post(messages(next.exchange->sends), messages(next.exchange->receives), mirror);
   }
+}
+
+// A spike's number is that of its flag on the wire.
+void Transport::gather(const GatherSpikes& op, std::byte* host, std::byte* device, Index steps) {
+  constexpr Index word_bits = CircuitMemory::word_bits;
+  const Circuit& circuit = *op.circuit;
+  const Index words = steps * circuit.shape.batch * circuit.shape.words;
+  backend_.download(host, device, float_bytes(words));
+  backend_.finish();
+  auto* flags = reinterpret_cast<std::uint32_t*>(host);
+  std::vector<Index> own;
+  for (Index frame = 0; frame < words; frame += circuit.shape.words) {
+    for (const Circuit::Member& member : std::span(circuit.members).subspan(op.members.begin, op.members.size())) {
+      if (member.flags.empty()) continue;
+      for (Index word = frame + member.own_words.begin; word < frame + member.own_words.end; ++word) {
+        for (std::uint32_t left = flags[word]; left != 0; left &= left - 1)
+          own.push_back(word * word_bits + std::countr_zero(left));
+      }
+      std::fill_n(flags + frame + member.words.begin, member.words.size(), 0);
+    }
+  }
+  for (const Index spike : groups_.at((~batch_axis).to_ulong())->gather_everywhere(own))
+    flags[spike / word_bits] |= 1U << spike % word_bits;
+  backend_.upload(device, host, float_bytes(words));
 }
 
 void Transport::sum(const SumOverRanks& op, std::byte* host, std::byte* device, Index bytes) {

@@ -13,7 +13,8 @@ namespace gsyn {
 /// What a rank sends in an average step.
 struct Traffic {
   double bytes = 0;
-  double exchanges = 0;  ///< the times that it waits for others
+  double exchanges = 0;       ///< the times that it waits for others
+  bool lists_spikes = false;  ///< whose bytes are not known in advance
 
   static Traffic of(const Graph& graph);
 };
@@ -35,6 +36,7 @@ class Transport {
   };
 
   void post_all();
+  void gather(const GatherSpikes& op, std::byte* host, std::byte* device, Index steps);
   void sum(const SumOverRanks& op, std::byte* host, std::byte* device, Index bytes);
 
   Backend& backend_;

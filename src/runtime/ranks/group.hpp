@@ -48,6 +48,8 @@ class Group {
   virtual std::string broadcast(std::string text, Index /*from*/) { return text; }
   /// The root gets each rank's numbers, and the others nothing.
   virtual std::vector<std::vector<Index>> gather(std::span<const Index> own) { return {{own.begin(), own.end()}}; }
+  /// Each rank gets the numbers of all.
+  virtual std::vector<Index> gather_everywhere(std::span<const Index> own) { return {own.begin(), own.end()}; }
   /// The ranks of the same colour, in their order.
   virtual std::unique_ptr<Group> subgroup(Index /*colour*/) { return std::make_unique<Group>(); }
   /// Waits for every rank without keeping a core busy.

@@ -106,6 +106,13 @@ struct Process {
   std::vector<std::shared_ptr<void>> orphans;
 };
 
+// With the end of the last.
+std::vector<int> starts_of(std::span<const int> counts) {
+  std::vector<int> starts{0};
+  for (const int each : counts) starts.push_back(counted(std::size_t{0} + starts.back() + each));
+  return starts;
+}
+
 class MpiGroup final : public Group {
  public:
   template <class Create>
@@ -135,8 +142,7 @@ class MpiGroup final : public Group {
     const int count = counted(own.size());
     std::vector<int> counts(is_root() ? size() : 0);
     check(MPI_Gather(&count, 1, MPI_INT, counts.data(), 1, MPI_INT, 0, ranks_));
-    std::vector<int> starts{0};
-    for (const int each : counts) starts.push_back(counted(std::size_t{0} + starts.back() + each));
+    const std::vector<int> starts = starts_of(counts);
     std::vector<Index> all(starts.back());
     check(
         MPI_Gatherv(own.data(), count, MPI_INT64_T, all.data(), counts.data(), starts.data(), MPI_INT64_T, 0, ranks_));
@@ -144,6 +150,18 @@ class MpiGroup final : public Group {
     for (std::size_t i = 0; i < lists.size(); ++i)
       lists[i].assign(all.begin() + starts[i], all.begin() + starts[i + 1]);
     return lists;
+  }
+
+  std::vector<Index> gather_everywhere(std::span<const Index> own) override {
+    const int count = counted(own.size());
+    std::vector<int> counts(size());
+    check(MPI_Allgather(&count, 1, MPI_INT, counts.data(), 1, MPI_INT, ranks_));
+    const std::vector<int> starts = starts_of(counts);
+    std::vector<Index> all(starts.back());
+    if (!all.empty())
+      check(MPI_Allgatherv(own.data(), count, MPI_INT64_T, all.data(), counts.data(), starts.data(), MPI_INT64_T,
+                           ranks_));
+    return all;
   }
 
   std::unique_ptr<Group> subgroup(Index colour) override {

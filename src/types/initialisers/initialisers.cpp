@@ -3,14 +3,13 @@
 #include <fmt/core.h>
 
 #include <cmath>
-#include <numbers>
 
 namespace gsyn {
 namespace {
 
 InitialiserType constant() {
   const auto build = [](Params& params, const WeightShape&, const RandomStream&) -> WeightFormula {
-    return [value = params.number("value")](Index /*index*/) { return value; };
+    return Distribution{.centre = params.number("value")};
   };
   return {
       "constant", "One value everywhere. A bare number means the same.", {Key::number("value", "The value.")}, build};
@@ -21,7 +20,7 @@ InitialiserType uniform() {
     const double low = params.number("low");
     const double high = params.number("high");
     if (high < low) params.fail("high", fmt::format("found {}, expected at least low, which is {}", high, low));
-    return [=](Index index) { return low + (high - low) * random.uniform_pair(index)[0]; };
+    return Distribution{Distribution::Kind::uniform, low, high - low, random};
   };
   return {"uniform",
           "Independent values, uniform between two bounds.",
@@ -29,35 +28,31 @@ InitialiserType uniform() {
           build};
 }
 
-double standard_normal(const RandomStream& random, Index index) {
-  const std::array<double, 2> u = random.uniform_pair(index);
-  return std::sqrt(-2 * std::log(u[0])) * std::cos(2 * std::numbers::pi * u[1]);
-}
-
 Keys bound_keys() {
   return {Key::number("min", "Smaller draws become this.").optional("no bound"),
-          Key::number("max", "Larger draws become this.").optional("no bound")};
+          Key::number("max", "Larger draws become this.").optional("no bound"),
+          Key::boolean("redraw", "Draws a value beyond min or max again instead.").optional("false")};
 }
 
-// `of_normal` rises. `spread` is the key to blame where its draws could leave float32's range.
-WeightFormula clipped(const Params& params, const RandomStream& random, const std::string& spread,
-                      const std::function<double(double)>& of_normal) {
-  const double least = params.has("min") ? params.number("min") : -HUGE_VAL;
-  const double most = params.has("max") ? params.number("max") : HUGE_VAL;
-  if (most < least) params.fail("max", fmt::format("found {}, expected at least min, which is {}", most, least));
-  const auto value_at = [=](double normal) { return std::clamp(of_normal(normal), least, most); };
-  constexpr double farthest_deviations = 9;
-  if (std::max(-value_at(-farthest_deviations), value_at(farthest_deviations)) > std::numeric_limits<float>::max())
-    params.fail(spread,
-                fmt::format("found {}, expected one whose draws stay within float32's range", params.number(spread)));
-  return [=](Index index) { return value_at(standard_normal(random, index)); };
+WeightFormula bounded(const Params& params, const RandomStream& random, Distribution::Kind kind,
+                      const std::string& centre, const std::string& spread) {
+  Distribution made{kind, params.number(centre), params.number(spread), random};
+  if (params.has("min")) made.least = params.number("min");
+  if (params.has("max")) made.most = params.number("max");
+  if (made.most < made.least)
+    params.fail("max", fmt::format("found {}, expected at least min, which is {}", made.most, made.least));
+  if (std::max(-made.lowest(), made.highest()) > std::numeric_limits<float>::max())
+    params.fail(spread, fmt::format("found {}, expected one whose draws stay within float32's range", made.spread));
+  made.redraws = params.has("redraw") && params.boolean("redraw");
+  constexpr double least_share = 0.01;
+  if (made.redraws && made.share_within() < least_share)
+    params.fail("redraw", "fewer than 1% of the draws lie between min and max; expected wider bounds");
+  return made;
 }
 
 InitialiserType normal() {
   const auto build = [](Params& params, const WeightShape&, const RandomStream& random) {
-    return clipped(params, random, "std", [mean = params.number("mean"), deviation = params.number("std")](double z) {
-      return mean + deviation * z;
-    });
+    return bounded(params, random, Distribution::Kind::normal, "mean", "std");
   };
   return {"normal", "Independent values from a normal distribution.",
           Keys{Key::number("mean", "The mean.").fallback("0"),
@@ -68,9 +63,7 @@ InitialiserType normal() {
 
 InitialiserType lognormal() {
   const auto build = [](Params& params, const WeightShape&, const RandomStream& random) {
-    return clipped(params, random, "sigma", [mu = params.number("mu"), sigma = params.number("sigma")](double z) {
-      return std::exp(mu + sigma * z);
-    });
+    return bounded(params, random, Distribution::Kind::lognormal, "mu", "sigma");
   };
   return {"lognormal", "Independent values whose natural logarithm is normal. Their median is exp(mu).",
           Keys{Key::number("mu", "The mean of the logarithm.").fallback("0"),

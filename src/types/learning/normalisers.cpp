@@ -1,4 +1,6 @@
 #include "compute/ops/normalise.hpp"
+#include "compute/ops/sparse_learning.hpp"
+#include "compute/ops/traits.hpp"
 #include "types/learning/learning.hpp"
 
 namespace gsyn {
@@ -7,8 +9,13 @@ namespace {
 NormaliserType normaliser(std::string name, std::optional<WeightNorm::Kind> kind, std::string doc, Keys keys) {
   const auto build = [kind](Params& params, const BuildContext& context) -> AnyOp {
     const Lowered& lowered = context.connection.lowered;
+    const WeightNorm norm{kind.value_or(WeightNorm::Kind::sum), params.has("to") ? params.number("to") : 1};
+    if (const std::optional<Sparse> listed = traits_of(lowered.op).listed_synapses) {
+      const bool by_post = !params.has("per") || params.text("per") == "post";
+      return NormaliseSynapses{norm, !kind, by_post, listed->table_by(by_post)};
+    }
     const Pairing pairing = Pairing::of(lowered.op);
-    return Normalise{{kind.value_or(WeightNorm::Kind::sum), params.has("to") ? params.number("to") : 1},
+    return Normalise{norm,
                      !kind,
                      pairing,
                      params.has("per") && (params.text("per") == "pre") == pairing.pre_is_wide,

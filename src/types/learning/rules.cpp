@@ -4,6 +4,7 @@
 #include "compute/ops/movement.hpp"
 #include "compute/ops/patches.hpp"
 #include "compute/ops/pointwise.hpp"
+#include "compute/ops/sparse_learning.hpp"
 #include "compute/ops/traits.hpp"
 #include "core/text.hpp"
 #include "model/weight_keys.hpp"
@@ -32,12 +33,21 @@ class RuleBuilder {
   Side follow(Learning::Operand side, const std::string& tau_key = "") {
     const bool is_pre = side == Learning::pre;
     const std::string name = is_pre ? "pre" : "post";
-    const ArrayKind kind = is_pre ? ArrayKind::pre : ArrayKind::post;
     const bool traced = !tau_key.empty();
+    const float factor = traced ? static_cast<float>(decay(tau_key)) : 0;
+    if (listed_) {
+      const Side kept{
+          learning.add_array(name, is_pre ? ArrayKind::pre_history : ArrayKind::post_history, !is_pre),
+          traced ? learning.add_array(name + "_trace", is_pre ? ArrayKind::pre_traces : ArrayKind::post_traces, true)
+                 : Learning::none};
+      learning.watch.push_back(
+          {RememberActivity{is_pre ? listed_->delays().end - 1 : 0, factor, is_pre}, {side}, {kept.now, kept.trace}});
+      return kept;
+    }
+    const ArrayKind kind = is_pre ? ArrayKind::pre : ArrayKind::post;
     const Side kept{learning.add_array(name, kind, traced),
                     traced ? learning.add_array(name + "_trace", kind, true) : Learning::none};
-    const FollowActivity op{traced ? static_cast<float>(decay(tau_key)) : 0, is_pre};
-    learning.watch.push_back({op, {side}, {kept.now, kept.trace}});
+    learning.watch.push_back({FollowActivity{factor, is_pre}, {side}, {kept.now, kept.trace}});
     return kept;
   }
 
@@ -53,8 +63,24 @@ class RuleBuilder {
     learning.watch.push_back({op, {pre, post}, {target}, {factor, 1}});
   }
 
+  const std::optional<Sparse>& listed() const { return listed_; }
+
+  /// For listed synapses, whose history needs every step.
+  void correlate(CorrelateSynapses op, const Side& pre, const Side& post, std::size_t of_posts,
+                 std::size_t of_arrivals) {
+    op.per_element = of_arrivals == per_element_;
+    learning.watch.push_back({op,
+                              {Learning::by_pre, op.on_post != 0 ? Learning::by_post : Learning::none, pre.now,
+                               pre.trace, post.now, post.trace},
+                              {of_posts, of_arrivals},
+                              Blend::overwrite(),
+                              !learning.watches_every_step});
+    if (!op.per_element) last_correlation_ = op;
+  }
+
   /// Both orders of spikes. Where they have one target, they share their launches.
   void correlate(const Side& pre, const Side& post, double gain, double loss, std::size_t gains, std::size_t losses) {
+    if (listed_) return correlate({*listed_, gain, -loss}, pre, post, gains, losses);
     const std::optional<Pairing> pairing = traits_of(context_.connection.lowered.op).pairing;
     if (pairing && gain != 0 && loss != 0 && gains == losses) {
       learning.watch.push_back({Correlate{*pairing, gains == per_element_, -loss},
@@ -78,6 +104,14 @@ class RuleBuilder {
         op.momentum > 0 || starts_moving ? learning.add_array("velocity", ArrayKind::weights) : Learning::none;
     if (starts_moving)
       (learning.arrays.back().start = read_like_weights(params_, "start_change", context_))->adapts = true;
+    // Such an update leaves the other weights as they are.
+    if (last_correlation_ && learning.update.empty() && velocity == Learning::none && op.decay == 0 &&
+        op.l1_decay == 0) {
+      last_correlation_->change = op;
+      (learning.at_once = learning.watch.back())->op = *last_correlation_;
+      learning.at_once->outputs.push_back(Learning::weights);
+    }
+    learning.watches_every_step |= listed_.has_value();
     learning.update.push_back({op, {}, {Learning::weights, pending, pending_loss, velocity}});
     return std::move(learning);
   }
@@ -87,15 +121,22 @@ class RuleBuilder {
  private:
   Params& params_;
   const BuildContext& context_;
+  std::optional<Sparse> listed_ = traits_of(context_.connection.lowered.op).listed_synapses;
   std::size_t per_element_ = Learning::none;
+  std::optional<CorrelateSynapses> last_correlation_;
 };
 
 Key min_key() { return Key::number("min", "The least weight after a change."); }
 Key max_key() { return Key::number("max", "The largest weight after a change."); }
 
 // Returns the counts.
-std::size_t count_active_synapses(RuleBuilder& rule, const Side& pre) {
+std::size_t count_active_synapses(RuleBuilder& rule, const Side& pre, const Side& post) {
   Learning& learning = rule.learning;
+  if (rule.listed()) {
+    const std::size_t counts = rule.add_changes("counts");
+    rule.correlate({.synapses = *rule.listed(), .on_arrival = 1, .counts = true}, pre, post, counts, counts);
+    return counts;
+  }
   const std::size_t active = learning.add_array("pre_active", ArrayKind::pre);
   const std::size_t ones = learning.add_array("post_ones", ArrayKind::post);
   const std::size_t counts = rule.add_changes("counts");
@@ -105,9 +146,9 @@ std::size_t count_active_synapses(RuleBuilder& rule, const Side& pre) {
   return counts;
 }
 
-void settle_change(RuleBuilder& rule, const Params& params, const Side& pre, std::size_t pending) {
+void settle_change(RuleBuilder& rule, const Params& params, const Side& pre, const Side& post, std::size_t pending) {
   const auto is_set = [&params](const char* key) { return params.has(key) && params.boolean(key); };
-  const std::size_t counts = is_set("average") ? count_active_synapses(rule, pre) : Learning::none;
+  const std::size_t counts = is_set("average") ? count_active_synapses(rule, pre, post) : Learning::none;
   const std::size_t kept = is_set("late") ? rule.learning.add_array("kept", ArrayKind::weights) : Learning::none;
   if (params.has("fading_every") && !params.has("fading"))
     params.fail("fading_every", "this key is only for a rule with fading");
@@ -131,8 +172,12 @@ RuleType hebbian() {
     const Side pre = rule.follow(Learning::pre);
     const Side post = rule.follow(Learning::post);
     const std::size_t pending = rule.add_changes();
-    rule.correlate(pre.now, post.now, params.number("rate"), pending);
-    settle_change(rule, params, pre, pending);
+    if (rule.listed()) {
+      rule.correlate({.synapses = *rule.listed(), .on_arrival = params.number("rate")}, pre, post, pending, pending);
+    } else {
+      rule.correlate(pre.now, post.now, params.number("rate"), pending);
+    }
+    settle_change(rule, params, pre, post, pending);
     if (params.has("pre_age")) rule.learning.pre_age = read_pre_age(params, context.connection);
     return rule.finish({.momentum = params.single("momentum"),
                         .decay = params.single("decay"),

@@ -9,6 +9,7 @@ void add_record_probe(Registry& registry);
 /// stats, norms, energy and rates.
 void add_figure_probes(Registry& registry);
 void add_spikes_probe(Registry& registry);
+void add_synapses_probe(Registry& registry);
 void add_weights_probe(Registry& registry);
 
 }  // namespace gsyn

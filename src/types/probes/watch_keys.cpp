@@ -100,8 +100,10 @@ std::size_t read_watched_connection(const Params& params, const Model& model) {
     if (model.connections[i].set == 0) names.add(model.connections[i].declared_name(), i);
   }
   const std::size_t found = params.lookup("connection", "connection", names);
-  if (!traits_of(model.connections[model.owner_of(found)].lowered.op).has_weight_sets)
-    params.fail("connection", "expected a conv, conv_transpose, local, patch or dense, or a clone or transpose of one");
+  const OpTraits traits = traits_of(model.connections[model.owner_of(found)].lowered.op);
+  if (!traits.has_weight_sets && !traits.listed_synapses)
+    params.fail("connection",
+                "expected a conv, conv_transpose, local, patch, dense or sparse, or a clone or transpose of one");
   return found;
 }
 

@@ -41,7 +41,7 @@ void NeuronCode::attach(Kernel& kernel, const Update& op,
   };
 }
 
-void NeuronCode::prepare() {
+void NeuronCode::prepare(bool prefers_own_code) {
   if (step_) return;
   weight_ = 1 + op_.special->cost() / 8;
   draws_ = op_.special->draws();
@@ -51,11 +51,12 @@ void NeuronCode::prepare() {
     if (op_.coefficients[k].scope != Coefficient::Scope::layer) varying_.push_back(k);
     std::ranges::fill(uniform_[k].of, op_.coefficients[k].value);
   }
-  if (const BuiltInLoop* loop = built_in_loop(*op_.general)) {
-    step_ = built_in_ = loop->run;
-  } else if (const auto compiled =
-                 has_plain_loop(*op_.general) ? compile_step(*op_.special, vector_lanes()) : nullptr) {
+  const BuiltInLoop* loop = built_in_loop(*op_.general);
+  const bool compiles = (loop == nullptr || prefers_own_code) && has_plain_loop(*op_.general);
+  if (const auto compiled = compiles ? compile_step(*op_.special, vector_lanes()) : nullptr) {
     step_ = [compiled, function = *compiled](const Run& run, int /*lanes*/) { return function(run); };
+  } else if (loop != nullptr) {
+    step_ = built_in_ = loop->run;
   } else {
     step_ = Interpreter(*op_.special);
   }

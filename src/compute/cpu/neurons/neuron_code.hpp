@@ -18,15 +18,18 @@ class NeuronCode {
   static void attach(Kernel& kernel, const Update& op,
                      const std::function<void(const NeuronCode&, const Binding&)>& launch);
 
+  /// Where the neurons are most of the work, it pays to compile even a built-in step for what the layer leaves of it.
+  void prepare(bool prefers_own_code = false);
+
   const Update& op() const { return op_; }
   /// The time that a neuron takes, where the simplest take 1.
   Index weight() const { return weight_; }
   bool draws() const { return draws_; }
+  /// Whether any coefficient has an array.
+  bool varies() const { return !varying_.empty(); }
 
  private:
   friend class Neurons;
-
-  void prepare();
 
   Update op_;
   Index weight_ = 1;

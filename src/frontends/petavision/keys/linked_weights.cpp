@@ -4,6 +4,7 @@
 
 #include "compute/ops/movement.hpp"
 #include "compute/ops/normalise_patches.hpp"
+#include "compute/ops/traits.hpp"
 #include "compute/ops/window_cut.hpp"
 #include "core/text.hpp"
 #include "frontends/petavision/keys/readers.hpp"
@@ -33,6 +34,7 @@ void teach(const Params& params, Connection& clone, const Connection& owner) {
   };
   if (!owner.learning || std::ranges::any_of(owner.learning->arrays, is_by_element))
     params.fail("teaches", quote(owner.declared_name()) + " must learn, by a rule that sums over the batch");
+  if (traits_of(clone.lowered.op).listed_synapses) params.fail("teaches", "a sparse connection learns by itself");
   Learning& learning = clone.learning.emplace(*owner.learning);
   learning.teaches = true;
   learning.update.clear();
