@@ -14,7 +14,7 @@ gsyn_module(cudakernels USES ops LIBRARIES CUDA::cudart_static CUDA::cublas CUDN
   packed.cu per_feature.cu permute.cu pool.cu small_depthwise.cu small_pool.cu small_unpool.cu synapses.cu
   coding/tiling.cpp tiles/deliver.cu tiles/row_events.cu tiles/packing.cu tiles/tiling.cpp weight_slices.cu
   library_choice.cpp spike_gradient/gradient.cu spike_gradient/planes.cu thin/conv.cu thin/dense.cu
-  jit/compile.cpp jit/jit_kernel.cpp neurons/fused_update.cu neurons/neuron_form.cpp neurons/update.cu
+  thin/spikes.cu jit/compile.cpp jit/jit_kernel.cpp neurons/fused_update.cu neurons/neuron_form.cpp neurons/update.cu
   recurrent/mailbox.cu recurrent/tiling.cpp recurrent/update.cu recurrent/weights.cu sparse/circuit_steps.cpp
   ${uncontracted_sources})
 set_source_files_properties(${uncontracted_sources} PROPERTIES COMPILE_OPTIONS --fmad=false)

@@ -26,12 +26,39 @@ constexpr int most_held_floats = 4;
 
 int live_states(const Update& op) { return static_cast<int>(std::ranges::count(op.special->live_states(), true)); }
 
+double used_share(Index rows, Index columns) {
+  return static_cast<double>(rows * columns) /
+         static_cast<double>(round_up(rows, warp_rows) * round_up(columns, strip_columns));
+}
+
+// A warp takes 16 rows, so a layer with few lines has them cut into rows of whole bytes.
+FusedOperands operands_of(const FusedUpdate& op, const Binding& io) {
+  FusedOperands operands = fused_operands(op, io);
+  const Dims& extent = operands.dense.extent;
+  const Index lines = extent.count() / extent.f;
+  const auto is_by_line = [](const Coefficient& each) { return each.scope == Coefficient::Scope::line; };
+  if (!op.goes_by_lines(io.outputs[FusedUpdate::bits].layout) || lines >= warp_rows ||
+      extent.count() > largest_extent || std::ranges::any_of(op.update.as<Update>().coefficients, is_by_line))
+    return operands;
+  Index best = extent.f;
+  for (Index columns = 8; columns <= 8 * strip_columns; columns += 8) {
+    if (extent.f % columns == 0 &&
+        used_share(extent.count() / columns, columns) > used_share(extent.count() / best, best))
+      best = columns;
+  }
+  for (Layout* layout : {&operands.own.layout, &operands.own.bit_layout, &operands.dense}) {
+    layout->extent.x = layout->extent.f / best;
+    layout->extent.f = layout->stride.x = best;
+  }
+  return operands;
+}
+
 /// The epilogue of one kernel.
 class Epilogue {
  public:
   /// `columns` are those of one group.
   Epilogue(const FusedUpdate& op, const Binding& io, Index columns)
-      : op_(op), first_(fused_operands(op, io)), form_(form_of(op, io)) {
+      : op_(op), first_(operands_of(op, io)), form_(form_of(op, io)) {
     const auto has_vectors = [](const Outlet& outlet) {
       return outlet.values == nullptr || outlet.layout.has_feature_vectors(vector_width);
     };
@@ -75,7 +102,7 @@ class Epilogue {
   RowOrder order() const { return {first_.dense.extent, op_.pool, 1}; }
 
   std::vector<std::byte> bytes(const Binding& io) const {
-    const FusedOperands operands = fused_operands(op_, io);
+    const FusedOperands operands = operands_of(op_, io);
     return form_.bytes(
         EpilogueOperands{operands, order(), static_cast<int>(io.steps), op_.addend ? op_.addend->gain : 0,
                          static_cast<unsigned>(operands.own.bit_layout.frame / 8),
@@ -177,7 +204,7 @@ std::optional<Kernel> plan_fused(const Card& card, Method method, const FusedUpd
 
 Kernel::Launch build_undelivered(const Card& card, const FusedUpdate& op, const Binding& first) {
   const equations::Step& step = *op.update.as<Update>().special;
-  const Index columns = fused_operands(op, first).dense.extent.f;
+  const Index columns = operands_of(op, first).dense.extent.f;
   const Epilogue epilogue(op, first, columns);
   const bool draws = step.draws();
   const int resident_blocks =

@@ -5,6 +5,7 @@
 // short, each warp sends its own spikes instead, which saves the first meeting.
 
 #include "cudakernels/neurons/update.cuh"
+#include "cudakernels/sparse/meeting.cuh"
 #include "cudakernels/sparse/send.cuh"
 
 namespace gsyn::cuda {
@@ -24,6 +25,7 @@ struct CircuitLaunch {
 struct Job {
   const CircuitMemory& memory;
   const MemberOperands& member;
+  Meeting& meeting;  ///< that ends the round before
   const Clock* clocks;
   std::uint32_t* wire;
   unsigned element;
@@ -54,7 +56,7 @@ struct Job {
         wire != nullptr ? wire + (step * memory.batch + element) * memory.words : memory.spikes(step, element);
     frame[member.first_word + word] = flags;
     if (member.monitor != nullptr && flags != 0 && element < clocks[step].live_batch)
-      atomicAdd(reinterpret_cast<Count*>(&member.monitor->active), Count(__popc(flags)));
+      add_to(reinterpret_cast<std::int64_t&>(member.monitor->active), __popc(flags));
   }
 
   /// Both return a bit for each step in which the lane's neuron fired.
@@ -73,13 +75,15 @@ struct Job {
   __device__ unsigned update(const char* operands) const;
 };
 
-/// The Neuron's `summed_channels` have a bit for each channel that has a sum in the ring.
+/// The Neuron's `summed_channels` have a bit for each channel that has a sum in the ring. It also names the
+/// `round_steps`.
 template <class Neuron>
 __device__ unsigned Job::update(const char* operands) const {
   const auto& neurons = *reinterpret_cast<const NeuronOperands<Neuron>*>(operands);
   constexpr int channel_count = Neuron::channel_count;
   // The input of so many steps is loaded together.
-  constexpr int ahead = channel_count <= 2 ? 4 : (channel_count <= 4 ? 2 : 1);
+  constexpr int most_ahead = channel_count <= 2 ? 4 : (channel_count <= 4 ? 2 : 1);
+  constexpr int ahead = Neuron::round_steps < most_ahead ? Neuron::round_steps : most_ahead;
   const unsigned own = min(neuron(), member.neurons - 1);
   const Index place = Index{element} * member.neurons + own;
   const Dims& extent = member.activity.extent();
@@ -92,6 +96,7 @@ __device__ unsigned Job::update(const char* operands) const {
   float* values = activity();
   unsigned fired = 0;
   unsigned flags = 0;
+  meeting.await();
 #pragma unroll 1
   for (int first = first_step; first < end_step; first += ahead) {
     long long sums[ahead][channel_count];
@@ -154,65 +159,49 @@ __device__ unsigned Job::update(const char* operands) const {
   return fired;
 }
 
-__device__ inline void list_spikes(const Job& job, unsigned fired, uint2* list, unsigned* listed) {
-  int through = __popc(fired);
-  for (int distance = 1; distance < warp_size; distance *= 2) {
-    const int before = __shfl_up_sync(whole_warp, through, distance);
-    if (lane_index() >= distance) through += before;
-  }
-  const unsigned first =
-      __shfl_sync(whole_warp, lane_index() == warp_size - 1 ? atomicAdd(listed, through) : 0, warp_size - 1);
-  for (uint2* entry = list + first + through - __popc(fired); fired != 0; fired &= fired - 1) {
+/// Brings links to the L2 cache while the thread blocks meet.
+__device__ inline void prefetch(const CircuitMemory::Link* links, Index begin, Index end) {
+#if __CUDA_ARCH__ >= 900
+  if (const auto bytes = static_cast<unsigned>((end / 2 - begin / 2) * 16); bytes > 0)
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" : : "l"(links + begin / 2 * 2), "r"(bytes) : "memory");
+#endif
+}
+
+__device__ inline void list_spikes(const Job& job, const Range& row, unsigned fired, ListedSpike* list) {
+  // More would push each other out of the cache.
+  constexpr Index most_prefetched_links = 1 << 20;
+  if (fired == 0 || row.size() == 0) return;
+  const unsigned place = job.meeting.reserve(__popc(fired));
+  if ((place + 1) * row.size() <= most_prefetched_links) prefetch(job.memory.links, row.begin, row.end);
+  for (ListedSpike* entry = list + place; fired != 0; fired &= fired - 1) {
     const int step = job.first_step + __ffs(static_cast<int>(fired)) - 1;
-    __stcg(entry++,
-           make_uint2(job.member.first_word * warp_size + job.neuron(), job.element * longest_circuit_block + step));
+    __stcg(reinterpret_cast<longlong2*>(entry++), {row.begin << 8 | step, row.end << 24 | job.element});
   }
 }
 
-__device__ inline void send_own_spikes(const Job& job, unsigned fired) {
-  const Range row = fired != 0 ? row_of(job.memory, job.member.first_word * warp_size + job.neuron()) : Range{};
-  share_stretches(row, 1, [&](int lane, const Range& links, int stride) {
+__device__ inline void send_own_spikes(const Job& job, const Range& row, unsigned fired) {
+  share_stretches(fired != 0 ? row : Range{}, 1, [&](int lane, const Range& links, int stride) {
     for (unsigned left = __shfl_sync(whole_warp, fired, lane); left != 0; left &= left - 1)
       send(job.memory, job.memory.reach(job.first_step + __ffs(static_cast<int>(left)) - 1, job.element), links,
            stride);
   });
 }
 
-__device__ inline void send_listed(const CircuitMemory& memory, const uint2* list, const unsigned* listed,
+__device__ inline void send_listed(const CircuitMemory& memory, const ListedSpike* list, unsigned count,
                                    unsigned pieces, unsigned warp, unsigned warps) {
-  // A warp's first entry is loaded beside the count, since most rounds have no second.
-  const uint2 guess = __ldcg(list + warp / pieces);
-  const Index items = Index{__ldcg(listed)} * pieces;
-  if (items <= warps) {
-    if (warp >= items) return;
-    const Range row = row_of(memory, guess.x);
-    send(memory, memory.reach(guess.y % longest_circuit_block, guess.y / longest_circuit_block),
-         {row.begin + warp % pieces * warp_size + lane_index(), row.end}, pieces * warp_size);
-    return;
+  const auto load = [list](Index i) { return __ldcg(reinterpret_cast<const longlong2*>(list + i)); };
+  unsigned spike = warp / pieces;
+  unsigned piece = warp % pieces;
+  for (longlong2 next = spike < count ? load(spike) : longlong2{}; spike < count;) {
+    const longlong2 own = next;
+    const Index skipped = piece * warp_size + lane_index();
+    piece += warps % pieces;
+    spike += warps / pieces + (piece >= pieces ? 1 : 0);
+    piece -= piece >= pieces ? pieces : 0;
+    if (spike < count) next = load(spike);
+    send(memory, memory.reach(static_cast<int>(own.x & 0xFF), own.y & 0xFFFFFF), {(own.x >> 8) + skipped, own.y >> 24},
+         pieces * warp_size);
   }
-  for (Index first = warp; first < items; first += warps * warp_size) {
-    const Index item = first + lane_index() * warps;
-    const uint2 entry = item < items ? __ldcg(list + item / pieces) : uint2{};
-    Range row = item < items ? row_of(memory, entry.x) : Range{};
-    row.begin += item % pieces * warp_size;
-    share_stretches(row, pieces, [&](int lane, const Range& links, int stride) {
-      const unsigned when = __shfl_sync(whole_warp, entry.y, lane);
-      send(memory, memory.reach(when % longest_circuit_block, when / longest_circuit_block), links, stride);
-    });
-  }
-}
-
-/// Returns once every thread of the grid has called it as often. They then see each other's writes.
-__device__ inline void meet(unsigned* arrivals, unsigned& awaited) {
-  __syncthreads();
-  if (gridDim.x == 1) return;
-  awaited += gridDim.x;
-  if (threadIdx.x == 0) {
-    asm volatile("red.release.gpu.global.add.u32 [%0], 1;" : : "l"(arrivals) : "memory");
-    for (unsigned seen = 0; seen < awaited;)
-      asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(seen) : "l"(arrivals) : "memory");
-  }
-  __syncthreads();
 }
 
 /// `Forms::update(form, job, operands)` calls Job::update with that form's Neuron.
@@ -225,54 +214,54 @@ __global__ void __launch_bounds__(Forms::threads, 1)
   auto* clocks = reinterpret_cast<Clock*>(clock_words);
   await_earlier_kernels(false);
   for (int step = io.first_step + threadIdx.x; step < io.end_step; step += blockDim.x) clocks[step] = io.clock[step];
-  const CircuitMemory memory = io.memory.from(io.clock->step);
+  const CircuitMemory memory = Forms::with_constants(io.memory).from(io.clock->step);
   __syncthreads();
   // Neighbouring warps lie on different multiprocessors.
-  const unsigned warp = threadIdx.x / warp_size * gridDim.x + blockIdx.x;
+  const unsigned warp = __shfl_sync(whole_warp, threadIdx.x / warp_size, 0) * gridDim.x + blockIdx.x;
   const unsigned warps = blockDim.x / warp_size * gridDim.x;
-  const bool sends = io.pieces >= 0;
-  const int ahead = sends && io.first_source < io.members ? io.round_steps : 0;
-  unsigned awaited = 0;
-  unsigned round = 0;
+  const bool sends = io.sends;
+  const int ahead = Forms::has_sources && sends && io.first_source < io.members ? Forms::round_steps : 0;
+  Meeting meeting(io.counters);
 
-  for (int first = io.first_step - ahead; first < io.end_step; first += io.round_steps) {
-    for (int begin = first < io.first_step ? io.first_source : 0, end; begin < io.members; begin = end, ++round) {
+  for (int first = io.first_step - ahead; first < io.end_step; first += Forms::round_steps) {
+    for (int begin = first < io.first_step ? io.first_source : 0, end; begin < io.members; begin = end) {
       for (end = begin + 1; end < io.first_source && !launch.members[end - 1].own.ends_level;) ++end;
       if (end >= io.first_source && (first + ahead < io.end_step || !sends)) end = io.members;
       const unsigned first_job = launch.members[begin].own.first_job;
       const unsigned jobs = launch.members[end - 1].own.first_job + launch.members[end - 1].own.jobs - first_job;
-      unsigned* listed = io.counters->listed + round % 2;
       for (unsigned number = warp; number < jobs * memory.batch; number += warps) {
-        const unsigned own = first_job + number % jobs;
+        // A warp has the same neurons in each round, so it may load their states before the others have arrived.
+        const unsigned own = first_job + number / memory.batch;
+        const unsigned element = number % memory.batch;
         int m = begin;
         while (own >= launch.members[m].own.first_job + launch.members[m].own.jobs) ++m;
         const MemberOperands& member = launch.members[m].own;
-        const int step = member.form < 0 ? first + ahead : first;
-        const Job job{memory,        member,
-                      clocks,        io.wire,
-                      number / jobs, own - member.first_job,
-                      step,          min(step + io.round_steps, io.end_step)};
+        const bool is_source = Forms::has_sources && member.form < 0;
+        const int step = is_source ? first + ahead : first;
+        const Job job{memory,
+                      member,
+                      meeting,
+                      clocks,
+                      io.wire,
+                      element,
+                      own - member.first_job,
+                      step,
+                      min(step + Forms::round_steps, io.end_step)};
+        // The row is on its way before it is known who fires.
+        const Range row = sends ? row_of(memory, member.first_word * warp_size + job.neuron()) : Range{};
         const unsigned fired =
-            member.form < 0 ? job.read_source() : Forms::update(member.form, job, launch.members[m].neurons);
+            is_source ? job.read_source() : Forms::update(member.form, job, launch.members[m].neurons);
         if (!sends || !__any_sync(whole_warp, fired != 0)) continue;
-        io.pieces > 0 ? list_spikes(job, fired, io.list, listed) : send_own_spikes(job, fired);
+        meeting.await();
+        io.pieces > 0 ? list_spikes(job, row, fired, io.list) : send_own_spikes(job, row, fired);
+        __syncwarp();
       }
-      if (io.pieces > 0) {
-        meet(&io.counters->arrivals, awaited);
-        if (warp == 0 && lane_index() == 0) io.counters->listed[(round + 1) % 2] = 0;
-        send_listed(memory, io.list, listed, io.pieces, warp, warps);
-      }
+      if (io.pieces > 0) send_listed(memory, io.list, meeting.close_list(), io.pieces, warp, warps);
       if (end >= io.first_source) end = io.members;
-      if (sends && (end < io.members || first + io.round_steps < io.end_step)) meet(&io.counters->arrivals, awaited);
+      if (sends && (end < io.members || first + Forms::round_steps < io.end_step)) meeting.arrive();
     }
   }
-
-  if (!sends) return;
-  __syncthreads();
-  if (threadIdx.x == 0) {
-    __threadfence();
-    if (atomicAdd(&io.counters->departures, 1) + 1 == gridDim.x) *io.counters = {};
-  }
+  if (sends) meeting.leave();
 }
 
 }  // namespace gsyn::cuda

@@ -2,8 +2,6 @@
 
 // What the host hands to a circuit's kernel.
 
-#include <vector_types.h>
-
 #include "compute/ops/circuit_memory.hpp"
 #include "compute/ops/clock.hpp"
 #include "compute/ops/monitor.hpp"
@@ -32,23 +30,28 @@ struct MemberOperands {
 
 /// All are 0 between the launches.
 struct CircuitCounters {
-  alignas(128) unsigned arrivals;
-  alignas(128) unsigned listed[2];  ///< by the parity of the round
-  unsigned departures;
+  unsigned long long listed_and_arrived;  ///< the spikes in its high half, and the thread blocks in the low
+  alignas(128) unsigned departures;
+};
+
+/// The row of a spike.
+struct alignas(16) ListedSpike {
+  Index begin_and_step;
+  Index end_and_element;
 };
 
 struct CircuitOperands {
   CircuitMemory memory;
   const Clock* clock;
   std::uint32_t* wire;
-  uint2* list;  ///< a flag, and the batch element with the step
+  ListedSpike* list;
   CircuitCounters* counters;
   int members;
   int first_source;
   int first_step;
   int end_step;
-  int round_steps;
-  /// The warps that share a row. With 0 each sends its own spikes, and with −1 it does one round and sends nothing.
+  bool sends;  ///< or else it does one round
+  /// The warps that share the row of a listed spike. With 0, each warp sends its own spikes.
   int pieces;
 };
 

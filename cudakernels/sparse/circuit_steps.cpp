@@ -17,8 +17,6 @@ namespace {
 static_assert(Circuit::longest_block == longest_circuit_block && Circuit::longest_round <= warp_size);
 
 constexpr Index most_parameter_bytes = CUDART_VERSION >= 12010 ? 32764 : 4096;
-// Up to this many links a row, one meeting of the thread blocks takes longer than the rows of a warp's own spikes.
-constexpr Index longest_short_row = 256;
 
 Index own_words(const Circuit& circuit, Range members) {
   Index words = 0;
@@ -36,6 +34,16 @@ Index row_length(const Circuit& circuit, Range members) {
   return longest;
 }
 
+// The warps that share the row of a listed spike, or 0 where nothing is listed.
+int pieces_of(const CircuitSteps& op) {
+  // Up to this many links a row, one meeting of the thread blocks takes longer than the rows of a warp's own spikes.
+  constexpr Index longest_short_row = 256;
+  const Index length = op.sends ? row_length(*op.circuit, op.members) : 0;
+  if (length <= longest_short_row) return 0;
+  // Rows differ in length, and a longer one must not need a second turn of its warps.
+  return static_cast<int>(std::min<Index>(ceil_div(length * 9 / 8, links_at_once * warp_size), 256));
+}
+
 class Launcher {
  public:
   Launcher(const Card& card, const CircuitSteps& op, const Binding& io) : card_(card), op_(op), places_(op.places()) {
@@ -50,7 +58,8 @@ class Launcher {
           member(m).channels);
       int summed = 0;
       for (const std::size_t channel : member(m).channels) summed |= 1 << form.channel_of(channel);
-      const std::string source = form.source({{"summed_channels", summed}});
+      const std::string source =
+          form.source({{"summed_channels", summed}, {"round_steps", static_cast<int>(op.circuit->round_steps)}});
       numbers_.push_back(static_cast<int>(std::ranges::find(sources, source) - sources.begin()));
       if (numbers_.back() == std::ssize(sources)) sources.push_back(source);
       member_bytes_ = std::max(member_bytes_, round_up(std::ssize(form.bytes(MemberOperands{}, io)), 8));
@@ -68,20 +77,12 @@ class Launcher {
     if (!is_resident_)
       is_resident_ = op_.sends && most_members_ == op_.members.size() && kernel_->can_be_resident(grid_);
     const Circuit& circuit = *op_.circuit;
-    if (*is_resident_) {
-      const Index length = row_length(circuit, op_.members);
-      // Rows differ in length, and a longer one must not need a second turn of its warps.
-      Index pieces =
-          length <= longest_short_row ? 0 : std::min<Index>(ceil_div(length * 9 / 8, links_at_once * warp_size), 256);
-      if (const char* tuned = getenv("GSYN_PIECES")) pieces = atoi(tuned);
-      return kernel_->launch_resident(grid_,
-                                      {bytes_of(io, op_.members, {0, io.steps}, static_cast<int>(pieces)).data()});
-    }
+    if (*is_resident_) return kernel_->launch_resident(grid_, {bytes_of(io, op_.members, {0, io.steps}).data()});
     for (const CircuitSteps::Round& round : op_.rounds(io.steps)) {
       const std::array both{std::pair(round.populations, round.steps), std::pair(round.sources, round.source_steps)};
       for (const auto& [members, steps] : both) {
         for (Index first = members.begin; first < members.end; first += most_members_)
-          (*kernel_)(grid_, {bytes_of(io, {first, std::min(first + most_members_, members.end)}, steps, -1).data()});
+          (*kernel_)(grid_, {bytes_of(io, {first, std::min(first + most_members_, members.end)}, steps).data()});
       }
       for (const auto& [members, steps] : both) {
         if (op_.sends && members.size() > 0)
@@ -99,12 +100,10 @@ class Launcher {
     const Index most_warps = cost <= 160 ? 32 : (cost <= 600 ? 16 : 8);
     const Index jobs = own_words(circuit, op_.members) * circuit.shape.batch;
     const Index wanted = std::max(ceil_div(jobs, 4), circuit.synapses() * circuit.shape.batch / 32768);
-    Index blocks = jobs <= most_warps && wanted <= 8 ? 1 : std::min<Index>(wanted, card_.multiprocessors);
-    if (const char* tuned = getenv("GSYN_BLOCKS")) blocks = atoi(tuned);
-    Index warps = std::clamp<Index>(
-        ceil_div(jobs, blocks),
-        std::min<Index>(row_length(circuit, op_.members) > longest_short_row ? 16 : 4, most_warps), most_warps);
-    if (const char* tuned = getenv("GSYN_WARPS")) warps = atoi(tuned);
+    const Index blocks = jobs <= most_warps && wanted <= 8 ? 1 : std::min<Index>(wanted, card_.multiprocessors);
+    // One more warp speaks for the thread block where they meet.
+    const Index warps =
+        std::clamp<Index>(ceil_div(jobs, blocks) + 1, std::min<Index>(pieces_ > 0 ? 16 : 4, most_warps), most_warps);
     grid_ = {static_cast<unsigned>(blocks), static_cast<unsigned>(warps * warp_size)};
   }
 
@@ -115,10 +114,15 @@ class Launcher {
       text += fmt::format("#define Neuron Neuron{}\n{}#undef Neuron\n", i, sources[i]);
       cases += fmt::format("    if (form == {0}) return job.update<Neuron{0}>(operands);\n", i);
     }
-    // Similar circuits share their code.
+    // The kernel divides by these on every step.
+    const CircuitMemory& shape = op_.circuit->shape;
     return fmt::format(R"({}namespace gsyn::cuda {{
 struct Forms {{
-  static constexpr int threads = {}, most_members = {}, operand_bytes = {};
+  static constexpr int threads = {}, most_members = {}, operand_bytes = {}, round_steps = {}, has_sources = {:d};
+  __device__ static CircuitMemory with_constants(CircuitMemory memory) {{
+    memory.batch = {}, memory.slots = {}, memory.history_slots = {}, memory.restart_period = {};
+    return memory;
+  }}
   __device__ static unsigned update(int form, const Job& job, const char* operands) {{
 {}    return 0;
   }}
@@ -126,24 +130,26 @@ struct Forms {{
 }}
 )",
                        text, round_up(grid_.threads.x, 128), most_members_,
-                       member_bytes_ - Index{sizeof(MemberOperands)}, cases);
+                       member_bytes_ - Index{sizeof(MemberOperands)}, op_.circuit->round_steps,
+                       std::ssize(forms_) < op_.members.size(), shape.batch, shape.slots, shape.history_slots,
+                       shape.restart_period, cases);
   }
 
-  std::vector<std::byte> bytes_of(const Binding& io, Range members, Range steps, int pieces) const {
+  std::vector<std::byte> bytes_of(const Binding& io, Range members, Range steps) const {
     const Circuit& circuit = *op_.circuit;
     const Index populations =
         std::clamp<Index>(op_.members.begin + std::ssize(forms_) - members.begin, 0, members.size());
     const CircuitOperands head{circuit.memory_in(io),
                                io.clock,
                                io.output<std::uint32_t>(Circuit::wire).buffer,
-                               reinterpret_cast<uint2*>(io.scratch),
+                               reinterpret_cast<ListedSpike*>(io.scratch),
                                reinterpret_cast<CircuitCounters*>(io.packed),
                                static_cast<int>(members.size()),
                                static_cast<int>(populations),
                                static_cast<int>(steps.begin),
                                static_cast<int>(steps.end),
-                               static_cast<int>(circuit.round_steps),
-                               pieces};
+                               *is_resident_,
+                               *is_resident_ ? pieces_ : 0};
     std::vector<std::byte> all(sizeof head + most_members_ * member_bytes_);
     std::memcpy(all.data(), &head, sizeof head);
     for (Index m = members.begin, first_job = 0; m < members.end; first_job += member(m++).own_words.size()) {
@@ -180,17 +186,17 @@ struct Forms {{
   Index member_bytes_ = sizeof(MemberOperands) + 8;
   Index most_members_ = 0;
   Grid grid_;
+  int pieces_ = pieces_of(op_);
   std::optional<JitKernel> kernel_;
   std::optional<bool> is_resident_;
 };
 
 Kernel plan_steps(const Card& card, const CircuitSteps& op) {
-  const Circuit& circuit = *op.circuit;
   Kernel kernel{.launch = {}, .packed_bytes = sizeof(CircuitCounters), .takes_blocks = true};
-  // Every neuron may fire on every step, and each warp may look at one entry beyond the last.
-  const Index entries = own_words(circuit, op.members) * warp_size * circuit.shape.batch * circuit.round_steps;
-  if (op.sends)
-    kernel.reserve_scratch(std::max<Index>(entries, card.multiprocessors * warp_size) * Index{sizeof(uint2)});
+  // Every neuron may fire on every step.
+  const Circuit& circuit = *op.circuit;
+  const Index spikes = own_words(circuit, op.members) * warp_size * circuit.shape.batch * circuit.round_steps;
+  if (pieces_of(op) > 0) kernel.reserve_scratch(spikes * Index{sizeof(ListedSpike)});
   launch_when_built(kernel, [card, op](const Binding& io) -> Kernel::Launch { return Launcher(card, op, io); });
   return kernel;
 }

@@ -5,6 +5,11 @@
 
 namespace gsyn::cuda {
 
+/// In a kernel with fences, atomicAdd would fetch the old value.
+__device__ inline void add_to(std::int64_t& sum, std::int64_t term) {
+  asm volatile("red.relaxed.gpu.global.add.u64 [%0], %1;" : : "l"(&sum), "l"(term) : "memory");
+}
+
 /// Adds every `stride`-th of these links to the ring.
 __device__ inline void send(const CircuitMemory& memory, const CircuitMemory::Reach& reach, const Range& links,
                             int stride) {
@@ -17,8 +22,7 @@ __device__ inline void send(const CircuitMemory& memory, const CircuitMemory::Re
       held[i] = first + i * stride < links.end ? __ldcs(all + first + i * stride) : make_uint2(~0U, 0);
 #pragma unroll
     for (const uint2& link : held) {
-      if (reach.holds(link.x))
-        atomicAdd(reinterpret_cast<unsigned long long*>(&reach[link.x]), __float2ll_rn(__uint_as_float(link.y)));
+      if (reach.holds(link.x)) add_to(reach[link.x], __float2ll_rn(__uint_as_float(link.y)));
     }
   }
 }

@@ -50,13 +50,15 @@ __global__ void __launch_bounds__(block_threads)
     const float sent = Neuron::step(&elapsed, states, nullptr, launch.synapses.coefficients(),
                                     launch.synapses.sites.at(clock, element, place), holds, unused);
 #pragma unroll
-    for (int s = 0; s < Neuron::state_count; ++s) state(s) = states[s];
+    for (int s = 0; s < Neuron::state_count; ++s) {
+      if (s >= Neuron::shared_states || element < clock.live_batch) state(s) = states[s];
+    }
     if (io.sent != nullptr) io.sent[own] = sent;
   };
   for_each_active(
       active, io.warps, warp, [](Index /*element*/) {},
       [&](Index age, Index neuron, Index link) {
-        for (Index element = 0; element < clock.live_batch; ++element) {
+        for (Index element = 0; element < active.history.batch; ++element) {
           if (active.history.values(age, element)[neuron] != 0) run(element, active.table.links()[link].place);
         }
       });

@@ -181,6 +181,7 @@ std::optional<Kernel> plan(const Card& card, Method method, const AnyOp& op, con
   const std::optional<ImplicitGemm> gemm = ImplicitGemm::of(op, signature.inputs[0], signature.outputs[0]);
   if (gemm && method != Method::events) {
     if (std::optional<Kernel> thin = plan_thin_conv(card, op, *gemm, signature)) return thin;
+    if (std::optional<Kernel> thin = plan_thin_spikes(card, *gemm, signature)) return thin;
   }
   Kernel kernel;
   const ConvProduct dense = method == Method::events ? nullptr : plan_dense_product(card, op, signature, kernel);

@@ -12,27 +12,43 @@ struct RandomWords {
   GSYN_INLINE unsigned operator[](long i) const { return word[i]; }
 };
 
+constexpr int philox_rounds = 10;
+constexpr unsigned philox_first_factor = 0xD2511F53;
+constexpr unsigned philox_second_factor = 0xCD9E8D57;
+constexpr unsigned philox_low_step = 0x9E3779B9;
+constexpr unsigned philox_high_step = 0xBB67AE85;
+
+GSYN_INLINE unsigned high_product(unsigned a, unsigned b) {
+#ifdef __CUDA_ARCH__
+  return __umulhi(a, b);
+#else
+  return static_cast<unsigned>(static_cast<unsigned long>(a) * b >> 32U);
+#endif
+}
+
 /// Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011): 128 random bits for each counter and key.
 GSYN_INLINE RandomWords philox(RandomWords counter, unsigned long key) {
   auto key_low = static_cast<unsigned>(key);
   auto key_high = static_cast<unsigned>(key >> 32U);
-  for (int round = 0; round < 10; ++round) {
-    const unsigned long first = 0xD2511F53UL * counter[0];
-    const unsigned long second = 0xCD9E8D57UL * counter[2];
-    counter = {{static_cast<unsigned>(second >> 32U) ^ counter[1] ^ key_low, static_cast<unsigned>(second),
-                static_cast<unsigned>(first >> 32U) ^ counter[3] ^ key_high, static_cast<unsigned>(first)}};
-    key_low += 0x9E3779B9;
-    key_high += 0xBB67AE85;
+  for (int round = 0; round < philox_rounds; ++round) {
+    counter = {
+        {high_product(philox_second_factor, counter[2]) ^ counter[1] ^ key_low, philox_second_factor * counter[2],
+         high_product(philox_first_factor, counter[0]) ^ counter[3] ^ key_high, philox_first_factor * counter[0]}};
+    key_low += philox_low_step;
+    key_high += philox_high_step;
   }
   return counter;
 }
 
 /// Distinct for 2^48 steps, 2^40 samples and 2^40 blocks. Users' seeded results rest on this mapping.
-GSYN_INLINE RandomWords random_words(unsigned long key, long step, long sample, long block) {
+GSYN_INLINE RandomWords random_counter(long step, long sample, long block) {
   const unsigned rest = (static_cast<unsigned>(block >> 32) & 0xFFU) |
                         (static_cast<unsigned>(sample >> 32) & 0xFFU) << 8U | static_cast<unsigned>(step >> 32) << 16U;
-  return philox({{static_cast<unsigned>(block), static_cast<unsigned>(sample), static_cast<unsigned>(step), rest}},
-                key);
+  return {{static_cast<unsigned>(block), static_cast<unsigned>(sample), static_cast<unsigned>(step), rest}};
+}
+
+GSYN_INLINE RandomWords random_words(unsigned long key, long step, long sample, long block) {
+  return philox(random_counter(step, sample, block), key);
 }
 
 /// Four neighbouring neurons share one block of words.

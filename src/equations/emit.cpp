@@ -19,10 +19,16 @@ std::string call_of(const Node& node, const std::function<std::string(const Node
 }  // namespace
 
 std::string emit(const Step& step, const std::function<std::string(const Node&)>& leaf) {
-  const auto expression = [&leaf](const Node& node) {
+  const auto expression = [&](const Node& node) {
     if (node.op == Op::truth) return fmt::format("maths::truth({})", node.value != 0);
     if (node.op == Op::constant)
       return fmt::format("maths::float_of({:#x}U)", std::bit_cast<std::uint32_t>(nearest_float(node.value)));
+    if (node.op == Op::poisson) {
+      // Compilers would make the normal draw even where the mean is small.
+      return fmt::format(
+          "v{0} < maths::PoissonWalk::mean_limit ? maths::poisson(v{0}, v{1}, 0) : maths::large_poisson(v{0}, {2})",
+          node.operands[0], node.operands[1], call_of(step.program[node.operands[2]], leaf));
+    }
     return node.op <= Op::symbol ? leaf(node) : call_of(node, leaf);
   };
   std::string text;

@@ -225,9 +225,11 @@ struct Site {
 GSYN_INLINE unsigned long key_of(const Site& site, int draw) { return site.key + 0x9E3779B97F4A7C15UL * (draw / 4); }
 
 /// From 0 to just below 1, in steps of 2^-32 near 0.
-GSYN_INLINE float uniform(const Site& site, int draw) {
-  const unsigned word = random_words(key_of(site, draw), site.step, site.sample, site.neuron)[draw % 4];
+GSYN_INLINE float uniform_of(unsigned word) {
   return static_cast<float>(word < 0xFFFFFF00U ? word : 0xFFFFFF00U) * 0x1p-32F;
+}
+GSYN_INLINE float uniform(const Site& site, int draw) {
+  return uniform_of(random_words(key_of(site, draw), site.step, site.sample, site.neuron)[draw % 4]);
 }
 
 /// The bits of a `normal` or a `chance`.

@@ -1,4 +1,4 @@
-#include "model/flat_layers.hpp"
+#include "model/rank_model.hpp"
 
 #include "compute/ops/traits.hpp"
 #include "model/flat_layers.hpp"

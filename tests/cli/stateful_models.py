@@ -46,10 +46,28 @@ def learning_model(rule):
         connect("dense", "wide", [4], per, delay=1)
         connect("dense", "few", [3, 4, 2], per, bias=WEIGHTS)
     connect("dense", "narrow", [3, 3, 1], "post")
+    connect("sparse", "wide", [4, 5, 2], "post", indegree=9, delay_range=[0, 3])
+    connect("sparse", "few", [30], "pre", probability=0.5, delay=1)
     for shared in [] if rule == "reward_stdp" else [True, False]:
         connect("patch", "narrow", [4, 5, 2], None, size=3, shared=shared, normalise="none")
     model = {"simulation": {"batch": 3}, "layers": layers, "connections": connections, "probes": probes}
     return model, {"rewards": random.normal(0, 0.5, (7, 1))}
+
+
+def statements_model():
+    """They leave the weights as they are, so ranks can share out the batch."""
+    rule = {"type": "statements", "states": {"x": 1}, "equations": "dx/dt = (1 - x) / 4", "on_post": "x += 0.25"}
+    rule["on_pre"] = "deliver = w * x * rand(); x /= 2"
+    wiring = {"type": "sparse", "pre": "noise", "post": "sums", "indegree": 9, "weights": WEIGHTS, "delay_range": [0, 3]}
+    layers = {
+        "image": {"type": "input", "shape": [1], "source": "images.npy", "hold": 6},
+        "noise": {"type": "poisson", "shape": [7, 9, 2], "rate": 0.3},
+        "sums": {"type": "integrator", "shape": [4, 5, 2], "restart_on": "image"},
+    }
+    connections = {"own": wiring | {"learn": rule}, "short": wiring | {"short_term": {"use": 0.5, "tau_depression": 3}}}
+    probes = {"sums": {"type": "record", "layer": "sums"}}
+    model = {"simulation": {"batch": 3}, "layers": layers, "connections": connections, "probes": probes}
+    return model, {"images": np.zeros((7, 1))}
 
 
 def coding_model():
@@ -155,4 +173,5 @@ def noisy_model():
 
 
 def stateful_model(name):
-    return learning_model(name) if name in RULES else {"coding": coding_model, "noisy": noisy_model}[name]()
+    others = {"statements": statements_model, "coding": coding_model, "noisy": noisy_model}
+    return learning_model(name) if name in RULES else others[name]()

@@ -81,3 +81,26 @@ def test_a_large_layer_fuses_the_product_of_its_own_spikes(on_each_device, borde
     project.run("--steps", SAMPLE_STEPS + 2)
     project.run("--resume")
     np.testing.assert_array_equal(project.array("total"), expected)
+
+
+@pytest.mark.parametrize(("inputs", "outputs", "kernel"), [(32, 1, 1), (45, 3, 1), (24, 2, 3), (500, 1, 1), (8, 4, 3)])
+def test_spikes_through_few_weights_give_the_sums_of_numpy(on_each_device, inputs, outputs, kernel):
+    """The probe of the channel keeps the product out of the update."""
+    weights = np.random.default_rng(0).integers(-8, 9, (outputs, inputs, kernel)) / 8
+    conv = {"type": "conv", "pre": "x", "post": "y", "kernel": kernel, "weights": "w.npy"}
+    model = {
+        "simulation": {"batch": 3, "steps": 40},
+        "layers": {
+            "x": {"type": "poisson", "shape": [301, inputs], "rate": 0.6},
+            "y": {"type": "lif", "shape": [301, outputs], "tau": 2},
+        },
+        "connections": {"first": conv, "second": conv},
+        "probes": {
+            "x": {"type": "record", "layer": "x"},
+            "sums": {"type": "record", "layer": "y", "variable": "excitatory"},
+        },
+    }
+    on_each_device.write(model, w=weights).run()
+    padded = np.pad(on_each_device.array("x"), [(0, 0), (0, 0), (kernel // 2,) * 2, (0, 0)])
+    expected = 2 * sum(padded[:, :, k : k + 301] @ weights[:, :, k].T for k in range(kernel))
+    np.testing.assert_array_equal(on_each_device.array("sums"), expected)

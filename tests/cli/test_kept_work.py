@@ -34,13 +34,21 @@ def names_in(folder):
     return sorted(path.name for path in folder.iterdir())
 
 
+def size_of(path):
+    """A run may move the file at any moment."""
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:
+        return 0
+
+
 def stop_while_running(project, stop, *options):
     with project.start(*ENDLESS, *options) as process:
         try:
             process.stdout.readline()
             wait_until(lambda: project.report()["steps_planned"] == 10**8, process)
             table = project.output / "rates.csv"
-            wait_until(lambda: table.exists() and table.stat().st_size > 5000, process)
+            wait_until(lambda: size_of(table) > 5000, process)
         finally:
             process.send_signal(stop)
         process.communicate()
@@ -137,7 +145,7 @@ def test_a_run_whose_lock_was_removed_spares_the_run_that_came_after(project):
         try:
             wait_until(lambda: project.report()["status"] == "running", process)
             table = project.output / "rates.csv"
-            wait_until(lambda: table.exists() and table.stat().st_size > 5000, process)
+            wait_until(lambda: size_of(table) > 5000, process)
             (project.output / "run.lock").unlink()
             project.run()
             trained = project.array("w.weights")

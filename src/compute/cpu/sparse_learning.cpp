@@ -63,7 +63,9 @@ class StatementRun {
     neurons_.channels()[0] = elapsed;
     Monitor unused;
     neurons_.update(*io_.clock, element_, places_[0], count_, sent, unused);
-    for (std::size_t s = 0; s < states; ++s) put_back(values_[s].of, array(SynapseStatements::first_state + s));
+    // A spare element of a short batch leaves the weights as they are.
+    for (std::size_t s = element_ < io_.clock->live_batch ? 0 : 1; s < states; ++s)
+      put_back(values_[s].of, array(SynapseStatements::first_state + s));
     if (!op_.on_post) put_back(sent, array(SynapseStatements::sent));
     count_ = 0;
   }
@@ -96,7 +98,7 @@ void run_statements(const SynapseStatements& op, const NeuronCode& code, const B
   const Index together = ceil_div(4 * Run::longest, found.mean_links());
   parallel_for(ceil_div(rows, together), cost_of_a_synapse * 4 * Run::longest, [&](Index task) {
     StatementRun run(op, code, io, active.table.synapses);
-    for (Index element = 0; element < io.clock->live_batch; ++element) {
+    for (Index element = 0; element < active.history.batch; ++element) {
       for (const ActiveRow& row :
            std::span(found.rows).subspan(task * together, std::min(together, rows - task * together))) {
         if (active.history.values(row.age, element)[row.neuron] == 0) continue;

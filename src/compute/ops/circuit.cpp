@@ -7,7 +7,7 @@ namespace gsyn {
 namespace {
 
 Index links_offset(const Circuit& circuit) {
-  return (circuit.parts * circuit.rows() + 1) * Index{sizeof(Index)} + float_bytes(round_up(circuit.sums(), 2));
+  return round_up((circuit.parts * circuit.rows() + 1) * Index{sizeof(Index)} + float_bytes(circuit.sums()), 16);
 }
 
 }  // namespace

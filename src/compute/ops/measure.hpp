@@ -167,7 +167,7 @@ struct Accumulate {
   static constexpr std::string_view name = "accumulate";
   static constexpr bool takes_blocks = true;
 
-  static constexpr Index piece_length = 64;
+  static constexpr Index piece_length = 32;
 
   struct Body {
     View<const float> in;
@@ -179,23 +179,25 @@ struct Accumulate {
     GSYN_HOST_DEVICE void operator()(Index piece, const Team& team) const {
       const Index first = piece * piece_length + team.member;
       const Index count = in.extent().count();
+      // A GPU must have many loads on their way at once.
+      constexpr Index together = Team::size > 1 ? 64 : 1;
       if (is_packed && (piece + 1) * piece_length <= count)
-        return add<piece_length / Team::size, Team::size>(in.data() + first, sums + first);
+        return add<piece_length / Team::size, together>(in.data() + first, sums + first);
       for (Index i = first; i < std::min(first - team.member + piece_length, count); i += Team::size)
-        add<1, 1>(&in[unravel(i, in.extent())], sums + i);
+        add<1, together>(&in[unravel(i, in.extent())], sums + i);
     }
 
-    template <Index Count, Index Stride>
+    template <Index Count, Index Steps>
     GSYN_HOST_DEVICE void add(const float* values, float* out) const {
       std::array<float, Count> own;
-      for (Index i = 0; i < Count; ++i) own[i] = out[i * Stride];
-#ifdef __CUDA_ARCH__
-#pragma unroll 16
-#endif
-      for (Index step = 0; step < steps; ++step) {
-        for (Index i = 0; i < Count; ++i) own[i] += values[step * in.layout.frame + i * Stride];
+      for (Index i = 0; i < Count; ++i) own[i] = out[i];
+      for (Index first = 0; first < steps; first += Steps) {
+        std::array<float, Count * Steps> held;
+        for (Index i = 0; i < Count * Steps; ++i)
+          held[i] = first + i / Count < steps ? values[(first + i / Count) * in.layout.frame + i % Count] : 0;
+        for (Index i = 0; i < Count * Steps; ++i) own[i % Count] += held[i];
       }
-      for (Index i = 0; i < Count; ++i) out[i * Stride] = own[i];
+      for (Index i = 0; i < Count; ++i) out[i] = own[i];
     }
   };
 

@@ -136,11 +136,6 @@ Index Wiring::groups() const {
   return rule_.kind == Kind::listed ? ceil_div(count_, WiringRule::listed_group) : std::ssize(starts_) - 1;
 }
 
-Index Wiring::bytes() const {
-  return static_cast<Index>((starts_.size() + numbers_.size()) * sizeof(Index) +
-                            entries_.size() * sizeof(SynapseEntry));
-}
-
 WiringView Wiring::view(Range groups, const Place& place) const {
   const auto part = [&place]<class T>(const std::vector<T>& items, Index begin, Index end) {
     if (items.empty()) return static_cast<const T*>(nullptr);

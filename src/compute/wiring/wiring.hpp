@@ -36,8 +36,6 @@ class Wiring {
   const std::vector<std::int32_t>& delays() const { return distinct_delays_; }
   /// The most synapses into any neuron of the whole connection.
   Index fan_in() const { return fan_in_; }
-  /// Of the main memory that it holds.
-  Index bytes() const;
 
   /// Its arrays for some groups. `place` says where each is to be read, such as in a copy on the GPU.
   using Place = std::function<const void*(std::span<const std::byte>)>;

@@ -25,6 +25,14 @@ void apply(Result (* /*signature*/)(Arguments...), const Operands& in, float* __
   (std::index_sequence_for<Arguments...>{});
 }
 
+void draw_uniform(const Run& run, int draw, float* __restrict out) {
+  std::array<unsigned, 4 * (Run::longest + Run::spare_blocks)> words;
+  maths::Site first = run.site;
+  first.key = key_of(first, draw);
+  run.draw_blocks(first, run.count, words.data());
+  for (int i = 0; i < run.count; ++i) out[i] = maths::uniform_of(words[4 * i + draw % 4]);
+}
+
 // As maths::poisson, but with all walks side by side.
 void poisson_counts(const Operands& in, float* __restrict out, int count) {
   using maths::PoissonWalk;
@@ -110,7 +118,7 @@ inline void Interpreter::execute(const Instruction& instruction, const Run& run,
     case Op::state:
       return copy(run.states[instruction.index]);
     case Op::uniform:
-      return each([&](const auto& site, int /*i*/) { return maths::uniform(site, draw); });
+      return draw_uniform(run, draw, out);
     case Op::normal:
       return each([words = RunWords(run, draw)](const auto& /*site*/, int i) { return maths::normal(words[i]); });
     case Op::chance:

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "compute/cpu/neurons/run.hpp"
+#include "compute/cpu/neurons/random_blocks.hpp"
 #include "compute/ops/kernel.hpp"
 #include "compute/ops/monitor.hpp"
 #include "compute/ops/update.hpp"
@@ -73,7 +73,7 @@ class Neurons {
       for (int i = 0; i < count; ++i) state[i] = maths::flushed(state[i]);
     }
     const Sites& sites = code_.op_.sites;
-    Run run{channels_.data(), states_.data(), coefficients_, activity, count, {}};
+    Run run{channels_.data(), states_.data(), coefficients_, activity, count, {}, draw_blocks};
     if (code_.reads_site_) run.site = sites.at(clock, element, sites.numbers(neuron));
     const unsigned flags = code_.built_in_ != nullptr ? code_.built_in_(run, lanes_) : code_.step_(run, lanes_);
     if (flags != 0) report(flags, clock.step, monitor);

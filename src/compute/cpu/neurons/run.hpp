@@ -17,31 +17,35 @@ struct Run {
     float of[longest];  // NOLINT(modernize-avoid-c-arrays)
   };
 
+  /// Writes the four words of `count` neighbouring blocks, of which the site's `neuron` numbers the first. It may write
+  /// some spare blocks after them.
+  using DrawBlocks = void (*)(const maths::Site& first, int count, unsigned* words);
+  static constexpr long spare_blocks = 16;
+
   const float* const* channels;
   float* const* states;
   const float* coefficients;  ///< `longest` values of each
   float* activity;
   int count;
   maths::Site site;  ///< of the first
+  DrawBlocks draw_blocks;
 };
 
 /// One draw's word for each neuron of a run. Four neighbours share the work of making them.
 class RunWords {
  public:
   GSYN_INLINE RunWords(const Run& run, int draw) : skipped_(static_cast<int>(run.site.neuron & 3)) {
-    const maths::Site first = run.site;
-    const int blocks = (skipped_ + run.count + 3) / 4;
-    for (int b = 0; b < blocks; ++b) {
-      const RandomWords block = random_words(key_of(first, draw), first.step, first.sample, (first.neuron >> 2) + b);
-      for (int k = 0; k < 4; ++k) words_[4 * b + k] = block[k];
-    }
+    maths::Site first = run.site;
+    first.key = key_of(first, draw);
+    first.neuron >>= 2;
+    run.draw_blocks(first, (skipped_ + run.count + 3) / 4, words_);
   }
 
   GSYN_INLINE unsigned operator[](int i) const { return words_[skipped_ + i]; }
 
  private:
   int skipped_;
-  alignas(64) unsigned words_[Run::longest + 4];  // NOLINT(modernize-avoid-c-arrays)
+  alignas(64) unsigned words_[Run::longest + 4 * Run::spare_blocks];  // NOLINT(modernize-avoid-c-arrays)
 };
 
 using StepFunction = unsigned (*)(const Run&);
