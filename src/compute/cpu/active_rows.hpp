@@ -1,6 +1,7 @@
 #pragma once
 
 #include <bit>
+#include <numeric>
 #include <vector>
 
 #include "compute/ops/active_synapses.hpp"
@@ -30,12 +31,25 @@ struct ActiveRows {
       for (Index word = 0, words = active.history.words(); word < words; ++word) {
         for (std::uint32_t flags = unites ? active.flags(age, 0, word) : own[word]; flags != 0; flags &= flags - 1) {
           const Index neuron = word * ActivityHistory::word_bits + std::countr_zero(flags);
-          const Range links = active.links(age, neuron);
-          if (links.size() > 0) found.rows.push_back({age, neuron, links});
-          found.links += links.size();
+          found.rows.push_back({age, neuron, active.table.row(neuron)});
         }
       }
     }
+    // The rows lie far apart, so those to come are fetched meanwhile.
+    constexpr Index ahead = 8;
+    const SynapseTable& table = active.table;
+    for (Index i = 0; i < std::ssize(found.rows); ++i) {
+      Range& links = found.rows[i].links;
+      if (active.ages() > 1) {
+        const Range later = found.rows[std::min(i + ahead, std::ssize(found.rows) - 1)].links;
+        for (const Index link : {later.begin, std::midpoint(later.begin, later.end), later.end})
+          __builtin_prefetch(table.link_delays() + link);
+        links = active.links(found.rows[i].age, found.rows[i].neuron);
+      }
+      __builtin_prefetch(table.links() + links.begin);
+      found.links += links.size();
+    }
+    std::erase_if(found.rows, [](const ActiveRow& row) { return row.links.size() == 0; });
     return found;
   }
 

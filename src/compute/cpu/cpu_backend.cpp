@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <omp.h>
+#include <sys/mman.h>
 
 #include <chrono>
 #include <cstring>
@@ -16,6 +17,13 @@ namespace gsyn {
 namespace {
 
 constexpr std::align_val_t alignment{Layout::alignment};
+
+// Spikes reach memory at random, so most of their time would go into page tables. A system may refuse.
+void ask_for_huge_pages(void* memory, std::size_t bytes) {
+  constexpr std::size_t huge_page = 2 << 20;
+  if (std::align(huge_page, huge_page, memory, bytes) != nullptr)
+    static_cast<void>(madvise(memory, bytes / huge_page * huge_page, MADV_HUGEPAGE));
+}
 
 class CpuBackend final : public Backend {
  public:
@@ -62,6 +70,7 @@ class CpuBackend final : public Backend {
 
   Memory allocate(Index bytes) override {
     Memory memory = allocate_staging(bytes);
+    ask_for_huge_pages(memory.get(), bytes);
     std::memset(memory.get(), 0, bytes);
     return memory;
   }

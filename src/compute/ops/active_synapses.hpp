@@ -83,11 +83,11 @@ struct SynapseTable {
  private:
   GSYN_HOST_DEVICE Index head_words() const { return round_up(1 + delay_count + rows + 1, 2); }
   GSYN_HOST_DEVICE Index first_as_late(Range among, Index delay) const {
-    while (among.begin < among.end) {
-      const Index middle = (among.begin + among.end) / 2;
-      among = link_delays()[middle] < delay ? Range{middle + 1, among.end} : Range{among.begin, middle};
-    }
-    return among.begin;
+    // The halves do not depend on the outcome, so it needs no branch.
+    const std::uint16_t* own = link_delays();
+    Index first = among.begin;
+    for (Index left = among.size(); left > 0; left /= 2) first += own[first + left / 2] < delay ? left - left / 2 : 0;
+    return first;
   }
 };
 
