@@ -86,7 +86,9 @@ def main() -> None:
             figures = timer.bench(name, *steps, "--set", "probes=null")
             microseconds = figures["microseconds_per_step"]
             shares = ", ".join(f"{layer['active_share']:.3%}" for layer in figures["layers"])
-            print(f"{name}: {microseconds:.2f} µs a step in {figures['peak_device_bytes'] / 1e6:.0f} MB; active: {shares}")
+            print(
+                f"{name}: {microseconds:.2f} µs a step in {figures['peak_device_bytes'] / 1e6:.0f} MB; active: {shares}"
+            )
             if name == "recurrent" and options.device == "cuda" and not options.alone:
                 from torch_baseline import compiled_recurrent
 

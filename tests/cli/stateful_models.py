@@ -58,7 +58,14 @@ def statements_model():
     """They leave the weights as they are, so ranks can share out the batch."""
     rule = {"type": "statements", "states": {"x": 1}, "equations": "dx/dt = (1 - x) / 4", "on_post": "x += 0.25"}
     rule["on_pre"] = "deliver = w * x * rand(); x /= 2"
-    wiring = {"type": "sparse", "pre": "noise", "post": "sums", "indegree": 9, "weights": WEIGHTS, "delay_range": [0, 3]}
+    wiring = {
+        "type": "sparse",
+        "pre": "noise",
+        "post": "sums",
+        "indegree": 9,
+        "weights": WEIGHTS,
+        "delay_range": [0, 3],
+    }
     layers = {
         "image": {"type": "input", "shape": [1], "source": "images.npy", "hold": 6},
         "noise": {"type": "poisson", "shape": [7, 9, 2], "rate": 0.3},

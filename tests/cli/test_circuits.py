@@ -1,11 +1,11 @@
-"""Networks of sparse connections between spiking layers, against NumPy. Their weights are eighths, so sums are exact."""
+"""Sparse networks of spiking layers, against NumPy. Their weights are eighths, so sums are exact."""
 
 import re
 import sys
 
 import numpy as np
 import pytest
-from conftest import PLAIN_PLAN, ROOT, SANITIZED, call, require
+from conftest import PLAIN_PLAN, ROOT, SANITIZED, Project, call, require
 from outputs import assert_equal, outputs_of
 
 SHAPES = [[70], [300], [33], [5, 9, 4], [13, 3], [600]]
@@ -88,7 +88,10 @@ class RandomCircuit:
                         continue
                     pre, post, eighths, delay = (rows[key] * [1, 1, 8, 1]).astype(int).T
                     lag = c["delay"] + delay + (self.layers[c["pre"]]["phase"] >= self.layers[name]["phase"])
-                    sent = spikes[c["pre"]][np.maximum(step - lag, 0), :, pre] * (eighths * (lag <= step % length))[:, None]
+                    sent = (
+                        spikes[c["pre"]][np.maximum(step - lag, 0), :, pre]
+                        * (eighths * (lag <= step % length))[:, None]
+                    )
                     sign = -1 if c.get("channel") == "inhibitory" else 1
                     drive += sign / 8 * np.stack([np.bincount(post, each, len(drive)) for each in sent.T], 1)
                 before = v[name][step - 1] * (step % length > 0)
@@ -162,7 +165,9 @@ def balanced(neurons):
     }
 
 
-@pytest.mark.parametrize("options", [["--threads", 3], ["--split", "x=3"], ["--device", "cuda"], ["--device", "cuda", "--split", "x=2"]])
+@pytest.mark.parametrize(
+    "options", [["--threads", 3], ["--split", "x=3"], ["--device", "cuda"], ["--device", "cuda", "--split", "x=2"]]
+)
 def test_drawn_weights_give_equal_bits_on_any_device_threads_and_split(project, options):
     require("cuda" if "cuda" in options else "cpu")
     project.write(balanced(4000)).run("--threads", 1)
@@ -232,6 +237,27 @@ def test_check_tells_the_main_memory_of_a_run(project, keys):
     project.write(model | {"simulation": {"steps": 2}}, rows=np.ones((8_000_000 * ("synapses" in keys), 3), np.uint8))
     told = re.search(r"in all: about ([\d.]+) MB", call("check", project.model, "--device", "cpu").stdout)
     # A forked child would start with the peak of pytest.
-    measure = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:]); print(r.getrusage(r.RUSAGE_CHILDREN)[2])"
+    measure = (
+        "import resource as r, subprocess as s, sys; s.run(sys.argv[1:]); print(r.getrusage(r.RUSAGE_CHILDREN)[2])"
+    )
     kilobytes = int(project.run(wrapper=[sys.executable, "-c", measure]).stdout.split()[-1])
     assert float(told[1]) == pytest.approx(kilobytes * 1024 / 1e6, rel=0.15)
+
+
+def test_a_table_on_cuda_holds_more_than_two_billion_synapses(tmp_path):
+    """All fire, so each sum counts its synapses. The rows of the second source lie beyond 2^31."""
+    require("cuda")
+    source = {"type": "poisson", "shape": [50_000], "rate": 1}
+    wiring = {"type": "sparse", "pre": ["a", "b"], "post": "c", "repeats": True}
+    model = {
+        "simulation": {"steps": 2},
+        "layers": {"a": source, "b": source, "c": {"type": "lif", "shape": [22_000], "tau": 1, "threshold": 1e9}},
+        "connections": {"from": wiring | {"indegree": {"by_pre": [100_000, 7]}, "weights": {"by_pre": [1, 0.25]}}},
+        "probes": {"v": {"type": "record", "layer": "c", "variable": "v"}},
+    }
+    project = Project(tmp_path, "cuda").write(model)
+    result = project.attempt()
+    if "of GPU memory, and" in result.stderr:
+        pytest.skip(result.stderr)
+    assert result.returncode == 0, result.stderr
+    np.testing.assert_array_equal(project.array("v"), 100_001.75)

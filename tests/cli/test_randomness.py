@@ -159,3 +159,20 @@ def test_gaussian_profile(project, normalise, same_feature):
     profile = np.exp(-(x**2 + y**2) / (2 * 1.5**2))
     profile *= 2 / (profile.sum() if normalise else 1)
     np.testing.assert_allclose(project.array("y")[0], np.stack([profile * (not same_feature), profile], -1), rtol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [[1000], [640, 3], [2, 96, 5], [1001]])
+def test_a_layer_of_few_long_lines_has_the_spikes_of_the_plain_plan(on_each_device, shape):
+    """A GPU cuts such lines into rows."""
+    cells = {"type": "lif", "shape": shape, "tau": {"type": "uniform", "low": 2, "high": 3}, "threshold": 0.5}
+    model = {
+        "simulation": {"batch": 2, "steps": 40},
+        "layers": {"noise": {"type": "poisson", "shape": shape, "rate": 0.4}, "cells": cells},
+        "connections": {"drive": {"type": "identity", "pre": "noise", "post": "cells"}},
+        "probes": {"cells": {"type": "record", "layer": "cells"}},
+    }
+    on_each_device.write(model).run("--device", "cpu", *PLAIN_PLAN)
+    expected = on_each_device.array("cells")
+    assert 0.05 < expected.mean() < 0.5
+    on_each_device.run()
+    np.testing.assert_array_equal(on_each_device.array("cells"), expected)

@@ -30,7 +30,14 @@ def forced(connection, batch=1, restarts=False):
     source = {"type": "input", "sequence": True}
     return {
         "simulation": {"batch": batch},
-        "neurons": {"taught": {"channels": ["excitatory", "teacher"], "states": {"sum": 0}, "update": "sum = excitatory", "spike": "teacher > 0"}},
+        "neurons": {
+            "taught": {
+                "channels": ["excitatory", "teacher"],
+                "states": {"sum": 0},
+                "update": "sum = excitatory",
+                "spike": "teacher > 0",
+            }
+        },
         "layers": {
             "x": source | {"shape": [PRE], "source": "x.npy"},
             "teacher": source | {"shape": [POST], "source": "teacher.npy"},
@@ -144,7 +151,9 @@ def test_ranks_that_share_the_batch_add_up_their_changes(project):
     project.write(forced(LISTED | RULES["stdp"], 2), **arrays_of(2, [0, 3])).run()
     expected = project.array("xy.weights")
     for split in ("batch=2", "x=2"):
-        project.write(forced(LISTED | RULES["stdp"], 2) | {}).run("--split", split, "--set", "layers.wide={type: poisson, shape: [2, 1]}")
+        project.write(forced(LISTED | RULES["stdp"], 2)).run(
+            "--split", split, "--set", "layers.wide={type: poisson, shape: [2, 1]}"
+        )
         np.testing.assert_allclose(project.array("xy.weights"), expected, atol=1e-6)
     project.write(forced(LISTED | {"learn": STATEMENTS}, 2))
     assert "ranks cannot share out the batch" in project.refusal("--split", "batch=2")
@@ -157,7 +166,11 @@ def test_a_depressing_synapse_gives_the_result_of_brian2(on_each_device, written
     fading, recovery = (-0.1 / np.log1p(-0.1 / case["parameters"][tau]) for tau in ("tauf", "taud"))
     keys = {"short_term": {"use": 0.5, "tau_facilitation": fading, "tau_depression": recovery}}
     if written == "statements":
-        rule = {"type": "statements", "states": {"u": 0, "x": 1}, "on_pre": "u += (1 - u) / 2; deliver = w * u * x; x -= u * x"}
+        rule = {
+            "type": "statements",
+            "states": {"u": 0, "x": 1},
+            "on_pre": "u += (1 - u) / 2; deliver = w * u * x; x -= u * x",
+        }
         keys = {"learn": rule | {"equations": [f"du/dt = -u / {fading}", f"dx/dt = (1 - x) / {recovery}"]}}
     cell = {"states": {"v": -65, "I": 0}, "update": "I += G", "method": "euler", "spike": "v > -50", "reset": "v = -65"}
     cell |= {"equations": ["dv/dt = (-65 - v + I + 12) / 20 (unless refractory)", "dI/dt = -I / 3"], "refractory": 2}
@@ -165,8 +178,13 @@ def test_a_depressing_synapse_gives_the_result_of_brian2(on_each_device, written
         "simulation": {"dt": 0.1},
         "neurons": {"cell": cell},
         "layers": {"x": {"type": "input", "shape": [1], "source": "x.npy"}, "y": {"type": "cell", "shape": [1]}},
-        "connections": {"xy": {"type": "sparse", "pre": "x", "post": "y", "total": 1, "weights": 250, "delay": 1, **keys}},
-        "probes": {"spikes": {"type": "spikes", "layer": "y", "format": "npy"}, "v": {"type": "record", "layer": "y", "variable": "v", "every": 100}},
+        "connections": {
+            "xy": {"type": "sparse", "pre": "x", "post": "y", "total": 1, "weights": 250, "delay": 1, **keys}
+        },
+        "probes": {
+            "spikes": {"type": "spikes", "layer": "y", "format": "npy"},
+            "v": {"type": "record", "layer": "y", "variable": "v", "every": 100},
+        },
     }
     x = np.isin(np.arange(1, case["steps"] + 1), case["parameters"]["pre_steps"]).astype(np.uint8)[:, None]
     on_each_device.write(model, x=x).run()

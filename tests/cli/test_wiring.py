@@ -155,7 +155,12 @@ def test_a_table_is_the_connections_that_it_stands_for(project):
     delay_range: [0, {by_post: [2, 5]}]
 probes: {v: {type: record, layer: [b, c], variable: v}}
 """
-    lines = [("a", "b", 9, 0.8, 0.1, 2), ("c", "b", 4, -1, 0.1, 2), ("a", "c", 7, 0.8, 0.2, 5), ("b", "c", 3, 0.5, 0.3, 5)]
+    lines = [
+        ("a", "b", 9, 0.8, 0.1, 2),
+        ("c", "b", 4, -1, 0.1, 2),
+        ("a", "c", 7, 0.8, 0.2, 5),
+        ("b", "c", 3, 0.5, 0.3, 5),
+    ]
     plain = "".join(
         f"  t_{pre}_to_{post}: {{type: sparse, pre: {pre}, post: {post}, indegree: {degree},"
         f" weights: {{type: normal, mean: {mean}, std: {std}}}, delay_range: [0, {most}]}}\n"

@@ -369,7 +369,9 @@ def test_spikes_become_the_trains_of_neo(form):
     spikes[:, :, 5] = False
     source = {"type": "input", "shape": [3, 2], "source": spikes.reshape(2, 50, 3, 2), "sequence": True}
     probes = {"all": {"type": "spikes", "layer": "x", "format": form}}
-    gsyn.Simulation({"simulation": {"dt": 0.5, "batch": 2}, "layers": {"x": source}, "probes": probes}, output="o").run()
+    gsyn.Simulation(
+        {"simulation": {"dt": 0.5, "batch": 2}, "layers": {"x": source}, "probes": probes}, output="o"
+    ).run()
     trains = gsyn.spike_trains("o", "all", batch=1)
     assert [train.rescale("ms").magnitude.tolist() for train in trains] == [
         ((np.flatnonzero(each) + 1) / 2).tolist() for each in spikes[1].T
