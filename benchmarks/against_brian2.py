@@ -96,7 +96,7 @@ def in_brian2(name: str, folder: Path, seed: int) -> tuple[float, Array, Array]:
 
 def in_gsyn(gsyn: Path, name: str, folder: Path, seed: int) -> tuple[float, Array, Array]:
     _, layer, _, duration = NETWORKS[name]
-    command = [gsyn, "run", MODELS[name], "--output", folder, "--device", "cpu", "--threads", "1"]
+    command = [str(gsyn), "run", str(MODELS[name]), "--output", str(folder), "--device", "cpu", "--threads", "1"]
     command += ["--steps", str(10 * duration), "--set", f"simulation.seed={seed}"]
     command += ["--set", f"probes={{spikes: {{type: spikes, layer: {layer}, format: npy}}}}"]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)

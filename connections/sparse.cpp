@@ -34,7 +34,7 @@ Lowered build_sparse(Params& params, const BuildContext& context) {
                   .weights = wired.weights ? Weights::of(shape, std::move(*wired.weights))
                                            : read_weights(params, "weights", context, shape),
                   .adjoint = Adjoint{Sparse{forward.wiring, true, forward.weights_adapt}}};
-  if (params.has("short_term")) {
+  if (params.has("short_term") && params.text("short_term") != "none") {
     forward.short_term = read_short_term(params, context.model.simulation.dt);
     lowered.states = {{"u"}, {"depleted"}};
   }

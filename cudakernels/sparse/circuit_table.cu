@@ -138,7 +138,7 @@ class Builder {
     for (Range groups; groups.end < wiring.groups(); unused = for_groups) {
       groups = {groups.end, std::min(groups.end + groups_at_once(wiring), wiring.groups())};
       maker.wiring = wiring.view(groups, stage);
-      const Index lanes = maker.wiring.rule.kind == WiringRule::Kind::chance ? 1 : warp_size;
+      const Index lanes = maker.wiring.is_serial() ? 1 : warp_size;
       for_each(stream_, Dims{1, 1, 1, groups.size(), lanes},
                Body{{maker, lanes, reinterpret_cast<Count*>(const_cast<Index*>(memory_.starts)),
                      const_cast<CircuitMemory::Link*>(memory_.links), doubts_}});

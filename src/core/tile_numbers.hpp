@@ -23,6 +23,14 @@ struct TileNumbers {
     if (is_whole()) return neuron;
     return first + neuron + neuron / row * row_gap + (neuron < sheet ? 0 : neuron / sheet * sheet_gap);
   }
+  /// The other way. A neuron of another tile gets a number that this one lacks.
+  GSYN_HOST_DEVICE Index within(Index neuron) const {
+    const Index line = row + row_gap;
+    const Index plane = sheet / row * line + sheet_gap;
+    const Index rest = (neuron - first) % plane;
+    if (neuron < first || rest % line >= row || rest / line >= sheet / row) return -1;
+    return (neuron - first) / plane * sheet + rest / line * row + rest % line;
+  }
 };
 
 }  // namespace gsyn

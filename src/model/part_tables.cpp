@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "core/text.hpp"
@@ -65,10 +66,20 @@ bool has_no_synapses(const Value& connection) {
   });
 }
 
+void erase(Value& map, std::string_view key) {
+  std::erase_if(map.entries, [key](const Entry& entry) { return entry.key == key; });
+}
+
 class Writer {
  public:
   Writer(const Value& section, std::string kind) : kind_(std::move(kind)), made_(section.kind, section.location) {
-    for (const Entry& part : section.entries) names_.insert(part.key);
+    for (const Entry& part : section.entries) {
+      if (part.value.is(Value::Kind::map) && part.value.entry("type") == nullptr) {
+        changes_.emplace(part.key, &part.value);
+      } else {
+        names_.insert(part.key);
+      }
+    }
   }
 
   std::string subject(const Entry& part) const { return kind_ + " " + quote(part.key); }
@@ -88,7 +99,8 @@ class Writer {
   void keep(const Entry& part) { made_.entries.push_back(part); }
 
   void count(const Entry& part, const Value& value) {
-    if ((size_ += size_of(value)) > most_written_out)
+    size_ += size_of(value);
+    if (size_ > most_written_out)
       throw InputError(part.location, fmt::format("{}: written out, the {}s pass the limit of {} values", subject(part),
                                                   kind_, most_written_out));
   }
@@ -98,15 +110,27 @@ class Writer {
     if (!names_.insert(name).second)
       throw InputError(part.location, fmt::format("{}: it stands for {}, and there is another {} of that name",
                                                   subject(part), quote(name), kind_));
+    if (const auto change = changes_.find(name); change != changes_.end()) {
+      for (const Entry& entry : change->second->entries) {
+        erase(value, entry.key);
+        value.entries.push_back(entry);
+      }
+    }
     made_.entries.push_back({name, part.location, std::move(value)});
   }
 
-  Value section() { return std::move(made_); }
+  Value section() {
+    std::erase_if(made_.entries, [this](const Entry& part) {
+      return names_.contains(part.key) && changes_.contains(part.key) && part.value.entry("type") == nullptr;
+    });
+    return std::move(made_);
+  }
 
  private:
   std::string kind_;
   Value made_;
   std::set<std::string> names_;
+  std::map<std::string, const Value*> changes_;  // parts without a type, which may change one of a table
   Index size_ = 0;
 };
 
@@ -135,6 +159,7 @@ Value with_each_connection(const Value& section) {
         Value own = pair.own(shared);
         writer.count(part, own);
         if (has_no_synapses(own)) continue;
+        if (pair.pres[pair.pre].text != pair.posts[pair.post].text) erase(own, "self_connections");
         own.set("pre", pair.pres[pair.pre]);
         own.set("post", pair.posts[pair.post]);
         writer.add(part, pair.pres[pair.pre].text + "_to_" + pair.posts[pair.post].text, std::move(own));

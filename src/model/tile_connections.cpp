@@ -26,11 +26,9 @@ class Tiler {
     for (std::size_t i = 0; i < whole_.connections.size(); ++i) {
       if (coords_.split.tiles() == 1 || !can_tile(whole_.connections[i])) untiled_.insert(whole_.owner_of(i));
     }
-    // A tile's synapses are no box of the list, as files and checkpoints need it.
     for (const Probe& probe : whole_.probes) {
       for (const Watch& watch : probe.observation.watches) {
-        if (watch.of_weights() && traits_of(whole_.connections[watch.part].lowered.op).listed_synapses)
-          untiled_.insert(watch.part);
+        if (watch.of_weights() && has_scattered_synapses(whole_.connections[watch.part])) untiled_.insert(watch.part);
       }
     }
     // Weights that are made of others must be cut alike.
@@ -79,9 +77,24 @@ class Tiler {
     return reading;
   }
 
+  // Files and checkpoints need a tile's weights to be one stretch of the connection's.
+  bool has_scattered_synapses(const Connection& c) const {
+    const std::optional<Sparse> listed = traits_of(c.lowered.op).listed_synapses;
+    if (!listed || !c.lowered.weights) return false;
+    const LayerTiles& post = tiles_of(c.post);
+    bool has_lines = false;
+    for (int axis = 0; axis < spatial_axes; ++axis) {
+      if (post.cut[1 + axis] && (has_lines || !listed->wiring->has_groups_by_post())) return true;
+      has_lines |= post.whole[axis] > 1;
+    }
+    return false;
+  }
+
   bool can_tile(const Connection& c) const {
     const OpTraits traits = traits_of(c.lowered.op);
-    if (traits.listed_synapses && c.lowered.weights && c.lowered.weights->adapts) return false;
+    const auto spans_tiles = [](const AnyOp& op) { return traits_of(op).normalises_by_post == false; };
+    if (std::ranges::any_of(c.normalisers, spans_tiles)) return false;
+    if (has_scattered_synapses(c) && c.lowered.weights->adapts) return false;
     if (traits.is_cellwise || traits.is_additive) return true;
     return c.lowered.adjoint_of ? traits.sliding.has_value() : reading_of(c).has_value();
   }
@@ -141,8 +154,8 @@ class Tiler {
     tiles.has_partial_sums = tiles.writes != post.partition || (tiles.partial & ~post.cut).any();
     tiles.partial_sums = halo_between(coords_.cells(post.partition), coords_.cells(tiles.writes));
     c.lowered.reach = halo_between(coords_.cells(tiles_of(c.pre).partition), coords_.cells(tiles.reads));
-    if (traits_of(c.lowered.op).listed_synapses && !untiled_.contains(whole_.owner_of(i))) keep_own_synapses(c);
     if (c.lowered.weights) slice_weights(c);
+    if (traits_of(c.lowered.op).listed_synapses && !untiled_.contains(whole_.owner_of(i))) keep_own_synapses(c);
     if (c.lowered.bias) slice_bias(c);
   }
 
@@ -151,6 +164,7 @@ class Tiler {
     Sparse own = *traits_of(c.lowered.op).listed_synapses;
     const std::size_t layer = own.transposed ? c.pre : c.post;
     if (tiles_of(layer).cut.none()) return;
+    const bool is_stretch = !has_scattered_synapses(c);
     own.wiring = std::make_shared<const Wiring>(own.wiring->into(
         whole_.layers[layer].shape.batched(1), Dims::of(0, corner_of(coords_.cells(tiles_of(layer).partition)), 0),
         own_.layers[layer].shape.batched(1)));
@@ -166,7 +180,30 @@ class Tiler {
       });
       return Weights::of(shape, std::move(kept)).open();
     };
-    c.lowered.weights = Weights{.shape = shape, .open = open, .whole = whole};
+    c.lowered.weights = Weights{.shape = shape, .open = open, .adapts = whole->adapts, .whole = whole};
+    if (is_stretch) keep_own_learning(c, own);
+  }
+
+  void keep_own_learning(Connection& c, const Sparse& own) const {
+    c.tiles.slice.cut = tiles_of(c.post).cut;
+    c.tiles.stored = {
+        c.tiles.stored.whole, {{own.wiring->first_number()}, {own.count()}}, coords_.is_owner(c.tiles.slice.cut)};
+    const auto move = [&own](AnyOp& op) {
+      if (const auto on_synapses = traits_of(op).on_synapses) op = on_synapses(own);
+    };
+    std::ranges::for_each(c.normalisers, move);
+    if (!c.learning) return;
+    for (auto* works : {&c.learning->before_delivery, &c.learning->watch})
+      std::ranges::for_each(*works, move, &Learning::Work::op);
+    if (c.learning->at_once) move(c.learning->at_once->op);
+    slice_learning(c);
+  }
+
+  static void slice_learning(Connection& c) {
+    for (std::size_t i = 0; c.learning && i < c.learning->arrays.size(); ++i) {
+      if (std::optional<Weights>& start = c.learning->arrays[i].start)
+        start = start->sliced(c.lowered.weights->shape, c.tiles.stored);
+    }
   }
 
   // Narrows the spatial axes that start at `first`.
@@ -191,10 +228,7 @@ class Tiler {
     if (dense) narrow(stored.box, 2 + post.rank, c.pre, c.tiles.reads);
     c.lowered.weights = c.lowered.weights->sliced(
         dense ? WeightShape::dense(pre, post) : WeightShape::local(pre, post, *all.window, all.groups), stored);
-    for (std::size_t i = 0; c.learning && i < c.learning->arrays.size(); ++i) {
-      if (std::optional<Weights>& start = c.learning->arrays[i].start)
-        start = start->sliced(c.lowered.weights->shape, stored);
-    }
+    slice_learning(c);
 
     const bool by_columns = c.tiles.partial.any();
     const LayerTiles& cut = tiles_of(by_columns ? c.pre : c.post);

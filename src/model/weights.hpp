@@ -54,6 +54,9 @@ struct WeightShape {
   /// From the order of `layout` to PyTorch's.
   std::vector<float> as_stored(std::span<const float> values) const;
 
+  /// Whether both orders are the same, so that a large array needs no copy.
+  bool is_as_stored() const { return taps == 1 && out_cells == 1; }
+
   Index rows() const { return out_features * out_cells; }
   Index row_length() const { return in_features * taps; }
   /// Where a row of PyTorch's order starts in `layout`.

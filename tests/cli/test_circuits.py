@@ -229,12 +229,13 @@ def test_check_says_what_keeps_a_connection_out_of_its_circuit(project):
         {"synapses": "rows.npy"},
         {"indegree": 1000, "weights": 0.1, "release": 0.5},
         {"indegree": 1000, "weights": 0.1, "learn": {"type": "stdp", "potentiation": 0.1, "depression": 0.1}},
+        {"indegree": 10, "weights": 0.1, "delay_range": [0, 2000]},
     ],
 )
 def test_check_tells_the_main_memory_of_a_run(project, keys):
     layers = {"a": {"type": "poisson", "shape": [8000], "rate": 0.01}, "b": {"type": "lif", "shape": [8000], "tau": 9}}
     model = {"layers": layers, "connections": {"ab": {"type": "sparse", "pre": "a", "post": "b", **keys}}}
-    project.write(model | {"simulation": {"steps": 2}}, rows=np.ones((8_000_000 * ("synapses" in keys), 3), np.uint8))
+    project.write(model | {"simulation": {"steps": 2}, "checkpoint": {}}, rows=np.ones((8_000_000 * ("synapses" in keys), 3), np.uint8))
     told = re.search(r"in all: about ([\d.]+) MB", call("check", project.model, "--device", "cpu").stdout)
     # A forked child would start with the peak of pytest.
     measure = (
@@ -261,3 +262,48 @@ def test_a_table_on_cuda_holds_more_than_two_billion_synapses(tmp_path):
         pytest.skip(result.stderr)
     assert result.returncode == 0, result.stderr
     np.testing.assert_array_equal(project.array("v"), 100_001.75)
+
+
+def test_a_reader_with_a_shorter_lag_than_the_circuit_resumes(on_each_device):
+    model = balanced(300) | {"checkpoint": {}}
+    weights = {"type": "normal", "std": 0.1}
+    model["connections"]["from"]["delay"] = 10
+    model["connections"]["near"] = {"type": "dense", "pre": "E", "post": "E", "weights": weights, "delay": 2}
+    on_each_device.write(model).run("--route", "events")
+    expected = outputs_of(on_each_device)
+    for steps in (150, 400, 777, 1500):
+        on_each_device.run("--route", "events", "--steps", steps, *["--resume"] * (steps > 150))
+    assert_equal(outputs_of(on_each_device), expected)
+
+
+@pytest.mark.parametrize(("order", "lag"), [(["x", "masked", "cells"], 1), (["x", "cells", "masked"], 0)])
+def test_a_mask_sees_a_circuit_in_the_order_of_the_file(on_each_device, order, lag):
+    layers = {
+        "x": {"type": "poisson", "shape": [20], "rate": 0.3, "phase": 0},
+        "masked": {"type": "poisson", "shape": [40], "rate": 1, "phase": 1, "mask": "cells"},
+        "cells": {"type": "lif", "shape": [40], "tau": 2, "phase": 1},
+    }
+    model = {
+        "simulation": {"steps": 60},
+        "layers": {name: layers[name] for name in order},
+        "connections": {"c": {"type": "sparse", "pre": "x", "post": "cells", "probability": 0.3, "weights": 1}},
+        "probes": {"all": {"type": "record", "layer": ["masked", "cells"]}},
+    }
+    on_each_device.write(model).run()
+    cells = on_each_device.array("all_cells")
+    assert 0.1 < cells.mean() < 0.9
+    np.testing.assert_array_equal(on_each_device.array("all_masked")[lag:], cells[: 60 - lag])
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"outdegree": 250},
+        {"indegree": 250, "learn": {"type": "stdp", "potentiation": 0.1, "depression": 0.1}},
+    ],
+)
+def test_a_rank_holds_its_share_of_the_synapses(project, keys):
+    cells = {"type": "lif", "shape": [4000], "tau": 2}
+    connection = {"type": "sparse", "pre": "a", "post": "a", "weights": 1, **keys}
+    project.write({"simulation": {"steps": 1}, "layers": {"a": cells}, "connections": {"c": connection}})
+    assert 3.5 < device_bytes(project.model)[0] / device_bytes(project.model, "--split", "x=4")[0] < 4.1

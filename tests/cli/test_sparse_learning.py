@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from conftest import ROOT
+from conftest import ROOT, call
 from outputs import assert_equal, outputs_of
 
 PRE, POST, STEPS = 40, 35, 60
@@ -209,3 +209,53 @@ def test_a_depressing_synapse_gives_the_result_of_brian2(on_each_device, written
 def test_statements_that_cannot_run_at_events_are_refused(project, keys, message):
     rule = {"type": "statements", "states": {"x": 0}, "on_pre": "x += w"} | keys
     assert message in project.write(forced(LISTED | {"learn": rule}), **arrays_of(1, [0])).refusal()
+
+
+def drawn(**keys):
+    return forced({"type": "sparse", "indegree": 12, "weights": {"type": "uniform"}, "delay_range": [0, 3], **keys})
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        NORMALISED["by post"],
+        NORMALISED["by pre"],
+        RULES["sampled"],
+        {"learn": STATEMENTS | {"on_post": "after += loss * rand(); w += before"}},
+    ],
+)
+def test_tiles_learn_the_weights_of_one_process(on_each_device, keys):
+    model = drawn(**keys) | {"checkpoint": {}}
+    model["layers"]["teacher"] = {"type": "poisson", "shape": [POST], "rate": 0.1}
+    model["probes"] |= {"rows": {"type": "synapses", "connection": "xy"}, "w": {"type": "weights", "connection": "xy"}}
+    on_each_device.write(model, **arrays_of(1, [0])).run()
+    expected = outputs_of(on_each_device)
+    warnings = on_each_device.run("--steps", 25, "--split", "x=3").stderr
+    assert ("cannot be cut" in warnings) == (keys is NORMALISED["by pre"])
+    on_each_device.run("--resume", "--split", "x=2")
+    assert_equal(outputs_of(on_each_device), expected)
+
+
+@pytest.mark.parametrize("section", [{}, {"checkpoint": {}}])
+def test_learned_weights_go_only_onto_their_own_wiring(project, section):
+    model = drawn(**RULES["stdp"]) | section
+    model["probes"]["rows"] = {"type": "synapses", "connection": "xy"}
+    project.write(model, **arrays_of(1, [0])).run()
+    rows = project.array("rows")
+    project.output.rename(project.folder / "trained")
+    testing = ["--set", "simulation.weights_from=trained", "--set", "simulation.seed=5"]
+    assert "connection 'xy' joins other neurons there than here" in project.refusal(*testing)
+    model["connections"]["xy"] = {"type": "sparse", "pre": "x", "post": "y", "synapses": "pairs.npy", "weights": 0}
+    project.write(model, pairs=rows[:, :2]).run(*testing)
+    np.testing.assert_array_equal(project.array("rows")[:, :3], rows[:, :3])
+
+
+def test_the_report_counts_the_weights_of_a_sparse_connection(project):
+    model = drawn(**RULES["stdp"])
+    model["probes"] |= {"rows": {"type": "synapses", "connection": "xy"}, "w": {"type": "weights", "connection": "xy"}}
+    project.write(model, **arrays_of(1, [0])).run()
+    assert call("report", project.output).stderr == ""
+    page = (project.output / "report.html").read_text(encoding="utf-8")
+    assert "420 synapses." in page
+    assert "% of the synapses" in page
+    assert "Weights of xy: size and change" in page

@@ -202,3 +202,33 @@ def test_a_vast_table_is_refused_at_once(project):
     names = str([f"n{i}" for i in range(5000)])
     project.write(TABLE + f"  t: {{type: sparse, weights: 1, pre: {names}, post: {names}, probability: 0}}")
     assert "pass the limit of 1000000 values" in call("check", project.model, timeout=60).stderr
+
+
+def pairs_of_two_populations(**keys):
+    cells = {"type": "lif", "shape": [4], "tau": 2}
+    table = {"type": "sparse", "pre": ["a", "b"], "post": "b", "probability": 1, "weights": 1, **keys}
+    return {
+        "simulation": {"steps": 2},
+        "layers": {"a": cells, "b": cells},
+        "connections": {"t": table},
+        "probes": {pre: {"type": "synapses", "connection": f"t_{pre}_to_b"} for pre in "ab"},
+    }
+
+
+def test_a_table_keeps_neurons_from_themselves_only_within_a_population(project):
+    project.write(pairs_of_two_populations(self_connections=False)).run()
+    assert (len(project.array("a")), len(project.array("b"))) == (16, 12)
+
+
+def test_one_connection_of_a_table_can_be_changed(project):
+    model = pairs_of_two_populations(short_term={"by_pre": [{"use": 0.5}, "none"]})
+    project.write(model).run("--set", "connections.t_a_to_b.weights=3")
+    assert (set(project.array("a")[:, 2]), set(project.array("b")[:, 2])) == ({3}, {1})
+    assert "'t_b_to_a'" in project.refusal("--set", "connections.t_b_to_a.weights=3")
+
+
+def test_a_connection_without_synapses_can_be_watched(on_each_device):
+    model = model_of([3], [3], probability=0, learn={"type": "hebbian", "rate": 1})
+    model["probes"]["w"] = {"type": "weights", "connection": "ab"}
+    on_each_device.write(model).run()
+    assert on_each_device.array("w").size == on_each_device.array("rows").size == 0

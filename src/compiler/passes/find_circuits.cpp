@@ -19,7 +19,12 @@ constexpr Index most_round_spikes = Index{1} << 22;
 
 class CircuitFinder {
  public:
-  CircuitFinder(Graph& graph, const Target& target) : graph_(graph), target_(target), uses_(ScanUses::of(graph)) {}
+  CircuitFinder(Graph& graph, const Target& target) : graph_(graph), target_(target), uses_(ScanUses::of(graph)) {
+    for (const Tie& tie : graph.ties) {
+      if (tie.first < tie.second && graph.scans[tie.first].phase == graph.scans[tie.second].phase)
+        read_earlier_.insert(tie.second);
+    }
+  }
 
   void find() {
     for (const std::vector<ScanId>& loop : loops()) {
@@ -66,6 +71,8 @@ class CircuitFinder {
     if (uses.names_a_channel()) return "a probe records a channel of the layer";
     if (!is_plain(post, uses) || graph_.has_initial_step)
       return "the layer has a mask, a drive of its own or an initial step";
+    if (read_earlier_.contains(deliver.scan))
+      return "an earlier layer of the same phase reads the layer without a connection";
     if (deliver.restarts.periods().size() > 1 || period.value_or(deliver.restarts.grid()) != deliver.restarts.grid())
       return "it restarts at other steps than the layer's other sparse connections";
     return "";
@@ -111,7 +118,7 @@ class CircuitFinder {
     Index flags = 0;
     for (const auto& [scan, channel] : sums) cells += padded(scan);
     for (const ScanId i : senders) flags += padded(i);
-    group.round_steps = std::clamp<Index>(most_round_spikes / flags / batch, 1, group.round_steps);
+    group.round_steps = std::clamp<Index>(most_round_spikes / std::max<Index>(flags, 1) / batch, 1, group.round_steps);
     if (cells > Circuit::most_ring_cells / (longest + 2 * group.round_steps) || batch >= Circuit::most_batch ||
         flags >
             Circuit::most_ring_cells / std::max(graph_.coords.split.tiles(), batch / CircuitMemory::word_bits + 1)) {
@@ -148,6 +155,7 @@ class CircuitFinder {
   Graph& graph_;
   const Target& target_;
   std::vector<ScanUses> uses_;
+  std::set<ScanId> read_earlier_;  // a circuit would update them before their readers
 };
 
 }  // namespace

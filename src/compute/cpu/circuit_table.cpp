@@ -17,8 +17,8 @@ float largest_size(const View<const float>& weights) {
 
 void build(const Circuit& circuit, const Binding& io) {
   const CircuitMemory memory = circuit.memory_in(io);
-  std::vector<float> largest;
-  for (std::size_t i = 0; i < circuit.projections.size(); ++i) largest.push_back(largest_size(io.input(1 + i)));
+  std::vector<float> largest(circuit.projections.size());
+  for (std::size_t i = 0; i < largest.size(); ++i) largest[i] = largest_size(io.input(1 + i));
   const std::vector<float> units = circuit.units_for(largest);
   std::ranges::copy(units, const_cast<float*>(memory.units));
   const std::span ends(const_cast<Index*>(memory.starts), circuit.parts * circuit.rows() + 1);

@@ -38,7 +38,7 @@ class StatementRun {
         synapses_(synapses),
         longest_(code.draws() ? 1 : Run::longest),
         neurons_(code, io, SynapseStatements::first_coefficient, {1, 1, 1, 1, synapses}) {
-    values_.resize(neurons_.states().size() + 2);
+    gathered.resize(neurons_.states().size() + 2);
   }
 
   void add(Index element, std::uint32_t place) {
@@ -50,13 +50,13 @@ class StatementRun {
   void finish() {
     if (count_ == 0) return;
     const std::size_t states = neurons_.states().size();
-    float* elapsed = values_[states].of;
-    float* sent = values_[states + 1].of;
+    float* elapsed = gathered[states].of;
+    float* sent = gathered[states + 1].of;
     auto* times = io_.output<std::uint32_t>(SynapseStatements::times).buffer + element_ * synapses_;
     const std::uint32_t now = op_.time.after(io_.clock->step);
     for (int i = 0; i < count_; ++i) elapsed[i] = op_.time.advance(times[places_[i]], now);
     for (std::size_t s = 0; s < states; ++s) {
-      float* own = neurons_.states()[s] = values_[s].of;
+      float* own = neurons_.states()[s] = gathered[s].of;
       const float* all = array(SynapseStatements::first_state + s);
       for (int i = 0; i < count_; ++i) own[i] = all[places_[i]];
     }
@@ -65,7 +65,7 @@ class StatementRun {
     neurons_.update(*io_.clock, element_, places_[0], count_, sent, unused);
     // A spare element of a short batch leaves the weights as they are.
     for (std::size_t s = element_ < io_.clock->live_batch ? 0 : 1; s < states; ++s)
-      put_back(values_[s].of, array(SynapseStatements::first_state + s));
+      put_back(gathered[s].of, array(SynapseStatements::first_state + s));
     if (!op_.on_post) put_back(sent, array(SynapseStatements::sent));
     count_ = 0;
   }
@@ -78,7 +78,7 @@ class StatementRun {
     for (int i = 0; i < count_; ++i) all[places_[i]] = own[i];
   }
 
-  static inline thread_local std::vector<Run::Values> values_;
+  static inline thread_local std::vector<Run::Values> gathered;
 
   const SynapseStatements& op_;
   const Binding& io_;

@@ -28,6 +28,8 @@ struct CorrelateSynapses {
   /// If set, the sums change the weights at once. Two distinct outputs then stand for soft bounds.
   std::optional<ChangeWeights> change{};
 
+  void describe(OpTraits& traits) const;
+
   struct Body;
   Body body(const Binding& io) const;
 };
@@ -134,6 +136,8 @@ struct SynapseStatements {
   bool on_post = false;
   Update step;
   SynapseTime time{};
+
+  void describe(OpTraits& traits) const;
 
   /// Its history stands at step 0.
   ActiveSynapses active(const Binding& io) const {

@@ -8,6 +8,7 @@
 #include "compute/ops/plugin_op.hpp"
 #include "compute/ops/sparse_learning.hpp"
 #include "compute/ops/summaries.hpp"
+#include "compute/wiring/wiring.hpp"
 
 namespace gsyn {
 namespace {
@@ -102,7 +103,29 @@ void Sparse::describe(OpTraits& traits) const {
   describe_release(*this, traits);
 }
 
-void NormaliseSynapses::describe(OpTraits& traits) const { traits.normalises_by_post = by_post; }
+void CorrelateSynapses::describe(OpTraits& traits) const {
+  traits.on_synapses = [op = *this](const Sparse& own) {
+    CorrelateSynapses moved = op;
+    moved.synapses = own;
+    return AnyOp(moved);
+  };
+}
+
+void SynapseStatements::describe(OpTraits& traits) const {
+  traits.on_synapses = [op = *this](const Sparse& own) {
+    SynapseStatements moved = op;
+    moved.synapses = own;
+    moved.step.sites.numbers.first = own.wiring->first_number();
+    return AnyOp(moved);
+  };
+}
+
+void NormaliseSynapses::describe(OpTraits& traits) const {
+  traits.normalises_by_post = traits.normalises_rows_apart = by_post;
+  traits.on_synapses = [op = *this](const Sparse& own) {
+    return AnyOp(NormaliseSynapses{op.norm, op.clips, op.by_post, own.table_by(op.by_post)});
+  };
+}
 
 // Its draws are numbered through the whole layer, so it does not split as its delivery does.
 void Released::describe(OpTraits& traits) const {

@@ -75,6 +75,8 @@ struct OpTraits {
   std::function<AnyOp(const Release&)> with_release{};
   std::function<AnyOp(Index)> with_learning_period{};
   std::function<AnyOp(const TileNumbers&)> on_tile{};
+  /// For the learning of a sparse connection: the op for a tile's synapses.
+  std::function<AnyOp(const Sparse&)> on_synapses{};
   std::function<AnyOp(const Surroundings&)> within{};
   /// It takes the value of a spike, and gives the op whose first input is stored as bits.
   std::function<AnyOp(float)> on_bits{};

@@ -17,9 +17,16 @@ Index invert(Range possible, Index middle, double uniform, const Rise& rise) {
   Index first = middle;
   double at_first = 1;
   double sum = 1;
-  for (; first > possible.begin && at_first > negligible; sum += at_first) at_first *= 1 / rise(--first);
+  while (first > possible.begin && at_first > negligible) {
+    at_first *= 1 / rise(--first);
+    sum += at_first;
+  }
   Index last = middle;
-  for (double chance = 1; last + 1 < possible.end && chance > negligible; sum += chance) chance *= rise(last++);
+  double at_last = 1;
+  while (last + 1 < possible.end && at_last > negligible) {
+    at_last *= rise(last++);
+    sum += at_last;
+  }
   double rest = uniform * sum;
   for (double chance = at_first; first < last && (rest -= chance) > 0;) chance *= rise(first++);
   return first;

@@ -108,8 +108,17 @@ Wiring Wiring::into(const Dims& layer, const Dims& corner, const Dims& tile) con
   own.fan_in_ = fan_in_;
   own.limits_ = limits_;
   own.distinct_delays_ = distinct_delays_;
-  if (rule_.kind == Kind::chance || rule_.kind == Kind::by_post) {
-    own.tile_ = TileNumbers::of(layer, corner, tile);
+  own.tile_ = TileNumbers::of(layer, corner, tile);
+  if (rule_.kind == Kind::by_pre) {
+    own.numbers_ = starts_;
+    own.starts_.resize(starts_.size());
+    std::vector<Index> counts(starts_.size());
+    own.for_each_in_parallel([&counts](const ListedSynapse& synapse) { ++counts[synapse.pre + 1]; });
+    std::partial_sum(counts.begin(), counts.end(), own.starts_.begin());
+    own.count_ = own.starts_.back();
+    return own;
+  }
+  if (has_groups_by_post()) {
     own.starts_ = {0};
     for (Index neuron = 0; neuron < own.post_neurons_; ++neuron) {
       const Index group = own.tile_(neuron);
@@ -118,14 +127,11 @@ Wiring Wiring::into(const Dims& layer, const Dims& corner, const Dims& tile) con
     }
     return own;
   }
-  own.rule_.kind = Kind::listed;
   own.delay_rule_.kind = DelayRule::Kind::listed;
-  for_each([&, numbering = Layout::nhwc(tile)](const ListedSynapse& synapse, std::int32_t delay) {
-    const Dims at = unravel(synapse.post, layer);
-    const Dims within{0, at.z - corner.z, at.y - corner.y, at.x - corner.x, at.f};
-    if (!tile.holds_cell(within)) return;
-    own.entries_.push_back(
-        {static_cast<std::int32_t>(synapse.pre), static_cast<std::int32_t>(numbering.at(within)), delay});
+  for_each([&own](const ListedSynapse& synapse, std::int32_t delay) {
+    const Index post = own.tile_.within(synapse.post);
+    if (post < 0 || post >= own.post_neurons_) return;
+    own.entries_.push_back({static_cast<std::int32_t>(synapse.pre), static_cast<std::int32_t>(post), delay});
     own.numbers_.push_back(synapse.number);
   });
   own.count_ = std::ssize(own.entries_);
@@ -134,6 +140,19 @@ Wiring Wiring::into(const Dims& layer, const Dims& corner, const Dims& tile) con
 
 Index Wiring::groups() const {
   return rule_.kind == Kind::listed ? ceil_div(count_, WiringRule::listed_group) : std::ssize(starts_) - 1;
+}
+
+std::string Wiring::checksum() const {
+  constexpr Index most_taken = 4096;
+  const WiringView all = view();
+  RandomWords sum{};
+  Index taken = 0;
+  for (Index group = 0; group < groups() && taken < most_taken; ++group) {
+    all.walk(group, 0, 1, [&](const ListedSynapse& s) {
+      if (taken++ < most_taken) sum = philox(sum, static_cast<std::uint64_t>(s.pre << 32 | s.post));
+    });
+  }
+  return fmt::format("{:08x}", sum[0]);
 }
 
 WiringView Wiring::view(Range groups, const Place& place) const {
@@ -148,8 +167,9 @@ WiringView Wiring::view(Range groups, const Place& place) const {
           tile_,
           groups.begin,
           count_,
+          post_neurons_,
           part(starts_, groups.begin, groups.end + 1),
-          part(numbers_, groups.begin * each, groups.end * each),
+          part(numbers_, groups.begin * each, groups.end * each + 1),
           part(entries_, groups.begin * each, groups.end * each),
           part(limits_, 0, std::ssize(limits_))};
 }

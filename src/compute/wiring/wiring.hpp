@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <string>
 #include <vector>
 
 #include "compute/wiring/wiring_rule.hpp"
@@ -30,12 +31,21 @@ class Wiring {
 
   Index count() const { return count_; }
   Index groups() const;
+  /// Whether the synapses into neighbouring neurons are neighbours.
+  bool has_groups_by_post() const {
+    return rule_.kind == WiringRule::Kind::chance || rule_.kind == WiringRule::Kind::by_post;
+  }
+  /// On a tile: that of its first synapse, among the connection's.
+  Index first_number() const { return numbers_.empty() ? 0 : numbers_.front(); }
   Index pre_neurons() const { return rule_.pre.per_sample(); }
   Index post_neurons() const { return post_neurons_; }
   /// Those that can occur in the whole connection, rising; never empty.
   const std::vector<std::int32_t>& delays() const { return distinct_delays_; }
   /// The most synapses into any neuron of the whole connection.
   Index fan_in() const { return fan_in_; }
+
+  /// Of the pairs of its first synapses. It tells the wirings of other seeds and rules apart.
+  std::string checksum() const;
 
   /// Its arrays for some groups. `place` says where each is to be read, such as in a copy on the GPU.
   using Place = std::function<const void*(std::span<const std::byte>)>;

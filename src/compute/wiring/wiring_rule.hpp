@@ -196,13 +196,18 @@ struct WiringView {
   TileNumbers tile;
   Index first_group = 0;
   Index end_place = 0;
+  Index post_neurons = 0;
   const Index* starts = nullptr;          ///< the place of each drawn group's first synapse, and the last one's end
   const Index* numbers = nullptr;         ///< on a tile: of each drawn group's first synapse, or of each entry
   const SynapseEntry* entries = nullptr;  ///< of a list
   const std::uint32_t* limits = nullptr;  ///< for each delay above the least: the least random word that gives it
 
-  /// Calls visit(ListedSynapse) for every `stride`-th synapse of a group, from its `first` on. The rule `chance` can
-  /// only go through all.
+  /// Whether `walk` can only go through a whole group.
+  GSYN_HOST_DEVICE bool is_serial() const {
+    return rule.kind == WiringRule::Kind::chance || (rule.kind == WiringRule::Kind::by_pre && numbers != nullptr);
+  }
+
+  /// Calls visit(ListedSynapse) for every `stride`-th synapse of a group, from its `first` on.
   template <class Visit>
   GSYN_HOST_DEVICE void walk(Index group, Index first, Index stride, const Visit& visit) const {
     const Index own = group - first_group;
@@ -225,8 +230,15 @@ struct WiringView {
       });
       return;
     }
-    const Picker partners(rule, tile(group));
     const bool by_pre = rule.kind == WiringRule::Kind::by_pre;
+    const Picker partners(rule, by_pre ? group : tile(group));
+    if (is_serial()) {
+      for (Index i = 0, kept = place; i < numbers[own + 1] - number; ++i) {
+        const Index post = tile.within(partners[i]);
+        if (post >= 0 && post < post_neurons) visit(ListedSynapse{kept++, number + i, group, post});
+      }
+      return;
+    }
     for (Index i = first; i < starts[own + 1] - place; i += stride) {
       const Index partner = partners[i];
       visit(ListedSynapse{place + i, number + i, by_pre ? group : partner, by_pre ? partner : group});

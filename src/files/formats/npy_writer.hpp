@@ -33,7 +33,7 @@ class NpyWriter {
   }
 
   void flush() {
-    shape_.front() = values_ / row_length_;
+    shape_.front() = row_length_ > 0 ? values_ / row_length_ : 0;
     file_.rewrite_start(format_npy_header(shape_, type));
   }
 

@@ -5,6 +5,7 @@
 
 #include "compute/cpu/cpu_backend.hpp"
 #include "compute/ops/traits.hpp"
+#include "compute/wiring/wiring.hpp"
 #include "core/host_memory.hpp"
 #include "core/text.hpp"
 #include "frontends/plugins/plugins.hpp"
@@ -64,12 +65,25 @@ double kept_weight_bytes(const Job& job) {
   return bytes;
 }
 
+// A checkpoint takes one array at a time. Those of a circuit are larger there than on the device.
+double checkpoint_bytes(const Job& job) {
+  double largest = 0;
+  for (const Connection& c : job.model.connections) {
+    const std::optional<Sparse> listed = traits_of(c.lowered.op).listed_synapses;
+    if (!listed || !job.model.checkpointing.wanted) continue;
+    const auto ages = static_cast<double>(std::max(synapse_delays(c).second, age_of(job.model, c)));
+    const auto frame = static_cast<double>(listed->wiring->pre_neurons() * job.own.simulation.batch);
+    largest = std::max({largest, ages * frame, static_cast<double>(listed->count())});
+  }
+  return largest * sizeof(float);
+}
+
 // This process has loaded all that a run does before it allocates.
 std::string memory_text(const Job& job) {
   const MemoryNeed& need = job.program.memory;
   const Device device = job.device.backend->device();
   const auto loaded = static_cast<double>(peak_host_bytes());
-  const double moving = need.staging + kept_weight_bytes(job);
+  const double moving = std::max(need.staging, checkpoint_bytes(job)) + kept_weight_bytes(job);
   return fmt::format(
       "\nmemory: {} on {}\nmain memory in all: about {}, with {} for gsyn and the loaded model, and {} for reading and "
       "writing\n",

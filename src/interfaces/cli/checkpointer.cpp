@@ -176,6 +176,10 @@ void Checkpointer::describe(Hdf5File& file, Runner& runner, RunResult& so_far) c
   file.add_text("identity", identity_);
   file.add_text("data", format_keys(fingerprints_->record()));
   job_.start_weights.describe(file);
+  for (const Connection& c : job_.model.connections) {
+    if (const std::string sum = wiring_checksum(c); !sum.empty())
+      file.add_text("connections/" + c.name + "/weights_wiring", sum);
+  }
   runner.for_each_count(so_far, [&file](const std::string& name, Index& count) { file.add_number(name, count); });
 }
 

@@ -31,8 +31,9 @@ std::exception_ptr save_learned_weights(const Job& job, const Executor& executor
     if (!c.learning || c.learning->teaches || c.set > 0) continue;
     std::vector<std::vector<float>> sets;
     for (Index set = 0; set < c.sets; ++set) {
-      sets.push_back(
-          c.lowered.weights->shape.as_stored(executor.arena().read(job.program.graph.connections[i + set].weights)));
+      sets.push_back(executor.arena().read(job.program.graph.connections[i + set].weights));
+      if (const WeightShape& shape = c.lowered.weights->shape; !shape.is_as_stored())
+        sets.back() = shape.as_stored(sets.back());
       if (!job.ranks.all(std::ranges::all_of(sets.back(), [](float weight) { return std::isfinite(weight); })))
         throw Diverged("the weights of connection " + quote(c.declared_name()) +
                        " are no longer finite. Lower its rate, or bound them");

@@ -127,6 +127,7 @@ Json report_of(const Job& job, const std::string& status, const RunResult* resul
                                      {"pre", model.layers[c.pre].name},
                                      {"post", model.layers[c.post].name},
                                      {"route", job.program.routes[i]}});
+    if (const std::string sum = wiring_checksum(c); !sum.empty()) report["connections"].back()["wiring"] = sum;
     if (result != nullptr) report["connections"].back()["event_share"] = event_share(job, *result, i);
   }
   for (std::size_t i = 0; i < model.probes.size(); ++i) {

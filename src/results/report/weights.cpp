@@ -17,6 +17,7 @@ struct Kernels {
   Index count = 1;
   Index length = 1;
   std::optional<ImageLayout> image{};
+  bool is_list = false;  ///< of synapses, whose order means nothing
 
   Index tiles_each() const { return image->is_colour() ? 1 : image->channels; }
 };
@@ -33,6 +34,10 @@ Kernels kernels_of(const Run& run, const RunConnection& connection, const Values
                    bool is_pvp) {
   const RunConnection& owner = owner_of(run, connection);
   const std::vector<Index>& pre = run.layers[owner.pre].shape;
+  if (owner.type == "sparse") {
+    if (values.shape().size() != (has_frames ? 2 : 1)) values.reject("the weights of a sparse connection");
+    return {1, values.shape().back(), {}, true};
+  }
   const bool has_patches = is_pvp || owner.type == "patch";
   const std::size_t axes = has_patches ? 3 : (owner.type == "dense" ? 1 : pre.size());
   if (values.shape().size() < axes + (has_frames ? 2 : 1)) values.reject("the weights of a " + owner.type);
@@ -90,9 +95,32 @@ void add_matrix(Figure& figure, Values& values, Index first, const Kernels& kern
                   std::ssize(matrix.values) < kernels.count * kernels.length ? ", at evenly spaced entries" : "");
 }
 
+void add_histogram(Figure& figure, Values& values, Index first, Index count) {
+  constexpr Index bins = 50;
+  constexpr Index most_counted = Index{1} << 24;
+  const Index skip = std::max<Index>(ceil_div(count, most_counted), 1);
+  Summary all;
+  for (Index i = 0; i < count; i += skip) all.add(values.at(first + i));
+  figure.caption +=
+      count_text(count, "synapse") + (skip > 1 ? fmt::format(", of which one in {} was read.", skip) : ".");
+  if (all.count == 0) return;
+  const double width = all.most > all.least ? (all.most - all.least) / bins : std::max(std::abs(all.most), 1.0) / bins;
+  std::array<double, bins> shares{};
+  for (Index i = 0; i < count; i += skip) {
+    if (const double weight = values.at(first + i); std::isfinite(weight))
+      shares.at(std::min(static_cast<Index>((weight - all.least) / width), bins - 1)) +=
+          100 / static_cast<double>(all.count);
+  }
+  Series series(Bins::over(bins));
+  for (Index bin = 0; bin < bins; ++bin) series.add(bin, shares.at(bin));
+  const Timeline weights{"weight", "weight", all.least + width / 2, width};
+  figure.html = draw(LinePlot{{series.curve("synapses", weights)}, weights.label, "% of the synapses", true});
+}
+
 void add_weights(Figure& figure, Values& values, Index first, const Kernels& kernels) {
   constexpr Index most_tiles = 192;
   constexpr Index most_columns = 16;
+  if (kernels.is_list) return add_histogram(figure, values, first, kernels.length);
   if (!kernels.image) return add_matrix(figure, values, first, kernels);
   const Index each = std::min(kernels.tiles_each(), most_columns);
   const Index shown = std::min(kernels.count, most_tiles / most_columns * (most_columns / each));

@@ -128,6 +128,17 @@ bool SavedWeights::has(const WantedWeights& wanted) const {
   return file_of(wanted) != nullptr || (checkpoint_ && checkpoint_->shape_of(wanted.name));
 }
 
+std::string SavedWeights::wiring_of(const WantedWeights& wanted) const {
+  const std::filesystem::path* file = file_of(wanted);
+  if (file == nullptr) return checkpoint().optional_text(wanted.name + "_wiring");
+  for (const auto& connection : record_in(file->parent_path()).value("connections", nlohmann::ordered_json::array())) {
+    if (connection.contains("wiring") && connection["wiring"].is_string() &&
+        connection.value("name", nlohmann::ordered_json()) == wanted.connection)
+      return connection["wiring"];
+  }
+  return "";
+}
+
 RowReader SavedWeights::open(const WantedWeights& wanted) const {
   const auto require_shape = [&wanted](const Extents& there, const Extents& here) {
     if (there == here) return;

@@ -16,6 +16,7 @@ struct WantedWeights {
   /// For weights, as opposed to a bias or a parameter: the shape of a file with all sets, and the set among those.
   std::vector<Index> file_shape{};
   Index set = 0;
+  std::string wiring{};  ///< the checksum, for the weights of a sparse connection
 };
 
 /// The latest weights of another run: those of its newest checkpoint and, where it ended after that, its files of
@@ -34,6 +35,8 @@ class SavedWeights {
   bool has(const WantedWeights& wanted) const;
   /// Throws InputError for another shape.
   RowReader open(const WantedWeights& wanted) const;
+  /// The checksum of the wiring that the weights had, unless an earlier version saved them.
+  std::string wiring_of(const WantedWeights& wanted) const;
 
  private:
   const std::filesystem::path* file_of(const WantedWeights& wanted) const;

@@ -4,12 +4,31 @@
 
 #include <cmath>
 
+#include "compute/ops/traits.hpp"
+#include "compute/wiring/wiring.hpp"
 #include "core/text.hpp"
 #include "runtime/checkpoint/checksum.hpp"
 #include "runtime/engine/state.hpp"
 #include "runtime/ranks/on_root.hpp"
 
 namespace gsyn {
+namespace {
+
+void require_same_wiring(const SavedWeights& source, const WantedWeights& wanted) {
+  const std::string there = wanted.wiring.empty() ? "" : source.wiring_of(wanted);
+  if (there.empty() || there == wanted.wiring) return;
+  throw InputError(fmt::format(
+      "connection {} joins other neurons there than here. Keep its seed and its rule, or give its key synapses the "
+      "file of a synapses probe",
+      quote(wanted.connection)));
+}
+
+}  // namespace
+
+std::string wiring_checksum(const Connection& c) {
+  const std::optional<Sparse> listed = traits_of(c.lowered.op).listed_synapses;
+  return listed && c.lowered.weights ? listed->wiring->checksum() : "";
+}
 
 StartWeights::StartWeights(Model& model) {
   const Value* key = model.resolved.find("simulation")->find("weights_from");
@@ -21,6 +40,7 @@ StartWeights::StartWeights(Model& model) {
       if (c.lowered.weights && weights == &*c.lowered.weights) {
         wanted.file_shape = c.stored_shape();
         wanted.set = c.set;
+        wanted.wiring = wiring_checksum(c);
       }
       weights->drawn.reset();
       weights->open = [source = source_, wanted, own = weights->open] {
@@ -42,7 +62,10 @@ std::vector<std::string> StartWeights::find(Group& ranks) {
       if (std::ranges::none_of(wanted_, std::bind_front(&SavedWeights::has, &source)))
         throw InputError(quote(source.origin().string()) + " has no weights of a connection that this model has");
       for (const WantedWeights& wanted : wanted_) {
-        if (source.has(wanted)) continue;
+        if (source.has(wanted)) {
+          require_same_wiring(source, wanted);
+          continue;
+        }
         warnings.push_back(wanted.location.prefix(
             fmt::format("weights_from has no {}, so that comes from the connection's own key", quote(wanted.name))));
       }

@@ -5,6 +5,9 @@
 
 namespace gsyn {
 
+/// What a run notes beside the weights of a sparse connection. It is empty for any other.
+std::string wiring_checksum(const Connection& c);
+
 /// Follows the key simulation.weights_from, and does nothing for a model without it. The source is chosen after
 /// planning, since a resumed run takes its own checkpoint and needs the other no more.
 class StartWeights {

@@ -74,8 +74,7 @@ class StateLister {
       return all;
     };
     StateArray& array = add_plain(std::move(name), std::move(shard), operand);
-    // Both orders are then the same, and a large array needs no copies.
-    if (shape.taps == 1 && shape.out_cells == 1) return array;
+    if (shape.is_as_stored()) return array;
     array.read = [=, read = array.read] {
       return each(read(), [&](std::span<const float> one) { return shape.as_stored(one); });
     };
@@ -156,7 +155,8 @@ class StateLister {
       return all;
     };
     const auto write = [=, &stream, &store, arena = arena_](std::span<const float> values) {
-      for (Index age = 0; stream.has_history && age < ages; ++age)
+      // A circuit may need older frames than the readers of this ring do.
+      for (Index age = 0; stream.has_history && age < std::min(ages, stream.history_slots); ++age)
         arena->write(slot(age), values.subspan(age * length, length), in_history);
       if (store.read_before_update && store.values.buffer) arena->write(store.values, values.first(length));
       if (store.read_before_update && store.packed.buffer)
@@ -276,7 +276,7 @@ class StateLister {
       return;
     }
     if (kind == Kind::element_states || kind == Kind::element_times) {
-      const Shard row = Shard::all_of(c.tiles.stored.whole, model_.coords.is_owner(batch_axis));
+      const Shard row{c.tiles.stored.whole, c.tiles.stored.box, model_.coords.is_owner(c.tiles.slice.cut | batch_axis)};
       add_plain(std::move(name), row.stacked(model_.whole_batch, model_.elements().begin, model_.elements().size()),
                 operand)
           .of_integers = kind == Kind::element_times;

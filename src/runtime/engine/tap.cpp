@@ -137,7 +137,9 @@ void Tap::stream_active(const Line& line, Index number, const std::function<void
 void Tap::stream(const Line& line, Index number, const SlabVisitor& visit) const {
   const std::span<const float> values = line.mirror.frame(number);
   if (!line.watch->of_weights() || values.empty()) return line.collector.stream(values, visit);
-  line.collector.stream(model_->connections[line.watch->part].lowered.weights->shape.as_stored(values), visit);
+  const WeightShape& shape = model_->connections[line.watch->part].lowered.weights->shape;
+  if (shape.is_as_stored()) return line.collector.stream(values, visit);
+  line.collector.stream(shape.as_stored(values), visit);
 }
 
 void Tap::pass_on(Index number, Index step) {
