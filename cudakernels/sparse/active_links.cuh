@@ -43,7 +43,10 @@ __device__ void share_rows(unsigned flags, int part, int parts, const LinksOf& l
     const int neuron = word * warp_size + static_cast<int>(__fns(bits, 0, skipped + 1));
     Range links = item < active * pieces ? links_of(neuron) : Range{};
     links.begin += item % pieces * warp_size;
-    share_stretches(links, pieces, [&](int lane, const Range& own, int stride) {
+    // Where many lanes have a few links each, they are sooner done side by side.
+    const bool goes_alone = __popc(__ballot_sync(whole_warp, links.size() > 0)) > links.size() && pieces == 1;
+    if (goes_alone) take(neuron, links, 1);
+    share_stretches(goes_alone ? Range{} : links, pieces, [&](int lane, const Range& own, int stride) {
       take(__shfl_sync(whole_warp, neuron, lane), own, stride);
     });
   }

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "compute/cpu/neurons/interpreter.hpp"
+#include "compute/cpu/neurons/random_blocks.hpp"
 #include "compute/cpu/vectors.hpp"
 #include "compute/ops/monitor.hpp"
 #include "compute/ops/update.hpp"
@@ -132,13 +133,27 @@ TEST_P(UpdateTest, EveryBuiltInNeuronGivesTheBitsOfTheInterpreter) {
           for (float& value : values) places.push_back(&value);
         }
         float activity = 0;
-        flags |=
-            interpreter({places.data(), places.data() + channels.size(), coefficients.data(), &activity, 1, site}, 4);
+        flags |= interpreter(
+            {places.data(), places.data() + channels.size(), coefficients.data(), &activity, 1, site, cpu::draw_blocks},
+            4);
         return activity;
       });
       EXPECT_EQ(monitor.first_nan_step, (flags & cpu::Run::not_finite) != 0 ? 42 : 0);
       EXPECT_EQ(monitor.first_breach_step, (flags & cpu::Run::breach) != 0 ? 42 : 0);
     }
+  }
+}
+
+TEST(RandomBlocks, HaveTheWordsOfPhiloxAtAnyWidth) {
+  // The blocks cross 2^32, and the step and the sample lie beyond it.
+  const maths::Site first{(Index{7} << 32) + 5, (Index{3} << 32) + 1, (Index{1} << 32) - 20, 0xFEDCBA9876543210, 0, 1};
+  constexpr int count = 37;
+  for (const int lanes : {4, 8, 16}) {
+    cpu::limit_vector_lanes(lanes);
+    std::vector<unsigned> words(4 * (count + cpu::Run::spare_blocks));
+    cpu::draw_blocks(first, count, words.data());
+    for (int i = 0; i < 4 * count; ++i)
+      ASSERT_EQ(words[i], random_words(first.key, first.step, first.sample, first.neuron + i / 4)[i % 4]) << i;
   }
 }
 

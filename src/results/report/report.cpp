@@ -15,7 +15,7 @@ void draw_layer_array(const Desk& desk, const RunProbe& probe, const std::string
   if (!draw_reconstruction(desk, probe, file)) draw_recording(desk, probe, file);
 }
 
-// Null for a plugin's probe.
+// Null for a list of synapses, and for a plugin's probe.
 DrawProbe drawing_of(const RunProbe& probe) {
   const std::string& type = probe.type;
   if (type == "weights" || (type == "pvp" && probe.text("layer").empty())) return draw_weight_snapshots;
