@@ -235,7 +235,10 @@ def test_check_says_what_keeps_a_connection_out_of_its_circuit(project):
 def test_check_tells_the_main_memory_of_a_run(project, keys):
     layers = {"a": {"type": "poisson", "shape": [8000], "rate": 0.01}, "b": {"type": "lif", "shape": [8000], "tau": 9}}
     model = {"layers": layers, "connections": {"ab": {"type": "sparse", "pre": "a", "post": "b", **keys}}}
-    project.write(model | {"simulation": {"steps": 2}, "checkpoint": {}}, rows=np.ones((8_000_000 * ("synapses" in keys), 3), np.uint8))
+    project.write(
+        model | {"simulation": {"steps": 2}, "checkpoint": {}},
+        rows=np.ones((8_000_000 * ("synapses" in keys), 3), np.uint8),
+    )
     told = re.search(r"in all: about ([\d.]+) MB", call("check", project.model, "--device", "cpu").stdout)
     # A forked child would start with the peak of pytest.
     measure = (

@@ -92,6 +92,25 @@ TEST_P(SimulationTest, AViewIsTheMemoryItselfAndOutlastsTheSimulation) {
   EXPECT_THAT(found, near({6 + 4, 14 + 8}));
 }
 
+TEST_P(SimulationTest, WrittenWeightsReachTheSpikesThatACircuitHasUnderWay) {
+  const char* const text = R"(
+layers:
+  x: {type: poisson, shape: [5], rate: 1}
+  y: {type: lif, shape: [2], tau: 1}
+connections:
+  c: {type: sparse, pre: x, post: y, indegree: 2, weights: 0.25, delay_range: [3, 3]}
+)";
+  embed::Simulation simulation({.text = text}, {.device = device_name(GetParam().device)});
+  simulation.step(5);
+  EXPECT_THAT(simulation.read("y", "v").data, near({0.5, 0.5}));
+  const std::vector<float> weights{0, 0.125, 0.25, 0.5};
+  simulation.write("c", "weights", {weights.data(), {{4}}});
+  simulation.step();
+  EXPECT_THAT(simulation.read("y", "v").data, near({0.125, 0.75}));
+  using testing::_;
+  EXPECT_THAT(simulation.synapses("c"), testing::ElementsAre(_, 0, 0, 3, _, 0, 0.125, 3, _, 1, 0.25, 3, _, 1, 0.5, 3));
+}
+
 GSYN_TEST_ROUTES(SimulationTest, cpu_reference, cpu_onednn, cpu_events, cpu_auto, gpu_native, gpu_events, gpu_auto);
 
 class SteppingTest : public SimulationTest {};

@@ -351,17 +351,6 @@ def test_the_synapses_that_python_reads_make_the_same_connection(device):
         gsyn.Simulation(dense(), device=device).synapses("c")
 
 
-def test_weights_that_python_writes_reach_a_circuit(device):
-    layers = {"x": {"type": "poisson", "shape": [5], "rate": 1}, "y": {"type": "lif", "shape": [3], "tau": 1}}
-    connection = {"type": "sparse", "pre": "x", "post": "y", "indegree": 2, "weights": 0.25}
-    sim = gsyn.Simulation({"layers": layers, "connections": {"c": connection}}, device=device)
-    sim.step()
-    assert sim.read("y", "v").tolist() == [[0.5] * 3]
-    sim.write("c", "weights", np.arange(6) / 16)
-    sim.step()
-    assert sim.read("y", "v").tolist() == [[1 / 16, 5 / 16, 9 / 16]]
-
-
 @pytest.mark.parametrize("form", ["npy", "csv"])
 def test_spikes_become_the_trains_of_neo(form):
     pytest.importorskip("neo")
