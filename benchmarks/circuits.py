@@ -31,7 +31,7 @@ class Timer:
 
     def bench(self, name: str, *options: str) -> Any:
         command = [self.gsyn, "bench", MODELS[name], "--json", *self.options, *options]
-        return json.loads(subprocess.check_output(command))
+        return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
 
     def run(self, name: str, *options: str) -> tuple[float, float]:
         """The seconds of the whole command, and the µs of a step."""

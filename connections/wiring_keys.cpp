@@ -96,13 +96,13 @@ double expected_by_chance(const WiringRule& rule) {
 }
 
 // `key` says how many synapses there are.
-Wiring draw(WiringRule rule, const std::string& key, double number) {
+Wiring draw(WiringRule rule, const std::string& key, double number, const SharedWork& shared) {
   const auto of_pre = static_cast<double>(rule.pre.per_sample());
   const auto of_post = static_cast<double>(rule.post.per_sample());
   const double host_bytes = 2 * sizeof(Index) * (of_post + (key == "outdegree" ? of_pre : 0));
   if (key == "probability" && !rule.repeats) {
     require_room(expected_by_chance(rule), host_bytes);
-    return Wiring(rule);
+    return {rule, shared};
   }
   rule.kind = key == "outdegree" ? Kind::by_pre : Kind::by_post;
   const double groups = rule.kind == Kind::by_pre ? of_pre : of_post;
@@ -118,8 +118,8 @@ Wiring draw(WiringRule rule, const std::string& key, double number) {
                                  pairs > 0 ? "; with repeats: true, a pair may have several synapses" : ""));
   }
   require_room(total, host_bytes);
-  if (is_degree) return {rule, std::vector(static_cast<std::size_t>(groups), static_cast<Index>(number))};
-  return {rule, draw_indegrees(rule, static_cast<Index>(total))};
+  if (is_degree) return {rule, std::vector(static_cast<std::size_t>(groups), static_cast<Index>(number)), shared};
+  return {rule, draw_indegrees(rule, static_cast<Index>(total)), shared};
 }
 
 Wiring drawn(const Params& params, const BuildContext& context) {
@@ -143,7 +143,7 @@ Wiring drawn(const Params& params, const BuildContext& context) {
   rule.skips_self = params.has("self_connections") && !params.boolean("self_connections");
   if (rule.skips_self && context.pre.shape != context.post.shape)
     refuse_shapes(params, context, "the same shape", "self_connections");
-  return params.about(key, [&] { return draw(rule, key, params.number(key)); });
+  return params.about(key, [&] { return draw(rule, key, params.number(key), context.shared_work); });
 }
 
 void draw_delays(Params& params, const BuildContext& context, Wiring& wiring) {

@@ -1,5 +1,5 @@
 # Brunel's (2000) balanced network, in its asynchronous irregular state at about 37 Hz: g = 5, and twice the drive that
-# reaches the threshold. Times are in ms, and potentials in mV. docs/circuits.md has the results.
+# reaches the threshold. Times are in ms, and potentials in mV. docs/performance.md has the results.
 simulation: {dt: 0.1, duration: 1000, seed: 1}
 
 neurons:

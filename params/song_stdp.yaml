@@ -1,5 +1,5 @@
 # The competitive STDP of Song, Miller and Abbott (2000). The weights of 1,000 inputs to one neuron start out uniform, and
-# gather at their two bounds. Times are in ms, and potentials in mV. docs/circuits.md has the results.
+# gather at their two bounds. Times are in ms, and potentials in mV. docs/performance.md has the results.
 simulation: {dt: 0.1, duration: 100000, seed: 1}
 
 layers:

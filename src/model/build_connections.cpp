@@ -27,10 +27,11 @@ std::vector<Index> read_delays(Params& params) {
 class ConnectionBuilder {
  public:
   ConnectionBuilder(std::vector<TypedParams<ConnectionType>>& all, const std::vector<Connection>& declared,
-                    const Registry& registry, Model& model)
+                    const Registry& registry, const SharedWork& shared_work, Model& model)
       : all_(all),
         declared_(declared),
         registry_(registry),
+        shared_work_(shared_work),
         model_(model),
         originals_(all.size()),
         delays_(all.size()),
@@ -124,8 +125,13 @@ class ConnectionBuilder {
     Params& params = all_[i].params;
     Connection& c = model_.connections[firsts_[i] + set];
     const Layer& pre = model_.layers[c.pre];
-    const BuildContext context{c,      pre,       model_.layers[c.post],
-                               model_, registry_, originals_[i] ? firsts_[*originals_[i]] + set : 0};
+    const BuildContext context{c,
+                               pre,
+                               model_.layers[c.post],
+                               model_,
+                               registry_,
+                               shared_work_,
+                               originals_[i] ? firsts_[*originals_[i]] + set : 0};
     c.lowered = with_location(c.location, params.subject(), [&] { return all_[i].type->build(params, context); });
     // A type may skip a halo of zeros, which a host's need not be.
     const Border border{pre.border.rule, pre.dynamics.has_own_halo ? 1 : pre.border.value};
@@ -161,6 +167,7 @@ class ConnectionBuilder {
   std::vector<TypedParams<ConnectionType>>& all_;
   const std::vector<Connection>& declared_;
   const Registry& registry_;
+  const SharedWork& shared_work_;
   Model& model_;
   Names names_{names_of(declared_)};
   // For each declared connection.
@@ -172,8 +179,8 @@ class ConnectionBuilder {
 }  // namespace
 
 void build_connections(std::vector<TypedParams<ConnectionType>>& all, const std::vector<Connection>& declared,
-                       const Registry& registry, Model& model) {
-  ConnectionBuilder(all, declared, registry, model).build_all();
+                       const Registry& registry, const SharedWork& shared_work, Model& model) {
+  ConnectionBuilder(all, declared, registry, shared_work, model).build_all();
 }
 
 }  // namespace gsyn

@@ -71,8 +71,9 @@ Border read_border(const Params& params) {
 
 class ModelBuilder {
  public:
-  ModelBuilder(const Value& root, const std::filesystem::path& file, const Registry& registry, bool embedded)
-      : root_(root), registry_(registry) {
+  ModelBuilder(const Value& root, const std::filesystem::path& file, const Registry& registry, bool embedded,
+               const SharedWork& shared_work)
+      : root_(root), registry_(registry), shared_work_(shared_work) {
     model_.embedded = embedded;
     // A host may change its working directory while samples are still to be read.
     const std::filesystem::path fixed = embedded ? std::filesystem::current_path() / file : file;
@@ -199,7 +200,7 @@ class ModelBuilder {
   void build_connections() {
     std::vector<Connection> declared;
     auto all = read_section(registry_.connections, with_each_connection(section_named("connections").value), declared);
-    gsyn::build_connections(all, declared, registry_, model_);
+    gsyn::build_connections(all, declared, registry_, shared_work_, model_);
     keep_resolved("connections", all, declared);
   }
 
@@ -294,14 +295,16 @@ class ModelBuilder {
 
   const Value& root_;
   const Registry& registry_;
+  const SharedWork& shared_work_;
   Entry absent_{"", root_.location, {}};
   Model model_;
 };
 
 }  // namespace
 
-Model build_model(const Value& root, const std::filesystem::path& file, const Registry& registry, bool embedded) {
-  return ModelBuilder(root, file, registry, embedded).build();
+Model build_model(const Value& root, const std::filesystem::path& file, const Registry& registry, bool embedded,
+                  const SharedWork& shared_work) {
+  return ModelBuilder(root, file, registry, embedded, shared_work).build();
 }
 
 }  // namespace gsyn

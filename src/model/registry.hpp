@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/random.hpp"
+#include "core/shared_work.hpp"
 #include "model/model.hpp"
 
 namespace gsyn {
@@ -30,6 +31,7 @@ struct BuildContext {
   const Layer& post;
   const Model& model;
   const Registry& registry;
+  const SharedWork& shared_work;
   std::size_t original = 0;  ///< for a type that borrows: the same weight set of the connection that it names
 };
 

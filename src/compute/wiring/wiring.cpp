@@ -38,23 +38,27 @@ Wiring::Wiring(const Dims& pre, const Dims& post, std::vector<SynapseEntry> entr
   distinct_delays_ = marked(occurs);
 }
 
-Wiring::Wiring(const WiringRule& rule)
+Wiring::Wiring(const WiringRule& rule, const SharedWork& shared)
     : rule_(rule), post_neurons_(rule.post.per_sample()), starts_(post_neurons_ + 1) {
-  for_each_group([this](Index neuron) {
+  for_each_group(shared.part_of(groups()), [this](Index neuron) {
     Index count = 0;
     rule_.draw_into(neuron, [&count](Index /*pre*/) { ++count; });
     starts_[neuron + 1] = count;
   });
+  shared.sum(starts_);
   sum_counts();
 }
 
-Wiring::Wiring(const WiringRule& rule, std::span<const Index> counts)
+Wiring::Wiring(const WiringRule& rule, std::span<const Index> counts, const SharedWork& shared)
     : rule_(rule), post_neurons_(rule.post.per_sample()), starts_(1) {
   starts_.insert(starts_.end(), counts.begin(), counts.end());
   sum_counts();
   if (rule.kind != Kind::by_pre) return;
   std::vector<Index> fan_ins(post_neurons_);
-  for_each_in_parallel([&fan_ins](const ListedSynapse& synapse) { ++std::atomic_ref(fan_ins[synapse.post]); });
+  for_each_group(shared.part_of(groups()), [&fan_ins, all = view()](Index group) {
+    all.walk(group, 0, 1, [&fan_ins](const ListedSynapse& synapse) { ++std::atomic_ref(fan_ins[synapse.post]); });
+  });
+  shared.sum(fan_ins);
   fan_in_ = std::ranges::max(fan_ins);
 }
 
@@ -191,10 +195,9 @@ void Wiring::for_each_rows(std::span<const float> weights,
   });
 }
 
-void Wiring::for_each_group(const std::function<void(Index)>& visit) const {
-  const Index count = groups();
-#pragma omp parallel for schedule(dynamic, 16) if (count > 64)
-  for (Index group = 0; group < count; ++group) visit(group);
+void Wiring::for_each_group(Range groups, const std::function<void(Index)>& visit) {
+#pragma omp parallel for schedule(dynamic, 16) if (groups.size() > 64)
+  for (Index group = groups.begin; group < groups.end; ++group) visit(group);
 }
 
 }  // namespace gsyn

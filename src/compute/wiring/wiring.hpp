@@ -6,6 +6,7 @@
 
 #include "compute/wiring/wiring_rule.hpp"
 #include "core/distribution.hpp"
+#include "core/shared_work.hpp"
 
 namespace gsyn {
 
@@ -17,10 +18,10 @@ class Wiring {
   static constexpr Index longest_delay = 65535;
 
   Wiring(const Dims& pre, const Dims& post, std::vector<SynapseEntry> entries);
-  /// Of the rule `chance`, whose synapses it counts on all threads.
-  explicit Wiring(const WiringRule& rule);
+  /// Of the rule `chance`, whose synapses it counts on all threads and ranks.
+  Wiring(const WiringRule& rule, const SharedWork& shared);
   /// With so many synapses in each group.
-  Wiring(const WiringRule& rule, std::span<const Index> counts);
+  Wiring(const WiringRule& rule, std::span<const Index> counts, const SharedWork& shared);
 
   void draw_delays(std::int32_t least, std::int32_t most, const RandomStream& random);
   /// Rounded to whole steps of this length. Throws InputError if they could be too long.
@@ -67,13 +68,13 @@ class Wiring {
   /// Calls visit(ListedSynapse) on all threads.
   template <class Visit>
   void for_each_in_parallel(const Visit& visit) const {
-    for_each_group([&visit, all = view()](Index group) { all.walk(group, 0, 1, visit); });
+    for_each_group({0, groups()}, [&visit, all = view()](Index group) { all.walk(group, 0, 1, visit); });
   }
 
  private:
   Wiring() = default;
 
-  void for_each_group(const std::function<void(Index)>& visit) const;
+  static void for_each_group(Range groups, const std::function<void(Index)>& visit);
   void sum_counts();
   void find_delays(Index most_looked_at);
 

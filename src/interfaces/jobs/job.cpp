@@ -25,12 +25,18 @@ RankCoords coords_in(const ModelOptions& options, const Model& model, const Grou
   return coords;
 }
 
-ChosenDevice open_device(const ModelOptions& options, const Model& model, Group& ranks) {
+// Drawing the wiring already takes threads.
+Model load_together(const Value& params, const ModelOptions& options, Group& ranks) {
   if (options.choose_threads) options.choose_threads(ranks);
   if (cpu_threads() > most_cpu_threads) {
     throw InputError(fmt::format("OMP_NUM_THREADS: found {}, expected at most {}; or use --threads", cpu_threads(),
                                  most_cpu_threads));
   }
+  const auto sum = [&ranks](std::span<Index> values) { ranks.reduce(values, Group::Reduce::sum); };
+  return load_model(params, options, SharedWork{ranks.rank(), ranks.size(), sum});
+}
+
+ChosenDevice open_device(const ModelOptions& options, const Model& model, Group& ranks) {
   std::optional<Device> wanted;
   for (const Device device : {Device::cpu, Device::cuda}) {
     if (options.device == device_name(device)) wanted = device;
@@ -71,7 +77,7 @@ PlanOptions plan_options(ModelOptions& options, Device device, Model& own) {
 Job::Job(const Value& params, const ModelOptions& given, Group& all, bool pretends)
     : options(given),
       ranks(all),
-      model(load_model(params, given)),
+      model(load_together(params, given, all)),
       start_weights(model),
       fixed_weights(fixed_weights_of(model)) {
   // A host must find every layer and all weights as it described them.

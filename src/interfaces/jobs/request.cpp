@@ -73,12 +73,12 @@ Types::Types(const Value& params, const ModelOptions& options) : registry(built_
   add_defined_layers(params, registry);
 }
 
-Model load_model(const Value& params, const ModelOptions& options) {
-  return load_model(params, options, Types(params, options));
+Model load_model(const Value& params, const ModelOptions& options, const SharedWork& shared_work) {
+  return load_model(params, options, Types(params, options), shared_work);
 }
 
-Model load_model(const Value& params, const ModelOptions& options, const Types& types) {
-  Model model = build_model(params, options.file, types.registry, options.embedding.has_value());
+Model load_model(const Value& params, const ModelOptions& options, const Types& types, const SharedWork& shared_work) {
+  Model model = build_model(params, options.file, types.registry, options.embedding.has_value(), shared_work);
   check_pairing(model);
   if (types.plugins.empty()) return model;
   Value& listed = model.resolved.set("plugins", Value(Value::Kind::list));

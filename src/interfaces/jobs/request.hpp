@@ -29,7 +29,8 @@ struct Types {
   std::vector<std::filesystem::path> plugins;
 };
 
-Model load_model(const Value& params, const ModelOptions& options);
-Model load_model(const Value& params, const ModelOptions& options, const Types& types);
+Model load_model(const Value& params, const ModelOptions& options, const SharedWork& shared_work = {});
+Model load_model(const Value& params, const ModelOptions& options, const Types& types,
+                 const SharedWork& shared_work = {});
 
 }  // namespace gsyn
