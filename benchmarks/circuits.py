@@ -19,6 +19,7 @@ MODELS = {
     "brunel": ROOT / "params" / "brunel.yaml",
     "song_stdp": ROOT / "params" / "song_stdp.yaml",
     "coba": ROOT / "benchmarks" / "workloads" / "coba.yaml",
+    "plastic": ROOT / "benchmarks" / "workloads" / "plastic.yaml",
     "recurrent": ROOT / "benchmarks" / "workloads" / "recurrent.yaml",
 }
 POPULATIONS = "[L23E, L23I, L4E, L4I, L5E, L5I, L6E, L6I]"

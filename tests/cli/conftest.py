@@ -4,6 +4,7 @@ import json
 import math
 import os
 import subprocess
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,6 +33,12 @@ ROUTES = [
 ]
 
 
+@functools.cache
+def mpi_folder():
+    """One launcher that ends would otherwise remove the shared folder in which another is starting."""
+    return tempfile.TemporaryDirectory()
+
+
 def launcher(ranks):
     """What goes before gsyn on a command line."""
     if ranks is None:
@@ -40,6 +47,7 @@ def launcher(ranks):
         pytest.skip("this gsyn was built without MPI")
     # Shared memory alone starts quickly. Open MPI never frees some of its own memory.
     settings = ["--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "odls_base_sigkill_timeout", "0"]
+    settings += ["--mca", "orte_tmpdir_base", mpi_folder().name]
     environment = ["-x", "ASAN_OPTIONS=detect_leaks=0", "-x", "OMP_NUM_THREADS=1"]
     # An OpenCL driver would take SIGUSR1 from mpirun, as docs/cluster.md explains.
     mpirun = ["env", "HWLOC_COMPONENTS=-opencl", "mpirun", "--allow-run-as-root", "--oversubscribe"]
