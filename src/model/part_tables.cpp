@@ -66,10 +66,6 @@ bool has_no_synapses(const Value& connection) {
   });
 }
 
-void erase(Value& map, std::string_view key) {
-  std::erase_if(map.entries, [key](const Entry& entry) { return entry.key == key; });
-}
-
 class Writer {
  public:
   Writer(const Value& section, std::string kind) : kind_(std::move(kind)), made_(section.kind, section.location) {
@@ -112,7 +108,7 @@ class Writer {
                                                   subject(part), quote(name), kind_));
     if (const auto change = changes_.find(name); change != changes_.end()) {
       for (const Entry& entry : change->second->entries) {
-        erase(value, entry.key);
+        value.erase(entry.key);
         value.entries.push_back(entry);
       }
     }
@@ -159,7 +155,7 @@ Value with_each_connection(const Value& section) {
         Value own = pair.own(shared);
         writer.count(part, own);
         if (has_no_synapses(own)) continue;
-        if (pair.pres[pair.pre].text != pair.posts[pair.post].text) erase(own, "self_connections");
+        if (pair.pres[pair.pre].text != pair.posts[pair.post].text) own.erase("self_connections");
         own.set("pre", pair.pres[pair.pre]);
         own.set("post", pair.posts[pair.post]);
         writer.add(part, pair.pres[pair.pre].text + "_to_" + pair.posts[pair.post].text, std::move(own));

@@ -233,8 +233,11 @@ void Runner::retire(const Chunk& chunk, RunResult& result) {
 void Runner::drain_taps(Range steps) {
   std::vector<Tap*> side_by_side;
   for (Tap& tap : taps_) {
-    if (tap.lists_spikes() && ranks_.size() == 1) side_by_side.push_back(&tap);
-    if (!tap.lists_spikes() || ranks_.size() > 1) tap.drain(steps);
+    if (tap.lists_spikes() && ranks_.size() == 1) {
+      side_by_side.push_back(&tap);
+    } else {
+      tap.drain(steps);
+    }
   }
   const Index count = std::ssize(side_by_side);
 #pragma omp parallel for schedule(dynamic) if (count > 1)

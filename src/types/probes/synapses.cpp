@@ -1,41 +1,23 @@
 #include "compute/ops/traits.hpp"
 #include "compute/wiring/wiring.hpp"
-#include "core/text.hpp"
-#include "files/formats/npy_writer.hpp"
+#include "types/probes/array_sink.hpp"
 #include "types/probes/probes.hpp"
 #include "types/probes/watch_keys.hpp"
 
 namespace gsyn {
 namespace {
 
-class SynapseSink final : public Sink {
- public:
-  SynapseSink(const CreateFile& create, std::string file, std::shared_ptr<const Wiring> wiring)
-      : file_(std::move(file)), writer_(create(file_), {Wiring::row_length}), wiring_(std::move(wiring)) {}
-
-  // A run that goes on for longer has a later last step, whose rows take the place of the earlier ones.
-  void consume(const Frame& frame) override {
-    std::vector<float> weights;
-    frame.read(
-        [&](Index /*first*/, std::span<const float> more) { weights.insert(weights.end(), more.begin(), more.end()); });
-    Index to_replace = writer_.shape().front() * Wiring::row_length;
-    wiring_->for_each_rows(weights, [&](std::span<const double> rows) {
-      to_replace > 0 ? writer_.replace(to_replace, rows) : writer_.append(rows);
-      to_replace -= std::ssize(rows);
-    });
-  }
-  void flush() override { writer_.flush(); }
-
-  ProbeResult finish() override {
-    writer_.close();
-    return {file_ + " " + format_list(writer_.shape()), {{"rows", writer_.shape().front()}}};
-  }
-
- private:
-  std::string file_;
-  NpyWriter<double> writer_;
-  std::shared_ptr<const Wiring> wiring_;
-};
+// A run that goes on for longer has a later last step, whose rows take the place of the earlier ones.
+void write_synapses(const std::shared_ptr<const Wiring>& wiring, const Frame& frame, NpyWriter<double>& writer) {
+  std::vector<float> weights;
+  frame.read(
+      [&](Index /*first*/, std::span<const float> more) { weights.insert(weights.end(), more.begin(), more.end()); });
+  Index to_replace = writer.shape().front() * Wiring::row_length;
+  wiring->for_each_rows(weights, [&](std::span<const double> rows) {
+    to_replace > 0 ? writer.replace(to_replace, rows) : writer.append(rows);
+    to_replace -= std::ssize(rows);
+  });
+}
 
 Observation build_synapses(Params& params, const Probe& probe, const Model& model) {
   const std::size_t owner = model.owner_of(read_watched_connection(params, model));
@@ -48,7 +30,8 @@ Observation build_synapses(Params& params, const Probe& probe, const Model& mode
           ProbeSchedule::of(Schedule::once(step - 1)),
           {{file, static_cast<double>(listed->count()) * Wiring::row_length * sizeof(double)}},
           [file, wiring = listed->wiring](const CreateFile& create) {
-            return std::make_unique<SynapseSink>(create, file, wiring);
+            return std::make_unique<ArraySink<double>>(create, file, std::vector{Wiring::row_length},
+                                                       std::bind_front(write_synapses, wiring));
           }};
 }
 
