@@ -99,7 +99,9 @@ double expected_by_chance(const WiringRule& rule) {
 Wiring draw(WiringRule rule, const std::string& key, double number, const SharedWork& shared) {
   const auto of_pre = static_cast<double>(rule.pre.per_sample());
   const auto of_post = static_cast<double>(rule.post.per_sample());
-  const double host_bytes = 2 * sizeof(Index) * (of_post + (key == "outdegree" ? of_pre : 0));
+  if (key == "outdegree") rule.strata = strata_for(rule, static_cast<Index>(number));
+  const double host_bytes =
+      2 * sizeof(Index) * (of_post + (key == "outdegree" ? of_pre * static_cast<double>(rule.strata) : 0));
   if (key == "probability" && !rule.repeats) {
     require_room(expected_by_chance(rule), host_bytes);
     return {rule, shared};
@@ -118,6 +120,7 @@ Wiring draw(WiringRule rule, const std::string& key, double number, const Shared
                                  pairs > 0 ? "; with repeats: true, a pair may have several synapses" : ""));
   }
   require_room(total, host_bytes);
+  if (key == "outdegree") return {rule, draw_strata_counts(rule, static_cast<Index>(number), shared), shared};
   if (is_degree) return {rule, std::vector(static_cast<std::size_t>(groups), static_cast<Index>(number)), shared};
   return {rule, draw_indegrees(rule, static_cast<Index>(total)), shared};
 }

@@ -113,7 +113,8 @@ struct Scatter : Work {
         [&](Index age, Index neuron, Index i) {
           const SynapseTable::Link link = now.table.links()[i];
           const float value = now.history.values(age, element)[neuron];
-          const float passed = release ? release->passed(value, *clock, element, link.place) : value;
+          const float passed =
+              release ? release->passed(value, *clock, element, now.table.number_of(link.place)) : value;
           atomicAdd(&sums[element * targets.count() + link.partner],
                     static_cast<Fixed>(__double2ll_rn(one * passed * weights[element * weights_stride + link.place])));
         });

@@ -47,9 +47,9 @@ __global__ void __launch_bounds__(block_threads)
       states[s] = maths::flushes_before(clock.sample_step) ? maths::flushed(state(s)) : state(s);
     bool holds;
     Items<float, Neuron::telltale_count> unused;
-    const float sent = Neuron::step(
-        &elapsed, states, nullptr, launch.synapses.coefficients(),
-        launch.synapses.sites.at(clock, element, launch.synapses.sites.numbers.first + place), holds, unused);
+    const float sent =
+        Neuron::step(&elapsed, states, nullptr, launch.synapses.coefficients(),
+                     launch.synapses.sites.at(clock, element, active.table.number_of(place)), holds, unused);
 #pragma unroll
     for (int s = 0; s < Neuron::state_count; ++s) {
       if (s >= Neuron::shared_states || element < clock.live_batch) state(s) = states[s];

@@ -30,6 +30,36 @@ Shard Shard::stacked(Index length, Index first, Index count) const {
   return shard;
 }
 
+void Shard::for_each_held(const Box& part, const std::function<void(Index, Index, Index)>& visit) const {
+  const auto rows_of = [](Box cells) {
+    cells.origin.back() = 0;
+    cells.extent.back() = 1;
+    return cells;
+  };
+  const Box rows = rows_of(box).overlap(rows_of(part));
+  const auto numbers_within = [&](const Box& outer) {
+    std::vector<Index> numbers;
+    for_each_stretch(rows, rows_of(outer), [&numbers](Index first, Index length) {
+      for (Index i = 0; i < length; ++i) numbers.push_back(first + i);
+    });
+    return numbers;
+  };
+  const std::vector<Index> in_part = numbers_within(part);
+  const std::vector<Index> in_own = numbers_within(box);
+  const Range wanted{part.origin.back(), part.origin.back() + part.extent.back()};
+  const auto last = scattered->end() - 1;
+  const auto later = std::ranges::upper_bound(scattered->begin(), last, wanted.begin, {}, &Stretch::number);
+  for (std::size_t row = 0; row < in_own.size(); ++row) {
+    for (auto own = later - (later != scattered->begin() ? 1 : 0); own != last && own->number < wanted.end; ++own) {
+      const Index first = std::max(own->number, wanted.begin);
+      const Index end = std::min(own->number + own[1].place - own->place, wanted.end);
+      if (first < end)
+        visit(in_part[row] * wanted.size() + first - wanted.begin,
+              in_own[row] * box.extent.back() + own->place + first - own->number, end - first);
+    }
+  }
+}
+
 void for_each_stretch(const Box& part, const Box& within, const std::function<void(Index, Index)>& visit) {
   if (part.count() == 0) return;
   Index length = 1;

@@ -11,8 +11,7 @@ std::vector<bool> can_become_lines(const Model& model) {
   std::vector<bool> has_sparse(model.layers.size());
   for (std::size_t i = 0; i < is_free.size(); ++i) {
     const Dynamics& dynamics = model.layers[i].dynamics;
-    is_free[i] = model.layers[i].shape.rank == 0 && !dynamics.source && dynamics.input_edges.empty() &&
-                 !dynamics.shows && !dynamics.cost;
+    is_free[i] = model.layers[i].shape.rank == 0 && dynamics.input_edges.empty() && !dynamics.shows && !dynamics.cost;
   }
   for (const Layer& layer : model.layers) {
     const Dynamics& dynamics = layer.dynamics;
@@ -29,9 +28,9 @@ std::vector<bool> can_become_lines(const Model& model) {
     if (c.learning && c.learning->reward_layer) is_free[*c.learning->reward_layer] = false;
     for (const auto& [layer, other] : {std::pair(c.pre, c.post), {c.post, c.pre}}) {
       if (traits.listed_synapses) has_sparse[layer] = true;
-      if (!traits.listed_synapses) alike[layer].push_back(other);
-      if (!traits.listed_synapses && (!traits.copies() || !traits.is_cellwise || c.lowered.bias))
-        is_free[layer] = false;
+      if (traits.listed_synapses || (traits.pairing && traits.pairing->flattens)) continue;
+      alike[layer].push_back(other);
+      if (!traits.copies() || !traits.is_cellwise) is_free[layer] = false;
     }
   }
   std::vector<bool> can(model.layers.size());
@@ -47,6 +46,10 @@ void make_lines(Model& model) {
   const std::vector<bool> can = can_become_lines(model);
   for (std::size_t i = 0; i < can.size(); ++i) {
     if (Shape& shape = model.layers[i].shape; can[i]) std::swap(shape.space.back(), shape.features);
+  }
+  for (Connection& c : model.connections) {
+    if (c.lowered.bias && can[c.post])
+      c.lowered.bias->shape.layout = Layout::nhwc(model.layers[c.post].shape.batched(1));
   }
   for (Probe& probe : model.probes) {
     for (Watch& watch : probe.observation.watches) {

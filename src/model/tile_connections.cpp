@@ -8,6 +8,7 @@
 #include "compute/ops/traits.hpp"
 #include "compute/wiring/wiring.hpp"
 #include "core/text.hpp"
+#include "model/flat_layers.hpp"
 #include "model/rank_model.hpp"
 
 namespace gsyn {
@@ -28,7 +29,7 @@ class Tiler {
     }
     for (const Probe& probe : whole_.probes) {
       for (const Watch& watch : probe.observation.watches) {
-        if (watch.of_weights() && has_scattered_synapses(whole_.connections[watch.part])) untiled_.insert(watch.part);
+        if (watch.of_weights()) probed_.insert(watch.part);
       }
     }
     // Weights that are made of others must be cut alike.
@@ -77,24 +78,8 @@ class Tiler {
     return reading;
   }
 
-  // Files and checkpoints need a tile's weights to be one stretch of the connection's.
-  bool has_scattered_synapses(const Connection& c) const {
-    const std::optional<Sparse> listed = traits_of(c.lowered.op).listed_synapses;
-    if (!listed || !c.lowered.weights) return false;
-    const LayerTiles& post = tiles_of(c.post);
-    bool has_lines = false;
-    for (int axis = 0; axis < spatial_axes; ++axis) {
-      if (post.cut[1 + axis] && (has_lines || !listed->wiring->has_groups_by_post())) return true;
-      has_lines |= post.whole[axis] > 1;
-    }
-    return false;
-  }
-
   bool can_tile(const Connection& c) const {
     const OpTraits traits = traits_of(c.lowered.op);
-    const auto spans_tiles = [](const AnyOp& op) { return traits_of(op).normalises_by_post == false; };
-    if (std::ranges::any_of(c.normalisers, spans_tiles)) return false;
-    if (has_scattered_synapses(c) && c.lowered.weights->adapts) return false;
     if (traits.is_cellwise || traits.is_additive) return true;
     return c.lowered.adjoint_of ? traits.sliding.has_value() : reading_of(c).has_value();
   }
@@ -155,20 +140,23 @@ class Tiler {
     tiles.partial_sums = halo_between(coords_.cells(post.partition), coords_.cells(tiles.writes));
     c.lowered.reach = halo_between(coords_.cells(tiles_of(c.pre).partition), coords_.cells(tiles.reads));
     if (c.lowered.weights) slice_weights(c);
-    if (traits_of(c.lowered.op).listed_synapses && !untiled_.contains(whole_.owner_of(i))) keep_own_synapses(c);
+    if (traits_of(c.lowered.op).listed_synapses && !untiled_.contains(whole_.owner_of(i)))
+      keep_own_synapses(c, probed_.contains(i));
     if (c.lowered.bias) slice_bias(c);
   }
 
   // Those into the own tile or, for a transpose, out of it.
-  void keep_own_synapses(Connection& c) const {
-    Sparse own = *traits_of(c.lowered.op).listed_synapses;
+  void keep_own_synapses(Connection& c, bool is_probed) const {
+    const OpTraits traits = traits_of(c.lowered.op);
+    Sparse own = *traits.listed_synapses;
     const std::size_t layer = own.transposed ? c.pre : c.post;
     if (tiles_of(layer).cut.none()) return;
-    const bool is_stretch = !has_scattered_synapses(c);
     own.wiring = std::make_shared<const Wiring>(own.wiring->into(
         whole_.layers[layer].shape.batched(1), Dims::of(0, corner_of(coords_.cells(tiles_of(layer).partition)), 0),
         own_.layers[layer].shape.batched(1)));
-    c.lowered.op = own;
+    if (is_probed || traits.is_unreliable || (c.lowered.weights && c.lowered.weights->adapts))
+      own.stretches = std::make_shared<const std::vector<Stretch>>(own.wiring->stretches());
+    c.lowered.op = traits.on_synapses(own);
     if (!c.lowered.weights) return;
     const WeightShape shape = WeightShape::flat(own.count(), "synapses");
     const auto whole = std::make_shared<const Weights>(*c.lowered.weights);
@@ -181,13 +169,13 @@ class Tiler {
       return Weights::of(shape, std::move(kept)).open();
     };
     c.lowered.weights = Weights{.shape = shape, .open = open, .adapts = whole->adapts, .whole = whole};
-    if (is_stretch) keep_own_learning(c, own);
+    if (own.stretches) keep_own_learning(c, own);
   }
 
   void keep_own_learning(Connection& c, const Sparse& own) const {
     c.tiles.slice.cut = tiles_of(c.post).cut;
-    c.tiles.stored = {
-        c.tiles.stored.whole, {{own.wiring->first_number()}, {own.count()}}, coords_.is_owner(c.tiles.slice.cut)};
+    c.tiles.stored = {c.tiles.stored.whole, Box::all_of({own.count()}), coords_.is_owner(c.tiles.slice.cut),
+                      own.stretches};
     const auto move = [&own](AnyOp& op) {
       if (const auto on_synapses = traits_of(op).on_synapses) op = on_synapses(own);
     };
@@ -209,7 +197,10 @@ class Tiler {
   // Narrows the spatial axes that start at `first`.
   void narrow(Box& box, std::size_t first, std::size_t layer, const Partition& partition) const {
     const Cells cells = coords_.cells(partition);
-    for (int axis = own_.layers[layer].shape.first_axis(); axis < spatial_axes; ++axis, ++first) {
+    // A line's cells stand in the place of its features.
+    const int lines = is_line(own_.layers[layer]) ? 1 : 0;
+    first -= lines;
+    for (int axis = own_.layers[layer].shape.first_axis() - lines; axis < spatial_axes; ++axis, ++first) {
       box.origin[first] = cells[axis].begin;
       box.extent[first] = cells[axis].size();
     }
@@ -226,8 +217,9 @@ class Tiler {
     const bool dense = Pairing::of(c.lowered.op).flattens;
     narrow(stored.box, 1, c.post, c.tiles.writes);
     if (dense) narrow(stored.box, 2 + post.rank, c.pre, c.tiles.reads);
-    c.lowered.weights = c.lowered.weights->sliced(
-        dense ? WeightShape::dense(pre, post) : WeightShape::local(pre, post, *all.window, all.groups), stored);
+    c.lowered.weights = c.lowered.weights->sliced(dense ? WeightShape::dense(as_declared(pre), as_declared(post))
+                                                        : WeightShape::local(pre, post, *all.window, all.groups),
+                                                  stored);
     slice_learning(c);
 
     const bool by_columns = c.tiles.partial.any();
@@ -241,17 +233,21 @@ class Tiler {
   }
 
   void slice_bias(Connection& c) const {
-    const SplitAxes cut = c.lowered.bias->shape.out_cells > 1 ? tiles_of(c.post).cut : SplitAxes{};
+    const Layer& post = own_.layers[c.post];
+    const SplitAxes cut = c.lowered.bias->shape.out_cells > 1 || is_line(post) ? post.tiles.cut : SplitAxes{};
     Shard& shard = c.tiles.bias = Shard::all_of(c.lowered.bias->shape.fine, coords_.is_owner(cut));
     if (cut.none()) return;
     narrow(shard.box, 1, c.post, tiles_of(c.post).partition);
-    c.lowered.bias = c.lowered.bias->sliced(WeightShape::dense({}, own_.layers[c.post].shape).bias(), shard);
+    WeightShape own = WeightShape::dense({}, as_declared(post.shape)).bias();
+    own.layout = Layout::nhwc(post.shape.batched(1));
+    c.lowered.bias = c.lowered.bias->sliced(own, shard);
   }
 
   const Model& whole_;
   Model& own_;
   const RankCoords& coords_;
   std::set<std::size_t> untiled_;  // the owners of the connections that every rank computes whole
+  std::set<std::size_t> probed_;
 };
 
 }  // namespace

@@ -152,8 +152,13 @@ Weights Weights::sliced(const WeightShape& part, const Shard& shard) const {
     std::vector<float> values(shard.box.count());
     WeightStream stream(all);
     float* out = values.data();
-    for_each_stretch(shard.box, Box::all_of(shard.whole),
-                     [&](Index first, Index length) { out = stream.read(first, length, out); });
+    const auto read = [&](Index first, Index length) { out = stream.read(first, length, out); };
+    if (shard.scattered) {
+      shard.for_each_held(Box::all_of(shard.whole),
+                          [&](Index first, Index /*own*/, Index count) { read(first, count); });
+    } else {
+      for_each_stretch(shard.box, Box::all_of(shard.whole), read);
+    }
     return of(part, std::move(values)).open();
   };
   return {part, open_part, adapts};

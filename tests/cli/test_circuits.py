@@ -303,6 +303,7 @@ def test_a_mask_sees_a_circuit_in_the_order_of_the_file(on_each_device, order, l
     [
         {"outdegree": 250},
         {"indegree": 250, "learn": {"type": "stdp", "potentiation": 0.1, "depression": 0.1}},
+        {"outdegree": 1000, "release": 0.5, "normalise": {"type": "sum", "per": "pre"}},
     ],
 )
 def test_a_rank_holds_its_share_of_the_synapses(project, keys):
@@ -310,3 +311,44 @@ def test_a_rank_holds_its_share_of_the_synapses(project, keys):
     connection = {"type": "sparse", "pre": "a", "post": "a", "weights": 1, **keys}
     project.write({"simulation": {"steps": 1}, "layers": {"a": cells}, "connections": {"c": connection}})
     assert 3.5 < device_bytes(project.model)[0] / device_bytes(project.model, "--split", "x=4")[0] < 4.1
+
+
+def reservoir(size):
+    layers = {
+        "x": {"type": "input", "shape": [size], "source": "x.npy", "sequence": True},
+        "few": {"type": "poisson", "shape": [7], "rate": 0.3},
+        "cells": {"type": "lif", "shape": [size], "tau": 3},
+        "out": {"type": "integrator", "shape": [5]},
+    }
+    eighths = {"type": "sparse", "weights": 0.125, "outdegree": 6}
+    connections = {
+        "drive": {"type": "identity", "pre": "x", "post": "cells"},
+        "spread": {"pre": "x", "post": "cells", **eighths},
+        "into": {"type": "dense", "pre": "few", "post": "cells", "weights": "into.npy", "bias": "bias.npy"},
+        "loop": {"pre": "cells", "post": "cells", **eighths},
+        "read": {"type": "dense", "pre": "cells", "post": "out", "weights": "read.npy"},
+    }
+    connections["read"]["learn"] = {"type": "hebbian", "rate": 2**-6, "every": 8}
+    probes = {"all": {"type": "record", "layer": ["cells", "out"]}}
+    random = np.random.default_rng(5)
+    shapes = {"into": (size, 7), "bias": (size,), "read": (5, size)}
+    arrays = {name: random.integers(-2, 6, shape).astype("f4") / 8 for name, shape in shapes.items()}
+    arrays["x"] = (random.random((1, 16, size)) < 0.3).astype("f4")
+    return {"layers": layers, "connections": connections, "probes": probes, "checkpoint": {}}, arrays
+
+
+def test_tiles_cut_a_flat_population_with_an_input_and_dense_connections(on_each_device):
+    model, arrays = reservoir(101)
+    on_each_device.write(model, **arrays).run()
+    expected = outputs_of(on_each_device)
+    assert 0.05 < on_each_device.array("all_cells").mean() < 0.9
+    on_each_device.run("--steps", 5, "--split", "x=3")
+    on_each_device.run("--resume", "--split", "x=2")
+    assert_equal(outputs_of(on_each_device), expected)
+
+
+def test_a_rank_holds_its_share_of_a_reservoir(project):
+    model, arrays = reservoir(40_000)
+    model["connections"]["loop"]["outdegree"] = 500
+    project.write(model, **arrays)
+    assert 3.3 < device_bytes(project.model)[0] / device_bytes(project.model, "--split", "x=4")[0] < 4.1

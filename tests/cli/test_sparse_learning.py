@@ -212,26 +212,35 @@ def test_statements_that_cannot_run_at_events_are_refused(project, keys, message
 
 
 def drawn(**keys):
-    return forced({"type": "sparse", "indegree": 12, "weights": {"type": "uniform"}, "delay_range": [0, 3], **keys})
+    rule = {} if "outdegree" in keys else {"indegree": 12}
+    return forced({"type": "sparse", **rule, "weights": {"type": "uniform"}, "delay_range": [0, 3], **keys})
+
+
+RANDOM_STATEMENTS = {"learn": STATEMENTS | {"on_post": "after += loss * rand(); w += before"}}
+BY_PRE = [{"type": kind, "per": "pre"} for kind in ("zero_mean", "max", "l2")]
 
 
 @pytest.mark.parametrize(
-    "keys",
+    ("keys", "shape"),
     [
-        NORMALISED["by post"],
-        NORMALISED["by pre"],
-        RULES["sampled"],
-        {"learn": STATEMENTS | {"on_post": "after += loss * rand(); w += before"}},
+        (NORMALISED["by post"], [POST]),
+        (NORMALISED["by pre"], [POST]),
+        (RULES["stdp"] | {"normalise": BY_PRE, "outdegree": 9}, [POST]),
+        (RULES["sampled"], [4, 6, 2]),
+        (RULES["sampled"] | {"outdegree": 140}, [150]),
+        (RANDOM_STATEMENTS, [POST]),
+        (RANDOM_STATEMENTS | {"outdegree": 9}, [4, 6, 2]),
+        ({"release": 0.5, "outdegree": 9}, [POST]),
     ],
 )
-def test_tiles_learn_the_weights_of_one_process(on_each_device, keys):
+def test_tiles_learn_the_weights_of_one_process(on_each_device, keys, shape):
     model = drawn(**keys) | {"checkpoint": {}}
-    model["layers"]["teacher"] = {"type": "poisson", "shape": [POST], "rate": 0.1}
+    model["layers"]["teacher"] = {"type": "poisson", "shape": shape, "rate": 0.1}
+    model["layers"]["y"]["shape"] = shape
     model["probes"] |= {"rows": {"type": "synapses", "connection": "xy"}, "w": {"type": "weights", "connection": "xy"}}
     on_each_device.write(model, **arrays_of(1, [0])).run()
     expected = outputs_of(on_each_device)
-    warnings = on_each_device.run("--steps", 25, "--split", "x=3").stderr
-    assert ("cannot be cut" in warnings) == (keys is NORMALISED["by pre"])
+    assert "cannot be cut" not in on_each_device.run("--steps", 25, "--split", "x=3").stderr
     on_each_device.run("--resume", "--split", "x=2")
     assert_equal(outputs_of(on_each_device), expected)
 

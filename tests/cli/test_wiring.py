@@ -44,7 +44,7 @@ def test_a_degree_is_exact_and_its_partners_are_even(project, key, axis, repeats
     own = counts.T if axis == 0 else counts
     shared = (own[::2] * own[1::2]).sum(1)
     assert shared.mean() == pytest.approx(63, abs=2.5)
-    assert shared.var() == pytest.approx(63 * 1.6 if repeats else 63 * 0.49, rel=0.4)
+    assert shared.var() == pytest.approx(63 if repeats else 63 * 0.49, rel=0.25)
 
 
 @pytest.mark.parametrize("candidates", [2, 3, 5, 7])

@@ -21,9 +21,19 @@ Tasks normalising_tasks(Lowering& lowering, std::size_t i) {
   const Operand& whole = arrays.whole_weights;
   Tasks tasks;
   for (const AnyOp& op : c.normalisers) {
-    Task& task = tasks.emplace_back(Task{op, {}, {whole.buffer ? whole : arrays.weights}});
-    if (const std::optional<bool> by_post = traits_of(op).normalises_by_post)
-      task.inputs = {lowering.table_of(i, *by_post)};
+    Task task{op, {}, {whole.buffer ? whole : arrays.weights}};
+    const OpTraits traits = traits_of(op);
+    if (traits.normalises_by_post) task.inputs = {lowering.table_of(i, *traits.normalises_by_post)};
+    if (const SplitAxes cut = c.tiles.slice.cut; traits.normalises_by_post == false && cut.any()) {
+      const OpTraits::Halves halves =
+          traits.across_tiles(lowering.model.coords.index(cut), lowering.model.coords.count(cut));
+      const Layout doubles = Layout::nhwc({1, 1, 1, 1, halves.doubles}, ElementType::float64);
+      const Operand sums{lowering.graph.buffers.add(doubles.bytes(), &c), doubles};
+      task = {halves.measure, task.inputs, {arrays.weights, sums}};
+      append(tasks, {task, message(SumOverRanks{cut, doubles.bytes(), true}, sums)});
+      task.op = halves.scale;
+    }
+    tasks.push_back(task);
   }
   if (!whole.buffer) return tasks;
   const WeightSlice& slice = c.tiles.slice;

@@ -66,7 +66,8 @@ struct Pass {
                              : io.input(Sparse::sent).buffer + element * active.table.synapses;
 
   void deliver(float value, const SynapseTable::Link& link) const {
-    const float passed = release ? release->passed(value, *io.clock, element, link.place) : value;
+    const float passed =
+        release ? release->passed(value, *io.clock, element, active.table.number_of(link.place)) : value;
     sums[link.partner] += double{passed} * weights[link.place];
   }
 };

@@ -32,12 +32,13 @@ void correlate(const CorrelateSynapses& op, const Binding& io, Blend /*blend*/) 
 /// Takes synapses through their statements as a run of neurons, whose states it gathers and puts back.
 class StatementRun {
  public:
-  StatementRun(const SynapseStatements& op, const NeuronCode& code, const Binding& io, Index synapses)
+  StatementRun(const SynapseStatements& op, const NeuronCode& code, const Binding& io, const SynapseTable& table)
       : op_(op),
         io_(io),
-        synapses_(synapses),
+        table_(table),
+        synapses_(table.synapses),
         longest_(code.draws() ? 1 : Run::longest),
-        neurons_(code, io, SynapseStatements::first_coefficient, {1, 1, 1, 1, synapses}) {
+        neurons_(code, io, SynapseStatements::first_coefficient, {1, 1, 1, 1, synapses_}) {
     gathered.resize(neurons_.states().size() + 2);
   }
 
@@ -62,7 +63,7 @@ class StatementRun {
     }
     neurons_.channels()[0] = elapsed;
     Monitor unused;
-    neurons_.update(*io_.clock, element_, places_[0], count_, sent, unused);
+    neurons_.update(*io_.clock, element_, table_.number_of(places_[0]), count_, sent, unused);
     // A spare element of a short batch leaves the weights as they are.
     for (std::size_t s = element_ < io_.clock->live_batch ? 0 : 1; s < states; ++s)
       put_back(gathered[s].of, array(SynapseStatements::first_state + s));
@@ -82,6 +83,7 @@ class StatementRun {
 
   const SynapseStatements& op_;
   const Binding& io_;
+  const SynapseTable& table_;
   Index synapses_;
   Index longest_;  // random draws go by the numbers of neighbours
   Neurons neurons_;
@@ -97,7 +99,7 @@ void run_statements(const SynapseStatements& op, const NeuronCode& code, const B
   const Index rows = std::ssize(found.rows);
   const Index together = ceil_div(4 * Run::longest, found.mean_links());
   parallel_for(ceil_div(rows, together), cost_of_a_synapse * 4 * Run::longest, [&](Index task) {
-    StatementRun run(op, code, io, active.table.synapses);
+    StatementRun run(op, code, io, active.table);
     for (Index element = 0; element < active.history.batch; ++element) {
       for (const ActiveRow& row :
            std::span(found.rows).subspan(task * together, std::min(together, rows - task * together))) {

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "core/layout.hpp"
+#include "core/stretches.hpp"
 
 namespace gsyn {
 
@@ -52,12 +53,15 @@ struct SynapseTable {
   Index delay_count = 1;
   Index rows = 0;
   Index synapses = 0;
+  Index stretch_count = 0;  ///< above 0 on a tile
   const std::uint32_t* words = nullptr;
 
   GSYN_HOST_DEVICE SynapseTable at(const void* memory) const {
-    return {delay_count, rows, synapses, static_cast<const std::uint32_t*>(memory)};
+    return {delay_count, rows, synapses, stretch_count, static_cast<const std::uint32_t*>(memory)};
   }
-  Index bytes() const { return 4 * (head_words() + 2 * synapses) + (delay_count > 1 ? 2 * synapses : 0); }
+  Index bytes() const {
+    return 4 * (head_words() + 2 * synapses + 4 * stretch_count) + (delay_count > 1 ? 2 * synapses : 0);
+  }
 
   /// The most synapses that any partner has.
   GSYN_HOST_DEVICE const std::uint32_t& fan_in() const { return words[0]; }
@@ -65,11 +69,16 @@ struct SynapseTable {
   GSYN_HOST_DEVICE const std::uint32_t* delays() const { return words + 1; }
   GSYN_HOST_DEVICE const std::uint32_t* starts() const { return delays() + delay_count; }
   GSYN_HOST_DEVICE const Link* links() const { return reinterpret_cast<const Link*>(words + head_words()); }
+  GSYN_HOST_DEVICE const Stretch* stretches() const { return reinterpret_cast<const Stretch*>(links() + synapses); }
   /// Absent where there is only one.
   GSYN_HOST_DEVICE const std::uint16_t* link_delays() const {
-    return reinterpret_cast<const std::uint16_t*>(links() + synapses);
+    return reinterpret_cast<const std::uint16_t*>(stretches() + stretch_count);
   }
 
+  /// Among the whole connection's synapses. It keys their random draws.
+  GSYN_HOST_DEVICE Index number_of(Index place) const {
+    return stretch_count == 0 ? place : number_at(stretches(), stretch_count, place);
+  }
   GSYN_HOST_DEVICE Index delay_of(Index link) const { return delay_count > 1 ? link_delays()[link] : delays()[0]; }
   GSYN_HOST_DEVICE Range row(Index neuron) const { return {starts()[neuron], starts()[neuron + 1]}; }
   GSYN_HOST_DEVICE Range with_delay(Index neuron, Index delay) const {

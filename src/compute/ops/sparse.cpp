@@ -36,7 +36,8 @@ Range Sparse::delays() const {
 }
 
 SynapseTable Sparse::table_by(bool post) const {
-  return {std::ssize(wiring->delays()), post ? wiring->post_neurons() : wiring->pre_neurons(), count()};
+  return {std::ssize(wiring->delays()), post ? wiring->post_neurons() : wiring->pre_neurons(), count(),
+          stretches ? std::ssize(*stretches) : 0};
 }
 
 ActiveSynapses Sparse::active_by(bool post, Index batch) const {
@@ -47,6 +48,7 @@ ActiveSynapses Sparse::active_by(bool post, Index batch) const {
 void Sparse::write_table_by(bool post, std::byte* memory) const {
   const SynapseTable own = table_by(post).at(memory);
   std::ranges::copy(wiring->delays(), writable(own.delays()));
+  if (stretches) std::ranges::copy(*stretches, writable(own.stretches()));
   std::uint32_t* ends = writable(own.starts());
   std::fill_n(ends, own.rows + 1, 0);
   wiring->for_each_in_parallel([&](const ListedSynapse& s) { ++std::atomic_ref(ends[post ? s.post : s.pre]); });

@@ -66,6 +66,8 @@ struct Sparse {
   bool transposed = false;  ///< from post to pre, without the delays
   bool weights_adapt = false;
   std::optional<ShortTerm> short_term{};  ///< for the op that remembers its activity
+  /// Set on a tile, where single synapses matter to files or to random draws.
+  std::shared_ptr<const std::vector<Stretch>> stretches{};
 
   Index count() const;
   Range delays() const;

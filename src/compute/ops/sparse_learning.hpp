@@ -146,40 +146,66 @@ struct SynapseStatements {
   }
 };
 
-/// A portable op that brings the weights in each row of a table to a norm. Input: the table. Output: the weights.
+/// A portable op that brings the weights in each row of a table to a norm. Input: the table. Outputs: the weights and,
+/// where it takes two passes, some doubles for each row.
 struct NormaliseSynapses {
   static constexpr std::string_view name = "normalise_synapses";
+
+  enum class Pass { both, measure, scale };
 
   WeightNorm norm;
   bool clips = false;  ///< whether it sets negative weights to 0 instead
   bool by_post = true;
   SynapseTable table;
+  Pass pass = Pass::both;
+  /// Ranks can only add, so each tile's largest size has a place of its own.
+  Index tile = 0;
+  Index tiles = 1;
 
+  GSYN_HOST_DEVICE Index sum_count() const { return 3 + tiles; }
   void describe(OpTraits& traits) const;
 
-  struct Body {
-    WeightNorm norm;
-    bool clips;
-    SynapseTable table;
-    float* weights;
-
-    template <class Team>
-    GSYN_HOST_DEVICE void operator()(Index neuron, const Team& team) const {
-      const auto for_each_weight = [&, row = table.row(neuron)](const auto& visit) {
-        for (Index i = row.begin + team.member; i < row.end; i += Team::size) visit(weights[table.links()[i].place]);
-      };
-      if (clips) return for_each_weight([](float& w) { w = w < 0 ? 0 : w; });
-      WeightSums sums;
-      for_each_weight([&sums](double w) { sums.add(w); });
-      for_each_weight(norm.map(sums.over(team)));
-    }
-  };
-
+  struct Body;
   template <class Device>
-  void run(const Device& device, const Binding& io, Blend /*blend*/) const {
-    device.teams(table.rows, 1 + 4 * table.synapses / table.rows,
-                 Body{norm, clips, table.at(io.inputs[0].buffer), io.output(0).buffer});
+  void run(const Device& device, const Binding& io, Blend blend) const;
+};
+
+struct NormaliseSynapses::Body {
+  NormaliseSynapses op;
+  SynapseTable table;
+  float* weights;
+  double* shared_sums;
+
+  template <class Team>
+  GSYN_HOST_DEVICE void operator()(Index neuron, const Team& team) const {
+    const auto for_each_weight = [&, row = table.row(neuron)](const auto& visit) {
+      for (Index i = row.begin + team.member; i < row.end; i += Team::size) visit(weights[table.links()[i].place]);
+    };
+    if (op.clips) return for_each_weight([](float& w) { w = w < 0 ? 0 : w; });
+    WeightSums sums;
+    if (op.pass != Pass::scale) {
+      for_each_weight([&sums](double w) { sums.add(w); });
+      sums = sums.over(team);
+    }
+    if (op.pass == Pass::both) return for_each_weight(op.norm.map(sums));
+    double* shared = shared_sums + neuron * op.sum_count();
+    if (op.pass == Pass::scale) {
+      sums = {shared[0], shared[1], shared[2]};
+      for (Index i = 0; i < op.tiles; ++i) sums.largest = std::fmax(sums.largest, shared[3 + i]);
+      return for_each_weight(op.norm.map(sums));
+    }
+    if (team.member != 0) return;
+    shared[0] = sums.count;
+    shared[1] = sums.sum;
+    shared[2] = sums.squares;
+    for (Index i = 0; i < op.tiles; ++i) shared[3 + i] = i == op.tile ? sums.largest : 0;
   }
 };
+
+template <class Device>
+void NormaliseSynapses::run(const Device& device, const Binding& io, Blend /*blend*/) const {
+  device.teams(table.rows, 1 + 4 * table.synapses / table.rows,
+               Body{*this, table.at(io.inputs[0].buffer), io.output(0).buffer, io.optional_output<double>(1).buffer});
+}
 
 }  // namespace gsyn

@@ -100,6 +100,7 @@ void Patches::describe(OpTraits& traits) const {
 
 void Sparse::describe(OpTraits& traits) const {
   traits = {.listed_synapses = *this, .is_additive = true};
+  traits.on_synapses = [](const Sparse& own) { return AnyOp(own); };
   describe_release(*this, traits);
 }
 
@@ -115,22 +116,34 @@ void SynapseStatements::describe(OpTraits& traits) const {
   traits.on_synapses = [op = *this](const Sparse& own) {
     SynapseStatements moved = op;
     moved.synapses = own;
-    moved.step.sites.numbers.first = own.wiring->first_number();
     return AnyOp(moved);
   };
 }
 
 void NormaliseSynapses::describe(OpTraits& traits) const {
-  traits.normalises_by_post = traits.normalises_rows_apart = by_post;
+  traits.normalises_by_post = by_post;
+  traits.normalises_rows_apart = true;
+  traits.across_tiles = [op = *this](Index own, Index count) {
+    NormaliseSynapses measuring = op;
+    measuring.pass = Pass::measure;
+    measuring.tile = op.norm.kind == WeightNorm::Kind::largest ? own : 0;
+    measuring.tiles = op.norm.kind == WeightNorm::Kind::largest ? count : 1;
+    NormaliseSynapses scaling = measuring;
+    scaling.pass = Pass::scale;
+    return OpTraits::Halves{measuring, scaling, op.table.rows * measuring.sum_count()};
+  };
   traits.on_synapses = [op = *this](const Sparse& own) {
     return AnyOp(NormaliseSynapses{op.norm, op.clips, op.by_post, own.table_by(op.by_post)});
   };
 }
 
-// Its draws are numbered through the whole layer, so it does not split as its delivery does.
+// Its draws are numbered through the whole layer, so it splits only where a table knows those numbers.
 void Released::describe(OpTraits& traits) const {
   const OpTraits own = traits_of(delivery);
   traits = {.listed_synapses = own.listed_synapses, .has_weight_sets = own.has_weight_sets, .is_unreliable = true};
+  if (!own.listed_synapses) return;
+  traits.is_additive = true;
+  traits.on_synapses = [given = release](const Sparse& synapses) { return AnyOp(Released{synapses, given}); };
 }
 
 void Pool::describe(OpTraits& traits) const {

@@ -42,6 +42,13 @@ struct OpTraits {
   bool normalises_columns_apart = false;
   /// Set for one of listed synapses: whether its input is their table by post neuron, or by pre neuron.
   std::optional<bool> normalises_by_post{};
+  /// The two ops that do it where each tile has a part of every row. The ranks add up the first one's doubles.
+  struct Halves {
+    AnyOp measure;
+    AnyOp scale;
+    Index doubles;
+  };
+  std::function<Halves(Index tile, Index tiles)> across_tiles{};
 
   // How it splits into tiles. One with none of these three is computed whole on every rank.
   /// Set where each output reads a window of the input.
@@ -75,7 +82,7 @@ struct OpTraits {
   std::function<AnyOp(const Release&)> with_release{};
   std::function<AnyOp(Index)> with_learning_period{};
   std::function<AnyOp(const TileNumbers&)> on_tile{};
-  /// For the learning of a sparse connection: the op for a tile's synapses.
+  /// For a sparse connection and its learning: the op for a tile's synapses.
   std::function<AnyOp(const Sparse&)> on_synapses{};
   std::function<AnyOp(const Surroundings&)> within{};
   /// It takes the value of a spike, and gives the op whose first input is stored as bits.

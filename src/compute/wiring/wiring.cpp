@@ -117,7 +117,9 @@ Wiring Wiring::into(const Dims& layer, const Dims& corner, const Dims& tile) con
     own.numbers_ = starts_;
     own.starts_.resize(starts_.size());
     std::vector<Index> counts(starts_.size());
-    own.for_each_in_parallel([&counts](const ListedSynapse& synapse) { ++counts[synapse.pre + 1]; });
+    for_each_group({0, groups()}, [&counts, all = own.view()](Index group) {
+      all.walk(group, 0, 1, [&](const ListedSynapse& /*synapse*/) { ++counts[group + 1]; });
+    });
     std::partial_sum(counts.begin(), counts.end(), own.starts_.begin());
     own.count_ = own.starts_.back();
     return own;
@@ -140,6 +142,22 @@ Wiring Wiring::into(const Dims& layer, const Dims& corner, const Dims& tile) con
   });
   own.count_ = std::ssize(own.entries_);
   return own;
+}
+
+std::vector<Stretch> Wiring::stretches() const {
+  std::vector<Stretch> found;
+  const auto add = [&found](Index place, Index number) {
+    if (found.empty() || number - place != found.back().number - found.back().place) found.push_back({place, number});
+  };
+  if (has_groups_by_post()) {
+    for (Index group = 0; group < groups(); ++group) {
+      if (starts_[group] < starts_[group + 1]) add(starts_[group], numbers_[group]);
+    }
+  } else {
+    for_each([&add](const ListedSynapse& s, std::int32_t /*delay*/) { add(s.place, s.number); });
+  }
+  found.push_back({count_, 0});
+  return found;
 }
 
 Index Wiring::groups() const {

@@ -7,6 +7,7 @@
 #include "compute/wiring/wiring_rule.hpp"
 #include "core/distribution.hpp"
 #include "core/shared_work.hpp"
+#include "core/stretches.hpp"
 
 namespace gsyn {
 
@@ -32,12 +33,8 @@ class Wiring {
 
   Index count() const { return count_; }
   Index groups() const;
-  /// Whether the synapses into neighbouring neurons are neighbours.
-  bool has_groups_by_post() const {
-    return rule_.kind == WiringRule::Kind::chance || rule_.kind == WiringRule::Kind::by_post;
-  }
-  /// On a tile: that of its first synapse, among the connection's.
-  Index first_number() const { return numbers_.empty() ? 0 : numbers_.front(); }
+  /// Where a tile's synapses lie among the connection's.
+  std::vector<Stretch> stretches() const;
   Index pre_neurons() const { return rule_.pre.per_sample(); }
   Index post_neurons() const { return post_neurons_; }
   /// Those that can occur in the whole connection, rising; never empty.
@@ -75,6 +72,9 @@ class Wiring {
   Wiring() = default;
 
   static void for_each_group(Range groups, const std::function<void(Index)>& visit);
+  bool has_groups_by_post() const {
+    return rule_.kind == WiringRule::Kind::chance || rule_.kind == WiringRule::Kind::by_post;
+  }
   void sum_counts();
   void find_delays(Index most_looked_at);
 

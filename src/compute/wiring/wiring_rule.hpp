@@ -23,7 +23,7 @@ struct WiringRule {
     listed,   ///< a group is `listed_group` entries
     chance,   ///< a group is a post neuron, and each pair is drawn by itself
     by_post,  ///< a group is a post neuron, which picks a given number of partners
-    by_pre,   ///< likewise for a pre neuron
+    by_pre,   ///< likewise for a pre neuron, with a group for each stratum
   };
 
   static constexpr Index listed_group = 256;
@@ -39,8 +39,12 @@ struct WiringRule {
   bool wraps = false;
   bool skips_self = false;
   bool repeats = false;  ///< whether a neuron may pick a partner again
+  /// Of the rule `by_pre`: the nearly equal parts of the post layer. A rank draws only those that its tile meets.
+  Index strata = 1;
 
-  /// The partners that a group may pick.
+  /// The first neuron of a stratum.
+  GSYN_HOST_DEVICE Index stratum_start(Index stratum) const { return post.per_sample() * stratum / strata; }
+  /// The partners that a neuron may pick.
   GSYN_HOST_DEVICE Index candidates() const {
     return (kind == Kind::by_pre ? post : pre).per_sample() - (skips_self ? 1 : 0);
   }
@@ -130,19 +134,25 @@ GSYN_HOST_DEVICE void WiringRule::draw_into(Index neuron, const Take& take) cons
   }
 }
 
-/// A neuron's partners, any of which can be found without the others.
+/// A group's partners among some neurons, any of which can be found without the others.
 class Picker {
  public:
-  GSYN_HOST_DEVICE Picker(const WiringRule& rule, Index neuron)
-      : rule_(rule), neuron_(neuron), count_(rule.candidates()), keys_(rule.random.words(1, neuron, 0)) {
+  GSYN_HOST_DEVICE Picker(const WiringRule& rule, Index group, Index neuron, Range among)
+      : rule_(rule),
+        group_(group),
+        first_(among.begin),
+        skipped_(rule.skips_self && neuron >= among.begin && neuron < among.end ? neuron : among.end),
+        count_(among.size() - (skipped_ < among.end ? 1 : 0)),
+        keys_(rule.random.words(1, group, 0)) {
     while (Index{1} << bits_ < count_) ++bits_;
   }
 
   GSYN_HOST_DEVICE Index operator[](Index i) const {
     const Index picked =
-        rule_.repeats ? static_cast<Index>(rule_.random.uniform_pair(i, neuron_)[0] * static_cast<double>(count_))
-                      : shuffled(static_cast<std::uint32_t>(i));
-    return picked + (rule_.skips_self && picked >= neuron_ ? 1 : 0);
+        first_ + (rule_.repeats
+                      ? static_cast<Index>(rule_.random.uniform_pair(i, group_)[0] * static_cast<double>(count_))
+                      : shuffled(static_cast<std::uint32_t>(i)));
+    return picked + (picked >= skipped_ ? 1 : 0);
   }
 
  private:
@@ -166,7 +176,9 @@ class Picker {
   }
 
   const WiringRule& rule_;
-  Index neuron_;
+  Index group_;
+  Index first_;
+  Index skipped_;
   Index count_;
   RandomWords keys_;
   unsigned bits_ = 8;  // with fewer, eight rounds would favour some orders
@@ -231,17 +243,22 @@ struct WiringView {
       return;
     }
     const bool by_pre = rule.kind == WiringRule::Kind::by_pre;
-    const Picker partners(rule, by_pre ? group : tile(group));
+    const Index neuron = by_pre ? group / rule.strata : tile(group);
+    const Index stratum = group % rule.strata;
+    const Range among =
+        by_pre ? Range{rule.stratum_start(stratum), rule.stratum_start(stratum + 1)} : Range{0, rule.pre.per_sample()};
+    if (by_pre && (among.end <= tile.first || among.begin > tile(post_neurons - 1))) return;
+    const Picker partners(rule, by_pre ? group : neuron, neuron, among);
     if (is_serial()) {
       for (Index i = 0, kept = place; i < numbers[own + 1] - number; ++i) {
         const Index post = tile.within(partners[i]);
-        if (post >= 0 && post < post_neurons) visit(ListedSynapse{kept++, number + i, group, post});
+        if (post >= 0 && post < post_neurons) visit(ListedSynapse{kept++, number + i, neuron, post});
       }
       return;
     }
     for (Index i = first; i < starts[own + 1] - place; i += stride) {
       const Index partner = partners[i];
-      visit(ListedSynapse{place + i, number + i, by_pre ? group : partner, by_pre ? partner : group});
+      visit(ListedSynapse{place + i, number + i, by_pre ? neuron : partner, by_pre ? partner : group});
     }
   }
 

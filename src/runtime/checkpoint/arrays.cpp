@@ -12,6 +12,22 @@ Hdf5File::Type type_of(const StateArray& array) {
   return array.of_integers ? Hdf5File::Type::int32 : Hdf5File::Type::float32;
 }
 
+std::vector<float> read_own(const Hdf5File& file, const StateArray& array, const Shard& shard) {
+  if (!shard.scattered) return file.read(array.name, shard.box, type_of(array));
+  std::vector<float> values(shard.box.count());
+  Extents rows = shard.box.extent;
+  rows.back() = shard.whole.back();
+  for_each_slab(rows, [&](Box slab, Index /*first*/) {
+    std::ranges::transform(slab.origin, shard.box.origin, slab.origin.begin(), std::plus());
+    std::vector<float> all;
+    shard.for_each_held(slab, [&](Index at, Index own, Index length) {
+      if (all.empty()) all = file.read(array.name, slab, type_of(array));
+      std::copy_n(&all[at], length, &values[own]);
+    });
+  });
+  return values;
+}
+
 }  // namespace
 
 NamedWeights fixed_weights_of(const Model& model) {
@@ -69,15 +85,15 @@ void restore_arrays(const Hdf5File& file, const std::vector<StateArray>& arrays,
     if (found != wanted)
       throw InputError(
           fmt::format("the checkpoint has no array {} of shape {}", quote(array.name), format_list(wanted)));
-    Box box = array.shard.box;
     if (!array.has_terms || same_split) {
-      array.write(file.read(array.name, box, type_of(array)));
+      array.write(read_own(file, array, array.shard));
       continue;
     }
-    std::vector<float> sum(box.count());
-    const Index terms = box.origin[0] == 0 ? wanted[0] : 0;
-    for (box.origin[0] = 0; box.origin[0] < terms; ++box.origin[0])
-      std::ranges::transform(sum, file.read(array.name, box), sum.begin(), std::plus());
+    Shard term = array.shard;
+    std::vector<float> sum(term.box.count());
+    const Index terms = term.box.origin[0] == 0 ? wanted[0] : 0;
+    for (term.box.origin[0] = 0; term.box.origin[0] < terms; ++term.box.origin[0])
+      std::ranges::transform(sum, read_own(file, array, term), sum.begin(), std::plus());
     array.write(sum);
   }
 }

@@ -149,8 +149,8 @@ Binding Executor::bind(const Task& task, std::optional<BufferId> packed) const {
   return binding;
 }
 
-std::vector<Executor::Stretch> Executor::calls_of(Range steps, bool may_be_saved) const {
-  std::vector<Stretch> stretches;
+std::vector<Executor::Calls> Executor::calls_of(Range steps, bool may_be_saved) const {
+  std::vector<Calls> stretches;
   const auto add_calls = [&](Index index, Range block) {
     const Task& task = graph_.tasks[index];
     const Index together = program_.kernels[index].takes_blocks && task.when.period == 1 ? block.size() : 1;
@@ -188,7 +188,7 @@ void Executor::queue_window(Range steps, bool may_be_saved) {
   if (launching_ == Launching::one_by_one || graph == graphs_.end()) {
     const bool records = launching_ != Launching::one_by_one && graphs_.size() < most_graphs;
     std::vector<Backend::Action> actions;
-    for (const Stretch& stretch : calls_of(steps, may_be_saved)) {
+    for (const Calls& stretch : calls_of(steps, may_be_saved)) {
       const Backend::Action launches = [this, stretch] {
         for (const Call& call : stretch) launch(call);
       };
@@ -225,13 +225,13 @@ TaskTimes Executor::task_times() const {
 
 std::vector<double> Executor::time_window(Range steps, bool may_be_saved) {
   std::vector<double> seconds(graph_.tasks.size());
-  for (const Stretch& stretch : calls_of(steps, may_be_saved)) time_stretch(stretch, seconds);
+  for (const Calls& stretch : calls_of(steps, may_be_saved)) time_stretch(stretch, seconds);
   add_seconds(times_.seconds, seconds, 1);
   times_.timed_steps += steps.size();
   return seconds;
 }
 
-void Executor::time_stretch(const Stretch& stretch, std::vector<double>& seconds) {
+void Executor::time_stretch(const Calls& stretch, std::vector<double>& seconds) {
   if (is_on_host(stretch)) {
     const auto start = std::chrono::steady_clock::now();
     launch(stretch.front());

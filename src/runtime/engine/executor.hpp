@@ -66,7 +66,7 @@ class Executor {
     bool may_be_saved = false;
   };
   /// Calls for the device, or one for the host.
-  using Stretch = std::vector<Call>;
+  using Calls = std::vector<Call>;
 
   /// The windows of one pattern. Each pattern is sampled by itself, so that rare work such as learning is not missed.
   struct Sample {
@@ -83,14 +83,14 @@ class Executor {
   bool is_due(const Schedule& schedule, Index step) const {
     return schedule.due(step) || (schedule.on_resume && step == first_step_);
   }
-  std::vector<Stretch> calls_of(Range steps, bool may_be_saved) const;
+  std::vector<Calls> calls_of(Range steps, bool may_be_saved) const;
   void queue_window(Range steps, bool may_be_saved);
   /// Returns whether it took the window.
   bool sample_window(const Pattern& pattern, Range steps, bool may_be_saved);
   std::vector<double> time_window(Range steps, bool may_be_saved);
-  void time_stretch(const Stretch& stretch, std::vector<double>& seconds);
+  void time_stretch(const Calls& stretch, std::vector<double>& seconds);
   void launch(const Call& call);
-  bool is_on_host(const Stretch& stretch) const { return graph_.tasks[stretch.front().task].is_message; }
+  bool is_on_host(const Calls& stretch) const { return graph_.tasks[stretch.front().task].is_message; }
 
   const Model& model_;
   const Program& program_;

@@ -276,7 +276,8 @@ class StateLister {
       return;
     }
     if (kind == Kind::element_states || kind == Kind::element_times) {
-      const Shard row{c.tiles.stored.whole, c.tiles.stored.box, model_.coords.is_owner(c.tiles.slice.cut | batch_axis)};
+      Shard row = c.tiles.stored;
+      row.is_owner = model_.coords.is_owner(c.tiles.slice.cut | batch_axis);
       add_plain(std::move(name), row.stacked(model_.whole_batch, model_.elements().begin, model_.elements().size()),
                 operand)
           .of_integers = kind == Kind::element_times;

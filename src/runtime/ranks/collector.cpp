@@ -23,26 +23,48 @@ void Collector::stream(std::span<const float> values, const SlabVisitor& visit) 
   };
   std::vector<float> assembled;
   for_each_slab(own_.whole, [&](const Box& slab, Index first) {
-    const Box own = own_.box.overlap(slab);
-    if (own_.is_owner && own.count() > 0) {
-      piece->resize(own.count());
-      copy_out(own, own_.box, values.data(), piece->data());
-      if (!group_->is_root()) group_->post(message(0), {}, piece)->wait();
-    }
-    if (!group_->is_root()) return;
+    const std::vector<Extents> places = take_own(slab, values, *piece);
+    if (!group_->is_root()) return piece->empty() ? void() : group_->post(message(0), {}, piece)->wait();
     assembled.assign(slab.count(), 0);
-    for (const auto& [rank, box] : speakers_) {
-      const Box part = box.overlap(slab);
-      if (rank > 0 && part.count() > 0) {
-        piece->resize(part.count());
+    for (Index rank = 0; rank < std::ssize(places); ++rank) {
+      const Extents& own = places[rank];
+      if (rank > 0 && !own.empty()) {
+        Index count = 0;
+        for (std::size_t i = 1; i < own.size(); i += 2) count += own[i];
+        piece->resize(count);
         group_->post({}, message(rank), piece)->wait();
       }
-      for_each_stretch(part, slab, [&, from = piece->data()](Index at, Index length) mutable {
-        std::copy_n(std::exchange(from, from + length), length, &assembled[at]);
-      });
+      const float* from = piece->data();
+      for (std::size_t i = 0; i < own.size(); i += 2)
+        std::copy_n(std::exchange(from, from + own[i + 1]), own[i + 1], &assembled[own[i]]);
     }
     visit({slab, first, assembled});
   });
+}
+
+std::vector<Extents> Collector::take_own(const Box& slab, std::span<const float> values,
+                                         std::vector<float>& piece) const {
+  piece.clear();
+  if (own_.scattered) {
+    Extents places;
+    const auto take = [&](Index at, Index own, Index length) {
+      places.insert(places.end(), {at, length});
+      std::ranges::copy(values.subspan(own, length), std::back_inserter(piece));
+    };
+    if (own_.is_owner) own_.for_each_held(slab, take);
+    return group_->gather(places);
+  }
+  if (const Box own = own_.box.overlap(slab); own_.is_owner) {
+    piece.resize(own.count());
+    copy_out(own, own_.box, values.data(), piece.data());
+  }
+  std::vector<Extents> places(group_->is_root() ? group_->size() : 0);
+  for (const auto& [rank, box] : speakers_) {
+    for_each_stretch(box.overlap(slab), slab, [&own = places[rank]](Index at, Index length) {
+      own.insert(own.end(), {at, length});
+    });
+  }
+  return places;
 }
 
 }  // namespace gsyn

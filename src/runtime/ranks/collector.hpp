@@ -24,6 +24,9 @@ class Collector {
   void stream(std::span<const float> values, const SlabVisitor& visit) const;
 
  private:
+  /// Copies the own values within a slab. The root gets each rank's stretches of the slab, as places and lengths.
+  std::vector<Extents> take_own(const Box& slab, std::span<const float> values, std::vector<float>& piece) const;
+
   Group* group_;
   Shard own_;
   std::vector<std::pair<Index, Box>> speakers_;  ///< on the root, with their ranks
