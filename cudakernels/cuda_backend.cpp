@@ -106,6 +106,9 @@ class CudaBackend final : public Backend {
     add_learning_kernels(kernels(), card);
     add_portable_kernels(kernels(), compute_);
     add_update_kernels(kernels(), card);
+    add_update_gradient_kernels(kernels(), card);
+    add_activity_gradient_kernels(kernels(), card);
+    add_weight_gradient_kernels(kernels(), card);
     add_plugin_kernels(kernels(), Device::cuda, compute_);
   }
 

@@ -14,6 +14,7 @@ class Libraries;
 
 inline constexpr const char* native_route = "native";
 
+void add_activity_gradient_kernels(KernelTable& table, const Card& card);
 void add_fused_update_kernels(KernelTable& table, const Card& card, const GemmRoute& route);
 void add_tile_kernels(KernelTable& table, const Card& card, const GemmRoute& route);
 void add_cublas_kernels(KernelTable& table, Libraries& libraries);
@@ -37,7 +38,9 @@ void add_small_depthwise_kernels(KernelTable& table, const Card& card);
 void add_sparse_kernels(KernelTable& table, cudaStream_t stream);
 void add_sparse_learning_kernels(KernelTable& table, const Card& card);
 void add_synapse_kernels(KernelTable& table, cudaStream_t stream);
+void add_update_gradient_kernels(KernelTable& table, const Card& card);
 void add_update_kernels(KernelTable& table, const Card& card);
+void add_weight_gradient_kernels(KernelTable& table, const Card& card);
 
 /// Copies between any two layouts, by tiles where one is NHWC and the other NCHW.
 void copy(cudaStream_t stream, const View<const void>& in, const View<void>& out, Blend blend);

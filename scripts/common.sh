@@ -44,8 +44,11 @@ need_test_tools() {
   has_header gmock/gmock.h || required+=(libgmock-dev)
   has_header benchmark/benchmark.h || required+=(libbenchmark-dev)
   python_with h5py,numpy,PIL,pytest >/dev/null || required+=(python3-h5py python3-numpy python3-pil python3-pytest)
-  # Ubuntu has it only as a snap. Without it, the report's tests in a browser are skipped.
-  if grep -qsx ID=debian /etc/os-release; then has_program chromium || required+=(chromium); fi
+  # Not every Ubuntu has these as packages. Without them, the tests in a browser and against autograd are skipped.
+  if grep -qsx ID=debian /etc/os-release; then
+    has_program chromium || required+=(chromium)
+    python_with h5py,numpy,PIL,pytest,torch >/dev/null || required+=(python3-torch)
+  fi
 }
 
 # For virtual environments, and the module.

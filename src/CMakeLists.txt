@@ -2,7 +2,7 @@
 
 gsyn_module(core)
 
-gsyn_module(files/formats USES core EXCEPT hdf5_file.cpp)
+gsyn_module(files/formats USES core LIBRARIES ZLIB::ZLIB EXCEPT hdf5_file.cpp)
 gsyn_module(hdf5 USES formats LIBRARIES HDF5::HDF5 SOURCES files/formats/hdf5_file.cpp)
 gsyn_module(files/images USES formats LIBRARIES JPEG::JPEG PNG::PNG)
 gsyn_module(files/events USES formats)
@@ -37,6 +37,7 @@ gsyn_module(types/inputs USES events images model LIBRARIES OpenMP::OpenMP_CXX T
 gsyn_module(types/layers USES initialisers inputs)
 gsyn_module(types/learning USES model)
 gsyn_module(types/probes USES model)
+gsyn_module(types/training USES inputs probes)
 
 gsyn_module(frontends/petavision USES model)
 gsyn_module(petavision_types USES layers probes FOLDER frontends/petavision/types)
@@ -48,7 +49,8 @@ gsyn_module(frontends/plugins USES connections probes LIBRARIES ${CMAKE_DL_LIBS}
 gsyn_module(compiler/graph USES model)
 gsyn_module(compiler/lowering USES graph)
 gsyn_module(compiler/passes USES graph LIBRARIES OpenMP::OpenMP_CXX)
-gsyn_module(compiler/driver USES lowering passes)
+gsyn_module(training_passes USES passes FOLDER compiler/training)
+gsyn_module(compiler/driver USES lowering training_passes)
 
 gsyn_module(results/output USES model LIBRARIES nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB)
 gsyn_module(results/report USES output LIBRARIES nlohmann_json::nlohmann_json PNG::PNG yaml-cpp::yaml-cpp)
@@ -67,7 +69,7 @@ gsyn_module(runtime/checkpoint USES engine hdf5 output LIBRARIES nlohmann_json::
 
 gsyn_module(interfaces/api USES cpu cudakernels)
 gsyn_module(interfaces/jobs USES checkpoint initialisers layers learning output petavision petavision_keys
-  petavision_types plugins LIBRARIES nlohmann_json::nlohmann_json)
+  petavision_types plugins training LIBRARIES nlohmann_json::nlohmann_json)
 gsyn_module(interfaces/embed USES api jobs LIBRARIES nlohmann_json::nlohmann_json)
 gsyn_module(interfaces/cli USES jobs nir report world LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json
   EXCEPT main.cpp)

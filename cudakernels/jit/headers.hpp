@@ -13,5 +13,6 @@ std::string_view coding_headers();
 std::string_view statement_headers();
 std::string_view circuit_headers();
 std::string_view recurrent_headers();
+std::string_view gradient_headers();
 
 }  // namespace gsyn

@@ -34,15 +34,18 @@ class Ring {
                  : "r"(shared_address(&full_[stage % Slots]))
                  : "memory");
   }
+  /// For a thread that has filled its share by ordinary stores.
+  __device__ void hand_over_stores(unsigned stage) { arrive(full_, stage); }
   __device__ void await_full(unsigned stage) { await(full_, stage); }
-  __device__ void release(unsigned stage) {
-    asm volatile("{ .reg .b64 state; mbarrier.arrive.shared.b64 state, [%0]; }"
-                 :
-                 : "r"(shared_address(&free_[stage % Slots]))
-                 : "memory");
-  }
+  __device__ void release(unsigned stage) { arrive(free_, stage); }
 
  private:
+  __device__ static void arrive(std::uint64_t* barriers, unsigned stage) {
+    asm volatile("{ .reg .b64 state; mbarrier.arrive.shared.b64 state, [%0]; }"
+                 :
+                 : "r"(shared_address(&barriers[stage % Slots]))
+                 : "memory");
+  }
   __device__ static void await(std::uint64_t* barriers, unsigned stage) {
     await_phase(shared_address(&barriers[stage % Slots]), stage / Slots % 2);
   }

@@ -84,6 +84,7 @@ double evaluate(const Node& node, std::span<const double> operands) {
     case Op::sin: return std::sin(a);
     case Op::cos: return std::cos(a);
     case Op::arctan: return std::atan(a);
+    case Op::reciprocal: return 1 / a;
     case Op::poisson: return a;
     case Op::select: return a != 0 ? b : operands[2];
     case Op::less: return a < b ? 1 : 0;

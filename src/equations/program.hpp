@@ -16,8 +16,8 @@ namespace gsyn::equations {
 #define GSYN_PURE_OPS(each)                                                                                       \
   each(negate) each(add) each(subtract) each(multiply) each(divide) each(fma) each(abs) each(sqrt) each(floor)    \
       each(round) each(minimum) each(maximum) each(exp) each(expm1) each(exprel) each(log) each(log2) each(log1p) \
-          each(power) each(sin) each(cos) each(arctan) each(poisson) each(select) each(less) each(less_equal)     \
-              each(equal) each(both) each(either) each(negation)
+          each(power) each(sin) each(cos) each(arctan) each(reciprocal) each(poisson) each(select) each(less)     \
+              each(less_equal) each(equal) each(both) each(either) each(negation)
 
 enum class Op : std::uint8_t {
   constant,

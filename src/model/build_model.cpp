@@ -72,9 +72,10 @@ Border read_border(const Params& params) {
 class ModelBuilder {
  public:
   ModelBuilder(const Value& root, const std::filesystem::path& file, const Registry& registry, bool embedded,
-               const SharedWork& shared_work)
+               const SharedWork& shared_work, const ParameterChoices& trained)
       : root_(root), registry_(registry), shared_work_(shared_work) {
     model_.embedded = embedded;
+    model_.parameter_choices = trained;
     // A host may change its working directory while samples are still to be read.
     const std::filesystem::path fixed = embedded ? std::filesystem::current_path() / file : file;
     model_.scope = {fixed.parent_path(), {fixed}};
@@ -303,8 +304,8 @@ class ModelBuilder {
 }  // namespace
 
 Model build_model(const Value& root, const std::filesystem::path& file, const Registry& registry, bool embedded,
-                  const SharedWork& shared_work) {
-  return ModelBuilder(root, file, registry, embedded, shared_work).build();
+                  const SharedWork& shared_work, const ParameterChoices& trained) {
+  return ModelBuilder(root, file, registry, embedded, shared_work, trained).build();
 }
 
 }  // namespace gsyn

@@ -15,6 +15,7 @@
 #include "model/observation.hpp"
 #include "model/restarts.hpp"
 #include "model/split.hpp"
+#include "model/training.hpp"
 #include "model/weights.hpp"
 
 namespace gsyn {
@@ -97,6 +98,7 @@ struct Dynamics {
 
   std::vector<InputEdge> input_edges{};
   std::optional<InitialOutput> initial{};
+  std::optional<TrainedParameters> trained{};
 
   bool counts_spikes = false;               ///< its activity is a number of spikes, which may be above 1
   std::vector<std::size_t> low_parts{};     ///< the states that have a second float. The update takes those last.
@@ -193,6 +195,13 @@ struct Connection : Part {
 
   /// Its name without the number of its set.
   std::string declared_name() const { return sets > 1 ? name.substr(0, name.rfind('[')) : name; }
+  /// The keys of its weights, its parameters and its bias.
+  std::vector<std::string> array_keys() const {
+    std::vector<std::string> keys = lowered.keys;
+    keys.resize((lowered.weights ? 1 : 0) + lowered.parameters.size(), "weights");
+    if (lowered.bias) keys.emplace_back("bias");
+    return keys;
+  }
   /// That of a file with all its weight sets.
   std::vector<Index> stored_shape() const {
     std::vector<Index> shape = lowered.weights->shape.stored;
@@ -227,6 +236,8 @@ struct Model {
   Value resolved;                         ///< the params with their defaults filled in; they describe the same model
   ParamsScope scope;
   Checkpointing checkpointing;
+  ParameterChoices parameter_choices;
+  std::optional<Training> training;  ///< set where the model was built to be trained
   /// In a rank's model, where the batch and the layers' shapes are those of its own share.
   RankCoords coords;
   Index whole_batch = 1;
@@ -242,9 +253,36 @@ struct Model {
   std::size_t layer_of(const Watch& watch) const {
     return watch.of_weights() ? connections[watch.part].post : watch.part;
   }
+  bool is_training_layer(std::size_t i) const {
+    return training && (i == training->figure_layer || i == training->label_layer);
+  }
   bool is_endless() const { return embedded && simulation.steps == most_steps; }
   Dims extent_of(std::size_t layer) const { return layers[layer].shape.batched(simulation.batch); }
 };
+
+/// The weights, the bias and the parameters that a connection owns, with their paths. `Owner` is a Connection, or a
+/// constant one.
+template <class Owner>
+auto named_weights(Owner& c) {
+  std::vector<std::pair<std::string, decltype(&*c.lowered.weights)>> all;
+  const std::string path = "connections/" + c.name;
+  if (c.lowered.weights) all.emplace_back(path + "/weights", &*c.lowered.weights);
+  for (std::size_t i = 0; i < c.lowered.parameters.size(); ++i)
+    all.emplace_back(path + "/parameter_" + std::to_string(i), &c.lowered.parameters[i]);
+  if (c.lowered.bias) all.emplace_back(path + "/bias", &*c.lowered.bias);
+  return all;
+}
+
+inline const Weights& weights_of(const Model& model, const TrainedArray& array) {
+  return array.of_layer ? model.layers[array.part].dynamics.trained->parameters[array.index].values
+                        : *named_weights(model.connections[array.part])[array.index].second;
+}
+
+/// As checkpoints name it.
+inline std::string path_of(const Model& model, const TrainedArray& array) {
+  return array.of_layer ? "layers/" + model.layers[array.part].name + "/parameters/" + array.key
+                        : named_weights(model.connections[array.part])[array.index].first;
+}
 
 /// The steps between the restarts that a layer's `restart_on` asks for, or 0.
 inline Index restart_period(const Model& model, std::size_t layer) {

@@ -100,7 +100,7 @@ void drop_templates_of(Value& root, std::string_view section) {
   const std::vector<std::string> sections = section_names();
   std::erase_if(root.entries, [&](const Entry& entry) {
     return entry.value.anchored && std::ranges::count(sections, entry.key) == 0 && entry.key != "neurons" &&
-           has_copy_of(user, entry.value);
+           entry.key != "training" && has_copy_of(user, entry.value);
   });
 }
 
@@ -128,7 +128,7 @@ void check_sections(const Value& root, const Registry& registry) {
                                                 root.description()));
   }
   std::vector<std::string> sections = section_names();
-  sections.emplace_back("neurons");
+  sections.insert(sections.end(), {"neurons", "training"});
   for (const Entry& entry : root.entries) {
     if (std::ranges::count(sections, entry.key) == 0 && !holds_templates(entry, root, registry))
       throw InputError(entry.location, unknown_key_message(entry, sections));

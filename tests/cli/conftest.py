@@ -131,23 +131,26 @@ class Project:
             np.save(self.folder / f"{name}.npy", array)
         return self
 
-    def arguments(self, *extra):
+    def arguments(self, *extra, command="run"):
         device = [] if "--device" in extra else ["--device", self.device]
-        return ["run", str(self.model), "--output", str(self.output), *device, *map(str, extra)]
+        return [command, str(self.model), "--output", str(self.output), *device, *map(str, extra)]
 
-    def attempt(self, *extra, **options):
+    def attempt(self, *extra, command="run", **options):
         if "ranks" not in options:
             options["ranks"] = ranks_of(extra)
-        return call(*self.arguments(*extra), **options)
+        return call(*self.arguments(*extra, command=command), **options)
 
-    def start(self, *extra, **options):
-        command = [*launcher(ranks_of(extra)), GSYN, *self.arguments(*extra)]
-        return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+    def start(self, *extra, command="run", **options):
+        line = [*launcher(ranks_of(extra)), GSYN, *self.arguments(*extra, command=command)]
+        return subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
 
     def run(self, *extra, **options):
         result = self.attempt(*extra, **options)
         assert result.returncode == 0, result.stderr
         return result
+
+    def train(self, *extra, **options):
+        return self.run(*extra, command="train", **options)
 
     def refusal(self, *extra, **options):
         result = self.attempt(*extra, **options)

@@ -28,3 +28,8 @@ def assert_close(found, expected):
         assert found[name].shape == expected[name].shape, name
         if not name.endswith(".active_share"):
             np.testing.assert_allclose(found[name], expected[name], rtol=1e-5, atol=1e-5, err_msg=name)
+
+
+def table(project, name):
+    """The columns of a CSV file by their names."""
+    return np.genfromtxt(project.output / f"{name}.csv", delimiter=",", names=True, ndmin=1)

@@ -1,10 +1,12 @@
 // plan_for_card MODEL MULTIPROCESSORS SHARED_KB [ARCHITECTURE] prints what the passes decide for a GPU that need not be
 // there. With an architecture, such as 90, it also compiles the neurons' kernels and prints the assembler's logs.
+// A model with a section `training` is planned for that.
 
 #include <iostream>
 
 #include "compiler/lowering/lower.hpp"
 #include "compiler/passes/passes.hpp"
+#include "compiler/training/passes.hpp"
 #include "cudakernels/kernels.hpp"
 #include "interfaces/cli/plan_text.hpp"
 #include "interfaces/jobs/request.hpp"
@@ -20,8 +22,9 @@ void compile_neurons(const Graph& graph, const KernelTable& kernels) {
   for (const Stage& stage : graph.stages) {
     for (Index i = stage.tasks.begin; i < stage.tasks.end; ++i) {
       const Task& task = graph.tasks[i];
-      if (kernels.routes(task.op).empty()) continue;
+      if (kernels.routes(task.op).empty() || task.kernel_of) continue;
       Binding io{.inputs = {}, .outputs = {}, .steps = task.when.period == 1 ? stage.block_steps : 1};
+      if (graph.training != nullptr) io.steps = task.steps.size();
       for (const Operand& operand : task.inputs) io.inputs.push_back({address(operand), operand.layout});
       for (const Operand& operand : task.outputs) io.outputs.push_back({address(operand), operand.layout});
       Signature signature = io.signature(task.blend);
@@ -46,13 +49,22 @@ void print_plan(const std::string& file, const cuda::Card& card) {
   cuda::add_recurrent_kernels(kernels, card);
   cuda::add_circuit_kernels(kernels, card);
   cuda::add_update_kernels(kernels, card);
+  cuda::add_update_gradient_kernels(kernels, card);
+  cuda::add_activity_gradient_kernels(kernels, card);
+  cuda::add_weight_gradient_kernels(kernels, card);
   ModelOptions options;
   options.file = file;
-  const Model whole = load_model(Request(options).root, options);
+  const Value root = Request(options).root;
+  if (root.entry("training") != nullptr) options.purpose = Purpose::train;
+  const Model whole = load_model(root, options);
   const Model model = rank_model(whole, {});
   const Graph lowered = lower(whole, model);
   Graph graph = lowered;
-  run_passes(graph, Target(Router(kernels, Device::cuda, {}), lowered));
+  (model.training ? run_training_passes : run_passes)(graph, Target(Router(kernels, Device::cuda, {}), lowered));
+  for (std::size_t i = 0; model.training && i < graph.tasks.size(); ++i) {
+    const Task& task = graph.tasks[i];
+    std::cout << task.op.name() << ' ' << (task.owner != nullptr ? task.owner->name : "") << '\n';
+  }
   std::vector<Row> layers{{"layer", "stored as"}};
   for (ScanId i = 0; i < graph.scans.size(); ++i) layers.push_back({model.layers[i].name, store_text(graph, i)});
   print_table(layers);

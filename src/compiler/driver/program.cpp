@@ -6,6 +6,7 @@
 
 #include "compiler/lowering/lower.hpp"
 #include "compiler/passes/passes.hpp"
+#include "compiler/training/passes.hpp"
 #include "compute/ops/routes.hpp"
 #include "compute/ops/traits.hpp"
 #include "core/host_memory.hpp"
@@ -83,9 +84,20 @@ class KernelBuilder {
     std::vector<Index> steps(graph_.tasks.size(), 1);
     for (const Stage& stage : graph_.stages)
       std::fill(steps.begin() + stage.tasks.begin, steps.begin() + stage.tasks.end, stage.block_steps);
+    for (std::size_t i = 0; graph_.training != nullptr && i < steps.size(); ++i) {
+      const Task& task = graph_.tasks[i];
+      steps[i] = task.steps.size();
+      if (task.kernel_of) steps[*task.kernel_of] = std::max(steps[*task.kernel_of], steps[i]);
+    }
     Index scratch_bytes = 0;
     for (std::size_t i = 0; i < graph_.tasks.size(); ++i) {
       const Task& task = graph_.tasks[i];
+      if (task.kernel_of) {
+        const Kernel& shared = program_.kernels[*task.kernel_of];
+        program_.kernels.push_back({.launch = shared.launch, .takes_blocks = shared.takes_blocks});
+        program_.packed.push_back(program_.packed[*task.kernel_of]);
+        continue;
+      }
       const Kernel& kernel = program_.kernels.emplace_back(kernel_of(task, task.when.period == 1 ? steps[i] : 1));
       scratch_bytes = std::max(scratch_bytes, kernel.scratch_bytes);
       program_.packed.emplace_back();
@@ -112,10 +124,10 @@ class KernelBuilder {
  private:
   Kernel kernel_of(const Task& task, Index steps) {
     if (task.is_message) return {.launch = {}, .takes_blocks = true};
-    Signature signature{{}, {}, task.blend, task.storage, router_.options().precision, steps};
-    for (const Operand& operand : task.inputs) signature.inputs.push_back(operand.layout);
-    for (const Operand& operand : task.outputs) signature.outputs.push_back(operand.layout);
+    const Signature signature = signature_of(task, router_.options().precision, steps);
     if (!task.delivers) return router_.best(task.op, signature).kernel;
+    if (task.is_rim && graph_.training != nullptr)
+      return router_.prefer(model_.connections[*task.delivers], task.op, signature).kernel;
     Routed routed = router_.deliver(model_.connections[*task.delivers], task.op, signature);
     if (!task.is_rim) program_.routes[*task.delivers] = routed.route;
     return std::move(routed.kernel);
@@ -141,6 +153,33 @@ bool chooses_by_block(const Graph& graph, const Target& target) {
 std::optional<Model> largest_share(const Model& whole, const RankCoords& own) {
   const RankCoords last = RankCoords::of(own.split, own.split.ranks() - 1);
   return last.at == own.at ? std::nullopt : std::optional(rank_model(whole, last));
+}
+
+// Its kernels are planned only if the rest fits, so that no library is asked about tensors that cannot exist.
+Program plan_training(const Model& whole, const Model& own, const Router& router, const MemoryCheck& memory) {
+  const std::optional<Model> largest = largest_share(whole, own.coords);
+  Program program{lower(whole, own)};
+  const Graph tile = largest ? lower(whole, *largest) : program.graph;
+  run_training_passes(program.graph, Target(router, tile));
+  if (!memory.shortage(program.graph)) KernelBuilder(program, own, router).build();
+  return program;
+}
+
+Program compile_training(const Model& whole, const Model& own, const Router& router, const MemoryCheck& memory) {
+  Program program = plan_training(whole, own, router, memory);
+  memory.require(program.graph, [&]() -> std::string {
+    Model smaller = whole;
+    smaller.probes.clear();
+    for (Index& batch = smaller.simulation.batch; (batch /= 2) >= own.coords.split.ranks();) {
+      const Model share = rank_model(smaller, own.coords);
+      if (Program tried = plan_training(smaller, share, router, memory); !memory.shortage(tried.graph))
+        return fmt::format(", and a batch of {} fits, in {}", batch,
+                           format_size(static_cast<double>(tried.graph.arena_bytes)));
+    }
+    return ", but none fits";
+  });
+  program.memory = memory_of(program.graph, router.device() == Device::cpu);
+  return program;
 }
 
 }  // namespace
@@ -182,6 +221,7 @@ Program build(const Model& model, Graph graph, Backend& backend, const PlanOptio
 Program compile(const Model& whole, const Model& own, Backend& backend, const PlanOptions& options, Index ranks_here) {
   const Router router(backend.kernels(), backend.device(), options);
   const MemoryCheck memory(backend, ranks_here);
+  if (own.training) return compile_training(whole, own, router, memory);
   const std::optional<Model> largest = largest_share(whole, own.coords);
   const Graph lowered = lower(whole, own);
   const std::optional<Graph> largest_tile = largest ? std::optional(lower(whole, *largest)) : std::nullopt;

@@ -49,6 +49,15 @@ Operand Graph::locate(const Operand& operand) const {
   return found;
 }
 
+Operand Graph::values_of(const TrainedArray& array) const {
+  if (array.of_layer) return layers[array.part].trained[array.index];
+  const ConnectionArrays& own = connections[array.part];
+  const std::size_t first_parameter = own.weights.buffer ? 1 : 0;
+  if (array.index < first_parameter) return own.weights;
+  return array.index - first_parameter < own.parameters.size() ? own.parameters[array.index - first_parameter]
+                                                               : own.bias;
+}
+
 std::vector<ScanUses> ScanUses::of(const Graph& graph) {
   std::vector<ScanUses> uses(graph.scans.size());
   for (ScanId i = 0; i < uses.size(); ++i)

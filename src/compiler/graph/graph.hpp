@@ -57,6 +57,8 @@ struct LayerArrays {
   Operand last_energies;            ///< of an adaptive step
   Operand fed;                      ///< what the host has fed it
   Operand latest;                   ///< its activity after each call of the host's, if that may read it
+  std::vector<Operand> trained;     ///< the parameters that a training changes
+  std::vector<Operand> deriving;    ///< the coefficients of the step that takes those to the layer's own
 };
 
 struct ConnectionArrays {
@@ -94,6 +96,11 @@ struct Graph {
   std::vector<Queue> taps;
   std::vector<LayerArrays> layers;
   std::vector<ConnectionArrays> connections;
+
+  const Training* training =
+      nullptr;  ///< with one, the graph is unrolled: a window is a batch, and tasks name their steps
+  std::vector<Trained> trained;
+  Operand gradients;  ///< all of theirs, in a row
 
   RankCoords coords;
   Index steps = 0;             ///< of the run, or of the longest that it may be extended to
@@ -134,6 +141,7 @@ struct Graph {
   ValueType type_of(const Edge& edge) const;
   /// The operand as it lies in memory. The buffers must have been placed.
   Operand locate(const Operand& operand) const;
+  Operand values_of(const TrainedArray& array) const;
   void remark(ScanId scan, std::string text) { remarks.push_back({scan, std::move(text)}); }
 };
 

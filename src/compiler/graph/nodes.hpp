@@ -154,6 +154,10 @@ struct Scan {
   Restarts restarts{};
   std::optional<Initial> initial{};
   std::vector<DeliverId> incoming{};  ///< in the order in which they are summed
+  // For a training.
+  const TrainedParameters* trained = nullptr;
+  std::vector<bool> discrete_states{};
+  std::uint64_t dropout_key = 0;
 
   std::size_t stage = 0;
   std::optional<DeliverId> product{};  ///< the delivery with weights that its FusedUpdate does
@@ -202,7 +206,8 @@ struct Deliver {
   bool is_pure = true;                       ///< whether the same activity and weights always give the same result
   std::optional<Schedule> weights_change{};  ///< by their own rule
   bool follows_other_weights = false;
-  Restarts restarts{};  ///< as those of its edge, but also where only its synapses have a lag
+  Restarts restarts{};               ///< as those of its edge, but also where only its synapses have a lag
+  std::optional<Adjoint> adjoint{};  ///< for a training
 
   Index period = 1;  ///< it delivers only once in so many steps
   bool is_fused = false;
@@ -217,6 +222,7 @@ struct Input {
   std::optional<std::size_t> queue{};  ///< among the graph's feeds
   Operand spikes{};                    ///< the bits of a queue of spikes, as they are read from it
   Tasks tasks{};                       ///< for one that the host feeds
+  float spike_height = 1;
 };
 
 /// Any other work on arrays within the step of a scan: restarts, masks, learning and the control of time steps.
@@ -242,6 +248,16 @@ struct Record {
   bool has_initial = false;            ///< whether it takes a frame before the first step
 
   std::size_t stage = 0;
+};
+
+/// An array that a training changes.
+struct Trained {
+  const TrainedArray* array = nullptr;
+  Optimise op;
+  Operand values;
+  Operand gradient;  ///< or, for a running statistic, the batch's own
+  Operand earlier{};
+  std::array<Operand, 2> moments{};
 };
 
 /// Two scans that must take their steps together, and one by one. They may be the same.

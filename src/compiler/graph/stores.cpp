@@ -30,6 +30,13 @@ FrameGeometry::FrameGeometry(const Graph& graph, ScanId scan, const Stream& stre
   bytes = checked_count(std::array{interior.frame / 8, element_bits(storage)});
 }
 
+Operand spikes_of(const Graph& graph, const Input& input) {
+  Layout bits = Layout::nhwc(graph.streams[input.scan].extent);
+  bits.stride.n = input.spikes.layout.stride.n * packed_group;
+  bits.frame = input.spikes.layout.frame * packed_group;
+  return input.spikes.with(bits);
+}
+
 Operand as_words(const Graph& graph, const Operand& packed) {
   Layout words = Layout::flat(graph.buffers[*packed.buffer].frame_bytes / float_bytes(1));
   words.frame = words.extent.f;

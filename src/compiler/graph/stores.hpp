@@ -15,6 +15,8 @@ struct FrameGeometry {
   FrameGeometry(const Graph& graph, ScanId scan, const Stream& stream, Storage storage);
 };
 
+/// The bits of an input's queue, with the axes of its layer.
+Operand spikes_of(const Graph& graph, const Input& input);
 /// A packed store's frames as plain words, for the ops that only move them.
 Operand as_words(const Graph& graph, const Operand& packed);
 /// The same with its cells, each of which must start a word.

@@ -76,13 +76,16 @@ struct Task {
   Schedule when{};
   const Part* owner = nullptr;            ///< whose name it bears in timings; null for the engine's own
   std::optional<std::size_t> delivers{};  ///< the connection, for the tasks of it that have a choice of route
-  bool is_rim = false;                    ///< a further piece of a delivery, which neither counts nor names the route
-  Storage storage = Storage::real;        ///< of the activity that it delivers
+  bool is_rim = false;  ///< a further piece of a delivery or of its gradient, which neither counts nor names the route
+  Storage storage = Storage::real;  ///< of the activity that it delivers
   /// Whether it ends a change of weights among its outputs, so that the kernels that read them must pack them again.
   bool changes_weights = false;
   bool is_message = false;        ///< whether the host does it, with other ranks
   std::size_t draw_schedule = 0;  ///< the one whose clock it is given
   Restarts restarts{};            ///< that its kernel does by itself
+  // In an unrolled graph.
+  Range steps{};                           ///< of the window, of which the operands stand at the first
+  std::optional<std::size_t> kernel_of{};  ///< an earlier task whose kernel it shares
 };
 
 using Tasks = std::vector<Task>;

@@ -94,6 +94,7 @@ Task lower_source(Lowering& lowering, std::size_t i) {
   input.queue = lowering.add_queue(graph.feeds, {i, {}, 1, Schedule::first_of(source.frame_steps), of_spikes},
                                    of_spikes ? words : extent, layer);
   if (of_spikes) {
+    input.spike_height = *source.spike_height;
     // Bits are read two words at a time.
     input.spikes = graph.buffers.add_frame(Layout::nhwc(words), words.count() + 1, layer);
   }

@@ -119,6 +119,7 @@ Graph lower(const Model& whole, const Model& own) {
   lower_learning(lowering, by_name);
   lower_each(lowering, own.layers, lower_adaptive_step);
   lower_each(lowering, own.probes, lower_probe);
+  if (own.training) lower_training(lowering);
   return std::move(graph);
 }
 

@@ -45,6 +45,7 @@ void lower_learning(Lowering& lowering, std::span<const std::size_t> connections
 /// After the learning, which it must not disturb.
 void lower_adaptive_step(Lowering& lowering, std::size_t i);
 void lower_probe(Lowering& lowering, std::size_t i);
+void lower_training(Lowering& lowering);
 
 /// Its first input is the array to reduce.
 Task reducing(const Reduction& reduction, const LayerArrays& layer, const Operand& source, const Operand& result);

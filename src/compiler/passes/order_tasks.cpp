@@ -1,33 +1,19 @@
 #include <map>
 #include <utility>
 
+#include "compiler/graph/records.hpp"
 #include "compiler/passes/circuit_tasks.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/passes/scan_tasks.hpp"
 #include "compiler/passes/store_tasks.hpp"
-#include "compute/ops/measure.hpp"
 #include "compute/ops/pointwise.hpp"
 
 namespace gsyn {
 namespace {
 
-void write_record(const Graph& graph, const Record& record, Operand source, bool is_initial, TaskList& tasks) {
+void write_record(const Graph& graph, const Record& record, const Operand& source, bool is_initial, TaskList& tasks) {
   // A channel that nothing writes is zero, as the queue already is.
-  if ((record.queue && !record.shard.is_owner) || !graph.locate(source).buffer) return;
-  const auto add = [&](Task task, const Schedule& when) {
-    tasks.add(on_behalf(*record.owner, {std::move(task)}, when));
-  };
-  if (record.sums.buffer) {
-    add({Fill{0}, {}, {record.sums}}, Schedule::first_of(record.when.period));
-    add({Accumulate{}, {std::exchange(source, record.sums)}, {record.sums}}, {});
-  }
-  if (std::optional<Task> reduction = record.reduction) {
-    reduction->inputs[0] = std::exchange(source, reduction->outputs[0]);
-    add(*reduction, record.when);
-  }
-  if (!record.queue) return add({Copy{}, {source}, {record.target}}, record.when);
-  const Queue& queue = graph.taps[*record.queue];
-  add({is_initial ? AnyOp(Copy{}) : RingWrite{queue.ring()}, {source}, {queue.first_slot}}, record.when);
+  if (graph.locate(source).buffer) tasks.add(record_tasks(graph, record, source, is_initial));
 }
 
 class TaskWriter {

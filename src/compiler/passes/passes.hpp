@@ -44,6 +44,8 @@ void order_tasks(Graph& graph, const Target& target);
 /// All of those.
 void run_passes(Graph& graph, const Target& target);
 
+/// Gives the queues room for two chunks of whole windows.
+void place_queues(Graph& graph, Index window_steps);
 /// Gives each buffer its place in the arena. It runs again once the kernels have added theirs.
 void allocate(Graph& graph);
 

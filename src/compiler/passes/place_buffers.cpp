@@ -9,24 +9,6 @@ namespace {
 constexpr Index longest_chunk = 256;
 constexpr Index chunk_bytes = Index{4} << 20;
 
-void place_queues(Graph& graph) {
-  graph.longest_chunk = longest_chunk;
-  for (const auto* queues : {&graph.feeds, &graph.taps}) {
-    for (const Queue& queue : *queues) {
-      const Index frames = std::clamp<Index>(chunk_bytes / std::max<Index>(queue.bytes(), 1), 1, longest_chunk);
-      graph.longest_chunk = std::min(graph.longest_chunk, frames * queue.when.period);
-    }
-  }
-  graph.longest_chunk = std::max(graph.longest_chunk, graph.windows.steps);
-  for (auto* queues : {&graph.feeds, &graph.taps}) {
-    for (Queue& queue : *queues) {
-      queue.slots = std::clamp<Index>(queue.when.count_before(graph.steps), 1,
-                                      2 * ceil_div(graph.longest_chunk, queue.when.period));
-      graph.buffers[*queue.first_slot.buffer].frames = queue.slots;
-    }
-  }
-}
-
 class Placer {
  public:
   explicit Placer(Graph& graph) : graph_(graph), buffers_(graph.buffers), uses_(ScanUses::of(graph)) {}
@@ -174,8 +156,26 @@ class Placer {
 
 }  // namespace
 
+void place_queues(Graph& graph, Index window_steps) {
+  graph.longest_chunk = longest_chunk;
+  for (const auto* queues : {&graph.feeds, &graph.taps}) {
+    for (const Queue& queue : *queues) {
+      const Index frames = std::clamp<Index>(chunk_bytes / std::max<Index>(queue.bytes(), 1), 1, longest_chunk);
+      graph.longest_chunk = std::min(graph.longest_chunk, frames * queue.when.period);
+    }
+  }
+  graph.longest_chunk = std::max(graph.longest_chunk, window_steps);
+  for (auto* queues : {&graph.feeds, &graph.taps}) {
+    for (Queue& queue : *queues) {
+      queue.slots = std::clamp<Index>(queue.when.count_before(graph.steps), 1,
+                                      2 * ceil_div(graph.longest_chunk, queue.when.period));
+      graph.buffers[*queue.first_slot.buffer].frames = queue.slots;
+    }
+  }
+}
+
 void place_buffers(Graph& graph, const Target& /*target*/) {
-  place_queues(graph);
+  place_queues(graph, graph.windows.steps);
   Placer(graph).place();
 }
 

@@ -18,10 +18,15 @@ Router::Router(const KernelTable& kernels, Device device, const PlanOptions& opt
 
 Routed Router::best(const AnyOp& op, const Signature& signature) const { return kernels_.best(op, signature); }
 
+Routed Router::prefer(const Connection& connection, const AnyOp& op, const Signature& signature) const {
+  std::optional<Routed> routed =
+      try_route(op, signature, connection.route != automatic_route ? connection.route : options_.route);
+  return routed ? std::move(*routed) : best(op, signature);
+}
+
 Routed Router::deliver(const Connection& connection, const AnyOp& op, const Signature& signature) const {
-  const bool has_own = connection.route != automatic_route;
-  if (auto routed = try_route(op, signature, has_own ? connection.route : options_.route)) return std::move(*routed);
-  if (!has_own) return best(op, signature);
+  if (connection.route == automatic_route) return prefer(connection, op, signature);
+  if (auto routed = try_route(op, signature, connection.route)) return std::move(*routed);
   std::vector<std::string> possible;
   for (const std::string& other : route_choices()) {
     if (other == automatic_route || try_route(op, signature, other)) possible.push_back(other);

@@ -23,6 +23,8 @@ class Router {
   Routed best(const AnyOp& op, const Signature& signature) const;
   /// Throws InputError where the connection's own route cannot be met.
   Routed deliver(const Connection& connection, const AnyOp& op, const Signature& signature) const;
+  /// The same, with the best route where that one cannot.
+  Routed prefer(const Connection& connection, const AnyOp& op, const Signature& signature) const;
   std::optional<Routed> try_route(const AnyOp& op, const Signature& signature, const std::string& route) const;
   /// The first route that takes the op, if any.
   std::optional<std::string> route_of(const AnyOp& op, const Signature& signature) const;

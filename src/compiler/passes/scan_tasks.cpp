@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "compiler/graph/stores.hpp"
 #include "compiler/graph/updates.hpp"
 #include "compiler/passes/recurrences.hpp"
 #include "compiler/passes/store_tasks.hpp"
@@ -9,14 +10,6 @@
 
 namespace gsyn {
 namespace {
-
-// The bits of an input's queue, with the axes of its layer.
-Operand spikes_of(const Graph& graph, const Input& input) {
-  Layout bits = Layout::nhwc(graph.streams[input.scan].extent);
-  bits.stride.n = input.spikes.layout.stride.n * packed_group;
-  bits.frame = input.spikes.layout.frame * packed_group;
-  return input.spikes.with(bits);
-}
 
 Task counting_task(const Graph& graph, ScanId i, const Input* input) {
   const Scan& scan = graph.scans[i];

@@ -49,6 +49,8 @@ class CpuBackend final : public Backend {
     cpu::add_movement_kernels(kernels());
     cpu::add_packed_kernels(kernels());
     cpu::add_update_kernels(kernels());
+    cpu::add_update_gradient_kernels(kernels());
+    cpu::add_spike_weight_gradient_kernels(kernels());
     cpu::add_coding_kernels(kernels());
     cpu::add_correlate_kernels(kernels());
     cpu::add_portable_kernels(kernels());

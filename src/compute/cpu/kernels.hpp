@@ -26,6 +26,8 @@ void add_reference_pool_kernels(KernelTable& table);
 void add_sparse_kernels(KernelTable& table);
 void add_sparse_learning_kernels(KernelTable& table);
 void add_movement_kernels(KernelTable& table);
+void add_spike_weight_gradient_kernels(KernelTable& table);
+void add_update_gradient_kernels(KernelTable& table);
 void add_update_kernels(KernelTable& table);
 
 void copy(const View<const void>& in, const View<void>& out, Blend blend);

@@ -160,7 +160,9 @@ void add_reference_per_feature_kernels(KernelTable& table) {
   table.add_direct<AddBias>(reference_route, [](const AddBias&, const Binding& io, Blend blend) {
     copy(io.inputs[0].with(io.inputs[0].layout.broadcast(io.outputs[0].extent())), io.outputs[0], blend);
   });
-  table.add_direct<BiasGradient>(reference_route, [](const BiasGradient&, const Binding& io, Blend blend) {
+  table.add_direct<BiasGradient>(reference_route, [](const BiasGradient&, Binding io, Blend blend) {
+    // Its batch may hold several steps, so all elements count.
+    io.clock = nullptr;
     for_each_band(io, [&](const Band& band) {
       band.store(io.outputs[0], {}, blend, [sums = band.sum(io.inputs[0])](Index i) { return sums[i]; });
     });

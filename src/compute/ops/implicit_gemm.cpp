@@ -12,25 +12,17 @@ constexpr Index largest_index = std::numeric_limits<int>::max() / 2;
 
 Window whole_of(const Dims& extent) { return {{WindowAxis{extent.z}, {extent.y}, {extent.x}}}; }
 
-// Turns a transpose into the forward window over its input that gives every phase of the stride at once.
-Window untranspose(ImplicitGemm& gemm, const Dims& out) {
-  Window window;
+void place_phases(ImplicitGemm& gemm, const Dims& out) {
   Spatial rows{};
   Index columns = out.f / gemm.groups;
   for (int axis = 0; axis < spatial_axes; ++axis) {
     const WindowAxis& forward = gemm.transposed.axes[axis];
     const Index cells = out.space()[axis] + forward.padding;
-    const Index first_row = forward.padding / forward.stride;
-    WindowAxis& along = window.axes[axis];
-    along.dilation = forward.stride == 1 ? forward.dilation : 1;
-    along.kernel = (forward.width() - 1) / (forward.stride * along.dilation) + 1;
-    along.padding = along.width() - 1 - first_row;
-    rows[axis] = ceil_div(cells, forward.stride) - first_row;
+    rows[axis] = ceil_div(cells, forward.stride) - forward.padding / forward.stride;
     gemm.phases[axis] = std::min(forward.stride, cells);
     columns *= gemm.phases[axis];
   }
   gemm.rows = Dims::of(out.n, rows, columns);
-  return window;
 }
 
 void place_source(ImplicitGemm& gemm, const Window& window, const Layout& in) {
@@ -73,7 +65,8 @@ std::optional<ImplicitGemm> ImplicitGemm::of(const AnyOp& op, const Layout& in, 
     gemm.kind = Kind::conv_transpose;
     gemm.transposed = op.as<ConvTranspose>().forward.window;
     gemm.groups = op.as<ConvTranspose>().forward.groups;
-    window = untranspose(gemm, out.extent);
+    window = gemm.untransposed();
+    place_phases(gemm, out.extent);
   } else if (op.is<Dense>() || op.is<DenseTranspose>()) {
     gemm.kind = op.is<Dense>() ? Kind::forward : Kind::dense_transpose;
     gemm.rows = {out.extent.n, 1, 1, 1, out.extent.per_sample()};
@@ -86,6 +79,18 @@ std::optional<ImplicitGemm> ImplicitGemm::of(const AnyOp& op, const Layout& in, 
   const Index reach = Layout{gemm.taps, gemm.tap_stride}.span();
   if (std::max(reach, gemm.groups * gemm.rows.f) > largest_index) return std::nullopt;
   return gemm;
+}
+
+Window ImplicitGemm::untransposed() const {
+  Window window;
+  for (int axis = 0; axis < spatial_axes; ++axis) {
+    const WindowAxis& forward = transposed.axes[axis];
+    WindowAxis& along = window.axes[axis];
+    along.dilation = forward.stride == 1 ? forward.dilation : 1;
+    along.kernel = (forward.width() - 1) / (forward.stride * along.dilation) + 1;
+    along.padding = along.width() - 1 - forward.padding / forward.stride;
+  }
+  return window;
 }
 
 std::optional<Layout> ImplicitGemm::in_place(const Layout& out) const {

@@ -106,6 +106,9 @@ struct ImplicitGemm {
     return at;
   }
 
+  /// For a transpose: the forward window over its input that gives every phase of the stride at once.
+  Window untransposed() const;
+
   /// `out` as rows of contiguous columns, where it can be written without `locate`.
   std::optional<Layout> in_place(const Layout& out) const;
 

@@ -34,7 +34,7 @@ struct ValueType {
     return most <= largest_count && unit >= 0x1p-24 && unit <= 0x1p24 ? ValueType{most, unit} : ValueType{};
   }
 
-  bool is_real() const { return most == 0; }
+  GSYN_HOST_DEVICE bool is_real() const { return most == 0; }
   GSYN_HOST_DEVICE Storage packing() const { return most == 1 ? Storage::bits : Storage::counts; }
   GSYN_HOST_DEVICE float value_of(Index count) const { return static_cast<float>(static_cast<double>(count) * unit); }
   GSYN_HOST_DEVICE unsigned count_of(float value) const {

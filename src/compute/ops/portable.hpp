@@ -11,13 +11,16 @@
 #include "compute/ops/kernel_table.hpp"
 #include "compute/ops/learning.hpp"
 #include "compute/ops/listed_spikes.hpp"
+#include "compute/ops/loss.hpp"
 #include "compute/ops/measure.hpp"
 #include "compute/ops/normalise.hpp"
 #include "compute/ops/normalise_patches.hpp"
+#include "compute/ops/optimiser.hpp"
 #include "compute/ops/patches.hpp"
 #include "compute/ops/pointwise.hpp"
 #include "compute/ops/shared_moments.hpp"
 #include "compute/ops/sparse_learning.hpp"
+#include "compute/ops/sparse_products.hpp"
 #include "compute/ops/summaries.hpp"
 
 namespace gsyn {
@@ -65,6 +68,14 @@ void add_portable_ops(KernelTable& table, const std::string& route, const Device
   add_portable<FeatureTotals>(table, route, device);
   add_portable<TrackTotals>(table, route, device);
   add_portable<NormaliseByTotals>(table, route, device);
+  add_portable<GradientsOfTotals>(table, route, device);
+  add_portable<Loss>(table, route, device);
+  add_portable<RatePenalty>(table, route, device);
+  add_portable<ClearSpare>(table, route, device);
+  add_portable<PlanChange>(table, route, device);
+  add_portable<Optimise>(table, route, device);
+  add_portable<SparseProduct>(table, route, device);
+  add_portable<SparseWeightGradient>(table, route, device);
 }
 
 }  // namespace gsyn

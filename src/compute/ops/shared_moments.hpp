@@ -1,7 +1,7 @@
 #pragma once
 
 // The portable ops of a batch normalisation whose batch lies on several ranks. Each rank takes its FeatureTotals, the
-// ranks add them up, and the other two ops read the result.
+// ranks add them up, and the other ops read the result.
 
 #include <cmath>
 #include <string_view>
@@ -94,6 +94,34 @@ struct TrackTotals {
   void run(const Device& device, const Binding& io, Blend /*blend*/) const {
     device.each(io.outputs[0].extent(),
                 Body{tracking, io.input<Totals>(0).data(), io.output(0).data(), io.output(1).data()});
+  }
+};
+
+/// Input: the Totals of a backward pass. Outputs: the gradients of the scale and of the shift.
+struct GradientsOfTotals {
+  static constexpr std::string_view name = "gradients_of_totals";
+
+  double epsilon = 0;
+
+  struct Body {
+    double epsilon;
+    const Totals* totals;
+    float* scales;
+    float* shifts;
+    Blend blend;
+
+    GSYN_HOST_DEVICE void operator()(const Dims& at) const {
+      const Totals& all = totals[at.f];
+      blend.store(scales[at.f],
+                  Normalisation{all.mean(), 1 / std::sqrt(all.variance() + epsilon), 1}.scale_gradient(all));
+      blend.store(shifts[at.f], all.dy);
+    }
+  };
+
+  template <class Device>
+  void run(const Device& device, const Binding& io, Blend blend) const {
+    device.each(io.outputs[0].extent(),
+                Body{epsilon, io.input<Totals>(0).data(), io.output(0).data(), io.output(1).data(), blend});
   }
 };
 

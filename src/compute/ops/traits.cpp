@@ -180,6 +180,7 @@ void PluginOp::describe(OpTraits& traits) const {
 void TrackMoments::describe(OpTraits& traits) const { traits.tracking = *this; }
 
 void BatchNorm::describe(OpTraits& traits) const {
+  traits.batch_norm = *this;
   traits.is_cellwise = true;
   (training ? traits.batch_epsilon : traits.fixed_epsilon) = epsilon;
 }

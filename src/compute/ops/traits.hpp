@@ -32,6 +32,7 @@ struct OpTraits {
   /// Whether its output is a Winner for each neuron.
   bool gives_winners = false;
 
+  std::optional<BatchNorm> batch_norm{};
   /// Set where it normalises by the statistics of the whole batch: what it adds to their variance.
   std::optional<double> batch_epsilon{};
   /// Set where it moves running statistics towards those of the whole batch.

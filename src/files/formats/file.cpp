@@ -80,7 +80,7 @@ InputFile::InputFile(fs::path path) : path_(std::move(path)) {
   file_ = open_for_reading(path_);
 }
 
-Index InputFile::size() const { return static_cast<Index>(fs::file_size(path_)); }
+Index InputFile::size() const { return bytes_ ? *bytes_ : static_cast<Index>(fs::file_size(path_)); }
 
 void InputFile::read_at(Index offset, std::span<std::byte> into) const {
   while (!into.empty()) {

@@ -35,6 +35,9 @@ struct Encoding {
 class InputFile {
  public:
   explicit InputFile(std::filesystem::path path);
+  /// Reads so many bytes from another file, which stands for this one.
+  InputFile(std::filesystem::path path, std::shared_ptr<std::FILE> contents, Index bytes)
+      : path_(std::move(path)), file_(std::move(contents)), bytes_(bytes) {}
 
   const std::filesystem::path& path() const { return path_; }
   Index size() const;
@@ -43,6 +46,7 @@ class InputFile {
  private:
   std::filesystem::path path_;
   std::shared_ptr<std::FILE> file_;
+  std::optional<Index> bytes_;
 };
 
 /// The writes that a file has missed since one failed.

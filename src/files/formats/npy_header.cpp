@@ -4,6 +4,7 @@
 
 #include <bit>
 #include <charconv>
+#include <map>
 #include <set>
 
 #include "core/error.hpp"
@@ -183,7 +184,35 @@ class HeaderParser {
   NpyItems items_;
 };
 
-NpyHeader parse_start(std::string_view start, Index file_bytes, NpyItems items) {
+void require_data(const NpyHeader& header, Index file_bytes) {
+  auto needed = static_cast<double>(header.item_bytes);
+  for (const Index extent : header.shape) needed *= static_cast<double>(extent);
+  if (!(needed <= static_cast<double>(file_bytes - header.data_offset))) {
+    throw InputError(fmt::format("is cut off: it has {} bytes of data, and its shape {} needs {:.0f}",
+                                 file_bytes - header.data_offset, format_list(header.shape), needed));
+  }
+}
+
+// MNIST's format: two zeros, a type, a count of axes, and then their extents and the items, all big-endian.
+std::optional<NpyHeader> parse_idx(std::string_view start) {
+  const std::map<char, std::pair<char, Index>> types{{0x08, {'u', 1}}, {0x09, {'i', 1}}, {0x0B, {'i', 2}},
+                                                     {0x0C, {'i', 4}}, {0x0D, {'f', 4}}, {0x0E, {'f', 8}}};
+  if (start.size() < 4 || start[0] != 0 || start[1] != 0 || !types.contains(start[2]) || start[3] <= 0)
+    return std::nullopt;
+  NpyHeader header;
+  std::tie(header.kind, header.item_bytes) = types.at(start[2]);
+  header.swapped = header.item_bytes > 1 && std::endian::native == std::endian::little;
+  header.data_offset = 4 + 4 * Index{start[3]};
+  if (std::ssize(start) < header.data_offset) throw InputError("is cut off within its header");
+  header.shape.resize(static_cast<unsigned char>(start[3]));
+  for (Index at = 4; at < header.data_offset; ++at) {
+    Index& extent = header.shape[at / 4 - 1];
+    extent = extent * 256 + static_cast<unsigned char>(start[at]);
+  }
+  return header;
+}
+
+NpyHeader parse_start(std::string_view start, NpyItems items) {
   if (start.empty()) throw InputError("is empty; expected a .npy array");
   if (start.starts_with("PK")) {
     throw InputError("is a zip archive, such as .npz or .pt; expected one array, as numpy.save writes it");
@@ -207,12 +236,6 @@ NpyHeader parse_start(std::string_view start, Index file_bytes, NpyItems items) 
 
   NpyHeader header = HeaderParser(start.substr(text_offset, length), items).parse();
   header.data_offset = text_offset + length;
-  auto needed = static_cast<double>(header.item_bytes);
-  for (const Index extent : header.shape) needed *= static_cast<double>(extent);
-  if (!(needed <= static_cast<double>(file_bytes - header.data_offset))) {
-    throw InputError(fmt::format("is cut off: it has {} bytes of data, and its shape {} needs {:.0f}",
-                                 file_bytes - header.data_offset, format_list(header.shape), needed));
-  }
   return header;
 }
 
@@ -221,7 +244,10 @@ NpyHeader read_header_of(const InputFile& file, NpyItems items) {
   std::string start(std::min(file_bytes, longest_header + 12), '\0');
   file.read_at(0, std::as_writable_bytes(std::span(start)));
   try {
-    return parse_start(start, file_bytes, items);
+    const std::optional<NpyHeader> idx = items == NpyItems::numbers ? parse_idx(start) : std::nullopt;
+    NpyHeader header = idx ? *idx : parse_start(start, items);
+    require_data(header, file_bytes);
+    return header;
   } catch (const InputError& error) {
     throw InputError(quote(file.path().string()) + " " + error.what());
   }

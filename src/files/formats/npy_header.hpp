@@ -26,7 +26,7 @@ struct NpyHeader {
   std::vector<NpyField> fields;
 };
 
-/// Throws InputError unless the file holds a whole array of real numbers.
+/// Throws InputError unless the file holds a whole array of real numbers. An IDX file will do too.
 NpyHeader read_npy_header(const InputFile& file);
 /// Throws InputError unless the file holds a whole structured array.
 NpyHeader read_npy_records_header(const InputFile& file);

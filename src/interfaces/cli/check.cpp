@@ -54,6 +54,17 @@ std::vector<Row> equation_rows(const Model& model, Device device) {
   return rows;
 }
 
+std::vector<Row> trained_rows(const Model& model) {
+  std::vector<Row> rows{{"trained", "shape"}};
+  for (const TrainedArray& array : model.training->arrays) {
+    if (array.role != TrainedArray::Role::frozen)
+      rows.push_back(
+          {(array.of_layer ? model.layers[array.part].name : model.connections[array.part].name) + "." + array.key,
+           format_list(weights_of(model, array).shape.stored)});
+  }
+  return rows;
+}
+
 // The first rank keeps these for checkpoints, since their files may change during the run.
 double kept_weight_bytes(const Job& job) {
   double bytes = 0;
@@ -152,7 +163,7 @@ void check_model(const ModelOptions& options, Group& ranks) {
   }
   print_table(probes);
 
-  print_table(schedule_rows(model, graph));
+  print_table(model.training ? trained_rows(model) : schedule_rows(model, graph));
   std::cout << remarks_text(graph);
 
   std::cout << memory_text(job);

@@ -123,6 +123,12 @@ void Checkpointer::refuse_to_lose_work() const {
       quote(series_.folder().string())));
 }
 
+std::vector<StateArray> Checkpointer::state_of(Runner& runner, Index steps) const {
+  std::vector<StateArray> arrays = state_arrays(job_.own, job_.program.graph, runner.executor().arena(), steps);
+  if (host_state_) append(arrays, host_state_(steps));
+  return arrays;
+}
+
 Index Checkpointer::start(Runner& runner) {
   for (const std::filesystem::path& damaged : found_.damaged) {
     job_.options.warn("a checkpoint is damaged, so the run goes on from an older one. It is kept as " +
@@ -133,8 +139,7 @@ Index Checkpointer::start(Runner& runner) {
   job_.start_weights.close();
   RunResult so_far;
   saved_steps_ = so_far.steps = source_ ? source_->number("step").value() : 0;
-  const std::vector<StateArray> state =
-      state_arrays(job_.own, job_.program.graph, runner.executor().arena(), so_far.steps);
+  const std::vector<StateArray> state = state_of(runner, so_far.steps);
   for (const std::vector<StateArray>* arrays : {&state, &std::as_const(fixed_arrays_)}) {
     for (const StateArray& array : *arrays) bytes_ += float_bytes(checked_count(array.shard.whole));
   }
@@ -184,7 +189,7 @@ void Checkpointer::describe(Hdf5File& file, Runner& runner, RunResult& so_far) c
 }
 
 std::exception_ptr Checkpointer::write(Runner& runner, RunResult& so_far, bool with_probes) {
-  std::vector<StateArray> arrays = state_arrays(job_.own, job_.program.graph, runner.executor().arena(), so_far.steps);
+  std::vector<StateArray> arrays = state_of(runner, so_far.steps);
   arrays.insert(arrays.end(), fixed_arrays_.begin(), fixed_arrays_.end());
   std::optional<Hdf5File> file;
   std::exception_ptr failure;

@@ -24,6 +24,8 @@ class Checkpointer {
   /// On the root: whether the run goes on from a checkpoint, and which one it stands on.
   bool resumes() const { return source_.has_value(); }
   const std::optional<std::filesystem::path>& latest() const { return found_.good; }
+  /// What the host keeps beside the device's state after so many steps. It goes before `start`.
+  void also_keep(std::function<std::vector<StateArray>(Index steps)> arrays) { host_state_ = std::move(arrays); }
   /// The folder must be claimed, and the runner's probes open. Returns the steps that were done before.
   Index start(Runner& runner);
   /// Call it while the run goes on. It has the checksums of large data taken ahead of the first checkpoint.
@@ -37,6 +39,7 @@ class Checkpointer {
   const std::exception_ptr& failure() const { return failure_; }
 
  private:
+  std::vector<StateArray> state_of(Runner& runner, Index steps) const;
   std::string choose(Resume resume, bool quiet);
   std::optional<std::string> objection_to(const Hdf5File& file);
   void go_back_to(Index step);
@@ -53,6 +56,7 @@ class Checkpointer {
   std::vector<std::filesystem::path> superseded_;  ///< newer than the one that the run went on from
   std::optional<Hdf5File> source_;
   std::vector<StateArray> fixed_arrays_;
+  std::function<std::vector<StateArray>(Index)> host_state_;
   Index bytes_ = 0;  ///< of its arrays
   Index saved_steps_ = 0;
   std::exception_ptr failure_;

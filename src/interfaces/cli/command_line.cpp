@@ -100,14 +100,19 @@ void run_command_line(int argc, char** argv, std::unique_ptr<World>& world) {
   options.warn = [](const std::string& warning) { std::cerr << "warning: " + warning + '\n'; };
   options.choose_threads = [&threads](Group& team) { choose_threads(threads, team); };
   std::optional<std::string> output;
-  CLI::App* run = app.add_subcommand("run", "Run a model");
-  add_model_options(*run, options, threads);
-  run->add_option("--output", output,
-                  "The folder for the results (default: simulation.output, or output/ and the file's name)")
-      ->type_name("DIR")
-      ->check(follows(Key::text("", "", "a folder")));
   bool resume = false;
-  run->add_flag("--resume", resume, "Go on from the newest good checkpoint in that folder")->disable_flag_override();
+  CLI::App* run = app.add_subcommand("run", "Run a model");
+  CLI::App* train = app.add_subcommand("train", "Train a model by surrogate gradients, as its section training says");
+  for (CLI::App* command : {run, train}) {
+    add_model_options(*command, options, threads);
+    command
+        ->add_option("--output", output,
+                     "The folder for the results (default: simulation.output, or output/ and the file's name)")
+        ->type_name("DIR")
+        ->check(follows(Key::text("", "", "a folder")));
+    command->add_flag("--resume", resume, "Go on from the newest good checkpoint in that folder")
+        ->disable_flag_override();
+  }
   CLI::App* check = app.add_subcommand("check", "Validate a model, and print its shapes, routes, fusions and memory");
   add_model_options(*check, options, threads);
   bool loads_plugins = false;
@@ -117,6 +122,9 @@ void run_command_line(int argc, char** argv, std::unique_ptr<World>& world) {
   CLI::App* bench = app.add_subcommand("bench", "Time a model and each of its connections; it writes no files");
   add_model_options(*bench, options, threads);
   bench->add_flag("--json", as_json, "Print the figures as JSON");
+  bool trains = false;
+  for (CLI::App* command : {check, bench})
+    command->add_flag("--train", trains, "Take the model as gsyn train does")->disable_flag_override();
 
   std::string results;
   CLI::App* report = app.add_subcommand("report", "Draw what a run recorded, as DIR/report.html");
@@ -158,7 +166,7 @@ void run_command_line(int argc, char** argv, std::unique_ptr<World>& world) {
     for (const CLI::App* command : app.get_subcommands()) independent = command->count("--independent") > 0;
   }
   // The ranks join before a mistake is reported, so that only one reports it.
-  if (run->parsed() || check->parsed() || bench->parsed()) {
+  if (run->parsed() || train->parsed() || check->parsed() || bench->parsed()) {
     if (!independent) world = join_world();
   } else if (!independent && is_later_rank()) {
     if (report->parsed() || convert->parsed())
@@ -173,7 +181,8 @@ void run_command_line(int argc, char** argv, std::unique_ptr<World>& world) {
   // A shell leaves ~ alone in quotes, and after an equals sign.
   for (std::string* path : {&options.file, &results, &target}) *path = expand_home(*path).string();
   options.loads_listed_plugins = !check->parsed() || loads_plugins;
-  if (run->parsed()) run_model(options, output, resume, world->ranks());
+  if (train->parsed() || trains) options.purpose = Purpose::train;
+  if (run->parsed() || train->parsed()) run_model(options, output, resume, world->ranks());
   if (check->parsed()) check_model(options, world->ranks());
   if (bench->parsed()) bench_model(options, as_json, world->ranks());
   if (report->parsed()) report_run(results);

@@ -9,6 +9,7 @@
 #include "interfaces/cli/table.hpp"
 #include "interfaces/jobs/request.hpp"
 #include "neurons/neuron_type.hpp"
+#include "types/training/training_keys.hpp"
 
 namespace gsyn {
 namespace {
@@ -63,17 +64,20 @@ void print_markdown_keys(const Keys& keys) {
 }
 
 std::vector<std::pair<std::string, Keys>> sections_of(const Registry& registry) {
-  return {{"simulation", registry.simulation_keys},
-          {"neurons", equations::definition_keys()},
-          {"checkpoint", registry.checkpoint_keys},
-          {"sweep", registry.sweep_keys}};
+  std::vector<std::pair<std::string, Keys>> sections{{"simulation", registry.simulation_keys},
+                                                     {"neurons", equations::definition_keys()},
+                                                     {"checkpoint", registry.checkpoint_keys},
+                                                     {"sweep", registry.sweep_keys},
+                                                     {"training", training_keys()}};
+  for (const auto& [name, keys] : training_parts()) sections.emplace_back("training." + name, keys);
+  return sections;
 }
 
 std::string first_sentence(const std::string& text) { return text.substr(0, (text + " ").find(". ")); }
 
 void print_overview(const std::vector<Chapter>& chapters) {
-  std::cout << "Types that params can name. 'gsyn list' with a type, simulation, neurons, checkpoint or sweep gives "
-               "its keys.\n";
+  std::cout << "Types that params can name. 'gsyn list' with a type, simulation, neurons, checkpoint, sweep or "
+               "training gives its keys.\n";
   for (const Chapter& chapter : chapters) {
     std::vector<Row> rows{{chapter.kind + "s", ""}};
     for (const Chapter::Item& item : chapter.items) rows.push_back({"  " + item.name, first_sentence(item.doc)});
@@ -96,10 +100,11 @@ void list_types(const std::string& name, const ModelOptions& options) {
   std::vector<std::string> names;
   for (const auto& [section, keys] : sections_of(registry)) {
     names.push_back(section);
-    if (section != name) continue;
-    std::cout << section << " (section)\n";
-    return print_keys(keys);
+    if (section != name && !section.starts_with(name + ".")) continue;
+    std::cout << (section == name ? "" : "\n") << section << " (section)\n";
+    print_keys(keys);
   }
+  if (std::ranges::count(names, name) > 0) return;
   for (const Chapter& chapter : chapters) {
     for (const Chapter::Item& item : chapter.items) {
       names.push_back(item.name);

@@ -8,6 +8,7 @@
 #include <cmath>
 #include <iostream>
 #include <string_view>
+#include <utility>
 
 #include "core/environment.hpp"
 
@@ -34,11 +35,11 @@ std::string format_duration(double seconds) {
 ProgressDisplay::ProgressDisplay(Index first_step, Index total_steps)
     : first_(first_step), total_(total_steps), on_terminal_(stderr_can_redraw()), next_due_(on_terminal_ ? 0 : 1) {}
 
-ProgressDisplay::~ProgressDisplay() {
-  if (drawn_) std::cerr << clear_line;
+void ProgressDisplay::clear() {
+  if (std::exchange(drawn_, false)) std::cerr << clear_line;
 }
 
-void ProgressDisplay::show(Index steps) {
+void ProgressDisplay::show(Index steps, const std::string& remark) {
   const double elapsed = std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
   if (elapsed < next_due_ || steps == first_) return;
   // Plain lines thin out to one a minute, so that the log of a long job stays short.
@@ -46,8 +47,8 @@ void ProgressDisplay::show(Index steps) {
   const double share = static_cast<double>(steps) / static_cast<double>(total_);
   const double speed = static_cast<double>(steps - first_) / elapsed;
   const std::string text =
-      fmt::format("step {} of {} ({:.0f}%), {:.{}f} steps/s, {} left", steps, total_, std::floor(100 * share), speed,
-                  speed < 100 ? 1 : 0, format_duration(static_cast<double>(total_ - steps) / speed));
+      fmt::format("{}step {} of {} ({:.0f}%), {:.{}f} steps/s, {} left", remark, steps, total_, std::floor(100 * share),
+                  speed, speed < 100 ? 1 : 0, format_duration(static_cast<double>(total_ - steps) / speed));
   if (!on_terminal_) {
     std::cerr << text + '\n';
     return;

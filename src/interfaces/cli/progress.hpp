@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <string>
 
 #include "core/index.hpp"
 
@@ -12,10 +13,12 @@ class ProgressDisplay {
   ProgressDisplay(Index first_step, Index total_steps);
   ProgressDisplay(const ProgressDisplay&) = delete;
   ProgressDisplay& operator=(const ProgressDisplay&) = delete;
-  /// Takes the bar away.
-  ~ProgressDisplay();
+  ~ProgressDisplay() { clear(); }
 
-  void show(Index steps);
+  /// A `remark` goes first.
+  void show(Index steps, const std::string& remark = "");
+  /// Takes the bar away until it is next due.
+  void clear();
 
  private:
   Index first_;

@@ -7,6 +7,7 @@
 
 #include "files/formats/home_path.hpp"
 #include "interfaces/cli/commands.hpp"
+#include "interfaces/cli/epochs.hpp"
 #include "interfaces/cli/progress.hpp"
 #include "interfaces/cli/report.hpp"
 #include "interfaces/cli/signals.hpp"
@@ -21,12 +22,15 @@ namespace gsyn {
 namespace {
 
 // The weights and a checkpoint are saved before any failure is thrown.
-RunResult run_into(JobFolder* folder, const Job& job, Runner& runner, Checkpointer& checkpoints, bool is_owner) {
+RunResult run_into(JobFolder* folder, const Job& job, Runner& runner, Checkpointer& checkpoints, Epochs* epochs,
+                   bool is_owner) {
   runner.open(folder != nullptr ? folder->probe_files() : CreateFile());
   const Index first_step = checkpoints.start(runner);
   if (is_owner && first_step > 0) std::cout << "resuming after step " << first_step << std::endl;
   ProgressDisplay display(first_step, job.model.simulation.steps);
+  if (epochs != nullptr) epochs->follow(is_owner ? &display : nullptr);
   const auto failure = [&]() -> std::exception_ptr {
+    if (epochs != nullptr && epochs->failure()) return epochs->failure();
     if (folder == nullptr) return nullptr;
     for (const std::exception_ptr& error : {folder->files().write_failure(), runner.probe_failure()}) {
       if (error) return error;
@@ -35,7 +39,7 @@ RunResult run_into(JobFolder* folder, const Job& job, Runner& runner, Checkpoint
   };
   bool signalled = false;
   const auto poll = [&](Index steps) {
-    if (is_owner) display.show(steps);
+    if (is_owner) display.show(steps, epochs != nullptr ? epochs->progress_text(steps) : "");
     checkpoints.prepare();
     const bool stops = was_told_to_stop();
     signalled = take_save_signal();
@@ -46,11 +50,14 @@ RunResult run_into(JobFolder* folder, const Job& job, Runner& runner, Checkpoint
     if (is_owner && signalled && !checkpoints.failure())
       std::cout << "saved a checkpoint after step " << so_far.steps << std::endl;
   });
-  require_numbers(job.model, result);
+  if (epochs == nullptr) require_numbers(job.model, result);
   if (folder != nullptr) folder->release_space();
   std::exception_ptr unsaved;
+  OutputFolder* files = folder != nullptr ? &folder->files() : nullptr;
   if (result.steps > 0)
-    unsaved = save_learned_weights(job, runner.executor(), folder != nullptr ? &folder->files() : nullptr);
+    unsaved = epochs != nullptr ? epochs->save(files) : save_learned_weights(job, runner.executor(), files);
+  // A training that has stopped still has its last good weights.
+  require_numbers(job.model, result);
   checkpoints.save_last(runner, result, unsaved || failure());
   runner.close_probes(result);
   if (folder != nullptr && !unsaved && result.steps > 0)
@@ -86,6 +93,11 @@ Index run_job(Job& job, const std::filesystem::path& output, Resume resume, Chec
   if (folder && in_sweep) data.emplace(job.model, checksums, true).start_small();
   if (is_owner) std::cout << job.headline() << std::endl;
   std::optional<Runner> runner(std::in_place, job.own, job.program, *job.device.backend, job.ranks);
+  std::unique_ptr<Epochs> epochs;
+  if (job.model.training) {
+    epochs = std::make_unique<Epochs>(job, *runner);
+    checkpoints.also_keep(std::bind_front(&Epochs::state, epochs.get()));
+  }
 
   // Again, since a library that MPI or a plugin loads, such as LLVM, may have taken the signal.
   listen_for_save_signal();
@@ -93,7 +105,7 @@ Index run_job(Job& job, const std::filesystem::path& output, Resume resume, Chec
   RunResult result;
   try {
     if (folder) folder->claim(checkpoints.resumes());
-    result = run_into(folder.get(), job, *runner, checkpoints, is_owner);
+    result = run_into(folder.get(), job, *runner, checkpoints, epochs.get(), is_owner);
   } catch (const std::exception& error) {
     // The probes' files must be closed before they are sealed.
     runner.reset();
@@ -105,11 +117,13 @@ Index run_job(Job& job, const std::filesystem::path& output, Resume resume, Chec
   nlohmann::ordered_json record =
       report_of(job, result.steps == job.model.simulation.steps ? "done" : "interrupted", &result);
   if (data) record["inputs"] = inputs_of(job, *data);
+  if (epochs) epochs->describe(record);
   folder->record_end(record);
   if (in_sweep) return result.steps;
   print_summary(job, result);
   for (const PlannedFile& file : learned_weight_files(job.model))
     std::cout << "learned weights are in " << file.name << '\n';
+  if (epochs) std::cout << epochs->ending_text(output) << '\n';
   if (checkpoints.latest())
     std::cout << "the newest checkpoint is " << checkpoints.latest()->lexically_relative(output).string() << '\n';
   std::cout << "results are in " << output.string() << '\n' << report_hint(output) << std::endl;

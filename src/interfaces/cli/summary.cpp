@@ -13,6 +13,7 @@ namespace gsyn {
 void warn_of_extremes(const Job& job, const RunResult& result) {
   const Model& model = job.model;
   for (std::size_t i = 0; i < model.layers.size(); ++i) {
+    if (model.is_training_layer(i)) continue;
     const Layer& layer = model.layers[i];
     const bool spiking = layer.dynamics.fires();
     const char* problem = nullptr;
@@ -40,6 +41,7 @@ void print_summary(const Job& job, const RunResult& result) {
   const Model& model = job.model;
   std::vector<Row> layers{{"layer", "type", "shape", "active", "spikes", "firing rate"}};
   for (std::size_t i = 0; i < model.layers.size(); ++i) {
+    if (model.is_training_layer(i)) continue;
     const Layer& layer = model.layers[i];
     const double share = result.active_share(model, i);
     Row& row =
@@ -51,10 +53,10 @@ void print_summary(const Job& job, const RunResult& result) {
   }
   print_table(layers);
 
-  std::vector<Row> connections{{"connection", "type", "route", "by events"}};
+  std::vector<Row> connections{{"connection", "type", "route", model.training ? "" : "by events"}};
   for (std::size_t i = 0; i < model.connections.size(); ++i) {
     connections.push_back({model.connections[i].name, model.connections[i].type, job.program.routes[i],
-                           event_share_text(job, result, i)});
+                           model.training ? "" : event_share_text(job, result, i)});
   }
   print_table(connections);
 

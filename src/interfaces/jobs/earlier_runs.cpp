@@ -12,6 +12,9 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view earlier_start = "earlier-";
 
+// Such as conv.bias.npy. A probe's file seldom has two dots, and is then kept too.
+bool is_trained_array(const std::string& name) { return name.ends_with(".npy") && std::ranges::count(name, '.') > 1; }
+
 bool has_checkpoints_to_lose(const OutputFolder& folder, bool resumes) {
   return !resumes && !CheckpointSeries(folder.path()).files().empty();
 }
@@ -41,6 +44,13 @@ bool lies_in(const fs::path& path, const fs::path& folder) {
 }
 
 bool is_replaced(const fs::path& earlier, const ListedFiles& files, const SavedWork& own) {
+  if (record_in(earlier).contains("trained")) {
+    const auto is_trained_again = [&own](const auto& file) {
+      return !is_trained_array(file.first) || own.trained_files.contains(file.first);
+    };
+    return !own.trained_files.empty() && std::ranges::all_of(files, is_trained_again) &&
+           (own.has_checkpoint || CheckpointSeries(earlier).files().empty());
+  }
   for (const auto& [name, seal] : files) {
     if (!name.ends_with(weights_ending)) continue;
     const std::string connection = name.substr(0, name.size() - std::string_view(weights_ending).size());
@@ -65,8 +75,16 @@ std::set<std::string> files_to_set_aside(const OutputFolder& folder, bool resume
     for (const auto& [name, seal] : folder.listed()) names.insert(name);
     return names;
   }
+  // A trained model's files stay together.
+  const bool has_model = folder.listed().contains(trained_model_name);
+  const auto is_of_model = [&](const std::string& name) {
+    return name.ends_with(weights_ending) || (has_model && (is_trained_array(name) || name == trained_model_name));
+  };
   for (const PlannedFile& file : folder.planned()) {
-    if (file.name.ends_with(weights_ending) && folder.listed().contains(file.name)) names.insert(file.name);
+    if (is_of_model(file.name) && folder.listed().contains(file.name)) names.insert(file.name);
+  }
+  for (const auto& [name, seal] : has_model && !names.empty() ? folder.listed() : ListedFiles()) {
+    if (is_of_model(name)) names.insert(name);
   }
   if (!names.empty() && folder.listed().contains(resolved_name)) names.insert(resolved_name);
   return names;

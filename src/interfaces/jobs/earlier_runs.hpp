@@ -11,6 +11,7 @@ namespace gsyn {
 struct SavedWork {
   AdaptingConnections connections;
   bool has_checkpoint = false;
+  std::set<std::string> trained_files{};
 };
 
 /// The files that `set_aside_earlier_run` will move or link, so that claiming the folder frees none of their space.

@@ -18,6 +18,9 @@ namespace {
 
 RankCoords coords_in(const ModelOptions& options, const Model& model, const Group& ranks, bool pretends) {
   const Split split = parse_split(options.split, ranks.size());
+  if (model.training && (split.tiles() > 1 || split.parts[0] > model.simulation.batch))
+    throw InputError(fmt::format("the split {}: a training's ranks share out its batch of {}, and cut no layer",
+                                 split.text(), model.simulation.batch));
   const bool has_no_ranks = pretends && ranks.size() == 1;
   check_split(split, model, has_no_ranks ? split.ranks() : ranks.size());
   RankCoords coords = RankCoords::of(split, ranks.rank());
@@ -81,7 +84,7 @@ Job::Job(const Value& params, const ModelOptions& given, Group& all, bool preten
       start_weights(model),
       fixed_weights(fixed_weights_of(model)) {
   // A host must find every layer and all weights as it described them.
-  if (options.plan.fusion && !options.embedding) fold_batch_norms(model);
+  if (options.plan.fusion && !options.embedding && !model.training) fold_batch_norms(model);
   const RankCoords coords = coords_in(options, model, ranks, pretends);
   if (coords.split.parts.back() > 1) make_lines(model);
   own = rank_model(model, coords);

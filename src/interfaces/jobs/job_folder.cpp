@@ -10,13 +10,18 @@
 #include "interfaces/jobs/earlier_runs.hpp"
 #include "interfaces/jobs/learned_weights.hpp"
 #include "interfaces/jobs/report.hpp"
+#include "interfaces/jobs/trained_model.hpp"
 #include "runtime/checkpoint/series.hpp"
 
 namespace gsyn {
 namespace {
 
+std::vector<PlannedFile> weight_files(const Model& model) {
+  return model.training ? trained_files(model) : learned_weight_files(model);
+}
+
 std::vector<PlannedFile> planned_files(const Model& model) {
-  std::vector<PlannedFile> files = learned_weight_files(model);
+  std::vector<PlannedFile> files = weight_files(model);
   files.insert(files.begin(), {resolved_name, static_cast<double>(format_yaml(model.resolved).size())});
   for (const auto& [name, array] : held_arrays(model.resolved))
     files.push_back({name, static_cast<double>(float_bytes(checked_count(array->shape)))});
@@ -82,7 +87,7 @@ void JobFolder::claim(bool resumes) {
 void JobFolder::reserve_space(Index checkpoint_bytes) {
   constexpr Index headers_and_record = Index{256} << 10;
   Index bytes = 0;
-  for (const PlannedFile& file : learned_weight_files(job_.model)) bytes += static_cast<Index>(file.bytes);
+  for (const PlannedFile& file : weight_files(job_.model)) bytes += static_cast<Index>(file.bytes);
   if (bytes > 0 || job_.model.checkpointing.wanted)
     reserve_ = SpaceReserve(files_.path(), bytes + checkpoint_bytes + headers_and_record);
 }
@@ -102,6 +107,8 @@ void JobFolder::remove_replaced_runs(const RunResult& result, bool finished) {
   for (const Connection& c : job_.model.connections) {
     if (c.learning && c.learning->changes.phase >= result.steps) own.connections.learning.erase(c.declared_name());
   }
+  for (const PlannedFile& file : job_.model.training ? trained_files(job_.model) : std::vector<PlannedFile>())
+    own.trained_files.insert(file.name);
   for (const std::filesystem::path& earlier : replaced) remove_if_replaced(earlier, own, job_.model.scope.files);
 }
 

@@ -17,8 +17,11 @@ struct Embedding {
   std::optional<std::vector<std::string>> readable_layers;  ///< or else all
 };
 
-/// The arguments that `run`, `check` and `bench` share, as typed.
+enum class Purpose { run, train, validate };
+
+/// The arguments that `run`, `train`, `check` and `bench` share, as typed.
 struct ModelOptions {
+  Purpose purpose = Purpose::run;
   std::string file;
   std::optional<std::string> text;  ///< in place of the file's contents
   std::string device = "auto";

@@ -108,6 +108,7 @@ Json report_of(const Job& job, const std::string& status, const RunResult* resul
               {"seed", model.simulation.seed},
               {"memory_bytes", static_cast<Index>(job.program.memory.device)},
               {"steps_planned", model.simulation.steps}};
+  if (model.training) report["trained"] = true;
   if (model.is_endless()) report["steps_planned"] = nullptr;
   if (!job.start_weights.found().empty()) report["weights_from"] = job.start_weights.found().string();
   if (result != nullptr) {
@@ -119,7 +120,8 @@ Json report_of(const Job& job, const std::string& status, const RunResult* resul
   }
   for (const char* section : {"layers", "connections", "probes"}) report[section] = Json::array();
   for (std::size_t i = 0; i < model.layers.size(); ++i)
-    report["layers"].push_back(layer_report(model, i, job.program.graph.scans[i].is_counted() ? result : nullptr));
+    report["layers"].push_back(layer_report(
+        model, i, job.program.graph.scans[i].is_counted() && !model.is_training_layer(i) ? result : nullptr));
   for (std::size_t i = 0; i < model.connections.size(); ++i) {
     const Connection& c = model.connections[i];
     report["connections"].push_back({{"name", c.name},
@@ -128,7 +130,8 @@ Json report_of(const Job& job, const std::string& status, const RunResult* resul
                                      {"post", model.layers[c.post].name},
                                      {"route", job.program.routes[i]}});
     if (const std::string sum = wiring_checksum(c); !sum.empty()) report["connections"].back()["wiring"] = sum;
-    if (result != nullptr) report["connections"].back()["event_share"] = event_share(job, *result, i);
+    if (result != nullptr && !model.training)
+      report["connections"].back()["event_share"] = event_share(job, *result, i);
   }
   for (std::size_t i = 0; i < model.probes.size(); ++i) {
     const Probe& probe = model.probes[i];

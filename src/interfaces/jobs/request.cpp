@@ -14,6 +14,7 @@
 #include "model/sections.hpp"
 #include "types/inputs/pairing.hpp"
 #include "types/layers/layers.hpp"
+#include "types/training/read_training.hpp"
 
 namespace gsyn {
 namespace {
@@ -78,8 +79,12 @@ Model load_model(const Value& params, const ModelOptions& options, const SharedW
 }
 
 Model load_model(const Value& params, const ModelOptions& options, const Types& types, const SharedWork& shared_work) {
-  Model model = build_model(params, options.file, types.registry, options.embedding.has_value(), shared_work);
+  const bool trains = options.purpose != Purpose::run;
+  if (trains) check_sections(params, types.registry);
+  Model model = build_model(params, options.file, types.registry, options.embedding.has_value(), shared_work,
+                            trains ? read_parameter_choices(params) : ParameterChoices());
   check_pairing(model);
+  if (trains) read_training(params, options.purpose == Purpose::validate, model);
   if (types.plugins.empty()) return model;
   Value& listed = model.resolved.set("plugins", Value(Value::Kind::list));
   for (const std::filesystem::path& path : types.plugins) {

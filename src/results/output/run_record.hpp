@@ -15,6 +15,7 @@ namespace gsyn {
 
 inline constexpr const char* record_name = "run.json";
 inline constexpr const char* resolved_name = "resolved.yaml";
+inline constexpr const char* trained_model_name = "model.yaml";
 inline constexpr const char* weights_ending = ".weights.npy";
 
 /// The size and the time of a file that gsyn has finished, by which a later change is known as someone else's.

@@ -23,7 +23,8 @@ struct TopicNames {
 };
 
 TopicNames names_of_topic(Topic topic) {
-  static constexpr std::array<TopicNames, 10> names{{{"network", "Network"},
+  static constexpr std::array<TopicNames, 11> names{{{"training", "Training"},
+                                                     {"network", "Network"},
                                                      {"rates", "Firing rates"},
                                                      {"spikes", "Spikes"},
                                                      {"potentials", "Potentials and states"},

@@ -9,7 +9,19 @@
 namespace gsyn::report {
 
 /// In the order of the page.
-enum class Topic { network, rates, spikes, potentials, weights, reconstructions, energy, accuracy, activity, sweep };
+enum class Topic {
+  training,
+  network,
+  rates,
+  spikes,
+  potentials,
+  weights,
+  reconstructions,
+  energy,
+  accuracy,
+  activity,
+  sweep
+};
 
 /// Only `html` is markup. The rest is plain text, which the page escapes.
 struct Figure {

@@ -39,9 +39,10 @@ std::vector<Drawing> plan_drawings(const Desk& desk) {
   std::vector<Drawing> drawings;
   std::map<std::string, Index> turns;
   std::set<std::string> learners;
+  if (run.is_training) drawings.push_back({"training.csv", [&desk] { draw_learning_curves(desk, "training.csv"); }});
   for (const RunConnection& c : run.connections) {
     const std::string file = c.declared_name + ".weights.npy";
-    if (c.learns() && learners.insert(file).second)
+    if ((c.learns() || (run.is_training && run.files.contains(file))) && learners.insert(file).second)
       drawings.push_back({file, [&desk, &c, file] { draw_learned_weights(desk, c, file); }, turns["learned"]++});
   }
   for (const RunProbe& probe : run.probes) {
@@ -68,7 +69,7 @@ void name_other_files(const Desk& desk, std::set<std::string> known) {
   for (const RunLayer& layer : run.layers) add_named_files(layer.keys, known);
   for (const RunConnection& c : run.connections) add_named_files(c.keys, known);
   for (const auto& [file, bytes] : run.files) {
-    if (known.contains(file)) continue;
+    if (known.contains(file) || (run.is_training && !file.ends_with(".txt"))) continue;
     const char* reason = "a plugin's probe wrote it, or an earlier run in this folder";
     if (file.find("_batchElement_") != std::string::npos) reason = "only the first batch element of a log is drawn";
     desk.page.leave_out(file, run.params_fault.empty() ? reason : "it cannot be drawn without resolved.yaml");

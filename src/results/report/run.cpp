@@ -112,6 +112,7 @@ void read_record(const Json& json, Run& run) {
   run.version = text_at(json, "version");
   run.status = text_at(json, "status");
   run.error = text_at(json, "error");
+  run.is_training = has(json, "trained");
   run.on_gpu = text_at(json, "device") == "cuda";
   run.device = (run.on_gpu ? "" : "CPU, ") + text_at(json, "device_description");
   run.precision = text_at(json, "precision");

@@ -59,6 +59,7 @@ struct Run {
   std::string device;
   std::string precision;
   std::optional<Index> sweep_runs;
+  bool is_training = false;
   bool on_gpu = false;
   bool had_short_batch = false;
   Index ranks = 1;

@@ -42,6 +42,14 @@ std::vector<std::filesystem::path> weights_of_run(const std::filesystem::path& f
                                                   std::vector<std::string>& warnings) {
   const std::optional<std::filesystem::path> checkpoint = newest_checkpoint(folder, warnings);
   const nlohmann::ordered_json record = record_in(folder);
+  if (record.contains("trained") && std::filesystem::exists(folder / trained_model_name)) {
+    std::vector<std::filesystem::path> files;
+    for (const WantedWeights& weights : wanted) {
+      const std::filesystem::path file = folder / weights.file_name;
+      if (listed_files(record, folder).contains(weights.file_name)) files.push_back(file);
+    }
+    return files;
+  }
   const Value resolved = resolved_in(folder);
   for (const WantedWeights& weights :
        checkpoint&& resolved.is(Value::Kind::map) ? wanted : std::vector<WantedWeights>()) {
@@ -107,7 +115,7 @@ SavedWeights::SavedWeights(const std::string& found) {
   std::istringstream paths(found);
   for (std::string path; std::getline(paths, path, '\0');) {
     const std::filesystem::path& file = files_.emplace_back(path);
-    if (path.ends_with(weights_ending)) {
+    if (path.ends_with(".npy")) {
       learned_[file.filename().string()] = file;
     } else {
       checkpoint_.emplace(file, Hdf5File::Mode::read);
@@ -120,8 +128,8 @@ std::filesystem::path SavedWeights::origin() const {
 }
 
 const std::filesystem::path* SavedWeights::file_of(const WantedWeights& wanted) const {
-  const auto found = learned_.find(wanted.connection + weights_ending);
-  return found != learned_.end() && !wanted.file_shape.empty() ? &found->second : nullptr;
+  const auto found = learned_.find(wanted.file_name);
+  return found != learned_.end() ? &found->second : nullptr;
 }
 
 bool SavedWeights::has(const WantedWeights& wanted) const {

@@ -13,10 +13,11 @@ struct WantedWeights {
   WeightShape shape;
   SourceLocation location;
   std::string connection;  ///< as it was declared
-  /// For weights, as opposed to a bias or a parameter: the shape of a file with all sets, and the set among those.
+  /// The shape of a file with all sets, and the set among those.
   std::vector<Index> file_shape{};
   Index set = 0;
   std::string wiring{};  ///< the checksum, for the weights of a sparse connection
+  std::string file_name{};
 };
 
 /// The latest weights of another run: those of its newest checkpoint and, where it ended after that, its files of

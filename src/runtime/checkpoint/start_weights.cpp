@@ -35,8 +35,10 @@ StartWeights::StartWeights(Model& model) {
   if (key == nullptr) return;
   key_ = *key;
   for (Connection& c : model.connections) {
-    for (const auto& [name, weights] : named_weights(c)) {
-      WantedWeights wanted{name, weights->shape, c.location, c.declared_name()};
+    const std::vector<std::string> keys = c.array_keys();
+    for (auto own_key = keys.begin(); const auto& [name, weights] : named_weights(c)) {
+      WantedWeights wanted{name, weights->shape, c.location, c.declared_name(), weights->shape.stored};
+      wanted.file_name = c.declared_name() + "." + *own_key++ + ".npy";
       if (c.lowered.weights && weights == &*c.lowered.weights) {
         wanted.file_shape = c.stored_shape();
         wanted.set = c.set;

@@ -72,7 +72,7 @@ void Executor::follow(const Schedule& schedule) {
 
 void Executor::warm_up() {
   for (std::size_t i = 0; i < bindings_.size() && backend_.device() != Device::cpu; ++i) {
-    if (!graph_.tasks[i].is_message) program_.kernels[i].launch(bindings_[i]);
+    if (!graph_.tasks[i].is_message && !graph_.tasks[i].kernel_of) program_.kernels[i].launch(bindings_[i]);
   }
 }
 
@@ -163,6 +163,11 @@ std::vector<Executor::Calls> Executor::calls_of(Range steps, bool may_be_saved) 
       stretches.back().push_back(call);
     }
   };
+  if (graph_.training != nullptr) {
+    for (Index i = 0; i < std::ssize(graph_.tasks); ++i)
+      add_calls(i, {steps.begin + graph_.tasks[i].steps.begin, steps.begin + graph_.tasks[i].steps.end});
+    return stretches;
+  }
   add_calls(0, steps);
   for (const Stage& stage : graph_.stages) {
     for (Range block{0, steps.begin}; block.end < steps.end;) {

@@ -50,6 +50,11 @@ double RunResult::active_share(const Model& model, std::size_t layer) const {
 void require_numbers(const Model& model, const RunResult& result) {
   if (!result.fault) return;
   const Layer& layer = model.layers[result.fault->layer];
+  if (model.training && result.fault->layer == model.training->figure_layer)
+    throw Diverged(
+        fmt::format("the loss or its gradient is not finite in batch {}, so the training stopped. Lower the "
+                    "learning rate, or clip the gradients",
+                    ceil_div(result.fault->step, model.training->sample_steps())));
   if (result.fault->is_breach)
     throw Diverged(fmt::format("layer {} stopped the run at step {}: {}", quote(layer.name), result.fault->step,
                                layer.dynamics.breach));
@@ -152,9 +157,11 @@ RunResult Runner::run_steps(RunResult result, Index end, const Poll& poll, const
     const Index queued = executor_.steps_queued();
     const bool ends = wishes[0] != 0 || queued == end || !result.bad_sample.empty();
     const bool is_due = wishes[1] != 0 || (ends && model_.checkpointing.wanted) || next_checkpoint(saved) == queued;
-    if (running && (ends || is_due)) {
+    const bool pauses = running && pause_.action && queued % pause_.period == 0 && running->steps.size() > 0;
+    if (running && (ends || is_due || pauses)) {
       retire(*std::exchange(running, std::nullopt), result);
       add_up_counts(result);
+      if (pauses && !result.fault) pause_.action(result);
       if (is_due && !result.fault && std::exchange(saved, queued) < queued) save(result);
     }
     if (ends || result.fault) break;
@@ -195,9 +202,11 @@ std::string Runner::changed_input() const {
 
 Runner::Chunk Runner::queue_chunk(Index end, RunResult& result) {
   const Index first = executor_.steps_queued();
-  Range steps{first, std::min({graph_.windows.chunk_end(first, chunk_length_), end, next_checkpoint(first)})};
+  Range steps{first, std::min({graph_.windows.chunk_end(first, chunk_length_), end, next_checkpoint(first),
+                               round_up(first + 1, pause_.period)})};
   const Index planned_end = steps.end;
   for (Feed& feed : feeds_) feed.supply(steps, first == start_.steps, result.bad_sample);
+  if (graph_.training != nullptr) steps.end = graph_.windows.start(steps.end);
   // Any of the chunk's samples may have been read after the change.
   if (std::string change = changed_input(); !change.empty()) {
     result.bad_sample = std::move(change);

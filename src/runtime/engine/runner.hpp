@@ -67,6 +67,8 @@ class Runner {
   void resume(const RunResult& so_far);
   /// It also times a sample of the blocks. The probes stay open.
   RunResult run(const Poll& poll, const Save& save);
+  /// From now on it calls `action` after every so many steps, as it does a Save and before one.
+  void pause_every(Index steps, Save action) { pause_ = {steps, std::move(action)}; }
   /// `run` in parts, for a program that steps the model: each `advance` takes the result of the one before.
   const RunResult& start() const { return start_; }
   RunResult advance(RunResult so_far, Index end, const Poll& poll);
@@ -82,6 +84,11 @@ class Runner {
     Range steps;
     std::span<const Monitor> monitors;
     Backend::Action wait;
+  };
+
+  struct Pause {
+    Index period = most_steps;
+    Save action{};
   };
 
   /// The first step after this one that a checkpoint is planned to follow.
@@ -105,6 +112,7 @@ class Runner {
   std::vector<Tap> taps_;
   Index settled_steps_;
   RunResult start_;
+  Pause pause_;
   Index chunks_ = 0;
   Index chunk_length_ = 1;
 };

@@ -33,8 +33,10 @@ class StateLister {
       : model_(model), graph_(graph), uses_(ScanUses::of(graph)), arena_(&arena), step_(step) {}
 
   std::vector<StateArray> list() {
-    for (std::size_t i = 0; i < model_.layers.size(); ++i) add_layer(i);
-    for (std::size_t i = 0; i < model_.connections.size(); ++i) add_connection(i);
+    for (std::size_t i = 0; !model_.training && i < model_.layers.size(); ++i) add_layer(i);
+    for (std::size_t i = 0; i < model_.connections.size(); ++i)
+      model_.training ? add_weights(i, true) : add_connection(i);
+    for (const Trained& trained : graph_.trained) add_trained(trained);
     for (const Record& record : graph_.records) {
       if (record.sums.buffer) add_plain("probes/" + record.owner->name + "/sums", sums_shard(record), record.sums);
     }
@@ -180,6 +182,18 @@ class StateLister {
       } else {
         add(c.tiles.bias, own_arrays.bias);
       }
+    }
+  }
+
+  void add_trained(const Trained& trained) {
+    const TrainedArray& array = *trained.array;
+    const WeightShape& shape = weights_of(model_, array).shape;
+    const std::string path = path_of(model_, array);
+    const Shard shard = Shard::all_of(shape.fine, model_.coords.is_owner({}));
+    if (array.of_layer) add_like_weights(path, shard, trained.values, shape);
+    for (std::size_t m = 0; m < trained.moments.size(); ++m) {
+      if (trained.moments[m].buffer)
+        add_like_weights(path + "_moment_" + std::to_string(m + 1), shard, trained.moments[m], shape);
     }
   }
 

@@ -22,17 +22,4 @@ std::vector<StateArray> state_arrays(const Model& model, const Graph& graph, con
 /// The weights that no run changes, apart from those of listed synapses, which have no place in a tile.
 std::vector<StateArray> fixed_arrays(const Model& model, const Graph& graph, const Arena& arena);
 
-/// The weights, the bias and the parameters that a connection owns, with their paths. `Owner` is a Connection, or a
-/// constant one.
-template <class Owner>
-auto named_weights(Owner& c) {
-  std::vector<std::pair<std::string, decltype(&*c.lowered.weights)>> all;
-  const std::string path = "connections/" + c.name;
-  if (c.lowered.weights) all.emplace_back(path + "/weights", &*c.lowered.weights);
-  for (std::size_t i = 0; i < c.lowered.parameters.size(); ++i)
-    all.emplace_back(path + "/parameter_" + std::to_string(i), &c.lowered.parameters[i]);
-  if (c.lowered.bias) all.emplace_back(path + "/bias", &*c.lowered.bias);
-  return all;
-}
-
 }  // namespace gsyn

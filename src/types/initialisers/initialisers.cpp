@@ -28,6 +28,19 @@ InitialiserType uniform() {
           build};
 }
 
+InitialiserType fan_in() {
+  const auto build = [](Params& params, const WeightShape& shape, const RandomStream& random) -> WeightFormula {
+    if (shape.stored.size() < 2)
+      params.fail("type", "it is for the weights of a conv, a conv_transpose, a local or a dense");
+    const double bound = params.number("gain") / std::sqrt(static_cast<double>(shape.row_length()));
+    return Distribution{Distribution::Kind::uniform, -bound, 2 * bound, random};
+  };
+  return {"fan_in",
+          "Uniform within ±gain / √n, for the n weights of each neuron. With a gain of 1, PyTorch's layers start so.",
+          {Key::number("gain", "Spiking layers usually need 2 to 6 to start firing.").non_negative().fallback("1")},
+          build};
+}
+
 Keys bound_keys() {
   return {Key::number("min", "Smaller draws become this.").optional("no bound"),
           Key::number("max", "Larger draws become this.").optional("no bound"),
@@ -124,7 +137,8 @@ InitialiserType gaussian() {
 }  // namespace
 
 void add_initialisers(Registry& registry) {
-  for (const auto& describe : {constant, uniform, normal, lognormal, gaussian}) registry.initialisers.add(describe());
+  for (const auto& describe : {constant, uniform, fan_in, normal, lognormal, gaussian})
+    registry.initialisers.add(describe());
 }
 
 }  // namespace gsyn

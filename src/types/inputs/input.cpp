@@ -152,7 +152,7 @@ void add_input_layer(Registry& registry) {
       Key::text("source",
                 "[samples, …shape]; a trailing 1 may be missing. In a .pvp file of activity each frame is a sample. It "
                 "is streamed.",
-                "a .npy or .pvp file")
+                "a .npy, .pvp or IDX file")
           .optional("a program that embeds gsyn feeds the layer"),
       Key::boolean("sequence", "The source is [samples, frames, …shape], and a sample shows its frames in turn.")
           .fallback("false"),

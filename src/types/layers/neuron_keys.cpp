@@ -89,6 +89,17 @@ NeuronValues PerNeuron::repeated_to(Index least_count) const {
                      [read] { return RowReader(read); }}};
 }
 
+std::span<const ParameterChoice> LayerKeys::trained() const {
+  const auto found = model.parameter_choices.find(layer.name);
+  return found != model.parameter_choices.end() ? found->second : std::span<const ParameterChoice>();
+}
+
+PerNeuron LayerKeys::operator[](const std::string& key) const {
+  if (std::ranges::count(trained(), key, &ParameterChoice::name) > 0)
+    params.fail(key, "it cannot be trained, since this type derives other values from it; a type of your own can");
+  return read(key);
+}
+
 PerNeuron LayerKeys::read(Params& owner, const std::string& key, const std::string& path) const {
   const Value& value = owner.value(key);
   const Key& rule = *owner.find_key(key);

@@ -64,7 +64,11 @@ struct LayerKeys {
   const Model& model;
   double dt = model.simulation.dt;
 
-  PerNeuron operator[](const std::string& key) const { return read(params, key, key); }
+  /// For a value that others follow from. It refuses a key that is trained, since those would not follow it.
+  PerNeuron operator[](const std::string& key) const;
+  /// For a parameter of the equations, and for checks.
+  PerNeuron read(const std::string& key) const { return read(params, key, key); }
+  std::span<const ParameterChoice> trained() const;
   /// Of a key in any mapping within the layer's. A distribution draws by the `path` of the key.
   PerNeuron read(Params& owner, const std::string& key, const std::string& path) const;
   PerNeuron or_else(const std::string& key, const PerNeuron& fallback) const {

@@ -6,6 +6,7 @@
 #include "core/text.hpp"
 #include "equations/evaluate.hpp"
 #include "neurons/precision.hpp"
+#include "types/layers/trained_parameters.hpp"
 
 namespace gsyn {
 namespace {
@@ -58,12 +59,16 @@ class LayerNeurons {
         parameters_[p] = start->second;
       } else {
         parameters_[p] = read_parameter(parameter);
+        is_free_[p] = parameter.name != "start";
+        if (parameter.expression && (!keys.params.has(parameter.name) || parameter.name == "start"))
+          tie(*parameter.expression);
       }
     }
     for (const equations::Declared& state : type.states) {
       const bool is_given =
           given_starts.contains(state.name) && !(state.name == first_state() && type.parameter("start"));
       starts_.push_back(is_given ? given_starts.at(state.name) : value_of(*state.expression));
+      if (!is_given) tie(*state.expression);
     }
   }
 
@@ -75,7 +80,15 @@ class LayerNeurons {
     Update update = Update::of(std::move(hoisted.step));
     update.sites = {RandomStream(keys_.model.simulation.seed, keys_.layer.name).key(), keys_.dt};
     const std::vector<PerNeuron> values = evaluate(hoisted.parameters, hoisted.coefficients, parameters_);
+    if (!keys_.trained().empty()) made.trained = train(hoisted);
     for (std::size_t k = 0; k < values.size(); ++k) {
+      if (made.trained && std::ranges::count(made.trained->coefficients, k) > 0) {
+        const Index count = made.trained->count;
+        update.coefficients.push_back(
+            {0, count == shape.neurons() ? Coefficient::Scope::neuron : Coefficient::Scope::line});
+        made.parameters.emplace_back(Weights::of(WeightShape::flat(count, "neurons"), std::vector<float>(count)));
+        continue;
+      }
       const bool by_line = std::ssize(values[k].values()) == shape.features;
       NeuronValues own = values[k].repeated_to(by_line ? shape.space.back() * shape.features : shape.neurons());
       if (own.by_neuron && own.by_neuron->shape.rows() > shape.neurons())
@@ -101,6 +114,21 @@ class LayerNeurons {
  private:
   std::string first_state() const { return type_.states.empty() ? "" : type_.states[0].name; }
 
+  // Other values follow from the parameters in this expression.
+  void tie(Id expression) {
+    for (const Id id : type_.step.program.needed_by(std::span(&expression, 1))) {
+      if (const equations::Node& node = type_.step.program[id]; node.op == equations::Op::parameter)
+        is_free_[node.index()] = false;
+    }
+  }
+
+  TrainedParameters train(const equations::Hoisted& hoisted) const {
+    return train_parameters(keys_, hoisted, find_trained(keys_, type_, is_free_), parameters_,
+                            [this](const equations::Program& program, std::span<const Id> roots) {
+                              return evaluate(program, roots, parameters_);
+                            });
+  }
+
   PerNeuron value_of(Id expression) const {
     return evaluate(type_.step.program, std::span(&expression, 1), parameters_, starts_)[0];
   }
@@ -113,7 +141,7 @@ class LayerNeurons {
     if (!params.has(name) && !parameter.expression) params.resolve(name, parameter.value);
     if (!params.has(name) || (name == "start" && lists_states())) return value_of(*parameter.expression);
     if (key->kind == Key::Kind::boolean) return params.boolean(name) ? 1 : 0;
-    return key->kind == Key::Kind::number ? keys_[name] : value_of(*parameter.expression);
+    return key->kind == Key::Kind::number ? keys_.read(name) : value_of(*parameter.expression);
   }
 
   bool lists_states() const {
@@ -174,7 +202,8 @@ class LayerNeurons {
 
   const LayerKeys& keys_;
   const NeuronType& type_;
-  std::vector<PerNeuron> parameters_;  // and dt
+  std::vector<PerNeuron> parameters_;                                  // and dt
+  std::vector<bool> is_free_ = std::vector<bool>(parameters_.size());  // whether each could be trained
   std::vector<PerNeuron> starts_;
 };
 

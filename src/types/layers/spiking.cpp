@@ -10,7 +10,7 @@ namespace {
 
 Dynamics build_lif(Params& params, const Layer& layer, const Model& model) {
   const LayerKeys keys{params, layer, model};
-  if (const double tau = keys["tau"].least(); params.text("decay") != "exact" && tau < keys.dt)
+  if (const double tau = keys.read("tau").least(); params.text("decay") != "exact" && tau < keys.dt)
     params.warn("tau", fmt::format("tau {} is below dt {}, so V overshoots G on every step", tau, keys.dt));
   const ParameterValues firing = read_firing(keys);
   const bool is_plain = keys["rest"].is(0) && firing.at("reset").is(0) && firing.at("refractory").is(0);

@@ -1,28 +1,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "core/text.hpp"
-#include "files/formats/npy_reader.hpp"
 #include "model/schedule_keys.hpp"
+#include "types/probes/answer_key.hpp"
 #include "types/probes/probes.hpp"
 #include "types/probes/table_sink.hpp"
 #include "types/probes/watch_keys.hpp"
 
 namespace gsyn {
 namespace {
-
-// Labels pass through float32, which holds every whole number up to here.
-constexpr Index most_classes = Index{1} << 24;
-
-/// The right answers.
-struct AnswerKey {
-  using LabelOf = std::function<Index(Index sample)>;
-
-  std::function<LabelOf()> open;
-  std::vector<std::string> class_names{};
-};
 
 class Scorer final : public Sink {
  public:
@@ -86,65 +74,9 @@ class Scorer final : public Sink {
   Index samples_ = 0;
 };
 
-void check_labels(const std::filesystem::path& path, Index classes) {
-  NpyReader(path).for_each_value([&](Index sample, float label) {
-    if (label >= 0 && label < static_cast<float>(classes) && label == std::floor(label)) return;
-    throw InputError(fmt::format("{} has the label {} for sample {}, expected a whole number from 0 to {}",
-                                 quote(path.string()), label, sample, classes - 1));
-  });
-}
-
-void refuse_ambiguous(const Params& params, const AmbiguousOrder* order, std::string_view pairing, const Layer& input) {
-  if (order == nullptr) return;
-  params.fail("labels", fmt::format("{} of {} by position, but {}; give that layer order: numbers or order: bytes",
-                                    pairing, quote(input.name), order->example));
-}
-
-AnswerKey key_from_file(Params& params, const Layer& input, Index classes) {
-  const Source& source = *input.dynamics.source;
-  const std::filesystem::path path = params.file("labels");
-  const std::vector<Index> found = params.about("labels", [&] { return NpyReader(path).shape(); });
-  const Index samples = source.stream.stored;
-  if (source.is_fed())
-    params.fail("labels", "they are for an input with a source, and the samples of a fed one have no numbers");
-  if (found != std::vector{samples} && found != std::vector<Index>{samples, 1}) {
-    params.fail("labels", fmt::format("{} has shape {}, expected [{}]: one class number for each sample",
-                                      quote(path.string()), format_list(found), samples));
-  }
-  params.check_later("labels", [path, classes] { check_labels(path, classes); });
-  refuse_ambiguous(params, source.ambiguous_order.get(), "they pair with the samples", input);
-  // They are read at once, so that a later change to the file does no harm.
-  return {[path, samples]() -> AnswerKey::LabelOf {
-    const auto labels = std::make_shared<std::vector<float>>(samples);
-    NpyReader(path).read_rows(0, samples, labels->data());
-    return [labels](Index sample) { return static_cast<Index>((*labels)[sample]); };
-  }};
-}
-
-AnswerKey key_from_input(const Params& params, const Layer& input, Index classes) {
-  const std::shared_ptr<const Labels> labels = input.dynamics.source->labels;
-  if (!labels) {
-    params.fail("labels", fmt::format("this key is missing; expected a .npy file, since the input {} is no events "
-                                      "layer with class folders",
-                                      quote(input.name)));
-  }
-  refuse_ambiguous(params, labels->ambiguous_order ? &*labels->ambiguous_order : nullptr,
-                   "neurons pair with the class folders", input);
-  if (const Index highest = std::ranges::max(labels->of_sample); highest >= classes) {
-    params.fail("layer", fmt::format("found {} neurons, which count from 0, and the input {} has the class {}{}",
-                                     classes, quote(input.name), highest,
-                                     labels->names.empty() ? "" : ", " + quote(labels->names[highest])));
-  }
-  return {[labels]() -> AnswerKey::LabelOf { return [labels](Index sample) { return labels->of_sample[sample]; }; },
-          labels->names};
-}
-
 Observation build_accuracy(Params& params, const Probe& probe, const Model& model) {
   const Watched watched = read_watch(params, model);
   const Index classes = watched.region.neurons();
-  if (classes > most_classes) {
-    params.fail("layer", fmt::format("found {} neurons, expected at most {} classes", classes, most_classes));
-  }
   const Layer& layer = model.layers[watched.watch.part];
   Observation observation{{watched.watch}, follow_samples(params, "type", layer, model)};
   const Layer& input = followed_input(params, "type", layer, model);
@@ -152,8 +84,7 @@ Observation build_accuracy(Params& params, const Probe& probe, const Model& mode
     params.warn(
         "layer",
         "it sees only the spikes of a sample's last step; to count them all, watch an integrator that they feed");
-  const AnswerKey key =
-      params.has("labels") ? key_from_file(params, input, classes) : key_from_input(params, input, classes);
+  const AnswerKey key = read_answer_key(params, input, classes);
   constexpr double usual_row_bytes = 24;
   const std::string file = probe.name + ".csv";
   const double rows = observation.schedule.elements_within(model.simulation.steps, model.simulation.batch);
@@ -172,7 +103,7 @@ void add_accuracy_probe(Registry& registry) {
        "Prints the share of samples whose largest activity at their last step is at the label, and lists each "
        "label and answer in NAME.csv. Of equal activities, the first counts.",
        {watched_layer_key(),
-        Key::text("labels", "[samples], with neurons counted from 0.", "a .npy file")
+        Key::text("labels", "[samples], with neurons counted from 0.", "a .npy or IDX file")
             .optional("the input's class folders"),
         followed_input_key()},
        build_accuracy});

@@ -41,7 +41,7 @@ class NeuronCode {
   std::vector<Run::Values> uniform_;  // a run of each of the others
 };
 
-/// One thread's way to update runs of a layer's neurons. A thread has one at a time.
+/// One thread's way to update runs of a layer's neurons. Those that a thread has at once share their coefficients.
 class Neurons {
  public:
   static constexpr std::size_t most_operands = 80;

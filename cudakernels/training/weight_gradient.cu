@@ -1,0 +1,323 @@
+// SpikeWeightGradient on the tensor cores. The terms are the product's rows. One warpgroup splits their gradients into
+// panels and gathers their bits, and the others spread those bits over their registers and multiply.
+
+#include "compute/ops/product_gradients.hpp"
+#include "cudakernels/kernels.hpp"
+#include "cudakernels/launch.cuh"
+#include "cudakernels/spike_gradient/ring.cuh"
+#include "cudakernels/tiles/rows.cuh"
+#include "cudakernels/tiles/tensor_core.cuh"
+#include "cudakernels/training/half_parts.cuh"
+#include "cudakernels/window_sites.cuh"
+
+namespace gsyn::cuda {
+namespace {
+
+constexpr int multipliers = 3;  // warpgroups
+constexpr int all_threads = (multipliers + 1) * warpgroup_threads;
+constexpr int group_warps = warpgroup_threads / warp_size;
+// A multiplier takes two segments at a time.
+constexpr int turns = 2;
+constexpr int tile_segments = 2 * multipliers * turns;
+constexpr int tile_columns = 64;
+constexpr int stage_panels = 4;
+constexpr int stage_rows = 16 * stage_panels;
+constexpr int slots = 4;
+// A spike becomes the float16 number 2, which has a single bit.
+constexpr int spike_bit = 14;
+
+struct alignas(128) Slot {
+  std::byte panels[2][stage_panels][panel_bytes];  // the low part, and the high one
+  /// For each half of a segment, the 16 bits of two neighbouring rows in each word.
+  std::uint32_t bits[2 * tile_segments][quad_size][2 * stage_panels];
+  float factors[group_warps];  // each for 16 columns
+};
+
+struct Gradient {
+  ImplicitGemm gemm;
+  Unraveller cells;
+  Divisor batch;
+  Site row_steps;
+  int rows;  // of all steps
+  int slice_rows;
+  int columns;
+  int column_tiles;
+  int segments;
+  const std::uint32_t* bits;
+  Index first_bit;
+  Index bit_frame;
+  const float* values;
+  float* out;  // with several slices, their sums
+  BlendIn<float> blend;
+};
+
+struct Job {
+  int first_segment;
+  int first_column;
+  int first_row;
+  int end_row;
+  int stages;
+  Slot* memory;
+  Ring<slots>& ring;
+};
+
+// A warp has 16 columns, and a lane four of those in eight rows.
+template <int Parts>
+class Filler {
+ public:
+  __device__ Filler(const Gradient& g, const Job& job) : g_(g), job_(job) {
+#pragma unroll
+    for (int i = 0; i < own_segments; ++i) offsets_[i] = g.gemm.segment(job.first_segment + segment(i)).offset;
+  }
+
+  __device__ void run() {
+    Values even;
+    Values odd;
+    load(0, even);
+#pragma unroll 1
+    for (int stage = 0; stage < job_.stages; stage += 2) {
+      fill(stage, even, odd);
+      if (stage + 1 < job_.stages) fill(stage + 1, odd, even);
+    }
+  }
+
+ private:
+  static constexpr int own_segments = tile_segments / group_warps;
+  using Values = Lanes<4>[8];
+
+  __device__ static int warp() { return static_cast<int>(threadIdx.x / warp_size % group_warps); }
+  __device__ static int segment(int i) { return i * group_warps + warp(); }
+
+  __device__ void load(int stage, Values& values) const {
+    const int row = job_.first_row + stage * stage_rows + lane_index() / quad_size * 8;
+    const int column = job_.first_column + warp() * 16 + quad_lane() * 4;
+    const int count = column < g_.columns ? job_.end_row - row : 0;
+    const float* first = g_.values + Index{row} * g_.columns + column;
+#pragma unroll
+    for (int i = 0; i < 8; ++i) values[i] = i < count ? Lanes<4>::load(first + i * g_.columns) : Lanes<4>{};
+  }
+
+  __device__ void fill(int stage, const Values& values, Values& next) const {
+    // A lane has the bits of two rows. Those past the last meet gradients of 0.
+    std::uint32_t words[2][own_segments][2];
+    int shifts[2];
+#pragma unroll
+    for (int e = 0; e < 2; ++e) {
+      const Site cell = g_.cells(min(job_.first_row + stage * stage_rows + 2 * lane_index() + e, job_.end_row - 1));
+      auto step = static_cast<unsigned>(cell.offset);
+      const int element = g_.batch.take(step);
+      const Index first =
+          g_.first_bit + step * g_.bit_frame + offset_of({element, cell.z, cell.y, cell.x}, g_.row_steps);
+      shifts[e] = static_cast<int>(first & 31);
+#pragma unroll
+      for (int i = 0; i < own_segments; ++i) {
+        const int place = shifts[e] + offsets_[i];
+        const std::uint32_t* word = g_.bits + (first >> 5) + (place >> 5);
+        words[e][i][0] = __ldg(word);
+        words[e][i][1] = place % 32 != 0 ? __ldg(word + 1) : 0;
+      }
+    }
+    load(stage + 1, next);
+    Slot& slot = job_.memory[stage % slots];
+    job_.ring.await_free(stage);
+    split(values, slot);
+#pragma unroll
+    for (int i = 0; i < own_segments; ++i) {
+      const std::uint32_t first = __funnelshift_r(words[0][i][0], words[0][i][1], shifts[0] + offsets_[i]);
+      const std::uint32_t second = __funnelshift_r(words[1][i][0], words[1][i][1], shifts[1] + offsets_[i]);
+      slot.bits[2 * segment(i)][quad_lane()][lane_index() / quad_size] = __byte_perm(first, second, 0x5410);
+      slot.bits[2 * segment(i) + 1][quad_lane()][lane_index() / quad_size] = __byte_perm(first, second, 0x7632);
+    }
+    publish_panels();
+    job_.ring.hand_over_stores(stage);
+  }
+
+  __device__ static void split(const Values& values, Slot& slot) {
+    float largest = 0;
+#pragma unroll
+    for (int k = 0; k < 32; ++k) largest = fmaxf(largest, fabsf(values[k / 4].lane[k % 4]));
+    const HalfScale scale(__uint_as_float(__reduce_max_sync(whole_warp, __float_as_uint(largest))));
+    if (lane_index() == 0) slot.factors[warp()] = scale.inverse();
+    const int eight = lane_index() / quad_size;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      Packed<std::uint32_t, 4> parts[2];
+#pragma unroll
+      for (int k = 0; k < 4; ++k) {
+        const HalfParts two =
+            HalfParts::of(values[2 * k].lane[i] * scale.factor(), values[2 * k + 1].lane[i] * scale.factor());
+        parts[0].element[k] = two.low;
+        parts[1].element[k] = two.high;
+      }
+      const int place = (warp() * 2 + i / 2) * 256 + eight % 2 * 128 + (i % 2 * 4 + quad_lane()) * 16;
+#pragma unroll
+      for (int part = 2 - Parts; part < 2; ++part)
+        parts[part].store(reinterpret_cast<std::uint32_t*>(&slot.panels[part][eight / 2][place]));
+    }
+  }
+
+  const Gradient& g_;
+  const Job& job_;
+  int offsets_[own_segments];
+};
+
+template <int Parts>
+__device__ void multiply(const Gradient& g, const Job& job) {
+  const auto warp = static_cast<int>(__shfl_sync(whole_warp, threadIdx.x / warp_size, 0));
+  const auto half_segment = [warp](int turn) { return turn * multipliers * group_warps + warp; };
+  const int bit = lane_index() / quad_size;
+  Accumulators totals[turns] = {};
+#pragma unroll 1
+  for (int stage = 0; stage < job.stages; ++stage) {
+    const Slot& slot = job.memory[stage % slots];
+    job.ring.await_full(stage);
+    __syncwarp();
+#pragma unroll
+    for (int turn = 0; turn < turns; ++turn) {
+      if (job.first_segment + half_segment(turn) / group_warps * 2 >= g.segments) break;
+      const auto words = Packed<std::uint32_t, 2 * stage_panels>::load(slot.bits[half_segment(turn)][quad_lane()]);
+      RowWords spikes[stage_panels];
+#pragma unroll
+      for (int k = 0; k < 4 * stage_panels; ++k) {
+        const std::uint32_t word = words.element[k / 2];
+        spikes[k / 4][k % 4] = __funnelshift_l(word, word, spike_bit - bit - k % 2 * 8) & 0x10001U << spike_bit;
+      }
+      // The tensor cores round towards zero, so each stage starts from 0 with its smallest part.
+      Accumulators sums;
+      const Panels panels(shared_address(slot.panels));
+      if constexpr (Parts > 1) start_products<Operand::half, stage_panels>(sums, spikes, panels, false);
+      start_products<Operand::half, stage_panels>(sums, spikes, panels + stage_panels, Parts > 1);
+      await_products(sums);
+      const auto factors = Lanes<4>::load(slot.factors);
+#pragma unroll
+      for (int i = 0; i < accumulator_count; ++i) totals[turn][i] = fmaf(sums[i], factors.lane[i / 8], totals[turn][i]);
+    }
+    __syncwarp();
+    if (lane_index() == 0) job.ring.release(stage);
+  }
+
+  const Index depth = g.gemm.depth();
+#pragma unroll
+  for (int turn = 0; turn < turns; ++turn) {
+    const int segment = job.first_segment + half_segment(turn) / 2;
+    const int first_bit = half_segment(turn) % 2 * 16 + bit;
+    const std::uint32_t mask = g.gemm.segment(segment).mask >> first_bit;
+    float* first = g.out + Index{blockIdx.y} * g.columns * depth + g.gemm.segment_start(segment) + first_bit;
+#pragma unroll
+    for (int i = 0; i < accumulator_count; ++i) {
+      const int place = i / 4 % 2 * 8 + quad_lane() * 2 + i % 2;
+      const int column = job.first_column + i / 8 * 16 + place % 4 * 4 + place / 4;
+      const int r = i / 2 % 2;
+      if (column < g.columns && (mask >> 8 * r & 1U) != 0)
+        g.blend.store(first[column * depth + 8 * r], totals[turn][i] / 2);
+    }
+  }
+}
+
+template <int Parts>
+__global__ void __launch_bounds__(all_threads, 1) gradient_kernel(const __grid_constant__ Gradient g) {
+  extern __shared__ Slot memory[];
+  __shared__ Ring<slots> ring;
+  if (threadIdx.x == 0) ring.open(warpgroup_threads, multipliers * group_warps);
+  const int first = static_cast<int>(blockIdx.y) * g.slice_rows;
+  const int end = min(first + g.slice_rows, g.rows);
+  const Job job{static_cast<int>(blockIdx.x) / g.column_tiles * tile_segments,
+                static_cast<int>(blockIdx.x) % g.column_tiles * tile_columns,
+                first,
+                end,
+                (end - first + stage_rows - 1) / stage_rows,
+                memory,
+                ring};
+  await_earlier_kernels(false);
+  __syncthreads();
+  if (__shfl_sync(whole_warp, threadIdx.x / warpgroup_threads, 0) == multipliers) return Filler<Parts>(g, job).run();
+  multiply<Parts>(g, job);
+}
+
+struct AddSlices {
+  const float* sums;
+  Index count;
+  int slices;
+  float* out;
+  Blend blend;
+
+  __device__ void operator()(const Dims& at) const {
+    double total = 0;
+#pragma unroll 8
+    for (int slice = 0; slice < slices; ++slice) total += sums[slice * count + at.f];
+    blend.store(out[at.f], total);
+  }
+};
+
+// The cut of the stages that keeps the multiprocessors evenly busy. Costs are in the time of a stage.
+Index choose_slices(Index stages, Index tiles, const Card& card) {
+  constexpr Index slice_cost = 6;
+  // Longer float32 sums would lose accuracy.
+  constexpr Index most_stages = 1024;
+  const auto cost = [&](Index slices) {
+    return ceil_div(tiles * slices, card.multiprocessors) * (ceil_div(stages, slices) + slice_cost);
+  };
+  const Index fewest = ceil_div(stages, most_stages);
+  Index best = fewest;
+  for (Index slices = fewest; slices < fewest + card.multiprocessors; ++slices)
+    best = cost(slices) < cost(best) ? slices : best;
+  return best;
+}
+
+std::optional<Kernel> plan(const Card& card, const SpikeWeightGradient& op, const Signature& signature) {
+  constexpr Index largest = Index{1} << 30;
+  const std::optional<ImplicitGemm> gemm = op.gemm(signature);
+  if (!gemm) return std::nullopt;
+  const Layout& given = signature.inputs[1];
+  const Index columns = gemm->rows.f;
+  if (columns % vector_width != 0 || !given.is_aligned() || !signature.outputs[0].is_nhwc() ||
+      (signature.steps > 1 && given.frame != given.extent.count()) || signature.inputs[0].span() > largest ||
+      std::max(signature.steps * gemm->row_count(), 8 * columns) > largest)
+    return std::nullopt;
+  const Index column_tiles = ceil_div(columns, tile_columns);
+  const Index tiles = column_tiles * ceil_div(gemm->segment_count(), tile_segments);
+  const Index stages = ceil_div(signature.steps * gemm->row_count(), stage_rows);
+  const Index slice_rows = ceil_div(stages, choose_slices(stages, tiles, card)) * stage_rows;
+  const Index most_slices = ceil_div(stages * stage_rows, slice_rows);
+  const Index count = columns * gemm->depth();
+  const auto multiply = signature.precision == Precision::float32 ? gradient_kernel<2> : gradient_kernel<1>;
+  Kernel kernel{.launch = {}, .takes_blocks = true};
+  kernel.reserve_scratch(most_slices > 1 ? float_bytes(most_slices * count) : 0);
+  kernel.pack = [multiply](const Binding& /*io*/) {
+    GSYN_CHECK(cudaFuncSetAttribute(multiply, cudaFuncAttributeMaxDynamicSharedMemorySize, slots * sizeof(Slot)));
+  };
+  kernel.launch = [=, blend = signature.blend](const Binding& io) {
+    const Index rows = io.steps * gemm->row_count();
+    const Index slices = ceil_div(rows, slice_rows);
+    const Layout& bits = io.inputs[0].layout;
+    const Gradient work{*gemm,
+                        Unraveller(gemm->rows.space()),
+                        Divisor(gemm->rows.n),
+                        Windows::site(gemm->row_stride.n, gemm->row_stride.space()),
+                        whole(rows),
+                        whole(slice_rows),
+                        whole(columns),
+                        whole(column_tiles),
+                        whole(gemm->segment_count()),
+                        io.input<std::uint32_t>(0).buffer,
+                        bits.offset + gemm->origin,
+                        bits.frame,
+                        io.input(1).data(),
+                        slices > 1 ? io.scratch_at(0) : io.output(0).data(),
+                        slices > 1 ? Blend::overwrite() : blend};
+    launch(card.stream, {{grid_blocks(tiles), static_cast<unsigned>(slices)}, all_threads, slots * sizeof(Slot)},
+           multiply, work);
+    if (slices > 1)
+      for_each(card.stream, Dims{1, 1, 1, 1, count},
+               AddSlices{work.out, count, whole(slices), io.output(0).data(), blend});
+  };
+  return kernel;
+}
+
+}  // namespace
+
+void add_weight_gradient_kernels(KernelTable& table, const Card& card) {
+  table.add<SpikeWeightGradient>(native_route, std::bind_front(plan, card), true);
+}
+
+}  // namespace gsyn::cuda

@@ -1,0 +1,29 @@
+#include "compiler/passes/passes.hpp"
+#include "compiler/training/passes.hpp"
+
+namespace gsyn {
+
+void add_dropout(Unrolling& unrolling) {
+  using equations::Op;
+  Graph& graph = unrolling.graph;
+  infer_types(graph, unrolling.target);
+  for (const ScanId i : by_phase(graph)) {
+    const auto found = unrolling.training.dropout.find(i);
+    if (found == unrolling.training.dropout.end()) continue;
+    Scan& scan = graph.scans[i];
+    Update update = unrolling.update_of(i);
+    equations::Step step = *update.general;
+    equations::Id& activity = step.results[equations::Step::activity];
+    activity = step.program.make(Op::multiply, {activity, step.program.leaf(Op::channel, step.channel_count++)});
+    update.general = update.special = std::make_shared<const equations::Step>(std::move(step));
+    scan.update = update;
+    scan.channels.push_back(unrolling.scans[i].mask = unrolling.temporary(i, {}));
+    scan.relays = scan.fires = false;
+    ValueType& type = graph.streams[i].type;
+    if (!type.is_real()) type = ValueType::counts(type.most, type.unit / (1 - found->second));
+    infer_types(graph, unrolling.target);
+  }
+  graph.remarks.clear();
+}
+
+}  // namespace gsyn

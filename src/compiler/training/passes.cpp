@@ -1,0 +1,33 @@
+#include "compiler/training/passes.hpp"
+
+#include "compiler/passes/passes.hpp"
+
+namespace gsyn {
+
+void run_training_passes(Graph& graph, const Target& target) {
+  Unrolling unrolling(graph, target);
+  // No sample leaves anything for the next, so nothing has to restart.
+  graph.assigns.clear();
+  graph.ties.clear();
+  graph.setup.clear();
+  graph.stages = {{.scans = by_phase(graph), .is_blocked = true, .block_steps = unrolling.block_steps}};
+  graph.windows = {unrolling.block_steps, {unrolling.sample.end}};
+
+  add_dropout(unrolling);
+  specialise_neurons(graph, target);
+  find_paths(unrolling);
+  fuse_pooling(graph, target);
+  differentiate(unrolling);
+  place_samples(unrolling);
+  write_forward_tasks(unrolling);
+  const std::vector<Seed> seeds = write_loss_tasks(unrolling);
+  if (!unrolling.training.validates) {
+    write_backward_tasks(unrolling, seeds);
+    write_optimiser_tasks(unrolling);
+  }
+  write_record_tasks(unrolling);
+  graph.stages[0].tasks = {0, std::ssize(graph.tasks)};
+  graph.windows.steps = unrolling.sample.end;
+}
+
+}  // namespace gsyn

@@ -1,0 +1,112 @@
+#pragma once
+
+// A training's graph is unrolled: its tasks are those of one batch from first to last, and each names its own steps.
+// Every stream keeps the frames of the whole sample, as bits where it can. All else is computed again for one span of
+// steps at a time.
+//
+// Here an operand's frame number is the step of the sample, whichever frames its buffer has.
+
+#include <map>
+
+#include "compiler/passes/target.hpp"
+#include "compute/ops/update_gradient.hpp"
+
+namespace gsyn {
+
+/// A delivery, or the synapses of a sparse one that have the same delay.
+struct Path {
+  DeliverId deliver = 0;
+  ScanId pre = 0;
+  Index lag = 0;  ///< with that delay
+  Index delay = 0;
+  bool adds_bias = false;
+  bool in_loop = false;
+  bool passes_gradient = false;  ///< to its pre layer
+};
+
+struct UnrolledScan {
+  std::vector<Path> paths;
+  bool is_held = false;             ///< an input with one frame
+  std::vector<bool> held_channels;  ///< that only such inputs feed
+  Operand mask;                     ///< of its dropout, which is its last channel
+  bool needs_gradient = false;
+  bool pools_gradient = false;                         ///< whether its UpdateGradient starts from its pooled layer's
+  std::optional<UpdateGradient> gradient;              ///< unless it only relays its first channel
+  std::map<Index, std::vector<Operand>> saved_states;  ///< from before the blocks that start at these steps
+};
+
+/// A loop, or a scan outside one. The scans are in the order of their phases.
+struct ScanGroup {
+  std::vector<ScanId> scans;
+  Index loop_steps = 0;  ///< the least lag that closes the loop
+};
+
+/// Tasks with the same Role share a kernel, and so its copy of the weights, where their operands are alike.
+struct Role {
+  std::size_t node = 0;
+  Index variant = 0;
+
+  auto operator<=>(const Role&) const = default;
+};
+
+class Unrolling {
+ public:
+  Unrolling(Graph& whole, const Target& device);
+
+  /// Adds the task for these steps, in pieces no longer than a block.
+  void add(Task task, Range steps, std::optional<Role> role = {});
+  /// The task with so many steps as further batch elements, where every operand with frames allows it.
+  static std::optional<Task> as_batch(Task task, Index steps);
+  void add_as_batch(const Task& task, Range steps, Role role);
+  /// The task runs once, with the clock of the first step, on operands that are taken as they are.
+  void add_once(Task task) { add(std::move(task), {0, 1}); }
+
+  /// Floats for these steps, which last from their first use to their last. Without steps, all share one frame.
+  Operand temporary(const Dims& extent, std::optional<Range> steps, const Part& owner);
+  Operand temporary(ScanId scan, std::optional<Range> steps) {
+    return temporary(graph.streams[scan].extent, steps, *graph.scans[scan].owner);
+  }
+
+  Storage storage_of(ScanId stream) const;
+  /// A stream's frames as they are stored.
+  Operand stored(ScanId stream) const;
+  /// Those that a path reads, with its halo.
+  Operand stored(const Path& path) const;
+  /// Some of those as floats, which are a copy where they are packed, or have gaps and must not.
+  Operand as_floats(ScanId stream, const Operand& part, Range steps, bool allows_gaps);
+
+  /// The blocks, or their parts, that lie within these steps.
+  std::vector<Range> blocks_in(Range steps) const;
+  /// The pieces of a block that a group takes in turn.
+  static std::vector<Range> chunks_of(const ScanGroup& group, Range block);
+  /// No gradient passes from this step to any before the result.
+  Index truncated(Index step) const { return training.truncation > 0 ? step - step % training.truncation : 0; }
+
+  Update update_of(ScanId scan) const;
+  /// Absent unless the array is trained.
+  Operand gradient_of(const Operand& values) const;
+  /// Whether it normalises by the statistics of the batch and all its steps.
+  bool takes_statistics(const Deliver& deliver) const;
+  /// A Monitor that nothing reads.
+  Operand spare_monitor();
+
+  Graph& graph;
+  const Target& target;
+  const Training& training;
+  Range sample;
+  Index block_steps;
+  std::vector<UnrolledScan> scans;
+  std::vector<ScanGroup> groups;
+  std::vector<Range> spans;  ///< each block, or the whole sample where statistics need that
+
+ private:
+  std::multimap<std::pair<std::type_index, Role>, std::size_t> kernels_;  // the first task of each
+  Operand spare_monitor_;
+};
+
+Signature signature_of(const Task& task, Precision precision, Index steps);
+
+/// The steps of one frame-by-frame operand as a further spatial axis, where its layout allows it.
+std::optional<Operand> with_steps_as_cells(const Operand& operand, Range steps);
+
+}  // namespace gsyn

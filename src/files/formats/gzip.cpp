@@ -1,0 +1,61 @@
+#include "files/formats/gzip.hpp"
+
+#include <fmt/core.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <deque>
+#include <mutex>
+#include <system_error>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+#include "files/formats/data_files.hpp"
+
+namespace gsyn {
+namespace {
+
+InputFile unpack(const std::filesystem::path& path) {
+  const auto refuse = [&path](const std::string& reason) {
+    return InputError(fmt::format("cannot read {}: {}", quote(path.string()), reason));
+  };
+  const auto fail = [&path] {
+    return std::system_error(errno, std::generic_category(), "cannot unpack " + quote(path.string()));
+  };
+  const std::unique_ptr<gzFile_s, decltype(&gzclose)> packed(gzopen(path.c_str(), "rbe"), gzclose);
+  std::unique_ptr<std::FILE, FileCloser> copy(packed ? std::tmpfile() : nullptr);
+  if (!copy) throw fail();
+  std::vector<char> piece(std::size_t{1} << 18);
+  Index bytes = 0;
+  for (int count = 0; (count = gzread(packed.get(), piece.data(), piece.size())) > 0;) {
+    if ((bytes += count) > most_unpacked_bytes)
+      throw refuse(fmt::format("it unpacks to more than the limit of {} bytes; unpack it first", most_unpacked_bytes));
+    if (std::fwrite(piece.data(), count, 1, copy.get()) != 1) throw fail();
+  }
+  int status = Z_OK;
+  gzerror(packed.get(), &status);
+  if (status != Z_OK) throw refuse(status == Z_BUF_ERROR ? "it is cut off" : "its gzip data is damaged");
+  if (std::fflush(copy.get()) != 0) throw fail();
+  return {path, std::move(copy), bytes};
+}
+
+}  // namespace
+
+InputFile open_unpacked(const std::filesystem::path& path) {
+  InputFile file(path);
+  if (path.extension() != ".gz") return file;
+  // Loading a model opens each of its files several times.
+  constexpr std::size_t most_kept = 8;
+  static std::mutex mutex;
+  static std::deque<std::pair<FileStamp, InputFile>> latest;
+  const std::scoped_lock lock(mutex);
+  const FileStamp stamp = FileStamp::of(path);
+  const auto known =
+      std::ranges::find_if(latest, [&](const auto& each) { return each.first == stamp && each.second.path() == path; });
+  if (known != latest.end()) return known->second;
+  if (latest.size() == most_kept) latest.pop_front();
+  return latest.emplace_back(stamp, unpack(path)).second;
+}
+
+}  // namespace gsyn
