@@ -25,7 +25,9 @@ struct FillBody {
   float value;
   BlendIn<Wide<T>> blend;
 
-  __device__ void operator()(const Dims& at) const { LanesOf<T, Width>::all(value).blend_into(&out[at], blend); }
+  __device__ void operator()(const Dims& at) const {
+    LanesOf<T, Width>::all(value).blend_into(&at_own_step(out)[at], blend);
+  }
 };
 
 void copy_steps(cudaStream_t stream, const View<const void>& in, const View<void>& out, Blend blend, Index steps) {
@@ -36,6 +38,13 @@ void copy_steps(cudaStream_t stream, const View<const void>& in, const View<void
   });
 }
 
+void fill_steps(cudaStream_t stream, const View<void>& out, float value, Blend blend, Index steps) {
+  with_element(out.layout.type, [&]<class T>(T) {
+    for_each_lanes<FillBody, T>(stream, {out.layout, steps}, have_vectors(widest<T>, out.layout), out.as<T>(), value,
+                                blend);
+  });
+}
+
 }  // namespace
 
 void copy(cudaStream_t stream, const View<const void>& in, const View<void>& out, Blend blend) {
@@ -43,9 +52,7 @@ void copy(cudaStream_t stream, const View<const void>& in, const View<void>& out
 }
 
 void fill(cudaStream_t stream, const View<void>& out, float value, Blend blend) {
-  with_element(out.layout.type, [&]<class T>(T) {
-    for_each_lanes<FillBody, T>(stream, out.layout, have_vectors(widest<T>, out.layout), out.as<T>(), value, blend);
-  });
+  fill_steps(stream, out, value, blend, 1);
 }
 
 void add_copy_kernels(KernelTable& table, cudaStream_t stream) {
@@ -57,8 +64,10 @@ void add_copy_kernels(KernelTable& table, cudaStream_t stream) {
   table.add_direct<AddBias>(native_route, [stream](const AddBias&, const Binding& io, Blend blend) {
     copy(stream, io.inputs[0].with(io.inputs[0].layout.broadcast(io.outputs[0].extent())), io.outputs[0], blend);
   });
-  table.add_direct<Fill>(native_route, [stream](const Fill& op, const Binding& io, Blend blend) {
-    fill(stream, io.outputs[0], op.value, blend);
+  table.add<Fill>(native_route, [stream](const Fill& op, const Signature& signature) {
+    return Kernel{.launch = [stream, op, blend = signature.blend](
+                                const Binding& io) { fill_steps(stream, io.outputs[0], op.value, blend, io.steps); },
+                  .takes_blocks = signature.outputs[0].frame != 0};
   });
 }
 

@@ -56,6 +56,7 @@ std::string form_of(const UpdateGradient& op, const Signature& signature, const 
 struct Form {{
   using Count = {};
   static constexpr Index n = {}, z = {}, y = {}, x = {}, f = {}, neurons = z * y * x * f;
+  static constexpr Index frame = {}, gradient_frame = {}, pooled_frame = {};
   static constexpr int pool_z = {}, pool_y = {}, pool_x = {}, steps = {};
   static constexpr int channels = {}, states = {}, coefficients = {}, sums = {}, stored_channels = {}, held_channels = {};
   static constexpr int threads = {}, block_units = {}, resident_blocks = {}, fan_in = {}, product_channel = {};
@@ -73,12 +74,13 @@ struct Form {{
 }}
 )",
       extent.count() < Index{1} << 31 ? "unsigned" : "unsigned long", extent.n, extent.z, extent.y, extent.x, extent.f,
+      op.frame(), io.inputs[UpdateGradient::gradient].layout.frame, io.inputs[UpdateGradient::pooled_bits].layout.frame,
       op.pool[0], op.pool[1], op.pool[2], signature.steps, op.channel_count(), op.state_count(),
       op.forward.coefficients.size(), backward.state_count(), stored, held, plan.threads, plan.block_units,
       plan.resident_blocks, plan.product ? plan.product->depth() : 0, op.channel,
-      io.inputs[UpdateGradient::gradient].buffer != nullptr, forward.draws() || forward.reads_time(),
-      signature.storage == Storage::bits, framed, coefficient_statements(op), statements_of(forward),
-      forward.results[Step::activity], statements_of(backward));
+      io.inputs[UpdateGradient::gradient].buffer != nullptr, forward.draws() || forward.reads_time(), plan.reads_bits,
+      framed, coefficient_statements(op), statements_of(forward), forward.results[Step::activity],
+      statements_of(backward));
 }
 
 }  // namespace gsyn::cuda

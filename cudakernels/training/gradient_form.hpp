@@ -14,6 +14,7 @@ struct Sharing {
   int resident_blocks = 1;
   Index blocks = 0;
   std::optional<ImplicitGemm> product{};
+  bool reads_bits = false;
 };
 
 /// The source of the Form that update_gradient.cuh takes.

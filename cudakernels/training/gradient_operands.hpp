@@ -11,8 +11,8 @@ namespace gsyn::cuda {
 struct ThinOperands {
   static constexpr int most_inputs = 32;
 
-  const void* source;
-  Index first;  ///< the first input of the first row
+  const std::uint32_t* source;  ///< bits, or floats
+  int first;                    ///< the first input of the first row
   Index frame;
   Dims row_stride;
   int offsets[most_inputs];  // NOLINT(modernize-avoid-c-arrays)
@@ -28,7 +28,6 @@ struct GradientOperands {
   View<const float> gradient;
   View<const std::uint8_t> pooled_bits;
   ThinOperands product;
-  Index steps;
 };
 
 }  // namespace gsyn::cuda

@@ -37,7 +37,8 @@ struct WindowShape {
 template <class Form, bool IsThere = (Form::fan_in > 0)>
 struct ThinProduct {
   __device__ explicit ThinProduct(const GradientOperands& /*io*/) {}
-  __device__ void load(Index /*first_window*/, int /*cell*/) {}
+  __device__ void fetch(Index /*first_window*/, int /*cell*/) {}
+  __device__ void share() {}
   __device__ void finish() {}
 };
 
@@ -52,39 +53,44 @@ class ThinProduct<Form, true> {
     bias_ = own.bias != nullptr ? own.bias[feature] : 0;
     __shared__ alignas(16) Inputs inputs[2][windows];
     all_ = inputs[0];
-  }
-
-  /// The whole thread block gathers the inputs of one cell of each of its windows. They take turns on two buffers, so
-  /// one barrier is enough.
-  __device__ void load(Index first_window, int cell) {
-    using Shape = WindowShape<Form>;
-    const ThinOperands& own = io_.product;
-    Inputs* inputs = all_ + (turn_ ^= 1) * windows;
-    constexpr int rounds = ceil_div(windows * values, Form::threads);
-    float gathered[rounds];
 #pragma unroll
     for (int round = 0; round < rounds; ++round) {
       const int i = round * Form::threads + threadIdx.x;
-      const Index window = first_window + (windows > 1 ? i / values : 0);
-      const Dims at = Shape::cell(Shape::window(window), cell);
       const int step = i % values / pitch;
       const int k = i % values % pitch;
-      gathered[round] = 0;
-      if (i >= windows * values || window >= Shape::windows || !Shape::holds(at) || step >= io_.steps || k >= fan_in)
-        continue;
-      const Index place = own.first + step * own.frame + at.n * own.row_stride.n + at.z * own.row_stride.z +
-                          at.y * own.row_stride.y + at.x * own.row_stride.x + own.offsets[k];
-      gathered[round] =
-          Form::reads_bits
-              ? static_cast<float>(static_cast<const std::uint8_t*>(own.source)[place >> 3] >> (place & 7) & 1)
-              : static_cast<const float*>(own.source)[place];
+      const bool exists = i < windows * values && step < Form::steps && k < fan_in;
+      offsets_[round] = exists ? step * static_cast<int>(own.frame) + own.offsets[k] : -1;
     }
+  }
+
+  /// The whole thread block starts to load the inputs of one cell of each of its windows.
+  __device__ void fetch(Index first_window, int cell) {
+    using Shape = WindowShape<Form>;
+    const ThinOperands& own = io_.product;
+#pragma unroll
+    for (int round = 0; round < rounds; ++round) {
+      const Index window = first_window + (windows > 1 ? (round * Form::threads + threadIdx.x) / values : 0);
+      const Dims at = Shape::cell(Shape::window(window), cell);
+      const auto along = [](Index count, Index stride) { return static_cast<int>(count) * static_cast<int>(stride); };
+      const int place = own.first + offsets_[round] + along(at.n, own.row_stride.n) + along(at.z, own.row_stride.z) +
+                        along(at.y, own.row_stride.y) + along(at.x, own.row_stride.x);
+      const bool exists = offsets_[round] >= 0 && window < Shape::windows && Shape::holds(at);
+      fetched_[round] = exists ? own.source[Form::reads_bits ? place >> 5 : place] : 0;
+      shifts_[round] = place & 31;
+    }
+  }
+
+  /// Those inputs take turns on two buffers, so one barrier is enough.
+  __device__ void share() {
+    Inputs* inputs = all_ + (turn_ ^= 1) * windows;
 #pragma unroll
     for (int round = 0; round < rounds; ++round) {
       const int i = round * Form::threads + threadIdx.x;
-      const unsigned flags = __ballot_sync(whole_warp, gathered[round] != 0);
+      const float value = Form::reads_bits ? static_cast<float>(fetched_[round] >> shifts_[round] & 1U)
+                                           : __uint_as_float(fetched_[round]);
+      const unsigned flags = __ballot_sync(whole_warp, value != 0);
       if (i >= windows * values) continue;
-      inputs[i / values].of[i % values] = gathered[round];
+      inputs[i / values].of[i % values] = value;
       if (lane_index() == 0) inputs[i / values].flags[i % values / warp_size] = flags;
     }
     __syncthreads();
@@ -119,6 +125,7 @@ class ThinProduct<Form, true> {
   static constexpr int group = 8;
   static constexpr int pitch = round_up(fan_in, group);
   static constexpr int values = round_up(Form::steps * pitch, warp_size);
+  static constexpr int rounds = ceil_div(windows * values, Form::threads);
 
   struct alignas(16) Inputs {
     float of[values];
@@ -149,6 +156,9 @@ class ThinProduct<Form, true> {
   float gradients_[fan_in] = {};
   float bias_;
   float bias_gradient_ = 0;
+  int offsets_[rounds];
+  std::uint32_t fetched_[rounds];
+  int shifts_[rounds];
   Inputs* all_;
   const Inputs* own_ = nullptr;
   unsigned flags_[values / warp_size];

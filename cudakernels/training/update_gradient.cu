@@ -34,10 +34,11 @@ __global__ void __launch_bounds__(block_threads) add_thin_sums(const float* part
   if (k == fan_in && bias != nullptr) bias[feature] += static_cast<float>(sum);
 }
 
-ThinOperands thin_operands(const UpdateGradient& op, const ImplicitGemm& gemm, const Binding& io) {
+ThinOperands thin_operands(const UpdateGradient& op, const ImplicitGemm& gemm, bool is_packed, const Binding& io) {
   const View<const void>& source = io.inputs[UpdateGradient::source];
-  ThinOperands made{source.buffer,
-                    source.layout.offset + gemm.origin,
+  const Index word = is_packed ? Segment::longest : 1;
+  ThinOperands made{source.as<std::uint32_t>().buffer + source.layout.offset / word,
+                    static_cast<int>(source.layout.offset % word + gemm.origin),
                     source.layout.frame,
                     gemm.row_stride,
                     {},
@@ -55,17 +56,14 @@ ThinOperands thin_operands(const UpdateGradient& op, const ImplicitGemm& gemm, c
 
 // As a GradientLaunch has them.
 std::vector<std::byte> launch_bytes(const UpdateGradient& op, const Sharing& plan, const Binding& io) {
-  const GradientOperands head{op.forward.sites,
-                              io.clock,
-                              io.input(UpdateGradient::gradient),
+  const GradientOperands head{op.forward.sites, io.clock, io.input(UpdateGradient::gradient),
                               io.input<std::uint8_t>(UpdateGradient::pooled_bits),
-                              plan.product ? thin_operands(op, *plan.product, io) : ThinOperands{},
-                              io.steps};
-  std::vector<Frames<float>> frames;
+                              plan.product ? thin_operands(op, *plan.product, plan.reads_bits, io) : ThinOperands{}};
+  std::vector<const float*> arrays;
   for (std::size_t i = UpdateGradient::first_channel; i < io.inputs.size(); ++i)
-    frames.push_back(Frames<float>::of({const_cast<float*>(io.input(i).buffer), io.inputs[i].layout}));
+    arrays.push_back(Frames<const float>::of(io.input(i)).first);
   for (std::size_t j = 0; j < op.backward.general->state_count(); ++j)
-    frames.push_back(Frames<float>::of(io.output(j)));
+    arrays.push_back(Frames<float>::of(io.output(j)).first);
   std::vector<float> numbers;
   for (const Coefficient& each : op.forward.coefficients) numbers.push_back(each.value);
   numbers.insert(numbers.end(), op.starts.begin(), op.starts.end());
@@ -75,7 +73,7 @@ std::vector<std::byte> launch_bytes(const UpdateGradient& op, const Sharing& pla
     std::copy_n(reinterpret_cast<const std::byte*>(first), count * sizeof(*first), std::back_inserter(all));
   };
   add(&head, 1);
-  add(frames.data(), frames.size());
+  add(arrays.data(), arrays.size());
   add(numbers.data(), numbers.size());
   return all;
 }
@@ -88,9 +86,12 @@ std::optional<Sharing> lay_out(const Card& card, const UpdateGradient& op, const
   if (!op.delivery) return plan;
   plan.product = ImplicitGemm::of(*op.delivery, signature.inputs[UpdateGradient::source], Layout::nhwc(extent));
   const std::optional<ImplicitGemm>& gemm = plan.product;
+  const Layout& source = signature.inputs[UpdateGradient::source];
+  plan.reads_bits = signature.storage == Storage::bits;
   const Layout& bias = signature.inputs[UpdateGradient::bias];
   if (!gemm || gemm->kind != ImplicitGemm::Kind::forward || gemm->padded || gemm->rows != extent ||
       gemm->depth() > ThinOperands::most_inputs || extent.f > most_thin_features ||
+      source.span() + UpdateGradient::longest_block * source.frame >= Index{1} << 31 ||
       signature.storage == Storage::counts || (bias.present() && bias.extent.count() != extent.f) ||
       std::ranges::count(op.forward.special->live_states(), true) > most_thin_states)
     return std::nullopt;

@@ -15,15 +15,15 @@ template <class Form>
 struct GradientLaunch {
   GradientOperands io;
   /// The channels, the coefficients, the states, the carried sums, and the outputs.
-  Frames<float> frames[Form::channels + Form::coefficients + Form::states + 2 * Form::sums];
+  float* arrays[Form::channels + Form::coefficients + Form::states + 2 * Form::sums];
   float numbers[Form::coefficients + Form::states + 1];
 
-  __device__ const Frames<float>& channel(int c) const { return frames[c]; }
-  __device__ const float* coefficient(int k) const { return frames[Form::channels + k].first; }
-  __device__ const float* state(int s) const { return frames[Form::channels + Form::coefficients + s].first; }
+  __device__ const float* channel(int c) const { return arrays[c]; }
+  __device__ const float* coefficient(int k) const { return channel(Form::channels + k); }
+  __device__ const float* state(int s) const { return coefficient(Form::coefficients + s); }
   __device__ const float* carried(int j) const { return state(Form::states + j); }
-  __device__ const Frames<float>& output(int j) const {
-    return frames[Form::channels + Form::coefficients + Form::states + Form::sums + j];
+  __device__ float* output(int j) const {
+    return arrays[Form::channels + Form::coefficients + Form::states + Form::sums + j];
   }
 };
 
@@ -38,13 +38,12 @@ class WindowGradient {
     const bool has_gradient = is_there && Form::has_gradient && io_.gradient.extent().holds_cell(window);
     const float* first = &io_.gradient[window];
 #pragma unroll
-    for (int t = 0; t < steps; ++t)
-      gradients_[t] = has_gradient && t < io_.steps ? first[t * io_.gradient.layout.frame] : 0;
+    for (int t = 0; t < steps; ++t) gradients_[t] = has_gradient ? first[t * Form::gradient_frame] : 0;
     const Index bit = io_.pooled_bits.layout.at(window);
 #pragma unroll
     for (int t = 0; pools && t < steps; ++t) {
-      if (has_gradient && t < io_.steps)
-        any_ |= (io_.pooled_bits.buffer[(bit >> 3) + t * (io_.pooled_bits.layout.frame >> 3)] >> (bit & 7) & 1U) << t;
+      if (has_gradient)
+        any_ |= (io_.pooled_bits.buffer[(bit >> 3) + t * (Form::pooled_frame / 8)] >> (bit & 7) & 1U) << t;
     }
   }
 
@@ -63,10 +62,9 @@ class WindowGradient {
 #pragma unroll
       for (int c = 0; c < Form::channels; ++c) {
         const bool is_held = (Form::held_channels >> c & 1) != 0;
-        kept[t][c] =
-            is_held && t > 0
-                ? kept[0][c]
-                : ((Form::stored_channels >> c & 1) != 0 && t < io_.steps ? *launch_.channel(c).at(t, place) : 0);
+        kept[t][c] = is_held && t > 0
+                         ? kept[0][c]
+                         : ((Form::stored_channels >> c & 1) != 0 ? launch_.channel(c)[place + t * Form::frame] : 0);
       }
     }
     float states[Form::states + 1];
@@ -80,7 +78,6 @@ class WindowGradient {
     unsigned active = 0;
 #pragma unroll
     for (int t = 0; t < steps; ++t) {
-      if (t >= io_.steps) break;
       if constexpr (Form::fan_in > 0) kept[t][Form::product_channel] = product.sum(t);
 #pragma unroll
       for (int s = 0; s < Form::states; ++s) kept[t][Form::channels + s] = states[s];
@@ -92,18 +89,17 @@ class WindowGradient {
 
 #pragma unroll
     for (int t = steps - 1; t >= 0; --t) {
-      if (t >= io_.steps) continue;
       kept[t][Form::channels + Form::states] = (wins >> t & 1U) != 0 ? gradients_[t] : 0;
       Form::backward(kept[t], sums, coefficients, site(t));
       if constexpr (Form::fan_in > 0) product.add_gradient(t, sums[Form::states + Form::product_channel]);
 #pragma unroll
       for (int j = 0; j < Form::sums; ++j) {
-        if (Form::has_frames(j)) *launch_.output(j).at(t, place) = sums[j];
+        if (Form::has_frames(j)) launch_.output(j)[place + t * Form::frame] = sums[j];
       }
     }
 #pragma unroll
     for (int j = 0; j < Form::sums; ++j) {
-      if (!Form::has_frames(j) && launch_.output(j).first != nullptr) launch_.output(j).first[place] = sums[j];
+      if (!Form::has_frames(j) && launch_.output(j) != nullptr) launch_.output(j)[place] = sums[j];
     }
   }
 
@@ -121,8 +117,9 @@ template <class Form>
 __global__ void __launch_bounds__(Form::threads, Form::resident_blocks)
     update_gradient_kernel(const __grid_constant__ GradientLaunch<Form> launch) {
   using Shape = WindowShape<Form>;
-  await_earlier_kernels(false);
+  await_earlier_kernels(Form::fan_in == 0);
   ThinProduct<Form> product(launch.io);
+  product.fetch(Index{blockIdx.x} * Form::block_units / Form::f, 0);
   const Index units = Shape::windows * Form::f;
   for (Index first = Index{blockIdx.x} * Form::block_units; first < units;
        first += Index{gridDim.x} * Form::block_units) {
@@ -133,7 +130,9 @@ __global__ void __launch_bounds__(Form::threads, Form::resident_blocks)
     WindowGradient<Form> gradient(launch, window, is_there);
 #pragma unroll 1
     for (int cell = 0; cell < Shape::cells; ++cell) {
-      product.load(first / Form::f, cell);
+      product.share();
+      const bool is_last = cell + 1 == Shape::cells;
+      product.fetch((first + (is_last ? Index{gridDim.x} * Form::block_units : 0)) / Form::f, is_last ? 0 : cell + 1);
       const Dims at = Shape::cell(window, cell);
       if (is_there && Shape::holds(at))
         gradient.take(((at.z * Form::y + at.y) * Form::x + at.x) * Form::f + at.f, cell == 0, product);

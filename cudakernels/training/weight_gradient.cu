@@ -97,6 +97,14 @@ class Filler {
     for (int i = 0; i < 8; ++i) values[i] = i < count ? Lanes<4>::load(first + i * g_.columns) : Lanes<4>{};
   }
 
+  // One stage in flight would not cover the way from memory.
+  __device__ void prefetch(int stage) const {
+    const int row = job_.first_row + stage * stage_rows + static_cast<int>(threadIdx.x % warpgroup_threads / 2);
+    const int column = job_.first_column + static_cast<int>(threadIdx.x % 2) * tile_columns / 2;
+    if (row < job_.end_row && column < g_.columns)
+      asm volatile("prefetch.global.L2 [%0];" : : "l"(g_.values + Index{row} * g_.columns + column));
+  }
+
   __device__ void fill(int stage, const Values& values, Values& next) const {
     // A lane has the bits of two rows. Those past the last meet gradients of 0.
     std::uint32_t words[2][own_segments][2];
@@ -118,6 +126,7 @@ class Filler {
       }
     }
     load(stage + 1, next);
+    prefetch(stage + 4);
     Slot& slot = job_.memory[stage % slots];
     job_.ring.await_free(stage);
     split(values, slot);

@@ -48,7 +48,9 @@ def padded(x, cells, border):
     if not isinstance(border, str) or border == "zero":
         return F.pad(x, [cells] * 2 * (x.dim() - 2), value=0 if border == "zero" else border)
     for axis in range(2, x.dim()):
-        x = x.index_select(axis, torch.tensor(np.pad(np.arange(x.shape[axis]), cells, {"mirror": "symmetric"}.get(border, border))))
+        x = x.index_select(
+            axis, torch.tensor(np.pad(np.arange(x.shape[axis]), cells, {"mirror": "symmetric"}.get(border, border)))
+        )
     return x
 
 
@@ -64,11 +66,17 @@ class Trainer:
             self.values |= {f"{name}.{key}": self.array(c[key]) for key in ARRAY_KEYS if isinstance(c.get(key), str)}
         for name, sharing in self.keys.get("parameters", {}).items():
             layer, key = name.split(".")
-            shape = {"layer": [], "feature": self.layers[layer]["shape"][-1:], "neuron": self.layers[layer]["shape"]}[sharing]
+            shape = {"layer": [], "feature": self.layers[layer]["shape"][-1:], "neuron": self.layers[layer]["shape"]}[
+                sharing
+            ]
             self.values[name] = torch.full(shape, float(self.layers[layer][key]), dtype=torch.float64)
         frozen = self.keys.get("frozen", [])
         self.changed = {name for name in self.values if name not in frozen and name.split(".")[0] not in frozen}
-        self.trained = {name: self.values[name].requires_grad_() for name in sorted(self.changed) if not name.endswith(("mean", "variance"))}
+        self.trained = {
+            name: self.values[name].requires_grad_()
+            for name in sorted(self.changed)
+            if not name.endswith(("mean", "variance"))
+        }
 
     def array(self, file):
         return self.arrays[file.removesuffix(".npy")].clone()
@@ -96,7 +104,10 @@ class Trainer:
             return (v := (states or [zero])[0] + drive), [v]
         if kind == "smooth":
             h = (states or [zero + 0.125])[0]
-            h = torch.tanh(self.parameter(name, "gain") * excitatory + h / 2) / (1 + inhibitory**2) + h.sin() * torch.exp(-h * h) / 4
+            h = (
+                torch.tanh(self.parameter(name, "gain") * excitatory + h / 2) / (1 + inhibitory**2)
+                + h.sin() * torch.exp(-h * h) / 4
+            )
             return h + torch.log1p(h * h) - h.atan() / 2, [h]
         tau, threshold = self.parameter(name, "tau"), self.parameter(name, "threshold")
         if kind == "lif":
@@ -132,10 +143,16 @@ class Trainer:
             y = x.new_zeros(len(x), math.prod(shape))
             for delay in rows[:, 3].unique().tolist():
                 own = rows[:, 3] == delay
-                y = y.index_add(1, rows[own, 1], past(delay).movedim(1, -1).flatten(1)[:, rows[own, 0]] * self.values[f"{name}.weights"][own])
+                y = y.index_add(
+                    1,
+                    rows[own, 1],
+                    past(delay).movedim(1, -1).flatten(1)[:, rows[own, 0]] * self.values[f"{name}.weights"][own],
+                )
             y = features_first(y.reshape(-1, *shape))
         elif kind == "pool":
-            y = getattr(F, f"{'max' if keys['mode'] == 'max' else 'avg'}_pool{axes}d")(x, keys["kernel"], keys["stride"])
+            y = getattr(F, f"{'max' if keys['mode'] == 'max' else 'avg'}_pool{axes}d")(
+                x, keys["kernel"], keys["stride"]
+            )
         elif kind == "lrn":
             y = F.local_response_norm(x, 3, 0.5, 0.75, 1)
         elif kind == "batch_norm":
@@ -150,7 +167,9 @@ class Trainer:
         if f"{name}.mean" not in self.changed:
             return F.batch_norm(x, mean, variance, scale, shift)
         if step == 0:
-            self.whole[name] = F.batch_norm(torch.cat(self.activity[self.connections[name]["pre"]]), mean, variance, scale, shift, True).split(len(x))
+            self.whole[name] = F.batch_norm(
+                torch.cat(self.activity[self.connections[name]["pre"]]), mean, variance, scale, shift, True
+            ).split(len(x))
         return self.whole[name][step]
 
     def take_step(self, name, step, states, zero):
@@ -182,7 +201,9 @@ class Trainer:
             if layer["type"] == "input":
                 frames = self.array(layer["source"])[samples]
                 frames = frames if layer.get("sequence") else frames[:, None]
-                self.activity[name] = [features_first(frame) for frame in frames.repeat_interleave(layer.get("hold", 1), 1).unbind(1)]
+                self.activity[name] = [
+                    features_first(frame) for frame in frames.repeat_interleave(layer.get("hold", 1), 1).unbind(1)
+                ]
                 steps = len(self.activity[name])
         for group in groups:
             states = {name: [] for name in group}
@@ -196,33 +217,53 @@ class Trainer:
         def reduced(name):
             frames = torch.stack(self.activity[name]).movedim(2, -1).flatten(2)
             over = keys.get("over", "last")
-            return {"last": frames[-1:], "mean": frames.mean(0)[None], "max": frames.gather(0, frames.argmax(0)[None]), "every": frames}[over]
+            return {
+                "last": frames[-1:],
+                "mean": frames.mean(0)[None],
+                "max": frames.gather(0, frames.argmax(0)[None]),
+                "every": frames,
+            }[over]
 
         scores = reduced(keys["layer"])
         labels = self.array(keys["labels"])[samples].long().expand(len(scores), -1) if "labels" in keys else None
         if keys["type"] == "cross_entropy":
             loss = F.cross_entropy(scores.flatten(0, 1), labels.flatten())
         else:
-            loss = F.mse_loss(scores, reduced(keys["target"]) if "target" in keys else F.one_hot(labels, scores.shape[2]).double())
+            loss = F.mse_loss(
+                scores, reduced(keys["target"]) if "target" in keys else F.one_hot(labels, scores.shape[2]).double()
+            )
         penalty = self.keys.get("rate_penalty", {})
         for name in penalty.get("layers", []):
-            loss = loss + penalty["weight"] * ((torch.stack(self.activity[name]).mean(0) - penalty["target"]) ** 2).mean()
+            loss = (
+                loss + penalty["weight"] * ((torch.stack(self.activity[name]).mean(0) - penalty["target"]) ** 2).mean()
+            )
         return loss
 
     def optimiser(self):
         keys = self.keys["optimiser"]
         decay = keys.get("weight_decay", 0.01 if keys["type"] == "adamw" else 0)
-        groups = [{"params": [value], "weight_decay": decay if name.endswith(".weights") else 0} for name, value in self.trained.items()]
+        groups = [
+            {"params": [value], "weight_decay": decay if name.endswith(".weights") else 0}
+            for name, value in self.trained.items()
+        ]
         if keys["type"] == "sgd":
             return torch.optim.SGD(groups, keys["rate"], keys.get("momentum", 0))
-        return {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[keys["type"]](groups, keys["rate"], eps=keys.get("epsilon", 1e-8))
+        return {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[keys["type"]](
+            groups, keys["rate"], eps=keys.get("epsilon", 1e-8)
+        )
 
     def train(self, groups):
         """Returns the loss of each batch."""
         first = next(layer for layer in self.layers.values() if layer["type"] == "input")
-        batches = torch.arange(len(self.array(first["source"]))).split(self.model["simulation"]["batch"]) * first.get("epochs", 1)
+        batches = torch.arange(len(self.array(first["source"]))).split(self.model["simulation"]["batch"]) * first.get(
+            "epochs", 1
+        )
         optimiser, losses = self.optimiser(), []
-        cosine = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, len(batches)) if self.keys.get("schedule") == "cosine" else None
+        cosine = (
+            torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, len(batches))
+            if self.keys.get("schedule") == "cosine"
+            else None
+        )
         for samples in batches:
             self.forward(samples, groups)
             self.rates.append({name: torch.stack(frames).mean().item() for name, frames in self.activity.items()})

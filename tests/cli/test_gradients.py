@@ -1,7 +1,5 @@
 """Training against PyTorch's autograd."""
 
-
-
 import numpy as np
 import pytest
 from conftest import PLAIN_PLAN, ROOT, call, require
@@ -123,7 +121,12 @@ def test_dropout_holds_its_mask_for_a_sample_and_the_gradient_follows_it(on_each
     # Every neuron is active on the first step, which shows the mask.
     x = random.normal(0, 1, (6, 5, 9))
     x[:, 0] = 1
-    arrays = {"x": x, "xh": random.uniform(0.2, 0.6, (200, 9)), "out": random.normal(0, 0.05, (4, 200)), "labels": np.arange(6) % 4}
+    arrays = {
+        "x": x,
+        "xh": random.uniform(0.2, 0.6, (200, 9)),
+        "out": random.normal(0, 0.05, (4, 200)),
+        "labels": np.arange(6) % 4,
+    }
     arrays = {name: array.astype("f4") for name, array in arrays.items()}
     on_each_device.write(model, **arrays).train()
     kept = on_each_device.array("h")[0] != 0

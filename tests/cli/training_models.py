@@ -45,7 +45,14 @@ class RandomTraining:
         hold = self.pick(1, 1, self.steps, 3 if self.steps % 3 == 0 else 1)
         size = (self.samples, self.steps // hold, *shape)
         values = self.random.random(size) < 0.3 if self.random.random() < 0.6 else self.random.normal(0.3, 0.6, size)
-        self.layers["x"] = {"type": "input", "shape": shape, "phase": 0, "sequence": True, "hold": hold, "source": self.file("x", values)}
+        self.layers["x"] = {
+            "type": "input",
+            "shape": shape,
+            "phase": 0,
+            "sequence": True,
+            "hold": hold,
+            "source": self.file("x", values),
+        }
         self.layers["x"] |= self.border(shape)
         return "x"
 
@@ -55,13 +62,19 @@ class RandomTraining:
     def add_layer(self, shape, kind=None, name=None):
         kind, name = kind or self.pick("lif", "lif", "lif", "adapting", "smooth"), name or f"l{len(self.layers)}"
         layer = {"type": kind, "shape": list(shape), "phase": len(self.layers), "restart_on": "x", **self.border(shape)}
-        own = {"lif": {"tau": 2.5, "threshold": 0.5}, "adapting": {"tau": 3, "tau_current": 2, "threshold": 0.5}, "smooth": {"gain": 0.75}}.get(kind, {})
+        own = {
+            "lif": {"tau": 2.5, "threshold": 0.5},
+            "adapting": {"tau": 3, "tau_current": 2, "threshold": 0.5},
+            "smooth": {"gain": 0.75},
+        }.get(kind, {})
         layer |= own | ({"reset": self.pick("zero", "subtract")} if kind == "lif" else {})
         for key in own:
             if self.random.random() < 0.2:
                 self.parameters[f"{name}.{key}"] = self.pick("layer", "feature", "neuron")
             elif self.random.random() < 0.15:
-                layer[key] = self.file(f"{name}_{key}", own[key] * self.random.uniform(1, 1.2, self.pick(shape, shape[-1:])))
+                layer[key] = self.file(
+                    f"{name}_{key}", own[key] * self.random.uniform(1, 1.2, self.pick(shape, shape[-1:]))
+                )
         self.layers[name] = layer
         self.groups.append([name])
         return name
@@ -77,7 +90,9 @@ class RandomTraining:
         }.get(kind, (None, None))
         if shape:
             fan_in = math.prod(shape[len(bias) :])
-            keys["weights"] = self.file(f"{name}_w", self.random.normal(0.2 / math.sqrt(fan_in), 1, shape) * gain / math.sqrt(fan_in))
+            keys["weights"] = self.file(
+                f"{name}_w", self.random.normal(0.2 / math.sqrt(fan_in), 1, shape) * gain / math.sqrt(fan_in)
+            )
             keys |= self.maybe(0.4, bias=self.file(f"{name}_b", self.random.normal(0.1, 0.2, bias)))
             keys |= self.maybe(0.15, weighting=0.75)
         if kind == "sparse":
@@ -139,7 +154,12 @@ class RandomTraining:
             self.connect_alike(post, other := self.add_layer(shape))
             total = self.add_layer(shape, "linear")
             self.connect(other, total, "identity")
-            self.connect(post, total, self.pick("identity", "identity", "lrn" if len(shape) > 1 else "identity"), **self.maybe(0.2, delay=1))
+            self.connect(
+                post,
+                total,
+                self.pick("identity", "identity", "lrn" if len(shape) > 1 else "identity"),
+                **self.maybe(0.2, delay=1),
+            )
             if self.connections[last := f"c{len(self.connections) - 1}"]["type"] == "lrn":
                 self.connections[last] |= {"size": 3, "alpha": 0.5}
             post = total
@@ -155,7 +175,11 @@ class RandomTraining:
 
     def training(self):
         spiking = [name for name, layer in self.layers.items() if layer["type"] in ("lif", "adapting")]
-        loss = {"type": self.pick("cross_entropy", "squared_error"), "layer": "out", "over": self.pick("last", "mean", "every")}
+        loss = {
+            "type": self.pick("cross_entropy", "squared_error"),
+            "layer": "out",
+            "over": self.pick("last", "mean", "every"),
+        }
         if self.layers["out"]["type"] in ("lif", "smooth"):
             loss["over"] = self.pick(loss["over"], "max")
         if loss["type"] == "squared_error" and self.random.random() < 0.5:
@@ -171,13 +195,32 @@ class RandomTraining:
         )
         first = self.connections["c0"]
         norms = [name for name, c in self.connections.items() if c["type"] == "batch_norm"]
-        frozen = self.pick([], [], [], ["c0"], ["c0.bias"] if "bias" in first else [], norms, [f"{name}.{key}" for name in norms for key in ("mean", "variance")])
+        frozen = self.pick(
+            [],
+            [],
+            [],
+            ["c0"],
+            ["c0.bias"] if "bias" in first else [],
+            norms,
+            [f"{name}.{key}" for name in norms for key in ("mean", "variance")],
+        )
         for group in self.groups:
             # The statistics of all steps must be there before a loop starts.
-            assert all(self.connections[name]["pre"] not in group or self.connections[name]["post"] not in group for name in norms)
+            assert all(
+                self.connections[name]["pre"] not in group or self.connections[name]["post"] not in group
+                for name in norms
+            )
         return (
-            {"loss": loss, "optimiser": optimiser, "clip": self.pick(1.5, 20), "frozen": frozen, "parameters": self.parameters}
-            | self.maybe(0.5, surrogate={"type": self.pick(*SLOPES), "alpha": 1.5, "through_reset": self.pick(False, True)})
+            {
+                "loss": loss,
+                "optimiser": optimiser,
+                "clip": self.pick(1.5, 20),
+                "frozen": frozen,
+                "parameters": self.parameters,
+            }
+            | self.maybe(
+                0.5, surrogate={"type": self.pick(*SLOPES), "alpha": 1.5, "through_reset": self.pick(False, True)}
+            )
             | self.maybe(0.3, schedule="cosine")
             | self.maybe(0.3, truncate=self.pick(2, 5, 20))
             | self.maybe(0.3 * bool(spiking), rate_penalty={"weight": 2, "target": 0.1, "layers": spiking[:2]})
@@ -186,7 +229,10 @@ class RandomTraining:
 
 def trainer_of(model, arrays, masks=None):
     """For the oracle, a sparse connection names its column of weights."""
-    connections = {name: c | ({"weights": f"{name}_w.npy"} if c["type"] == "sparse" else {}) for name, c in model["connections"].items()}
+    connections = {
+        name: c | ({"weights": f"{name}_w.npy"} if c["type"] == "sparse" else {})
+        for name, c in model["connections"].items()
+    }
     return Trainer(model | {"connections": connections}, arrays, masks)
 
 
@@ -216,10 +262,18 @@ def wide_case(shape, stages, steps=5, batch=6):
     case = RandomTraining(0)
     case.arrays, case.layers, case.connections, case.groups = {}, {}, {}, []
     spikes = case.random.random((batch, steps, *shape)) < 0.2
-    case.layers["x"] = {"type": "input", "shape": list(shape), "phase": 0, "sequence": True, "source": case.file("x", spikes)}
+    case.layers["x"] = {
+        "type": "input",
+        "shape": list(shape),
+        "phase": 0,
+        "sequence": True,
+        "source": case.file("x", spikes),
+    }
     last = "x"
     for kind, features, stride in stages:
-        cells = [side * stride if kind == "conv_transpose" else (side - 1) // stride + 1 for side in case.shape(last)[:-1]]
+        cells = [
+            side * stride if kind == "conv_transpose" else (side - 1) // stride + 1 for side in case.shape(last)[:-1]
+        ]
         post = case.add_layer([features] if kind == "dense" else [*cells, features], "linear")
         case.layers[post].pop("border", None)
         window = {"kernel": 4 if kind == "conv_transpose" else 3, "padding": 1, "stride": stride}
@@ -227,5 +281,10 @@ def wide_case(shape, stages, steps=5, batch=6):
     case.connect(last, case.add_layer([8], "integrator", "out"), "dense", gain=0.2)
     loss = {"type": "cross_entropy", "layer": "out", "labels": case.file("labels", np.arange(batch) % 8)}
     training = {"loss": loss, "optimiser": {"type": "sgd", "rate": 1}}
-    case.model = {"simulation": {"batch": batch}, "layers": case.layers, "connections": case.connections, "training": training}
+    case.model = {
+        "simulation": {"batch": batch},
+        "layers": case.layers,
+        "connections": case.connections,
+        "training": training,
+    }
     return with_answers(case)

@@ -69,7 +69,6 @@ class ScanBackward {
       : unrolling_(unrolling), streams_(streams), i_(i), scan_(unrolling.graph.scans[i]), own_(unrolling.scans[i]) {
     if (own_.gradient) sums_.resize(own_.gradient->backward.general->state_count());
     if (scan_.trained != nullptr) coefficient_gradients_.resize(scan_.trained->coefficients.size());
-    if (own_.gradient && own_.gradient->recomputes() && unrolling.target.options().fusion) choose_product();
   }
 
   void start(Range span) {
@@ -77,15 +76,18 @@ class ScanBackward {
     const Graph& graph = unrolling_.graph;
     activity_gradient_ = streams_.of(own_.pools_gradient ? graph.delivers[*scan_.pooling].scan : i_, span);
     if (!own_.gradient) return;
+    const auto kept = own_.kept_channels.find(span.begin);
     Channels channels(unrolling_, i_, span);
     for (const Path& path : own_.paths) {
-      if (own_.gradient->recomputes() && &path != product_) channels.deliver(path, span);
+      if (kept == own_.kept_channels.end() && own_.gradient->recomputes() && &path != own_.inner_path)
+        channels.deliver(path, span);
     }
-    channels_ = channels.operands();
+    channels_ = kept != own_.kept_channels.end() ? kept->second : channels.operands();
     const std::size_t states = scan_.states.size();
     for (std::size_t j = 0; j < sums_.size(); ++j) {
       if (!own_.gradient->backward.general->writes(j) || (j < states && sums_[j].buffer)) continue;
-      if (product_ != nullptr && j == states + unrolling_.graph.delivers[product_->deliver].channel) continue;
+      if (own_.inner_path != nullptr && j == states + unrolling_.graph.delivers[own_.inner_path->deliver].channel)
+        continue;
       const bool of_each_step = j >= states && j - states < channels_.size() && !own_.held_channels[j - states];
       if (!of_each_step) sums_[j] = unrolling_.temporary(i_, {});
       // A channel's gradient takes its place.
@@ -122,7 +124,7 @@ class ScanBackward {
   }
 
   void take(Range chunk, Range block) {
-    if (own_.gradient) add(gradient_task(chunk, block), chunk, Role{i_});
+    if (own_.gradient) add(gradient_task(chunk, block), chunk, Role{i_, chunk.size()});
     pass_gradients(chunk, true);
   }
 
@@ -152,39 +154,6 @@ class ScanBackward {
     unrolling_.add(std::move(task), steps, role);
   }
 
-  // The gradient of a first layer's channel is only for its weights, so a kernel may keep both out of memory.
-  void choose_product() {
-    const Router& router = unrolling_.target.router();
-    for (const Path& path : own_.paths) {
-      const Deliver& deliver = unrolling_.graph.delivers[path.deliver];
-      const auto shares_channel = [&](const Path& other) {
-        return other.in_loop ||
-               (&other != &path && unrolling_.graph.delivers[other.deliver].channel == deliver.channel);
-      };
-      if (path.passes_gradient || own_.held_channels[deliver.channel] ||
-          std::ranges::any_of(own_.paths, shares_channel) || !router.has_packed_route(deliver.task.op) ||
-          !router.may_absorb(deliver, router.own_route()))
-        continue;
-      Task task{*own_.gradient, std::vector<Operand>(UpdateGradient::first_channel), {}};
-      add_product(path, task);
-      if (router.route_of(task.op, signature_of(task, router.options().precision, 1))) product_ = &path;
-    }
-  }
-
-  void add_product(const Path& path, Task& task) const {
-    const Deliver& deliver = unrolling_.graph.delivers[path.deliver];
-    UpdateGradient op = *own_.gradient;
-    op.delivery = deliver.task.op;
-    op.channel = deliver.channel;
-    op.gain = static_cast<float>(gain_of(unrolling_, path));
-    task.op = op;
-    task.storage = unrolling_.storage_of(path.pre);
-    task.inputs[UpdateGradient::source] = unrolling_.stored(path);
-    task.inputs[UpdateGradient::weights] = deliver.weights;
-    task.inputs[UpdateGradient::bias] = deliver.bias;
-    append(task.outputs, {unrolling_.gradient_of(deliver.weights), unrolling_.gradient_of(deliver.bias)});
-  }
-
   std::vector<Operand> saved_states(Index step) const {
     const auto found = own_.saved_states.find(step);
     return found != own_.saved_states.end() ? found->second : std::vector<Operand>(scan_.states.size());
@@ -210,7 +179,7 @@ class ScanBackward {
                {},
                {}},
               sums_};
-    if (product_ != nullptr) add_product(*product_, task);
+    if (own_.inner_path != nullptr) add_inner_product(unrolling_, *own_.inner_path, task);
     append(task.inputs, channels_);
     append(task.inputs, scan_.parameters);
     std::vector<Operand> states = saved_states(block.begin);
@@ -246,7 +215,6 @@ class ScanBackward {
   ScanId i_;
   const Scan& scan_;
   const UnrolledScan& own_;
-  const Path* product_ = nullptr;
   std::vector<Operand> sums_;  // the states of its step backwards
   std::vector<Operand> coefficient_gradients_;
   // Of the present span.

@@ -137,10 +137,7 @@ void add_product_gradient(Unrolling& unrolling, const Path& path, Range steps, c
   if (router.device() == Device::cpu && !pairing.local) {
     task.op = ConvWeightGradient{pairing.conv};
     if (!pairing.pre_is_wide) std::swap(task.inputs[0], task.inputs[1]);
-    for (Operand& side : task.inputs) {
-      const Layout flat = pairing.side(side.layout);
-      side.layout = {flat.extent, flat.stride, side.layout.offset, side.layout.frame};
-    }
+    for (Operand& side : task.inputs) side.layout = pairing.side(side.layout);
   }
   unrolling.add_as_batch(task, steps, role_of(path));
 }
@@ -184,6 +181,20 @@ void pass_gradient(Unrolling& unrolling, const Path& path, Range steps, const Op
     block.begin = std::max(block.begin, unrolling.truncated(block.begin) + path.lag);
     if (block.size() > 0) pass_block(unrolling, path, block, channel, pre, beta);
   }
+}
+
+void add_inner_product(const Unrolling& unrolling, const Path& path, Task& task) {
+  const Deliver& deliver = unrolling.graph.delivers[path.deliver];
+  UpdateGradient op = task.op.as<UpdateGradient>();
+  op.delivery = deliver.task.op;
+  op.channel = deliver.channel;
+  op.gain = static_cast<float>(gain_of(unrolling, path));
+  task.op = op;
+  task.storage = unrolling.storage_of(path.pre);
+  task.inputs[UpdateGradient::source] = unrolling.stored(path);
+  task.inputs[UpdateGradient::weights] = deliver.weights;
+  task.inputs[UpdateGradient::bias] = deliver.bias;
+  append(task.outputs, {unrolling.gradient_of(deliver.weights), unrolling.gradient_of(deliver.bias)});
 }
 
 void add_weight_gradients(Unrolling& unrolling, const Path& path, Range steps, const Operand& channel) {

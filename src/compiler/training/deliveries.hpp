@@ -30,6 +30,8 @@ double gain_of(const Unrolling& unrolling, const Path& path);
 /// is absent if it passes none. With statistics, it also takes the gradients of the scale and the shift.
 void pass_gradient(Unrolling& unrolling, const Path& path, Range steps, const Operand& channel, const Operand& pre,
                    double beta);
+/// Makes the path part of an UpdateGradient, whose task has its other outputs.
+void add_inner_product(const Unrolling& unrolling, const Path& path, Task& task);
 /// Adds to the gradients of whatever the path trains.
 void add_weight_gradients(Unrolling& unrolling, const Path& path, Range steps, const Operand& channel);
 

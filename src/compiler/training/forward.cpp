@@ -11,6 +11,16 @@
 namespace gsyn {
 namespace {
 
+// The trace of that state keeps a channel whose product is fused.
+Update with_channel_as_state(Update update, std::size_t channel) {
+  for (std::shared_ptr<const equations::Step>* each : {&update.general, &update.special}) {
+    equations::Step step = **each;
+    step.results.push_back(step.program.leaf(equations::Op::channel, channel));
+    *each = std::make_shared<const equations::Step>(std::move(step));
+  }
+  return update;
+}
+
 class ScanForward {
  public:
   ScanForward(Unrolling& unrolling, ScanId i, const ScanGroup& group)
@@ -31,6 +41,9 @@ class ScanForward {
   void start(Range span) {
     channels_.emplace(unrolling_, i_, span);
     deliver(span, false);
+    span_ = span;
+    total_ = {};
+    if (product_ != nullptr && span.begin >= own_.kept_from) total_ = unrolling_.temporary(i_, span);
   }
 
   void save_states(Index step) {
@@ -54,7 +67,13 @@ class ScanForward {
     const bool packs = store.keeps_packed && (!scan_.has_fused_update || unrolling_.storage_of(i_) != Storage::bits);
     const Operand values = packs ? unrolling_.temporary(i_, steps) : store.values;
     if (scan_.has_fused_update) {
-      unrolling_.add(fused_task(channels, values, packs ? Operand{} : store.packed), steps, Role{i_});
+      const Operand bits = packs ? Operand{} : store.packed;
+      const auto is_taken = [&](const Task& task) {
+        const Router& router = unrolling_.target.router();
+        return router.route_of(task.op, signature_of(task, router.options().precision, steps.size())).has_value();
+      };
+      if (total_.buffer && !is_taken(fused_task(channels, values, bits))) total_ = {};
+      unrolling_.add(fused_task(channels, values, bits), steps, Role{i_});
     } else {
       append(channels, scan_.parameters);
       Task task{scan_.update, channels, {values, scan_.monitor}};
@@ -64,6 +83,12 @@ class ScanForward {
     if (packs) add({PackValues{graph_.streams[i_].type}, {values}, {store.packed}}, steps);
     fill_halo(i_, steps);
     if (scan_.pooling) fill_halo(graph_.delivers[*scan_.pooling].scan, steps);
+  }
+
+  void finish() {
+    if (span_.begin < own_.kept_from || (product_ != nullptr && !total_.buffer)) return;
+    std::vector<Operand>& kept = own_.kept_channels[span_.begin] = channels_->operands();
+    if (product_ != nullptr) kept[graph_.delivers[product_->deliver].channel] = total_;
   }
 
  private:
@@ -174,7 +199,13 @@ class ScanForward {
     append(task.inputs, scan_.parameters);
     task.outputs.resize(FusedUpdate::first_state);
     append(task.outputs, scan_.states);
+    if (total_.buffer) task.outputs.push_back(unrolling_.temporary(i_, {}));
     task.outputs.resize(task.outputs.size() + scan_.states.size());
+    if (total_.buffer) {
+      task.outputs.push_back(total_);
+      op.update = with_channel_as_state(unrolling_.update_of(i_), op.channel);
+      if (!op.starts.empty()) op.starts.push_back(0);
+    }
     task.op = scan_.recurrence ? AnyOp(recurrent_update_of(graph_, *scan_.recurrence, op)) : op;
     return task;
   }
@@ -192,7 +223,10 @@ class ScanForward {
   UnrolledScan& own_;
   const Input* input_ = nullptr;
   const Path* product_ = nullptr;
+  // Of the present span.
+  Range span_;
   std::optional<Channels> channels_;
+  Operand total_;  // the product's channel, if that is kept
 };
 
 void write_group(Unrolling& unrolling, const ScanGroup& group) {
@@ -207,6 +241,7 @@ void write_group(Unrolling& unrolling, const ScanGroup& group) {
         for (ScanForward& scan : scans) scan.take(chunk);
       }
     }
+    for (ScanForward& scan : scans) scan.finish();
   }
 }
 

@@ -19,6 +19,7 @@ void run_training_passes(Graph& graph, const Target& target) {
   fuse_pooling(graph, target);
   differentiate(unrolling);
   place_samples(unrolling);
+  choose_kept(unrolling);
   write_forward_tasks(unrolling);
   const std::vector<Seed> seeds = write_loss_tasks(unrolling);
   if (!unrolling.training.validates) {

@@ -16,6 +16,8 @@ void differentiate(Unrolling& unrolling);
 bool keeps_packed(const Unrolling& unrolling, const Stream& stream);
 /// Gives each stream its frames.
 void place_samples(Unrolling& unrolling);
+/// Which channels the backward tasks take from the forward ones, and which they compute within an UpdateGradient.
+void choose_kept(Unrolling& unrolling);
 void write_forward_tasks(Unrolling& unrolling);
 
 /// A gradient that a stream gets from the loss on some steps.

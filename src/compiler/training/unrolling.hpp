@@ -1,8 +1,8 @@
 #pragma once
 
 // A training's graph is unrolled: its tasks are those of one batch from first to last, and each names its own steps.
-// Every stream keeps the frames of the whole sample, as bits where it can. All else is computed again for one span of
-// steps at a time.
+// Every stream keeps the frames of the whole sample, as bits where it can. So do the channels of the last steps, as far
+// as a fixed amount of memory goes. All else is computed again for one span of steps at a time.
 //
 // Here an operand's frame number is the step of the sample, whichever frames its buffer has.
 
@@ -30,9 +30,12 @@ struct UnrolledScan {
   std::vector<bool> held_channels;  ///< that only such inputs feed
   Operand mask;                     ///< of its dropout, which is its last channel
   bool needs_gradient = false;
-  bool pools_gradient = false;                         ///< whether its UpdateGradient starts from its pooled layer's
-  std::optional<UpdateGradient> gradient;              ///< unless it only relays its first channel
-  std::map<Index, std::vector<Operand>> saved_states;  ///< from before the blocks that start at these steps
+  bool pools_gradient = false;             ///< whether its UpdateGradient starts from its pooled layer's
+  std::optional<UpdateGradient> gradient;  ///< unless it only relays its first channel
+  const Path* inner_path = nullptr;        ///< whose product and weight gradient are part of its UpdateGradient
+  Index kept_from = most_steps;            ///< the channels of earlier steps are computed again
+  std::map<Index, std::vector<Operand>> kept_channels;  ///< of the spans that start at these steps
+  std::map<Index, std::vector<Operand>> saved_states;   ///< from before the blocks that start at these steps
 };
 
 /// A loop, or a scan outside one. The scans are in the order of their phases.

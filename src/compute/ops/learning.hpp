@@ -68,7 +68,8 @@ struct Pairing {
   static Pairing of(const AnyOp& op);
 
   Layout side(const Layout& packed) const {
-    return flattens ? Layout::nhwc({packed.extent.n, 1, 1, 1, packed.extent.per_sample()}) : packed;
+    const Layout flat = Layout::nhwc({packed.extent.n, 1, 1, 1, packed.extent.per_sample()});
+    return flattens ? Layout{flat.extent, flat.stride, packed.offset, packed.frame} : packed;
   }
   View<const float> wide(const Binding& io) const { return viewed(io.input(pre_is_wide ? 0 : 1)); }
   View<const float> narrow(const Binding& io) const { return viewed(io.input(pre_is_wide ? 1 : 0)); }

@@ -53,10 +53,13 @@ struct Loss::Body {
   GSYN_HOST_DEVICE Reduced reduced(const View<const float>& view, Index element, Index neuron, Range steps) const {
     const float* first = view.data() + element * view.stride().n + neuron;
     Reduced found{0, steps};
+    if (op.over != Over::max) {
+      for (Index step = steps.begin; step < steps.end; ++step) found.value += first[step * view.layout.frame];
+      return {found.value / static_cast<double>(steps.size()), steps};
+    }
     for (Index step = steps.begin; step < steps.end; ++step) {
       const double own = first[step * view.layout.frame];
-      if (op.over != Over::max) found.value += own / static_cast<double>(steps.size());
-      if (op.over == Over::max && (step == steps.begin || !(own <= found.value))) found = {own, {step, step + 1}};
+      if (step == steps.begin || !(own <= found.value)) found = {own, {step, step + 1}};
     }
     return found;
   }
@@ -87,8 +90,9 @@ struct Loss::Body {
         slope = std::exp(score.value - most) / sum - target;
         loss += i == label ? std::log(sum) + most - score.value : 0;
       }
+      const auto of_step = static_cast<float>(slope * share / static_cast<double>(score.steps.size()));
       for (Index step = score.steps.begin; gradients.buffer != nullptr && step < score.steps.end; ++step)
-        at(gradients, element, i, step) = static_cast<float>(slope * share / static_cast<double>(score.steps.size()));
+        at(gradients, element, i, step) = of_step;
     });
     return team.sum(loss);
   }

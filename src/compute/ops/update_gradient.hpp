@@ -6,7 +6,8 @@
 namespace gsyn {
 
 /// Takes a layer's neurons through a block of steps again, and their gradients back through it. It can start from the
-/// gradient of the layer's max pooling, which goes to the first winner of each window.
+/// gradient of the layer's max pooling, which goes to the first winner of each window. Every launch has as many steps
+/// as its Signature.
 ///
 /// All but `pooled_bits` are floats without gaps. The outputs are the states of `backward`, which may be absent. One
 /// with frames is written for each step, and may be a channel. Any other is written at the end. The gradients
@@ -31,6 +32,8 @@ struct UpdateGradient {
   std::size_t channel = 0;
   float gain = 1;
 
+  /// Of each channel and output that has frames.
+  Index frame() const { return round_up(extent.count(), Layout::vector_bytes / float_bytes(1)); }
   Index pool_cells() const { return pool[0] * pool[1] * pool[2]; }
   std::size_t channel_count() const { return forward.general->channel_count; }
   std::size_t state_count() const { return forward.general->state_count(); }
