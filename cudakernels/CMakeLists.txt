@@ -16,8 +16,8 @@ gsyn_module(cudakernels USES ops LIBRARIES CUDA::cudart_static CUDA::cublas CUDN
   library_choice.cpp spike_gradient/gradient.cu spike_gradient/planes.cu thin/conv.cu thin/dense.cu
   thin/spikes.cu jit/compile.cpp jit/jit_kernel.cpp neurons/fused_update.cu neurons/neuron_form.cpp neurons/update.cu
   recurrent/mailbox.cu recurrent/tiling.cpp recurrent/update.cu recurrent/weights.cu sparse/circuit_steps.cpp
-  training/activity_gradient.cu training/gradient_form.cpp training/update_gradient.cu training/weight_gradient.cu
-  ${uncontracted_sources})
+  training/activity_gradient.cu training/gradient_form.cpp training/pack_parts.cu training/update_gradient.cu
+  training/weight_gradient.cu ${uncontracted_sources})
 set_source_files_properties(${uncontracted_sources} PROPERTIES COMPILE_OPTIONS --fmad=false)
 set_target_properties(gsyn_cudakernels PROPERTIES UNITY_BUILD OFF)
 
@@ -29,4 +29,4 @@ gsyn_embed(gsyn_cudakernels coding_headers ${standard} cudakernels/coding/step.c
 gsyn_embed(gsyn_cudakernels statement_headers ${standard} cudakernels/sparse/statements.cuh)
 gsyn_embed(gsyn_cudakernels circuit_headers ${standard} cudakernels/sparse/circuit_kernel.cuh)
 gsyn_embed(gsyn_cudakernels recurrent_headers ${standard} cudakernels/recurrent/kernel.cuh)
-gsyn_embed(gsyn_cudakernels gradient_headers ${standard} cudakernels/training/update_gradient.cuh)
+gsyn_embed(gsyn_cudakernels gradient_headers ${standard} cudakernels/training/loop_gradient.cuh)

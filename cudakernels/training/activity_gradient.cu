@@ -1,56 +1,28 @@
-// ActivityGradient on the tensor cores: its weights in float16 parts, and the choice of its kernel.
-
-#include <cub/block/block_reduce.cuh>
+// ActivityGradient on the tensor cores: its geometry, and the choice of its kernel.
 
 #include "compute/ops/linear.hpp"
 #include "compute/ops/product_gradients.hpp"
 #include "cudakernels/kernels.hpp"
 #include "cudakernels/launch.cuh"
 #include "cudakernels/training/large_tiles.cuh"
+#include "cudakernels/training/pack_parts.cuh"
 #include "cudakernels/training/small_tiles.cuh"
 
 namespace gsyn::cuda {
 namespace adjoint {
 namespace {
 
-// Where one of 16 terms or columns lies in a panel, so that a lane's four are neighbours in memory.
-__device__ int place_in_panel(int i) { return i % 4 / 2 * 8 + i / 4 * 2 + i % 2; }
-
-// A thread block has one column.
-__global__ void __launch_bounds__(block_threads)
-    pack_kernel(const __grid_constant__ ImplicitGemm gemm, Shape shape, const float* weights, std::byte* packed) {
-  using Reduce = cub::BlockReduce<float, block_threads>;
-  __shared__ Reduce::TempStorage storage;
-  __shared__ float largest;
-  const auto column = static_cast<int>(blockIdx.x);
-  const int taps = static_cast<int>(gemm.depth()) / shape.features;
+template <int Parts>
+__global__ void __launch_bounds__(small_threads, 1) small_tile_kernel(const __grid_constant__ Product p) {
+  extern __shared__ __align__(128) std::byte slots[];
+  // The weights were packed at the end of the batch before, or earlier, so they need not wait.
+  const SmallTile<Parts> tile(p.shape, p.panels, slots);
+  const auto first_row = static_cast<int>(blockIdx.y) * small_side;
+  const int own_row = first_row + lane_index() / quad_size;
+  const LaneRows rows[]{{p, own_row}, {p, own_row + warp_rows}};
   await_earlier_kernels();
-  float own = 0;
-  for (Index k = threadIdx.x; k < gemm.depth(); k += block_threads)
-    own = fmaxf(own, fabsf(gemm.weight(weights, 0, column, k)));
-  own = Reduce(storage).Reduce(own, [](float a, float b) { return fmaxf(a, b); });
-  if (threadIdx.x == 0) largest = own;
-  __syncthreads();
-  const HalfScale scale(largest);
-  if (threadIdx.x == 0) reinterpret_cast<float*>(packed + shape.panels_bytes())[column] = scale.inverse();
-
-  const int strip = column / panel_columns;
-  const int line = column % panel_columns / 16 * 16 + place_in_panel(column % 16);
-  std::byte* first = packed + strip / shape.strips * shape.tile_bytes() +
-                     strip % shape.strips * shape.parts * stage_panels * panel_bytes + line / 8 * 256 + line % 8 * 16;
-  for (int term = 2 * static_cast<int>(threadIdx.x); term < shape.stages * stage_terms; term += 2 * block_threads) {
-    const int stage = term / stage_terms;
-    const int feature = stage / taps * stage_terms + term % stage_terms;
-    const auto weight = [&](int f) {
-      return f < shape.features ? gemm.weight(weights, 0, column, Index{stage % taps} * shape.features + f) : 0;
-    };
-    const HalfParts parts = HalfParts::of(weight(feature) * scale.factor(), weight(feature + 1) * scale.factor());
-    const int place = place_in_panel(term % panel_terms);
-    std::byte* word = first + Index{stage} * shape.stage_bytes() + term % stage_terms / panel_terms * panel_bytes +
-                      place / 8 * 128 + place % 8 * 2;
-    if (shape.parts > 1) *reinterpret_cast<std::uint32_t*>(word) = parts.low;
-    *reinterpret_cast<std::uint32_t*>(word + (shape.parts - 1) * stage_panels * panel_bytes) = parts.high;
-  }
+  p.store(first_row + tile.row(), tile.column(),
+          tile.multiply([&rows](int stage, int m) { return rows[m].load(stage); }));
 }
 
 Layout flattened(const Layout& layout) {
@@ -79,11 +51,11 @@ Choice choose_kernel(const Card& card, const Shape& shape, const ImplicitGemm& g
   const Index row_tiles = ceil_div(gemm.row_count(), large_rows);
   const Index blocks = shape.column_tiles * std::clamp<Index>(card.multiprocessors / shape.column_tiles, 1, row_tiles);
   const bool are_few = blocks < card.multiprocessors / 5;
-  if (are_few && shape.stages < card.shared_bytes / half_panel && small_tile_bytes(shape) <= card.shared_bytes - 1024) {
+  if (are_few && small_tile_bytes(shape) <= card.shared_bytes - 1024) {
     const dim3 tiles(grid_blocks(ceil_div(gemm.rows.f, small_side)),
                      grid_blocks(ceil_div(gemm.row_count(), small_side)));
     return {shape.parts == 2 ? small_tile_kernel<2> : small_tile_kernel<1>,
-            {tiles, small_warps * warp_size, static_cast<std::size_t>(small_tile_bytes(shape))}};
+            {tiles, small_threads, static_cast<std::size_t>(small_tile_bytes(shape))}};
   }
   return {shape.parts == 2 ? (shape.strips == 2 ? large_tile_kernel<2, 2> : large_tile_kernel<1, 2>)
                            : (shape.strips == 2 ? large_tile_kernel<2, 1> : large_tile_kernel<1, 1>),
@@ -114,18 +86,18 @@ std::optional<Kernel> plan(const Card& card, const ActivityGradient& op, const S
                     whole(ceil_div(gemm->rows.f, strips * panel_columns))};
   const Choice choice = choose_kernel(card, shape, *gemm);
   Kernel kernel;
-  kernel.packed_bytes = shape.panels_bytes() + float_bytes(shape.padded_columns());
+  kernel.packed_bytes = shape.bytes();
   kernel.last_resort = std::min(in.extent.f, gemm->rows.f) < least_features || choice.leaves_card_idle;
   kernel.pack = [=](const Binding& io) {
     GSYN_CHECK(
         cudaFuncSetAttribute(choice.kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, card.shared_bytes - 1024));
-    launch(card.stream, {grid_blocks(shape.padded_columns())}, pack_kernel, *gemm, shape, io.input(1).data(),
-           io.packed);
+    pack_parts(card.stream, *gemm, shape, io.input(1).data(), io.packed);
   };
   kernel.launch = [=, blend = signature.blend](const Binding& io) {
     const Product work{{window, in},
                        Unraveller(gemm->rows.space()),
                        Unraveller(window.kernel()),
+                       Windows::site(0, {window.z().kernel / 2, window.y().kernel / 2, window.x().kernel / 2}),
                        whole(gemm->row_count()),
                        shape,
                        io.input(0).data(),

@@ -7,9 +7,9 @@
 
 namespace gsyn::cuda {
 
-/// A convolution with so few inputs that a thread holds its feature's weights, and their gradients.
+/// A convolution with so few inputs that a warp holds its features' weights, and their gradients.
 struct ThinOperands {
-  static constexpr int most_inputs = 32;
+  static constexpr int most_inputs = 31;
 
   const std::uint32_t* source;  ///< bits, or floats
   int first;                    ///< the first input of the first row

@@ -3,8 +3,6 @@
 // Floats as a high and a low float16 part, after a scaling by a power of two. Together the parts hold 22 bits of each
 // value down to 2^-17 of the largest, and smaller values to within 2^-40 of the largest.
 
-#include <cuda_fp16.h>
-
 #include <cstdint>
 
 namespace gsyn::cuda {
@@ -27,9 +25,13 @@ struct HalfParts {
   std::uint32_t low;
 
   __device__ static HalfParts of(float first, float second) {
-    const __half2 leading = __floats2half2_rn(first, second);
-    const __half2 rest = __floats2half2_rn(first - __low2float(leading), second - __high2float(leading));
-    return {reinterpret_cast<const std::uint32_t&>(leading), reinterpret_cast<const std::uint32_t&>(rest)};
+    HalfParts parts;
+    float leading[2];
+    asm("{ .reg .f16 a, b; cvt.rn.f16x2.f32 %0, %4, %3; mov.b32 {a, b}, %0; cvt.f32.f16 %1, a; cvt.f32.f16 %2, b; }"
+        : "=r"(parts.high), "=f"(leading[0]), "=f"(leading[1])
+        : "f"(first), "f"(second));
+    asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(parts.low) : "f"(first - leading[0]), "f"(second - leading[1]));
+    return parts;
   }
 };
 

@@ -28,16 +28,17 @@ __global__ void __launch_bounds__(large_threads, 1) large_tile_kernel(const __gr
   ring.start(p.panels + Index{column_tile} * p.shape.stages * stage_bytes, (p.rows - first + pitch - 1) / pitch);
   ring.share_among(large_threads / warp_size);
   __syncthreads();
-  rows.load(0);
+  RowValues values = rows.load(0);
 #pragma unroll 1
   for (int row = first; row < p.rows; row += pitch) {
     Accumulators totals[Strips] = {};
+    LaneRows(p, row + pitch + own).prefetch();
 #pragma unroll 1
     for (int stage = 0; stage < p.shape.stages; ++stage) {
       RowWords high[stage_panels];
       RowWords low[stage_panels];
       float factors[2];
-      rows.split(high, low, factors);
+      values.split(high, low, factors);
       const Panels panels = ring.acquire();
 #pragma unroll
       for (int strip = 0; strip < Strips; ++strip) {
@@ -51,7 +52,7 @@ __global__ void __launch_bounds__(large_threads, 1) large_tile_kernel(const __gr
         start_products<Operand::half, stage_panels>(sums, high, high_weights, Parts > 1);
         if (strip == 0) {
           if (stage + 1 == p.shape.stages) rows.move_to(row + pitch + own);
-          rows.load(stage + 1 == p.shape.stages ? 0 : stage + 1);
+          values = rows.load(stage + 1 == p.shape.stages ? 0 : stage + 1);
         }
         await_products(sums);
         if (strip == Strips - 1) ring.release(stage * quad_size, 0);

@@ -1,41 +1,17 @@
 #pragma once
 
-// What the kernels of an ActivityGradient share. Each lane loads its own share of two rows, and splits it in registers
-// with a scale for each row and stage. The weights are split beforehand.
+// The rows of an ActivityGradient: where their inputs come from, and where their sums go.
 
-#include "cudakernels/lanes.cuh"
-#include "cudakernels/tiles/rows.cuh"
-#include "cudakernels/tiles/tensor_core.cuh"
-#include "cudakernels/training/half_parts.cuh"
+#include "cudakernels/training/stage_parts.cuh"
 #include "cudakernels/window_sites.cuh"
 
 namespace gsyn::cuda::adjoint {
-
-inline constexpr int panel_columns = 64;
-inline constexpr int panel_terms = 16;
-/// A stage is so many features of one tap.
-inline constexpr int stage_panels = 2;
-inline constexpr int stage_terms = stage_panels * panel_terms;
-
-/// Of the packed weights, which are ordered by tile, stage, strip and part. The low part comes first.
-struct Shape {
-  int features;  // of a tap
-  int stages;
-  int strips;  // of a tile, each as wide as a panel
-  int parts;
-  int column_tiles;
-
-  __host__ __device__ int stage_bytes() const { return strips * parts * stage_panels * panel_bytes; }
-  __host__ __device__ Index tile_bytes() const { return Index{stages} * stage_bytes(); }
-  __host__ __device__ int padded_columns() const { return column_tiles * strips * panel_columns; }
-  /// A factor for each column follows the panels.
-  __host__ __device__ Index panels_bytes() const { return column_tiles * tile_bytes(); }
-};
 
 struct Product {
   Windows windows;
   Unraveller cells;
   Unraveller taps;
+  Site middle;
   int rows;
   Shape shape;
   const float* in;
@@ -47,6 +23,8 @@ struct Product {
   Divisor cell_columns;
   float* out;
   BlendIn<float> blend;
+
+  __device__ Site middle_tap() const { return windows.tap(middle.z, middle.y, middle.x, 0); }
 
   /// Takes the sums of four neighbouring columns.
   __device__ void store(int row, int column, Lanes<4> sums) const {
@@ -64,11 +42,6 @@ struct Product {
   }
 };
 
-/// Of the eight sums that a lane has in 16 columns, those of its row r.
-__device__ inline Lanes<4> four_of(const float* sums, int r) {
-  return {sums[2 * r], sums[2 * r + 1], sums[2 * r + 4], sums[2 * r + 5]};
-}
-
 class LaneRows {
  public:
   __device__ LaneRows(const Product& p, int first_row) : p_(p) { move_to(first_row); }
@@ -82,7 +55,8 @@ class LaneRows {
   }
 
   /// The taps come first, since they read much the same cells.
-  __device__ void load(int stage) {
+  __device__ RowValues load(int stage) const {
+    RowValues values;
     const Site place = p_.taps(stage);
     const int feature = place.offset * stage_terms + quad_lane() * vector_width;
     const Site tap = p_.windows.tap(place.z, place.y, place.x, feature);
@@ -92,37 +66,35 @@ class LaneRows {
       const auto* first = reinterpret_cast<const float4*>(p_.in + (corners_[r].offset + tap.offset));
 #pragma unroll
       for (int i = 0; i < stage_panels; ++i)
-        values_[r][i] =
-            holds && feature + i * panel_terms < p_.shape.features ? __ldg(first + i * quad_size) : float4{};
+        values.of[r][i] =
+            holds && feature + i * panel_terms < p_.shape.features ? load_ahead(first + i * quad_size) : float4{};
     }
+    return values;
   }
 
-  __device__ void split(RowWords (&high)[stage_panels], RowWords (&low)[stage_panels], float (&factors)[2]) const {
+  /// Starts the first features of the rows' middle taps on their way from memory.
+  __device__ void prefetch() const {
 #pragma unroll
-    for (int r = 0; r < 2; ++r) {
-      float largest = 0;
-#pragma unroll
-      for (const float4& four : values_[r])
-        largest = fmaxf(largest, fmaxf(fmaxf(fabsf(four.x), fabsf(four.y)), fmaxf(fabsf(four.z), fabsf(four.w))));
-      largest = fmaxf(largest, __shfl_xor_sync(whole_warp, largest, 1));
-      const HalfScale scale(fmaxf(largest, __shfl_xor_sync(whole_warp, largest, 2)));
-      factors[r] = scale.inverse();
-#pragma unroll
-      for (int k = 0; k < 2 * stage_panels; ++k) {
-        const float4& four = values_[r][k / 2];
-        const float by = scale.factor();
-        const HalfParts parts =
-            k % 2 == 0 ? HalfParts::of(four.x * by, four.y * by) : HalfParts::of(four.z * by, four.w * by);
-        high[k / 2][k % 2 * 2 + r] = parts.high;
-        low[k / 2][k % 2 * 2 + r] = parts.low;
-      }
+    for (const Site& corner : corners_) {
+      if (p_.windows.holds(corner, p_.middle_tap()) && quad_lane() * stage_terms < p_.shape.features)
+        asm volatile("prefetch.global.L2 [%0];"
+                     :
+                     : "l"(p_.in + (corner.offset + p_.middle_tap().offset + quad_lane() * stage_terms)));
     }
   }
 
  private:
+  // The next stage's features come into the second cache with these.
+  __device__ static float4 load_ahead(const float4* address) {
+    float4 four;
+    asm volatile("ld.global.nc.L2::256B.v4.f32 {%0, %1, %2, %3}, [%4];"
+                 : "=f"(four.x), "=f"(four.y), "=f"(four.z), "=f"(four.w)
+                 : "l"(address));
+    return four;
+  }
+
   const Product& p_;
   Site corners_[2];
-  float4 values_[2][stage_panels];
 };
 
 }  // namespace gsyn::cuda::adjoint

@@ -6,13 +6,15 @@
 #include "cudakernels/launch.cuh"
 #include "cudakernels/training/gradient_form.hpp"
 #include "cudakernels/training/gradient_operands.hpp"
+#include "cudakernels/training/loop_gradient.cuh"
+#include "cudakernels/training/pack_parts.cuh"
 
 namespace gsyn::cuda {
 namespace {
 
 constexpr int usual_threads = Sharing::usual_threads;
 constexpr int most_thin_features = 256;
-constexpr int most_thin_windows = 8;
+constexpr int most_thin_windows = 4;
 constexpr int most_thin_states = 2;
 
 // A thread block adds up one weight's sums, in a fixed order.
@@ -90,7 +92,7 @@ std::optional<Sharing> lay_out(const Card& card, const UpdateGradient& op, const
   plan.reads_bits = signature.storage == Storage::bits;
   const Layout& bias = signature.inputs[UpdateGradient::bias];
   if (!gemm || gemm->kind != ImplicitGemm::Kind::forward || gemm->padded || gemm->rows != extent ||
-      gemm->depth() > ThinOperands::most_inputs || extent.f > most_thin_features ||
+      gemm->depth() > ThinOperands::most_inputs || extent.f > most_thin_features || extent.f % 16 != 0 ||
       source.span() + UpdateGradient::longest_block * source.frame >= Index{1} << 31 ||
       signature.storage == Storage::counts || (bias.present() && bias.extent.count() != extent.f) ||
       std::ranges::count(op.forward.special->live_states(), true) > most_thin_states)
@@ -98,8 +100,8 @@ std::optional<Sharing> lay_out(const Card& card, const UpdateGradient& op, const
   const Index together = std::clamp<Index>(usual_threads / extent.f, 1, most_thin_windows);
   plan.block_units = static_cast<int>(together * extent.f);
   plan.threads = static_cast<int>(round_up(plan.block_units, warp_size));
-  const bool is_light = gemm->depth() <= 18 && op.backward.special->cost() < 64;
-  plan.resident_blocks = std::max((is_light ? 512 : 256) / plan.threads, 1);
+  const bool is_light = gemm->depth() < 24 && op.backward.special->cost() < 64;
+  plan.resident_blocks = std::max((is_light ? 384 : 256) / plan.threads, 1);
   plan.blocks = std::min<Index>(ceil_div(windows, together), Index{plan.resident_blocks} * card.multiprocessors);
   return plan;
 }
@@ -122,10 +124,66 @@ Kernel::Launch build(const Card& card, const UpdateGradient& op, const Signature
   };
 }
 
+Kernel::Launch build_loop(const Card& card, const UpdateGradient& op, const Signature& signature,
+                          const adjoint::Shape& shape, Index kept_offset, const Binding& first) {
+  const Index row_tiles = ceil_div(op.extent.n, adjoint::small_side);
+  const Index column_tiles = ceil_div(op.extent.per_sample(), adjoint::small_side);
+  const Index rounds = ceil_div(row_tiles, std::max<Index>(card.multiprocessors / column_tiles, 1));
+  const Grid grid{dim3(grid_blocks(column_tiles), grid_blocks(ceil_div(row_tiles, rounds))), adjoint::small_threads,
+                  static_cast<std::size_t>(small_tile_bytes(shape))};
+  JitKernel kernel(card,
+                   {gradient_headers(), form_of(op, signature, {}, first),
+                    "gsyn::cuda::adjoint::loop_gradient_kernel<gsyn::cuda::Form, " + std::to_string(shape.parts) + ">"},
+                   static_cast<int>(grid.shared_bytes));
+  // Planning needs no device, so the first launch finds out whether the grid can be resident.
+  return [=, is_resident = std::optional<bool>()](const Binding& io) mutable {
+    if (!is_resident) is_resident = kernel.can_be_resident(grid);
+    fill(card.stream, View<float>{io.scratch_at(0), Layout::flat(row_tiles)}, 0, Blend::overwrite());
+    const std::vector<std::byte> bytes = launch_bytes(op, {}, io);
+    const auto steps = static_cast<int>(signature.steps);
+    for (int end = steps; end > 0; end -= *is_resident ? steps : 1) {
+      const adjoint::LoopOperands loop{shape,
+                                       io.packed,
+                                       op.gain,
+                                       static_cast<int>(op.lag),
+                                       *is_resident ? 0 : end - 1,
+                                       end,
+                                       reinterpret_cast<unsigned*>(io.scratch),
+                                       io.scratch_at(kept_offset)};
+      *is_resident ? kernel.launch_resident(grid, {bytes.data(), &loop}) : kernel(grid, {bytes.data(), &loop});
+    }
+  };
+}
+
+std::optional<Kernel> plan_loop(const Card& card, const UpdateGradient& op, const Signature& signature) {
+  // With more, the products have enough rows for the large tiles.
+  constexpr Index most_neurons = Index{1} << 20;
+  const Layout layer = Layout::nhwc(op.extent);
+  const std::optional<ImplicitGemm> gemm = ImplicitGemm::of(op.delivery.value(), layer, layer);
+  const Index neurons = op.extent.per_sample();
+  if (!gemm || !gemm->flattens_output || neurons % vector_width != 0 || op.extent.count() > most_neurons ||
+      op.pool_cells() > 1)
+    return std::nullopt;
+  const adjoint::Shape shape{static_cast<int>(neurons), static_cast<int>(ceil_div(neurons, adjoint::stage_terms)), 1,
+                             signature.precision == Precision::float32 ? 2 : 1,
+                             static_cast<int>(ceil_div(neurons, adjoint::panel_columns))};
+  if (small_tile_bytes(shape) > card.shared_bytes) return std::nullopt;
+  Kernel kernel{.launch = {}, .packed_bytes = shape.bytes(), .takes_blocks = true};
+  kernel.pack = [=](const Binding& io) {
+    pack_parts(card.stream, *gemm, shape, io.input(UpdateGradient::weights).data(), io.packed);
+  };
+  kernel.reserve_scratch(float_bytes(ceil_div(op.extent.n, adjoint::small_side)));
+  const auto frames = static_cast<Index>(op.backward.general->state_count() + signature.steps * op.state_count());
+  launch_when_built(kernel, std::bind_front(build_loop, card, op, signature, shape,
+                                            kernel.reserve_scratch(float_bytes(frames * op.frame()))));
+  return kernel;
+}
+
 }  // namespace
 
 void add_update_gradient_kernels(KernelTable& table, const Card& card) {
   const auto planner = [card](const UpdateGradient& op, const Signature& signature) -> std::optional<Kernel> {
+    if (op.lag > 0) return plan_loop(card, op, signature);
     const std::optional<Sharing> plan = lay_out(card, op, signature);
     if (!plan) return std::nullopt;
     Kernel kernel{.launch = {}, .takes_blocks = true};

@@ -47,8 +47,8 @@ class WindowGradient {
     }
   }
 
-  template <class Product>
-  __device__ void take(Index neuron, bool is_first, Product& product) {
+  /// `product` has the channel of a ThinProduct, and gets its gradient.
+  __device__ void take(Index neuron, bool is_first, float (&product)[steps]) {
     const Index place = element_ * Form::neurons + neuron;
     float coefficients[Form::coefficients + 1];
     Form::load_coefficients(launch_, element_, neuron, coefficients);
@@ -78,7 +78,7 @@ class WindowGradient {
     unsigned active = 0;
 #pragma unroll
     for (int t = 0; t < steps; ++t) {
-      if constexpr (Form::fan_in > 0) kept[t][Form::product_channel] = product.sum(t);
+      if constexpr (Form::fan_in > 0) kept[t][Form::product_channel] = product[t];
 #pragma unroll
       for (int s = 0; s < Form::states; ++s) kept[t][Form::channels + s] = states[s];
       active |= Form::forward(kept[t], states, coefficients, site(t)) ? 1U << t : 0;
@@ -91,7 +91,7 @@ class WindowGradient {
     for (int t = steps - 1; t >= 0; --t) {
       kept[t][Form::channels + Form::states] = (wins >> t & 1U) != 0 ? gradients_[t] : 0;
       Form::backward(kept[t], sums, coefficients, site(t));
-      if constexpr (Form::fan_in > 0) product.add_gradient(t, sums[Form::states + Form::product_channel]);
+      if constexpr (Form::fan_in > 0) product[t] = sums[Form::states + Form::product_channel];
 #pragma unroll
       for (int j = 0; j < Form::sums; ++j) {
         if (Form::has_frames(j)) launch_.output(j)[place + t * Form::frame] = sums[j];
@@ -117,12 +117,13 @@ template <class Form>
 __global__ void __launch_bounds__(Form::threads, Form::resident_blocks)
     update_gradient_kernel(const __grid_constant__ GradientLaunch<Form> launch) {
   using Shape = WindowShape<Form>;
-  await_earlier_kernels(Form::fan_in == 0);
-  ThinProduct<Form> product(launch.io);
-  product.fetch(Index{blockIdx.x} * Form::block_units / Form::f, 0);
+  constexpr bool is_thin = Form::fan_in > 0;
+  await_earlier_kernels(!is_thin);
+  ThinProduct<Form> product(launch.io.product);
+  if constexpr (is_thin) product.fetch(Index{blockIdx.x} * Form::block_units / Form::f, 0);
   const Index units = Shape::windows * Form::f;
-  for (Index first = Index{blockIdx.x} * Form::block_units; first < units;
-       first += Index{gridDim.x} * Form::block_units) {
+  const Index pitch = Index{gridDim.x} * Form::block_units;
+  for (Index first = Index{blockIdx.x} * Form::block_units; first < units; first += pitch) {
     const Index unit = first + threadIdx.x;
     const bool is_there = threadIdx.x < Form::block_units && unit < units;
     Dims window = Shape::window(unit / Form::f);
@@ -130,16 +131,25 @@ __global__ void __launch_bounds__(Form::threads, Form::resident_blocks)
     WindowGradient<Form> gradient(launch, window, is_there);
 #pragma unroll 1
     for (int cell = 0; cell < Shape::cells; ++cell) {
-      product.share();
-      const bool is_last = cell + 1 == Shape::cells;
-      product.fetch((first + (is_last ? Index{gridDim.x} * Form::block_units : 0)) / Form::f, is_last ? 0 : cell + 1);
+      float channel[Form::steps];
+      if constexpr (is_thin) {
+        product.share();
+        const bool is_last = cell + 1 == Shape::cells;
+        product.fetch((first + (is_last ? pitch : 0)) / Form::f, is_last ? 0 : cell + 1);
+        product.multiply(channel);
+      }
       const Dims at = Shape::cell(window, cell);
-      if (is_there && Shape::holds(at))
-        gradient.take(((at.z * Form::y + at.y) * Form::x + at.x) * Form::f + at.f, cell == 0, product);
+      if (is_there && Shape::holds(at)) {
+        gradient.take(((at.z * Form::y + at.y) * Form::x + at.x) * Form::f + at.f, cell == 0, channel);
+      } else {
+#pragma unroll
+        for (float& value : channel) value = 0;
+      }
+      if constexpr (is_thin) product.add_gradients(channel);
     }
-    if (Form::fan_in == 0) return;
+    if (!is_thin) return;
   }
-  product.finish();
+  if constexpr (is_thin) product.finish();
 }
 
 }  // namespace gsyn::cuda

@@ -137,7 +137,6 @@ class Filler {
       slot.bits[2 * segment(i)][quad_lane()][lane_index() / quad_size] = __byte_perm(first, second, 0x5410);
       slot.bits[2 * segment(i) + 1][quad_lane()][lane_index() / quad_size] = __byte_perm(first, second, 0x7632);
     }
-    publish_panels();
     job_.ring.hand_over_stores(stage);
   }
 
@@ -180,6 +179,8 @@ __device__ void multiply(const Gradient& g, const Job& job) {
   for (int stage = 0; stage < job.stages; ++stage) {
     const Slot& slot = job.memory[stage % slots];
     job.ring.await_full(stage);
+    // In the filler, this would wait for the loads of its next stage.
+    publish_panels();
     __syncwarp();
 #pragma unroll
     for (int turn = 0; turn < turns; ++turn) {

@@ -62,15 +62,27 @@ WIDE = {
     "strides": ((21, 18, 20), (("conv", 72, 2), ("conv", 48, 2), ("conv_transpose", 24, 2))),
     "volumes": ((6, 7, 9, 2), (("conv", 32, 1), ("conv", 64, 2))),
     "matrices": ((700,), (("dense", 520, 1), ("dense", 132, 1)), 37, 40),
+    "loops": ((50,), (("dense", 1020, 0), ("dense", 76, 0)), 19, 150),
+    "first layer": ((9, 11, 2), (("smooth", 48, 1),), 21),
+    "short first layer": ((9, 11, 3), (("smooth", 128, 2),), 4),
+    "first layer on real values": ((9, 11, 3), (("smooth", 16, 1),), 13, 3, True),
 }
 
 
 @pytest.mark.parametrize("name", WIDE)
 def test_wide_products_on_each_route(project, route, name):
-    if "reference" in route:
-        pytest.skip("it would take minutes")
+    if "reference" in route or ("cpu" in route and name in ("many tiles", "loops")):
+        pytest.skip("its size is for the tiles of a GPU, and would take long")
     case = wide_case(*WIDE[name])
     project.write(case.model, **case.arrays).train(*route)
+    assert_trained_alike(project, case)
+
+
+def test_a_loop_on_a_shared_card_takes_a_launch_for_each_step(project, monkeypatch):
+    require("cuda")
+    monkeypatch.setenv("GSYN_SHARED_CARD", "1")
+    case = wide_case(*WIDE["loops"])
+    project.write(case.model, **case.arrays).train("--device", "cuda")
     assert_trained_alike(project, case)
 
 

@@ -109,7 +109,7 @@ class RandomTraining:
         return name
 
     def add_product(self, pre, kind=None):
-        before, features = self.shape(pre), self.pick(3, 8, 12, 32)
+        before, features = self.shape(pre), self.pick(3, 16, 12, 32)
         keys = self.maybe(0.2, delay=self.pick(1, 2, 18))
         ways = ["dense", "dense", "sparse"] if len(before) == 1 else ["conv"] * 5 + ["dense", "sparse"]
         way = self.pick(*ways, *["local", "conv_transpose"] * (len(before) == 3 and math.prod(before[:-1]) < 50))
@@ -256,12 +256,13 @@ def random_case(seed):
 
 
 @functools.cache
-def wide_case(shape, stages, steps=5, batch=6):
+def wide_case(shape, stages, steps=5, batch=6, is_real=False):
     """Spikes go through linear layers, so that any size keeps clear of thresholds. A stage is a kind, its features
-    and its stride."""
+    and its stride. A dense stage with a stride of 0 has smooth neurons in a loop, and `smooth` is a conv to such."""
     case = RandomTraining(0)
     case.arrays, case.layers, case.connections, case.groups = {}, {}, {}, []
-    spikes = case.random.random((batch, steps, *shape)) < 0.2
+    spikes = case.random.random((batch, steps, *shape))
+    spikes = spikes if is_real else spikes < 0.2
     case.layers["x"] = {
         "type": "input",
         "shape": list(shape),
@@ -277,12 +278,17 @@ def wide_case(shape, stages, steps=5, batch=6):
         post = case.add_layer([features] if kind == "dense" else [*cells, features], "linear")
         case.layers[post].pop("border", None)
         window = {"kernel": 4 if kind == "conv_transpose" else 3, "padding": 1, "stride": stride}
-        case.connect(last, last := post, kind, gain=1, **({} if kind == "dense" else window))
+        if stride == 0 or kind == "smooth":
+            case.layers[post] |= {"type": "smooth", "gain": 0.75}
+        if stride == 0:
+            case.connect(post, post, kind, gain=0.4, delay=features % 3)
+        case.connect(last, last := post, kind.replace("smooth", "conv"), gain=1, **({} if kind == "dense" else window))
     case.connect(last, case.add_layer([8], "integrator", "out"), "dense", gain=0.2)
     loss = {"type": "cross_entropy", "layer": "out", "labels": case.file("labels", np.arange(batch) % 8)}
     training = {"loss": loss, "optimiser": {"type": "sgd", "rate": 1}}
     case.model = {
         "simulation": {"batch": batch},
+        "neurons": {"smooth": SMOOTH},
         "layers": case.layers,
         "connections": case.connections,
         "training": training,

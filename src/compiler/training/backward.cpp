@@ -96,6 +96,28 @@ class ScanBackward {
     }
   }
 
+  /// Takes a whole block in one task, if the scan's only loop is one that a kernel can close. Returns whether it did.
+  bool close_loop(Range block) {
+    const Path& path = *std::ranges::find(own_.paths, true, &Path::in_loop);
+    const Deliver& deliver = unrolling_.graph.delivers[path.deliver];
+    const Router& router = unrolling_.target.router();
+    if (!own_.gradient || !router.options().fusion || std::ranges::count(own_.paths, true, &Path::in_loop) > 1 ||
+        !deliver.adjoint || !deliver.adjoint->reach.empty() || !router.may_absorb(deliver, router.own_route()))
+      return false;
+    Task task = gradient_task(block, block);
+    UpdateGradient op = *own_.gradient;
+    op.delivery = deliver.adjoint->op;
+    op.channel = deliver.channel;
+    op.gain = static_cast<float>(deliver.scale());
+    op.lag = path.lag;
+    task.op = op;
+    task.inputs[UpdateGradient::weights] = deliver.weights;
+    if (!router.route_of(task.op, signature_of(task, router.options().precision, block.size()))) return false;
+    add(task, block, Role{i_, -block.size()});
+    pass_gradients({block.begin, block.begin + path.lag}, true);
+    return true;
+  }
+
   /// For a block that is taken in several chunks: finds the states from before each.
   void trace(Range block) {
     if (!own_.gradient || !own_.gradient->recomputes()) return;
@@ -229,6 +251,7 @@ void write_group(const Unrolling& unrolling, const ScanGroup& group, std::vector
   const std::vector<Range> blocks = unrolling.blocks_in(span);
   for (const Range block : blocks | std::views::reverse) {
     const std::vector<Range> chunks = Unrolling::chunks_of(group, block);
+    if (chunks.size() > 1 && group.scans.size() == 1 && scans[group.scans[0]].close_loop(block)) continue;
     for (const ScanId i : group.scans) {
       if (chunks.size() > 1) scans[i].trace(block);
     }

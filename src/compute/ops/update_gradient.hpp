@@ -27,10 +27,13 @@ struct UpdateGradient {
   Dims extent;
   std::vector<float> starts;
   Spatial pool{1, 1, 1};
-  /// One whose result is all of a channel, and whose activity needs no gradient. A route may decline it.
+  /// One whose result is all of a channel, and whose activity needs no gradient. With a lag, it is instead the adjoint
+  /// of the layer's loop, which passes the channel's gradient to earlier steps of the block. A route may decline
+  /// either.
   std::optional<AnyOp> delivery{};
   std::size_t channel = 0;
   float gain = 1;
+  Index lag = 0;
 
   /// Of each channel and output that has frames.
   Index frame() const { return round_up(extent.count(), Layout::vector_bytes / float_bytes(1)); }
