@@ -76,7 +76,8 @@ std::optional<Kernel> plan(const Card& card, const ActivityGradient& op, const S
   const Window window =
       is_dense ? Window{} : (op.adjoint.is<Conv>() ? op.adjoint.as<Conv>().window : gemm->untransposed());
   const Layout rows = Layout::nhwc(Dims::of(gemm->rows.n, gemm->rows.space(), 1));
-  if (!have_vectors(vector_width, in, out) || !offsets_fit(window, in, rows, signature.inputs[1]) ||
+  if (window.taps() > Product::most_taps || !have_vectors(vector_width, in, out) ||
+      !offsets_fit(window, in, rows, signature.inputs[1]) ||
       !offsets_fit(phases_of(*gemm), out, rows, signature.inputs[1]))
     return std::nullopt;
 
@@ -94,20 +95,26 @@ std::optional<Kernel> plan(const Card& card, const ActivityGradient& op, const S
     pack_parts(card.stream, *gemm, shape, io.input(1).data(), io.packed);
   };
   kernel.launch = [=, blend = signature.blend](const Binding& io) {
-    const Product work{{window, in},
-                       Unraveller(gemm->rows.space()),
-                       Unraveller(window.kernel()),
-                       Windows::site(0, {window.z().kernel / 2, window.y().kernel / 2, window.x().kernel / 2}),
-                       whole(gemm->row_count()),
-                       shape,
-                       io.input(0).data(),
-                       io.packed,
-                       reinterpret_cast<const float*>(io.packed + shape.panels_bytes()),
-                       {phases_of(*gemm), out},
-                       Unraveller(gemm->phases),
-                       Divisor(out.extent.f),
-                       io.output(0).data(),
-                       blend};
+    Product work{{window, in},
+                 Unraveller(gemm->rows.space()),
+                 whole(window.taps()),
+                 Divisor(window.taps()),
+                 {},
+                 whole(gemm->row_count()),
+                 shape,
+                 io.input(0).data(),
+                 io.packed,
+                 reinterpret_cast<const float*>(io.packed + shape.panels_bytes()),
+                 {phases_of(*gemm), out},
+                 Unraveller(gemm->phases),
+                 Divisor(out.extent.f),
+                 io.output(0).data(),
+                 blend};
+    for (Index i = 0; i < window.taps(); ++i) {
+      const Dims tap = unravel(i, Dims::of(1, window.kernel(), 1));
+      const Spatial cell{tap.z * window.z().dilation, tap.y * window.y().dilation, tap.x * window.x().dilation};
+      work.taps[i] = Windows::site(in.at(Dims::of(0, cell, 0)) - in.offset, cell);
+    }
     launch(card.stream, choice.grid, choice.kernel, work);
   };
   return kernel;

@@ -32,7 +32,7 @@ __global__ void __launch_bounds__(large_threads, 1) large_tile_kernel(const __gr
 #pragma unroll 1
   for (int row = first; row < p.rows; row += pitch) {
     Accumulators totals[Strips] = {};
-    LaneRows(p, row + pitch + own).prefetch();
+    LaneRows::prefetch(p, row + pitch + own);
 #pragma unroll 1
     for (int stage = 0; stage < p.shape.stages; ++stage) {
       RowWords high[stage_panels];

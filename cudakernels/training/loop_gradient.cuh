@@ -9,6 +9,60 @@
 
 namespace gsyn::cuda::adjoint {
 
+/// One step's channel gradients of one tile, in the parts and the order in which the lanes multiply them.
+struct SentTile {
+  uint4 parts[2][stage_panels][2][warp_size];  ///< by half of the rows; the high part comes first
+  float2 factors[2][8];
+
+  /// The whole thread block sends what its threads have.
+  template <int Parts>
+  __device__ void send(const Lanes<4>& four) {
+    float largest =
+        fmaxf(fmaxf(fabsf(four.lane[0]), fabsf(four.lane[1])), fmaxf(fabsf(four.lane[2]), fabsf(four.lane[3])));
+#pragma unroll
+    for (int distance = 1; distance < 8; distance *= 2)
+      largest = fmaxf(largest, __shfl_xor_sync(whole_warp, largest, distance));
+    const HalfScale scale(largest);
+    const int row = SmallTile<Parts>::row();
+    const int r = row / 8 % 2;
+    if (threadIdx.x % 8 == 0) (&factors[row / warp_rows][row % 8].x)[r] = scale.inverse();
+#pragma unroll
+    for (int k = 0; k < 2 * Parts; ++k) {
+      const HalfParts two =
+          HalfParts::of(four.lane[k % 2 * 2] * scale.factor(), four.lane[k % 2 * 2 + 1] * scale.factor());
+      (&parts[row / warp_rows][threadIdx.x % 8 / quad_size][k / 2][row % 8 * quad_size + quad_lane()]
+            .x)[k % 2 * 2 + r] = k < 2 ? two.high : two.low;
+    }
+  }
+};
+
+/// A lane's share of half a SentTile. Other thread blocks have written it, so it passes the first cache by.
+template <int Parts>
+struct SentRows {
+  uint4 words[2][stage_panels] = {};
+  float2 of_rows{};
+
+  __device__ static SentRows of(const SentTile& tile, int m) {
+    SentRows rows;
+#pragma unroll
+    for (int k = 0; k < Parts * stage_panels; ++k)
+      rows.words[k / stage_panels][k % stage_panels] =
+          __ldcg(&tile.parts[m][k % stage_panels][k / stage_panels][lane_index()]);
+    rows.of_rows = __ldcg(&tile.factors[m][lane_index() / quad_size]);
+    return rows;
+  }
+
+  __device__ void split(RowWords (&high)[stage_panels], RowWords (&low)[stage_panels], float (&factors)[2]) const {
+#pragma unroll
+    for (int k = 0; k < 4 * stage_panels; ++k) {
+      high[k / 4][k % 4] = (&words[0][k / 4].x)[k % 4];
+      low[k / 4][k % 4] = (&words[1][k / 4].x)[k % 4];
+    }
+    factors[0] = of_rows.x;
+    factors[1] = of_rows.y;
+  }
+};
+
 struct LoopOperands {
   Shape shape;
   const std::byte* panels;
@@ -19,6 +73,7 @@ struct LoopOperands {
   int end_step;
   unsigned* arrivals;  ///< for each tile of rows; they start at 0
   float* kept;         ///< frames: the sums of the step backwards, and then the states from before each step
+  SentTile* sent;      ///< by step, tile of rows and tile of neurons
 };
 
 template <class Form>
@@ -64,10 +119,15 @@ class LoopNeurons {
     for (int j = 0; j < Form::sums; ++j) sums_[j] = Four::load(kept(j));
   }
 
-  __device__ void go_back(int t, const Lanes<4>& through_loop, const Lanes<4>& factors) {
+  /// Returns the gradient of the loop's channel.
+  __device__ Lanes<4> go_back(int t, const Lanes<4>& through_loop, const Lanes<4>& factors) {
 #pragma unroll
     for (int i = 0; i < 4; ++i) inputs_[last].lane[i] += through_loop.lane[i] * factors.lane[i];
     for_each_neuron<last + 1, Form::sums>(t, inputs_, sums_, Form::backward);
+    return sums_[Form::states + Form::product_channel];
+  }
+
+  __device__ void store(int t) const {
 #pragma unroll
     for (int j = 0; j < Form::sums; ++j) {
       if (Form::has_frames(j) || (t == 0 && launch_.output(j) != nullptr))
@@ -117,22 +177,6 @@ class LoopNeurons {
   Four sums_[Form::sums];
 };
 
-/// Other thread blocks have written them, so they pass the first cache by.
-template <class Form>
-__device__ RowValues load_gradients(const float* frame, int first_row, int stage) {
-  RowValues values;
-#pragma unroll
-  for (int k = 0; k < 2 * stage_panels; ++k) {
-    const int row = first_row + lane_index() / quad_size + k / stage_panels * 8;
-    const int neuron = stage * stage_terms + k % stage_panels * panel_terms + quad_lane() * 4;
-    values.of[k / stage_panels][k % stage_panels] =
-        row < Form::n && neuron < Form::neurons
-            ? __ldcg(reinterpret_cast<const float4*>(frame + row * Form::neurons + neuron))
-            : float4{};
-  }
-  return values;
-}
-
 template <class Form, int Parts>
 __global__ void __launch_bounds__(small_threads, 1)
     loop_gradient_kernel(const __grid_constant__ GradientLaunch<Form> launch,
@@ -161,16 +205,18 @@ __global__ void __launch_bounds__(small_threads, 1)
         asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(seen) : "l"(loop.arrivals + row_tile) : "memory");
       __syncthreads();
       Lanes<4> through_loop{};
+      const auto sent = [&](int step) { return loop.sent + (step * row_tiles + row_tile) * gridDim.x; };
       if (t + loop.lag < Form::steps) {
-        const float* later = launch.output(Form::states + Form::product_channel) + (t + loop.lag) * Form::frame;
         through_loop = tile.multiply([&](int stage, int m) {
-          return load_gradients<Form>(later, row_tile * small_side + m * warp_rows, stage);
+          return stage < loop.shape.stages ? SentRows<Parts>::of(sent(t + loop.lag)[stage], m) : SentRows<Parts>{};
         });
       }
-      if (neurons.exist()) neurons.go_back(t, through_loop, factors);
+      sent(t)[blockIdx.x].template send<Parts>(neurons.exist() ? neurons.go_back(t, through_loop, factors)
+                                                               : Lanes<4>{});
       __syncthreads();
       if (threadIdx.x == 0)
         asm volatile("red.release.gpu.global.add.u32 [%0], 1;" : : "l"(loop.arrivals + row_tile) : "memory");
+      if (neurons.exist()) neurons.store(t);
     }
   }
   asm volatile("cp.async.wait_all;" ::: "memory");

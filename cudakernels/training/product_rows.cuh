@@ -8,10 +8,13 @@
 namespace gsyn::cuda::adjoint {
 
 struct Product {
+  static constexpr int most_taps = 64;
+
   Windows windows;
   Unraveller cells;
-  Unraveller taps;
-  Site middle;
+  int tap_count;
+  Divisor by_taps;
+  Site taps[most_taps];
   int rows;
   Shape shape;
   const float* in;
@@ -23,8 +26,6 @@ struct Product {
   Divisor cell_columns;
   float* out;
   BlendIn<float> blend;
-
-  __device__ Site middle_tap() const { return windows.tap(middle.z, middle.y, middle.x, 0); }
 
   /// Takes the sums of four neighbouring columns.
   __device__ void store(int row, int column, Lanes<4> sums) const {
@@ -49,41 +50,51 @@ class LaneRows {
   __device__ void move_to(int first_row) {
 #pragma unroll
     for (int r = 0; r < 2; ++r) {
-      const Site cell = p_.cells(min(first_row + 8 * r, p_.rows - 1));
-      corners_[r] = p_.windows.corner(cell.offset, cell.z, cell.y, cell.x);
+      const Site corner = corner_of(p_, first_row + 8 * r);
+      firsts_[r] = corner.offset + quad_lane() * vector_width;
+      held_taps_[r] = 0;
+#pragma unroll 1
+      for (int tap = 0; tap < p_.tap_count; ++tap)
+        held_taps_[r] |= static_cast<std::uint64_t>(p_.windows.holds(corner, p_.taps[tap])) << tap;
     }
   }
 
   /// The taps come first, since they read much the same cells.
-  __device__ RowValues load(int stage) const {
+  __device__ RowValues load(unsigned stage) const {
+    const int tap = p_.by_taps.take(stage);
+    const auto feature = static_cast<int>(stage * stage_terms);
+    const int left = p_.shape.features - feature - quad_lane() * vector_width;
     RowValues values;
-    const Site place = p_.taps(stage);
-    const int feature = place.offset * stage_terms + quad_lane() * vector_width;
-    const Site tap = p_.windows.tap(place.z, place.y, place.x, feature);
 #pragma unroll
     for (int r = 0; r < 2; ++r) {
-      const bool holds = p_.windows.holds(corners_[r], tap);
-      const auto* first = reinterpret_cast<const float4*>(p_.in + (corners_[r].offset + tap.offset));
+      const bool holds = (held_taps_[r] >> tap & 1U) != 0;
+      const auto* first = reinterpret_cast<const float4*>(p_.in + (firsts_[r] + p_.taps[tap].offset + feature));
 #pragma unroll
       for (int i = 0; i < stage_panels; ++i)
-        values.of[r][i] =
-            holds && feature + i * panel_terms < p_.shape.features ? load_ahead(first + i * quad_size) : float4{};
+        values.of[r][i] = holds && i * panel_terms < left ? load_ahead(first + i * quad_size) : float4{};
     }
     return values;
   }
 
-  /// Starts the first features of the rows' middle taps on their way from memory.
-  __device__ void prefetch() const {
+  /// Starts the first features of two rows' middle taps on their way from memory.
+  __device__ static void prefetch(const Product& p, int first_row) {
+    const Site& tap = p.taps[p.tap_count / 2];
 #pragma unroll
-    for (const Site& corner : corners_) {
-      if (p_.windows.holds(corner, p_.middle_tap()) && quad_lane() * stage_terms < p_.shape.features)
+    for (int r = 0; r < 2; ++r) {
+      const Site corner = corner_of(p, first_row + 8 * r);
+      if (p.windows.holds(corner, tap) && quad_lane() * stage_terms < p.shape.features)
         asm volatile("prefetch.global.L2 [%0];"
                      :
-                     : "l"(p_.in + (corner.offset + p_.middle_tap().offset + quad_lane() * stage_terms)));
+                     : "l"(p.in + (corner.offset + tap.offset + quad_lane() * stage_terms)));
     }
   }
 
  private:
+  __device__ static Site corner_of(const Product& p, int row) {
+    const Site cell = p.cells(min(row, p.rows - 1));
+    return p.windows.corner(cell.offset, cell.z, cell.y, cell.x);
+  }
+
   // The next stage's features come into the second cache with these.
   __device__ static float4 load_ahead(const float4* address) {
     float4 four;
@@ -94,7 +105,8 @@ class LaneRows {
   }
 
   const Product& p_;
-  Site corners_[2];
+  int firsts_[2];
+  std::uint64_t held_taps_[2];  // a bit for each that lies within the input
 };
 
 }  // namespace gsyn::cuda::adjoint

@@ -42,7 +42,7 @@ class SmallTile {
   __device__ static int row() { return static_cast<int>(threadIdx.x / 8); }
   __device__ static int column() { return static_cast<int>(blockIdx.x * small_side + threadIdx.x % 8 * 4); }
 
-  /// load(stage, m) gives a lane's values of the rows from 16 m on, and zeros past the last stage. A barrier must come
+  /// load(stage, m) gives a lane's RowValues, or their like, for the rows from 16 m on. A barrier must come
   /// between two products.
   template <class Load>
   __device__ Lanes<4> multiply(const Load& load) const {
@@ -50,7 +50,7 @@ class SmallTile {
     float totals[2][16] = {};
 #pragma unroll 1
     for (int first = warp(); first < stages_; first += together * small_warps) {
-      RowValues values[together][2];
+      decltype(load(0, 0)) values[together][2];
 #pragma unroll
       for (int k = 0; k < 2 * together; ++k) values[k / 2][k % 2] = load(first + k / 2 * small_warps, k % 2);
       asm volatile("cp.async.wait_all;" ::: "memory");
@@ -81,7 +81,8 @@ class SmallTile {
 
   __device__ static int warp() { return static_cast<int>(threadIdx.x / warp_size); }
 
-  __device__ void add_stage(const RowValues (&values)[2], int stage, float (&totals)[2][16]) const {
+  template <class Values>
+  __device__ void add_stage(const Values (&values)[2], int stage, float (&totals)[2][16]) const {
     RowWords parts[2][2][stage_panels];
     float factors[2][2];
 #pragma unroll

@@ -125,7 +125,7 @@ Kernel::Launch build(const Card& card, const UpdateGradient& op, const Signature
 }
 
 Kernel::Launch build_loop(const Card& card, const UpdateGradient& op, const Signature& signature,
-                          const adjoint::Shape& shape, Index kept_offset, const Binding& first) {
+                          const adjoint::Shape& shape, Index kept_offset, Index sent_offset, const Binding& first) {
   const Index row_tiles = ceil_div(op.extent.n, adjoint::small_side);
   const Index column_tiles = ceil_div(op.extent.per_sample(), adjoint::small_side);
   const Index rounds = ceil_div(row_tiles, std::max<Index>(card.multiprocessors / column_tiles, 1));
@@ -149,7 +149,8 @@ Kernel::Launch build_loop(const Card& card, const UpdateGradient& op, const Sign
                                        *is_resident ? 0 : end - 1,
                                        end,
                                        reinterpret_cast<unsigned*>(io.scratch),
-                                       io.scratch_at(kept_offset)};
+                                       io.scratch_at(kept_offset),
+                                       reinterpret_cast<adjoint::SentTile*>(io.scratch + sent_offset)};
       *is_resident ? kernel.launch_resident(grid, {bytes.data(), &loop}) : kernel(grid, {bytes.data(), &loop});
     }
   };
@@ -172,10 +173,13 @@ std::optional<Kernel> plan_loop(const Card& card, const UpdateGradient& op, cons
   kernel.pack = [=](const Binding& io) {
     pack_parts(card.stream, *gemm, shape, io.input(UpdateGradient::weights).data(), io.packed);
   };
-  kernel.reserve_scratch(float_bytes(ceil_div(op.extent.n, adjoint::small_side)));
+  const Index row_tiles = ceil_div(op.extent.n, adjoint::small_side);
+  kernel.reserve_scratch(float_bytes(row_tiles));
   const auto frames = static_cast<Index>(op.backward.general->state_count() + signature.steps * op.state_count());
-  launch_when_built(kernel, std::bind_front(build_loop, card, op, signature, shape,
-                                            kernel.reserve_scratch(float_bytes(frames * op.frame()))));
+  const Index kept = kernel.reserve_scratch(float_bytes(frames * op.frame()));
+  const Index sent =
+      kernel.reserve_scratch(signature.steps * row_tiles * shape.stages * Index{sizeof(adjoint::SentTile)});
+  launch_when_built(kernel, std::bind_front(build_loop, card, op, signature, shape, kept, sent));
   return kernel;
 }
 

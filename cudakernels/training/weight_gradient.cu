@@ -23,8 +23,8 @@ constexpr int tile_columns = 64;
 constexpr int stage_panels = 4;
 constexpr int stage_rows = 16 * stage_panels;
 constexpr int slots = 4;
-// A spike becomes the float16 number 2, which has a single bit.
-constexpr int spike_bit = 14;
+// A lane has two neighbouring spikes. They become the float16 numbers 2^-7 and 2, which have this bit and the next.
+constexpr int spike_bit = 13;
 
 struct alignas(128) Slot {
   std::byte panels[2][stage_panels][panel_bytes];  // the low part, and the high one
@@ -173,7 +173,7 @@ template <int Parts>
 __device__ void multiply(const Gradient& g, const Job& job) {
   const auto warp = static_cast<int>(__shfl_sync(whole_warp, threadIdx.x / warp_size, 0));
   const auto half_segment = [warp](int turn) { return turn * multipliers * group_warps + warp; };
-  const int bit = lane_index() / quad_size;
+  const int bit = lane_index() / quad_size * 2;
   Accumulators totals[turns] = {};
 #pragma unroll 1
   for (int stage = 0; stage < job.stages; ++stage) {
@@ -190,7 +190,7 @@ __device__ void multiply(const Gradient& g, const Job& job) {
 #pragma unroll
       for (int k = 0; k < 4 * stage_panels; ++k) {
         const std::uint32_t word = words.element[k / 2];
-        spikes[k / 4][k % 4] = __funnelshift_l(word, word, spike_bit - bit - k % 2 * 8) & 0x10001U << spike_bit;
+        spikes[k / 4][k % 4] = __funnelshift_l(word, word, spike_bit - bit) & 0x10001U << (spike_bit + k % 2);
       }
       // The tensor cores round towards zero, so each stage starts from 0 with its smallest part.
       Accumulators sums;
@@ -218,8 +218,8 @@ __device__ void multiply(const Gradient& g, const Job& job) {
       const int place = i / 4 % 2 * 8 + quad_lane() * 2 + i % 2;
       const int column = job.first_column + i / 8 * 16 + place % 4 * 4 + place / 4;
       const int r = i / 2 % 2;
-      if (column < g.columns && (mask >> 8 * r & 1U) != 0)
-        g.blend.store(first[column * depth + 8 * r], totals[turn][i] / 2);
+      if (column < g.columns && (mask >> r & 1U) != 0)
+        g.blend.store(first[column * depth + r], totals[turn][i] * (r == 0 ? 128 : 0.5F));
     }
   }
 }

@@ -37,7 +37,7 @@ class StreamGradients {
     const Range carried{std::exchange(stream.steps, steps).begin, span.end};
     const auto add = [&](Task task, Range own) {
       task.owner = unrolling_.graph.scans[i].owner;
-      unrolling_.add(std::move(task), own);
+      unrolling_.add(task, own);
     };
     if (stream.is_sum) add({Fill{0}, {}, {stream.operand}}, {steps.begin, later.buffer ? carried.begin : span.end});
     if (later.buffer) add({Copy{}, {later}, {stream.operand}}, carried);
@@ -173,7 +173,7 @@ class ScanBackward {
  private:
   void add(Task task, Range steps, std::optional<Role> role = {}) {
     task.owner = scan_.owner;
-    unrolling_.add(std::move(task), steps, role);
+    unrolling_.add(task, steps, role);
   }
 
   std::vector<Operand> saved_states(Index step) const {

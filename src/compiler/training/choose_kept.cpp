@@ -55,6 +55,12 @@ void choose_kept(Unrolling& unrolling) {
     candidates.push_back(i);
   }
   double left = most_kept_bytes;
+  // Longer spans have larger products. Each layer's gradient then has all steps too.
+  double all = 0;
+  for (ScanId i = 0; i < unrolling.scans.size(); ++i) {
+    if (unrolling.scans[i].needs_gradient) all += 2 * channel_bytes(unrolling, i, unrolling.sample);
+  }
+  if (all <= left && !unrolling.training.validates) unrolling.spans = {unrolling.sample};
   for (const Range span : unrolling.spans | std::views::reverse) {
     for (const ScanId i : candidates) {
       const double bytes = channel_bytes(unrolling, i, span);

@@ -11,6 +11,12 @@ namespace {
 
 Role role_of(const Path& path) { return {path.deliver, path.delay}; }
 
+std::vector<Range> stretches_of(const Unrolling& unrolling, const Path& path, Range steps) {
+  const Graph& graph = unrolling.graph;
+  return unrolling.stretches_in(steps, std::max(graph.streams[path.pre].extent.count(),
+                                                graph.streams[graph.delivers[path.deliver].scan].extent.count()));
+}
+
 // A task of the delivery, which follows its route where it can, and is not counted as a delivery.
 Task task_of(const Deliver& deliver, AnyOp op, std::vector<Operand> inputs, const Operand& output, Blend blend) {
   return {.op = std::move(op),
@@ -128,7 +134,7 @@ void add_product_gradient(Unrolling& unrolling, const Path& path, Range steps, c
   Task task = task_of(deliver, SpikeWeightGradient{deliver.task.op}, {stored, channel}, gradient,
                       {gain_of(unrolling, path), 1});
   task.storage = unrolling.storage_of(path.pre);
-  if (takes(unrolling, deliver, task, steps.size())) return unrolling.add(task, steps, role_of(path));
+  if (takes(unrolling, deliver, task, steps.size())) return unrolling.add_whole(task, steps, role_of(path));
 
   const Pairing pairing = Pairing::of(deliver.task.op);
   task = task_of(deliver, Correlate{pairing}, {unrolling.as_floats(path.pre, stored, steps, false), channel}, gradient,
@@ -177,7 +183,7 @@ void pass_gradient(Unrolling& unrolling, const Path& path, Range steps, const Op
                    double beta) {
   if (unrolling.takes_statistics(unrolling.graph.delivers[path.deliver]))
     return add_normalising_gradients(unrolling, path, steps, channel, pre, beta);
-  for (Range block : pre.buffer ? unrolling.blocks_in(steps) : std::vector<Range>()) {
+  for (Range block : pre.buffer ? stretches_of(unrolling, path, steps) : std::vector<Range>()) {
     block.begin = std::max(block.begin, unrolling.truncated(block.begin) + path.lag);
     if (block.size() > 0) pass_block(unrolling, path, block, channel, pre, beta);
   }
@@ -222,7 +228,7 @@ void add_weight_gradients(Unrolling& unrolling, const Path& path, Range steps, c
   }
   const Operand gradient = unrolling.gradient_of(deliver.weights);
   if (!gradient.buffer) return;
-  for (const Range block : unrolling.blocks_in(steps)) {
+  for (const Range block : stretches_of(unrolling, path, steps)) {
     if (traits.pairing) add_product_gradient(unrolling, path, block, channel, gradient);
     if (!traits.listed_synapses) continue;
     const Operand activity = unrolling.as_floats(path.pre, unrolling.stored(path), block, false);

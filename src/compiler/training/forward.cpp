@@ -94,7 +94,7 @@ class ScanForward {
  private:
   void add(Task task, Range steps, std::optional<Role> role = {}) {
     task.owner = scan_.owner;
-    unrolling_.add(std::move(task), steps, role);
+    unrolling_.add(task, steps, role);
   }
 
   bool restarts_itself() const { return scan_.has_fused_update && scan_.start_values; }

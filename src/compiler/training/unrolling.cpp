@@ -23,6 +23,8 @@ void for_each_operand(Task& task, const Visit& visit) {
   std::ranges::for_each(task.outputs, visit);
 }
 
+Index largest_frame(const Task& task) { return std::max(task.inputs[0].layout.frame, task.outputs[0].layout.frame); }
+
 }  // namespace
 
 Unrolling::Unrolling(Graph& whole, const Target& device)
@@ -33,21 +35,24 @@ Unrolling::Unrolling(Graph& whole, const Target& device)
       block_steps(even_block(training.truncation > 0 ? std::min(training.truncation, sample.end) : sample.end)),
       scans(whole.scans.size()) {}
 
-void Unrolling::add(Task task, Range steps, std::optional<Role> role) {
-  for (Index first = steps.begin; first < steps.end; first += block_steps) {
-    Task& piece = graph.tasks.emplace_back(task);
-    piece.steps = {first, std::min(first + block_steps, steps.end)};
-    for_each_operand(piece, [first](Operand& operand) { operand.layout = operand.layout.at_step(first); });
-    if (!role) continue;
-    const auto [begin, end] = kernels_.equal_range({piece.op.type(), *role});
-    const auto same = std::find_if(begin, end, [&](const auto& known) {
-      const Task& other = graph.tasks[known.second];
-      return other.blend == piece.blend && other.storage == piece.storage && are_alike(other.inputs, piece.inputs) &&
-             are_alike(other.outputs, piece.outputs);
-    });
-    if (same != end) piece.kernel_of = same->second;
-    if (same == end) kernels_.emplace(std::pair(piece.op.type(), *role), graph.tasks.size() - 1);
-  }
+void Unrolling::add(const Task& task, Range steps, std::optional<Role> role) {
+  for (Index first = steps.begin; first < steps.end; first += block_steps)
+    add_whole(task, {first, std::min(first + block_steps, steps.end)}, role);
+}
+
+void Unrolling::add_whole(Task task, Range steps, std::optional<Role> role) {
+  Task& added = graph.tasks.emplace_back(std::move(task));
+  added.steps = steps;
+  for_each_operand(added, [&steps](Operand& operand) { operand.layout = operand.layout.at_step(steps.begin); });
+  if (!role) return;
+  const auto [begin, end] = kernels_.equal_range({added.op.type(), *role});
+  const auto same = std::find_if(begin, end, [&](const auto& known) {
+    const Task& other = graph.tasks[known.second];
+    return other.blend == added.blend && other.storage == added.storage && are_alike(other.inputs, added.inputs) &&
+           are_alike(other.outputs, added.outputs);
+  });
+  if (same != end) added.kernel_of = same->second;
+  if (same == end) kernels_.emplace(std::pair(added.op.type(), *role), graph.tasks.size() - 1);
 }
 
 std::optional<Task> Unrolling::as_batch(Task task, Index steps) {
@@ -62,8 +67,8 @@ std::optional<Task> Unrolling::as_batch(Task task, Index steps) {
 
 void Unrolling::add_as_batch(const Task& task, Range steps, Role role) {
   if (!as_batch(task, 1)) return add(task, steps, role);
-  for (const Range block : blocks_in(steps))
-    add(as_batch(task, block.size()).value(), {block.begin, block.begin + 1}, role);
+  for (const Range stretch : stretches_in(steps, largest_frame(task)))
+    add(as_batch(task, stretch.size()).value(), {stretch.begin, stretch.begin + 1}, role);
 }
 
 Operand Unrolling::temporary(const Dims& extent, std::optional<Range> steps, const Part& owner) {
@@ -118,6 +123,17 @@ std::vector<Range> Unrolling::blocks_in(Range steps) const {
     blocks.push_back({first, std::min(start + round_up(first + 1 - start, block_steps), end)});
   }
   return blocks;
+}
+
+std::vector<Range> Unrolling::stretches_in(Range steps, Index frame) const {
+  constexpr Index most_elements = Index{1} << 25;
+  std::vector<Range> stretches;
+  for (const Range block : blocks_in(steps)) {
+    const bool goes_on = !stretches.empty() && truncated(block.begin) != block.begin &&
+                         block.end - stretches.back().begin <= most_elements / std::max<Index>(frame, 1);
+    goes_on ? void(stretches.back().end = block.end) : stretches.push_back(block);
+  }
+  return stretches;
 }
 
 std::vector<Range> Unrolling::chunks_of(const ScanGroup& group, Range block) {

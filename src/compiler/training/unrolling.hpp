@@ -57,12 +57,14 @@ class Unrolling {
   Unrolling(Graph& whole, const Target& device);
 
   /// Adds the task for these steps, in pieces no longer than a block.
-  void add(Task task, Range steps, std::optional<Role> role = {});
+  void add(const Task& task, Range steps, std::optional<Role> role = {});
+  /// The same in one piece, for a kernel that takes any number of steps.
+  void add_whole(Task task, Range steps, std::optional<Role> role);
   /// The task with so many steps as further batch elements, where every operand with frames allows it.
   static std::optional<Task> as_batch(Task task, Index steps);
   void add_as_batch(const Task& task, Range steps, Role role);
   /// The task runs once, with the clock of the first step, on operands that are taken as they are.
-  void add_once(Task task) { add(std::move(task), {0, 1}); }
+  void add_once(Task task) { add_whole(std::move(task), {0, 1}, {}); }
 
   /// Floats for these steps, which last from their first use to their last. Without steps, all share one frame.
   Operand temporary(const Dims& extent, std::optional<Range> steps, const Part& owner);
@@ -80,6 +82,8 @@ class Unrolling {
 
   /// The blocks, or their parts, that lie within these steps.
   std::vector<Range> blocks_in(Range steps) const;
+  /// Those joined into stretches that no truncation cuts, as long as a product on such frames should be.
+  std::vector<Range> stretches_in(Range steps, Index frame) const;
   /// The pieces of a block that a group takes in turn.
   static std::vector<Range> chunks_of(const ScanGroup& group, Range block);
   /// No gradient passes from this step to any before the result.
@@ -100,7 +104,7 @@ class Unrolling {
   Index block_steps;
   std::vector<UnrolledScan> scans;
   std::vector<ScanGroup> groups;
-  std::vector<Range> spans;  ///< each block, or the whole sample where statistics need that
+  std::vector<Range> spans;  ///< each block, or the whole sample where statistics need that or all is kept
 
  private:
   std::multimap<std::pair<std::type_index, Role>, std::size_t> kernels_;  // the first task of each
