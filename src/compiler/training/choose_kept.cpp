@@ -46,7 +46,7 @@ void choose_kept(Unrolling& unrolling) {
     UnrolledScan& scan = unrolling.scans[i];
     if (!scan.gradient || !scan.gradient->recomputes()) continue;
     scan.inner_path = inner_path_of(unrolling, scan);
-    // Its statistics would have to be taken again, and its pre layer has as many floats anyway.
+    // Its statistics would have to be taken again, and its channel is its pre layer's activity anyway.
     const bool normalises = std::ranges::any_of(scan.paths, [&](const Path& path) {
       return unrolling.takes_statistics(unrolling.graph.delivers[path.deliver]);
     });

@@ -52,7 +52,6 @@ void write_delivery(Unrolling& unrolling, const Path& path, Range steps, const O
   Graph& graph = unrolling.graph;
   const Deliver& deliver = graph.delivers[path.deliver];
   const OpTraits traits = traits_of(deliver.task.op);
-  if (unrolling.takes_statistics(deliver)) return normalise_by_batch(unrolling, path, channel, beta);
   const Operand stored = unrolling.stored(path);
   Task task = task_of(deliver, deliver.task.op, deliver.task.inputs, channel, {deliver.scale(), beta});
   task.is_rim = false;
@@ -159,6 +158,10 @@ Channels::Channels(Unrolling& unrolling, ScanId scan, Range span)
 
 void Channels::deliver(const Path& path, Range steps) {
   const Deliver& deliver = unrolling_->graph.delivers[path.deliver];
+  if (unrolling_->takes_statistics(deliver)) {
+    operands_[path.own_channel] = normalise_by_batch(*unrolling_, path);
+    return;
+  }
   Operand& channel = operands_[deliver.channel];
   const bool is_held = unrolling_->scans[scan_].held_channels[deliver.channel];
   if (!channel.buffer) {

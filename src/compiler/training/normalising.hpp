@@ -6,8 +6,8 @@
 
 namespace gsyn {
 
-/// Delivers the whole sample, and leaves its statistics in the place of their gradients.
-void normalise_by_batch(Unrolling& unrolling, const Path& path, const Operand& channel, double beta);
+/// Takes the statistics of the whole sample, and sets the path's map. Returns the activity, as the path's own channel.
+Operand normalise_by_batch(Unrolling& unrolling, const Path& path);
 /// Adds to the gradients of the scale and the shift, and blends that of the activity into `pre` unless it is absent.
 void add_normalising_gradients(Unrolling& unrolling, const Path& path, Range steps, const Operand& channel,
                                const Operand& pre, double beta);

@@ -16,6 +16,7 @@ void run_training_passes(Graph& graph, const Target& target) {
   add_dropout(unrolling);
   specialise_neurons(graph, target);
   find_paths(unrolling);
+  fold_normalisations(unrolling);
   fuse_pooling(graph, target);
   differentiate(unrolling);
   place_samples(unrolling);

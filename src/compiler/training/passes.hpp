@@ -10,6 +10,8 @@ namespace gsyn {
 void add_dropout(Unrolling& unrolling);
 /// The paths, the loops, and which inputs stay the same through a sample.
 void find_paths(Unrolling& unrolling);
+/// Makes each normalisation by the batch's statistics part of its scan's step.
+void fold_normalisations(Unrolling& unrolling);
 /// Which scans and paths a gradient must pass, and each scan's step backwards. It refuses what has no gradient.
 void differentiate(Unrolling& unrolling);
 /// Whether a stream is stored as bits or counts.

@@ -22,6 +22,10 @@ struct Path {
   bool adds_bias = false;
   bool in_loop = false;
   bool passes_gradient = false;  ///< to its pre layer
+  /// A normalisation by the batch is part of its scan's step. The activity is this further channel, and the map is
+  /// three coefficients from this one on.
+  std::size_t own_channel = 0;
+  std::size_t first_coefficient = 0;
 };
 
 struct UnrolledScan {

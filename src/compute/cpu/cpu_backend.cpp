@@ -11,6 +11,7 @@
 
 #include "compute/cpu/kernels.hpp"
 #include "compute/ops/plugin_op.hpp"
+#include "compute/ops/product_gradients.hpp"
 #include "core/host_memory.hpp"
 
 namespace gsyn {
@@ -35,6 +36,11 @@ class CpuBackend final : public Backend {
     if (built_with_onednn()) {
       add_own({"onednn+events", Method::adaptive});
       cpu::add_onednn_kernels(kernels());
+      // A gradient has no zeros for events to skip.
+      kernels().add<ActivityGradient>(cpu::onednn_route,
+                                      [this](const ActivityGradient& op, const Signature& signature) {
+                                        return kernels().plan(op.adjoint, signature, cpu::onednn_route);
+                                      });
     }
     add_own({events_route, Method::events});
     cpu::add_fused_update_kernels(kernels(), {cpu::reference_route, Method::dense});
@@ -44,6 +50,7 @@ class CpuBackend final : public Backend {
     cpu::add_sparse_learning_kernels(kernels());
     cpu::add_reference_feature_window_kernels(kernels());
     cpu::add_reference_linear_kernels(kernels());
+    cpu::add_per_feature_kernels(kernels());
     cpu::add_reference_per_feature_kernels(kernels());
     cpu::add_reference_pool_kernels(kernels());
     cpu::add_movement_kernels(kernels());

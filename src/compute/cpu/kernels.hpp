@@ -21,6 +21,7 @@ void add_packed_kernels(KernelTable& table);
 void add_portable_kernels(KernelTable& table);
 void add_reference_feature_window_kernels(KernelTable& table);
 void add_reference_linear_kernels(KernelTable& table);
+void add_per_feature_kernels(KernelTable& table);
 void add_reference_per_feature_kernels(KernelTable& table);
 void add_reference_pool_kernels(KernelTable& table);
 void add_sparse_kernels(KernelTable& table);

@@ -15,6 +15,7 @@
 #include "compute/ops/measure.hpp"
 #include "compute/ops/normalise.hpp"
 #include "compute/ops/normalise_patches.hpp"
+#include "compute/ops/normalising_map.hpp"
 #include "compute/ops/optimiser.hpp"
 #include "compute/ops/patches.hpp"
 #include "compute/ops/pointwise.hpp"
@@ -71,6 +72,7 @@ void add_portable_ops(KernelTable& table, const std::string& route, const Device
   add_portable<GradientsOfTotals>(table, route, device);
   add_portable<Loss>(table, route, device);
   add_portable<RatePenalty>(table, route, device);
+  add_portable<NormalisingMap>(table, route, device);
   add_portable<ClearSpare>(table, route, device);
   add_portable<PlanChange>(table, route, device);
   add_portable<Optimise>(table, route, device);
