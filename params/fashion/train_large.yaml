@@ -13,7 +13,7 @@ layers:
     scale: 0.00392156862745098
     hold: 4
     shuffle: true
-    epochs: 12
+    epochs: 8
   sum1: {type: linear, shape: [28, 28, 64]}
   cells1: {<<: *cells, shape: [28, 28, 64]}
   sum2: {type: linear, shape: [28, 28, 64]}

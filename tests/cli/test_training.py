@@ -89,6 +89,7 @@ def test_it_learns_and_leaves_the_best_model_for_a_run(on_each_device):
     assert best > 0.9
     assert accuracy_of_run(on_each_device, on_each_device.output / "model.yaml") == pytest.approx(best)
     assert on_each_device.array("h.tau").std() > 0
+    assert on_each_device.report()["layers"][0]["active_share"] == 1
 
 
 def test_a_validation_that_gets_worse_keeps_the_earlier_weights(project):

@@ -77,7 +77,7 @@ class ScanBackward {
     activity_gradient_ = streams_.of(own_.pools_gradient ? graph.delivers[*scan_.pooling].scan : i_, span);
     if (!own_.gradient) return;
     const auto kept = own_.kept_channels.find(span.begin);
-    Channels channels(unrolling_, i_, span);
+    Channels channels(unrolling_, i_, span, true);
     for (const Path& path : own_.paths) {
       if (kept == own_.kept_channels.end() && own_.gradient->recomputes() && &path != own_.inner_path)
         channels.deliver(path, span);

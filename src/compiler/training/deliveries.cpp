@@ -48,13 +48,14 @@ Operand table_of(Graph& graph, const Deliver& deliver, bool by_post) {
   return table;
 }
 
-void write_delivery(Unrolling& unrolling, const Path& path, Range steps, const Operand& channel, double beta) {
+void write_delivery(Unrolling& unrolling, const Path& path, Range steps, const Operand& channel, double beta,
+                    bool again) {
   Graph& graph = unrolling.graph;
   const Deliver& deliver = graph.delivers[path.deliver];
   const OpTraits traits = traits_of(deliver.task.op);
   const Operand stored = unrolling.stored(path);
   Task task = task_of(deliver, deliver.task.op, deliver.task.inputs, channel, {deliver.scale(), beta});
-  task.is_rim = false;
+  task.is_rim = again;
   if (traits.listed_synapses) {
     task.op = SparseProduct{traits.listed_synapses->table_by(true), path.delay};
     task.inputs = {unrolling.as_floats(path.pre, stored, steps, false), deliver.weights,
@@ -149,10 +150,11 @@ void add_product_gradient(Unrolling& unrolling, const Path& path, Range steps, c
 
 }  // namespace
 
-Channels::Channels(Unrolling& unrolling, ScanId scan, Range span)
+Channels::Channels(Unrolling& unrolling, ScanId scan, Range span, bool again)
     : unrolling_(&unrolling),
       scan_(scan),
       span_(span),
+      again_(again),
       operands_(unrolling.graph.scans[scan].channels),
       first_writers_(operands_.size()) {}
 
@@ -169,7 +171,7 @@ void Channels::deliver(const Path& path, Range steps) {
     first_writers_[deliver.channel] = &path;
   }
   if (is_held) steps.end = steps.begin + 1;
-  write_delivery(*unrolling_, path, steps, channel, first_writers_[deliver.channel] == &path ? 0 : 1);
+  write_delivery(*unrolling_, path, steps, channel, first_writers_[deliver.channel] == &path ? 0 : 1, again_);
   if (!path.adds_bias) return;
   const Operand bias = deliver.bias.with(deliver.bias.layout.broadcast(channel.layout.extent));
   unrolling_->add({.op = Copy{}, .inputs = {bias}, .outputs = {channel}, .blend = Blend::add(), .owner = deliver.owner},

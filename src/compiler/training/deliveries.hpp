@@ -9,7 +9,8 @@ namespace gsyn {
 /// A scan's channels for one span of steps. One that nothing has written is absent.
 class Channels {
  public:
-  Channels(Unrolling& unrolling, ScanId scan, Range span);
+  /// Deliveries that are computed `again` are not counted.
+  Channels(Unrolling& unrolling, ScanId scan, Range span, bool again = false);
 
   /// Adds the path's result and its bias. The paths of a loop must come in the same order for every chunk.
   void deliver(const Path& path, Range steps);
@@ -19,6 +20,7 @@ class Channels {
   Unrolling* unrolling_;
   ScanId scan_;
   Range span_;
+  bool again_;
   std::vector<Operand> operands_;
   std::vector<const Path*> first_writers_;
 };

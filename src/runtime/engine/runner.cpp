@@ -256,6 +256,12 @@ void Runner::drain_taps(Range steps) {
 // From what this rank has counted since its start to the counts of the whole run.
 void Runner::add_up_counts(RunResult& result) const {
   ranks_.reduce(result.active, Group::Reduce::sum);
+  for (const Input& input : graph_.inputs) {
+    // A training updates an input with one frame only once for each sample.
+    const Store& store = graph_.stores[input.scan];
+    if (graph_.training != nullptr && (store.keeps_packed ? store.packed : store.values).layout.frame == 0)
+      result.active[input.scan] *= graph_.training->sample_steps();
+  }
   if (const Index bytes = graph_.buffers[graph_.tallies].bytes(); bytes > 0)
     backend_.download(result.tallies.data(), executor_.address(graph_.tallies), bytes);
   backend_.finish();
