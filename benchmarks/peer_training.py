@@ -95,7 +95,10 @@ def load(folder: Path, part: str, device: str) -> tuple[Tensor, Tensor]:
 def iterations(network: Classifier, images: Tensor, labels: Tensor, epochs: int) -> Iterator[None]:
     weights = [value for value in network.parameters() if value.dim() > 1]
     others = [value for value in network.parameters() if value.dim() == 1]
-    groups = [{"params": weights, "weight_decay": 0.1 if network.is_large else 0.05}, {"params": others, "weight_decay": 0}]
+    groups = [
+        {"params": weights, "weight_decay": 0.1 if network.is_large else 0.05},
+        {"params": others, "weight_decay": 0},
+    ]
     optimiser = torch.optim.AdamW(groups, 0.002 if network.is_large else 0.01, fused=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, epochs * len(images) // BATCH)
     for _ in range(epochs):

@@ -43,6 +43,7 @@ class Differentiator {
       : step_(step), from_(step.program), wanted_(wanted), surrogate_(surrogate), order_(step.order()) {
     find_spikes();
     find_varying();
+    find_poles();
     to_.rewrite(from_, step.results, [this](const Node& node, Id old) {
       return values_[old] =
                  node.op == Op::state ? to_.leaf(Op::channel, step_.channel_count + node.index()) : to_.make(node);
@@ -93,24 +94,61 @@ class Differentiator {
     return node.op == Op::select && ((from_.is(node.operands[1], 1) && from_.is(node.operands[2], 0)) ||
                                      (from_.is(node.operands[1], 0) && from_.is(node.operands[2], 1)));
   }
-  bool chooses_by_spike(const Node& node) const {
+  bool chooses_by_spike(Id id) const {
+    const Node& node = from_[id];
     return node.op == Op::select && spikes_.contains(node.operands[0]) &&
-           (surrogate_.through_reset || is_number_of_condition(node));
+           (surrogate_.through_reset || is_number_of_condition(node) || emitting_.contains(id));
   }
 
-  // The activity itself, or the conditions that it uses as numbers.
+  // Whether it is one of a few values that no gradient can change.
+  bool is_level(Id id) const {
+    const Node& node = from_[id];
+    if (node.op == Op::select) return is_level(node.operands[1]) && is_level(node.operands[2]);
+    return node.op == Op::constant || node.op == Op::coefficient;
+  }
+
+  // A real activity spikes by a condition that it uses as a number, that picks its level, or that also resets a state.
+  void find_emitting(Id activity) {
+    const std::vector<Id> needed = from_.needed_by(std::span(&activity, 1));
+    const std::set<Id> within(needed.begin(), needed.end());
+    std::set<Id> resetting;
+    for (const Id id : order_) {
+      if (from_[id].op == Op::select && !within.contains(id)) resetting.insert(from_[id].operands[0]);
+    }
+    const bool has_levels = is_level(activity);
+    for (const Id id : needed) {
+      const Node& node = from_[id];
+      if (node.op != Op::select ||
+          !(is_number_of_condition(node) || (has_levels && is_level(id)) || resetting.contains(node.operands[0])))
+        continue;
+      emitting_.insert(id);
+      spikes_.insert(node.operands[0]);
+    }
+  }
+
+  // A reset that comes a step late compares the state with the threshold once more.
+  bool repeats(const Node& node, const Node& spike) const {
+    const auto has = [&](std::size_t level) {
+      return node.operands[level] == spike.operands[level] && is_level(node.operands[level]) &&
+             from_[node.operands[1 - level]].op == Op::state;
+    };
+    return (node.op == Op::less || node.op == Op::less_equal) && node.op == spike.op && (has(0) || has(1));
+  }
+
   void find_spikes() {
     const Id activity = step_.results[Step::activity];
-    if (step_.spikes()) spikes_.insert(activity);
-    for (const Id id : from_.needed_by(std::span(&activity, 1))) {
-      if (!step_.spikes() && is_number_of_condition(from_[id])) spikes_.insert(from_[id].operands[0]);
-    }
+    step_.spikes() ? void(spikes_.insert(activity)) : find_emitting(activity);
     // A choice by a negation is turned round.
     for (const Id id : std::set(spikes_)) {
       if (from_[id].op == Op::negation) spikes_.insert(from_[id].operands[0]);
     }
+    for (const Id spike : surrogate_.through_reset ? spikes_ : std::set<Id>()) {
+      for (const Id id : order_) {
+        if (repeats(from_[id], from_[spike])) spikes_.insert(id);
+      }
+    }
     for (const Id id : order_) {
-      follows_spike_[id] = chooses_by_spike(from_[id]) || std::ranges::any_of(from_[id].operands, [this](Id operand) {
+      follows_spike_[id] = chooses_by_spike(id) || std::ranges::any_of(from_[id].operands, [this](Id operand) {
                              return follows_spike_[operand];
                            });
     }
@@ -126,12 +164,22 @@ class Differentiator {
     for (std::vector<bool> before; std::exchange(before, varies_) != varies_ || before.empty();) {
       for (const Id id : order_) {
         const Node& node = from_[id];
-        const std::size_t first = node.op == Op::select && !chooses_by_spike(node) ? 1 : 0;
+        const std::size_t first = node.op == Op::select && !chooses_by_spike(id) ? 1 : 0;
         varies_[id] = node.operands.empty() ? is_wanted(node)
                                             : node.op != Op::equal &&
                                                   std::ranges::any_of(std::span(node.operands).subspan(first),
                                                                       [this](Id operand) { return varies_[operand]; });
       }
+    }
+  }
+
+  // Whether a value or its slope may not be finite for finite inputs.
+  void find_poles() {
+    constexpr std::array unbounded{Op::divide, Op::sqrt, Op::log,   Op::log2,  Op::log1p,
+                                   Op::power,  Op::exp,  Op::expm1, Op::exprel};
+    for (const Id id : order_) {
+      has_pole_[id] = std::ranges::count(unbounded, from_[id].op) > 0 ||
+                      std::ranges::any_of(from_[id].operands, [this](Id operand) { return has_pole_[operand]; });
     }
   }
 
@@ -142,7 +190,11 @@ class Differentiator {
   void pass_back(Id id, Track track, Term g) {
     const Node& node = from_[id];
     if (node.operands.empty()) return;
-    const auto to = [&](std::size_t operand, Term gradient) { add(node.operands[operand], track, gradient); };
+    // A branch that was not taken, or a spare element of a batch, passes nothing, even where its slope is not finite.
+    const auto to = [&, arrived = g](std::size_t operand, Term gradient) {
+      const bool guards = has_pole_[id] && gradient.id != arrived.id;
+      add(node.operands[operand], track, guards ? arrived.with(Op::equal, g(0)).select(g(0), gradient) : gradient);
+    };
     const Term result = value(id);
     const Term a = value(node.operands.front());
     const Term b = value(node.operands[std::min<std::size_t>(1, node.operands.size() - 1)]);
@@ -175,7 +227,7 @@ class Differentiator {
       case Op::cos: return to(0, -(g * a.with(Op::sin)));
       case Op::arctan: return to(0, g / a.with(Op::fma, a, g(1)));
       case Op::select:
-        if (track == of_activity && chooses_by_spike(node)) to(0, g * (b - value(node.operands[2])));
+        if (track == of_activity && chooses_by_spike(id)) to(0, g * (b - value(node.operands[2])));
         return choose(a, 1, 2);
       case Op::less: case Op::less_equal:
         g = g * slope_of(surrogate_, b - a);
@@ -205,9 +257,11 @@ class Differentiator {
   Program& to_ = made_.program;
   Id zero_ = to_.constant(0);
   std::set<Id> spikes_;
+  std::set<Id> emitting_;  // the choices that turn those into activity
   // For each node of the original.
   std::vector<Id> values_ = std::vector<Id>(from_.size());
   std::vector<bool> varies_ = std::vector<bool>(from_.size());
+  std::vector<bool> has_pole_ = std::vector<bool>(from_.size());
   std::vector<bool> follows_spike_ = std::vector<bool>(from_.size());
   std::vector<std::array<Id, 2>> gradients_{from_.size(), {zero_, zero_}};
 };

@@ -255,3 +255,67 @@ def test_the_shipped_trainings_lower_their_loss(tmp_path, name):
     project.train(*(word for change in [*changes, "simulation.batch=16"] for word in ("--set", change)))
     loss = table(project, "training")["loss"]
     assert loss[-8:].mean() < 0.75 * loss[:3].mean()
+
+
+def test_weights_from_never_drops_trained_parameters(project):
+    write(project, checkpoint={}).train()
+    first = shutil.move(project.output, project.folder / "first")
+    for source in (first, f"{first}/checkpoints"):
+        assert "trained together with 'h.tau'" in project.refusal("--set", f"simulation.weights_from={source}")
+    project.train("--set", f"simulation.weights_from={first}", "--set", "training.optimiser.rate=0")
+    np.testing.assert_array_equal(project.array("h.tau"), np.load(f"{first}/h.tau.npy"))
+
+
+def test_a_short_trial_keeps_a_longer_training(project):
+    write(project).train()
+    weights = project.array("out.weights")
+    assert "earlier-1" in project.train("--steps", STEPS).stderr
+    np.testing.assert_array_equal(project.array("earlier-1/out.weights"), weights)
+
+
+def test_a_validation_that_is_not_finite_stops_the_training(project):
+    write(project)
+    np.save(project.folder / "tests.npy", np.full((40, 8, 8), np.nan, "f4"))
+    result = project.attempt(command="train")
+    assert result.returncode == 1
+    assert "in the validation, layer 'x'" in result.stderr
+
+
+def test_a_validation_needs_the_same_class_folders(project):
+    events = np.zeros(1, [("x", "i4"), ("y", "i4"), ("t", "i8"), ("p", "i1")])
+    for folder in ("all/a", "all/b", "all/c", "some/b", "some/c"):
+        (project.folder / folder).mkdir(parents=True)
+        np.save(project.folder / folder / "one.npy", events)
+    model = """
+    layers:
+      x: {type: events, shape: [2, 2, 2], source: all, frames: 2, bin_width: 5}
+      y: {type: integrator, shape: [3], restart_on: x}
+    connections:
+      xy: {type: dense, pre: x, post: y, weights: 0}
+    training: {loss: {type: cross_entropy, layer: y}, optimiser: {type: sgd, rate: 1}, validation: {source: some}}
+    """
+    assert "the classes [b, c], and the training's has [a, b, c]" in project.write(model).refusal(command="train")
+
+
+def test_conductances_and_time_constants_keep_their_bounds(project):
+    model = """
+    neurons:
+      own: {parameters: {tau: 2}, states: {v: 0}, equations: tau * dv/dt = G - v, method: euler, output: v}
+    layers:
+      x: {type: input, shape: [2], source: x.npy, hold: 2, epochs: 40}
+      h: {type: own, shape: [1], restart_on: x}
+      g: {type: conductance_lif, shape: [1], restart_on: x}
+    connections:
+      xh: {type: dense, pre: x, post: h, weights: 0.01}
+      xg: {type: dense, pre: x, post: g, weights: 1}
+    training:
+      loss: {type: squared_error, layer: h, labels: labels.npy, over: every}
+      optimiser: {type: adam, rate: 0.2}
+      rate_penalty: {weight: 1, target: -1, layers: g}
+      parameters: [h.tau]
+      frozen: [xh]
+    """
+    project.write(model, x=[[1.0, 1.0]], labels=[0]).train()
+    assert project.array("h.tau").item() == 1
+    assert project.array("xg.weights").tolist() == [[0, 0]]
+    assert call("check", project.output / "model.yaml").returncode == 0

@@ -4,6 +4,19 @@
 #include "compute/ops/traits.hpp"
 
 namespace gsyn {
+namespace {
+
+// A negative weight would turn a conductance round.
+void keep_conductances(const Model& model, std::size_t owner, Optimise& op) {
+  for (std::size_t i = 0; i < model.connections.size(); ++i) {
+    const Connection& c = model.connections[i];
+    if (!c.silent && model.owner_of(i) == owner &&
+        std::ranges::count(model.layers[c.post].dynamics.conductances, c.channel) > 0)
+      (c.lowered.scale < 0 ? op.most : op.least) = 0;
+  }
+}
+
+}  // namespace
 
 void lower_training(Lowering& lowering) {
   using Role = TrainedArray::Role;
@@ -46,6 +59,7 @@ void lower_training(Lowering& lowering) {
       if (array.role != Role::weights) made.op.optimiser.weight_decay = 0;
       if (of_statistics)
         made.op.tracking = traits_of(model.connections[array.part].lowered.op).batch_norm->tracking.momentum;
+      if (array.role == Role::weights) keep_conductances(model, array.part, made.op);
       if (!array.of_layer) continue;
       const TrainedParameters::Parameter& parameter = graph.scans[array.part].trained->parameters[array.index];
       made.op.least = parameter.least;

@@ -1,6 +1,6 @@
 #include "interfaces/cli/epochs.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <iostream>
@@ -17,6 +17,24 @@ float mean(double sum, const EpochFigures& figures) {
   return static_cast<float>(sum / static_cast<double>(figures.samples));
 }
 
+// Class folders are numbered in their order.
+void require_same_classes(const Model& trained, const Model& validated) {
+  const Value& training = trained.resolved.entry("training")->value;
+  const auto labels_of = [](const Model& model) {
+    return model.layers[*model.input_names.find(model.input_names.all().front())].dynamics.source->labels;
+  };
+  const std::shared_ptr<const Labels> own = labels_of(trained);
+  const std::shared_ptr<const Labels> other = labels_of(validated);
+  if (!own || !other || own->names == other->names || !trained.training->label_layer ||
+      training.entry("validation")->value.entry("labels") != nullptr)
+    return;
+  throw InputError(
+      trained.layers[trained.training->figure_layer].location,
+      fmt::format("training: validation: its source has the classes [{}], and the training's has [{}]; give both the "
+                  "same folders, which may be empty",
+                  fmt::join(other->names, ", "), fmt::join(own->names, ", ")));
+}
+
 }  // namespace
 
 Epochs::Epochs(const Job& job, Runner& runner) : job_(job), training_(*job.model.training), runner_(runner) {
@@ -27,7 +45,7 @@ Epochs::Epochs(const Job& job, Runner& runner) : job_(job), training_(*job.model
   options.warn = [](const std::string& /*warning*/) {};
   options.choose_threads = nullptr;
   validation_.emplace(*training_.validation_params, options, job.ranks);
-  validation_->own.simulation.stops_at_nan = false;
+  require_same_classes(job.model, validation_->model);
   validator_.emplace(validation_->own, validation_->program, *validation_->device.backend, job.ranks);
   validator_->open({});
   for (const TrainedArray& array : training_.arrays)
@@ -113,8 +131,13 @@ Epochs::Score Epochs::validate(const TrainedValues& values) {
       validator_->advance(start, validation_->model.simulation.steps, [](Index /*steps*/) { return Runner::Wish{}; });
   if (!result.bad_sample.empty())
     failure_ = std::make_exception_ptr(JointError(InputError::placed_already(result.bad_sample)));
+  try {
+    require_numbers(validation_->model, result);
+  } catch (const Diverged& fault) {
+    failure_ = std::make_exception_ptr(Diverged(std::string("in the validation, ") + fault.what()));
+  }
   const EpochFigures& figures = *validation_->model.training->figures;
-  if (result.steps < validation_->model.simulation.steps) return {std::nanf(""), 0};
+  if (failure_ || result.steps < validation_->model.simulation.steps) return {std::nanf(""), 0};
   return {mean(figures.loss, figures), mean(figures.correct, figures)};
 }
 

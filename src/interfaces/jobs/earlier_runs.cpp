@@ -48,7 +48,10 @@ bool is_replaced(const fs::path& earlier, const ListedFiles& files, const SavedW
     const auto is_trained_again = [&own](const auto& file) {
       return !is_trained_array(file.first) || own.trained_files.contains(file.first);
     };
-    return !own.trained_files.empty() && std::ranges::all_of(files, is_trained_again) &&
+    // A short trial does not take the place of a long training.
+    const nlohmann::ordered_json steps = record_in(earlier).value("steps", nlohmann::ordered_json());
+    return !own.trained_files.empty() && !(steps.is_number() && steps > own.steps) &&
+           std::ranges::all_of(files, is_trained_again) &&
            (own.has_checkpoint || CheckpointSeries(earlier).files().empty());
   }
   for (const auto& [name, seal] : files) {

@@ -12,6 +12,7 @@ struct SavedWork {
   AdaptingConnections connections;
   bool has_checkpoint = false;
   std::set<std::string> trained_files{};
+  Index steps = 0;
 };
 
 /// The files that `set_aside_earlier_run` will move or link, so that claiming the folder frees none of their space.

@@ -103,6 +103,7 @@ void JobFolder::remove_replaced_runs(const RunResult& result, bool finished) {
   if (replaced.empty()) return;
   sync_to_disk(files_.path());
   SavedWork own{AdaptingConnections(job_.model.resolved), !CheckpointSeries(files_.path()).files().empty()};
+  own.steps = result.steps;
   // Weights that were never changed replace no trained ones.
   for (const Connection& c : job_.model.connections) {
     if (c.learning && c.learning->changes.phase >= result.steps) own.connections.learning.erase(c.declared_name());

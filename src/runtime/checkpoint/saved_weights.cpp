@@ -7,6 +7,7 @@
 
 #include "core/text.hpp"
 #include "files/formats/npy_reader.hpp"
+#include "files/params/yaml.hpp"
 #include "results/output/run_record.hpp"
 #include "runtime/checkpoint/series.hpp"
 
@@ -145,6 +146,19 @@ std::string SavedWeights::wiring_of(const WantedWeights& wanted) const {
       return connection["wiring"];
   }
   return "";
+}
+
+std::vector<std::string> SavedWeights::trained_parameters() const {
+  if (checkpoint_ ? !checkpoint_->shape_of("files/training.csv") : !record_in(origin()).contains("trained")) return {};
+  const Value params = checkpoint_ ? parse_yaml(checkpoint_->text("params"), {}) : resolved_in(origin());
+  const Entry* training = params.entry("training");
+  const Entry* listed = training != nullptr ? training->value.entry("parameters") : nullptr;
+  if (listed == nullptr) return {};
+  if (listed->value.is(Value::Kind::scalar)) return {listed->value.text};
+  std::vector<std::string> names;
+  for (const Value& item : listed->value.items) names.push_back(item.text);
+  for (const Entry& entry : listed->value.entries) names.push_back(entry.key);
+  return names;
 }
 
 RowReader SavedWeights::open(const WantedWeights& wanted) const {

@@ -38,6 +38,8 @@ class SavedWeights {
   RowReader open(const WantedWeights& wanted) const;
   /// The checksum of the wiring that the weights had, unless an earlier version saved them.
   std::string wiring_of(const WantedWeights& wanted) const;
+  /// The neurons' parameters that a training has changed with these weights, each as LAYER.KEY.
+  std::vector<std::string> trained_parameters() const;
 
  private:
   const std::filesystem::path* file_of(const WantedWeights& wanted) const;

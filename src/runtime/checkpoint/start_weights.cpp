@@ -34,6 +34,13 @@ StartWeights::StartWeights(Model& model) {
   const Value* key = model.resolved.find("simulation")->find("weights_from");
   if (key == nullptr) return;
   key_ = *key;
+  const auto want = [this](WantedWeights wanted, Weights& weights) {
+    weights.drawn.reset();
+    weights.open = [source = source_, wanted, own = weights.open] {
+      return source->value().has(wanted) ? source->value().open(wanted) : own();
+    };
+    wanted_.push_back(std::move(wanted));
+  };
   for (Connection& c : model.connections) {
     const std::vector<std::string> keys = c.array_keys();
     for (auto own_key = keys.begin(); const auto& [name, weights] : named_weights(c)) {
@@ -44,11 +51,17 @@ StartWeights::StartWeights(Model& model) {
         wanted.set = c.set;
         wanted.wiring = wiring_checksum(c);
       }
-      weights->drawn.reset();
-      weights->open = [source = source_, wanted, own = weights->open] {
-        return source->value().has(wanted) ? source->value().open(wanted) : own();
-      };
-      wanted_.push_back(std::move(wanted));
+      want(std::move(wanted), *weights);
+    }
+  }
+  for (Layer& layer : model.layers) {
+    layers_.insert(layer.name);
+    if (!layer.dynamics.trained) continue;
+    for (TrainedParameters::Parameter& each : layer.dynamics.trained->parameters) {
+      const WeightShape& shape = each.values.shape;
+      want({"layers/" + layer.name + "/parameters/" + each.name, shape, layer.location, layer.name, shape.stored, 0, "",
+            layer.name + "." + each.name + ".npy"},
+           each.values);
     }
   }
   std::ranges::sort(wanted_, {}, &WantedWeights::name);
@@ -70,6 +83,16 @@ std::vector<std::string> StartWeights::find(Group& ranks) {
         }
         warnings.push_back(wanted.location.prefix(
             fmt::format("weights_from has no {}, so that comes from the connection's own key", quote(wanted.name))));
+      }
+      for (const std::string& name : source.trained_parameters()) {
+        if (!layers_.contains(name.substr(0, name.rfind('.'))) ||
+            std::ranges::count(wanted_, name + ".npy", &WantedWeights::file_name) > 0)
+          continue;
+        throw InputError(
+            fmt::format("those weights were trained together with {}, which only a training of that parameter takes "
+                        "from there; use the "
+                        "file model.yaml of that training, which has both",
+                        quote(name)));
       }
       checksum_ = checksum_of(source);
       return found;

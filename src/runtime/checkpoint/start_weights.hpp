@@ -36,6 +36,7 @@ class StartWeights {
 
   std::optional<Value> key_;
   std::vector<WantedWeights> wanted_;
+  std::set<std::string> layers_;
   std::shared_ptr<std::optional<SavedWeights>> source_ = std::make_shared<std::optional<SavedWeights>>();
   std::filesystem::path found_;
   std::string checksum_;

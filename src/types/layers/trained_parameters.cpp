@@ -32,7 +32,9 @@ TrainedParameters::Parameter parameter_of(const LayerKeys& keys, const Parameter
   weights.adapts = true;
   // A time constant below one step makes neurons unstable.
   const Key& key = *keys.params.find_key(choice.name);
-  const double least = key.least_number > 0 ? std::min(keys.dt, given.least()) : key.least_number;
+  const bool is_time = choice.name.starts_with("tau") && given.least() > 0;
+  const double least =
+      is_time ? std::min(keys.dt, given.least()) : (key.least_number > 0 ? given.least() / 1000 : key.least_number);
   return {choice.name, weights, static_cast<float>(least), static_cast<float>(key.most_number)};
 }
 

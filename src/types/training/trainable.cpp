@@ -19,7 +19,8 @@ std::string obstacle_in(const Layer& layer, const Model& model) {
   if (dynamics.source && (dynamics.source->endless || dynamics.source->stream.schedule != model.schedules.front()))
     return fmt::format("training needs inputs that end, with as many samples and steps as {} has", quote(input.name));
   if (layer.updates != Schedule{}) return "training needs layers that update on every step";
-  if (!dynamics.input_edges.empty()) return "a mask, or a drive of the layer's own, has no gradient";
+  if (!dynamics.input_edges.empty())
+    return "it reads a layer directly, as a mask, reset_to and some types do, and no gradient passes that way";
   if (dynamics.adaptive_step) return "an adaptive step has no gradient";
   if (dynamics.shows) return "gap junctions have no gradient";
   if (dynamics.initial || dynamics.has_own_halo || layer.past_border)
