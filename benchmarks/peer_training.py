@@ -1,6 +1,6 @@
 """Trains the networks of params/fashion with SpikingJelly or snnTorch, for comparison with `gsyn train`.
 
-python3 benchmarks/peer_training.py train --epochs 10 --device cuda      prints each epoch's accuracy and time
+python3 benchmarks/peer_training.py train --epochs 6 --device cuda      prints each epoch's accuracy and time
 python3 benchmarks/peer_training.py train --batches 8 --threads 1       times one iteration
 """
 
@@ -96,7 +96,7 @@ def iterations(network: Classifier, images: Tensor, labels: Tensor, epochs: int)
     weights = [value for value in network.parameters() if value.dim() > 1]
     others = [value for value in network.parameters() if value.dim() == 1]
     groups = [
-        {"params": weights, "weight_decay": 0.1 if network.is_large else 0.05},
+        {"params": weights, "weight_decay": 0.1 if network.is_large else 0},
         {"params": others, "weight_decay": 0},
     ]
     optimiser = torch.optim.AdamW(groups, 0.002 if network.is_large else 0.01, fused=True)

@@ -12,7 +12,7 @@ layers:
     shuffle: true
     epochs: 8
     hold: 100
-  retina: {type: poisson, shape: [28, 28, 1], restart_on: image}
+  retina: {type: poisson, shape: [28, 28, 1], restart_on: image, excess: clip}  # a few pixels fire on every step
   # Each spike raises a neuron's threshold for about a hundred samples, so that the neurons take turns.
   cells:
     {type: conductance_lif, shape: [100], tau_excitatory: 2, tau_inhibitory: 3, threshold_jump: 0.3, tau_threshold: 10000}

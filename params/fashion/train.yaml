@@ -9,7 +9,7 @@ layers:
     scale: 0.00392156862745098
     hold: 16
     shuffle: true
-    epochs: 10
+    epochs: 6
   conv1: {type: lif, shape: [28, 28, 32], tau: 2, restart_on: image}
   pool1: {type: linear, shape: [14, 14, 32]}
   conv2: {type: lif, shape: [14, 14, 64], tau: 2, restart_on: image}
@@ -25,7 +25,7 @@ connections:
 
 training:
   loss: {type: cross_entropy, layer: score, labels: /usr/share/datasets/fashion-mnist/train-labels-idx1-ubyte.gz}
-  optimiser: {type: adamw, rate: 0.01, weight_decay: 0.05}
+  optimiser: {type: adam, rate: 0.01}
   schedule: cosine
   validation:
     source: /usr/share/datasets/fashion-mnist/t10k-images-idx3-ubyte.gz

@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 #include <numbers>
+#include <ranges>
 #include <set>
 #include <utility>
 
@@ -57,10 +58,10 @@ class Differentiator {
       if (!wanted_.discrete_states[s])
         add(step_.states()[s], surrogate_.through_reset ? of_activity : of_states, leaf(Op::state, s));
     }
-    for (auto id = order_.rbegin(); id != order_.rend(); ++id) {
-      if (!follows_spike_[*id]) gradients_[*id] = {total(*id), zero_};
+    for (const Id id : order_ | std::views::reverse) {
+      if (!follows_spike_[id]) gradients_[id] = {total(id), zero_};
       for (const Track track : {of_activity, of_states}) {
-        if (const Term gradient{&to_, gradients_[*id][track]}; gradient.id != zero_) pass_back(*id, track, gradient);
+        if (const Term gradient{&to_, gradients_[id][track]}; gradient.id != zero_) pass_back(id, track, gradient);
       }
     }
 

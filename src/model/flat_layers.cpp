@@ -21,9 +21,18 @@ std::vector<bool> can_become_lines(const Model& model) {
       if (edge.layer) is_free[*edge.layer] = false;
     }
   }
-  // The two layers of an identity must be cut alike.
+  // The two layers of an identity must be cut alike, and so must those on the same side of shared weights.
   LayerGraph alike(model.layers.size());
   for (const Connection& c : model.connections) {
+    if (const std::optional<std::size_t> other = c.lowered.adjoint_of ? c.lowered.adjoint_of : c.lowered.weights_of) {
+      const Connection& original = model.connections[*other];
+      const bool turns = c.lowered.adjoint_of.has_value();
+      for (const auto& [own, same] :
+           {std::pair(turns ? c.post : c.pre, original.pre), {turns ? c.pre : c.post, original.post}}) {
+        alike[own].push_back(same);
+        alike[same].push_back(own);
+      }
+    }
     const OpTraits traits = traits_of(c.lowered.op);
     if (c.learning && c.learning->reward_layer) is_free[*c.learning->reward_layer] = false;
     for (const auto& [layer, other] : {std::pair(c.pre, c.post), {c.post, c.pre}}) {

@@ -352,3 +352,20 @@ def test_a_rank_holds_its_share_of_a_reservoir(project):
     model["connections"]["loop"]["outdegree"] = 500
     project.write(model, **arrays)
     assert 3.3 < device_bytes(project.model)[0] / device_bytes(project.model, "--split", "x=4")[0] < 4.1
+
+
+def test_tiles_cut_clones_and_transposes_as_they_cut_their_originals(on_each_device):
+    model, arrays = reservoir(101)
+    model["layers"] |= {
+        name: {"type": "linear", "shape": [size]} for name, size in [("back", 7), ("again", 101), ("twin", 5)]
+    }
+    model["connections"] |= {
+        "back": {"type": "transpose", "of": "into", "pre": "cells", "post": "back"},
+        "again": {"type": "clone", "of": "into", "pre": "few", "post": "again"},
+        "twin": {"type": "clone", "of": "read", "pre": "again", "post": "twin"},
+    }
+    model["probes"]["all"]["layer"] += ["back", "again", "twin"]
+    on_each_device.write(model, **arrays).run()
+    expected = outputs_of(on_each_device)
+    assert "cannot be cut" not in on_each_device.run("--split", "x=3").stderr
+    assert_equal(outputs_of(on_each_device), expected)

@@ -71,8 +71,19 @@ def test_the_params_reference_is_current():
 
 @pytest.mark.parametrize("model", sorted((ROOT / "params").rglob("*.yaml")), ids=lambda path: path.stem)
 def test_shipped_params_pass_the_check_without_warnings(model):
-    result = call("check", model, "--device", "cpu")
+    trains = ["--train", "--set", "training.validation=null"] if model.stem.startswith("train") else []
+    for key, name in [("layers.image.source", "images"), ("training.loss.labels", "labels")] if trains else []:
+        trains += ["--set", f"{key}={model.parent / name}.npy"]
+    result = call("check", model, "--device", "cpu", *trains)
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_the_shipped_stdp_gets_through_all_its_images(project):
+    """The brightest pixels of some drive their neurons beyond one spike a step."""
+    changes = ["--set", "layers.image.hold=1", "--set", "layers.image.epochs=1"]
+    result = call("run", ROOT / "params" / "stdp.yaml", "--device", "cpu", "--output", project.output, *changes)
+    assert result.returncode == 0, result.stderr
+    assert project.report()["steps"] == 120
 
 
 @pytest.mark.parametrize("name", ["complex_cells", "volume"])

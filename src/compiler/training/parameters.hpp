@@ -6,10 +6,10 @@
 
 namespace gsyn {
 
-void derive_coefficients(Unrolling& unrolling, ScanId scan);
+void derive_coefficients(Unrolling& unrolling, ScanId i);
 /// `gradients` has that of each coefficient's array, or an absent one. Throws InputError for a parameter that gets
 /// none.
-void add_parameter_gradients(Unrolling& unrolling, ScanId scan, const std::vector<Operand>& gradients);
+void add_parameter_gradients(Unrolling& unrolling, ScanId i, const std::vector<Operand>& gradients);
 /// Adds every stretch of the output's length, among the floats of `terms`, to the output.
 Task sum_of_repeats(const Operand& terms, const Operand& output, const Part& owner);
 

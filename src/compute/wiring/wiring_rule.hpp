@@ -249,7 +249,7 @@ struct WiringView {
         by_pre ? Range{rule.stratum_start(stratum), rule.stratum_start(stratum + 1)} : Range{0, rule.pre.per_sample()};
     if (by_pre && (among.end <= tile.first || among.begin > tile(post_neurons - 1))) return;
     const Picker partners(rule, by_pre ? group : neuron, neuron, among);
-    if (is_serial()) {
+    if (by_pre && numbers != nullptr) {
       for (Index i = 0, kept = place; i < numbers[own + 1] - number; ++i) {
         const Index post = tile.within(partners[i]);
         if (post >= 0 && post < post_neurons) visit(ListedSynapse{kept++, number + i, neuron, post});

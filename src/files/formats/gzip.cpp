@@ -29,7 +29,8 @@ InputFile unpack(const std::filesystem::path& path) {
   std::vector<char> piece(std::size_t{1} << 18);
   Index bytes = 0;
   for (int count = 0; (count = gzread(packed.get(), piece.data(), piece.size())) > 0;) {
-    if ((bytes += count) > most_unpacked_bytes)
+    bytes += count;
+    if (bytes > most_unpacked_bytes)
       throw refuse(fmt::format("it unpacks to more than the limit of {} bytes; unpack it first", most_unpacked_bytes));
     if (std::fwrite(piece.data(), count, 1, copy.get()) != 1) throw fail();
   }

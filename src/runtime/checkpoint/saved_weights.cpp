@@ -156,6 +156,7 @@ std::vector<std::string> SavedWeights::trained_parameters() const {
   if (listed == nullptr) return {};
   if (listed->value.is(Value::Kind::scalar)) return {listed->value.text};
   std::vector<std::string> names;
+  names.reserve(listed->value.items.size() + listed->value.entries.size());
   for (const Value& item : listed->value.items) names.push_back(item.text);
   for (const Entry& entry : listed->value.entries) names.push_back(entry.key);
   return names;
