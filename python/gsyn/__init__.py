@@ -5,6 +5,9 @@ from pathlib import Path
 # Under conda it brings that environment's newer C++ library, which PyTorch needs. _core would bring the system's.
 import numpy  # noqa: F401
 
+import gsyn._libraries  # noqa: F401
+
+# isort: split
 import gsyn._core as _core
 from gsyn import ops
 from gsyn._neo import spike_trains
