@@ -1,14 +1,16 @@
 """What the functions of gsyn.ops share: contexts, outputs and the common keywords."""
 
+import functools
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, ParamSpec, TypeVar, cast
 
 import numpy as np
 
 import gsyn._core as _core
+from gsyn._dlpack import as_input, as_output, is_tensor
 from gsyn._process import LOST_GPU, gate, gpu_is_lost
 
 Format = Literal["nhwc", "nchw"]
@@ -16,6 +18,8 @@ PerAxis = int | Sequence[int]
 Padding = int | Literal["same", "valid"] | Sequence[int | Sequence[int]]
 _Choice = TypeVar("_Choice", bound=Enum)
 _Tensor = TypeVar("_Tensor")
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 
 def choice(kind: type[_Choice], argument: str, name: str) -> _Choice:
@@ -58,6 +62,7 @@ class Context:
         workspace_limit: int | None = None,
     ) -> None:
         self._device = device
+        self._stream = stream
         self._require_device()
         self._core = _core.Context(choice(_core.Device, "device", device), stream)
         self._core.set_route(route)
@@ -82,10 +87,38 @@ class Context:
 
 class _DefaultContexts(threading.local):
     def __init__(self) -> None:
-        self.by_device: dict[object, Context] = {}
+        self.by_place: dict[object, Context] = {}
 
 
 _defaults = _DefaultContexts()
+
+
+def stream_context(array: Any, stream: int) -> Context:
+    """The thread's own for a stream of the array's GPU, which must be the current one."""
+    where = (*array.__dlpack_device__(), stream)
+    if where not in _defaults.by_place:
+        _defaults.by_place[where] = Context("cuda", stream=stream)
+    return _defaults.by_place[where]
+
+
+def operation(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Makes a call with PyTorch's tensors follow its autograd and its streams."""
+
+    @functools.wraps(function)
+    def dispatch(*given: _Arguments.args, **named: _Arguments.kwargs) -> _Result:
+        if not tensors_among(*given, *named.values()):
+            return function(*given, **named)
+        from gsyn._autograd import call  # It imports PyTorch.
+
+        return cast(_Result, call(function, given, named))
+
+    return dispatch
+
+
+def tensors_among(*arguments: Any) -> list[Any]:
+    """The running statistics come as a pair."""
+    groups = (argument if isinstance(argument, tuple | list) else [argument] for argument in arguments)
+    return [item for group in groups for item in group if is_tensor(item)]
 
 
 @dataclass
@@ -105,16 +138,16 @@ class Call:
             raise ValueError("scaling: its second factor is for what `out` holds, and there is no `out`")
 
     def data(self, array: Any) -> _core.Input:
-        return self._tensor(_core.Input, _readable(array), self._format, self.batched)
+        return self._tensor(as_input, _readable(array), self._format, self.batched)
 
     def parameter(self, array: Any) -> _core.Input:
         """Weights, or a value for each feature. Whether the data have a batch makes no difference to these."""
-        return self._tensor(_core.Input, _readable(array), self._format, True)
+        return self._tensor(as_input, _readable(array), self._format, True)
 
     def target(self, array: Any, *, is_parameter: bool = False) -> _core.Output:
         if isinstance(array, np.ndarray) and not array.flags.writeable:
             raise ValueError("found a read-only array, expected one that can be written")
-        return self._tensor(_core.Output, array, self._format, is_parameter or self.batched)
+        return self._tensor(as_output, array, self._format, is_parameter or self.batched)
 
     def new(self, shape: Sequence[int], like: Any = None, integers: bool = False) -> Any:
         like = self.first if like is None else like
@@ -129,23 +162,20 @@ class Call:
             self.out = self.new(shape, integers=integers)
         return self.target(self.out, is_parameter=is_parameter)
 
-    def run(self, operation: Callable[..., None], *arguments: object) -> Any:
-        where = tuple(self.first.__dlpack_device__())
-        context = self.context or _defaults.by_device.get(where) or Context(self._device())
+    def run(self, native: Callable[..., None], *arguments: object) -> Any:
+        where = (*self.first.__dlpack_device__(), 0)
+        context = self.context or _defaults.by_place.get(where) or Context(self._device())
         context._require_device()
         with gate, context._lock:
-            operation(context._core, *arguments, _core.Scaling(*self.scaling))
+            native(context._core, *arguments, _core.Scaling(*self.scaling))
         # Only now is it known to belong to the array's card.
         if self.context is None:
-            _defaults.by_device[where] = context
+            _defaults.by_place[where] = context
         return self.out
 
     def _device(self) -> Literal["cpu", "cuda"]:
         return "cuda" if self.data(self.first).device.name == "cuda" else "cpu"
 
-    @staticmethod
-    def _tensor(kind: Callable[..., _Tensor], array: Any, *layout: object) -> _Tensor:
-        if not hasattr(array, "__dlpack__"):
-            raise TypeError(f"found a {type(array).__name__}, expected a NumPy array or another that has DLPack")
-        with gate:  # __dlpack__ may let go of the GIL.
-            return kind(array.detach() if hasattr(array, "detach") else array, *layout)
+    def _tensor(self, view: Callable[..., _Tensor], array: Any, *layout: object) -> _Tensor:
+        with gate:
+            return view(array, self.context._stream if self.context else 0, *layout)

@@ -6,16 +6,16 @@ Every function also takes these keywords:
 - `batched`: whether the data have a batch axis.
 - `out`: the array to write, in place of a new one.
 - `scaling`: (a, b) writes out = a · result + b · out.
-- `context`: a Context, in place of the thread's own for that device and its default stream.
+- `context`: a Context, in place of the thread's own for that device and PyTorch's current stream, or the default one.
 
-Nothing is recorded for PyTorch's autograd.
+PyTorch's autograd records them. `out` and the `_gradient` functions have no derivative, and raise where one is needed.
 """
 
 from collections.abc import Sequence
 from typing import Any, Literal
 
 import gsyn._core as _core
-from gsyn._calls import Call, Context, Padding, PerAxis, choice, padding_of, per_axis
+from gsyn._calls import Call, Context, Padding, PerAxis, choice, operation, padding_of, per_axis
 
 __all__ = [
     "Context", "add_bias", "batch_norm", "batch_norm_gradient", "batch_norm_training", "batch_norm_training_gradient",
@@ -33,18 +33,20 @@ def _window(stride: PerAxis, dilation: PerAxis, padding: Padding) -> tuple[list[
     return per_axis(stride), per_axis(dilation), padding_of(padding)
 
 
-def _convolve(call: Call, operation: Any, shape_of: Any, weights: Any, bias: Any, options: object) -> Any:
+def _convolve(call: Call, native: Any, shape_of: Any, weights: Any, bias: Any, options: object) -> Any:
     x, taps = call.data(call.first), call.parameter(weights)
     y = call.result(shape_of(x.shape, taps.shape, options).extents, integers=str(weights.dtype).endswith("int8"))
-    return call.run(operation, x, taps, None if bias is None else call.parameter(bias), y, options)
+    return call.run(native, x, taps, None if bias is None else call.parameter(bias), y, options)
 
 
+@operation
 def add_bias(y: Any, bias: Any, **common: Any) -> Any:
     """Adds to `y` in place, and returns it."""
     call = Call(y, out=y, **{"scaling": (1, 1), **common})
     return call.run(_core.add_bias, call.parameter(bias), call.target(y))
 
 
+@operation
 def bias_gradient(dy: Any, **common: Any) -> Any:
     call = Call(dy, **common)
     given = call.data(dy)
@@ -53,6 +55,7 @@ def bias_gradient(dy: Any, **common: Any) -> Any:
     )
 
 
+@operation
 def conv(
     x: Any,
     weights: Any,
@@ -69,6 +72,7 @@ def conv(
     return _convolve(Call(x, **common), _core.conv, _core.conv_shape, weights, bias, options)
 
 
+@operation
 def conv_input_gradient(
     dy: Any,
     weights: Any,
@@ -84,6 +88,7 @@ def conv_input_gradient(
     return call.run(_core.conv_input_gradient, call.data(dy), call.parameter(weights), call.result(x_shape), options)
 
 
+@operation
 def conv_weight_gradient(
     x: Any,
     dy: Any,
@@ -100,6 +105,7 @@ def conv_weight_gradient(
     return call.run(_core.conv_weight_gradient, call.data(x), call.data(dy), result, options)
 
 
+@operation
 def depthwise_conv(
     x: Any,
     weights: Any,
@@ -115,6 +121,7 @@ def depthwise_conv(
     return _convolve(Call(x, **common), _core.depthwise_conv, _core.depthwise_conv_shape, weights, bias, options)
 
 
+@operation
 def depthwise_conv_input_gradient(
     dy: Any,
     weights: Any,
@@ -131,6 +138,7 @@ def depthwise_conv_input_gradient(
     return call.run(_core.depthwise_conv_input_gradient, call.data(dy), call.parameter(weights), result, options)
 
 
+@operation
 def depthwise_conv_weight_gradient(
     x: Any,
     dy: Any,
@@ -163,6 +171,7 @@ def _pool_options(
     return _core.PoolOptions(kind, per_axis(kernel), *window, ceil_mode, count_padding, tie_rule, propagate_nan)
 
 
+@operation
 def pool(
     x: Any,
     kernel: PerAxis = 2,
@@ -189,6 +198,7 @@ def pool(
     return (y, winners) if return_winners else y
 
 
+@operation
 def pool_gradient(
     dy: Any,
     x_shape: Shape,
@@ -209,11 +219,13 @@ def pool_gradient(
     return call.run(_core.pool_gradient, call.data(dy), cells, call.result(x_shape), options)
 
 
+@operation
 def lrn(x: Any, *, size: int = 5, alpha: float = 1e-4, beta: float = 0.75, k: float = 1, **common: Any) -> Any:
     call = Call(x, **common)
     return call.run(_core.lrn, call.data(x), call.result(x.shape), _core.LrnOptions(size, alpha, beta, k))
 
 
+@operation
 def lrn_gradient(
     x: Any, dy: Any, *, size: int = 5, alpha: float = 1e-4, beta: float = 0.75, k: float = 1, **common: Any
 ) -> Any:
@@ -221,17 +233,20 @@ def lrn_gradient(
     return call.run(_core.lrn_gradient, call.data(x), call.data(dy), call.result(x.shape), options)
 
 
+@operation
 def lp_pool(x: Any, *, power: float = 2, width: int = 2, stride: int = 1, **common: Any) -> Any:
     call, options = Call(x, **common), _core.LpPoolOptions(power, width, stride)
     given = call.data(x)
     return call.run(_core.lp_pool, given, call.result(_core.lp_pool_shape(given.shape, options).extents), options)
 
 
+@operation
 def lp_pool_gradient(x: Any, dy: Any, *, power: float = 2, width: int = 2, stride: int = 1, **common: Any) -> Any:
     call, options = Call(x, **common), _core.LpPoolOptions(power, width, stride)
     return call.run(_core.lp_pool_gradient, call.data(x), call.data(dy), call.result(x.shape), options)
 
 
+@operation
 def batch_norm(
     x: Any, scale: Any, shift: Any, mean: Any, variance: Any, *, epsilon: float = 1e-5, **common: Any
 ) -> Any:
@@ -241,6 +256,7 @@ def batch_norm(
     return call.run(_core.batch_norm, *inputs, call.result(x.shape), _core.BatchNormOptions(epsilon, 0))
 
 
+@operation
 def batch_norm_training(
     x: Any,
     scale: Any,
@@ -258,14 +274,15 @@ def batch_norm_training(
     return call.run(_core.batch_norm_training, *inputs, moved, call.result(x.shape), options)
 
 
-def _norm_gradients(call: Call, operation: Any, dy: Any, parameters: list[Any], epsilon: float) -> tuple[Any, Any, Any]:
+def _norm_gradients(call: Call, native: Any, dy: Any, parameters: list[Any], epsilon: float) -> tuple[Any, Any, Any]:
     inputs = call.data(call.first), call.data(dy), *map(call.parameter, parameters)
     dscale, dshift = (call.new(parameters[0].shape, like=parameters[0]) for _ in range(2))
     more = _core.BatchNormGradients(call.target(dscale), call.target(dshift), _core.Scaling(1, 0))
-    dx = call.run(operation, *inputs, call.result(call.first.shape), more, _core.BatchNormOptions(epsilon, 0))
+    dx = call.run(native, *inputs, call.result(call.first.shape), more, _core.BatchNormOptions(epsilon, 0))
     return dx, dscale, dshift
 
 
+@operation
 def batch_norm_gradient(
     x: Any, dy: Any, scale: Any, mean: Any, variance: Any, *, epsilon: float = 1e-5, **common: Any
 ) -> tuple[Any, Any, Any]:
@@ -273,6 +290,7 @@ def batch_norm_gradient(
     return _norm_gradients(Call(x, **common), _core.batch_norm_gradient, dy, [scale, mean, variance], epsilon)
 
 
+@operation
 def batch_norm_training_gradient(
     x: Any, dy: Any, scale: Any, *, epsilon: float = 1e-5, **common: Any
 ) -> tuple[Any, Any, Any]:
@@ -280,6 +298,7 @@ def batch_norm_training_gradient(
     return _norm_gradients(Call(x, **common), _core.batch_norm_training_gradient, dy, [scale], epsilon)
 
 
+@operation
 def change_layout(x: Any, **common: Any) -> Any:
     """From `format` to the other one. To leave a halo out, pass a slice."""
     given = Call(x, **common)
