@@ -15,6 +15,8 @@ void add_lp_pool_connection(Registry& registry);
 void add_lrn_connection(Registry& registry);
 void add_patch_connection(Registry& registry);
 void add_pool_connection(Registry& registry);
+void add_product_connection(Registry& registry);
+void add_slice_connection(Registry& registry);
 void add_rescale_connection(Registry& registry);
 void add_total_connection(Registry& registry);
 void add_sparse_connection(Registry& registry);

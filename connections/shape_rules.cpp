@@ -38,6 +38,18 @@ void require_shape_of_original(const Params& params, const BuildContext& context
                                name_and_shape(wanted), original_key, quote(params.text("of"))));
 }
 
+Key features_key(std::string name, std::string doc) {
+  return Key::custom(std::move(name), std::move(doc), "[start, stop]").optional("all");
+}
+
+Range read_features(const Params& params, const std::string& key, const Shape& shape) {
+  if (!params.has(key)) return {0, shape.features};
+  const Value& range = params.value(key);
+  if (range.items.size() != 2) params.reject(key, range);
+  const Index first = params.integer_in(key, range.items[0], 0, shape.features - 1);
+  return {first, params.integer_in(key, range.items[1], first + 1, shape.features)};
+}
+
 void require_feature_windows(const Params& params, const BuildContext& context, Index post_features,
                              const std::string& reason) {
   Shape wanted = context.pre.shape;

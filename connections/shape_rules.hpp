@@ -21,4 +21,8 @@ void require_shape_of_original(const Params& params, const BuildContext& context
 void require_feature_windows(const Params& params, const BuildContext& context, Index post_features,
                              const std::string& reason);
 
+/// A key for a range of a layer's features, and its value.
+Key features_key(std::string name, std::string doc);
+Range read_features(const Params& params, const std::string& key, const Shape& shape);
+
 }  // namespace gsyn

@@ -35,12 +35,11 @@ struct Sides {
 void check_shapes(const Params& params, const BuildContext& context, const Sides& sides) {
   require_same_axes(params, context, "a dense connection joins any two");
   const Shape& wide = sides.wide.shape;
-  const char* advice =
-      &sides.wide == &context.pre
-          ? "to go to a larger layer, use a conv_transpose, or the transpose of a connection in the other direction"
-          : "to go to a smaller layer, use a conv";
+  const char* advice = &sides.wide == &context.pre ? "to go to a larger layer, give a padding, or use a conv_transpose "
+                                                     "or the transpose of a connection in the other direction"
+                                                   : "to go to a smaller layer, use a conv";
   for (int axis = wide.first_axis(); axis < spatial_axes; ++axis) {
-    if (sides.narrow.shape.space[axis] > wide.space[axis])
+    if (sides.narrow.shape.space[axis] > wide.space[axis] && !params.has("padding"))
       refuse_shapes(
           params, context,
           fmt::format("a {} {} of at most {}; {}", sides.narrow_key, axis_names[axis], wide.space[axis], advice),
@@ -157,7 +156,7 @@ Window read_window(Params& params, const BuildContext& context, Slides over) {
       return params.has(key) ? params.integer_in(key, along(params, key, wide, axis), 1, most) : fallback;
     };
     WindowAxis& slide = window.axes[axis];
-    slide.stride = read("stride", wide.space[axis] / narrow.space[axis], longest_axis);
+    slide.stride = read("stride", std::max<Index>(wide.space[axis] / narrow.space[axis], 1), longest_axis);
     slide.kernel = read("kernel", slide.stride, longest_kernel);
     if (slide.kernel > longest_kernel) {
       params.fail("kernel",

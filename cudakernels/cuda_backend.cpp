@@ -105,6 +105,7 @@ class CudaBackend final : public Backend {
     add_recurrent_kernels(kernels(), card);
     add_learning_kernels(kernels(), card);
     add_portable_kernels(kernels(), compute_);
+    add_product_kernels(kernels(), compute_);
     add_update_kernels(kernels(), card);
     add_update_gradient_kernels(kernels(), card);
     add_activity_gradient_kernels(kernels(), card);
@@ -162,6 +163,8 @@ class CudaBackend final : public Backend {
           fmt::format("this model is on CUDA device {}, and this thread's current one is {}", ordinal_, current));
     order(static_cast<cudaStream_t>(stream), compute_);
   }
+
+  void precede(void* stream) override { order(compute_, static_cast<cudaStream_t>(stream)); }
 
   Action fence() override {
     order(compute_, downloads_.get());

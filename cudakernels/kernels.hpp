@@ -33,6 +33,7 @@ void add_packed_kernels(KernelTable& table, const Card& card);
 void add_per_feature_kernels(KernelTable& table, const Card& card);
 void add_pool_kernels(KernelTable& table, const Card& card);
 void add_portable_kernels(KernelTable& table, cudaStream_t stream);
+void add_product_kernels(KernelTable& table, cudaStream_t stream);
 void add_recurrent_kernels(KernelTable& table, const Card& card);
 void add_small_depthwise_kernels(KernelTable& table, const Card& card);
 void add_sparse_kernels(KernelTable& table, cudaStream_t stream);

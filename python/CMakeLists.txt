@@ -6,7 +6,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 set(CMAKE_UNITY_BUILD OFF) # nanobind's own sources do not allow it
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS module.cpp ops.cpp simulation.cpp tensors.cpp)
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS function.cpp module.cpp ops.cpp simulation.cpp tensors.cpp)
 target_link_libraries(_core PRIVATE gsyn::gsyn OpenMP::OpenMP_CXX)
 target_compile_options(_core PRIVATE ${cxx_options})
 set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN/lib)

@@ -40,5 +40,6 @@ ConstTensorView view_of(const nb::ndarray<nb::ro>& array, Format format = Format
 void bind_tensors(nb::module_& module);
 void bind_ops(nb::module_& module);
 void bind_simulation(nb::module_& module);
+void bind_function(nb::module_& module);
 
 }  // namespace gsyn::python

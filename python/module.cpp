@@ -23,4 +23,5 @@ NB_MODULE(_core, module) {
   gsyn::python::bind_tensors(module);
   gsyn::python::bind_ops(module);
   gsyn::python::bind_simulation(module);
+  gsyn::python::bind_function(module);
 }

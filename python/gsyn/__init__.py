@@ -11,9 +11,10 @@ import gsyn._libraries  # noqa: F401
 import gsyn._core as _core
 from gsyn import ops
 from gsyn._neo import spike_trains
+from gsyn.pytorch import Neuron, from_torch
 from gsyn.simulation import Simulation
 
-__all__ = ["Simulation", "__version__", "ops", "prefix", "spike_trains"]
+__all__ = ["Neuron", "Simulation", "__version__", "from_torch", "ops", "prefix", "spike_trains"]
 __version__: str = _core.version
 
 prefix = Path(_core.__file__).parent

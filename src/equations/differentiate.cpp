@@ -42,7 +42,7 @@ class Differentiator {
  public:
   Differentiator(const Step& step, const Wanted& wanted, const Surrogate& surrogate)
       : step_(step), from_(step.program), wanted_(wanted), surrogate_(surrogate), order_(step.order()) {
-    find_spikes();
+    has_own_slopes_ ? find_own_spikes() : find_spikes();
     find_varying();
     find_poles();
     to_.rewrite(from_, step.results, [this](const Node& node, Id old) {
@@ -136,6 +136,23 @@ class Differentiator {
     return (node.op == Op::less || node.op == Op::less_equal) && node.op == spike.op && (has(0) || has(1));
   }
 
+  bool has_own_slopes() const {
+    return std::ranges::any_of(
+        order_, [this](Id id) { return from_[id].is_surrogate() && !from_.is(from_[id].operands[2], 0); });
+  }
+
+  // Equations that give their slopes say it all, so nothing is taken for a spike.
+  void find_own_spikes() {
+    surrogate_.through_reset = true;
+    for (const Id id : order_) {
+      const Node& node = from_[id];
+      if (node.op == Op::surrogate_truth || (node.op >= Op::both && std::ranges::any_of(node.operands, [this](Id each) {
+                                               return spikes_.contains(each);
+                                             })))
+        spikes_.insert(id);
+    }
+  }
+
   void find_spikes() {
     const Id activity = step_.results[Step::activity];
     step_.spikes() ? void(spikes_.insert(activity)) : find_emitting(activity);
@@ -161,15 +178,22 @@ class Differentiator {
     return leaf.op == Op::state && !wanted_.discrete_states[leaf.index()] && varies_[step_.states()[leaf.index()]];
   }
 
+  // Those that a gradient may reach.
+  std::span<const Id> passing(Id id) const {
+    const Node& node = from_[id];
+    if (node.is_surrogate()) return std::span(node.operands).subspan(1, 1);
+    const bool is_fixed = node.op == Op::equal || (node.is_condition() && has_own_slopes_ && !spikes_.contains(id));
+    if (is_fixed) return {};
+    return std::span(node.operands).subspan(node.op == Op::select && !chooses_by_spike(id) ? 1 : 0);
+  }
+
   void find_varying() {
     for (std::vector<bool> before; std::exchange(before, varies_) != varies_ || before.empty();) {
       for (const Id id : order_) {
         const Node& node = from_[id];
-        const std::size_t first = node.op == Op::select && !chooses_by_spike(id) ? 1 : 0;
-        varies_[id] = node.operands.empty() ? is_wanted(node)
-                                            : node.op != Op::equal &&
-                                                  std::ranges::any_of(std::span(node.operands).subspan(first),
-                                                                      [this](Id operand) { return varies_[operand]; });
+        varies_[id] = node.operands.empty()
+                          ? is_wanted(node)
+                          : std::ranges::any_of(passing(id), [this](Id operand) { return varies_[operand]; });
       }
     }
   }
@@ -179,8 +203,10 @@ class Differentiator {
     constexpr std::array unbounded{Op::divide, Op::sqrt, Op::log,   Op::log2,  Op::log1p,
                                    Op::power,  Op::exp,  Op::expm1, Op::exprel};
     for (const Id id : order_) {
+      const std::vector<Id>& operands = from_[id].operands;
       has_pole_[id] = std::ranges::count(unbounded, from_[id].op) > 0 ||
-                      std::ranges::any_of(from_[id].operands, [this](Id operand) { return has_pole_[operand]; });
+                      std::ranges::any_of(std::span(operands).first(from_[id].is_surrogate() ? 2 : operands.size()),
+                                          [this](Id operand) { return has_pole_[operand]; });
     }
   }
 
@@ -234,6 +260,7 @@ class Differentiator {
         g = g * slope_of(surrogate_, b - a);
         to(0, -g);
         return to(1, g);
+      case Op::surrogate: case Op::surrogate_truth: return to(1, g * value(node.operands[2]));
       case Op::both: to(0, b.select(g, g(0))); return to(1, a.select(g, g(0)));
       case Op::either: to(0, b.select(g(0), g)); return to(1, a.select(g(0), g));
       default: throw InputError(std::string(node.op == Op::time_since || node.op == Op::time_modulo ? "a time" : name_of(node.op)) +
@@ -252,8 +279,9 @@ class Differentiator {
   const Step& step_;
   const Program& from_;
   const Wanted& wanted_;
-  const Surrogate& surrogate_;
+  Surrogate surrogate_;
   std::vector<Id> order_;
+  bool has_own_slopes_ = has_own_slopes();
   Step made_{Program(true), {}, step_.channel_count + step_.state_count() + 1, step_.coefficient_count};
   Program& to_ = made_.program;
   Id zero_ = to_.constant(0);

@@ -17,6 +17,9 @@ struct Surrogate {
 struct Wanted {
   enum class Channel { no, each_step, summed };
 
+  /// Stands among the coefficients for a sum that stays 0.
+  static constexpr std::size_t no_coefficient = ~std::size_t{0};
+
   std::vector<Channel> channels;
   std::vector<std::size_t> coefficients;
   std::vector<bool> discrete_states;  ///< through which none passes

@@ -85,7 +85,7 @@ double evaluate(const Node& node, std::span<const double> operands) {
     case Op::cos: return std::cos(a);
     case Op::arctan: return std::atan(a);
     case Op::reciprocal: return 1 / a;
-    case Op::poisson: return a;
+    case Op::poisson: case Op::surrogate: case Op::surrogate_truth: return a;
     case Op::select: return a != 0 ? b : operands[2];
     case Op::less: return a < b ? 1 : 0;
     case Op::less_equal: return a <= b ? 1 : 0;

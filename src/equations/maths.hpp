@@ -45,6 +45,8 @@ GSYN_INLINE float divide(float a, float b) { return a / b; }
 GSYN_INLINE Truth less(float a, float b) { return truth(a < b); }
 GSYN_INLINE Truth less_equal(float a, float b) { return truth(a <= b); }
 GSYN_INLINE Truth equal(float a, float b) { return truth(a == b); }
+GSYN_INLINE float surrogate(float value, float /*x*/, float /*slope*/) { return value; }
+GSYN_INLINE Truth surrogate_truth(Truth value, float /*x*/, float /*slope*/) { return value; }
 GSYN_INLINE Truth both(Truth a, Truth b) { return a & b; }
 GSYN_INLINE Truth either(Truth a, Truth b) { return a | b; }
 

@@ -13,7 +13,9 @@
 namespace gsyn::equations {
 namespace {
 
-bool takes_condition(Op op, std::size_t operand) { return op >= Op::both || (op == Op::select && operand == 0); }
+bool takes_condition(Op op, std::size_t operand) {
+  return op >= Op::both || ((op == Op::select || op == Op::surrogate_truth) && operand == 0);
+}
 
 // Whether the result in double, once rounded, is that in float.
 bool rounds_alike(Op op) { return (op >= Op::negate && op <= Op::maximum && op != Op::fma) || op >= Op::select; }

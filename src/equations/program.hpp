@@ -13,11 +13,11 @@
 namespace gsyn::equations {
 
 /// The ops that maths.hpp has under the same name, with the same operands.
-#define GSYN_PURE_OPS(each)                                                                                       \
-  each(negate) each(add) each(subtract) each(multiply) each(divide) each(fma) each(abs) each(sqrt) each(floor)    \
-      each(round) each(minimum) each(maximum) each(exp) each(expm1) each(exprel) each(log) each(log2) each(log1p) \
-          each(power) each(sin) each(cos) each(arctan) each(reciprocal) each(poisson) each(select) each(less)     \
-              each(less_equal) each(equal) each(both) each(either) each(negation)
+#define GSYN_PURE_OPS(each)                                                                                        \
+  each(negate) each(add) each(subtract) each(multiply) each(divide) each(fma) each(abs) each(sqrt) each(floor)     \
+      each(round) each(minimum) each(maximum) each(exp) each(expm1) each(exprel) each(log) each(log2) each(log1p)  \
+          each(power) each(sin) each(cos) each(arctan) each(reciprocal) each(poisson) each(select) each(surrogate) \
+              each(less) each(less_equal) each(equal) each(surrogate_truth) each(both) each(either) each(negation)
 
 enum class Op : std::uint8_t {
   constant,
@@ -57,6 +57,8 @@ struct Node {
 
   std::size_t index() const { return static_cast<std::size_t>(value); }
   bool is_condition() const { return op == Op::truth || op == Op::chance || op >= Op::less; }
+  /// Whether it is its first operand, with a gradient for the second that the third gives the slope of.
+  bool is_surrogate() const { return op == Op::surrogate || op == Op::surrogate_truth; }
   /// Whether its draw takes one of the four words that neighbouring neurons share.
   bool draws_word() const { return op == Op::normal || op == Op::chance; }
   bool draws() const { return op >= Op::uniform && op <= Op::chance; }

@@ -50,10 +50,15 @@ bool Step::has(Op op) const {
 }
 
 int Step::cost() const {
+  // Compilers drop the slopes.
+  Program computed;
+  const std::vector<Id> roots = computed.rewrite(program, results, [&computed](const Node& node, Id /*old*/) {
+    return node.is_surrogate() ? node.operands[0] : computed.make(node);
+  });
   int total = 0;
-  for (const Id id : order()) {
-    const Op op = program[id].op;
-    const bool is_function = (op >= Op::exp && op <= Op::poisson) || program[id].reads_site();
+  for (const Id id : computed.needed_by(roots)) {
+    const Op op = computed[id].op;
+    const bool is_function = (op >= Op::exp && op <= Op::poisson) || computed[id].reads_site();
     total += op <= Op::symbol ? 0 : (is_function ? (op == Op::power ? 60 : 20) : (op == Op::divide ? 10 : 1));
   }
   return total;

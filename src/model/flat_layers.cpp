@@ -35,6 +35,7 @@ std::vector<bool> can_become_lines(const Model& model) {
     }
     const OpTraits traits = traits_of(c.lowered.op);
     if (c.learning && c.learning->reward_layer) is_free[*c.learning->reward_layer] = false;
+    if (c.lowered.second) is_free[c.lowered.second->layer] = false;
     for (const auto& [layer, other] : {std::pair(c.pre, c.post), {c.post, c.pre}}) {
       if (traits.listed_synapses) has_sparse[layer] = true;
       if (traits.listed_synapses || (traits.pairing && traits.pairing->flattens)) continue;

@@ -83,6 +83,7 @@ void for_each_onlooker(Model& model, const OfLayer& of_layer, const OfWeights& o
   }
   for (Connection& c : model.connections) {
     if (c.learning && c.learning->reward_layer) of_layer(*c.learning->reward_layer);
+    if (c.lowered.second) of_layer(c.lowered.second->layer);
   }
   for (WeightUpdate& update : model.weight_updates) {
     of_weights(update.owner);

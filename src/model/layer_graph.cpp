@@ -28,6 +28,7 @@ LayerGraph feeders_of(const Model& model) {
   for (const Connection& c : model.connections) {
     if (c.silent) continue;
     feeders[c.post].push_back(c.pre);
+    if (c.lowered.second) feeders[c.post].push_back(c.lowered.second->layer);
     for (const std::size_t followed : followed_by(model, c)) {
       if (!model.connections[followed].silent) feeders[c.post].push_back(model.connections[followed].post);
     }

@@ -150,6 +150,14 @@ struct SynapseState {
   float start = 0;
 };
 
+/// A further layer whose activity a connection takes, after that of its pre layer. Both are those of the present step.
+struct SecondPre {
+  std::size_t layer = 0;
+  // In a rank's model.
+  Halo reach{};
+  Partition reads{};
+};
+
 /// What a connection type makes of its keys.
 struct Lowered {
   AnyOp op;      ///< takes the activity, the weights and the parameters
@@ -166,6 +174,8 @@ struct Lowered {
   std::optional<Adjoint> adjoint{};
   /// If set, makes `op`, `reach` and `adjoint` suit a pre layer with this border.
   std::function<void(const Border&, Lowered&)> fit_border{};
+
+  std::optional<SecondPre> second{};
 
   /// The connection whose weights and parameters it shares. They are never copied.
   std::optional<std::size_t> weights_of{};
@@ -254,7 +264,7 @@ struct Model {
     return watch.of_weights() ? connections[watch.part].post : watch.part;
   }
   bool is_training_layer(std::size_t i) const {
-    return training && (i == training->figure_layer || i == training->label_layer);
+    return training && !training->host && (i == training->figure_layer || i == training->label_layer);
   }
   bool is_endless() const { return embedded && simulation.steps == most_steps; }
   Dims extent_of(std::size_t layer) const { return layers[layer].shape.batched(simulation.batch); }

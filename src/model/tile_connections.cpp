@@ -139,6 +139,10 @@ class Tiler {
     tiles.has_partial_sums = tiles.writes != post.partition || (tiles.partial & ~post.cut).any();
     tiles.partial_sums = halo_between(coords_.cells(post.partition), coords_.cells(tiles.writes));
     c.lowered.reach = halo_between(coords_.cells(tiles_of(c.pre).partition), coords_.cells(tiles.reads));
+    if (std::optional<SecondPre>& second = c.lowered.second) {
+      second->reads = all_of(second->layer);
+      second->reach = halo_between(coords_.cells(tiles_of(second->layer).partition), coords_.cells(second->reads));
+    }
     if (c.lowered.weights) slice_weights(c);
     if (traits_of(c.lowered.op).listed_synapses && !untiled_.contains(whole_.owner_of(i)))
       keep_own_synapses(c, probed_.contains(i));

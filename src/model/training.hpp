@@ -4,6 +4,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 
 #include "compute/ops/loss.hpp"
 #include "compute/ops/optimiser.hpp"
@@ -72,7 +73,16 @@ struct Training {
     std::vector<std::size_t> layers{};
   };
 
-  bool validates = false;  ///< whether it only computes the loss, of a model that behaves as in a run
+  /// A program that has the loss and the optimiser. It gives the inputs and the masks of dropout, and the gradients of
+  /// the outputs.
+  struct Host {
+    std::vector<std::size_t> outputs{};
+    std::set<std::size_t> differentiated_inputs{};
+    std::set<std::size_t> masks_by_step{};  ///< the other layers' masks last a sample
+  };
+
+  bool validates = false;  ///< whether it only goes forwards
+  std::optional<Host> host;
   Loss loss;
   std::size_t loss_layer = 0;
   std::optional<std::size_t> target_layer;
@@ -88,6 +98,12 @@ struct Training {
   std::optional<Value> validation_params;  ///< those of the model that validates
   std::shared_ptr<EpochFigures> figures = std::make_shared<EpochFigures>();
 
+  /// The layers at which gradients start.
+  std::vector<std::size_t> judged_layers() const {
+    std::vector<std::size_t> layers = host ? host->outputs : penalty.layers;
+    if (!host) layers.push_back(loss_layer);
+    return layers;
+  }
   Index sample_steps() const { return loss.schedule.hold; }
   Index epoch_steps() const { return loss.schedule.rounds() * loss.schedule.hold; }
 };

@@ -29,6 +29,10 @@ Term clip(Term x, Term least, Term most) { return x.with(Op::maximum, least).wit
 Term ceiling(Term x) { return x(0) - (-x).with(Op::floor); }
 Term arcsin(Term x) { return (x / ((x(1) - x) * (x(1) + x)).with(Op::sqrt)).with(Op::arctan); }
 
+Term surrogate(Term value, Term x, Term slope) {
+  return value.with(value.node().is_condition() ? Op::surrogate_truth : Op::surrogate, x, slope);
+}
+
 struct Function {
   std::size_t arguments;
   std::function<Term(const Terms&, Scope&)> make;
@@ -71,6 +75,7 @@ const std::map<std::string, Function, std::less<>>& functions() {
       {"clip", {3, [](const Terms& x, Scope&) { return clip(x[0], x[1], x[2]); }}},
       {"cos", unary(Op::cos)},
       {"cosh", unary([](Term x) { return (x.with(Op::exp) + (-x).with(Op::exp)) / x(2); })},
+      {"detach", unary([](Term x) { return surrogate(x, x(0), x(0)); })},
       {"exp", unary(Op::exp)},
       {"expm1", unary(Op::expm1)},
       {"exprel", unary(Op::exprel)},
@@ -104,6 +109,7 @@ const std::map<std::string, Function, std::less<>>& functions() {
       {"sin", unary(Op::sin)},
       {"sinh", unary([](Term x) { return (x.with(Op::expm1) - (-x).with(Op::expm1)) / x(2); })},
       {"sqrt", unary(Op::sqrt)},
+      {"surrogate", {3, [](const Terms& x, Scope&) { return surrogate(x[0], x[1], x[2]); }}},
       {"tan", unary([](Term x) { return x.with(Op::sin) / x.with(Op::cos); })},
       {"tanh", unary([](Term x) {
          const Term excess = (x(2) * x.with(Op::minimum, x(20))).with(Op::expm1);

@@ -59,6 +59,11 @@ struct LayerArrays {
   Operand latest;                   ///< its activity after each call of the host's, if that may read it
   std::vector<Operand> trained;     ///< the parameters that a training changes
   std::vector<Operand> deriving;    ///< the coefficients of the step that takes those to the layer's own
+  // Under a training's host, with a frame for each step that differs.
+  Operand sequence;  ///< of an input or an output
+  Operand input_gradient;
+  Operand output_gradient;
+  Operand mask;
 };
 
 struct ConnectionArrays {
@@ -100,7 +105,8 @@ struct Graph {
   const Training* training =
       nullptr;  ///< with one, the graph is unrolled: a window is a batch, and tasks name their steps
   std::vector<Trained> trained;
-  Operand gradients;  ///< all of theirs, in a row
+  Operand gradients;              ///< all of theirs, in a row
+  Index first_backward_task = 0;  ///< under a host
 
   RankCoords coords;
   Index steps = 0;             ///< of the run, or of the longest that it may be extended to

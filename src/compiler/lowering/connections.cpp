@@ -78,6 +78,7 @@ class DeliveryLowering {
     deliver_.bias = arrays_.bias;
     deliver_.pooling = pooling_of(lowering_, i_);
     deliver_.is_pure = !has_state() && !c_.lowered.follows_clock && followed_by(model_, c_).empty();
+    if (c_.lowered.second) read_second(*c_.lowered.second);
     if (owner.learning) deliver_.weights_change = owner.learning->changes;
     deliver_.follows_other_weights = !learners_behind(model_, model_.owner_of(i_)).empty();
     if (const std::optional<Sparse> listed = traits_of(c_.lowered.op).listed_synapses) list_synapses(*listed, activity);
@@ -108,6 +109,16 @@ class DeliveryLowering {
     if (trace().buffer) task.inputs.push_back(trace());
     append(task.outputs, arrays_.states);
     return task;
+  }
+
+  void read_second(const SecondPre& second) {
+    const Layer& post = model_.layers[c_.post];
+    if (age_of(model_, c_) > 0 || model_.layers[second.layer].phase >= post.phase)
+      throw InputError(
+          "it multiplies activities of the same step, so it needs both layers in earlier phases, and no delay");
+    deliver_.task.inputs.push_back(lowering_.read(
+        {second.layer, c_.post, &c_, 0, {}, Moment::delivery, post.updates, second.reads}, second.reach));
+    deliver_.is_pure = false;
   }
 
   void list_synapses(const Sparse& op, const Operand& activity) {

@@ -38,7 +38,7 @@ void lower_training(Lowering& lowering) {
       graph.layers[i].deriving.push_back(values ? graph.buffers.add_weights(*values, layer) : Operand{});
   }
   for (Deliver& deliver : graph.delivers) deliver.adjoint = model.connections[deliver.connection].lowered.adjoint;
-  if (training.validates) return;
+  if (training.validates && !training.host) return;
 
   // One buffer has a witness of each element's loss, the gradients, and then the batch's statistics.
   constexpr Index alignment = Layout::alignment / Index{sizeof(float)};
@@ -53,6 +53,7 @@ void lower_training(Lowering& lowering) {
       Trained& made =
           graph.trained.emplace_back(Trained{&array, {training.optimiser}, values, {gradients, values.layout}});
       made.gradient.layout.offset = std::exchange(end, end + round_up(extent.count(), alignment));
+      if (training.host) continue;
       made.earlier = graph.buffers.add_tensor(extent, owner);
       for (int m = 0; !of_statistics && m < training.optimiser.moment_count(); ++m)
         made.moments.at(m) = graph.buffers.add_tensor(extent, owner);

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "compiler/passes/passes.hpp"
+#include "compute/ops/traits.hpp"
 #include "core/text.hpp"
 
 namespace gsyn {
@@ -17,7 +18,25 @@ ValueType result_type(const Graph& graph, const Deliver& deliver) {
           read.unit * deliver.scale() / static_cast<double>(deliver.pooling->divisor)};
 }
 
+// Of a concatenation, in which no two deliveries meet.
+ValueType joined_type(const Graph& graph, const Scan& scan) {
+  ValueType joined;
+  std::map<Index, Index> ends;
+  for (const DeliverId i : scan.incoming) {
+    const Deliver& deliver = graph.delivers[i];
+    const ValueType read = graph.type_of(graph.edges[deliver.edge]);
+    const std::optional<Range> features = traits_of(deliver.task.op).copied_features;
+    if (!features || read.is_real() || deliver.channel != 0 || deliver.scale() != 1 ||
+        (!joined.is_real() && joined.unit != read.unit) || !ends.emplace(features->begin, features->end).second)
+      return {};
+    joined = {std::max(joined.most, read.most), read.unit};
+  }
+  const auto overlap = [](const auto& first, const auto& next) { return first.second > next.first; };
+  return std::ranges::adjacent_find(ends, overlap) == ends.end() ? joined : ValueType{};
+}
+
 ValueType relayed_type(const Graph& graph, const Scan& scan) {
+  if (const ValueType joined = joined_type(graph, scan); !joined.is_real()) return joined;
   ValueType sum;
   for (const DeliverId i : scan.incoming) {
     const ValueType term = result_type(graph, graph.delivers[i]);

@@ -17,7 +17,12 @@ void add_dropout(Unrolling& unrolling) {
     activity = step.program.make(Op::multiply, {activity, step.program.leaf(Op::channel, step.channel_count++)});
     update.general = update.special = std::make_shared<const equations::Step>(std::move(step));
     scan.update = update;
-    scan.channels.push_back(unrolling.scans[i].mask = unrolling.temporary(i, {}));
+    const std::optional<Training::Host>& host = unrolling.training.host;
+    const bool by_step = host && host->masks_by_step.contains(i);
+    const Operand mask = graph.layers[i].mask =
+        unrolling.temporary(i, by_step ? std::optional(unrolling.sample) : std::nullopt);
+    graph.buffers[*mask.buffer].is_temporary = !host;
+    scan.channels.push_back(mask);
     scan.relays = scan.fires = false;
     ValueType& type = graph.streams[i].type;
     if (!type.is_real()) type = ValueType::counts(type.most, type.unit / (1 - found->second));

@@ -7,6 +7,7 @@
 #include "compiler/training/deliveries.hpp"
 #include "compiler/training/parameters.hpp"
 #include "compiler/training/passes.hpp"
+#include "compute/ops/traits.hpp"
 
 namespace gsyn {
 namespace {
@@ -19,7 +20,9 @@ class StreamGradients {
       for (const Path& path : scan.paths) {
         Stream& stream = streams_[path.pre];
         if (!path.passes_gradient) continue;
-        stream.is_sum |= std::exchange(stream.has_source, true) || path.lag > 0 || path.in_loop;
+        // A product's gradient may leave some features unwritten.
+        stream.is_sum |= std::exchange(stream.has_source, true) || path.lag > 0 || path.in_loop ||
+                         traits_of(unrolling.graph.delivers[path.deliver].task.op).product;
         stream.longest_lag = std::max(stream.longest_lag, path.lag);
       }
     }
@@ -112,7 +115,7 @@ class ScanBackward {
     op.lag = path.lag;
     task.op = op;
     task.inputs[UpdateGradient::weights] = deliver.weights;
-    if (!router.route_of(task.op, signature_of(task, router.options().precision, block.size()))) return false;
+    if (!unrolling_.has_kernel(task, block.size())) return false;
     add(task, block, Role{i_, -block.size()});
     pass_gradients({block.begin, block.begin + path.lag}, true);
     return true;
@@ -151,6 +154,8 @@ class ScanBackward {
   }
 
   void finish() {
+    if (const Operand& wanted = unrolling_.graph.layers[i_].input_gradient; wanted.buffer)
+      add({Copy{}, {activity_gradient_}, {wanted}}, span_);
     pass_gradients(span_, false);
     for (const Path& path : own_.paths) {
       if (const Operand gradient = channel_gradient(path); gradient.buffer)
@@ -278,8 +283,7 @@ void write_backward_tasks(Unrolling& unrolling, const std::vector<Seed>& seeds) 
     }
   }
   for (ScanId i = 0; i < scans.size(); ++i) {
-    if (unrolling.graph.scans[i].trained != nullptr)
-      add_parameter_gradients(unrolling, i, scans[i].coefficient_gradients());
+    if (unrolling.has_trained_parameters(i)) add_parameter_gradients(unrolling, i, scans[i].coefficient_gradients());
   }
 }
 

@@ -23,7 +23,7 @@ const Path* inner_path_of(const Unrolling& unrolling, const UnrolledScan& scan) 
       continue;
     Task task{scan.gradient.value(), std::vector<Operand>(UpdateGradient::first_channel), {}};
     add_inner_product(unrolling, path, task);
-    if (router.route_of(task.op, signature_of(task, router.options().precision, 1))) return &path;
+    if (unrolling.has_kernel(task, 1)) return &path;
   }
   return nullptr;
 }

@@ -48,6 +48,31 @@ Operand table_of(Graph& graph, const Deliver& deliver, bool by_post) {
   return table;
 }
 
+struct Factors {
+  Product op;
+  std::vector<Operand> operands{};
+};
+
+// As they are stored.
+Factors factors_of(const Unrolling& unrolling, const Deliver& deliver) {
+  const Graph& graph = unrolling.graph;
+  Factors factors{traits_of(deliver.task.op).product.value()};
+  for (HeadMatrices* matrices : {&factors.op.first, &factors.op.second}) {
+    const ScanId stream = graph.edges[deliver.task.inputs[factors.operands.size()].port->node].stream;
+    factors.operands.push_back(unrolling.stored(stream));
+    if (graph.stores[stream].keeps_packed) matrices->packed = graph.streams[stream].type;
+  }
+  return factors;
+}
+
+void pass_to_factor(Unrolling& unrolling, const Path& path, Range steps, const Operand& channel, const Operand& pre) {
+  const Deliver& deliver = unrolling.graph.delivers[path.deliver];
+  const Factors factors = factors_of(unrolling, deliver);
+  std::vector inputs{factors.operands[path.is_second ? 0 : 1], channel};
+  if (factors.op.gradient_comes_first(path.is_second)) std::swap(inputs[0], inputs[1]);
+  unrolling.add(task_of(deliver, factors.op.gradient(path.is_second), inputs, pre, {deliver.scale(), 1}), steps);
+}
+
 void write_delivery(Unrolling& unrolling, const Path& path, Range steps, const Operand& channel, double beta,
                     bool again) {
   Graph& graph = unrolling.graph;
@@ -61,6 +86,12 @@ void write_delivery(Unrolling& unrolling, const Path& path, Range steps, const O
     task.inputs = {unrolling.as_floats(path.pre, stored, steps, false), deliver.weights,
                    table_of(graph, deliver, true)};
     return unrolling.add(task, steps, role_of(path));
+  }
+  if (traits.product) {
+    Factors factors = factors_of(unrolling, deliver);
+    task.op = factors.op;
+    task.inputs = std::move(factors.operands);
+    return unrolling.add(task, steps);
   }
   task.inputs[0] = stored;
   task.storage = unrolling.storage_of(path.pre);
@@ -84,8 +115,9 @@ void pass_block(Unrolling& unrolling, const Path& path, Range steps, const Opera
                 double beta) {
   Graph& graph = unrolling.graph;
   const Deliver& deliver = graph.delivers[path.deliver];
-  const Adjoint& adjoint = *deliver.adjoint;
   const OpTraits traits = traits_of(deliver.task.op);
+  if (traits.product) return pass_to_factor(unrolling, path, steps, channel, pre);
+  const Adjoint& adjoint = *deliver.adjoint;
   Task task = task_of(deliver, adjoint.op, deliver.task.inputs, pre.with(pre.layout.at_step(-path.lag)),
                       {deliver.scale(), beta});
   task.inputs[0] = channel;
@@ -160,6 +192,7 @@ Channels::Channels(Unrolling& unrolling, ScanId scan, Range span, bool again)
 
 void Channels::deliver(const Path& path, Range steps) {
   const Deliver& deliver = unrolling_->graph.delivers[path.deliver];
+  if (path.is_second) return;
   if (unrolling_->takes_statistics(deliver)) {
     operands_[path.own_channel] = normalise_by_batch(*unrolling_, path);
     return;

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "compiler/training/parameters.hpp"
 #include "compiler/training/passes.hpp"
 #include "compute/ops/traits.hpp"
 #include "core/text.hpp"
@@ -20,6 +21,10 @@ bool is_trained(const Unrolling& unrolling, const Deliver& deliver) {
   return has_gradient(deliver.bias) || std::ranges::any_of(deliver.task.inputs, has_gradient);
 }
 
+bool is_differentiated_input(const Unrolling& unrolling, ScanId i) {
+  return unrolling.training.host && unrolling.training.host->differentiated_inputs.contains(i);
+}
+
 // Those that both follow from something trained and lead to the loss.
 void find_needs(Unrolling& unrolling) {
   const Graph& graph = unrolling.graph;
@@ -27,14 +32,14 @@ void find_needs(Unrolling& unrolling) {
   std::vector<bool> leads(graph.scans.size());
   for (const ScanGroup& group : unrolling.groups) {
     const bool any = std::ranges::any_of(group.scans, [&](ScanId i) {
-      return graph.scans[i].trained != nullptr || std::ranges::any_of(unrolling.scans[i].paths, [&](const Path& path) {
+      return unrolling.has_trained_parameters(i) || is_differentiated_input(unrolling, i) ||
+             std::ranges::any_of(unrolling.scans[i].paths, [&](const Path& path) {
                return follows[path.pre] || is_trained(unrolling, graph.delivers[path.deliver]);
              });
     });
     for (const ScanId i : group.scans) follows[i] = any;
   }
-  leads[unrolling.training.loss_layer] = true;
-  for (const ScanId i : unrolling.training.penalty.layers) leads[i] = true;
+  for (const ScanId i : unrolling.training.judged_layers()) leads[i] = true;
   for (auto group = unrolling.groups.rbegin(); group != unrolling.groups.rend(); ++group) {
     if (std::ranges::none_of(group->scans, [&leads](ScanId i) { return leads[i]; })) continue;
     for (const ScanId i : group->scans) {
@@ -50,7 +55,7 @@ void find_needs(Unrolling& unrolling) {
 void check_path(const Unrolling& unrolling, const Path& path) {
   const Deliver& deliver = unrolling.graph.delivers[path.deliver];
   const OpTraits traits = traits_of(deliver.task.op);
-  if (path.passes_gradient && !deliver.adjoint)
+  if (path.passes_gradient && !deliver.adjoint && !traits.product)
     refuse("connection", *deliver.owner, fmt::format("no gradient passes through a {}", deliver.owner->type));
   if (unrolling.gradient_of(deliver.weights).buffer && !traits.pairing && !traits.listed_synapses && !traits.batch_norm)
     refuse("connection", *deliver.owner,
@@ -62,8 +67,7 @@ bool can_pool_gradient(const Unrolling& unrolling, ScanId i) {
   const std::optional<DeliverId> pooling = graph.scans[i].pooling;
   if (!pooling || graph.delivers[*pooling].pooling->pool.last_tie_wins || unrolling.update_of(i).special->draws())
     return false;
-  const Training& training = unrolling.training;
-  if (i == training.loss_layer || std::ranges::count(training.penalty.layers, i) > 0) return false;
+  if (std::ranges::count(unrolling.training.judged_layers(), i) > 0) return false;
   const auto is_other_way = [&](const Path& path) {
     return path.passes_gradient && path.pre == i && path.deliver != *pooling;
   };
@@ -78,7 +82,7 @@ void differentiate_scan(Unrolling& unrolling, ScanId i) {
   const Scan& scan = graph.scans[i];
   UnrolledScan& own = unrolling.scans[i];
   Wanted wanted{std::vector(scan.channels.size(), Wanted::Channel::no), {}, scan.discrete_states};
-  if (scan.trained != nullptr) wanted.coefficients = scan.trained->coefficients;
+  if (scan.trained != nullptr) wanted.coefficients = trained_coefficients(unrolling, i);
   for (const Path& path : own.paths) {
     check_path(unrolling, path);
     const Deliver& deliver = graph.delivers[path.deliver];
@@ -113,7 +117,8 @@ void differentiate_scan(Unrolling& unrolling, ScanId i) {
 void differentiate(Unrolling& unrolling) {
   find_needs(unrolling);
   for (ScanId i = 0; i < unrolling.scans.size(); ++i) {
-    if (unrolling.scans[i].needs_gradient && !unrolling.training.validates) differentiate_scan(unrolling, i);
+    if (unrolling.scans[i].needs_gradient && !unrolling.training.validates && !is_differentiated_input(unrolling, i))
+      differentiate_scan(unrolling, i);
   }
 }
 

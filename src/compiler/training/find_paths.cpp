@@ -20,6 +20,9 @@ void list_paths(Unrolling& unrolling, ScanId i) {
       const Index lag = std::min(edge.lag + delay, unrolling.sample.end);
       unrolling.scans[i].paths.push_back({id, edge.stream, lag, delay, deliver.bias.buffer.has_value()});
     }
+    if (traits_of(deliver.task.op).product)
+      unrolling.scans[i].paths.push_back(
+          {.deliver = id, .pre = graph.edges[deliver.task.inputs[1].port->node].stream, .is_second = true});
     if (listed) graph.buffers[*graph.connections[deliver.connection].history.buffer].frame_bytes = 0;
   }
 }
@@ -41,6 +44,11 @@ void find_groups(Unrolling& unrolling) {
         if (path.in_loop && path.lag > 0)
           group.loop_steps = group.loop_steps == 0 ? path.lag : std::min(group.loop_steps, path.lag);
       }
+      // A product waits for both its factors.
+      std::vector<Path>& paths = unrolling.scans[i].paths;
+      for (std::size_t p = 1; p < paths.size(); ++p) {
+        if (paths[p].is_second) paths[p].in_loop = paths[p - 1].in_loop = paths[p].in_loop || paths[p - 1].in_loop;
+      }
     }
   }
 }
@@ -49,10 +57,12 @@ void find_groups(Unrolling& unrolling) {
 void find_held(Unrolling& unrolling) {
   const Graph& graph = unrolling.graph;
   std::vector<UnrolledScan>& scans = unrolling.scans;
+  const std::optional<Training::Host>& host = unrolling.training.host;
   for (const Input& input : graph.inputs)
-    scans[input.scan].is_held =
-        graph.streams[input.scan].period == unrolling.sample.end && unrolling.target.options().held_drive;
-  scans[unrolling.training.figure_layer].is_held = true;
+    scans[input.scan].is_held = graph.streams[input.scan].period == unrolling.sample.end &&
+                                unrolling.target.options().held_drive &&
+                                !(host && host->differentiated_inputs.contains(input.scan));
+  if (!host) scans[unrolling.training.figure_layer].is_held = true;
   for (bool changed = true; std::exchange(changed, false);) {
     for (ScanId i = 0; i < scans.size(); ++i) {
       std::vector<bool>& held = scans[i].held_channels;

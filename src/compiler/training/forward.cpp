@@ -31,7 +31,7 @@ class ScanForward {
     scan_.counts_spikes = can_count();
     if (scan_.has_fused_update && !scan_.counts_spikes && unrolling.target.options().fusion) choose_product(group);
     if (scan_.trained != nullptr) derive_coefficients(unrolling, i);
-    if (own_.mask.buffer) draw_mask();
+    if (mask().buffer && !unrolling.training.host) draw_mask();
     if (!restarts_itself())
       std::ranges::for_each(on_behalf(*scan_.owner, scan_.starts), [&](const Task& task) { unrolling.add_once(task); });
   }
@@ -58,6 +58,7 @@ class ScanForward {
   void take(Range steps) {
     if (own_.is_held && steps.begin > 0) return;
     if (own_.is_held) steps.end = 1;
+    if (input_ != nullptr && unrolling_.training.host) return take_from_host(steps);
     deliver(steps, true);
     std::vector<Operand> channels = channels_->operands();
     Operand spikes;
@@ -68,11 +69,7 @@ class ScanForward {
     const Operand values = packs ? unrolling_.temporary(i_, steps) : store.values;
     if (scan_.has_fused_update) {
       const Operand bits = packs ? Operand{} : store.packed;
-      const auto is_taken = [&](const Task& task) {
-        const Router& router = unrolling_.target.router();
-        return router.route_of(task.op, signature_of(task, router.options().precision, steps.size())).has_value();
-      };
-      if (total_.buffer && !is_taken(fused_task(channels, values, bits))) total_ = {};
+      if (total_.buffer && !unrolling_.has_kernel(fused_task(channels, values, bits), steps.size())) total_ = {};
       unrolling_.add(fused_task(channels, values, bits), steps, Role{i_});
     } else {
       append(channels, scan_.parameters);
@@ -97,13 +94,16 @@ class ScanForward {
     unrolling_.add(task, steps, role);
   }
 
+  const Operand& mask() const { return graph_.layers[i_].mask; }
   bool restarts_itself() const { return scan_.has_fused_update && scan_.start_values; }
 
   bool can_count() const {
-    if (!graph_.stores[i_].keeps_packed || own_.mask.buffer) return false;
+    if (!graph_.stores[i_].keeps_packed || mask().buffer) return false;
     if (input_ != nullptr) return input_->spikes.buffer.has_value();
     return scan_.relays && unrolling_.target.options().fusion && own_.paths.size() <= CountSpikes::most_terms &&
-           std::ranges::all_of(own_.paths, [this](const Path& path) { return graph_.stores[path.pre].keeps_packed; });
+           std::ranges::all_of(own_.paths, [this](const Path& path) {
+             return graph_.delivers[path.deliver].pooling && graph_.stores[path.pre].keeps_packed;
+           });
   }
 
   void choose_product(const ScanGroup& group) {
@@ -142,7 +142,13 @@ class ScanForward {
     step.results = {chance.select(chance(1 / kept), chance(0)).id, step.program.truth(true)};
     Update update = Update::of(std::move(step));
     update.sites.key = scan_.dropout_key;
-    add({update, {}, {own_.mask, unrolling_.spare_monitor()}}, {0, 1});
+    add({update, {}, {mask(), unrolling_.spare_monitor()}}, {0, 1});
+  }
+
+  void take_from_host(Range steps) {
+    if (const Store& store = graph_.stores[i_]; store.keeps_packed)
+      add({PackValues{graph_.streams[i_].type}, {graph_.layers[i_].sequence}, {store.packed}}, steps);
+    fill_halo(i_, steps);
   }
 
   void read_input(Range steps, Operand& spikes, Operand& channel) {
@@ -253,7 +259,8 @@ void write_forward_tasks(Unrolling& unrolling) {
   unrolling.add({graph.tick, {{graph.schedules, {}}}, {{graph.started, {}}, clocks}}, unrolling.sample);
   for (const ScanGroup& group : unrolling.groups) {
     const ScanId first = group.scans.front();
-    if (!graph.scans[first].fused_into && first != unrolling.training.figure_layer) write_group(unrolling, group);
+    const bool has_figures = !unrolling.training.host && first == unrolling.training.figure_layer;
+    if (!graph.scans[first].fused_into && !has_figures) write_group(unrolling, group);
   }
 }
 

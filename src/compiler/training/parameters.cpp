@@ -8,6 +8,10 @@
 namespace gsyn {
 namespace {
 
+bool has_gradient(const Unrolling& unrolling, ScanId i, std::size_t parameter) {
+  return unrolling.gradient_of(unrolling.graph.layers[i].trained[parameter]).buffer.has_value();
+}
+
 // Each parameter, as long as the coefficients' arrays.
 std::vector<Operand> repeated_parameters(Unrolling& unrolling, ScanId i) {
   const Scan& scan = unrolling.graph.scans[i];
@@ -36,6 +40,21 @@ Task sum_of_repeats(const Operand& terms, const Operand& output, const Part& own
           .owner = &owner};
 }
 
+std::vector<std::size_t> trained_coefficients(const Unrolling& unrolling, ScanId i) {
+  const TrainedParameters& trained = *unrolling.graph.scans[i].trained;
+  const equations::Step& derive = *trained.derive.general;
+  const auto is_trained = [&](equations::Id id) {
+    const equations::Node& node = derive.program[id];
+    return node.op == equations::Op::channel && has_gradient(unrolling, i, node.index());
+  };
+  std::vector<std::size_t> coefficients = trained.coefficients;
+  for (std::size_t k = 0; k < coefficients.size(); ++k) {
+    if (std::ranges::none_of(derive.program.needed_by(derive.states().subspan(k, 1)), is_trained))
+      coefficients[k] = equations::Wanted::no_coefficient;
+  }
+  return coefficients;
+}
+
 void derive_coefficients(Unrolling& unrolling, ScanId i) {
   const Scan& scan = unrolling.graph.scans[i];
   const Operand unused = unrolling.temporary(Layout::flat(scan.trained->count).extent, {}, *scan.owner);
@@ -52,7 +71,10 @@ void add_parameter_gradients(Unrolling& unrolling, ScanId i, const std::vector<O
   const Scan& scan = unrolling.graph.scans[i];
   const TrainedParameters& trained = *scan.trained;
   const std::size_t count = trained.parameters.size();
-  equations::Wanted wanted{std::vector(count, equations::Wanted::Channel::each_step), {}, {}, true};
+  using Channel = equations::Wanted::Channel;
+  equations::Wanted wanted{{}, {}, {}, true};
+  for (std::size_t p = 0; p < count; ++p)
+    wanted.channels.push_back(has_gradient(unrolling, i, p) ? Channel::each_step : Channel::no);
   for (const Operand& gradient : gradients) wanted.discrete_states.push_back(!gradient.buffer);
   const std::string subject = fmt::format("layer {} cannot be trained", quote(scan.owner->name));
   UpdateGradient op{trained.derive, trained.derive, Layout::flat(trained.count).extent,
@@ -70,15 +92,19 @@ void add_parameter_gradients(Unrolling& unrolling, ScanId i, const std::vector<O
   append(task.inputs, gradients);
   task.inputs.resize(task.inputs.size() + count);
   for (std::size_t p = 0; p < count; ++p) {
-    if (!op.backward.general->writes(gradients.size() + p))
+    const bool is_written = op.backward.general->writes(gradients.size() + p);
+    // A host gets zeros, as from its own framework.
+    if (!is_written && !unrolling.training.host)
       throw InputError(scan.owner->location,
                        fmt::format("{}: its parameter {} has no gradient", subject, quote(trained.parameters[p].name)));
-    task.outputs.push_back(unrolling.temporary(op.extent, {}, *scan.owner));
+    task.outputs.push_back(is_written ? unrolling.temporary(op.extent, {}, *scan.owner) : Operand{});
   }
-  unrolling.add_once(task);
+  if (std::ranges::any_of(task.outputs, [](const Operand& output) { return output.buffer.has_value(); }))
+    unrolling.add_once(task);
   for (std::size_t p = 0; p < count; ++p) {
     const Operand gradient = unrolling.gradient_of(unrolling.graph.layers[i].trained[p]);
-    unrolling.add_once(sum_of_repeats(task.outputs[gradients.size() + p], gradient, *scan.owner));
+    if (const Operand& terms = task.outputs[gradients.size() + p]; terms.buffer)
+      unrolling.add_once(sum_of_repeats(terms, gradient, *scan.owner));
   }
 }
 

@@ -6,6 +6,8 @@
 
 namespace gsyn {
 
+/// As Wanted has them. Those that follow from frozen parameters alone are left out.
+std::vector<std::size_t> trained_coefficients(const Unrolling& unrolling, ScanId i);
 void derive_coefficients(Unrolling& unrolling, ScanId i);
 /// `gradients` has that of each coefficient's array, or an absent one. Throws InputError for a parameter that gets
 /// none.

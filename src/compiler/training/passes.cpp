@@ -21,12 +21,12 @@ void run_training_passes(Graph& graph, const Target& target) {
   differentiate(unrolling);
   place_samples(unrolling);
   choose_kept(unrolling);
+  const Training& training = unrolling.training;
+  if (training.host) place_host_inputs(unrolling);
   write_forward_tasks(unrolling);
-  const std::vector<Seed> seeds = write_loss_tasks(unrolling);
-  if (!unrolling.training.validates) {
-    write_backward_tasks(unrolling, seeds);
-    write_optimiser_tasks(unrolling);
-  }
+  const std::vector<Seed> seeds = training.host ? write_host_outputs(unrolling) : write_loss_tasks(unrolling);
+  if (!training.validates) write_backward_tasks(unrolling, seeds);
+  if (!training.validates && !training.host) write_optimiser_tasks(unrolling);
   write_record_tasks(unrolling);
   graph.stages[0].tasks = {0, std::ssize(graph.tasks)};
   graph.windows.steps = unrolling.sample.end;

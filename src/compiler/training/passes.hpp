@@ -20,6 +20,7 @@ bool keeps_packed(const Unrolling& unrolling, const Stream& stream);
 void place_samples(Unrolling& unrolling);
 /// Which channels the backward tasks take from the forward ones, and which they compute within an UpdateGradient.
 void choose_kept(Unrolling& unrolling);
+void place_host_inputs(Unrolling& unrolling);
 void write_forward_tasks(Unrolling& unrolling);
 
 /// A gradient that a stream gets from the loss on some steps.
@@ -30,6 +31,8 @@ struct Seed {
 };
 
 std::vector<Seed> write_loss_tasks(Unrolling& unrolling);
+/// In place of that, under a host.
+std::vector<Seed> write_host_outputs(Unrolling& unrolling);
 void write_backward_tasks(Unrolling& unrolling, const std::vector<Seed>& seeds);
 void write_optimiser_tasks(Unrolling& unrolling);
 void write_record_tasks(Unrolling& unrolling);

@@ -24,8 +24,7 @@ std::vector<Reading> readings_of(const Unrolling& unrolling) {
     }
   }
   for (const Record& record : graph.records) readings[record.scan].is_read |= record.edge.has_value();
-  for (const ScanId i : unrolling.training.penalty.layers) readings[i].is_read = true;
-  readings[unrolling.training.loss_layer].is_read = true;
+  for (const ScanId i : unrolling.training.judged_layers()) readings[i].is_read = true;
   return readings;
 }
 

@@ -96,7 +96,7 @@ Operand Unrolling::stored(ScanId stream) const {
 }
 
 Operand Unrolling::stored(const Path& path) const {
-  const Operand& read = graph.delivers[path.deliver].task.inputs[0];
+  const Operand& read = graph.delivers[path.deliver].task.inputs[path.is_second ? 1 : 0];
   const Operand part = stored(path.pre).crop(read.port->origin, read.layout.extent);
   return part.with(part.layout.at_step(-path.lag));
 }
@@ -150,6 +150,16 @@ Operand Unrolling::gradient_of(const Operand& values) const {
   const auto found =
       std::ranges::find(graph.trained, values.buffer, [](const Trained& each) { return each.values.buffer; });
   return found != graph.trained.end() ? found->gradient : Operand{};
+}
+
+bool Unrolling::has_trained_parameters(ScanId scan) const {
+  return std::ranges::any_of(graph.layers[scan].trained,
+                             [this](const Operand& values) { return gradient_of(values).buffer.has_value(); });
+}
+
+bool Unrolling::has_kernel(const Task& task, Index steps) const {
+  const Router& router = target.router();
+  return router.route_of(task.op, signature_of(task, router.options().precision, steps)).has_value();
 }
 
 bool Unrolling::takes_statistics(const Deliver& deliver) const {

@@ -20,6 +20,7 @@ struct Path {
   Index lag = 0;  ///< with that delay
   Index delay = 0;
   bool adds_bias = false;
+  bool is_second = false;  ///< the second factor of a product, which the first one's path delivers
   bool in_loop = false;
   bool passes_gradient = false;  ///< to its pre layer
   /// A normalisation by the batch is part of its scan's step. The activity is this further channel, and the map is
@@ -32,7 +33,6 @@ struct UnrolledScan {
   std::vector<Path> paths;
   bool is_held = false;             ///< an input with one frame
   std::vector<bool> held_channels;  ///< that only such inputs feed
-  Operand mask;                     ///< of its dropout, which is its last channel
   bool needs_gradient = false;
   bool pools_gradient = false;             ///< whether its UpdateGradient starts from its pooled layer's
   std::optional<UpdateGradient> gradient;  ///< unless it only relays its first channel
@@ -96,6 +96,9 @@ class Unrolling {
   Update update_of(ScanId scan) const;
   /// Absent unless the array is trained.
   Operand gradient_of(const Operand& values) const;
+  bool has_trained_parameters(ScanId scan) const;
+  /// Whether a kernel takes the task, in blocks of so many steps.
+  bool has_kernel(const Task& task, Index steps) const;
   /// Whether it normalises by the statistics of the batch and all its steps.
   bool takes_statistics(const Deliver& deliver) const;
   /// A Monitor that nothing reads.

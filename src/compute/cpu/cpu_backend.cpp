@@ -60,6 +60,7 @@ class CpuBackend final : public Backend {
     cpu::add_spike_weight_gradient_kernels(kernels());
     cpu::add_coding_kernels(kernels());
     cpu::add_correlate_kernels(kernels());
+    cpu::add_product_kernels(kernels());
     cpu::add_portable_kernels(kernels());
     add_plugin_kernels(kernels(), Device::cpu, nullptr);
   }

@@ -19,6 +19,7 @@ void add_event_kernels(KernelTable& table, const GemmRoute& route);
 void add_onednn_kernels(KernelTable& table);
 void add_packed_kernels(KernelTable& table);
 void add_portable_kernels(KernelTable& table);
+void add_product_kernels(KernelTable& table);
 void add_reference_feature_window_kernels(KernelTable& table);
 void add_reference_linear_kernels(KernelTable& table);
 void add_per_feature_kernels(KernelTable& table);

@@ -50,6 +50,8 @@ class Backend {
   virtual void snapshot(void* host, const void* device, Index bytes) = 0;
   /// Work queued later waits for what is now queued on someone else's stream.
   virtual void follow(void* /*stream*/) {}
+  /// Work queued later on someone else's stream waits for what is now queued here.
+  virtual void precede(void* /*stream*/) {}
   /// Returns an action that waits for all the work and copies queued so far.
   virtual Action fence() = 0;
   /// Records the kernels that `launches` queues. The action queues them again, as one graph where there are graphs.

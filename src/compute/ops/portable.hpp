@@ -8,6 +8,8 @@
 //                             `member` number, and `sum` and `max` of a double over its members, which all must call.
 
 #include "compute/ops/cell_transfer.hpp"
+#include "compute/ops/copy_arrays.hpp"
+#include "compute/ops/copy_features.hpp"
 #include "compute/ops/kernel_table.hpp"
 #include "compute/ops/learning.hpp"
 #include "compute/ops/listed_spikes.hpp"
@@ -53,6 +55,8 @@ void add_portable_ops(KernelTable& table, const std::string& route, const Device
   add_portable<Patches>(table, route, device);
   add_portable<CorrelatePatches>(table, route, device);
   add_portable<Total>(table, route, device);
+  add_portable<CopyFeatures>(table, route, device);
+  add_portable<CopyArrays>(table, route, device);
   add_portable<Rescale>(table, route, device);
   add_portable<Where>(table, route, device);
   add_portable<ScaleDecay>(table, route, device);

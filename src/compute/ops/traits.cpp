@@ -1,5 +1,6 @@
 #include "compute/ops/traits.hpp"
 
+#include "compute/ops/copy_features.hpp"
 #include "compute/ops/feature_windows.hpp"
 #include "compute/ops/listed_spikes.hpp"
 #include "compute/ops/movement.hpp"
@@ -171,6 +172,11 @@ void LrnBackward::describe(OpTraits& traits) { traits.is_cellwise = true; }
 void LpPool::describe(OpTraits& traits) { traits.is_cellwise = true; }
 void LpPoolBackward::describe(OpTraits& traits) { traits.is_cellwise = true; }
 void Rescale::describe(OpTraits& traits) const { traits.is_cellwise = per_cell; }
+void CopyFeatures::describe(OpTraits& traits) const {
+  traits.is_cellwise = true;
+  traits.copied_features = {to, to + count};
+}
+void Product::describe(OpTraits& traits) const { traits.product = *this; }
 void Total::describe(OpTraits& traits) { traits.is_additive = true; }
 
 void PluginOp::describe(OpTraits& traits) const {

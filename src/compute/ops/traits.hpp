@@ -9,6 +9,7 @@
 #include "compute/ops/learning.hpp"
 #include "compute/ops/linear.hpp"
 #include "compute/ops/pool.hpp"
+#include "compute/ops/product.hpp"
 #include "compute/ops/sparse.hpp"
 #include "compute/ops/update.hpp"
 #include "compute/ops/window_cut.hpp"
@@ -24,6 +25,10 @@ struct OpTraits {
   bool transposed = false;
   /// Set where each output is a maximum, sum or mean of its own feature. A copy is the sum of one cell.
   std::optional<Pool> pooling{};
+  /// Set where it copies features, and leaves the others 0: those of the output that it writes.
+  std::optional<Range> copied_features{};
+  /// Set where it multiplies two activities.
+  std::optional<Product> product{};
   /// Set where it delivers through a list of synapses.
   std::optional<Sparse> listed_synapses{};
   /// Set where it updates neurons by equations.

@@ -12,6 +12,7 @@
 #include "files/formats/home_path.hpp"
 #include "interfaces/embed/model_arrays.hpp"
 #include "interfaces/embed/options.hpp"
+#include "interfaces/embed/thread_scope.hpp"
 #include "interfaces/jobs/job_folder.hpp"
 #include "interfaces/jobs/learned_weights.hpp"
 #include "interfaces/jobs/report.hpp"
@@ -19,24 +20,6 @@
 
 namespace gsyn::embed {
 namespace {
-
-// OpenMP keeps this number for each of the host's threads, which get theirs back.
-class ThreadScope {
- public:
-  explicit ThreadScope(int threads) { set_cpu_threads(threads); }
-  ThreadScope(const ThreadScope&) = delete;
-  ThreadScope& operator=(const ThreadScope&) = delete;
-  ~ThreadScope() { set_cpu_threads(hosts_); }
-
- private:
-  int hosts_ = cpu_threads();
-};
-
-int threads_of(const SimulationOptions& options) {
-  if (options.threads < 0 || options.threads > most_cpu_threads)
-    throw InputError(fmt::format("--threads: found {}, expected 1 to {}", options.threads, most_cpu_threads));
-  return options.threads > 0 ? options.threads : cpu_threads();
-}
 
 Value embeddable_params(const ModelOptions& options, bool has_output) {
   Value params = single_params(options);
@@ -55,7 +38,8 @@ Value embeddable_params(const ModelOptions& options, bool has_output) {
 
 class Simulation::Run {
  public:
-  Run(const Params& params, const SimulationOptions& given) : threads_(threads_of(given)), stream_(given.stream) {
+  Run(const Params& params, const SimulationOptions& given)
+      : threads_(checked_threads(given.threads)), stream_(given.stream) {
     const ThreadScope scope(threads_);
     ModelOptions options = options_of(params, warnings_);
     options.device = checked_choice("--device", given.device, {device_choices.begin(), device_choices.end()});

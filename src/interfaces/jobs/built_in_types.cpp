@@ -40,6 +40,8 @@ Registry built_in_types() {
                           add_patch_connection,
                           add_rescale_connection,
                           add_total_connection,
+                          add_slice_connection,
+                          add_product_connection,
                           add_transpose_connection,
                           add_clone_connection,
                           add_record_probe,

@@ -45,6 +45,8 @@ class Executor {
   void refresh_held() { first_step_ = step_; }
   /// Queues the steps before `end`. It waits for them only where ranks exchange something.
   void advance_to(Index end);
+  /// For a host of an unrolled graph: what packs the weights of these tasks as they then are, and does the tasks.
+  Backend::Action record_tasks(Range tasks);
   Index steps_queued() const { return step_; }
   const Arena& arena() const { return arena_; }
   std::byte* address(BufferId buffer) const { return arena_.address(buffer); }

@@ -68,8 +68,7 @@ std::set<std::string> read_frozen(const Params& keys, const Model& model) {
 std::vector<bool> leading_to_loss(const Model& model) {
   const LayerGraph feeders = feeders_of(model);
   std::vector<bool> leads(feeders.size());
-  std::vector<std::size_t> open = model.training->penalty.layers;
-  for (open.push_back(model.training->loss_layer); !open.empty();) {
+  for (std::vector<std::size_t> open = model.training->judged_layers(); !open.empty();) {
     const std::size_t layer = open.back();
     open.pop_back();
     if (!leads[layer]) open.insert(open.end(), feeders[layer].begin(), feeders[layer].end());
