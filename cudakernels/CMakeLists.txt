@@ -17,7 +17,7 @@ gsyn_module(cudakernels USES ops LIBRARIES CUDA::cudart_static CUDA::cublas CUDN
   thin/spikes.cu jit/compile.cpp jit/jit_kernel.cpp neurons/fused_update.cu neurons/neuron_form.cpp neurons/update.cu
   recurrent/mailbox.cu recurrent/tiling.cpp recurrent/update.cu recurrent/weights.cu sparse/circuit_steps.cpp
   training/activity_gradient.cu training/gradient_form.cpp training/pack_parts.cu training/update_gradient.cu
-  training/weight_gradient.cu product.cu ${uncontracted_sources})
+  training/weight_gradient.cu training/thin_weight_gradient.cu flagged_graph.cu product.cu ${uncontracted_sources})
 set_source_files_properties(${uncontracted_sources} PROPERTIES COMPILE_OPTIONS --fmad=false)
 set_target_properties(gsyn_cudakernels PROPERTIES UNITY_BUILD OFF)
 

@@ -109,6 +109,7 @@ class CudaBackend final : public Backend {
     add_update_kernels(kernels(), card);
     add_update_gradient_kernels(kernels(), card);
     add_activity_gradient_kernels(kernels(), card);
+    add_thin_weight_gradient_kernels(kernels(), card);
     add_weight_gradient_kernels(kernels(), card);
     add_plugin_kernels(kernels(), Device::cuda, compute_);
   }
@@ -173,20 +174,14 @@ class CudaBackend final : public Backend {
     return [reached] { GSYN_CHECK(cudaEventSynchronize(reached.get())); };
   }
 
-  Action record(Action launches) override {
-    const auto end_capture = [this](cudaGraph_t* graph) { GSYN_CHECK(cudaStreamEndCapture(compute_, graph)); };
-    GSYN_CHECK(cudaStreamBeginCapture(compute_, cudaStreamCaptureModeThreadLocal));
-    try {
-      launches();
-    } catch (...) {
-      // The launch's own error says more than that of ending a broken capture.
-      create<Graph>([this](cudaGraph_t* graph) { static_cast<void>(cudaStreamEndCapture(compute_, graph)); });
-      throw;
-    }
-    const auto graph = create<Graph>(end_capture);
-    const std::shared_ptr runnable =
-        create<GraphExec>([&graph](auto* made) { GSYN_CHECK(cudaGraphInstantiate(made, graph.get(), 0)); });
-    return [this, runnable] { GSYN_CHECK(cudaGraphLaunch(runnable.get(), compute_)); };
+  Action record(Action launches) override { return launcher_of(capture(launches)); }
+
+  Action record_flagged(int* flag, Action launches) override {
+    const Graph body = capture(launches);
+    const auto graph = create<Graph>([](cudaGraph_t* made) { GSYN_CHECK(cudaGraphCreate(made, 0)); });
+    cudaGraphNode_t node = nullptr;
+    GSYN_CHECK(cudaGraphAddChildGraphNode(&node, add_flagged_body(graph.get(), flag), nullptr, 0, body.get()));
+    return launcher_of(graph);
   }
 
   // Within a graph, so that the gaps between launches from the host are not counted.
@@ -218,6 +213,24 @@ class CudaBackend final : public Backend {
   }
 
  private:
+  Graph capture(const Action& launches) {
+    GSYN_CHECK(cudaStreamBeginCapture(compute_, cudaStreamCaptureModeThreadLocal));
+    try {
+      launches();
+    } catch (...) {
+      // The launch's own error says more than that of ending a broken capture.
+      create<Graph>([this](cudaGraph_t* graph) { static_cast<void>(cudaStreamEndCapture(compute_, graph)); });
+      throw;
+    }
+    return create<Graph>([this](cudaGraph_t* graph) { GSYN_CHECK(cudaStreamEndCapture(compute_, graph)); });
+  }
+
+  Action launcher_of(const Graph& graph) {
+    const std::shared_ptr runnable =
+        create<GraphExec>([&graph](auto* made) { GSYN_CHECK(cudaGraphInstantiate(made, graph.get(), 0)); });
+    return [this, runnable] { GSYN_CHECK(cudaGraphLaunch(runnable.get(), compute_)); };
+  }
+
   void order(cudaStream_t first, cudaStream_t then) {
     GSYN_CHECK(cudaEventRecord(handover_.get(), first));
     GSYN_CHECK(cudaStreamWaitEvent(then, handover_.get()));

@@ -39,9 +39,13 @@ void add_small_depthwise_kernels(KernelTable& table, const Card& card);
 void add_sparse_kernels(KernelTable& table, cudaStream_t stream);
 void add_sparse_learning_kernels(KernelTable& table, const Card& card);
 void add_synapse_kernels(KernelTable& table, cudaStream_t stream);
+void add_thin_weight_gradient_kernels(KernelTable& table, const Card& card);
 void add_update_gradient_kernels(KernelTable& table, const Card& card);
 void add_update_kernels(KernelTable& table, const Card& card);
 void add_weight_gradient_kernels(KernelTable& table, const Card& card);
+
+/// Returns a graph within the empty `graph` that runs only if the flag is set, or that graph itself before CUDA 13.
+cudaGraph_t add_flagged_body(cudaGraph_t graph, int* flag);
 
 /// Copies between any two layouts, by tiles where one is NHWC and the other NCHW.
 void copy(cudaStream_t stream, const View<const void>& in, const View<void>& out, Blend blend);

@@ -128,9 +128,32 @@ bool try_direction(cudaStream_t stream, const View<const void>& in, const View<v
   return true;
 }
 
+// The features of an image are few, so a thread takes a cell.
+struct CellBody {
+  View<const float> in;
+  View<float> out;
+
+  __device__ void operator()(const Dims& at) const {
+    const float* from = &in[at];
+    float* to = &out[at];
+    float values[smallest_tiled_extent];
+#pragma unroll
+    for (int f = 0; f < smallest_tiled_extent; ++f) values[f] = f < in.extent().f ? from[f * in.stride().f] : 0;
+#pragma unroll
+    for (int f = 0; f < smallest_tiled_extent; ++f) {
+      if (f < in.extent().f) to[f] = values[f];
+    }
+  }
+};
+
 }  // namespace
 
 bool try_permute(cudaStream_t stream, const View<const void>& in, const View<void>& out) {
+  if (const Dims& extent = out.extent(); extent.f > 1 && extent.f < smallest_tiled_extent && in.layout.is_planar() &&
+                                         out.stride().f == 1 && out.layout.type == ElementType::float32) {
+    for_each(stream, Dims::of(extent.n, extent.space(), 1), CellBody{in.as<float>(), out.as<float>()});
+    return true;
+  }
   if (std::min(out.extent().f, out.extent().cells()) < smallest_tiled_extent) return false;
   const auto try_as = [&]<class Word>(Word) {
     return element_bytes(out.layout.type) == sizeof(Word) &&

@@ -24,12 +24,17 @@ struct PackingBody {
   Tiling tiling;
   const float* weights;
   PackedWeights packed;
+  Divisor by_pitch{tiling.pitch()};
+  Divisor by_run{tiling.gemm.segments_per_run()};
 
-  // `column` counts through all groups, at the tiling's pitch.
+  // `column` counts through all groups, at the tiling's pitch. Quotients of 64 bits would take most of the time.
   __device__ float weight(Index column, Index segment, int input) const {
-    const ImplicitGemm& gemm = tiling.gemm;
     if ((packed.segments[segment].mask >> input & 1U) == 0) return 0;
-    return gemm.weight(weights, column / tiling.pitch(), column % tiling.pitch(), gemm.segment_start(segment) + input);
+    auto group = static_cast<unsigned>(column);
+    const int own = by_pitch.take(group);
+    auto run = static_cast<unsigned>(segment);
+    const int within = by_run.take(run);
+    return tiling.gemm.weight(weights, group, own, run * tiling.gemm.run_length + within * Segment::longest + input);
   }
 };
 
@@ -73,7 +78,7 @@ struct PanelBody : PackingBody {
     const int own = panel % per_quad;
     const auto part = [&](int input) {
       const float scaled = weight(column, panel / per_quad * quad_size + lane, input) / packed.unscale[column] /
-                           spike_value / static_cast<float>(tiling.of_counts ? 1 : 1 << input % 4);
+                           spike_value * (tiling.of_counts ? 1 : __int_as_float((127 - input % 4) << 23));
       const __half high = __float2half_rn(scaled);
       return std::uint32_t{
           __half_as_ushort(low ? __float2half_rn((scaled - __half2float(high)) * low_part_gain) : high)};

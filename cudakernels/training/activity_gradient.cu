@@ -76,7 +76,7 @@ std::optional<Kernel> plan(const Card& card, const ActivityGradient& op, const S
   const Window window =
       is_dense ? Window{} : (op.adjoint.is<Conv>() ? op.adjoint.as<Conv>().window : gemm->untransposed());
   const Layout rows = Layout::nhwc(Dims::of(gemm->rows.n, gemm->rows.space(), 1));
-  if (window.taps() > Product::most_taps || !have_vectors(vector_width, in, out) ||
+  if (window.taps() > most_taps || !have_vectors(vector_width, in, out) ||
       !offsets_fit(window, in, rows, signature.inputs[1]) ||
       !offsets_fit(phases_of(*gemm), out, rows, signature.inputs[1]))
     return std::nullopt;

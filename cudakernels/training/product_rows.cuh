@@ -8,8 +8,6 @@
 namespace gsyn::cuda::adjoint {
 
 struct Product {
-  static constexpr int most_taps = 64;
-
   Windows windows;
   Unraveller cells;
   int tap_count;

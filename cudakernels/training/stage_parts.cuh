@@ -9,6 +9,7 @@
 
 namespace gsyn::cuda::adjoint {
 
+inline constexpr int most_taps = 64;
 inline constexpr int panel_columns = 64;
 inline constexpr int panel_terms = 16;
 /// A stage is so many features of one tap.

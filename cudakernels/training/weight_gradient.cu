@@ -1,5 +1,5 @@
-// SpikeWeightGradient on the tensor cores. The terms are the product's rows. One warpgroup splits their gradients into
-// panels and gathers their bits, and the others spread those bits over their registers and multiply.
+// WeightGradient on the tensor cores. The terms are the product's rows. One warpgroup splits their gradients into
+// panels and gathers their bits or counts, and the others spread those over their registers and multiply.
 
 #include "compute/ops/product_gradients.hpp"
 #include "cudakernels/kernels.hpp"
@@ -7,6 +7,7 @@
 #include "cudakernels/spike_gradient/ring.cuh"
 #include "cudakernels/tiles/rows.cuh"
 #include "cudakernels/tiles/tensor_core.cuh"
+#include "cudakernels/training/gradient_rows.cuh"
 #include "cudakernels/training/half_parts.cuh"
 #include "cudakernels/window_sites.cuh"
 
@@ -26,46 +27,48 @@ constexpr int slots = 4;
 // A lane has two neighbouring spikes. They become the float16 numbers 2^-7 and 2, which have this bit and the next.
 constexpr int spike_bit = 13;
 
+// A count is the mantissa of a subnormal float16.
+constexpr float count_factor = 0x1p24F;
+
+// `Width` is the bits of an input.
+template <int Width>
 struct alignas(128) Slot {
   std::byte panels[2][stage_panels][panel_bytes];  // the low part, and the high one
-  /// For each half of a segment, the 16 bits of two neighbouring rows in each word.
-  std::uint32_t bits[2 * tile_segments][quad_size][2 * stage_panels];
+  /// For each 16 bits of a segment, those of two neighbouring rows in each word.
+  std::uint32_t bits[2 * Width * tile_segments][quad_size][2 * stage_panels];
   float factors[group_warps];  // each for 16 columns
 };
 
 struct Gradient {
   ImplicitGemm gemm;
-  Unraveller cells;
-  Divisor batch;
-  Site row_steps;
+  GradientRows starts;
   int rows;  // of all steps
   int slice_rows;
   int columns;
   int column_tiles;
   int segments;
   const std::uint32_t* bits;
-  Index first_bit;
-  Index bit_frame;
   const float* values;
   float* out;  // with several slices, their sums
   BlendIn<float> blend;
 };
 
+template <int Width>
 struct Job {
   int first_segment;
   int first_column;
   int first_row;
   int end_row;
   int stages;
-  Slot* memory;
+  Slot<Width>* memory;
   Ring<slots>& ring;
 };
 
 // A warp has 16 columns, and a lane four of those in eight rows.
-template <int Parts>
+template <int Parts, int Width>
 class Filler {
  public:
-  __device__ Filler(const Gradient& g, const Job& job) : g_(g), job_(job) {
+  __device__ Filler(const Gradient& g, const Job<Width>& job) : g_(g), job_(job) {
 #pragma unroll
     for (int i = 0; i < own_segments; ++i) offsets_[i] = g.gemm.segment(job.first_segment + segment(i)).offset;
   }
@@ -107,40 +110,44 @@ class Filler {
 
   __device__ void fill(int stage, const Values& values, Values& next) const {
     // A lane has the bits of two rows. Those past the last meet gradients of 0.
-    std::uint32_t words[2][own_segments][2];
+    Packed<std::uint32_t, Width == 1 ? 2 : Width> words[2][own_segments];
     int shifts[2];
 #pragma unroll
     for (int e = 0; e < 2; ++e) {
-      const Site cell = g_.cells(min(job_.first_row + stage * stage_rows + 2 * lane_index() + e, job_.end_row - 1));
-      auto step = static_cast<unsigned>(cell.offset);
-      const int element = g_.batch.take(step);
       const Index first =
-          g_.first_bit + step * g_.bit_frame + offset_of({element, cell.z, cell.y, cell.x}, g_.row_steps);
+          g_.starts.start(min(job_.first_row + stage * stage_rows + 2 * lane_index() + e, job_.end_row - 1));
       shifts[e] = static_cast<int>(first & 31);
 #pragma unroll
       for (int i = 0; i < own_segments; ++i) {
         const int place = shifts[e] + offsets_[i];
-        const std::uint32_t* word = g_.bits + (first >> 5) + (place >> 5);
-        words[e][i][0] = __ldg(word);
-        words[e][i][1] = place % 32 != 0 ? __ldg(word + 1) : 0;
+        const std::uint32_t* word = g_.bits + ((first >> 5) + (place >> 5)) * Width;
+        if constexpr (Width == 1) {
+          words[e][i] = {__ldg(word), place % 32 != 0 ? __ldg(word + 1) : 0};
+        } else {
+          words[e][i] = Packed<std::uint32_t, Width>::load(word);
+        }
       }
     }
     load(stage + 1, next);
     prefetch(stage + 4);
-    Slot& slot = job_.memory[stage % slots];
+    Slot<Width>& slot = job_.memory[stage % slots];
     job_.ring.await_free(stage);
     split(values, slot);
 #pragma unroll
-    for (int i = 0; i < own_segments; ++i) {
-      const std::uint32_t first = __funnelshift_r(words[0][i][0], words[0][i][1], shifts[0] + offsets_[i]);
-      const std::uint32_t second = __funnelshift_r(words[1][i][0], words[1][i][1], shifts[1] + offsets_[i]);
-      slot.bits[2 * segment(i)][quad_lane()][lane_index() / quad_size] = __byte_perm(first, second, 0x5410);
-      slot.bits[2 * segment(i) + 1][quad_lane()][lane_index() / quad_size] = __byte_perm(first, second, 0x7632);
+    for (int k = 0; k < own_segments * Width; ++k) {
+      const int i = k / Width;
+      const auto word = [&](int e) {
+        const std::uint32_t* own = words[e][i].element;
+        return Width == 1 ? __funnelshift_r(own[0], own[1], shifts[e] + offsets_[i]) : own[k % Width];
+      };
+      const int piece = 2 * (Width * segment(i) + k % Width);
+      slot.bits[piece][quad_lane()][lane_index() / quad_size] = __byte_perm(word(0), word(1), 0x5410);
+      slot.bits[piece + 1][quad_lane()][lane_index() / quad_size] = __byte_perm(word(0), word(1), 0x7632);
     }
     job_.ring.hand_over_stores(stage);
   }
 
-  __device__ static void split(const Values& values, Slot& slot) {
+  __device__ static void split(const Values& values, Slot<Width>& slot) {
     float largest = 0;
 #pragma unroll
     for (int k = 0; k < 32; ++k) largest = fmaxf(largest, fabsf(values[k / 4].lane[k % 4]));
@@ -165,19 +172,19 @@ class Filler {
   }
 
   const Gradient& g_;
-  const Job& job_;
+  const Job<Width>& job_;
   int offsets_[own_segments];
 };
 
-template <int Parts>
-__device__ void multiply(const Gradient& g, const Job& job) {
+template <int Parts, int Width>
+__device__ void multiply(const Gradient& g, const Job<Width>& job) {
   const auto warp = static_cast<int>(__shfl_sync(whole_warp, threadIdx.x / warp_size, 0));
   const auto half_segment = [warp](int turn) { return turn * multipliers * group_warps + warp; };
   const int bit = lane_index() / quad_size * 2;
   Accumulators totals[turns] = {};
 #pragma unroll 1
   for (int stage = 0; stage < job.stages; ++stage) {
-    const Slot& slot = job.memory[stage % slots];
+    const Slot<Width>& slot = job.memory[stage % slots];
     job.ring.await_full(stage);
     // In the filler, this would wait for the loads of its next stage.
     publish_panels();
@@ -185,12 +192,15 @@ __device__ void multiply(const Gradient& g, const Job& job) {
 #pragma unroll
     for (int turn = 0; turn < turns; ++turn) {
       if (job.first_segment + half_segment(turn) / group_warps * 2 >= g.segments) break;
-      const auto words = Packed<std::uint32_t, 2 * stage_panels>::load(slot.bits[half_segment(turn)][quad_lane()]);
+      const auto words = Packed<std::uint32_t, 2 * stage_panels>::load(
+          slot.bits[Width * half_segment(turn) + bit * Width / 16][quad_lane()]);
       RowWords spikes[stage_panels];
 #pragma unroll
       for (int k = 0; k < 4 * stage_panels; ++k) {
         const std::uint32_t word = words.element[k / 2];
-        spikes[k / 4][k % 4] = __funnelshift_l(word, word, spike_bit - bit) & 0x10001U << (spike_bit + k % 2);
+        spikes[k / 4][k % 4] = Width == 1
+                                   ? __funnelshift_l(word, word, spike_bit - bit) & 0x10001U << (spike_bit + k % 2)
+                                   : word >> (bit % 4 + k % 2) * Width & 0x000F000FU;
       }
       // The tensor cores round towards zero, so each stage starts from 0 with its smallest part.
       Accumulators sums;
@@ -219,45 +229,31 @@ __device__ void multiply(const Gradient& g, const Job& job) {
       const int column = job.first_column + i / 8 * 16 + place % 4 * 4 + place / 4;
       const int r = i / 2 % 2;
       if (column < g.columns && (mask >> r & 1U) != 0)
-        g.blend.store(first[column * depth + r], totals[turn][i] * (r == 0 ? 128 : 0.5F));
+        g.blend.store(first[column * depth + r], totals[turn][i] * (Width > 1 ? count_factor : (r == 0 ? 128 : 0.5F)));
     }
   }
 }
 
-template <int Parts>
+template <int Parts, int Width>
 __global__ void __launch_bounds__(all_threads, 1) gradient_kernel(const __grid_constant__ Gradient g) {
-  extern __shared__ Slot memory[];
+  extern __shared__ __align__(128) std::byte memory[];
   __shared__ Ring<slots> ring;
   if (threadIdx.x == 0) ring.open(warpgroup_threads, multipliers * group_warps);
   const int first = static_cast<int>(blockIdx.y) * g.slice_rows;
   const int end = min(first + g.slice_rows, g.rows);
-  const Job job{static_cast<int>(blockIdx.x) / g.column_tiles * tile_segments,
-                static_cast<int>(blockIdx.x) % g.column_tiles * tile_columns,
-                first,
-                end,
-                (end - first + stage_rows - 1) / stage_rows,
-                memory,
-                ring};
+  const Job<Width> job{static_cast<int>(blockIdx.x) / g.column_tiles * tile_segments,
+                       static_cast<int>(blockIdx.x) % g.column_tiles * tile_columns,
+                       first,
+                       end,
+                       (end - first + stage_rows - 1) / stage_rows,
+                       reinterpret_cast<Slot<Width>*>(memory),
+                       ring};
   await_earlier_kernels(false);
   __syncthreads();
-  if (__shfl_sync(whole_warp, threadIdx.x / warpgroup_threads, 0) == multipliers) return Filler<Parts>(g, job).run();
-  multiply<Parts>(g, job);
+  if (__shfl_sync(whole_warp, threadIdx.x / warpgroup_threads, 0) == multipliers)
+    return Filler<Parts, Width>(g, job).run();
+  multiply<Parts, Width>(g, job);
 }
-
-struct AddSlices {
-  const float* sums;
-  Index count;
-  int slices;
-  float* out;
-  Blend blend;
-
-  __device__ void operator()(const Dims& at) const {
-    double total = 0;
-#pragma unroll 8
-    for (int slice = 0; slice < slices; ++slice) total += sums[slice * count + at.f];
-    blend.store(out[at.f], total);
-  }
-};
 
 // The cut of the stages that keeps the multiprocessors evenly busy. Costs are in the time of a stage.
 Index choose_slices(Index stages, Index tiles, const Card& card) {
@@ -274,52 +270,46 @@ Index choose_slices(Index stages, Index tiles, const Card& card) {
   return best;
 }
 
-std::optional<Kernel> plan(const Card& card, const SpikeWeightGradient& op, const Signature& signature) {
-  constexpr Index largest = Index{1} << 30;
+std::optional<Kernel> plan(const Card& card, const WeightGradient& op, const Signature& signature) {
   const std::optional<ImplicitGemm> gemm = op.gemm(signature);
-  if (!gemm) return std::nullopt;
-  const Layout& given = signature.inputs[1];
-  const Index columns = gemm->rows.f;
-  if (columns % vector_width != 0 || !given.is_aligned() || !signature.outputs[0].is_nhwc() ||
-      (signature.steps > 1 && given.frame != given.extent.count()) || signature.inputs[0].span() > largest ||
-      std::max(signature.steps * gemm->row_count(), 8 * columns) > largest)
+  const bool of_bits = signature.storage == Storage::bits;
+  const std::size_t shared_bytes = slots * (of_bits ? sizeof(Slot<1>) : sizeof(Slot<4>));
+  if (!gemm || !is_packed(signature.storage) || !GradientRows::suit(*gemm, signature) ||
+      static_cast<int>(shared_bytes) > card.shared_bytes - 1024)
     return std::nullopt;
+  const Index columns = gemm->rows.f;
   const Index column_tiles = ceil_div(columns, tile_columns);
   const Index tiles = column_tiles * ceil_div(gemm->segment_count(), tile_segments);
   const Index stages = ceil_div(signature.steps * gemm->row_count(), stage_rows);
   const Index slice_rows = ceil_div(stages, choose_slices(stages, tiles, card)) * stage_rows;
   const Index most_slices = ceil_div(stages * stage_rows, slice_rows);
   const Index count = columns * gemm->depth();
-  const auto multiply = signature.precision == Precision::float32 ? gradient_kernel<2> : gradient_kernel<1>;
+  const auto multiply = signature.precision == Precision::float32
+                            ? (of_bits ? gradient_kernel<2, 1> : gradient_kernel<2, 4>)
+                            : (of_bits ? gradient_kernel<1, 1> : gradient_kernel<1, 4>);
   Kernel kernel{.launch = {}, .takes_blocks = true};
   kernel.reserve_scratch(most_slices > 1 ? float_bytes(most_slices * count) : 0);
-  kernel.pack = [multiply](const Binding& /*io*/) {
-    GSYN_CHECK(cudaFuncSetAttribute(multiply, cudaFuncAttributeMaxDynamicSharedMemorySize, slots * sizeof(Slot)));
+  kernel.pack = [=](const Binding& /*io*/) {
+    GSYN_CHECK(
+        cudaFuncSetAttribute(multiply, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(shared_bytes)));
   };
   kernel.launch = [=, blend = signature.blend](const Binding& io) {
     const Index rows = io.steps * gemm->row_count();
     const Index slices = ceil_div(rows, slice_rows);
-    const Layout& bits = io.inputs[0].layout;
     const Gradient work{*gemm,
-                        Unraveller(gemm->rows.space()),
-                        Divisor(gemm->rows.n),
-                        Windows::site(gemm->row_stride.n, gemm->row_stride.space()),
+                        {*gemm, io.inputs[0].layout},
                         whole(rows),
                         whole(slice_rows),
                         whole(columns),
                         whole(column_tiles),
                         whole(gemm->segment_count()),
                         io.input<std::uint32_t>(0).buffer,
-                        bits.offset + gemm->origin,
-                        bits.frame,
                         io.input(1).data(),
                         slices > 1 ? io.scratch_at(0) : io.output(0).data(),
                         slices > 1 ? Blend::overwrite() : blend};
-    launch(card.stream, {{grid_blocks(tiles), static_cast<unsigned>(slices)}, all_threads, slots * sizeof(Slot)},
-           multiply, work);
-    if (slices > 1)
-      for_each(card.stream, Dims{1, 1, 1, 1, count},
-               AddSlices{work.out, count, whole(slices), io.output(0).data(), blend});
+    launch(card.stream, {{grid_blocks(tiles), static_cast<unsigned>(slices)}, all_threads, shared_bytes}, multiply,
+           work);
+    if (slices > 1) add_slices(card.stream, work.out, count, slices, io.output(0).data(), blend);
   };
   return kernel;
 }
@@ -327,7 +317,7 @@ std::optional<Kernel> plan(const Card& card, const SpikeWeightGradient& op, cons
 }  // namespace
 
 void add_weight_gradient_kernels(KernelTable& table, const Card& card) {
-  table.add<SpikeWeightGradient>(native_route, std::bind_front(plan, card), true);
+  table.add<WeightGradient>(native_route, std::bind_front(plan, card), true);
 }
 
 }  // namespace gsyn::cuda

@@ -21,16 +21,16 @@ class StreamGradients {
         Stream& stream = streams_[path.pre];
         if (!path.passes_gradient) continue;
         // A product's gradient may leave some features unwritten.
-        stream.is_sum |= std::exchange(stream.has_source, true) || path.lag > 0 || path.in_loop ||
-                         traits_of(unrolling.graph.delivers[path.deliver].task.op).product;
+        stream.starts_at_zero |=
+            path.lag > 0 || path.in_loop || traits_of(unrolling.graph.delivers[path.deliver].task.op).product;
         stream.longest_lag = std::max(stream.longest_lag, path.lag);
       }
     }
-    for (const Seed& seed : seeds) streams_[seed.scan].is_sum = true;
+    for (const Seed& seed : seeds) streams_[seed.scan].starts_at_zero = true;
   }
 
-  /// A path's result is added to it with this factor.
-  double beta(ScanId i) const { return streams_[i].is_sum ? 1 : 0; }
+  /// The next path's result is added to it with this factor.
+  double take_beta(ScanId i) { return std::exchange(streams_[i].is_written, true) ? 1 : 0; }
 
   Operand of(ScanId i, Range span) {
     Stream& stream = streams_[i];
@@ -42,7 +42,9 @@ class StreamGradients {
       task.owner = unrolling_.graph.scans[i].owner;
       unrolling_.add(task, own);
     };
-    if (stream.is_sum) add({Fill{0}, {}, {stream.operand}}, {steps.begin, later.buffer ? carried.begin : span.end});
+    stream.is_written = stream.starts_at_zero;
+    if (stream.starts_at_zero)
+      add({Fill{0}, {}, {stream.operand}}, {steps.begin, later.buffer ? carried.begin : span.end});
     if (later.buffer) add({Copy{}, {later}, {stream.operand}}, carried);
     for (const Seed& seed : seeds_) {
       if (seed.scan == i)
@@ -54,8 +56,8 @@ class StreamGradients {
 
  private:
   struct Stream {
-    bool has_source = false;
-    bool is_sum = false;
+    bool starts_at_zero = false;
+    bool is_written = false;  // in the present span
     Index longest_lag = 0;
     Operand operand;
     Range steps;
@@ -232,8 +234,8 @@ class ScanBackward {
     for (const Path& path : own_.paths) {
       const Operand gradient = channel_gradient(path);
       if (path.in_loop != in_loop || !gradient.buffer || unrolling_.scans[path.pre].pools_gradient) continue;
-      pass_gradient(unrolling_, path, steps, gradient, path.passes_gradient ? streams_.of(path.pre, span_) : Operand{},
-                    streams_.beta(path.pre));
+      const Operand pre = path.passes_gradient ? streams_.of(path.pre, span_) : Operand{};
+      pass_gradient(unrolling_, path, steps, gradient, pre, streams_.take_beta(path.pre));
     }
   }
 

@@ -2,6 +2,7 @@
 
 #include "compiler/training/normalising.hpp"
 #include "compute/ops/bias.hpp"
+#include "compute/ops/packed_winners.hpp"
 #include "compute/ops/product_gradients.hpp"
 #include "compute/ops/sparse_products.hpp"
 #include "compute/ops/traits.hpp"
@@ -127,7 +128,14 @@ void pass_block(Unrolling& unrolling, const Path& path, Range steps, const Opera
     task.inputs = {channel, deliver.weights, table_of(graph, deliver, false)};
     return unrolling.add(task, steps, role);
   }
-  if (adjoint.trace) {
+  if (const Storage storage = unrolling.storage_of(path.pre); adjoint.trace && traits.pooling && is_packed(storage)) {
+    task.inputs.push_back(unrolling.temporary(channel.layout.extent, steps, *deliver.owner));
+    unrolling.add({.op = PackedWinners{*traits.pooling, storage},
+                   .inputs = {unrolling.stored(path)},
+                   .outputs = {task.inputs.back()},
+                   .owner = deliver.owner},
+                  steps);
+  } else if (adjoint.trace) {
     task.inputs.push_back(unrolling.as_floats(path.pre, unrolling.stored(path), steps, true));
     if (!adjoint.trace->of_pre) {
       const Operand trace = unrolling.temporary(channel.layout.extent, steps, *deliver.owner);
@@ -163,8 +171,8 @@ void add_product_gradient(Unrolling& unrolling, const Path& path, Range steps, c
   const Deliver& deliver = unrolling.graph.delivers[path.deliver];
   const Router& router = unrolling.target.router();
   const Operand stored = unrolling.stored(path);
-  Task task = task_of(deliver, SpikeWeightGradient{deliver.task.op}, {stored, channel}, gradient,
-                      {gain_of(unrolling, path), 1});
+  Task task =
+      task_of(deliver, WeightGradient{deliver.task.op}, {stored, channel}, gradient, {gain_of(unrolling, path), 1});
   task.storage = unrolling.storage_of(path.pre);
   if (takes(unrolling, deliver, task, steps.size())) return unrolling.add_whole(task, steps, role_of(path));
 

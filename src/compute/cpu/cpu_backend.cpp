@@ -98,6 +98,11 @@ class CpuBackend final : public Backend {
     return [] {};
   }
   Action record(Action launches) override { return launches; }
+  Action record_flagged(int* flag, Action launches) override {
+    return [flag, launches] {
+      if (std::exchange(*flag, 0) != 0) launches();
+    };
+  }
 
   std::vector<double> time(const std::function<void(const Action&)>& launches) override {
     std::vector<double> laps;

@@ -1,4 +1,4 @@
-// SpikeWeightGradient on the `events` route: each spike in a row's window adds that row's gradient to its weights.
+// WeightGradient on the `events` route: each spike in a row's window adds that row's gradient to its weights.
 
 #include <bit>
 #include <cstring>
@@ -102,8 +102,8 @@ class SpikeSums {
 }  // namespace
 
 void add_spike_weight_gradient_kernels(KernelTable& table) {
-  const auto plan = [](const SpikeWeightGradient& op, const Signature& signature) -> std::optional<Kernel> {
-    const std::optional<ImplicitGemm> gemm = op.gemm(signature);
+  const auto plan = [](const WeightGradient& op, const Signature& signature) -> std::optional<Kernel> {
+    const std::optional<ImplicitGemm> gemm = signature.storage == Storage::bits ? op.gemm(signature) : std::nullopt;
     if (!gemm) return std::nullopt;
     const SpikeSums sums(*gemm, signature.steps);
     Kernel kernel{.launch = [sums, blend = signature.blend](const Binding& io) { sums(io, blend); },
@@ -111,7 +111,7 @@ void add_spike_weight_gradient_kernels(KernelTable& table) {
     kernel.reserve_scratch(sums.bytes());
     return kernel;
   };
-  table.add<SpikeWeightGradient>(events_route, plan, true);
+  table.add<WeightGradient>(events_route, plan, true);
 }
 
 }  // namespace gsyn::cpu

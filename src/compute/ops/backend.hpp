@@ -56,6 +56,8 @@ class Backend {
   virtual Action fence() = 0;
   /// Records the kernels that `launches` queues. The action queues them again, as one graph where there are graphs.
   virtual Action record(Action launches) = 0;
+  /// Likewise, for kernels that are needed only if a flag in device memory is set. The action clears that flag.
+  virtual Action record_flagged(int* flag, Action launches) = 0;
   /// Runs what `launches` queues, and waits for it. Returns the device's seconds up to each call of `lap`.
   virtual std::vector<double> time(const std::function<void(const Action& lap)>& launches) = 0;
   /// Names the work that `launches` queues, for profilers.

@@ -37,6 +37,7 @@ struct CopyArrays {
   ArrayCopy copies[most_copies]{};  // NOLINT(modernize-avoid-c-arrays): device code indexes it
   int count = 0;
   bool to_pytorch = false;
+  int* change_flag = nullptr;  ///< if present, it is set where a value changes
 
   GSYN_HOST_DEVICE void operator()(const Dims& at) const {
     Index pair = at.x * piece + at.f;
@@ -47,19 +48,26 @@ struct CopyArrays {
     }
     const ArrayCopy& copy = copies[found];
     pair -= found > 0 ? copies[found - 1].end : 0;
-    const Index row = pair / copy.features;
+    // A 32-bit quotient is several times as fast.
+    const Index row =
+        pair >> 32 == 0 ? static_cast<unsigned>(pair) / static_cast<unsigned>(copy.features) : pair / copy.features;
     const ArrayCopy::Folded& norm = copy.folded;
     float gain = 1;
     if (norm.variance != nullptr)
       gain = (norm.scale != nullptr ? norm.scale[row] : 1) / std::sqrt(norm.variance[row] + norm.epsilon);
+    bool changes = false;
     for (Index tap = 0; tap < copy.taps; ++tap) {
       const Index stored = pair * copy.taps + tap;
       const Index own = pair + (row * (copy.taps - 1) + tap) * copy.features;
       float value = copy.from != nullptr ? copy.from[to_pytorch ? own : stored] : 0;
       value =
           norm.is_bias ? (value - norm.mean[row]) * gain + (norm.shift != nullptr ? norm.shift[row] : 0) : value * gain;
-      copy.blend.store(copy.to[to_pytorch ? stored : own], value);
+      float& target = copy.to[to_pytorch ? stored : own];
+      if (change_flag != nullptr && target == value) continue;
+      copy.blend.store(target, value);
+      changes = true;
     }
+    if (changes && change_flag != nullptr && *change_flag == 0) *change_flag = 1;
   }
 
   template <class Device>

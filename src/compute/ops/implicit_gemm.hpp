@@ -74,17 +74,28 @@ struct ImplicitGemm {
 
   /// The weight of input `k` of a row, from the op's own weights. Columns past the last have zeros.
   GSYN_HOST_DEVICE float weight(const float* weights, Index group, Index column, Index k) const {
-    if (column >= rows.f) return 0;
-    if (kind == Kind::forward) return weights[(group * rows.f + column) * depth() + k];
-    if (kind == Kind::dense_transpose) return weights[k * rows.f + column];
+    const Index place = weight_place(group, column, k);
+    return place < 0 ? 0 : weights[place];
+  }
+
+  /// From the weight of one feature of a tap to that of the next.
+  GSYN_HOST_DEVICE Index feature_step() const {
+    return kind == Kind::forward ? 1 : (kind == Kind::dense_transpose ? rows.f : transposed.taps() * cell_columns());
+  }
+
+  /// It is -1 for a zero.
+  GSYN_HOST_DEVICE Index weight_place(Index group, Index column, Index k) const {
+    if (column >= rows.f) return -1;
+    if (kind == Kind::forward) return (group * rows.f + column) * depth() + k;
+    if (kind == Kind::dense_transpose) return k * rows.f + column;
     const Dims tap = unravel(k, taps);
     const Dims phase = unravel(column, {1, phases[0], phases[1], phases[2], cell_columns()});
     const Index z = forward_tap(transposed.z(), phase.z, taps.z - 1 - tap.z);
     const Index y = forward_tap(transposed.y(), phase.y, taps.y - 1 - tap.y);
     const Index x = forward_tap(transposed.x(), phase.x, taps.x - 1 - tap.x);
-    if (z < 0 || y < 0 || x < 0) return 0;
+    if (z < 0 || y < 0 || x < 0) return -1;
     const Index cell = (z * transposed.y().kernel + y) * transposed.x().kernel + x;
-    return weights[((group * taps.f + tap.f) * transposed.taps() + cell) * cell_columns() + phase.f];
+    return ((group * taps.f + tap.f) * transposed.taps() + cell) * cell_columns() + phase.f;
   }
 
   /// The columns of one group that belong to one output cell.

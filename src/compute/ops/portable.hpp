@@ -19,6 +19,7 @@
 #include "compute/ops/normalise_patches.hpp"
 #include "compute/ops/normalising_map.hpp"
 #include "compute/ops/optimiser.hpp"
+#include "compute/ops/packed_winners.hpp"
 #include "compute/ops/patches.hpp"
 #include "compute/ops/pointwise.hpp"
 #include "compute/ops/shared_moments.hpp"
@@ -67,6 +68,7 @@ void add_portable_ops(KernelTable& table, const std::string& route, const Device
   add_portable<FlagNotFinite>(table, route, device);
   add_portable<SetClock>(table, route, device);
   add_portable<PackValues>(table, route, device);
+  add_portable<PackedWinners>(table, route, device);
   add_portable<PackCells>(table, route, device);
   add_portable<UnpackCells>(table, route, device);
   add_portable<SumCells>(table, route, device);

@@ -13,19 +13,18 @@ struct ActivityGradient {
   AnyOp adjoint;
 };
 
-/// The gradient of a convolution's or a matrix product's weights over a block of steps, for activity that is stored as
-/// bits. Inputs: that activity, and the gradient of the result, without gaps. Its routes decline what they do not
+/// The gradient of a convolution's or a matrix product's weights over a block of steps. Inputs: the activity as it is
+/// stored, and the gradient of the result, without gaps. Its routes decline what they do not
 /// cover, which is then a Correlate of floats.
-struct SpikeWeightGradient {
-  static constexpr std::string_view name = "spike_weight_gradient";
+struct WeightGradient {
+  static constexpr std::string_view name = "weight_gradient";
 
   AnyOp forward;
 
-  /// Gives nothing unless each row of the gradient is one of the product's, and reads the bits in place.
+  /// Gives nothing unless each row of the gradient is one of the product's, and reads the activity in place.
   std::optional<ImplicitGemm> gemm(const Signature& signature) const {
     const std::optional<ImplicitGemm> found = ImplicitGemm::of(forward, signature.inputs[0], signature.inputs[1]);
-    const bool suits = found && found->kind == ImplicitGemm::Kind::forward && !found->padded && found->groups == 1 &&
-                       signature.storage == Storage::bits;
+    const bool suits = found && found->kind == ImplicitGemm::Kind::forward && !found->padded && found->groups == 1;
     return suits ? found : std::nullopt;
   }
 };

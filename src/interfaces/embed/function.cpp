@@ -34,9 +34,16 @@ class Function::Compiled {
     executor_->warm_up();
     executor_->restart(Launching::recorded);
     memory_.emplace(own_, graph(), *executor_, *backend_);
-    forward_ = executor_->record_tasks({0, graph().first_backward_task});
-    if (!own_.training->validates)
-      backward_ = executor_->record_tasks({graph().first_backward_task, std::ssize(graph().tasks)});
+    const Range forward{0, graph().first_backward_task};
+    const Range backward{forward.end, std::ssize(graph().tasks)};
+    // Inference mostly meets the same weights again, but only their values can tell.
+    pack_ = backend_->record_flagged(memory_->change_flag(), [this, forward] { executor_->pack_for(forward); });
+    forward_ = backend_->record([this, forward] { executor_->launch_tasks(forward); });
+    if (own_.training->validates) return;
+    backward_ = backend_->record([this, backward] {
+      executor_->pack_for(backward);
+      executor_->launch_tasks(backward);
+    });
   }
 
   void bind(const std::vector<HostArray>& arrays) {
@@ -54,6 +61,7 @@ class Function::Compiled {
     has_activity_ = false;
     backend_->follow(stream);
     memory_->write_arrays();
+    pack_();
     auto given = inputs.begin();
     for (const FunctionInput& input : wanted_.inputs) {
       const std::size_t i = layer_named(own_, input.layer);
@@ -112,6 +120,7 @@ class Function::Compiled {
   Program program_;
   std::optional<Executor> executor_;
   std::optional<FunctionMemory> memory_;
+  Backend::Action pack_;
   Backend::Action forward_;
   Backend::Action backward_;
   bool is_bound_ = false;

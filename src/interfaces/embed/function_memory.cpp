@@ -141,6 +141,7 @@ void FunctionMemory::bind(const std::vector<HostArray>& arrays) {
                   shape, true);
     }
   }
+  for (CopyArrays& op : writes) op.change_flag = change_flag();
   writes_ = std::move(writes);
   trackings_ = std::move(trackings);
 }

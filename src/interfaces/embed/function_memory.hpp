@@ -19,7 +19,9 @@ class FunctionMemory {
   void clear(const Operand& own) const;
 
   void bind(const std::vector<HostArray>& arrays);
+  /// Sets the flag where a value changes.
   void write_arrays() const { launch(writes_); }
+  int* change_flag() const { return reinterpret_cast<int*>(flag_.get()); }
   void track_statistics() const { launch(trackings_); }
   void read_gradients(std::size_t arrays, const TensorView& host) const;
 
@@ -38,6 +40,7 @@ class FunctionMemory {
   const Graph& graph_;
   const Executor& executor_;
   Backend& backend_;
+  Memory flag_ = backend_.allocate(sizeof(int));
   Launches writes_;
   Launches trackings_;
 };

@@ -129,19 +129,22 @@ void Executor::advance_to(Index end) {
   }
 }
 
-Backend::Action Executor::record_tasks(Range tasks) {
-  const auto is_outside = [tasks](Index task) { return task < tasks.begin || task >= tasks.end; };
+void Executor::launch_tasks(Range tasks) {
+  for (const Calls& stretch : calls_of({0, graph_.windows.steps}, false)) {
+    for (const Call& call : stretch) {
+      if (call.task >= tasks.begin && call.task < tasks.end) launch(call);
+    }
+  }
+}
+
+void Executor::pack_for(Range tasks) const {
   std::set<Index> packing;
   for (const auto& [weights, packers] : packers_) {
     if (graph_.buffers[weights].weights->adapts) packing.insert(packers.begin(), packers.end());
   }
-  std::erase_if(packing, is_outside);
-  Calls calls = calls_of({0, graph_.windows.steps}, false).front();
-  std::erase_if(calls, [&is_outside](const Call& call) { return is_outside(call.task); });
-  return backend_.record([this, packing, calls] {
-    for (const Index task : packing) program_.kernels[task].pack(bindings_[task]);
-    for (const Call& call : calls) launch(call);
-  });
+  for (const Index task : packing) {
+    if (task >= tasks.begin && task < tasks.end) program_.kernels[task].pack(bindings_[task]);
+  }
 }
 
 void Executor::repack(BufferId weights) const {

@@ -45,8 +45,10 @@ class Executor {
   void refresh_held() { first_step_ = step_; }
   /// Queues the steps before `end`. It waits for them only where ranks exchange something.
   void advance_to(Index end);
-  /// For a host of an unrolled graph: what packs the weights of these tasks as they then are, and does the tasks.
-  Backend::Action record_tasks(Range tasks);
+  // For the host of an unrolled graph, which records them.
+  void launch_tasks(Range tasks);
+  /// Of the weights that may change.
+  void pack_for(Range tasks) const;
   Index steps_queued() const { return step_; }
   const Arena& arena() const { return arena_; }
   std::byte* address(BufferId buffer) const { return arena_.address(buffer); }
