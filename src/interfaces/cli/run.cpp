@@ -7,15 +7,14 @@
 
 #include "files/formats/home_path.hpp"
 #include "interfaces/cli/commands.hpp"
-#include "interfaces/cli/epochs.hpp"
 #include "interfaces/cli/progress.hpp"
 #include "interfaces/cli/report.hpp"
 #include "interfaces/cli/signals.hpp"
 #include "interfaces/cli/summary.hpp"
+#include "interfaces/jobs/epochs.hpp"
 #include "interfaces/jobs/learned_weights.hpp"
 #include "interfaces/jobs/report.hpp"
 #include "interfaces/jobs/run_inputs.hpp"
-#include "interfaces/jobs/saved_phases.hpp"
 #include "runtime/ranks/on_root.hpp"
 
 namespace gsyn {
@@ -28,7 +27,12 @@ RunResult run_into(JobFolder* folder, const Job& job, Runner& runner, Checkpoint
   const Index first_step = checkpoints.start(runner);
   if (is_owner && first_step > 0) std::cout << "resuming after step " << first_step << std::endl;
   ProgressDisplay display(first_step, job.model.simulation.steps);
-  if (epochs != nullptr) epochs->follow(is_owner ? &display : nullptr);
+  const auto print_epoch = [&](const std::string& line) {
+    if (!is_owner) return;
+    display.clear();
+    std::cout << line << std::endl;
+  };
+  if (epochs != nullptr) epochs->follow(print_epoch);
   const auto failure = [&]() -> std::exception_ptr {
     if (epochs != nullptr && epochs->failure()) return epochs->failure();
     if (folder == nullptr) return nullptr;
@@ -68,18 +72,6 @@ RunResult run_into(JobFolder* folder, const Job& job, Runner& runner, Checkpoint
 }
 
 }  // namespace
-
-std::unique_ptr<Job> plan_job(const Value& params, const ModelOptions& options, const std::filesystem::path& output,
-                              Resume resume, Group& ranks) {
-  auto job = std::make_unique<Job>(params, options, ranks);
-  if (ranks.all(resume != Resume::yes || !ranks.is_root() || !ran_in_file_order(output, params, job->model)))
-    return job;
-  if (ranks.is_root())
-    options.warn(
-        "the checkpoint's layers updated in the order of the file, and go on so; a new run follows the connections");
-  job.reset();
-  return std::make_unique<Job>(in_file_order(params), options, ranks);
-}
 
 Index run_job(Job& job, const std::filesystem::path& output, Resume resume, Checksums& checksums, bool in_sweep) {
   const bool is_owner = job.ranks.is_root() && !in_sweep;

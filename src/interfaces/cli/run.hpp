@@ -1,13 +1,9 @@
 #pragma once
 
-#include "interfaces/cli/checkpointer.hpp"
+#include "interfaces/jobs/checkpointer.hpp"
 #include "interfaces/jobs/job_folder.hpp"
 
 namespace gsyn {
-
-/// Plans a run. One that resumes keeps the phases that its checkpoint has.
-std::unique_ptr<Job> plan_job(const Value& params, const ModelOptions& options, const std::filesystem::path& output,
-                              Resume resume, Group& ranks);
 
 /// Runs a job into a folder, and returns the steps that it has reached. Only the root's `output` counts. A run of a
 /// sweep prints nothing but warnings, and notes its inputs for the sweep's next start.

@@ -77,9 +77,14 @@ Runner::Runner(const Model& model, const Program& program, Backend& backend, Gro
   for (const Probe& probe : model.probes) taps_.emplace_back(model, probe.observation, ranks);
   for (const Queue& queue : graph_.taps) taps_[queue.part].add(QueueMirror(queue, executor_, backend));
   executor_.warm_up();
+  restart();
+}
+
+void Runner::restart() {
   executor_.restart(Launching::recorded);
-  start_.active.resize(model.layers.size());
-  start_.tallies.resize(model.connections.size());
+  start_ = {};
+  start_.active.resize(model_.layers.size());
+  start_.tallies.resize(model_.connections.size());
 }
 
 void Runner::open(const CreateFile& create) {
@@ -112,11 +117,11 @@ void Runner::resume(const RunResult& so_far) {
 
 RunResult Runner::run(const Poll& poll, const Save& save) {
   executor_.launch_as(Launching::sampled);
-  return run_steps(start_, model_.simulation.steps, poll, save);
+  return run_steps(start_, model_.simulation.steps, poll, save, model_.checkpointing.wanted);
 }
 
-RunResult Runner::advance(RunResult so_far, Index end, const Poll& poll) {
-  return run_steps(std::move(so_far), end, poll, [](const RunResult& /*so_far*/) {});
+RunResult Runner::advance(RunResult so_far, Index end, const Poll& poll, const Save& save) {
+  return run_steps(std::move(so_far), end, poll, save, false);
 }
 
 void Runner::close_probes(RunResult& result) {
@@ -143,7 +148,7 @@ Index Runner::next_checkpoint(Index step) const {
   return checkpointing.wanted && step < settled_steps_ ? std::min(periodic, settled_steps_) : periodic;
 }
 
-RunResult Runner::run_steps(RunResult result, Index end, const Poll& poll, const Save& save) {
+RunResult Runner::run_steps(RunResult result, Index end, const Poll& poll, const Save& save, bool saves_last) {
   if (executor_.awaits_initial_step()) take_initial_step();
   const auto start = std::chrono::steady_clock::now();
 
@@ -156,13 +161,13 @@ RunResult Runner::run_steps(RunResult result, Index end, const Poll& poll, const
     chunk_length_ = -wishes[2];
     const Index queued = executor_.steps_queued();
     const bool ends = wishes[0] != 0 || queued == end || !result.bad_sample.empty();
-    const bool is_due = wishes[1] != 0 || (ends && model_.checkpointing.wanted) || next_checkpoint(saved) == queued;
+    const bool is_due = wishes[1] != 0 || (ends && saves_last) || next_checkpoint(saved) == queued;
     const bool pauses = running && pause_.action && queued % pause_.period == 0 && running->steps.size() > 0;
     if (running && (ends || is_due || pauses)) {
       retire(*std::exchange(running, std::nullopt), result);
       add_up_counts(result);
       if (pauses && !result.fault) pause_.action(result);
-      if (is_due && !result.fault && std::exchange(saved, queued) < queued) save(result);
+      if (is_due && save && !result.fault && std::exchange(saved, queued) < queued) save(result);
     }
     if (ends || result.fault) break;
     if (const std::optional<Chunk> earlier = std::exchange(running, queue_chunk(end, result))) retire(*earlier, result);

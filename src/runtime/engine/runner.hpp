@@ -71,7 +71,10 @@ class Runner {
   void pause_every(Index steps, Save action) { pause_ = {steps, std::move(action)}; }
   /// `run` in parts, for a program that steps the model: each `advance` takes the result of the one before.
   const RunResult& start() const { return start_; }
-  RunResult advance(RunResult so_far, Index end, const Poll& poll);
+  /// Its end calls for no checkpoint.
+  RunResult advance(RunResult so_far, Index end, const Poll& poll, const Save& save = {});
+  /// Returns to the time before the first step.
+  void restart();
   void close_probes(RunResult& result);
   /// What a probe has thrown on this rank, if any has. The run stops soon after.
   std::exception_ptr probe_failure() const;
@@ -93,7 +96,7 @@ class Runner {
 
   /// The first step after this one that a checkpoint is planned to follow.
   Index next_checkpoint(Index step) const;
-  RunResult run_steps(RunResult result, Index end, const Poll& poll, const Save& save);
+  RunResult run_steps(RunResult result, Index end, const Poll& poll, const Save& save, bool saves_last);
   void take_initial_step();
   /// The error of an input's file that has changed, or an empty text.
   std::string changed_input() const;

@@ -18,7 +18,7 @@ class LearningCurve final : public Sink {
         figures_(training.figures) {
     std::vector<std::string> columns{"batch", "epoch", "rate", "loss"};
     if (has_labels_) columns.emplace_back("accuracy");
-    if (!training.validates) writer_.emplace(create(file_name), columns);
+    if (create) writer_.emplace(create(file_name), columns);
   }
 
   void consume(const Frame& frame) override {

@@ -1,17 +1,28 @@
-#include "interfaces/cli/checkpointer.hpp"
+#include "interfaces/jobs/checkpointer.hpp"
 
 #include <fmt/core.h>
-
-#include <iostream>
 
 #include "core/text.hpp"
 #include "files/params/yaml.hpp"
 #include "gsyn/version.hpp"
+#include "interfaces/jobs/saved_phases.hpp"
 #include "runtime/checkpoint/identity.hpp"
 #include "runtime/checkpoint/probe_files.hpp"
 #include "runtime/ranks/on_root.hpp"
 
 namespace gsyn {
+
+std::unique_ptr<Job> plan_job(const Value& params, const ModelOptions& options, const std::filesystem::path& output,
+                              Resume resume, Group& ranks) {
+  auto job = std::make_unique<Job>(params, options, ranks);
+  if (ranks.all(resume != Resume::yes || !ranks.is_root() || !ran_in_file_order(output, params, job->model)))
+    return job;
+  if (ranks.is_root())
+    options.warn(
+        "the checkpoint's layers updated in the order of the file, and go on so; a new run follows the connections");
+  job.reset();
+  return std::make_unique<Job>(in_file_order(params), options, ranks);
+}
 
 Checkpointer::Checkpointer(Job& job, JobFolder* folder, Resume resume, Checksums& checksums, bool quiet)
     : job_(job), folder_(folder), series_(folder != nullptr ? folder->files().path() : "") {
@@ -60,9 +71,10 @@ std::string Checkpointer::choose(Resume resume, bool quiet) {
         fmt::format("a probe's file was not whole at step {}, so the run goes on from before that", step));
     go_back_to(step - 1);
   } else if (const Index settled = file.number("settled_step").value();
-             settled < step && step < job_.model.simulation.steps) {
+             settled < step && step < job_.model.simulation.steps && !job_.model.embedded) {
     // The earlier run ended within a time block, and chose its routes from that part of it. A run that planned its
-    // checkpoints has one at the block's start. At the first step, the source of the weights may be gone.
+    // checkpoints has one at the block's start. At the first step, the source of the weights may be gone. A host
+    // would not feed those steps again.
     const bool has_earlier = job_.model.checkpointing.wanted ? std::filesystem::exists(series_.file_at(settled))
                                                              : series_.files().back() != *found_.good;
     if (settled == 0 ? job_.model.simulation.weights_from.empty() : has_earlier) go_back_to(settled);
@@ -82,7 +94,7 @@ std::string Checkpointer::choose(Resume resume, bool quiet) {
 std::optional<std::string> Checkpointer::objection_to(const Hdf5File& file) {
   if (const std::optional<std::string> keys = difference(file.text("identity"), identity_))
     return "is from a different model: " + *keys;
-  if (const Index step = file.number("step").value_or(0); step > job_.model.simulation.steps)
+  if (const Index step = file.number("step").value_or(0); step > job_.own.simulation.steps)
     return fmt::format("follows step {}, and the run has only {}; --steps counts from the start of the whole run", step,
                        job_.model.simulation.steps);
   if (const std::string data = file.optional_text("data"); !data.empty()) {
@@ -134,8 +146,10 @@ Index Checkpointer::start(Runner& runner) {
     job_.options.warn("a checkpoint is damaged, so the run goes on from an older one. It is kept as " +
                       quote(CheckpointSeries::set_aside(damaged).string()));
   }
-  fixed_arrays_ = arrays_of(job_.fixed_weights, fixed_arrays(job_.own, job_.program.graph, runner.executor().arena()),
-                            job_.ranks.is_root());
+  fixed_arrays_ = hosts_fixed_arrays_ ? *hosts_fixed_arrays_
+                                      : arrays_of(job_.fixed_weights,
+                                                  fixed_arrays(job_.own, job_.program.graph, runner.executor().arena()),
+                                                  job_.ranks.is_root());
   job_.start_weights.close();
   RunResult so_far;
   saved_steps_ = so_far.steps = source_ ? source_->number("step").value() : 0;
@@ -146,6 +160,7 @@ Index Checkpointer::start(Runner& runner) {
   if (folder_ != nullptr) folder_->reserve_space(bytes_);
   if (!source_) return 0;
   restore_arrays(*source_, state, source_->text("split") == job_.own.coords.split.text());
+  if (hosts_fixed_arrays_) restore_arrays(*source_, fixed_arrays_, true);
   // A layer that only one of the two plans has folded away has no count.
   runner.for_each_count(so_far, [this](const std::string& name, Index& count) {
     const std::optional<Index> saved = source_->number(name);

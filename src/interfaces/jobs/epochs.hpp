@@ -2,7 +2,6 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-#include "interfaces/cli/progress.hpp"
 #include "interfaces/jobs/job.hpp"
 #include "interfaces/jobs/trained_model.hpp"
 #include "runtime/engine/runner.hpp"
@@ -18,8 +17,8 @@ class Epochs {
 
   /// What a checkpoint keeps of it after so many steps.
   std::vector<StateArray> state(Index steps);
-  /// Has the runner pause after each epoch. With a display, each gets a line.
-  void follow(ProgressDisplay* display);
+  /// Has the runner pause after each epoch. Each gets a line of text.
+  void follow(std::function<void(const std::string& line)> show = {});
   /// Such as "epoch 2, loss 0.3121, accuracy 88.70%, "
   std::string progress_text(Index steps) const;
   /// That of a validation's input, which ends the training.
@@ -28,6 +27,10 @@ class Epochs {
   /// Returns the error of a file that could not be written. Only the root has a folder.
   std::exception_ptr save(OutputFolder* folder) const;
   void describe(nlohmann::ordered_json& record) const;
+  /// The figures of each epoch that has ended since the run started or resumed.
+  nlohmann::ordered_json history() const;
+  /// After the last checkpoint: puts the values that `save` writes onto the device.
+  void restore_best() const;
   std::string ending_text(const std::filesystem::path& folder) const;
 
  private:
@@ -38,7 +41,8 @@ class Epochs {
 
   TrainedValues present_values() const;
   std::string text_of(const Score& score) const;
-  void end_epoch(Index epoch, ProgressDisplay* display);
+  /// Returns its line.
+  std::string end_epoch(Index epoch);
   Score validate(const TrainedValues& values);
   /// Counted from 0: the first with the highest accuracy, and among those the least loss.
   std::optional<std::size_t> best_epoch() const;
@@ -48,7 +52,8 @@ class Epochs {
   Runner& runner_;
   std::optional<Job> validation_;
   std::optional<Runner> validator_;
-  std::vector<Score> scores_;  ///< of each epoch's validation
+  std::vector<Score> scores_;              ///< of each epoch's validation
+  std::map<Index, Score> trained_scores_;  ///< by epoch
   TrainedValues best_;
   std::exception_ptr failure_;
 };

@@ -14,6 +14,10 @@ enum class Resume {
   if_same_model,  ///< and otherwise from the start
 };
 
+/// Plans a run. One that resumes keeps the phases that its checkpoint has.
+std::unique_ptr<Job> plan_job(const Value& params, const ModelOptions& options, const std::filesystem::path& output,
+                              Resume resume, Group& ranks);
+
 /// Saves and resumes one run. Every rank makes every call, and only the root has a folder.
 class Checkpointer {
  public:
@@ -26,6 +30,8 @@ class Checkpointer {
   const std::optional<std::filesystem::path>& latest() const { return found_.good; }
   /// What the host keeps beside the device's state after so many steps. It goes before `start`.
   void also_keep(std::function<std::vector<StateArray>(Index steps)> arrays) { host_state_ = std::move(arrays); }
+  /// For a host, which may write the weights that no step changes. These are saved for them, and restored.
+  void keep_fixed(std::vector<StateArray> arrays) { hosts_fixed_arrays_ = std::move(arrays); }
   /// The folder must be claimed, and the runner's probes open. Returns the steps that were done before.
   Index start(Runner& runner);
   /// Call it while the run goes on. It has the checksums of large data taken ahead of the first checkpoint.
@@ -56,6 +62,7 @@ class Checkpointer {
   std::vector<std::filesystem::path> superseded_;  ///< newer than the one that the run went on from
   std::optional<Hdf5File> source_;
   std::vector<StateArray> fixed_arrays_;
+  std::optional<std::vector<StateArray>> hosts_fixed_arrays_;
   std::function<std::vector<StateArray>(Index)> host_state_;
   Index bytes_ = 0;  ///< of its arrays
   Index saved_steps_ = 0;

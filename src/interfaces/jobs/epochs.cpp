@@ -1,9 +1,8 @@
-#include "interfaces/cli/epochs.hpp"
+#include "interfaces/jobs/epochs.hpp"
 
 #include <fmt/format.h>
 
 #include <cmath>
-#include <iostream>
 #include <nlohmann/json.hpp>
 
 #include "core/text.hpp"
@@ -78,9 +77,10 @@ std::vector<StateArray> Epochs::state(Index steps) {
   return arrays;
 }
 
-void Epochs::follow(ProgressDisplay* display) {
-  runner_.pause_every(training_.epoch_steps(), [this, display](const RunResult& so_far) {
-    end_epoch(so_far.steps / training_.epoch_steps(), display);
+void Epochs::follow(std::function<void(const std::string&)> show) {
+  runner_.pause_every(training_.epoch_steps(), [this, show = std::move(show)](const RunResult& so_far) {
+    const std::string line = end_epoch(so_far.steps / training_.epoch_steps());
+    if (show) show(line);
   });
 }
 
@@ -104,18 +104,16 @@ TrainedValues Epochs::present_values() const {
   return values;
 }
 
-void Epochs::end_epoch(Index epoch, ProgressDisplay* display) {
+std::string Epochs::end_epoch(Index epoch) {
   const EpochFigures& figures = *training_.figures;
-  std::string line =
-      fmt::format("epoch {}: {}", epoch, text_of({mean(figures.loss, figures), mean(figures.correct, figures)}));
+  trained_scores_[epoch] = {mean(figures.loss, figures), mean(figures.correct, figures)};
+  std::string line = fmt::format("epoch {}: {}", epoch, text_of(trained_scores_[epoch]));
   if (validation_ && !failure_) {
     TrainedValues values = present_values();
     line += "; validation " + text_of(scores_.emplace_back(validate(values)));
     if (best_epoch() == scores_.size() - 1) best_ = std::move(values);
   }
-  if (display == nullptr) return;
-  display->clear();
-  std::cout << line << std::endl;
+  return line;
 }
 
 Epochs::Score Epochs::validate(const TrainedValues& values) {
@@ -176,6 +174,29 @@ void Epochs::describe(nlohmann::ordered_json& record) const {
   nlohmann::ordered_json& curve = record["probes"].back();
   curve.update({{"best_epoch", *best + 1}, {"validation_loss", scores_[*best].loss}});
   if (training_.label_layer) curve["accuracy"] = scores_[*best].accuracy;
+}
+
+nlohmann::ordered_json Epochs::history() const {
+  nlohmann::ordered_json rows = nlohmann::ordered_json::array();
+  for (const auto& [epoch, trained] : trained_scores_) {
+    nlohmann::ordered_json row{{"epoch", epoch}};
+    const auto add = [&](const std::string& prefix, const Score& score) {
+      row[prefix + "loss"] = score.loss;
+      if (training_.label_layer) row[prefix + "accuracy"] = score.accuracy;
+    };
+    add("", trained);
+    if (epoch <= std::ssize(scores_)) add("validation_", scores_[epoch - 1]);
+    rows.push_back(row);
+  }
+  return rows;
+}
+
+void Epochs::restore_best() const {
+  for (std::size_t i = 0; best_epoch() && i < best_.size(); ++i) {
+    const TrainedArray& array = training_.arrays[i];
+    runner_.executor().arena().write(job_.program.graph.values_of(array),
+                                     Weights::of(weights_of(job_.model, array).shape, best_[i]).load());
+  }
 }
 
 std::string Epochs::ending_text(const std::filesystem::path& folder) const {
