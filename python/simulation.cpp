@@ -2,12 +2,18 @@
 
 #include "gsyn/simulation.hpp"
 
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/pair.h>
+
 #include "bindings.hpp"
 
 namespace gsyn::python {
 namespace {
 
 using Simulation = OfOneProcess<embed::Simulation>;
+using Floats = nb::ndarray<nb::numpy, float>;
+using Packed = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
+using Check = nb::typed<nb::callable, void()>;
 
 template <class T>
 nb::capsule owner_of(std::unique_ptr<T> value) {
@@ -16,15 +22,20 @@ nb::capsule owner_of(std::unique_ptr<T> value) {
   return owner;
 }
 
-nb::ndarray<nb::numpy, float> read(Simulation& simulation, const std::string& part, const std::string& variable) {
-  auto values = std::make_unique<embed::Values>();
-  {
-    const nb::gil_scoped_release released;
-    *values = simulation.read(part, variable);
-  }
+Floats as_array(embed::Values given) {
+  auto values = std::make_unique<embed::Values>(std::move(given));
   const std::vector<std::size_t> shape(values->shape.begin(), values->shape.end());
   float* data = values->data.data();
   return {data, shape.size(), shape.data(), owner_of(std::move(values))};
+}
+
+Floats read(Simulation& simulation, const std::string& part, const std::string& variable) {
+  embed::Values values;
+  {
+    const nb::gil_scoped_release released;
+    values = simulation.read(part, variable);
+  }
+  return as_array(std::move(values));
 }
 
 nb::ndarray<nb::numpy, double> synapses(Simulation& simulation, const std::string& connection) {
@@ -49,15 +60,46 @@ nb::object shared(const embed::Array& array) {
 }
 
 // An exception of `check`, or of a signal handler, stops it between two steps.
-void step(Simulation& simulation, std::int64_t count, const nb::typed<nb::callable, void()>& check) {
-  const nb::gil_scoped_release released;
-  simulation.step(count, [&check] {
+std::function<bool()> stopping_on(const Check& check) {
+  return [&check] {
     const nb::gil_scoped_acquire held;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
     check();
     return false;
-  });
+  };
 }
+
+void step(Simulation& simulation, std::int64_t count, const Check& check) {
+  const nb::gil_scoped_release released;
+  simulation.step(count, stopping_on(check));
+}
+
+std::vector<Floats> call(Simulation& simulation, const std::vector<std::pair<std::string, Packed>>& arrays,
+                         const std::vector<std::pair<std::string, std::string>>& outputs, bool batch_first,
+                         std::optional<Format> format, bool reset, const Check& check) {
+  std::vector<embed::Sequences> inputs;
+  for (const auto& [layer, array] : arrays) {
+    embed::Sequences& input = inputs.emplace_back(embed::Sequences{
+        static_cast<const float*>(array.data()), {array.shape_ptr(), array.shape_ptr() + array.ndim()}, layer});
+    if (array.dtype() == nb::dtype<float>()) continue;
+    if (array.dtype() != nb::dtype<std::uint8_t>()) throw nb::type_error("expected an array of float32 or uint8");
+    input.data = static_cast<const std::uint8_t*>(array.data());
+  }
+  embed::SequenceOptions options{{}, batch_first, format, reset};
+  for (const auto& [layer, variable] : outputs) options.outputs.push_back({layer, variable});
+  std::vector<embed::Values> results;
+  {
+    const nb::gil_scoped_release released;
+    results = simulation(inputs, options, stopping_on(check));
+  }
+  std::vector<Floats> returned;
+  returned.reserve(results.size());
+  for (embed::Values& values : results) returned.push_back(as_array(std::move(values)));
+  return returned;
+}
+
+// gsyn keeps the array itself, and may let go of it on any thread.
+embed::Bytes bytes_of(const Packed& array) { return {{std::make_shared<Packed>(array), array.data()}, array.nbytes()}; }
 
 }  // namespace
 
@@ -65,17 +107,24 @@ void bind_simulation(nb::module_& module) {
   using Texts = std::vector<std::string>;
   using Text = std::optional<std::string>;
   const nb::call_guard<nb::gil_scoped_release> released;
-  nb::class_<embed::Params>(module, "Params").def(nb::init<std::string, Text, Texts, Texts, std::string>());
+  nb::class_<embed::Params>(module, "Params")
+      .def(nb::init<std::string, Text, Texts, Texts, std::string>())
+      .def("add_array", [](embed::Params& params, const std::string& name,
+                           const Packed& contents) { params.arrays[name] = bytes_of(contents); })
+      .def_rw("nir", &embed::Params::nir);
   nb::class_<embed::SimulationOptions>(module, "SimulationOptions")
-      .def("__init__",
-           [](embed::SimulationOptions* self, const std::string& device, const std::string& route, int threads,
-              const Text& output, const std::optional<Texts>& readable, std::uintptr_t stream) {
-             void* address = reinterpret_cast<void*>(stream);  // NOLINT(performance-no-int-to-ptr)
-             new (self) embed::SimulationOptions{device, route, threads, output, readable, address};
-           });
+      .def("__init__", [](embed::SimulationOptions* self, const std::string& device, const std::string& route,
+                          int threads, const Text& output, const std::optional<Texts>& readable, std::uintptr_t stream,
+                          bool train, bool resume) {
+        void* address = reinterpret_cast<void*>(stream);  // NOLINT(performance-no-int-to-ptr)
+        new (self) embed::SimulationOptions{device, route, threads, output, readable, address, train, resume};
+      });
   nb::class_<Simulation>(module, "Simulation")
       .def(nb::init<const embed::Params&, const embed::SimulationOptions&>(), released)
       .def("step", step)
+      .def("call", call, "arrays"_a, "outputs"_a, "batch_first"_a, "format"_a.none(), "reset"_a, "check"_a)
+      .def("reset", &Simulation::reset, released)
+      .def("save_checkpoint", &Simulation::save_checkpoint, released)
       .def("steps_done", &Simulation::steps_done)
       .def("steps_planned", &Simulation::steps_planned)
       .def("read", read)

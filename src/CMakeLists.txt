@@ -70,7 +70,7 @@ gsyn_module(runtime/checkpoint USES engine hdf5 output LIBRARIES nlohmann_json::
 gsyn_module(interfaces/api USES cpu cudakernels)
 gsyn_module(interfaces/jobs USES checkpoint initialisers layers learning output petavision petavision_keys
   petavision_types plugins training LIBRARIES nlohmann_json::nlohmann_json)
-gsyn_module(interfaces/embed USES api jobs LIBRARIES nlohmann_json::nlohmann_json)
+gsyn_module(interfaces/embed USES api jobs nir LIBRARIES nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX)
 gsyn_module(interfaces/cli USES jobs nir report world LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json
   EXCEPT main.cpp)
 

@@ -5,6 +5,7 @@
 // Bad params and bad arguments throw std::invalid_argument with the command line's messages. Any other failure throws
 // another std::exception. Nothing is printed, and the process is never ended.
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -14,6 +15,12 @@
 
 namespace gsyn::embed {
 
+/// The contents of a file. They must not change while gsyn has a copy of the pointer.
+struct Bytes {
+  std::shared_ptr<const void> data;
+  std::size_t size = 0;
+};
+
 struct Params {
   /// Messages name it, and paths in the params are relative to its folder.
   std::string file = "params";
@@ -21,6 +28,10 @@ struct Params {
   std::vector<std::string> set{};     ///< as for --set
   std::vector<std::string> plugins{};
   std::string precision = "float32";
+  /// In place of the .npy files that the params call by these names.
+  std::map<std::string, Bytes> arrays{};
+  /// For a .nir file: the flags of `gsyn convert`, such as {"from", "snntorch"}.
+  std::map<std::string, std::string> nir{};
 };
 
 /// Floats of gsyn's own, in the memory of the device that computes.

@@ -3,6 +3,7 @@
 // A whole model within another program.
 
 #include <functional>
+#include <variant>
 
 #include "gsyn/embed.hpp"
 
@@ -18,6 +19,32 @@ struct SimulationOptions {
   std::optional<std::vector<std::string>> readable{};
   /// The host's cudaStream_t. Every call waits for the work on it, and has ended its own when it returns.
   void* stream = nullptr;
+  bool train = false;   ///< as `gsyn train` does. Its steps come in whole batches, and only weights can be read.
+  bool resume = false;  ///< from the newest checkpoint in the output folder
+};
+
+/// What an input layer shows: [frames, samples, …shape], without gaps, on the host.
+struct Sequences {
+  std::variant<const float*, const std::uint8_t*> data;
+  Extents shape;
+  std::string layer{};  ///< it may be empty where only one is fed, or the model has only one input
+};
+
+struct SequenceOptions {
+  struct Output {
+    std::string layer;
+    std::string variable = "activity";  ///< or a state
+  };
+
+  /// Without any, those of a NIR file, or else that of a training's loss, or else the one that leads to no other.
+  /// An empty name stands for that layer too.
+  std::vector<Output> outputs{};
+  bool batch_first = false;  ///< whether the samples come before the frames, in inputs and outputs
+  /// Without it, the features come first for a NIR file and for an input with `features: first`.
+  std::optional<Format> format{};
+  /// Each sample starts from rest, and the simulation's own states and steps stay as they are. Otherwise one batch
+  /// goes on from those, as with `feed` and `step`.
+  bool reset = true;
 };
 
 /// It serves one thread at a time, in one process.
@@ -39,6 +66,14 @@ class Simulation {
   /// simulation.steps, or else what uses an input's source up. A model with neither has none.
   std::optional<std::int64_t> steps_planned() const;
 
+  /// Returns all states and the count of steps to their start. The weights stay.
+  void reset();
+
+  /// Takes whole sequences through the model, a batch at a time. Each output is [steps, samples, …shape]. After
+  /// `should_stop` or an error it has changed nothing, and the first gives no outputs.
+  std::vector<Values> operator()(const std::vector<Sequences>& inputs, const SequenceOptions& options = {},
+                                 const std::function<bool()>& should_stop = {});
+
   /// An input layer without a source shows these from the next step on.
   void feed(const std::string& layer, const ConstTensorView& values) { write(layer, "input", values); }
   Values read(const std::string& part, const std::string& variable = "activity");
@@ -50,6 +85,9 @@ class Simulation {
 
   /// Of a sparse connection: pre neuron, post neuron, weight and own delay, for one synapse after another.
   std::vector<double> synapses(const std::string& connection);
+
+  /// Into the output folder. Returns the file's path.
+  std::string save_checkpoint();
 
   Device device() const;
   const std::vector<std::string>& warnings() const;

@@ -1,16 +1,21 @@
 """From Python's values to params."""
 
-import hashlib
 import io
 import json
 import os
-import shutil
-import tempfile
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
+
+import gsyn._core as _core
+
+Path = str | os.PathLike[str]
+
+
+def names(given: Path | Iterable[Path]) -> list[str]:
+    return [os.fspath(given)] if isinstance(given, str | os.PathLike) else [os.fspath(name) for name in given]
 
 
 def without_autograd(values: Any) -> Any:
@@ -20,44 +25,42 @@ def without_autograd(values: Any) -> Any:
     return values.detach().float() if values.is_floating_point() else values.detach()
 
 
-class ParamsWriter:
-    """Writes JSON, which is YAML too. An array goes to a .npy file in `folder`, or else in a temporary one."""
+def on_host(values: Any) -> npt.NDArray[Any]:
+    return np.asarray(without_autograd(values).cpu() if hasattr(values, "detach") else values)
 
-    def __init__(self, folder: Path | None) -> None:
-        self._folder = folder
-        self._temporary: str | None = None
-        self._process = os.getpid()
 
-    def text(self, value: object) -> str:
-        try:
-            return json.dumps(value, ensure_ascii=False, default=self._plain)
-        except RecursionError:
-            raise ValueError("the nesting of the params is too deep") from None
+def params_of(
+    model: Path | Mapping[str, Any],
+    overrides: Mapping[str, Any] | None = None,
+    plugins: Path | Iterable[Path] = (),
+    precision: str = "float32",
+) -> _core.Params:
+    """A dict becomes JSON, which is YAML too. Each array is copied, and stands for a .npy file."""
+    files: dict[str, io.BytesIO] = {}
 
-    def remove_temporary_files(self) -> None:
-        """A forked child leaves them to its parent."""
-        if self._temporary is not None and os.getpid() == self._process:
-            shutil.rmtree(self._temporary, ignore_errors=True)
-
-    def _plain(self, value: Any) -> object:
+    def plain(value: Any) -> object:
         if isinstance(value, os.PathLike):
             return os.fsdecode(value)
         if isinstance(value, Mapping):
             return dict(value)
         if not hasattr(value, "__array__"):
             raise TypeError(f"params cannot hold a {type(value).__name__}")
-        array = np.asarray(without_autograd(value).cpu() if hasattr(value, "detach") else value)
-        return array.item() if array.ndim == 0 else str(self._save(np.ascontiguousarray(array)))
+        array = on_host(value)
+        if array.ndim == 0:
+            return array.item()
+        name = f"<array {len(files) + 1}>.npy"
+        np.save(files.setdefault(name, io.BytesIO()), np.ascontiguousarray(array), allow_pickle=False)
+        return name
 
-    def _save(self, array: Any) -> Path:
-        if self._folder is None:
-            self._temporary = tempfile.mkdtemp(prefix="gsyn-")
-            self._folder = Path(self._temporary)
-        contents = io.BytesIO()
-        np.save(contents, array, allow_pickle=False)
-        # Named by its contents, it replaces nothing else.
-        path = self._folder.absolute() / f"{hashlib.sha256(contents.getbuffer()).hexdigest()[:16]}.npy"
-        if not path.exists() or path.stat().st_size != contents.tell():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(contents.getbuffer())
-        return path
+    def text(value: object) -> str:
+        try:
+            return json.dumps(value, ensure_ascii=False, default=plain)
+        except RecursionError:
+            raise ValueError("the nesting of the params is too deep") from None
+
+    file, contents = ("model", text(model)) if isinstance(model, Mapping) else (os.fspath(model), None)
+    assignments = [f"{key}={text(value)}" for key, value in (overrides or {}).items()]
+    params = _core.Params(file, contents, assignments, names(plugins), precision)
+    for name, saved in files.items():
+        params.add_array(name, np.frombuffer(saved.getvalue(), np.uint8))
+    return params

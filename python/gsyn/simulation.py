@@ -8,23 +8,19 @@ import pathlib
 import threading
 import warnings
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
 import numpy.typing as npt
 
 import gsyn._core as _core
-from gsyn._params import ParamsWriter, without_autograd
+from gsyn._params import Path, names, on_host, params_of, without_autograd
 from gsyn._process import LOST_GPU, gate, gpu_is_lost
 
-Path = str | os.PathLike[str]
 _DLPACK_CUDA = 2
 _LAYERS_WITH_THREADS = ("events", "frames", "images")
-
-
-def _names(given: Path | Iterable[Path]) -> list[str]:
-    return [os.fspath(given)] if isinstance(given, str | os.PathLike) else [os.fspath(name) for name in given]
+_FORMATS = {None: None, "last": _core.Format.nhwc, "first": _core.Format.nchw}
 
 
 def _floats(values: Any) -> Any:
@@ -35,12 +31,23 @@ def _floats(values: Any) -> Any:
         return np.asarray(without_autograd(values)).astype(np.float32, order="C", casting="same_kind", copy=False)
 
 
+def _sequences(values: Any) -> npt.NDArray[Any]:
+    """Booleans and bytes stay as small as they are."""
+    array = on_host(values)
+    return (
+        np.ascontiguousarray(array).view(np.uint8)
+        if array.dtype in (np.bool_, np.uint8)
+        else np.asarray(_floats(array))
+    )
+
+
 class Simulation:
-    """A model from a YAML file or a dict, in which arrays may stand for .npy files.
+    """A model from a YAML or NIR file or a dict, in which arrays may stand for .npy files.
 
     `set` maps keys such as "layers.cells.tau" to values, and None removes one. Probes and learned weights go to the
     folder `output`. Only the activity of `readable` layers can be read; by default that is all, and fewer is faster.
-    Bad params and arguments raise ValueError.
+    With `train` its steps are those of `gsyn train`, and with `resume` it goes on from the folder's newest checkpoint.
+    `nir` has the flags of `gsyn convert`, as in {"from": "snntorch"}. Bad params and arguments raise ValueError.
     """
 
     def __init__(
@@ -56,13 +63,14 @@ class Simulation:
         plugins: Path | Iterable[Path] = (),
         readable: str | Iterable[str] | None = None,
         stream: int = 0,
+        train: bool = False,
+        resume: bool = False,
+        nir: Mapping[str, str | float] | None = None,
     ) -> None:
-        writer = ParamsWriter(None if output is None else pathlib.Path(os.path.expanduser(output), "arrays"))
-        removal = weakref.finalize(self, writer.remove_temporary_files)
-        file, text = ("model", writer.text(model)) if isinstance(model, Mapping) else (os.fspath(model), None)
-        overrides = [f"{key}={writer.text(value)}" for key, value in (set or {}).items()]
+        params = params_of(model, set, plugins, precision)
+        params.nir = {flag: str(value) for flag, value in (nir or {}).items()}
         folder = None if output is None else os.fspath(output)
-        layers = None if readable is None else _names(readable)
+        layers = None if readable is None else names(readable)
         if device == "cuda" and gpu_is_lost():
             raise RuntimeError(LOST_GPU)
         if device == "auto" and gpu_is_lost():
@@ -70,15 +78,12 @@ class Simulation:
             device = "cpu"
         self._lock = threading.Lock()
         self._has_output = folder is not None
-        self._writer = writer
         self._why_not_stepped: str | None = None
         self._why_not_used: str | None = None
         with gate:
             self._core = _core.Simulation(
-                _core.Params(file, text, overrides, _names(plugins), precision),
-                _core.SimulationOptions(device, route, threads or 0, folder, layers, stream),
+                params, _core.SimulationOptions(device, route, threads or 0, folder, layers, stream, train, resume)
             )
-            removal.atexit = False  # _at_exit does it, once no thread reads the files.
             _simulations.add(self)
         for warning in self._core.warnings():
             warnings.warn(warning, stacklevel=2)
@@ -95,6 +100,13 @@ class Simulation:
                 yield self._core
             finally:
                 self._lock.release()
+
+    @contextlib.contextmanager
+    def _stepping(self) -> Iterator[_core.Simulation]:
+        with self._alone() as core:
+            if self._why_not_stepped:
+                raise RuntimeError(self._why_not_stepped)
+            yield core
 
     def _inherit(self) -> None:
         """In a forked child, where it is a copy without the parent's threads, files and GPU."""
@@ -125,10 +137,49 @@ class Simulation:
 
     def step(self, count: int = 1) -> None:
         """Other threads run meanwhile. Ctrl-C stops it between two steps, and it can go on from there."""
-        with self._alone() as core:
-            if self._why_not_stepped:
-                raise RuntimeError(self._why_not_stepped)
+        with self._stepping() as core:
             core.step(count, gate.check)
+
+    def reset(self) -> None:
+        """Returns all states, what was fed and `steps_done` to their start. The weights stay."""
+        with self._stepping() as core:
+            core.reset()
+
+    def __call__(
+        self,
+        sequences: Any,
+        layer: str | Sequence[str | tuple[str, str]] | None = None,
+        variable: str = "activity",
+        *,
+        batch_first: bool = False,
+        features: Literal["last", "first"] | None = None,
+        reset: bool = True,
+    ) -> Any:
+        """Takes [frames, samples, …shape] through the model, and returns a layer's [steps, samples, …shape].
+
+        Several inputs take a dict by their names. A list of layers, or of pairs of a layer and a variable, gives a
+        list of arrays. Without a layer it is the model's last.
+
+        There may be any number of samples, and each starts from rest. Without `reset`, one batch goes on from the
+        simulation's present state, as it would with `feed` and `step`.
+        """
+        if features not in _FORMATS:
+            raise ValueError(f"features: found {features!r}, expected 'last' or 'first'")
+        named = sequences if isinstance(sequences, Mapping) else {"": sequences}
+        inputs = [(name, _sequences(values)) for name, values in named.items()]
+        is_list = layer is not None and not isinstance(layer, str)
+        wanted = [layer or ""] if layer is None or isinstance(layer, str) else layer
+        if not wanted:
+            raise ValueError("found no layers to return, expected at least one")
+        outputs = [(each, variable) if isinstance(each, str) else each for each in wanted]
+        with self._stepping() as core:
+            arrays = core.call(inputs, outputs, batch_first, _FORMATS[features], reset, gate.check)
+        return arrays if is_list or len(arrays) > 1 else arrays[0]
+
+    def save_checkpoint(self) -> pathlib.Path:
+        """Adds one to the output folder, for `resume` or `--resume`."""
+        with self._stepping() as core:
+            return pathlib.Path(core.save_checkpoint())
 
     def run(self) -> dict[str, Any]:
         """Takes the planned steps that are left, closes the simulation and returns its report."""
@@ -208,7 +259,6 @@ def _at_exit() -> None:
     gate.close(for_good=True)
     with contextlib.ExitStack() as endings:
         for simulation in list(_simulations):
-            endings.callback(simulation._writer.remove_temporary_files)
             if simulation._has_output:
                 endings.callback(simulation._close, finished=simulation.steps_planned is not None)
 

@@ -36,6 +36,24 @@ TEST_P(SimulationTest, ValuesThatAreNotFiniteAreRefusedAndChangeNothing) {
   EXPECT_THAT(simulation.read("sum").data, near({13, 29}));
 }
 
+TEST_P(SimulationTest, ACallTakesAnyNumberOfSamplesFromRestAndAResetKeepsTheWeights) {
+  embed::Simulation simulation = make({.text = summing, .set = {"layers.in.hold=1", "layers.in.fed_steps=4"}});
+  const std::vector<float> weights{1, 10};
+  simulation.write("weigh", "weights", {weights.data(), {{1, 2}}});
+  const std::vector<float> frames{1, 0, 2, 0, 3, 0, 0, 1, 0, 2, 0, 3};
+  const embed::Values sums = simulation({{frames.data(), {2, 3, 2}}})[0];
+  EXPECT_EQ(sums.shape, (Extents{2, 3, 1}));
+  EXPECT_THAT(sums.data, near({2, 4, 6, 22, 44, 66}));
+  const std::vector<std::uint8_t> spikes{1, 0, 0, 1, 1, 1, 0, 0};
+  EXPECT_THAT(simulation({{spikes.data(), {2, 2, 2}}}, {.batch_first = true})[0].data, near({2, 22, 22, 22}));
+  EXPECT_EQ(simulation.steps_done(), 0);
+  simulation({{spikes.data(), {2, 2, 2}}}, {.reset = false});
+  EXPECT_THAT(simulation.read("sum", "v").data, near({24, 20}));
+  simulation.reset();
+  EXPECT_THAT(simulation.read("sum", "v").data, near({0, 0}));
+  EXPECT_THAT(simulation.read("weigh", "weights").data, near({1, 10}));
+}
+
 TEST_P(SimulationTest, ABinaryInputTakesOnlySpikes) {
   embed::Simulation simulation = make({.text = summing, .set = {"layers.in.binary=true"}});
   simulation.feed("in", HostBuffer(backend(), {1, 0, 1, 1}).view({2, 2}));

@@ -76,7 +76,7 @@ def test_a_child_steps_its_own_copy():
         stepped(sim)
         in_child(lambda: stepped(sim, 5))
         print(stepped(sim), len(os.listdir(".")))
-    """) == ["8.0", "6.0 1"]
+    """) == ["8.0", "6.0 0"]
 
 
 def test_a_child_leaves_the_parents_folder_alone():

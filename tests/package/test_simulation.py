@@ -269,7 +269,7 @@ def test_the_folder_describes_a_dict_model_wherever_the_host_goes():
 
 
 def test_what_is_left_out_is_a_warning():
-    with pytest.warns(UserWarning, match="probes: they are left out|only gsyn run writes checkpoints") as caught:
+    with pytest.warns(UserWarning, match="(probes: they are|checkpoint: it is) left out") as caught:
         gsyn.Simulation(FASHION, set={"checkpoint.every": 5})
     assert len(caught) == 2
 

@@ -10,6 +10,7 @@
 
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "files/formats/memory_file.hpp"
 
 namespace gsyn {
 namespace {
@@ -72,6 +73,10 @@ Encoding Encoding::of(std::string_view text) {
 }
 
 InputFile::InputFile(fs::path path) : path_(std::move(path)) {
+  if (const auto contents = MemoryFile::find(path_)) {
+    bytes_ = contents->bytes;
+    return;
+  }
   // Asked first, since opening a pipe waits for a writer.
   std::error_code unknown;
   if (const auto status = fs::status(path_, unknown); fs::exists(status) && !fs::is_regular_file(status)) {
@@ -83,6 +88,11 @@ InputFile::InputFile(fs::path path) : path_(std::move(path)) {
 Index InputFile::size() const { return bytes_ ? *bytes_ : static_cast<Index>(fs::file_size(path_)); }
 
 void InputFile::read_at(Index offset, std::span<std::byte> into) const {
+  if (!file_) {
+    const auto contents = MemoryFile::find(path_);
+    if (!contents || offset + std::ssize(into) > contents->bytes) cannot_read(path_, "it has become shorter");
+    return contents->read(offset, into);
+  }
   while (!into.empty()) {
     const ssize_t count = pread(fileno(file_.get()), into.data(), into.size(), offset);
     if (count <= 0) cannot_read(path_, count == 0 ? "it has become shorter" : last_error());

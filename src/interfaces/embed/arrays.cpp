@@ -40,6 +40,15 @@ void require_finite(const std::string& name, std::span<const float> values, cons
 
 }  // namespace
 
+std::vector<std::string> array_names(const gsyn::Connection& c) {
+  std::vector<std::string> names;
+  for (const auto& [path, weights] : named_weights(c)) {
+    const bool has_key = names.size() < c.lowered.keys.size();
+    names.push_back(has_key ? c.lowered.keys[names.size()] : path.substr(path.rfind('/') + 1));
+  }
+  return names;
+}
+
 Exposed Exposed::of_neurons(const std::string& subject, const std::string& variable, const Operand& operand, int rank) {
   const Dims& extent = operand.layout.extent;
   Extents shape = Shape{rank, extent.space(), extent.f}.extents();
@@ -56,16 +65,13 @@ Exposed Exposed::of_connection(const Model& model, const Graph& graph, std::size
   std::vector<Operand> operands = arrays.parameters;
   if (arrays.weights.buffer) operands.insert(operands.begin(), arrays.weights);
   operands.push_back(arrays.bias);
-  std::vector<std::string> names;
-  for (const auto& [path, weights] : named_weights(c)) {
-    const bool has_key = names.size() < c.lowered.keys.size();
-    if (names.emplace_back(has_key ? c.lowered.keys[names.size()] : path.substr(path.rfind('/') + 1)) != which)
-      continue;
-    const WeightShape& shape = weights->shape;
+  const std::vector<std::string> names = array_names(c);
+  if (const std::optional<std::size_t> found = Names(names).find(which)) {
+    const WeightShape& shape = named_weights(c)[*found].second->shape;
     const Index row = shape.row_length();
     const Layout stored{{shape.out_features, 1, shape.out_cells, shape.in_features, shape.taps},
                         {row, 0, shape.out_features * row, 1, shape.in_features}};
-    return {fmt::format("{}: {}", subject, which), operands[names.size() - 1].with(stored), shape.stored, shape.fine};
+    return {fmt::format("{}: {}", subject, which), operands[*found].with(stored), shape.stored, shape.fine};
   }
   throw InputError(
       fmt::format("{} has no {}{}", subject, quote(which), names.empty() ? "" : "; " + expected_one_of(which, names)));

@@ -21,6 +21,9 @@ struct Exposed {
                                const std::string& which);
 };
 
+/// What a host calls each of a connection's `named_weights`.
+std::vector<std::string> array_names(const gsyn::Connection& c);
+
 class ArrayAccess {
  public:
   ArrayAccess(Executor& executor, Backend& backend) : executor_(executor), backend_(backend) {}

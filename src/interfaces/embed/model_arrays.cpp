@@ -49,6 +49,16 @@ void write_spikes(const ArrayAccess& access, const Exposed& array, const ConstTe
 
 }  // namespace
 
+bool names_layer(const Model& model, const std::string& part, const std::string& variable) {
+  const std::optional<std::size_t> layer = model.layer_names.find(part);
+  if (std::ranges::count(model.connections, part, &gsyn::Connection::name) > 0)
+    return layer && (variable == "input" || std::ranges::count(variables_of(model.layers[*layer]), variable) > 0);
+  if (layer) return true;
+  std::vector<std::string> names = model.layer_names.all();
+  for (const gsyn::Connection& c : model.connections) names.push_back(c.name);
+  throw InputError(fmt::format("there is no layer or connection {}; {}", quote(part), expected_one_of(part, names)));
+}
+
 Values ModelArrays::read(const std::string& part, const std::string& variable) const {
   return access_.read(find(part, variable).array);
 }
@@ -86,6 +96,22 @@ Array ModelArrays::view(const std::string& part, const std::string& variable) {
   return array;
 }
 
+std::vector<float> ModelArrays::weights(const std::string& connection, const std::string& key) const {
+  return access_.read(Exposed::of_connection(model_, graph_, connection_named(connection), key)).data;
+}
+
+void ModelArrays::set_weights(const std::string& connection, const std::string& key, std::span<const float> values) {
+  const Exposed array = Exposed::of_connection(model_, graph_, connection_named(connection), key);
+  if (!values.empty()) access_.write(array, {values.data(), {array.shape}});
+  touched_.insert(*array.operand.buffer);
+}
+
+void ModelArrays::feed_unchecked(const std::string& layer, std::span<const float> values) {
+  const Operand& fed = graph_.layers[*model_.layer_names.find(layer)].fed;
+  executor_.arena().write(fed, values);
+  touched_.insert(*fed.buffer);
+}
+
 void ModelArrays::take_in_changes() {
   if (touched_.empty()) return;
   for (const BufferId buffer : touched_) executor_.repack(buffer);
@@ -110,18 +136,13 @@ void ModelArrays::show_again(std::size_t companion) const {
   }
 }
 
-// A layer and a connection may have the same name.
+std::size_t ModelArrays::connection_named(const std::string& name) const {
+  return std::ranges::find(model_.connections, name, &gsyn::Connection::name) - model_.connections.begin();
+}
+
 ModelArrays::Found ModelArrays::find(const std::string& part, const std::string& variable) const {
-  const std::optional<std::size_t> layer = model_.layer_names.find(part);
-  const auto connection = std::ranges::find(model_.connections, part, &gsyn::Connection::name);
-  const bool is_connection = connection != model_.connections.end();
-  if (layer &&
-      (!is_connection || variable == "input" || std::ranges::count(variables_of(model_.layers[*layer]), variable) > 0))
-    return find_in_layer(*layer, variable);
-  if (is_connection) return find_in_connection(connection - model_.connections.begin(), variable);
-  std::vector<std::string> names = model_.layer_names.all();
-  for (const gsyn::Connection& c : model_.connections) names.push_back(c.name);
-  throw InputError(fmt::format("there is no layer or connection {}; {}", quote(part), expected_one_of(part, names)));
+  return names_layer(model_, part, variable) ? find_in_layer(*model_.layer_names.find(part), variable)
+                                             : find_in_connection(connection_named(part), variable);
 }
 
 ModelArrays::Found ModelArrays::find_in_layer(std::size_t i, const std::string& variable) const {

@@ -7,16 +7,21 @@
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "files/formats/home_path.hpp"
+#include "interfaces/embed/array_files.hpp"
+#include "interfaces/embed/nir_model.hpp"
 
 namespace gsyn::embed {
 
-ModelOptions options_of(const Params& params, std::vector<std::string>& warnings) {
+ModelOptions options_of(const Params& params, std::vector<std::string>& warnings,
+                        const std::optional<std::filesystem::path>& output) {
   ModelOptions options;
   options.file = expand_home(params.file).string();
   options.text = params.text;
   options.precision = checked_choice("--precision", params.precision, {precision_names.begin(), precision_names.end()});
   options.assignments = params.set;
   options.plugins = params.plugins;
+  options.place_arrays =
+      std::bind_front(&ArrayFiles::place_in, std::make_shared<ArrayFiles>(params.arrays, output, is_nir(params)));
   options.embedding.emplace();
   options.warn = [&warnings](const std::string& warning) { warnings.push_back(warning); };
   return options;

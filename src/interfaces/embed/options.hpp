@@ -5,8 +5,10 @@
 
 namespace gsyn::embed {
 
-/// Warnings will be added to `warnings`, which must outlast the result.
-ModelOptions options_of(const Params& params, std::vector<std::string>& warnings);
+/// Warnings will be added to `warnings`, which must outlast the result. The params' arrays can be read for as long as
+/// any copy of the result lasts. With an `output` folder they are saved there.
+ModelOptions options_of(const Params& params, std::vector<std::string>& warnings,
+                        const std::optional<std::filesystem::path>& output = {});
 
 /// The options' params, which must be of one model.
 Value single_params(const ModelOptions& options);

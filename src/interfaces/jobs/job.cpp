@@ -6,7 +6,6 @@
 
 #include "compute/cpu/cpu_backend.hpp"
 #include "compute/ops/routes.hpp"
-#include "core/text.hpp"
 #include "model/choose_split.hpp"
 #include "model/flat_layers.hpp"
 #include "model/fold_batch_norms.hpp"
@@ -52,17 +51,6 @@ ChosenDevice open_device(const ModelOptions& options, const Model& model, Group&
   return chosen;
 }
 
-void open_to_host(Model& own, const Embedding& embedding) {
-  own.simulation.steps = most_steps;
-  for (const std::string& name : embedding.readable_layers.value_or(own.layer_names.all())) {
-    const std::optional<std::size_t> layer = own.layer_names.find(name);
-    if (!layer)
-      throw InputError(
-          fmt::format("readable: there is no layer {}; {}", quote(name), expected_one_of(name, own.layer_names.all())));
-    own.layers[*layer].read_by_host = true;
-  }
-}
-
 }  // namespace
 
 PlanOptions plan_options(ModelOptions& options, Device device, Model& own) {
@@ -83,12 +71,12 @@ Job::Job(const Value& params, const ModelOptions& given, Group& all, bool preten
       model(load_together(params, given, all)),
       start_weights(model),
       fixed_weights(fixed_weights_of(model)) {
-  // A host must find every layer and all weights as it described them.
+  if (options.embedding && options.embedding->prepare) options.embedding->prepare(model);
   if (options.plan.fusion && !options.embedding && !model.training) fold_batch_norms(model);
   const RankCoords coords = coords_in(options, model, ranks, pretends);
   if (coords.split.parts.back() > 1) make_lines(model);
   own = rank_model(model, coords);
-  if (options.embedding) open_to_host(own, *options.embedding);
+  if (options.embedding) own.simulation.steps = most_steps;
   device = open_device(options, model, ranks);
   program =
       compile(model, own, *device.backend, plan_options(options, device.backend->device(), own), ranks.node_size());

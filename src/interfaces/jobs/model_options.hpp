@@ -12,9 +12,13 @@ namespace gsyn {
 
 inline constexpr std::array device_choices{"auto", "cpu", "cuda"};
 
+struct Model;
+struct Value;
+
 /// What a program that embeds a model asks for, beyond the command line's options.
 struct Embedding {
-  std::optional<std::vector<std::string>> readable_layers;  ///< or else all
+  /// Changes the model before it is planned. Nothing is folded unless this does it.
+  std::function<void(Model&)> prepare;
 };
 
 enum class Purpose { run, train, validate };
@@ -23,7 +27,10 @@ enum class Purpose { run, train, validate };
 struct ModelOptions {
   Purpose purpose = Purpose::run;
   std::string file;
-  std::optional<std::string> text;  ///< in place of the file's contents
+  std::optional<std::string> text;   ///< in place of the file's contents
+  std::function<Value()> translate;  ///< likewise, for a file that only the caller can read
+  /// If set, it gives paths to the arrays that a host holds. They last as long as any copy of it.
+  std::function<void(Value&)> place_arrays;
   std::string device = "auto";
   std::string precision = "float32";
   PlanOptions plan;  ///< all but its precision

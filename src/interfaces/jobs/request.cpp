@@ -20,6 +20,7 @@ namespace gsyn {
 namespace {
 
 Value params_in(const ModelOptions& options, bool is_owner) {
+  if (options.translate) return options.translate();
   if (!options.text && pv::is_model_file(options.file)) {
     pv::Translation translation = pv::translate_file(options.file);
     if (is_owner) std::ranges::for_each(translation.warnings, options.warn);
@@ -48,6 +49,7 @@ Request::Request(const ModelOptions& options, bool is_owner) : root(params_in(op
       throw InputError(location, fmt::format("found {}, expected a whole number", quote(*options.steps)));
   }
   for (const auto& [assignment, location] : overrides) apply_override(root, assignment, location);
+  if (options.place_arrays) options.place_arrays(root);
   if (const Entry* section = root.entry("sweep")) sweep_section = section->value;
   drop_templates_of(root, "sweep");
   sweep = Sweep::take_from(root, Registry().sweep_keys);
