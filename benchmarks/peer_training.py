@@ -1,6 +1,6 @@
 """Trains the networks of params/fashion with SpikingJelly or snnTorch, for comparison with `gsyn train`.
 
-python3 benchmarks/peer_training.py train --epochs 6 --device cuda      prints each epoch's accuracy and time
+python3 benchmarks/peer_training.py train --epochs 8 --device cuda      prints each epoch's accuracy and time
 python3 benchmarks/peer_training.py train --batches 8 --threads 1       times one iteration
 """
 
@@ -67,7 +67,7 @@ class Classifier(nn.Module):  # type: ignore[misc]
         return self.neurons(drive.reshape(self.steps, -1)).view(drive.shape)
 
     def drop(self, spikes: Tensor, share: float) -> Tensor:
-        if not (self.is_large and self.training):
+        if share == 0 or not self.training:
             return spikes
         steps = spikes.unflatten(0, (self.steps, -1))
         return (steps * F.dropout(torch.ones_like(steps[0]), share)).flatten(0, 1)
@@ -77,7 +77,7 @@ class Classifier(nn.Module):  # type: ignore[misc]
             drive = norm(conv(x)).permute(0, 2, 3, 1)
             x = self.fire(drive.repeat(self.steps, 1, 1, 1) if i == 0 else drive).permute(0, 3, 1, 2)
             if i % 2 == 1 or not self.is_large:
-                x = self.drop(F.max_pool2d(x, 2), 0.1 if i == 1 else 0.3)
+                x = self.drop(F.max_pool2d(x, 2), (0.1 if i == 1 else 0.3) if self.is_large else 0.3 * i)
         x = x.permute(0, 2, 3, 1).flatten(1)
         if self.hidden is not None:
             x = self.drop(self.fire(self.hidden(x)), 0.3)

@@ -9,7 +9,7 @@ layers:
     scale: 0.00392156862745098
     hold: 16
     shuffle: true
-    epochs: 6
+    epochs: 8
   conv1: {type: lif, shape: [28, 28, 32], tau: 2, restart_on: image}
   pool1: {type: linear, shape: [14, 14, 32]}
   conv2: {type: lif, shape: [14, 14, 64], tau: 2, restart_on: image}
@@ -27,6 +27,7 @@ training:
   loss: {type: cross_entropy, layer: score, labels: /usr/share/datasets/fashion-mnist/train-labels-idx1-ubyte.gz}
   optimiser: {type: adam, rate: 0.01}
   schedule: cosine
+  dropout: {pool2: 0.3}
   validation:
     source: /usr/share/datasets/fashion-mnist/t10k-images-idx3-ubyte.gz
     labels: /usr/share/datasets/fashion-mnist/t10k-labels-idx1-ubyte.gz

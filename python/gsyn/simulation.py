@@ -15,6 +15,7 @@ import numpy as np
 import numpy.typing as npt
 
 import gsyn._core as _core
+from gsyn._dlpack import as_input
 from gsyn._params import Path, names, on_host, params_of, without_autograd
 from gsyn._process import LOST_GPU, gate, gpu_is_lost
 
@@ -77,6 +78,7 @@ class Simulation:
             warnings.warn(f"this simulation runs on the CPU, since {LOST_GPU}", stacklevel=2)
             device = "cpu"
         self._lock = threading.Lock()
+        self._stream = stream
         self._has_output = folder is not None
         self._why_not_stepped: str | None = None
         self._why_not_used: str | None = None
@@ -209,7 +211,7 @@ class Simulation:
         """Sets a state, weights or a bias, from the host or from the simulation's GPU."""
         floats = _floats(values)
         with self._alone() as core:
-            core.write(part, variable, _core.Input(floats, _core.Format.nhwc, True))
+            core.write(part, variable, as_input(floats, self._stream))
 
     def view(self, part: str, variable: str = "activity") -> Any:
         """The memory itself, for numpy.from_dlpack or torch.from_dlpack. It outlasts the simulation.

@@ -70,6 +70,12 @@ class TypeGenerator(Generator):
         weights = [shape[-1], 2 // groups, *keys["kernel"]]
         return self.with_weights("conv_transpose", pre, [*cells, 2], weights, [2], groups=groups, **keys)
 
+    def add_slice(self, pre, shape):
+        count, more = max(shape[-1] - 1, 1), self.pick(0, 3)
+        first = self.pick(0, shape[-1] - count)
+        ranges = {"pre_features": [first, first + count], "post_features": [more // 2, more // 2 + count]}
+        return self.connect("slice", pre, self.layer([*shape[:-1], count + more]), **ranges)
+
     def add_pool(self, pre, shape):
         keys, cells = self.window(shape[:-1], False)
         if "stride" not in keys and min(shape[:-1]) > 2:
@@ -229,7 +235,38 @@ class TotalGenerator(SummaryGenerator):
         return self.pick([1], [1, 1, 1])
 
 
-GENERATORS = {"patch": PatchGenerator, "rescale": RescaleGenerator, "total": TotalGenerator}
+class ProductGenerator(ModesGenerator):
+    def sources(self, shape):
+        """Among so many neurons some would always lie near a threshold, so the spikes come from a file."""
+        files = [self.array([SAMPLES, *shape], 1) for _ in range(2)]
+        self.arrays[files[1]] = (self.arrays[files[1]] > 0.5).astype(float)
+        layers = [self.layer(shape, type="input", source=file, hold=HOLD, scale=0.5) for file in files]
+        # A run refuses a route that nothing can take.
+        self.connect("dense", layers[0], self.shown([2]), **self.weights([2, np.prod(shape)]))
+        return layers
+
+    def build(self):
+        # Each has two heads of 36 features, in more cells than a tile of the GPU's kernel.
+        tall, square = self.sources([7, 5, 76]), self.sources([6, 6, 72])
+        ranges = {"pre_features": [3, 75]}
+        for pre, by, shape, keys in [
+            (tall, square, [7, 5, 72], ranges),
+            (tall, tall, [7, 5, 70], ranges | {"transpose": "by", "by_features": [0, 72]}),
+            (tall, tall, [6, 6, 6], ranges | {"transpose": "pre", "by_features": [70, 76]}),
+            (square, tall, [6, 6, 70], {"transpose": "both", "by_features": [4, 76]}),
+        ]:
+            ends = self.pick(*pre), self.shown(shape)
+            self.connect("product", *ends, by=self.pick(*by), heads=2, weighting=1 / 16, delay=0, **keys)
+        for layer in self.layers.values():
+            layer.pop("phase", None)
+
+
+GENERATORS = {
+    "patch": PatchGenerator,
+    "product": ProductGenerator,
+    "rescale": RescaleGenerator,
+    "total": TotalGenerator,
+}
 
 
 @functools.cache

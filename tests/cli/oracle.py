@@ -2,6 +2,7 @@
 
 import numpy as np
 from oracle_connections import AcrossFeatures, BatchNorm, MaxPool, operator, sparse
+from oracle_features import Product, Slice
 from oracle_graph import Graph
 from oracle_patches import Summary, patch
 from oracle_plugins import PluginConnection, is_plugin
@@ -31,6 +32,7 @@ class Oracle:
             self.parts[name] = self.wire(self.connections[name])
         feeds = [(c["pre"], c["post"]) for c in self.connections.values()]
         feeds += [(self.connections[c["of"]]["post"], c["post"]) for c in self.connections.values() if self.follows(c)]
+        feeds += [(c["by"], c["post"]) for c in self.connections.values() if "by" in c]
         graph = Graph(self.layers, feeds)
         self.phase, self.afresh = graph.phases(), graph.starting_afresh()
         self.sample_starts = dict.fromkeys(self.connections, 0)
@@ -57,6 +59,10 @@ class Oracle:
         if keys["type"] == "batch_norm":
             shared = self.parts[c["of"]][0][1].statistics if "of" in c else None
             return [(delay, BatchNorm(keys, self.arrays, shared))]
+        if keys["type"] == "slice":
+            return [(delay, Slice(keys, pre, post))]
+        if keys["type"] == "product":
+            return [(delay, Product(keys, self.layers, lambda: self.past[c["by"]][max(self.past[c["by"]])]))]
         if keys["type"] in ("rescale", "total"):
             return [(delay, Summary(keys, pre))]
         sets = [keys]

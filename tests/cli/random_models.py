@@ -12,7 +12,7 @@ STEPS, HOLD, BATCH, SAMPLES = 15, 5, 3, 8
 def has_transpose(connection):
     if connection["type"] == "patch":
         return connection.get("mode") not in ("max", "winner")
-    return connection["type"] not in ("transpose", "rescale", "total") and not is_plugin(connection["type"])
+    return connection["type"] not in ("transpose", "rescale", "total", "product") and not is_plugin(connection["type"])
 
 
 class Generator:

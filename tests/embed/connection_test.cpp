@@ -79,6 +79,7 @@ const std::multimap<std::string, Example>& examples() {
       {"dense", {"bias: 0.25, " + weights, {7}}},
       {"identity", {"scale: 2, delay: 2", {6, 5, 8}}},
       {"pool", {"kernel: 3, include_border: true", {3, 5, 8}}},
+      {"slice", {"pre_features: [1, 4], post_features: [2, 5], delay: 1", {6, 5, 6}}},
       {"sparse", {"probability: 0.1, delay_range: [0, 3], " + weights, {9}}},
       {"lrn", {"alpha: 1", {6, 5, 8}}},
       {"lp_pool", {"width: 2, stride: 2", {6, 5, 4}}},
@@ -121,7 +122,7 @@ TEST_P(HostTest, EveryTypeDeliversAsItDoesInAModel) {
   with_plugin.plugins = {DEPRESSING};
   const Types types({}, with_plugin);
   for (const ConnectionType& type : types.registry.connections.types)
-    EXPECT_TRUE(examples().contains(type.name)) << type.name;
+    EXPECT_TRUE(examples().contains(type.name) || type.name == "product") << type.name;
   for (const auto& [type, example] : examples()) {
     SCOPED_TRACE(type + ": " + example.keys);
     const bool binary = type == "conv" || type == "dense";
@@ -163,6 +164,15 @@ TEST_P(HostTest, EveryTypeDeliversAsItDoesInAModel) {
 }
 
 // As that of a tile does, which holds its neighbours' cells.
+TEST_P(HostTest, AProductIsRefusedSinceADeliveryTakesOneStore) {
+  const std::vector<embed::Layer> layers{{.name = "a", .shape = {4, 4}}, {.name = "b", .shape = {4, 4}}};
+  Context context = make_context();
+  const auto connect = [&] {
+    embed::connect(context, layers, {.text = "connections: {both: {type: product, pre: a, by: a, post: b}}"});
+  };
+  EXPECT_THAT(connect, testing::ThrowsMessage<std::invalid_argument>(testing::HasSubstr("one pre layer")));
+}
+
 TEST_P(HostTest, EveryWindowReadsAHaloThatNoBorderDescribes) {
   const embed::Layer layer{.name = "a", .shape = {4, 1}, .halo_before = {1}, .channels = {"excitatory"}};
   Context context = make_context();

@@ -260,7 +260,8 @@ def test_verify_accepts_spikes_that_rounding_moves(device):
     # Each neuron's input is its threshold, but for the order of the sum.
     model[0].weight.data = torch.rand_like(model[0].weight)
     model[0].weight.data /= model[0].weight.data.sum(1, keepdim=True)
-    assert not torch.equal(gsyn.from_torch(model[:2], x)(x), nets.jelly(model[:2], x))
+    # On a GPU, both may take the same cuBLAS kernel.
+    assert device == "cuda" or not torch.equal(gsyn.from_torch(model[:2], x)(x), nets.jelly(model[:2], x))
     gsyn.from_torch(model.eval(), x)
 
 

@@ -39,13 +39,20 @@ def in_steps(model, x):
     )
 
 
+def reset(model):
+    # functional.reset_net remembers the modules of a net, and so misses one that was replaced.
+    for module in model.modules():
+        if hasattr(module, "reset"):
+            module.reset()
+
+
 def jelly(model, x):
-    functional.reset_net(model)
+    reset(model)
     return model(x)
 
 
 def jelly_steps(model, x):
-    functional.reset_net(model)
+    reset(model)
     return in_steps(model, x)
 
 
@@ -110,16 +117,23 @@ def sew():
     return settled(multi_step(model), torch.randn(2, 2, 3, 40, 40))
 
 
+def attentive(model):
+    """From its own start, the attention hardly fires."""
+    for block in model.blocks:
+        block.attn.qkv_conv_bn[1].bias.data += 0.8
+    return model
+
+
 @net
 def transformer():
     model = spikformer.Spikformer(3, 3, 20, 28, 4, 5, embed_dims=48, num_heads=4, depths=2)
-    return settled(model, torch.randn(3, 2, 3, 20, 28))
+    return settled(attentive(model), torch.randn(3, 2, 3, 20, 28))
 
 
 @net
 def transformer_on_images():
     model = spikformer.Spikformer(2, 3, 32, 32, 4, 5, embed_dims=64, num_heads=2, depths=1)
-    return settled(model, torch.randn(3, 3, 32, 32))
+    return settled(attentive(model), torch.randn(3, 3, 32, 32))
 
 
 @net

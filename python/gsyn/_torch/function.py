@@ -17,6 +17,9 @@ from gsyn._torch.writer import ModelWriter
 NORM_KEYS = ("scale", "shift", "mean", "variance")
 _MOST_KEPT = 8
 
+# PyTorch's graphs may keep an engine until the process ends, and nanobind would then list it.
+_core.allow_leaks()
+
 
 def _tensor(kind: Any, tensor: torch.Tensor | None) -> Any:
     # The calls are ordered by their stream, so DLPack need not do that.

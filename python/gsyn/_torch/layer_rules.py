@@ -57,7 +57,7 @@ def _linear(c: Context, x: Value, weight: Value, bias: Value | None = None) -> V
 
 
 @rule("conv1d", "conv2d", "conv3d")
-def _conv(  # noqa: PLR0913, PLR0917
+def _conv(
     c: Context,
     x: Value,
     weight: Value,
@@ -84,7 +84,7 @@ def _conv(  # noqa: PLR0913, PLR0917
 
 
 @rule("conv_transpose1d", "conv_transpose2d", "conv_transpose3d")
-def _conv_transpose(  # noqa: PLR0913, PLR0917
+def _conv_transpose(
     c: Context,
     x: Value,
     weight: Value,
@@ -105,7 +105,7 @@ def _conv_transpose(  # noqa: PLR0913, PLR0917
 
 
 @rule("batch_norm")
-def _batch_norm(  # noqa: PLR0913, PLR0917
+def _batch_norm(
     c: Context,
     x: Value,
     mean: Value | None,
@@ -137,7 +137,7 @@ def _pool(c: Context, x: Value, rank: int, given: Sequence[Any], **keys: Any) ->
     return slide(c, c.view(x), _layer_shape(c, rank), type="pool", **window, **keys)
 
 
-def _max_pool(  # noqa: PLR0913, PLR0917
+def _max_pool(
     rank: int,
     c: Context,
     x: Value,
@@ -151,7 +151,7 @@ def _max_pool(  # noqa: PLR0913, PLR0917
     return _pool(c, x, rank, (kernel_size, stride, padding, dilation), mode="max")
 
 
-def _average_pool(  # noqa: PLR0913, PLR0917
+def _average_pool(
     rank: int,
     c: Context,
     x: Value,
@@ -204,7 +204,7 @@ def _sum_pool(c: Context, x: Value, norm_type: float, kernel_size: Any, stride: 
 
 
 @rule("mean", "sum")
-def _reduce(c: Context, x: Value, dim: Any = None, keepdim: bool = False) -> View:  # noqa: ARG001
+def _reduce(c: Context, x: Value, dim: Any = None, keepdim: bool = False) -> View:
     view = c.view(x)
     dims = {each % len(x.shape) for each in _per_axis(() if dim is None else dim, 1)}
     node = view.node
@@ -229,7 +229,7 @@ def _function(c: Context, output: str, views: list[View], **keys: Any) -> View:
 
 
 @rule("relu", "sigmoid", "tanh")
-def _activation(c: Context, x: Value, inplace: bool = False) -> View:  # noqa: ARG001
+def _activation(c: Context, x: Value, inplace: bool = False) -> View:
     output = "where(detach(a > 0), a, 0)" if c.call.name == "relu" else f"{c.call.name}(a)"
     return _function(c, output, [c.graph.as_any_layer(c.view(x))])
 

@@ -17,35 +17,32 @@ from gsyn._torch.tape import Untraceable
 from gsyn._torch.verify import Verification
 
 _MOST_PLANS = 256
-_PLAIN = (bool, int, float, str)
+_PRIVATE_SETTINGS = ("_step_mode", "_reset_mechanism")
 
 
 class _Settings:
     """The attributes of a net that a tape has built in, such as `training`, a time constant or a surrogate."""
 
     def __init__(self, net: torch.nn.Module) -> None:
-        self._plain: list[tuple[Callable[[Any], Hashable], dict[str, Any]]] = []
-        self._objects: list[tuple[dict[str, Any], str]] = []
-        self._seen: dict[int, object] = {}
+        self._numbers: list[tuple[Callable[[Any], Hashable], dict[str, Any]]] = []
+        self._objects: list[tuple[dict[str, Any], str, object]] = []
+        self._tables: list[dict[str, Any]] = []
         for module in net.modules():
             table = vars(module)
-            public = {key: x for key, x in table.items() if not key.startswith("_") or key == "_step_mode"}
-            self._plain.append((operator.itemgetter(*(key for key, x in public.items() if type(x) in _PLAIN)), table))
-            self._objects += [
-                (table, key)
-                for key, x in public.items()
-                if callable(x) or hasattr(x, "_fields") or (x is None and key == "v_reset")
-            ]
-            self._objects += [(module._modules, key) for key in module._modules]
+            public = {key: x for key, x in table.items() if not key.startswith("_") or key in _PRIVATE_SETTINGS}
+            numbers = [key for key, x in public.items() if type(x) in (bool, int, float, str) or key == "v_reset"]
+            self._numbers.append((operator.itemgetter(*numbers), table))
+            self._objects += [(table, key, x) for key, x in public.items() if callable(x) or hasattr(x, "_fields")]
+            self._objects += [(module._modules, key, child) for key, child in module._modules.items()]
+            self._tables += [module._modules, module._parameters, module._forward_hooks, module._forward_pre_hooks]
+        self._lengths = list(map(len, self._tables))
 
-    def key(self) -> Hashable:
-        return tuple(get(table) for get, table in self._plain), tuple(
-            id(table.get(key)) for table, key in self._objects
-        )
+    def has_same_parts(self) -> bool:
+        same = [table.get(key) is known for table, key, known in self._objects]
+        return all(same) and list(map(len, self._tables)) == self._lengths
 
-    def keep(self) -> None:
-        """So that no other object comes to have one of the addresses."""
-        self._seen.update((id(table.get(key)), table.get(key)) for table, key in self._objects)
+    def numbers(self) -> Hashable:
+        return tuple([get(table) for get, table in self._numbers])
 
 
 class FastModule(torch.nn.Module):  # type: ignore[misc]
@@ -113,25 +110,22 @@ class FastModule(torch.nn.Module):  # type: ignore[misc]
 
     def _plan(self, x: torch.Tensor) -> Plan:
         self._check(x)
-        form = (x.shape, x.dtype, x.device)
-        plan = self._plans.get((form, self._settings.key()))
-        if plan is None:
+        if not self._settings.has_same_parts():
+            self._settings = _Settings(self._net)
+            self._plans.clear()
+        key = (x.shape, x.dtype, x.device, self._settings.numbers())
+        if key not in self._plans:
+            # A tape is recorded without autocast, so an input of 16 bits needs the type of the weights.
+            is_wide = x.is_floating_point() and all(tensor.dtype == torch.float32 for tensor in self.parameters())
             try:
-                plan = self._tracer.plan(
-                    self._convention, x.float() if x.dtype in (torch.half, torch.bfloat16) and self._is_float32() else x
-                )
+                plan = self._tracer.plan(self._convention, x.float() if is_wide else x)
             except Untraceable as error:
                 raise ValueError(str(error)) from error
             if len(self._plans) == _MOST_PLANS:
                 self._plans.popitem(last=False)
-            self._settings.keep()
-            self._plans[form, self._settings.key()] = plan
+            self._plans[key] = plan
             self._engines.parts = max(self._engines.parts, len(plan.parts))
-        return plan
-
-    def _is_float32(self) -> bool:
-        """A tape is recorded without autocast, so its input needs the type of the weights."""
-        return all(tensor.dtype == torch.float32 for tensor in self.parameters())
+        return self._plans[key]
 
     @torch.compiler.disable  # type: ignore[misc, untyped-decorator, unused-ignore]
     def forward(self, x: torch.Tensor) -> Any:

@@ -156,7 +156,7 @@ class Verification:
         # The way back starts at the last parameter.
         for name, gradient, right in reversed(list(zip(self._parameters, gradients, expected, strict=True))):
             zero = torch.zeros_like(self._parameters[name])
-            gradient, right = (zero if x is None else x for x in (gradient, right))  # noqa: PLW2901
+            gradient, right = (zero if x is None else x for x in (gradient, right))
             error, size = _size(gradient - right), _size(right)
             # A gradient that cancels, as that of a bias before a batch normalisation does, is all rounding.
             if not error <= (_CLOSE_AFTER_FLIPS if self._flips else _CLOSE_GRADIENTS) * size + _CLOSE * largest:

@@ -96,6 +96,7 @@ Model host_model(const std::vector<Layer>& layers, Value params, const ModelOpti
     for (const Entry& connection : connections->value.entries) {
       if (const Entry* channel = connection.value.entry("channel"); channel != nullptr && channel->value.text == "none")
         refuse_key(connection.value, "channel", "a host's connection delivers when the host asks, so name a channel");
+      refuse_key(connection.value, "by", "a host's connection has one pre layer; use a Simulation");
       if (const Entry* learn = connection.value.entry("learn"); learn != nullptr && learn->value.text != "none")
         refuse_key(connection.value, "learn", "a host's connection does not learn; use set_weights, or a Simulation");
     }
