@@ -29,6 +29,7 @@ struct ThinGradient {
 };
 
 using Sums = float[warp_columns / 16][input_tiles][4];
+constexpr int sum_count = sizeof(Sums) / sizeof(float);
 
 template <bool OfBits>
 __device__ float read(const void* activity, Index place) {
@@ -36,6 +37,8 @@ __device__ float read(const void* activity, Index place) {
     return static_cast<float>(__ldg(static_cast<const std::uint32_t*>(activity) + (place >> 5)) >> (place & 31) & 1U);
   return __ldg(static_cast<const float*>(activity) + place);
 }
+
+__device__ void prefetch(const float* address) { asm volatile("prefetch.global.L2 [%0];" : : "l"(address)); }
 
 // A lane has two of the eight rows: eight columns of each, and one input of each tile.
 template <bool OfBits, bool HasLowParts>
@@ -64,12 +67,14 @@ __device__ void multiply(const Lanes<4> (&given)[2][2], const float (&inputs)[2]
 }
 
 template <bool OfBits, bool HasLowParts>
-__global__ void __launch_bounds__(most_warps* warp_size) thin_gradient_kernel(const __grid_constant__ ThinGradient g) {
+__global__ void __launch_bounds__(most_warps* warp_size, 2)
+    thin_gradient_kernel(const __grid_constant__ ThinGradient g) {
   const auto warp = static_cast<int>((blockIdx.x * blockDim.x + threadIdx.x) / warp_size);
   const int slice = warp / g.jobs;
   if (slice >= g.slices) return;
   const int first_input = warp % g.jobs % g.input_groups * warp_inputs;
-  const int column = warp % g.jobs / g.input_groups * warp_columns + lane_index() / 4 * 4;
+  const int first_column = warp % g.jobs / g.input_groups * warp_columns;
+  const int column = first_column + lane_index() / 4 * 4;
   const int own_row = lane_index() % 4;
   int offsets[input_tiles];
 #pragma unroll
@@ -80,15 +85,25 @@ __global__ void __launch_bounds__(most_warps* warp_size) thin_gradient_kernel(co
   }
 
   await_earlier_kernels(false);
-  Sums totals = {};
+  // The tensor cores round towards zero, so their sums are soon added to these.
+  __shared__ float totals[sum_count][most_warps * warp_size];
+  for (auto& each : totals) each[threadIdx.x] = 0;
+  Sums sums = {};
   const int end = min((slice + 1) * g.slice_rows, g.rows);
+  Index next = g.starts.start(min(slice * g.slice_rows + lane_index(), end - 1));
 #pragma unroll 1
   for (int first = slice * g.slice_rows; first < end; first += warp_size) {
-    const Index start = g.starts.start(min(first + lane_index(), end - 1));
-    const float* values = g.values + Index{first + own_row} * g.columns + column;
-    // The tensor cores round towards zero, so their sums stay short.
-    Sums sums = {};
+    const Index start = next;
+    const int next_row = min(first + warp_size + lane_index(), end - 1);
+    next = g.starts.start(next_row);
+    // The sums leave too few registers to wait for memory in.
 #pragma unroll
+    for (int half = 0; half < 2; ++half)
+      prefetch(g.values + Index{next_row} * g.columns + min(first_column + 32 * half, g.columns - 1));
+#pragma unroll
+    for (int n = 0; !OfBits && n < input_tiles; ++n)
+      prefetch(static_cast<const float*>(g.activity) + next + offsets[n]);
+#pragma unroll 2
     for (int row = 0; row < warp_size; row += 8) {
       Lanes<4> given[2][2];
       float inputs[2][input_tiles];
@@ -97,27 +112,35 @@ __global__ void __launch_bounds__(most_warps* warp_size) thin_gradient_kernel(co
         const Index place = __shfl_sync(whole_warp, start, row + 4 * r + own_row);
 #pragma unroll
         for (int half = 0; half < 2; ++half) {
-          const bool is_inside = first + row + 4 * r + own_row < end && column + 32 * half < g.columns;
-          given[r][half] = is_inside ? Lanes<4>::load(values + (row + 4 * r) * g.columns + 32 * half) : Lanes<4>{};
+          const int own = min(first + row + 4 * r + own_row, end - 1);
+          given[r][half] = Lanes<4>::load(g.values + Index{own} * g.columns + min(column + 32 * half, g.columns - 4));
         }
 #pragma unroll
-        for (int n = 0; n < input_tiles; ++n) inputs[r][n] = read<OfBits>(g.activity, place + offsets[n]);
+        for (int n = 0; n < input_tiles; ++n) {
+          // A row past the end is read as the last one, so that no load waits for a branch.
+          const float input = read<OfBits>(g.activity, place + offsets[n]);
+          inputs[r][n] = first + row + 4 * r + own_row < end ? input : 0;
+        }
       }
       multiply<OfBits, HasLowParts>(given, inputs, sums);
     }
+    if (first % (2 * warp_size) == 0 && first + warp_size < end) continue;
 #pragma unroll
-    for (int i = 0; i < warp_columns / 16 * input_tiles * 4; ++i)
-      totals[i / 4 / input_tiles][i / 4 % input_tiles][i % 4] += sums[i / 4 / input_tiles][i / 4 % input_tiles][i % 4];
+    for (int i = 0; i < sum_count; ++i) {
+      float& sum = sums[i / 4 / input_tiles][i / 4 % input_tiles][i % 4];
+      totals[i][threadIdx.x] += sum;
+      sum = 0;
+    }
   }
 
-#pragma unroll
-  for (int i = 0; i < warp_columns / 16 * input_tiles * 4; ++i) {
+#pragma unroll 4
+  for (int i = 0; i < sum_count; ++i) {
     const int m = i / 4 / input_tiles;
     const int n = i / 4 % input_tiles;
     const int own_column = column + m / 2 * 32 + m % 2 * 2 + i % 4 / 2;
     const int input = first_input + 8 * n + 2 * own_row + i % 2;
     if (own_column < g.columns && input < g.depth)
-      g.sums[(Index{slice} * g.columns + own_column) * g.depth + input] = totals[m][n][i % 4];
+      g.sums[(Index{slice} * g.columns + own_column) * g.depth + input] = totals[i][threadIdx.x];
   }
 }
 

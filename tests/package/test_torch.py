@@ -1,9 +1,11 @@
 """from_torch against the libraries themselves."""
 
+import argparse
 import copy
 import gzip
 import io
 import os
+import random
 import sys
 
 import gsyn
@@ -230,7 +232,10 @@ class Adaptive(nn.Module):
 
 
 def adaptive(module, growth=0.2, slope="exp(-abs(x))"):
-    lines = f"v = leak * v + G; x = v - 1 - a; s = surrogate(x > 0, x, {slope}); v *= 1 - detach(s); a = 0.9 * a + {growth} * s"
+    lines = [
+        f"v = leak * v + G; x = v - 1 - a; s = surrogate(x > 0, x, {slope})",
+        f"v *= 1 - detach(s); a = 0.9 * a + {growth} * s",
+    ]
     return gsyn.Neuron({"parameters": {"leak": module.leak}, "states": {"v": 0, "a": 0}, "update": lines, "spike": "s"})
 
 
@@ -284,10 +289,83 @@ def test_any_batch_and_length_and_any_strides(device):
         assert_agrees(fast, model, x, nets.jelly)
 
 
+@pytest.mark.parametrize("example", [(5, 1, 10), (1, 3, 10), (1, 1, 10)])
+def test_a_net_of_single_steps_keeps_its_time_whatever_the_example_and_follows_its_step_mode(example):
+    model, x = small()
+    nets.functional.set_step_mode(model, "s")
+    fast = gsyn.from_torch(model, nets.spikes(*example))
+    assert_agrees(fast, model, x, nets.jelly_steps)
+    nets.functional.set_step_mode(model, "m")
+    assert_agrees(fast, model, x, nets.jelly)
+
+
+class Reporting(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body, self.rate, self.options = small()[0], None, argparse.Namespace(gain=2.0)
+        self.readout = neuron.LIFNode(v_threshold=float("inf"), step_mode="m", store_v_seq=True)
+
+    def forward(self, x):
+        fired = self.body(x * self.options.gain)
+        self.rate = fired.mean()
+        self.readout(fired)
+        return self.readout.v_seq
+
+
+def test_attributes_and_hooks_get_each_calls_results():
+    model, x = Reporting(), nets.spikes(6, 4, 10)
+    fast = gsyn.from_torch(model, x)
+    assert model.rate is None
+    assert "Node" not in repr(fast)
+    seen = []
+    model.body[1].register_forward_hook(lambda *call: seen.append(call[2]))
+    for model.options.gain in (2.0, 2.0, 1.0):
+        assert_agrees(
+            lambda x: (fast(x), model.rate, seen.pop()),
+            model,
+            x,
+            lambda *call: (nets.jelly(*call), model.rate, seen.pop()),
+        )
+    assert seen == []
+
+
+@pytest.mark.parametrize(
+    ("wrap", "words"),
+    [(lambda y: argparse.Namespace(y=y), "returns a Namespace"), (lambda y: y * random.random(), "random numbers")],
+)
+def test_what_a_tape_would_freeze_is_refused(wrap, words):
+    class Wrapped(nn.Sequential):
+        def forward(self, x):
+            return wrap(super().forward(x))
+
+    model, x = small()
+    with pytest.raises(ValueError, match=words):
+        gsyn.from_torch(Wrapped(model), x)
+
+
+def test_saving_says_what_it_leaves_out():
+    class Offset(nn.Sequential):
+        def forward(self, x):
+            return self[1](self[0](x) + self[0].bias)
+
+    class Last(nn.Sequential):
+        def forward(self, x):
+            return super().forward(x)[-1]
+
+    model, x = small()
+    with pytest.raises(ValueError, match="a tensor that is added"):
+        gsyn.from_torch(Offset(*model[:2]), x).save("model.yaml")
+    with pytest.warns(UserWarning, match="whole layers on every step"):
+        gsyn.from_torch(Last(*model), x).save("model.yaml")
+
+
 def test_the_batch_may_come_first():
     model, x, _ = nets.sinabs_dense()
     expected = nets.sinabs_run(model, x).transpose(0, 1)
     assert_close([gsyn.from_torch(model, x.transpose(0, 1), batch_first=True)(x.transpose(0, 1))], [expected])
+    model, x = small()
+    fast = gsyn.from_torch(model, x.transpose(0, 1), batch_first=True)
+    assert_close([fast(x.transpose(0, 1))], [nets.jelly(model, x).transpose(0, 1)])
 
 
 def test_it_sees_every_change_of_the_net(device):
@@ -308,6 +386,11 @@ def test_it_sees_every_change_of_the_net(device):
         lambda: setattr(model[1], "surrogate_function", surrogate.ATan()),
         lambda: model.__setitem__(3, neuron.IFNode(step_mode="m")),
         lambda: setattr(model[3], "v_threshold", 0.3),
+        lambda: setattr(model[3], "v_threshold", np.float64(0.6)),
+        lambda: setattr(model[3], "v_reset", None),
+        lambda: setattr(model[1], "v_threshold", torch.tensor(0.7)),
+        lambda: model[1].v_threshold.mul_(0.5),
+        lambda: setattr(model[1], "v_threshold", torch.tensor(0.9)),
     ]
     for change in changes:
         change()

@@ -3,6 +3,8 @@
 import collections
 import contextlib
 import inspect
+import math
+import numbers
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -18,6 +20,7 @@ from gsyn._torch.rules import RULES
 from gsyn._torch.tape import Call, Tape, Value, leaves, mapped
 from gsyn.pytorch import Neuron
 
+OTHER_TIME = "its time is not where the input has its steps"
 _ACTIVITY_NAMES = ("spk", "z")
 
 
@@ -55,6 +58,8 @@ class Analysis:
         self.views: dict[Value, View] = {}
         self.reasons: dict[Call, str] = {}
         self.populations: dict[torch.nn.Module, Population] = {}
+        self.numbers: list[tuple[Value, float]] = []
+        """Parameters that are built into the equations, since to bring them to the GPU would make each call wait."""
         self._tape = tape
         self._own = own
         self._fallbacks = fallbacks
@@ -161,7 +166,7 @@ class Analysis:
         self.views.update(zip(call.results, views, strict=True))
 
     def _label_results(self, call: Call) -> None:
-        """A result has its steps and its batch where an argument does, if the sizes agree. Any guess gives right values."""
+        """A result has its steps and its batch where an argument does, if the sizes agree. No guess changes a value."""
         views = [self.views[value] for value in call.values if value in self.views and value.varies]
         step = max((view.step for view in views if view.step is not None), default=None)
         for value in call.results:
@@ -182,7 +187,7 @@ class Analysis:
 
     def _take_module(self, call: Call, module: torch.nn.Module) -> None:
         if module in self._fallbacks.left or not is_neuron(module, self._own):
-            raise Unsupported(self._fallbacks.left.get(module, "gsyn cannot see into it"))
+            raise Unsupported(self._fallbacks.left.get(module, "it has a forward hook, or cannot be traced"))
         try:
             self._take_neurons(call, module)
         except Unsupported as reason:
@@ -198,7 +203,7 @@ class Analysis:
         if view is not None:
             timed = {i: axis for i, axis in enumerate(view.axes) if runs_in([axis], "t")}
             if timed != {i: axis for i, axis in leading.items() if runs_in([axis], "t")}:
-                raise Unsupported("its time is not where the input has its steps")
+                raise Unsupported(OTHER_TIME)
         if view is not None and module not in self._fallbacks.cut:
             is_early = step is None or view.step is None or view.step <= step
             if is_early and (step is not None or view.step is None or self.steps == 1):
@@ -216,6 +221,10 @@ class Analysis:
             raise Unsupported("it has no gradient, or no plain first argument")
         if population and step in (None, self.steps):
             raise Unsupported("it goes through more steps than the input has")
+        if module._forward_hooks or module._forward_pre_hooks:
+            raise Unsupported("it has a forward hook")
+        if description.steps == "folded" and getattr(module, "batch_size", -1) not in (-1, self.batch):
+            raise Unsupported("its batch_size is not that of the input")
         self._check_state(call, description)
         view = self._input_of(call, module, description, step)
         if description.weights is not None:
@@ -253,9 +262,16 @@ class Analysis:
         own_axes = tuple(tuple(runs_in([axis], "n")) for axis in view.axes)
         for name, given in parameters.items():
             if not torch.is_tensor(given):
+                parameters[name] = float(given) if isinstance(given, numbers.Real) else given
                 continue
             parameters[name] = float(given.detach().double().mean())
-            if given.numel() == 1 and not given.requires_grad and not self._tape.owns(given):
+            if (
+                given.numel() == 1
+                and given.device.type == "cpu"
+                and self._tape.device.type != "cpu"
+                and not given.requires_grad
+            ):
+                self.numbers.append((self._tape.value_of(given), parameters[name]))
                 continue
             fits = all(
                 size in (1, size_of(axis)) for size, axis in zip(given.shape[::-1], own_axes[::-1], strict=False)
@@ -263,6 +279,7 @@ class Analysis:
             if not fits or given.dim() > len(own_axes):
                 raise Unsupported(f"its {name} differs between the steps or within the batch")
             arrays[name] = Array(self._tape.value_of(given), own_axes if given.numel() > 1 else None)
+        parameters = {name: repr(x) if isinstance(x, float) and math.isinf(x) else x for name, x in parameters.items()}
         keys = {"definition": definition | {"parameters": parameters}, "class": self.call.name}
         node = Node(
             "neuron", self.call.path, view.node.space, view.node.features, (), keys, arrays, follows_neurons=True
@@ -291,11 +308,14 @@ class Analysis:
             state = value.name.removesuffix("_seq")
             node = view.node
             if state in definition.get("states", {}) and not {"reset", "refractory"} & set(definition):
-                node = Node(
-                    "state", f"{node.name}.{state}", node.space, node.features, (), node.keys | {"state": state}
+                read_out = replace(
+                    node,
+                    kind="state",
+                    name=f"{node.name}.{state}",
+                    keys={**node.keys, "state": state, "of": node},
+                    values={},
                 )
-                node = self.graph.keep((view.node, state), replace(node, arrays=view.node.arrays, follows_neurons=True))
-                node.keys = {**node.keys, "of": view.node}
+                node = self.graph.keep((node, state), read_out)
             elif state not in _ACTIVITY_NAMES:
                 continue
             last = [joined(runs_in([axis], "bn")) for axis in view.axes if axis != self._runs["t"] or self.steps == 1]

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from gsyn._torch.analysis import OTHER_TIME
 from gsyn._torch.neurons import Descriptions, is_neuron, steps_of
 from gsyn._torch.plan import Plan
 from gsyn._torch.state import freshly
@@ -40,7 +41,8 @@ def _folded(net: torch.nn.Module, x: torch.Tensor) -> Any:
 def _swapped(inner: Callable[..., Any], net: torch.nn.Module, x: torch.Tensor) -> Any:
     batch_first = (x.shape[1], x.shape[0])
     return mapped(
-        lambda y: y.transpose(0, 1) if y.shape[:2] == batch_first else y, inner(net, x.transpose(0, 1).contiguous())
+        lambda y: y.transpose(0, 1) if y.dim() > 2 and y.shape[:2] == batch_first else y,
+        inner(net, x.transpose(0, 1).contiguous()),
     )
 
 
@@ -57,11 +59,14 @@ def _candidates(kinds: set[str], batch_first: bool) -> list[Convention]:
     if "folded" in kinds:
         fold = _folded if batch_first else functools.partial(_swapped, _folded)
         found.append(Convention(fold, roles, "a whole sequence, with its steps folded into the batch"))
-    if "second" in kinds and not batch_first:
-        found.append(Convention(functools.partial(_swapped, _whole), roles, "a whole sequence, with the batch first"))
-    found.append(Convention(_whole, "b", "a batch without steps"))
+    if ("first" if batch_first else "second") in kinds:
+        found.append(
+            Convention(functools.partial(_swapped, _whole), roles, "a whole sequence, in the other order of axes")
+        )
     if not batch_first and kinds.isdisjoint({"second", "folded"}):
         found.append(Convention(_whole, "bt", "a whole sequence, with the batch first"))
+    if not batch_first:
+        found.append(Convention(_whole, "b", "a batch without steps"))
     if kinds == {"one"}:
         found.append(Convention(functools.partial(_stepwise, int(batch_first)), roles, "one step a call"))
     return found
@@ -70,24 +75,24 @@ def _candidates(kinds: set[str], batch_first: bool) -> list[Convention]:
 class Tracer:
     def __init__(self, net: torch.nn.Module, own: Descriptions) -> None:
         self.net, self.own = net, own
-        self._opaque: set[torch.nn.Module] = set()
 
     def neurons(self) -> list[torch.nn.Module]:
         return [module for module in self.net.modules() if is_neuron(module, self.own)]
 
     def tape(self, convention: Convention, x: torch.Tensor) -> Tape:
         """A module that cannot be traced is taken whole, unless it has neurons."""
+        opaque: set[torch.nn.Module] = set()
         while True:
             try:
                 with torch.inference_mode(False), freshly(self.net, self.own, x.device):
-                    tape = Tape(self.net, {*self.neurons(), *self._opaque})
+                    tape = Tape(self.net, {*self.neurons(), *opaque})
                     tape.record(functools.partial(convention.call, self.net), x)
             except Untraceable as error:
                 module = self.net.get_submodule(error.path)
-                if module in self._opaque or any(is_neuron(each, self.own) for each in module.modules()):
+                if module in opaque or any(is_neuron(each, self.own) for each in module.modules()):
                     name = f"{error.path or 'the net itself'} ({type(module).__name__})"
                     raise Untraceable(error.path, f"gsyn cannot trace {name}: {error}") from error
-                self._opaque.add(module)
+                opaque.add(module)
             else:
                 return tape
 
@@ -105,21 +110,27 @@ class Tracer:
             return steps if steps == tape.input.shape[roles.index("t")] else None
         return steps or None
 
+    def kinds(self) -> list[str]:
+        return [steps_of(module, self.own) for module in self.neurons()]
+
     def plan(self, convention: Convention, x: torch.Tensor, *, watches: bool = False) -> Plan:
-        tape = self.tape(convention, x)
+        try:
+            tape = self.tape(convention, x)
+        except Untraceable as error:
+            raise ValueError(str(error)) from error
         steps = self.steps(tape, convention.roles)
-        if steps is None and "t" in convention.roles:
-            steps = x.shape[convention.roles.index("t")]
+        if steps is None:
+            raise ValueError(f"the net took the example as {convention.text}, and does not take {list(x.shape)} so")
         with torch.inference_mode(False):
-            return Plan(tape, convention.roles, steps or 1, self.own, watches=watches)
+            return Plan(tape, convention.roles, steps, self.own, watches=watches)
 
     def choose(self, example: torch.Tensor, batch_first: bool) -> Convention:
         """The one under which most of the net is in gsyn."""
-        kinds: set[str] = {steps_of(module, self.own) for module in self.neurons()}
+        kinds = set(self.kinds())
         if not kinds:
             raise ValueError("net has no neurons that gsyn knows; the keyword neurons can describe your own")
         tapes: dict[object, Tape | Exception] = {}
-        scores: dict[Convention, tuple[int, int]] = {}
+        scores: dict[Convention, tuple[bool, int, int]] = {}
         for convention in _candidates(kinds, batch_first):
             if convention.call not in tapes:
                 try:
@@ -130,9 +141,13 @@ class Tracer:
             steps = self.steps(tape, convention.roles) if isinstance(tape, Tape) else None
             if not isinstance(tape, Tape) or steps is None or (steps == 1 and convention.roles == "b"):
                 continue
-            analysis = Plan(tape, convention.roles, steps, self.own).analysis
-            scores[convention] = len(analysis.populations), -len({(x.path, x.name) for x in analysis.reasons})
-            if scores[convention] == (len(self.neurons()), 0):
+            plan = Plan(tape, convention.roles, steps, self.own)
+            if OTHER_TIME in plan.analysis.reasons.values():
+                continue
+            # Neurons that take one step and are called once say nothing of a whole sequence.
+            is_telling = steps > 1 or convention.call is not _whole or (kinds != {"one"} and convention.roles != "bt")
+            scores[convention] = is_telling, len(plan.analysis.populations), -len(plan.in_pytorch(plan.stages))
+            if scores[convention] == (True, len(self.neurons()), 0):
                 break
         if scores:
             return max(scores, key=scores.__getitem__)

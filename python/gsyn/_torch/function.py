@@ -159,20 +159,16 @@ class Engines:
     """Those of one module that were used last."""
 
     def __init__(self) -> None:
-        self._kept: collections.OrderedDict[Hashable, Engine] = collections.OrderedDict()
+        self._kept: collections.OrderedDict[tuple[Hashable, int, int], Engine] = collections.OrderedDict()
         self.parts = 1
 
     def _find(self, variant: Variant, steps: int, batch: int, device: torch.device) -> Engine:
         kind = (variant.key, device, torch.get_num_threads())
-        key: Any = (kind, steps, batch)
+        key: tuple[Hashable, int, int] = (kind, steps, batch)
         if key not in self._kept and not variant.writer.batch_statistics:
             # Zeros after the last step and beside the batch change nothing, and spare a compilation.
-            sizes = [
-                (x.steps * x.batch, known)
-                for known, x in self._kept.items()
-                if known[0] == kind and x.steps >= steps and x.batch >= batch
-            ]  # type: ignore[index]
-            key = min((each for each in sizes if each[0] <= 2 * steps * batch), default=(0, key), key=lambda x: x[0])[1]
+            larger = [x for x in self._kept if x[0] == kind and x[1] >= steps and x[2] >= batch]
+            key = min((x for x in larger if x[1] * x[2] <= 2 * steps * batch), key=lambda x: x[1] * x[2], default=key)
         if key not in self._kept:
             while len(self._kept) >= _MOST_KEPT * self.parts:
                 self._kept.popitem(last=False)

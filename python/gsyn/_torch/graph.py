@@ -158,7 +158,7 @@ class Graph:
         return [replace(v, node=self.delayed(v.node, lag), step=latest) for v, lag in zip(views, lags, strict=True)]
 
     def as_layer(self, view: View, dim: int, space: Sequence[int] | None = None) -> View:
-        """The same tensor as a view of a layer whose features are the axis `dim`. With `space`, its cells are in order."""
+        """A view of a layer whose features are the axis `dim`. With `space`, its cells are in order."""
         node, features, cells = view.node, view.axes[dim], view.cells_beside(dim)
         if any(run.role != "n" for run in features) or (space and math.prod(space) != size_of(cells)):
             raise Unsupported("it works along the steps or the batch")

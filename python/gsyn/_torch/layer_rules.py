@@ -98,8 +98,8 @@ def _conv_transpose(
     rank = len(weight.shape) - 2
     if any(more >= gap for more, gap in zip(_per_axis(output_padding, rank), _per_axis(stride, rank), strict=True)):
         raise Unsupported("its output_padding is as large as its stride")
-    window = {"stride": stride, "padding": padding, "dilation": dilation, "kernel": weight.shape[2:]}
-    window = {key: _per_axis(given, rank) for key, given in window.items()}
+    sizes = {"stride": stride, "padding": padding, "dilation": dilation, "kernel": weight.shape[2:]}
+    window = {key: _per_axis(given, rank) for key, given in sizes.items()}
     arrays = c.arrays(weights=weight, bias=bias)
     return slide(c, c.view(x), _layer_shape(c, rank), arrays, type="conv_transpose", groups=groups, **window)
 
@@ -133,7 +133,7 @@ def _pool(c: Context, x: Value, rank: int, given: Sequence[Any], **keys: Any) ->
     padding = [[p, max(p, (out - 1) * s + (k - 1) * d + 1 - size - p)] for out, size, k, s, p, d in axes]
     if keys.get("include_border") and any(first != last for first, last in padding):
         raise Unsupported("its last windows count only a part of their padding")
-    window = {"kernel": kernel, "stride": stride, "padding": padding, "dilation": dilation}
+    window: dict[str, Any] = {"kernel": kernel, "stride": stride, "padding": padding, "dilation": dilation}
     return slide(c, c.view(x), _layer_shape(c, rank), type="pool", **window, **keys)
 
 
@@ -296,7 +296,7 @@ def _divide(c: Context, x: Value, other: Any) -> View:
 
 
 def _as_factor(view: View) -> tuple[bool, int, list[int], tuple[Axis, ...]]:
-    """Whether its last axis is the cells, its heads, its features, and its leading axes with the heads counted by one."""
+    """Whether its last axis is the cells, its heads, its features, and its leading axes in units of a head."""
     node = view.node
     transposed = view.axes[-1] == node.cell_axis
     width = size_of(view.axes[-2 if transposed else -1])
@@ -340,7 +340,7 @@ def _product(c: Context, x: Value, other: Value) -> View:
     if swaps:
         first, second, features, others, rows, columns = second, first, others, features, columns, rows
         turns_first, turns_second = False, not turns_first
-    keys = {"transpose": "pre" if turns_first else ("by" if turns_second else "none"), "heads": heads}
+    keys: dict[str, Any] = {"transpose": "pre" if turns_first else ("by" if turns_second else "none"), "heads": heads}
     shape = (*([rows] if turns_first else first.node.space), heads * columns)
     node = c.graph.make(
         "connection",

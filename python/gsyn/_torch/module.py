@@ -1,48 +1,21 @@
 """What from_torch returns."""
 
 import collections
-import operator
 import os
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import Any
 
 import torch
 
-from gsyn._torch.conventions import Tracer
+from gsyn._torch.conventions import Convention, Tracer
 from gsyn._torch.function import Engines
 from gsyn._torch.neurons import Descriptions
 from gsyn._torch.plan import Part, Plan
 from gsyn._torch.save import save
-from gsyn._torch.tape import Untraceable
+from gsyn._torch.settings import Settings
 from gsyn._torch.verify import Verification
 
 _MOST_PLANS = 256
-_PRIVATE_SETTINGS = ("_step_mode", "_reset_mechanism")
-
-
-class _Settings:
-    """The attributes of a net that a tape has built in, such as `training`, a time constant or a surrogate."""
-
-    def __init__(self, net: torch.nn.Module) -> None:
-        self._numbers: list[tuple[Callable[[Any], Hashable], dict[str, Any]]] = []
-        self._objects: list[tuple[dict[str, Any], str, object]] = []
-        self._tables: list[dict[str, Any]] = []
-        for module in net.modules():
-            table = vars(module)
-            public = {key: x for key, x in table.items() if not key.startswith("_") or key in _PRIVATE_SETTINGS}
-            numbers = [key for key, x in public.items() if type(x) in (bool, int, float, str) or key == "v_reset"]
-            self._numbers.append((operator.itemgetter(*numbers), table))
-            self._objects += [(table, key, x) for key, x in public.items() if callable(x) or hasattr(x, "_fields")]
-            self._objects += [(module._modules, key, child) for key, child in module._modules.items()]
-            self._tables += [module._modules, module._parameters, module._forward_hooks, module._forward_pre_hooks]
-        self._lengths = list(map(len, self._tables))
-
-    def has_same_parts(self) -> bool:
-        same = [table.get(key) is known for table, key, known in self._objects]
-        return all(same) and list(map(len, self._tables)) == self._lengths
-
-    def numbers(self) -> Hashable:
-        return tuple([get(table) for get, table in self._numbers])
 
 
 class FastModule(torch.nn.Module):  # type: ignore[misc]
@@ -55,19 +28,20 @@ class FastModule(torch.nn.Module):  # type: ignore[misc]
         self._check(example)
         if any(tensor.dtype == torch.float64 for tensor in net.parameters()):
             raise ValueError("net has parameters of float64, and gsyn computes in float32; call net.float() first")
-        vars(self).update(
+        self.__dict__.update(
             {key: vars(net)[key] for key in ("_modules", "_parameters", "_buffers", "_non_persistent_buffers_set")}
         )
-        vars(self)["_net"] = net
+        self.__dict__["_net"] = net
         self.training = net.training
         self._tracer = Tracer(net, own)
-        self._convention = self._tracer.choose(example, batch_first)
+        self._batch_first = batch_first
+        self._chosen = self._tracer.kinds(), self._tracer.choose(example, batch_first)
         self._example = example.detach().to("cpu", copy=True)
         self._device = example.device
         self._forget()
 
     def _forget(self) -> None:
-        self._settings = _Settings(self._net)
+        self._settings = Settings(self._net)
         self._plans: collections.OrderedDict[Hashable, Plan] = collections.OrderedDict()
         self._engines = Engines()
 
@@ -95,7 +69,7 @@ class FastModule(torch.nn.Module):  # type: ignore[misc]
 
     def train(self, mode: bool = True) -> "FastModule":
         self._net.train(mode)
-        vars(self)["training"] = mode
+        self.__dict__["training"] = mode
         return self
 
     @staticmethod
@@ -108,24 +82,31 @@ class FastModule(torch.nn.Module):  # type: ignore[misc]
                 "on the CPU or a CUDA device, and of no wider type than float32"
             )
 
+    @property
+    def _convention(self) -> Convention:
+        """It changes with the neurons' step mode."""
+        if self._tracer.kinds() != self._chosen[0]:
+            self._chosen = self._tracer.kinds(), self._tracer.choose(self._own_example(), self._batch_first)
+        return self._chosen[1]
+
     def _plan(self, x: torch.Tensor) -> Plan:
         self._check(x)
-        if not self._settings.has_same_parts():
-            self._settings = _Settings(self._net)
+        form = (x.shape, x.dtype, x.device)
+        has_same_parts = self._settings.has_same_parts()
+        plan = self._plans.get((form, self._settings.numbers())) if has_same_parts else None
+        if plan is not None and plan.is_current():
+            return plan
+        if (settings := Settings(self._net)).names != self._settings.names or not has_same_parts:
+            self._settings = settings
             self._plans.clear()
-        key = (x.shape, x.dtype, x.device, self._settings.numbers())
-        if key not in self._plans:
-            # A tape is recorded without autocast, so an input of 16 bits needs the type of the weights.
-            is_wide = x.is_floating_point() and all(tensor.dtype == torch.float32 for tensor in self.parameters())
-            try:
-                plan = self._tracer.plan(self._convention, x.float() if is_wide else x)
-            except Untraceable as error:
-                raise ValueError(str(error)) from error
-            if len(self._plans) == _MOST_PLANS:
-                self._plans.popitem(last=False)
-            self._plans[key] = plan
-            self._engines.parts = max(self._engines.parts, len(plan.parts))
-        return self._plans[key]
+        # A tape is recorded without autocast, so an input of 16 bits needs the type of the weights.
+        is_wide = x.is_floating_point() and all(tensor.dtype == torch.float32 for tensor in self.parameters())
+        plan = self._tracer.plan(self._convention, x.float() if is_wide else x)
+        if len(self._plans) == _MOST_PLANS:
+            self._plans.popitem(last=False)
+        self._plans[form, self._settings.numbers()] = plan
+        self._engines.parts = max(self._engines.parts, len(plan.parts))
+        return plan
 
     @torch.compiler.disable  # type: ignore[misc, untyped-decorator, unused-ignore]
     def forward(self, x: torch.Tensor) -> Any:
@@ -138,6 +119,8 @@ class FastModule(torch.nn.Module):  # type: ignore[misc]
         In training mode, it checks the gradients too. The net and the random generators stay as they are.
         """
         self._check(x)
+        # Later calls must follow the net as it is now, whatever has changed.
+        self._plans.clear()
         with torch.inference_mode(False):
             Verification(self._tracer, self._convention, x.detach().clone()).check()
 
@@ -164,7 +147,6 @@ class FastModule(torch.nn.Module):  # type: ignore[misc]
             if isinstance(stage, Part):
                 names = dict.fromkeys(node.name or "net" for node in stage.nodes if node.kind not in ("zero", "state"))
                 lines[f"gsyn: {', '.join(names)}"] = None
-            elif stage in plan.analysis.reasons:
-                reason = plan.analysis.reasons[stage]
-                lines[f"PyTorch: {stage.path or 'net'}: {stage.name}" + (f", since {reason}" if reason else "")] = None
+            for name, reason in plan.in_pytorch([stage]).items():
+                lines[f"PyTorch: {name}" + (f", since {reason}" if reason else "")] = None
         return "\n  ".join([f"{type(self._net).__name__} in {mode}, which takes {self._convention.text}:", *lines])

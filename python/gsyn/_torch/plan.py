@@ -10,6 +10,8 @@ from gsyn._torch.axes import Run, as_sequence, from_sequence, joined, runs_in
 from gsyn._torch.function import NORM_KEYS, Engines, Variant
 from gsyn._torch.graph import Array, Node, View
 from gsyn._torch.neurons import Descriptions, make_fresh
+from gsyn._torch.shape_rules import REARRANGING
+from gsyn._torch.state import restoring
 from gsyn._torch.tape import Call, Tape, Value, leaves, mapped
 from gsyn._torch.writer import ModelWriter
 
@@ -157,7 +159,9 @@ class Plan:
     def _find_needs(self, watches: bool) -> None:
         neurons = [population.view.node for population in self.analysis.populations.values()]
         self._driving = _upstream(neurons)
-        self._results = self._makers(leaves(self.tape.output, Value)) + [(node, 1) for node in neurons if watches]
+        self._results = self._makers(leaves((self.tape.output, self.tape.attributes), Value)) + [
+            (node, 1) for node in neurons if watches
+        ]
         left = [item for item, _ in self._results]
         # Random numbers are drawn as the net draws them, used or not.
         left += [x for x in self.tape.calls if x.changes_net or (x.is_random and not x.results[0].varies)]
@@ -232,20 +236,31 @@ class Plan:
     def parts(self) -> list[Part]:
         return [stage for stage in self.stages if isinstance(stage, Part)]
 
+    def in_pytorch(self, stages: Iterable[Call | Part]) -> dict[str, str]:
+        """The calls among them that compute on the input, each with the reason where there is one."""
+        calls = [x for x in stages if isinstance(x, Call) and any(value.varies for value in x.results)]
+        reasons = self.analysis.reasons
+        computing = (x for x in calls if x in reasons or x.name not in REARRANGING)
+        return {f"{x.path or 'net'}: {x.name}": reasons.get(x, "") for x in computing}
+
+    def is_current(self) -> bool:
+        return all(value.fetch and float(value.fetch()) == number for value, number in self.analysis.numbers)
+
     def replay(self, x: torch.Tensor, engines: Engines) -> Replay:
         run = Replay(self, x)
-        for module in self._modules:
-            make_fresh(module, self._own)
-        for stage in self.stages:
-            if isinstance(stage, Call):
-                run.tensors.update(zip(stage.results, stage.replay(run.tensor), strict=True))
-            else:
-                outputs = stage.run(run, engines)
-                run.sequences.update((node, y.flatten(2)) for node, y in zip(stage.outputs, outputs, strict=True))
+        with restoring(self._modules):
+            for module in self._modules:
+                make_fresh(module, self._own)
+            for stage in self.stages:
+                if isinstance(stage, Call):
+                    run.tensors.update(zip(stage.results, stage.replay(run.tensor), strict=True))
+                else:
+                    outputs = stage.run(run, engines)
+                    run.sequences.update((node, y.flatten(2)) for node, y in zip(stage.outputs, outputs, strict=True))
         if self._counters:
             torch._foreach_add_([fetch() for fetch in self._counters], 1)
-        for module in self._modules:
-            make_fresh(module, self._own)
+        for module, name, value in self.tape.attributes:
+            vars(module)[name] = run.tensor(value)
         return run
 
     def output(self, run: Replay) -> Any:

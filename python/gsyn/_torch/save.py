@@ -9,13 +9,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from gsyn._torch.plan import Part, Plan, Replay
-from gsyn._torch.tape import Call
+from gsyn._torch.plan import Plan, Replay
+from gsyn._torch.tape import Call, Value, leaves
 from gsyn._torch.writer import ModelWriter
-
-
-def _names(plan: Plan, calls: list[Any]) -> str:
-    return ", ".join(dict.fromkeys(f"{x.name} in {x.path or 'the net'}" for x in calls if x in plan.analysis.reasons))
 
 
 def _replace(path: Path, write: Any) -> None:
@@ -35,19 +31,24 @@ def _yaml(model: dict[str, Any]) -> str:
 
 
 def save(plan: Plan, example: torch.Tensor, file: str | os.PathLike[str]) -> None:
-    last = max((i for i, stage in enumerate(plan.stages) if isinstance(stage, Part)), default=len(plan.stages))
-    early = [x for x in plan.stages[:last] if isinstance(x, Call) and any(value.varies for value in x.results)]
-    if len(plan.parts) != 1 or _names(plan, early):
-        raise ValueError(
-            f"only a net that is wholly in gsyn can be saved, and PyTorch has {_names(plan, early) or 'a part'}"
-        )
-    if late := _names(plan, plan.stages[last:]):
-        warnings.warn(f"the saved model ends before {late}", stacklevel=3)
+    if len(plan.parts) != 1:
+        between = ", ".join(plan.in_pytorch(plan.stages)) or "a change of axes"
+        raise ValueError(f"only a net that is wholly in gsyn can be saved, and PyTorch has {between}")
+    last = plan.stages.index(plan.parts[0])
+    writer = ModelWriter(plan.parts[0].nodes, plan.parts[0].outputs, is_inference=True, folds=False)
+    if any(list(node.inputs[0].values.values()) != [plan.tape.input] for node in writer.inputs.values()):
+        early = ", ".join(plan.in_pytorch(plan.stages[:last])) or "a tensor that is added or multiplied"
+        raise ValueError(f"only a net that is wholly in gsyn can be saved, and PyTorch has {early}")
+    views = [plan.analysis.views.get(value) for value in leaves(plan.tape.output, Value)]
+    if not all(
+        view and view.node in plan.parts[0].outputs and view.is_whole_layer and view.step is None for view in views
+    ):
+        late = ", ".join(plan.in_pytorch(plan.stages[last:])) or "the net takes a part of them"
+        warnings.warn(f"the saved model ends with whole layers on every step, before {late}", stacklevel=3)
     run = Replay(plan, example)
     for stage in plan.stages[:last]:
         if isinstance(stage, Call) and not stage.changes_net:
             run.tensors.update(zip(stage.results, stage.replay(run.tensor), strict=True))
-    writer = ModelWriter(plan.parts[0].nodes, plan.parts[0].outputs, is_inference=True, folds=False)
     if writer.batch_statistics or writer.masks:
         raise ValueError("a net that has dropout or takes the statistics of its batch in evaluation cannot be saved")
     model = writer.model(plan.analysis.steps, plan.analysis.batch)

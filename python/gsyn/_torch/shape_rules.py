@@ -7,7 +7,7 @@ from typing import Any
 from gsyn._torch.axes import Run, joined, reshaped, runs_in, size_of
 from gsyn._torch.graph import View
 from gsyn._torch.neurons import Unsupported
-from gsyn._torch.rules import Context, result_shape, rule
+from gsyn._torch.rules import RULES, Context, result_shape, rule
 from gsyn._torch.tape import Value
 
 
@@ -139,3 +139,6 @@ def _concatenate(c: Context, tensors: list[Value], dim: int = 0) -> View:
     if len({view.onto(total, dim) for view in views}) > 1 or math.prod(space) != views[-1].node.cells:
         raise Unsupported("its tensors have their steps or their cells in different places")
     return views[0].onto(total, dim)
+
+
+REARRANGING = {name for name, function in RULES.items() if function.__module__ == __name__}

@@ -1,12 +1,16 @@
 """Records the calls that a net makes on one input, so that they can be understood, or made again."""
 
+import collections
 import contextlib
 import functools
+import pickle
+import random
 import threading
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
@@ -111,6 +115,14 @@ def _name_of(function: Any) -> str:
     return name.strip("_")
 
 
+def _other_generators() -> object:
+    return random.getstate(), pickle.dumps(np.random.get_state(legacy=False))  # noqa: NPY002
+
+
+def _is_fixed(value: Value) -> bool:
+    return value.call is not None and not value.call.is_random and all(map(_is_fixed, value.call.values))
+
+
 def _state_of(module: torch.nn.Module) -> dict[str, torch.Tensor]:
     return {key: item for table in tables_of(module) for key, item in table.items() if isinstance(item, torch.Tensor)}
 
@@ -131,11 +143,13 @@ class Tape(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         self._owners = {
             id(tensor): (table, key)
             for module in net.modules()
-            for table in (module._buffers, module._parameters)
+            for table in (vars(module), module._buffers, module._parameters)
             for key, tensor in table.items()
+            if torch.is_tensor(tensor)
         }
         self._known = WeakIdKeyDictionary()
         self._last: dict[torch.nn.Module, tuple[Call, dict[str, torch.Tensor]]] = {}
+        self._counts: collections.Counter[torch.nn.Module] = collections.Counter()
         self._undoings: list[tuple[torch.Tensor, torch.Tensor]] = []
         self._path = ""
         self._is_paused = False
@@ -146,18 +160,43 @@ class Tape(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         self.device = x.device
         self.input = self._bind(x, Value(tuple(x.shape), x.dtype, varies=True))
         for path, module in self._net.named_modules():
+            if module in self._whole:
+                # Its hooks run with each replay instead.
+                vars(module).update(_forward_hooks={}, _forward_pre_hooks={})
+            elif module._forward_hooks:
+                raise Untraceable(path, "it has a forward hook")
             vars(module)["forward"] = functools.partial(self._forward, path, module, module.forward)
+        generators = _other_generators()
         try:
             with torch.enable_grad(), self._recording_functions(), self:
                 returned = run(x)
+            if _other_generators() != generators:
+                raise Untraceable("", "it draws random numbers of Python's or NumPy's, which cannot be drawn again")
             self.output = self._with_values(returned)
+            if unknown := [
+                y for y in leaves(self.output, object) if not isinstance(y, Value | float | int | str | None)
+            ]:
+                raise Untraceable(
+                    "", f"it returns a {type(unknown[0]).__name__}, and gsyn knows tuples, lists and dicts"
+                )
+            self.attributes = self._set_attributes()
         finally:
             for tensor, values in reversed(self._undoings):
                 tensor.data.copy_(values)
             self._last.clear()
 
-    def owns(self, tensor: torch.Tensor) -> bool:
-        return id(tensor) in self._owners
+    def _set_attributes(self) -> list[tuple[torch.nn.Module, str, Value]]:
+        """What modules keep for their caller, such as a firing rate. One that is called again keeps a state."""
+        once = [
+            x for x, count in self._counts.items() if count == 1 and x not in self._whole and not hasattr(x, "reset")
+        ]
+        kept = [
+            (x, key, item)
+            for x in once
+            for key, item in vars(x).items()
+            if torch.is_tensor(item) and item in self._known
+        ]
+        return [(x, key, self._known[item][0]) for x, key, item in kept if self._known[item][0].varies]
 
     def value_of(self, tensor: torch.Tensor, *, may_be_stale: bool = False) -> Value:
         if tensor not in self._known:
@@ -212,9 +251,12 @@ class Tape(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         name = _name_of(function)
         is_cast = getattr(function, "__name__", "") in ("bool", "int", "float")
         picks = name == "getitem" and any(x.dtype == torch.bool for x in leaves(args[1], torch.Tensor))
-        if (name in _READING and not is_cast) or name in _SHAPING or picks or name == "set_data":
-            raise Untraceable(self._path, f"what it does depends on the values of a tensor, through {name}")
         with self._paused():
+            reads = (name in _READING and not is_cast) or name in _SHAPING or picks
+            if reads and not all(not x.varies and _is_fixed(x) for x in leaves(self._with_values(args), Value)):
+                raise Untraceable(self._path, f"what it does depends on the values of a tensor, through {name}")
+            if name in ("set_data", "register_hook"):
+                raise Untraceable(self._path, f"it changes a tensor through {name.removeprefix('set_')}")
             if name in _OF_SHAPE:
                 return self._call(function, name, (self._template(args[0]), *args[1:]), kwargs)[0]
             if name in DROPOUTS and "training" in kwargs:
@@ -233,8 +275,8 @@ class Tape(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         return self._call(torch.empty_strided, "empty", form, {"dtype": like.dtype, "device": like.device})[0]
 
     def _call(self, function: Any, name: str, args: Any, kwargs: Any, run: Any = None) -> tuple[Any, Call]:
-        given = self._with_values((tuple(args), kwargs), may_be_stale=name == "setitem")
-        call = Call(function, name, *given, self._path, torch.is_grad_enabled())
+        given, named = self._with_values((tuple(args), kwargs), may_be_stale=name == "setitem")
+        call = Call(function, name, given, named, self._path, torch.is_grad_enabled())
         tensors = dict(zip(call.values, leaves((args, kwargs), torch.Tensor), strict=True))
         versions = {value: tensor._version for value, tensor in tensors.items()}
         own_name = getattr(function, "__name__", "")
@@ -264,6 +306,7 @@ class Tape(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         if self._is_paused:
             return forward(*args, **kwargs)
         outer, self._path = self._path, path
+        self._counts[module] += 1
         try:
             if module not in self._whole:
                 return forward(*args, **kwargs)

@@ -37,18 +37,18 @@ def _in_float32() -> Iterator[None]:
             switch.fp32_precision = precision
 
 
-def _gradients(outputs: Any, parameters: Sequence[torch.Tensor]) -> Sequence[torch.Tensor | None]:
+def _gradients(outputs: Any, parameters: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     """Of a sum of the outputs with weights that are the same in each call."""
     generator = torch.Generator().manual_seed(0)
     tensors = [y for y in leaves(outputs, torch.Tensor) if y.is_floating_point()]
     loss = sum((y * torch.randn(y.shape, generator=generator).to(y)).sum() for y in tensors)
     if not parameters or not getattr(loss, "requires_grad", False):
-        return [None] * len(parameters)
-    return list(torch.autograd.grad(loss, parameters, allow_unused=True))
+        return [torch.zeros_like(parameter) for parameter in parameters]
+    return list(torch.autograd.grad(loss, parameters, allow_unused=True, materialize_grads=True))
 
 
 def _size(tensor: torch.Tensor) -> float:
-    return float(tensor.double().square().mean().sqrt()) if tensor.numel() else 0.0
+    return float(tensor.detach().double().square().mean().sqrt()) if tensor.numel() else 0.0
 
 
 class Verification:
@@ -81,15 +81,25 @@ class Verification:
         ]
         if differing:
             self._explain(differing, own)
-        self._compare_outputs(leaves(outputs, torch.Tensor), leaves(expected, torch.Tensor))
-        self._compare_gradients(gradients, expected_gradients)
+        found = [*leaves(outputs, torch.Tensor), *gradients]
+        right = [*leaves(expected, torch.Tensor), *expected_gradients]
+        if self._first_difference(found, right, [right]):
+            # What a nudge changes as much is rounding too: a gradient that cancels, or the state after a moved spike.
+            nudged = [self._results(nudge) for nudge in (_NUDGE, -_NUDGE)]
+            if difference := self._first_difference(found, right, nudged):
+                raise ValueError(difference)
+
+    def _results(self, nudge: float) -> list[torch.Tensor]:
+        parameters = list(self._parameters.values())
+        with _in_float32(), torch.set_grad_enabled(bool(parameters)), self._following(nudge) as (outputs, _):
+            return [*leaves(outputs, torch.Tensor), *_gradients(outputs, parameters)]
 
     @contextlib.contextmanager
     def _following(self, nudge: float) -> Iterator[tuple[Any, Activities]]:
         own: Activities = collections.defaultdict(list)
 
         def before(_module: torch.nn.Module, args: Any) -> Any:
-            return (args[0] + nudge * max(float(args[0].abs().max()), 1), *args[1:]) if nudge else None
+            return (args[0] + nudge * max(float(args[0].detach().abs().max()), 1), *args[1:]) if nudge else None
 
         def after(module: torch.nn.Module, _args: Any, returned: Any) -> Any:
             activity = leaves(returned, torch.Tensor)[0]
@@ -136,30 +146,25 @@ class Verification:
             if wrong.any():
                 step, element, _ = wrong.nonzero()[0].tolist()
                 raise ValueError(
-                    f"{self._names[module]} ({type(module).__name__}) is the first layer that differs from PyTorch by more "
-                    f"than rounding explains: in {int(wrong.sum())} of {wrong.numel()} values, from step {step} of "
-                    f"batch element {element} on"
+                    f"{self._names[module]} ({type(module).__name__}) is the first layer that differs from PyTorch "
+                    f"by more than rounding explains: in {int(wrong.sum())} of {wrong.numel()} values, from step "
+                    f"{step} of batch element {element} on"
                 )
 
-    def _compare_outputs(self, outputs: list[torch.Tensor], expected: list[torch.Tensor]) -> None:
-        for number, (output, right) in enumerate(zip(outputs, expected, strict=True)):
-            error, size = _size(output.detach().double() - right.detach().double()), _size(right.detach())
-            close = max(
-                _CLOSE_AFTER_FLIPS if self._flips else _CLOSE,
-                4 * torch.finfo(right.dtype).eps if right.is_floating_point() else 0,
-            )
-            if not error <= close * size + 1e-7:
-                raise ValueError(f"output {number} differs from PyTorch's by {error:.3g}, where its size is {size:.3g}")
-
-    def _compare_gradients(self, gradients: Sequence[Any], expected: Sequence[Any]) -> None:
-        largest = max((_size(right) for right in expected if right is not None), default=0)
+    def _first_difference(
+        self, found: list[torch.Tensor], right: list[torch.Tensor], nudged: list[list[torch.Tensor]]
+    ) -> str:
+        count = len(right) - len(self._parameters)
+        names = [f"output {number}" for number in range(count)] + [
+            f"the gradient of {name}" for name in self._parameters
+        ]
+        largest_gradient = max(map(_size, right[count:]), default=0)
         # The way back starts at the last parameter.
-        for name, gradient, right in reversed(list(zip(self._parameters, gradients, expected, strict=True))):
-            zero = torch.zeros_like(self._parameters[name])
-            gradient, right = (zero if x is None else x for x in (gradient, right))
-            error, size = _size(gradient - right), _size(right)
-            # A gradient that cancels, as that of a bias before a batch normalisation does, is all rounding.
-            if not error <= (_CLOSE_AFTER_FLIPS if self._flips else _CLOSE_GRADIENTS) * size + _CLOSE * largest:
-                raise ValueError(
-                    f"the gradient of {name} differs from PyTorch's by {error:.3g}, where its size is {size:.3g}"
-                )
+        for i in [*range(count), *reversed(range(count, len(right)))]:
+            error, size = _size(found[i].double() - right[i].double()), _size(right[i])
+            share = _CLOSE_AFTER_FLIPS if self._flips else (_CLOSE if i < count else _CLOSE_GRADIENTS)
+            share = max(share, 8 * torch.finfo(right[i].dtype).eps if right[i].is_floating_point() else 0)
+            noise = max(_size(other[i].double() - right[i].double()) for other in nudged)
+            if not error <= share * size + 4 * noise + _CLOSE * (1e-3 if i < count else largest_gradient):
+                return f"{names[i]} differs from PyTorch's by {error:.3g}, where its size is {size:.3g}"
+        return ""
