@@ -6,6 +6,7 @@ import gzip
 import io
 import os
 import random
+import re
 import sys
 
 import gsyn
@@ -464,6 +465,16 @@ def test_work_follows_the_callers_stream(device):
 def test_distributed_data_parallel_averages_the_ranks_gradients(device, tmp_path):
     script = ROOT / "tests" / "package" / "torch_ranks.py"
     assert output_of(sys.executable, script, device, tmp_path / "store").count("agrees") == 2
+
+
+def test_the_manuals_page_runs():
+    page = (ROOT / "docs" / "pytorch.md").read_text()
+    names = {}
+    exec("".join(re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE)), names)
+    assert in_pytorch(names["fast"]) == []
+    np.save("mine.npy", np.ones((5, 8, 2, 16, 16), np.float32))
+    output_of(PROGRAM, *re.search(r"^gsyn (run .*?) +#", page, re.MULTILINE)[1].split())
+    assert np.load("output/model/output.npy").shape == (5, 8, 10)
 
 
 def test_the_example_trains_with_and_without_the_line(device, tmp_path):
