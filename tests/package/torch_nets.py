@@ -126,6 +126,8 @@ def attentive(model):
 
 @net
 def transformer():
+    # With the first draw, one neuron of the stem lies within rounding of its threshold.
+    torch.manual_seed(2)
     model = spikformer.Spikformer(3, 3, 20, 28, 4, 5, embed_dims=48, num_heads=4, depths=2)
     return settled(attentive(model), torch.randn(3, 2, 3, 20, 28))
 

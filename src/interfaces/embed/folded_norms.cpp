@@ -1,6 +1,7 @@
 #include "interfaces/embed/folded_norms.hpp"
 
 #include "compute/ops/routes.hpp"
+#include "core/text.hpp"
 #include "model/fold_batch_norms.hpp"
 #include "model/rank_model.hpp"
 #include "types/inputs/source_keys.hpp"

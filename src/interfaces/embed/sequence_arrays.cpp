@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "compute/ops/storage.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "files/formats/npy_header.hpp"
