@@ -152,3 +152,24 @@ def test_dropout_holds_its_mask_for_a_sample_and_the_gradient_follows_it(on_each
     for name in ("xh", "out"):
         wanted = trainer.values[f"{name}.weights"].detach().numpy()
         assert_same_change(arrays[name], on_each_device.array(f"{name}.weights"), wanted, name)
+
+
+def test_a_slope_of_ones_own_takes_the_place_of_the_sections(on_each_device):
+    """One step from rest, so the change of a weight is the rate times the input, the slope and the error."""
+    update = "v = 0.9 * v + G; s = surrogate(v >= 1, v, exp(-abs(v - 1))); v = where(detach(s), 0, v)"
+    weights = np.array([[0.5], [1.25], [3]])
+    model = {
+        "neurons": {"mine": {"states": {"v": 0}, "update": update, "spike": "s"}},
+        "layers": {
+            "x": {"type": "input", "shape": [1], "source": "x.npy"},
+            "cells": {"type": "mine", "shape": [3], "restart_on": "x"},
+        },
+        "connections": {"c": {"type": "dense", "pre": "x", "post": "cells", "weights": "w.npy"}},
+        "training": {
+            "loss": {"type": "squared_error", "layer": "cells", "labels": "labels.npy"},
+            "optimiser": {"type": "sgd", "rate": 1},
+        },
+    }
+    on_each_device.write(model, x=np.ones((1, 1)), w=weights, labels=np.zeros(1, int)).train()
+    errors = np.array([[-1], [1], [1]]) * 2 / 3
+    np.testing.assert_allclose(on_each_device.array("c.weights"), weights - errors * np.exp(-abs(weights - 1)), 1e-6)
