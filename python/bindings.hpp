@@ -34,6 +34,11 @@ class OfOneProcess : public T {
   pid_t maker_ = getpid();
 };
 
+/// Python has a cudaStream_t as a number.
+inline void* as_stream(std::uintptr_t stream) {
+  return reinterpret_cast<void*>(stream);  // NOLINT(performance-no-int-to-ptr)
+}
+
 /// It does not keep the array alive.
 ConstTensorView view_of(const nb::ndarray<nb::ro>& array, Format format = Format::nhwc, bool batched = true);
 

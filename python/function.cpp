@@ -10,8 +10,6 @@ namespace {
 using Function = OfOneProcess<embed::Function>;
 using OptionalInput = std::optional<ConstTensorView>;
 
-void* as_stream(std::uintptr_t stream) { return reinterpret_cast<void*>(stream); }  // NOLINT(performance-no-int-to-ptr)
-
 }  // namespace
 
 void bind_function(nb::module_& module) {
@@ -45,7 +43,6 @@ void bind_function(nb::module_& module) {
              const TensorView& of_arrays,
              std::uintptr_t stream) { function.backward(of_outputs, of_inputs, of_arrays, as_stream(stream)); },
           released)
-      .def("device_bytes", &Function::device_bytes)
       .def("warnings", &Function::warnings);
 }
 

@@ -14,9 +14,7 @@ void bind_context(nb::module_& module) {
   const nb::class_<Context> base(module, "ContextBase");
   nb::class_<Owned, Context>(module, "Context")
       .def("__init__",
-           [](Owned* self, Device device, std::uintptr_t stream) {
-             new (self) Owned(device, reinterpret_cast<void*>(stream));  // NOLINT(performance-no-int-to-ptr)
-           })
+           [](Owned* self, Device device, std::uintptr_t stream) { new (self) Owned(device, as_stream(stream)); })
       .def("set_route", &Context::set_route)
       .def("set_workspace_limit", &Context::set_workspace_limit)
       .def("last_route", &Context::last_route)

@@ -116,8 +116,7 @@ void bind_simulation(nb::module_& module) {
       .def("__init__", [](embed::SimulationOptions* self, const std::string& device, const std::string& route,
                           int threads, const Text& output, const std::optional<Texts>& readable, std::uintptr_t stream,
                           bool train, bool resume) {
-        void* address = reinterpret_cast<void*>(stream);  // NOLINT(performance-no-int-to-ptr)
-        new (self) embed::SimulationOptions{device, route, threads, output, readable, address, train, resume};
+        new (self) embed::SimulationOptions{device, route, threads, output, readable, as_stream(stream), train, resume};
       });
   nb::class_<Simulation>(module, "Simulation")
       .def(nb::init<const embed::Params&, const embed::SimulationOptions&>(), released)

@@ -73,7 +73,6 @@ class Function {
   void backward(const std::vector<std::optional<ConstTensorView>>& of_outputs, const std::vector<TensorView>& of_inputs,
                 const TensorView& of_arrays, void* stream);
 
-  std::int64_t device_bytes() const;
   const std::vector<std::string>& warnings() const;
 
  private:

@@ -70,10 +70,14 @@ def reshaped(axes: Axes, shape: Sequence[int]) -> Axes:
     return tuple(result)
 
 
+def _sequence_order(runs: Sequence[Run]) -> list[int]:
+    return sorted(range(len(runs)), key=lambda i: ("tbn".index(runs[i].role), -runs[i].stride))
+
+
 def as_sequence(tensor: torch.Tensor, axes: Axes) -> torch.Tensor:
     """[steps, batch, neurons] of a tensor that has each once. Where it has no steps or no batch, that size is 1."""
     runs = runs_in(axes)
-    order = sorted(range(len(runs)), key=lambda i: ("tbn".index(runs[i].role), -runs[i].stride))
+    order = _sequence_order(runs)
     spread = tensor.expand([size_of(axis) for axis in axes]).reshape([run.size for run in runs])
     return spread.permute(order).reshape([size_of(runs_in(axes, role)) for role in "tbn"])
 
@@ -82,7 +86,7 @@ def from_sequence(sequence: torch.Tensor, axes: Axes, offset: int = 0) -> torch.
     """The reverse, from [steps, batch, neurons], or from [batch, neurons]."""
     runs = runs_in(axes)
     shape = [size_of(axis) for axis in axes]
-    order = sorted(range(len(runs)), key=lambda i: ("tbn".index(runs[i].role), -runs[i].stride))
+    order = _sequence_order(runs)
     if size_of(runs) == sequence.numel():
         spread = sequence.reshape([runs[i].size for i in order])
         return spread.permute([order.index(i) for i in range(len(runs))]).reshape(shape)

@@ -68,6 +68,10 @@ class Replay:
             self.tensors[value] = self.viewed(self._plan.analysis.views[value]).to(value.dtype).contiguous()
         return self.tensors[value]
 
+    def make(self, call: Call) -> None:
+        """Makes the call again in PyTorch, and keeps its results."""
+        self.tensors.update(zip(call.results, call.replay(self.tensor), strict=True))
+
     def viewed(self, view: View) -> torch.Tensor:
         sequence = self._sequence(view.node)
         if not runs_in(view.axes, "t"):
@@ -253,7 +257,7 @@ class Plan:
                 make_fresh(module, self._own)
             for stage in self.stages:
                 if isinstance(stage, Call):
-                    run.tensors.update(zip(stage.results, stage.replay(run.tensor), strict=True))
+                    run.make(stage)
                 else:
                     outputs = stage.run(run, engines)
                     run.sequences.update((node, y.flatten(2)) for node, y in zip(stage.outputs, outputs, strict=True))

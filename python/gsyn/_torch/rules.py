@@ -1,7 +1,7 @@
 """What PyTorch's functions make of views. A rule raises Unsupported to leave its call in PyTorch."""
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import torch
 
@@ -21,11 +21,12 @@ class Context(Protocol):
 
 
 Rule = Callable[..., View | list[View]]
+_Rule = TypeVar("_Rule", bound=Rule)
 RULES: dict[str, Rule] = {}
 
 
-def rule(*names: str) -> Callable[[Rule], Rule]:
-    def register(function: Rule) -> Rule:
+def rule(*names: str) -> Callable[[_Rule], _Rule]:
+    def register(function: _Rule) -> _Rule:
         RULES.update(dict.fromkeys(names, function))
         return function
 

@@ -48,7 +48,7 @@ def save(plan: Plan, example: torch.Tensor, file: str | os.PathLike[str]) -> Non
     run = Replay(plan, example)
     for stage in plan.stages[:last]:
         if isinstance(stage, Call) and not stage.changes_net:
-            run.tensors.update(zip(stage.results, stage.replay(run.tensor), strict=True))
+            run.make(stage)
     if writer.batch_statistics or writer.masks:
         raise ValueError("a net that has dropout or takes the statistics of its batch in evaluation cannot be saved")
     model = writer.model(plan.analysis.steps, plan.analysis.batch)

@@ -93,8 +93,7 @@ def _split(c: Context, x: Value, _sizes: Any, dim: int = 0) -> list[View]:
 
 @rule("unbind")
 def _unbind(c: Context, x: Value, dim: int = 0) -> list[View]:
-    views = [_narrowed(c.view(x), dim, i, 1) for i in range(x.shape[dim])]
-    return [replace(view, axes=reshaped(view.axes, result_shape(c))) for view in views]
+    return [_select(c, x, dim, i) for i in range(x.shape[dim])]
 
 
 def _steps_in_turn(c: Context, views: list[View]) -> bool:

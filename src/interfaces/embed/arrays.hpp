@@ -24,6 +24,16 @@ struct Exposed {
 /// What a host calls each of a connection's `named_weights`.
 std::vector<std::string> array_names(const gsyn::Connection& c);
 
+/// Each of a connection's `named_weights`, as its path, that name and the weights.
+template <class Owner>
+auto keyed_weights(Owner& c) {
+  const std::vector<std::string> keys = array_names(c);
+  std::vector<std::tuple<std::string, std::string, decltype(&*c.lowered.weights)>> all;
+  all.reserve(keys.size());
+  for (const auto& [path, weights] : named_weights(c)) all.emplace_back(path, keys[all.size()], weights);
+  return all;
+}
+
 class ArrayAccess {
  public:
   ArrayAccess(Executor& executor, Backend& backend) : executor_(executor), backend_(backend) {}

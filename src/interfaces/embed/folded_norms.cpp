@@ -45,11 +45,10 @@ void FoldedNorms::fold(Model& model) {
     const std::size_t norm = std::ranges::find(all, all[i].post, &gsyn::Connection::pre) - all.begin();
     folds_.push_back({i, norm});
     for (gsyn::Connection* c : {&all[i], &all[norm]}) {
-      const std::vector<std::string> keys = array_names(*c);
-      for (auto key = keys.begin(); const auto& [path, own] : named_weights(*c)) {
-        held_.emplace(std::pair(c->name, *key), Held{*own});
+      for (const auto& [path, key, own] : keyed_weights(*c)) {
+        held_.emplace(std::pair(c->name, key), Held{*own});
         own->drawn.reset();
-        own->open = [this, name = c->name, which = *key++, shape = own->shape] {
+        own->open = [this, name = c->name, which = key, shape = own->shape] {
           return Weights::of(shape, weights(name, which)).open();
         };
       }

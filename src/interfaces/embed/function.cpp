@@ -106,10 +106,11 @@ class Function::Compiled {
     backend_->precede(stream);
   }
 
-  const Graph& graph() const { return program_.graph; }
   const std::vector<std::string>& warnings() const { return warnings_; }
 
  private:
+  const Graph& graph() const { return program_.graph; }
+
   FunctionOptions wanted_;
   int threads_;
   std::vector<std::string> warnings_;
@@ -147,7 +148,6 @@ void Function::backward(const std::vector<std::optional<ConstTensorView>>& of_ou
                         const std::vector<TensorView>& of_inputs, const TensorView& of_arrays, void* stream) {
   compiled().backward(of_outputs, of_inputs, of_arrays, stream);
 }
-std::int64_t Function::device_bytes() const { return compiled().graph().arena_bytes; }
 const std::vector<std::string>& Function::warnings() const { return compiled().warnings(); }
 
 }  // namespace gsyn::embed

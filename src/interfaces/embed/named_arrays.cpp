@@ -63,16 +63,13 @@ void NamedArrays::set_weights(const std::string& connection, const std::string& 
 std::vector<StateArray> NamedArrays::fixed_weights() {
   std::vector<StateArray> arrays;
   for (const gsyn::Connection& c : model().connections) {
-    const std::vector<std::string> keys = array_names(c);
-    for (auto key = keys.begin(); const auto& [path, own] : named_weights(c)) {
-      if (!own->adapts) {
-        arrays.push_back({.name = path,
-                          .shard = Shard::all_of(own->shape.fine, true),
-                          .read = std::bind_front(&NamedArrays::weights, this, c.name, *key),
-                          .write = std::bind_front(&NamedArrays::set_weights, this, c.name, *key),
-                          .is_optional = true});
-      }
-      ++key;
+    for (const auto& [path, key, own] : keyed_weights(c)) {
+      if (own->adapts) continue;
+      arrays.push_back({.name = path,
+                        .shard = Shard::all_of(own->shape.fine, true),
+                        .read = std::bind_front(&NamedArrays::weights, this, c.name, key),
+                        .write = std::bind_front(&NamedArrays::set_weights, this, c.name, key),
+                        .is_optional = true});
     }
   }
   return arrays;

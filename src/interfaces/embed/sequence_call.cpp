@@ -78,10 +78,10 @@ void check_shape(const gsyn::Layer& layer, const Extents& found, bool batch_firs
     std::erase(wanted, 1);
     return frame == wanted;
   };
-  const Extents wanted = features_first ? layer.shape.features_first() : layer.shape.extents();
+  const Extents wanted = frame_shape(layer.shape, features_first);
   if (fits(wanted) && found[0] > 0 && found[1] > 0) return;
   std::string hint = fits(wanted) ? " with at least one of each" : "";
-  if (!fits(wanted) && fits(features_first ? layer.shape.extents() : layer.shape.features_first()))
+  if (!fits(wanted) && fits(frame_shape(layer.shape, !features_first)))
     hint = fmt::format("; if its features come {}, say so", features_first ? "last" : "first");
   throw InputError(fmt::format("layer {}: found shape {}, expected [{}, {}{}", quote(layer.name), format_list(found),
                                batch_first ? "samples, frames" : "frames, samples", format_list(wanted).substr(1),

@@ -47,6 +47,10 @@ struct SequenceCall {
   bool batch_first = false;
 };
 
+inline Extents frame_shape(const Shape& shape, bool features_first) {
+  return features_first ? shape.features_first() : shape.extents();
+}
+
 /// The steps for which an input layer shows each frame.
 inline Index frame_steps_of(const gsyn::Layer& input) { return input.dynamics.source->frame_steps; }
 

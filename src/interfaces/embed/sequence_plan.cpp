@@ -7,10 +7,6 @@
 namespace gsyn::embed {
 namespace {
 
-Extents frame_shape(const Shape& shape, bool features_first) {
-  return features_first ? shape.features_first() : shape.extents();
-}
-
 // So that one plan serves any call, its sources have more samples than a call can have, in whole batches.
 Index stored_samples(const Model& model, const SequenceCall::Form& form) {
   constexpr Index most_samples = Index{1} << 39;
@@ -94,10 +90,9 @@ void SequencePlan::add_trained_parameters(Value& layers) {
 
 void SequencePlan::prepare(Model& model) {
   for (gsyn::Connection& c : model.connections) {
-    const std::vector<std::string> keys = array_names(c);
-    for (auto key = keys.begin(); const auto& [path, weights] : named_weights(c)) {
+    for (const auto& [path, key, weights] : keyed_weights(c)) {
       weights->drawn.reset();
-      weights->open = [this, name = c.name, which = *key++, shape = weights->shape] {
+      weights->open = [this, name = c.name, which = key, shape = weights->shape] {
         return Weights::of(shape, arrays_.weights(name, which)).open();
       };
     }
@@ -163,10 +158,8 @@ std::vector<Values> SequencePlan::run(const SequenceCall& call, const Runner::Po
 
 void SequencePlan::keep_learned_weights() {
   for (const gsyn::Connection& c : job_->own.connections) {
-    const std::vector<std::string> keys = array_names(c);
-    for (auto key = keys.begin(); const auto& [path, weights] : named_weights(c)) {
-      if (weights->adapts) arrays_.set_weights(c.name, *key, stepper_->arrays().weights(c.name, *key));
-      ++key;
+    for (const auto& [path, key, weights] : keyed_weights(c)) {
+      if (weights->adapts) arrays_.set_weights(c.name, key, stepper_->arrays().weights(c.name, key));
     }
   }
 }

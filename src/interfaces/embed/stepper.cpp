@@ -20,10 +20,8 @@ void Stepper::restart() {
   // The executor loads adapting weights from the model, whose files may be gone, and then normalises them.
   std::vector<std::pair<Weights*, Weights>> swapped;
   for (gsyn::Connection& c : model_.connections) {
-    const std::vector<std::string> keys = array_names(c);
-    for (auto key = keys.begin(); const auto& [path, weights] : named_weights(c)) {
-      if (weights->adapts) swapped.emplace_back(weights, Weights::of(weights->shape, arrays_.weights(c.name, *key)));
-      ++key;
+    for (const auto& [path, key, weights] : keyed_weights(c)) {
+      if (weights->adapts) swapped.emplace_back(weights, Weights::of(weights->shape, arrays_.weights(c.name, key)));
     }
   }
   for (auto& [weights, other] : swapped) weights->open.swap(other.open);

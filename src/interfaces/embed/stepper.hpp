@@ -20,7 +20,6 @@ class Stepper {
   /// Loads the weights of a connection again from the model, or else all.
   void reload(const Part* connection = nullptr);
 
-  const Model& model() const { return model_; }
   Runner& runner() { return runner_; }
   ModelArrays& arrays() { return arrays_; }
   RunResult& result() { return result_; }
