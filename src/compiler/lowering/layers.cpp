@@ -138,6 +138,7 @@ void show_to_host(Lowering& lowering, std::size_t i) {
       {.stream = i, .reader = i, .owner = &layer, .moment = Moment::end, .when = when, .record = graph.records.size()});
   graph.layers[i].latest = graph.buffers.add_tensor(lowering.model.extent_of(i), layer);
   graph.records.push_back({i, &layer, source, when, source.port->node, {}, graph.layers[i].latest});
+  graph.records.back().has_initial = graph.streams[i].has_initial;
 }
 
 }  // namespace
