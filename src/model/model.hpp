@@ -30,11 +30,14 @@ struct Simulation {
   bool stops_at_nan = true;
 };
 
+class CheckpointExport;
+
 struct Checkpointing {
   bool wanted = false;  ///< whether the run ends with one; a signal asks for one in any run
   Index every = 0;      ///< steps; 0 for never
   double seconds = 0;   ///< likewise
   Index keep = 2;
+  std::shared_ptr<const CheckpointExport> exported{};
 };
 
 /// What layers, connections and probes have in common.
@@ -125,7 +128,7 @@ struct Layer : Part {
   std::size_t draw_schedule = 0;          ///< the one among the model's whose samples key its random draws
   Schedule updates{};                     ///< on other steps it receives nothing, and stays as it is
   Dynamics dynamics;
-  bool read_by_host = false;  ///< whether a program that embeds the model may ask for its activity
+  bool read_by_host = false;  ///< whether an embedding program or an export may ask for its activity
   LayerTiles tiles;           ///< in a rank's model
 };
 

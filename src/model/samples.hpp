@@ -101,7 +101,8 @@ struct Source {
   /// The cells around the layer that its connections see in place of a border, and the reader that includes them.
   Halo margin{};
   std::function<SampleReader(const SamplePart&)> open_with_margin{};
-  std::function<Index(Index step, Index element)> item{};  ///< the stored item, where the stream does not say
+  /// Where the stream does not say: the place in its order that each batch element takes next, after so many steps.
+  std::function<std::vector<Index>(Index steps)> next_places{};
   std::shared_ptr<const Labels> labels{};
   std::shared_ptr<const AmbiguousOrder> ambiguous_order{};  ///< of its files, unless a key has settled it
   bool shuffles = false;

@@ -118,6 +118,9 @@ Index run_job(Job& job, const std::filesystem::path& output, Resume resume, Chec
   if (epochs) std::cout << epochs->ending_text(output) << '\n';
   if (checkpoints.latest())
     std::cout << "the newest checkpoint is " << checkpoints.latest()->lexically_relative(output).string() << '\n';
+  if (!checkpoints.exported().empty())
+    std::cout << "its copy for other programs is in " << std::filesystem::proximate(checkpoints.exported()).string()
+              << '\n';
   std::cout << "results are in " << output.string() << '\n' << report_hint(output) << std::endl;
   return result.steps;
 }

@@ -6,6 +6,7 @@
 #include "files/params/yaml.hpp"
 #include "gsyn/version.hpp"
 #include "interfaces/jobs/saved_phases.hpp"
+#include "model/checkpoint_export.hpp"
 #include "runtime/checkpoint/identity.hpp"
 #include "runtime/checkpoint/probe_files.hpp"
 #include "runtime/ranks/on_root.hpp"
@@ -39,6 +40,10 @@ Checkpointer::Checkpointer(Job& job, JobFolder* folder, Resume resume, Checksums
   }
   on_root(job.ranks, [this] {
     if (folder_ != nullptr) folder_->check(resumes());
+    if (const auto& exported = job_.model.checkpointing.exported; exported && folder_ != nullptr) {
+      std::ranges::for_each(exported->check(folder_->files().path(), resumes() ? source_->number("step").value() : 0),
+                            job_.options.warn);
+    }
     fingerprints_->start_small();
     return std::string();
   });
@@ -158,7 +163,15 @@ Index Checkpointer::start(Runner& runner) {
     for (const StateArray& array : *arrays) bytes_ += float_bytes(checked_count(array.shard.whole));
   }
   if (folder_ != nullptr) folder_->reserve_space(bytes_);
-  if (!source_) return 0;
+  if (!source_) {
+    // A host may still change what the initial step sees.
+    if (const auto& exported = job_.model.checkpointing.exported;
+        exported && exported->includes_start && !job_.model.embedded) {
+      runner.advance(runner.start(), 0, {});
+      write_export(runner, 0);
+    }
+    return 0;
+  }
   restore_arrays(*source_, state, source_->text("split") == job_.own.coords.split.text());
   if (hosts_fixed_arrays_) restore_arrays(*source_, fixed_arrays_, true);
   // A layer that only one of the two plans has folded away has no count.
@@ -236,6 +249,23 @@ std::exception_ptr Checkpointer::write(Runner& runner, RunResult& so_far, bool w
   return failure;
 }
 
+void Checkpointer::write_export(Runner& runner, Index steps) {
+  const CheckpointExport& exported = *job_.model.checkpointing.exported;
+  std::vector<StateArray> arrays = state_of(runner, steps);
+  arrays.insert(arrays.end(), fixed_arrays_.begin(), fixed_arrays_.end());
+  append(arrays, activity_arrays(job_.own, job_.program.graph, runner.executor().arena()));
+  CheckpointExport::Arrays whole;
+  for (const StateArray& array : arrays) {
+    if (exported.wanted.contains(array.name)) whole[array.name] = gather_array(array, job_.ranks);
+  }
+  owes_export_ = false;
+  try {
+    if (folder_ != nullptr && !failure_) exported_ = exported.write(folder_->files().path(), steps, whole);
+  } catch (const std::runtime_error&) {
+    failure_ = std::current_exception();
+  }
+}
+
 void Checkpointer::save(Runner& runner, RunResult so_far) {
   bool with_probes = true;
   if (folder_ != nullptr) {
@@ -248,6 +278,13 @@ void Checkpointer::save(Runner& runner, RunResult so_far) {
   if (!job_.ranks.all(!(failure && with_probes && folder_->files().write_failure())))
     failure = write(runner, so_far, false);
   if (!failure_) failure_ = failure;
+  const Checkpointing& plan = job_.model.checkpointing;
+  const Index last = job_.model.simulation.steps;
+  // Nobody has asked for the one at the start of the last window.
+  const bool is_extra = so_far.steps < last && so_far.steps == job_.program.settled_steps(last) &&
+                        (plan.every == 0 || so_far.steps % plan.every != 0);
+  owes_export_ = plan.exported != nullptr;
+  if (owes_export_ && !is_extra) write_export(runner, so_far.steps);
   if (folder_ != nullptr && !failure_ && so_far.steps < job_.model.simulation.steps) folder_->reserve_space(bytes_);
   saved_steps_ = so_far.steps;
   last_saved_ = std::chrono::steady_clock::now();
@@ -257,6 +294,7 @@ void Checkpointer::save_last(Runner& runner, const RunResult& result, bool needs
   if (fingerprints_ && !result.bad_sample.empty()) fingerprints_->leave_out_damaged(result.bad_sample);
   const bool is_outdated = saved_steps_ < result.steps || (result.steps > 0 && !result.bad_sample.empty());
   if (is_outdated && !job_.ranks.all(!needs && !found_.good)) save(runner, result);
+  if (owes_export_) write_export(runner, result.steps);
 }
 
 }  // namespace gsyn

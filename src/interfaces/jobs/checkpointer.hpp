@@ -28,6 +28,8 @@ class Checkpointer {
   /// On the root: whether the run goes on from a checkpoint, and which one it stands on.
   bool resumes() const { return source_.has_value(); }
   const std::optional<std::filesystem::path>& latest() const { return found_.good; }
+  /// The folder of the model's latest export, if this run has made one.
+  const std::filesystem::path& exported() const { return exported_; }
   /// What the host keeps beside the device's state after so many steps. It goes before `start`.
   void also_keep(std::function<std::vector<StateArray>(Index steps)> arrays) { host_state_ = std::move(arrays); }
   /// For a host, which may write the weights that no step changes. These are saved for them, and restored.
@@ -52,6 +54,7 @@ class Checkpointer {
   void refuse_to_lose_work() const;
   void describe(Hdf5File& file, Runner& runner, RunResult& so_far) const;
   std::exception_ptr write(Runner& runner, RunResult& so_far, bool with_probes);
+  void write_export(Runner& runner, Index steps);
 
   Job& job_;
   JobFolder* folder_;
@@ -66,6 +69,8 @@ class Checkpointer {
   std::function<std::vector<StateArray>(Index)> host_state_;
   Index bytes_ = 0;  ///< of its arrays
   Index saved_steps_ = 0;
+  bool owes_export_ = false;
+  std::filesystem::path exported_;
   std::exception_ptr failure_;
   bool is_prepared_ = false;
   std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();

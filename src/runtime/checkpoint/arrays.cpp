@@ -76,6 +76,14 @@ std::exception_ptr save_arrays(Hdf5File* file, const std::vector<StateArray>& ar
   return failure;
 }
 
+std::vector<float> gather_array(const StateArray& array, Group& ranks) {
+  std::vector<float> all(ranks.is_root() ? checked_count(array.shard.whole) : 0);
+  Collector(ranks, array.shard)
+      .stream(array.shard.is_owner ? array.read() : std::vector<float>(),
+              [&all](const Slab& slab) { std::ranges::copy(slab.values, all.begin() + slab.first); });
+  return all;
+}
+
 void restore_arrays(const Hdf5File& file, const std::vector<StateArray>& arrays, bool same_split) {
   for (const StateArray& array : arrays) {
     const std::optional<Extents> found = file.shape_of(array.name);

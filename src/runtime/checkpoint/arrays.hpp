@@ -22,6 +22,9 @@ std::vector<StateArray> arrays_of(const NamedWeights& fixed, std::vector<StateAr
 /// step.
 std::exception_ptr save_arrays(Hdf5File* file, const std::vector<StateArray>& arrays, Group& ranks);
 
+/// Every rank calls it, and the root gets the whole array.
+std::vector<float> gather_array(const StateArray& array, Group& ranks);
+
 /// Each rank reads its own parts. On the split that saved them it gets its own terms back, so that sums round alike.
 void restore_arrays(const Hdf5File& file, const std::vector<StateArray>& arrays, bool same_split);
 

@@ -50,6 +50,17 @@ class StateLister {
     return std::move(arrays_);
   }
 
+  std::vector<StateArray> list_activity() {
+    for (std::size_t i = 0; i < model_.layers.size(); ++i) {
+      const Layer& layer = model_.layers[i];
+      if (!layer.read_by_host) continue;
+      add_plain("layers/" + layer.name + "/activity", model_.shard_of(i, layer.tiles.partition),
+                graph_.layers[i].latest)
+          .write = {};
+    }
+    return std::move(arrays_);
+  }
+
  private:
   // A flat layer that is cut has its neurons along x, and is saved with them as features.
   Shard sums_shard(const Record& record) const {
@@ -330,6 +341,10 @@ std::vector<StateArray> state_arrays(const Model& model, const Graph& graph, con
 
 std::vector<StateArray> fixed_arrays(const Model& model, const Graph& graph, const Arena& arena) {
   return StateLister(model, graph, arena, 0).list_fixed();
+}
+
+std::vector<StateArray> activity_arrays(const Model& model, const Graph& graph, const Arena& arena) {
+  return StateLister(model, graph, arena, 0).list_activity();
 }
 
 }  // namespace gsyn

@@ -21,5 +21,7 @@ struct StateArray {
 std::vector<StateArray> state_arrays(const Model& model, const Graph& graph, const Arena& arena, Index step);
 /// The weights that no run changes, apart from those of listed synapses, which have no place in a tile.
 std::vector<StateArray> fixed_arrays(const Model& model, const Graph& graph, const Arena& arena);
+/// The latest activity of the layers that a host reads. No step needs it, so it cannot be written.
+std::vector<StateArray> activity_arrays(const Model& model, const Graph& graph, const Arena& arena);
 
 }  // namespace gsyn

@@ -250,8 +250,8 @@ Dynamics build_frames(Params& params, const Layer& layer, const Model& model) {
   source.states_shuffle = params.given("shuffle");
   source.margin = {{0, margin[0], margin[1]}, {0, margin[0], margin[1]}};
   if (!source.margin.empty()) source.open_with_margin = frames_opener(params, frame_source, margin);
-  source.item = [frame_source](Index step, Index element) {
-    return frame_source->shown(step, {element, element + 1})[0];
+  source.next_places = [order = frame_source->order, hold, batch](Index steps) {
+    return order.places(hold < most_steps ? ceil_div(steps, hold) : 0, {0, batch});
   };
   Dynamics dynamics = showing(source);
   dynamics.has_own_halo = !source.margin.empty() && !layer.border.copies_cells();

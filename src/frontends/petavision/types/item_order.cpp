@@ -23,9 +23,14 @@ Walked walk_items(const ItemOrder& order, Index round, Index element) {
 
 }  // namespace
 
-std::vector<Index> ItemOrder::shown(Index round, Range elements) const {
+std::vector<Index> ItemOrder::places(Index round, Range elements) const {
   std::vector<Index> found(elements.size());
   for (Index i = 0; i < elements.size(); ++i) found[i] = walk_items(*this, round, elements.begin + i).position;
+  return found;
+}
+
+std::vector<Index> ItemOrder::shown(Index round, Range elements) const {
+  std::vector<Index> found = places(round, elements);
   if (!shuffle) return found;
   // The sum changes in just those rounds in which any element wraps, so it can name the permutation.
   Index draw = 0;

@@ -20,6 +20,8 @@ struct ItemOrder {
   bool returns_to_first = false;
   std::optional<std::uint64_t> shuffle{};  ///< the seed
 
+  /// Before any shuffle.
+  std::vector<Index> places(Index round, Range elements) const;
   /// Users' seeded results rest on it, so it must not change.
   std::vector<Index> shown(Index round, Range elements) const;
 };
