@@ -41,7 +41,6 @@ gsyn_module(types/training USES inputs probes)
 
 gsyn_module(frontends/petavision USES model)
 gsyn_module(petavision_types USES layers probes FOLDER frontends/petavision/types)
-gsyn_module(petavision_keys USES layers FOLDER frontends/petavision/keys)
 gsyn_module(frontends/nir USES hdf5 model)
 set_target_properties(gsyn_petavision gsyn_nir PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 gsyn_module(frontends/plugins USES connections probes LIBRARIES ${CMAKE_DL_LIBS})
@@ -66,6 +65,9 @@ else()
 endif()
 gsyn_module(runtime/engine USES driver cpu cudakernels ranks LIBRARIES OpenMP::OpenMP_CXX)
 gsyn_module(runtime/checkpoint USES engine hdf5 output LIBRARIES nlohmann_json::nlohmann_json ZLIB::ZLIB)
+
+gsyn_module(petavision_keys USES checkpoint petavision_types LIBRARIES nlohmann_json::nlohmann_json
+  FOLDER frontends/petavision/keys)
 
 gsyn_module(interfaces/api USES cpu cudakernels)
 gsyn_module(interfaces/jobs USES checkpoint initialisers layers learning output petavision petavision_keys

@@ -9,6 +9,14 @@
 
 namespace gsyn::pv {
 
+MakeArray mapped(MakeArray make, std::function<double(double)> change) {
+  return [make = std::move(make), change = std::move(change)] {
+    std::vector<float> values = make();
+    for (float& value : values) value = static_cast<float>(change(value));
+    return values;
+  };
+}
+
 void Beat::write(Mapping& keys) const {
   if (never_in_a_run()) {
     keys.set("every", "never");
@@ -61,7 +69,7 @@ std::optional<Beat> Column::trigger_of(const Settings& group, Index depth) const
 
 Value Column::array(const std::string& name, std::vector<Index> shape, MakeArray make,
                     const std::string& source) const {
-  Value value = Value::scalar(name + array_suffix + ".npy");
+  Value value = Value::scalar(name + run.array_suffix + ".npy");
   // The patches, their order for the op, and the copy that is kept.
   const double bytes = 3.0 * sizeof(float) * static_cast<double>(checked_count(shape));
   const auto keep = [bytes, file = value.text, latest = latest_array, make = std::move(make)] {
@@ -99,6 +107,15 @@ std::string path_in(const Settings& group, std::string_view key) {
   if (path.find("://") != std::string::npos)
     group.fail(key, "addresses are not supported; fetch the file, and give its path");
   return std::filesystem::absolute(expand_home(path)).string();
+}
+
+std::filesystem::path plain_folder(const std::string& path) {
+  return (std::filesystem::absolute(expand_home(path)) / "").lexically_normal().parent_path();
+}
+
+std::filesystem::path output_path(const Settings& column) {
+  const std::string path = column.text("outputPath", "");
+  return plain_folder(path.empty() ? "output" : path);
 }
 
 }  // namespace gsyn::pv

@@ -7,11 +7,28 @@
 
 #include "compute/ops/patch_geometry.hpp"
 #include "files/params/mapping.hpp"
+#include "frontends/petavision/saved_column.hpp"
 #include "frontends/petavision/settings.hpp"
 
 namespace gsyn::pv {
 
 using MakeArray = std::function<std::vector<float>()>;
+
+/// Applies `change` to each value.
+MakeArray mapped(MakeArray make, std::function<double(double)> change);
+
+/// Weights as [arbor, patch, entry].
+struct Patches {
+  MakeArray make;
+  std::string file{};  ///< that they come from, if any
+};
+
+/// One of the runs of a sweep. Without a sweep all is empty.
+struct SweptRun {
+  std::string array_suffix;
+  std::string folder;                ///< for its files, within those that the runs share
+  std::set<std::string> swept_keys;  ///< of the HyPerCol
+};
 
 /// The steps on which something happens. Step n is at the time n · dt.
 struct Beat {
@@ -78,11 +95,11 @@ struct Link {
 struct Column {
   using NamedArray = std::pair<std::string, std::vector<float>>;
 
-  Column(const Settings& own, std::string suffix, std::shared_ptr<NamedArray> latest)
-      : keys(own), array_suffix(std::move(suffix)), latest_array(std::move(latest)) {}
+  Column(const Settings& own, SweptRun swept, std::shared_ptr<NamedArray> latest)
+      : keys(own), run(std::move(swept)), latest_array(std::move(latest)) {}
 
   const Settings& keys;
-  std::string array_suffix;  ///< tells the arrays of a sweep's runs apart
+  SweptRun run;
   std::shared_ptr<NamedArray> latest_array;
   Index batch = 1;
   double dt = 1;
@@ -95,6 +112,8 @@ struct Column {
   std::map<std::string, Link*> link_names;
   std::set<std::string> refused_names;
   std::map<std::string, Index> mentions;  ///< how many settings have each text
+  std::optional<SavedColumn> saved;
+  std::set<const Settings*> restored;  ///< the groups that start from that checkpoint
 
   Mapping layers{keys.location()};
   Mapping connections{keys.location()};
@@ -143,5 +162,8 @@ void attempt(const Settings& group, const Work& work) {
 
 /// A path of the file, which is relative to the working directory.
 std::string path_in(const Settings& group, std::string_view key);
+/// Absolute, and without dots or a slash at its end.
+std::filesystem::path plain_folder(const std::string& path);
+std::filesystem::path output_path(const Settings& column);
 
 }  // namespace gsyn::pv

@@ -54,8 +54,7 @@ Mapping own_weights(const Column& column, const Link& link, const std::vector<In
         .set("padding", one_or_all(std::vector{g.y.padding(), g.x.padding()}));
   }
   attempt(link.keys, [&] {
-    keys.set("weights", stored_array(column, link, link.name() + ".start", start_patches(column, link),
-                                     link.source->keys.text("initWeightsFile", "")));
+    keys.set("weights", stored_array(column, link, link.name() + ".start", start_patches(column, link)));
   });
   return keys;
 }

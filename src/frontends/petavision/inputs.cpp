@@ -21,7 +21,8 @@ std::vector<Index> for_each_element(const Column& column, const Settings& keys, 
   return wholes;
 }
 
-void set_sequence(const Column& column, const Settings& keys, Mapping& layer) {
+void set_sequence(const Column& column, const Sheet& sheet, Mapping& layer) {
+  const Settings& keys = sheet.keys;
   const Index hold = column.steps_of(keys, "displayPeriod", static_cast<double>(keys.whole("displayPeriod", 0, 0)));
   hold > 0 ? layer.set("hold", hold) : layer.set("hold", "forever");
   const std::string method = batch_method(keys);
@@ -31,11 +32,16 @@ void set_sequence(const Column& column, const Settings& keys, Mapping& layer) {
     layer.set("first", starts.empty() ? value_of(0) : one_or_all(starts))
         .set("advance", skips.empty() ? value_of(1) : one_or_all(skips));
     if (keys.flag("resetToStartOnLoop", false)) layer.set("wrap", "first");
-    return;
+  } else {
+    if (method == "byList" || method == "byMovie") layer.set("first", "spread").set("advance", 1);
+    if (std::ranges::count(starts, 0) < std::ssize(starts)) layer.set("shift", one_or_all(starts));
+    layer.set_unless("shuffle", method == "random", false);
   }
-  if (method == "byList" || method == "byMovie") layer.set("first", "spread").set("advance", 1);
-  if (std::ranges::count(starts, 0) < std::ssize(starts)) layer.set("shift", one_or_all(starts));
-  layer.set_unless("shuffle", method == "random", false);
+  const std::optional<std::vector<Index>> places = restored_places(column, sheet);
+  if (!places) return;
+  layer.set("first", one_or_all(*places)).erase("shift");
+  if (layer.value().entry("wrap") != nullptr)
+    keys.differs("resetToStartOnLoop", "returns to start_frame_index, and not to the checkpoint's frame");
 }
 
 }  // namespace
@@ -50,7 +56,7 @@ void describe_input(const Column& column, const Sheet& sheet, Mapping& layer) {
   attempt(keys, [&] { keys.about("inputPath", [&source] { return InputFile(source).size(); }); });
   layer.set("type", "frames").set("source", Value::scalar(source, keys.location("inputPath")));
   if (source.ends_with(".txt")) layer.set("list_folder", std::filesystem::current_path().string());
-  set_sequence(column, keys, layer);
+  set_sequence(column, sheet, layer);
   const auto offset = [&keys](const char* key) { return keys.whole(key, 0, -Settings::largest_whole); };
   layer
       .set_unless("anchor", keys.choice("offsetAnchor", {"tl", "tc", "tr", "cl", "cc", "cr", "bl", "bc", "br"}, "tl"),

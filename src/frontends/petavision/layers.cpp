@@ -145,6 +145,7 @@ void translate_layer(Column& column, Sheet& sheet) {
   } else if (!sheet.is({"PoolingIndexLayer"})) {
     describe_rate(column, sheet, layer);
   }
+  restore_layer(column, sheet, layer);
   column.layers.add(sheet.name, layer);
   column.write_pvp(keys, sheet.name,
                    Mapping(keys.location())

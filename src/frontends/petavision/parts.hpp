@@ -14,10 +14,13 @@ const std::vector<std::string>& probe_types();
 void survey_layers(Column& column);
 /// Ends, geometry, halos, normalisers' groups, and the type that each connection becomes.
 void survey_connections(Column& column);
+/// Which groups start from initializeFromCheckpointDir.
+void survey_checkpoint(Column& column);
 /// It goes before the layers, since it notes which must keep their V. The probes' own layers go to `figures`.
 void translate_probes(Column& column, Mapping& figures);
 void translate_layers(Column& column);
 void translate_connections(Column& column);
+std::optional<Mapping> checkpoint_of(const Column& column);
 
 // What those share.
 
@@ -51,15 +54,21 @@ void describe_view(Column& column, const Sheet& sheet, Mapping& layer);
 /// Sets `start`, unless it is `usual`.
 void set_start(const Column& column, const Sheet& sheet, Mapping& layer, std::optional<double> usual = 0);
 
-/// Gives [arbor, patch, entry], before any normalisation.
-MakeArray initial_patches(const Column& column, const Link& link);
+/// Each is for a group that starts from a checkpoint, and does or gives nothing for any other.
+void restore_layer(const Column& column, const Sheet& sheet, Mapping& layer);
+std::optional<std::vector<Index>> restored_places(const Column& column, const Sheet& sheet);
+std::optional<Patches> restored_patches(const Column& column, const Link& link, const std::string& label);
+
+/// Of a root, before any normalisation.
+Patches initial_patches(const Column& column, const Link& link);
 /// The array of a root's weights, as its type takes them.
-Value stored_array(const Column& column, const Link& link, const std::string& name, const MakeArray& patches,
-                   const std::string& source);
+Value stored_array(const Column& column, const Link& link, const std::string& name, const Patches& patches);
 /// After the normalisation at the start.
-MakeArray start_patches(const Column& column, const Link& link);
+Patches start_patches(const Column& column, const Link& link);
 /// When a root's weights learn, or nothing if they never do.
 std::optional<Beat> learning_beat(const Column& column, const Link& link);
+/// The factor that momentum puts on dWMax.
+double share_of_change(const Link& link);
 bool normalises_changes(const Link& link);
 void set_normalising(const Link& link, Mapping& connection);
 void set_learning(Column& column, const Link& link, const Beat& beat, Mapping& connection);

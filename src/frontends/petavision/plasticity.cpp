@@ -73,33 +73,34 @@ void set_momentum(Column& column, const Link& link, Mapping& rule) {
       .set_unless("l1_decay", keys.number("weightL1Decay", 0), 0)
       .set("start_change", 0);
   if (link.arbors > 1) keys.differs("numAxonalArbors", "gives momentum and decay only to the first arbor");
-  if (const char* key = "initPrev_dWFile"; !keys.text(key, "").empty()) {
+  std::optional<Patches> start = restored_patches(column, link, "prev_dW");
+  if (const char* key = "initPrev_dWFile"; !start && !keys.text(key, "").empty()) {
     const Index frame = keys.whole("prev_dWFrameNumber", 0, -Settings::largest_whole);
-    const MakeArray read =
-        keys.about(key, [&] { return patch_file(path_in(keys, key), link.geometry, link.arbors, frame); });
-    rule.set("start_change", stored_array(column, link, link.name() + ".start_change", read, keys.text(key)));
+    start = {keys.about(key, [&] { return patch_file(path_in(keys, key), link.geometry, link.arbors, frame); }),
+             keys.text(key)};
   }
+  if (start) rule.set("start_change", stored_array(column, link, link.name() + ".start_change", *start));
   column.write_pvp(keys, link.name() + ".prevDelta",
                    Mapping(keys.location()).set("type", "pvp").set("connection", link.name()).set("last_change", true));
 }
 
 }  // namespace
 
-MakeArray start_patches(const Column& column, const Link& link) {
+Patches start_patches(const Column& column, const Link& link) {
   if (link.head == nullptr || !link.head->keys.flag("normalizeOnInitialize", true))
-    return initial_patches(column, *link.source);
+    return initial_patches(column, link);
   const std::vector<Link*>& group = link.head->group;
   const bool apart = link.head->keys.flag("normalizeArborsIndividually", false);
   NormalisePatches op{rule_of(*link.head), {}, {}};
   std::vector<MakeArray> members;
   for (const Link* member : group) {
-    members.push_back(initial_patches(column, *member->source));
+    members.push_back(initial_patches(column, *member).make);
     for (Index arbor = 0; arbor < link.arbors; ++arbor) {
       op.orders.push_back({PatchOrder::Kind::patches, member->geometry});
       op.families.push_back(apart ? arbor : 0);
     }
   }
-  return [op, members, arbors = link.arbors, own = std::ranges::find(group, &link) - group.begin()] {
+  const auto normalised = [op, members, arbors = link.arbors, own = std::ranges::find(group, &link) - group.begin()] {
     std::vector<std::vector<float>> all;
     all.reserve(members.size());
     Binding io;
@@ -113,6 +114,12 @@ MakeArray start_patches(const Column& column, const Link& link) {
     op.run(OneThread{}, io, Blend::overwrite());
     return std::move(all[own]);
   };
+  return {normalised, initial_patches(column, link).file};
+}
+
+// With momentumTau, the new change is added whole to what is left of the last one.
+double share_of_change(const Link& link) {
+  return link.is({"MomentumConn"}) && !uses_momentum_tau(link.keys) ? 1 - momentum_of(link.keys) : 1;
 }
 
 bool normalises_changes(const Link& link) {
@@ -164,12 +171,10 @@ std::optional<Beat> learning_beat(const Column& column, const Link& link) {
 
 void set_learning(Column& column, const Link& link, const Beat& beat, Mapping& connection) {
   const Settings& keys = link.keys;
-  const bool has_momentum = link.is({"MomentumConn"});
   if (keys.flag("combine_dW_with_W_flag", false))
     keys.refuse("combine_dW_with_W_flag", "true is not supported, since PetaVision then doubles the weights");
   Mapping rule(keys.location());
-  // With momentumTau, the new change is added whole to what is left of the last one.
-  const double share = has_momentum && !uses_momentum_tau(keys) ? 1 - momentum_of(keys) : 1;
+  const double share = share_of_change(link);
   rule.set("type", "hebbian").set("rate", keys.number("dWMax") * share);
   beat.write(rule);
   rule.set("pre_age", one_or_all(link.delays))
@@ -177,7 +182,11 @@ void set_learning(Column& column, const Link& link, const Beat& beat, Mapping& c
       .set_unless("late", !keys.flag("immediateWeightUpdate", true), false);
   if (const Index interval = keys.whole("dWMaxDecayInterval", 0, 0, Settings::largest_whole - 1); interval > 0)
     rule.set("fading", keys.fraction("dWMaxDecayFactor", 0)).set("fading_every", interval + 1);
-  if (has_momentum) set_momentum(column, link, rule);
+  if (auto kept = keys.flag("immediateWeightUpdate", true) ? std::nullopt : restored_patches(column, link, "dW")) {
+    kept->make = mapped(kept->make, [share](double change) { return change * share; });
+    rule.set("start_kept", stored_array(column, link, link.name() + ".start_kept", *kept));
+  }
+  if (link.is({"MomentumConn"})) set_momentum(column, link, rule);
   connection.set("learn", rule.value());
 }
 

@@ -178,7 +178,11 @@ void Settings::review(bool unknown_is_error) const {
     if (is_harmless_key(key) || unsupported_key(key) != nullptr || former_key(key) != nullptr) {
       findings_->harmless_keys.insert(key);
     } else if (is_known_key(key)) {
-      if (!asked_.contains(key)) findings_->idle_keys.insert(name() + "." + key);
+      if (asked_.contains(key)) continue;
+      // pv.params has these in every group, with or without checkpoints.
+      key == "initializeFromCheckpointFlag" || key == "writeCompressedCheckpoints"
+          ? findings_->harmless_keys.insert(key)
+          : findings_->idle_keys.insert(name() + "." + key);
     } else {
       std::string hint = suggestion(key, {asked_.begin(), asked_.end()});
       if (hint.empty()) hint = suggestion(key, known_keys());

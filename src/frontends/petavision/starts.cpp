@@ -4,7 +4,6 @@
 #include <numbers>
 
 #include "core/random.hpp"
-#include "core/text.hpp"
 #include "files/formats/pvp_reader.hpp"
 #include "frontends/petavision/parts.hpp"
 #include "model/patch_order.hpp"
@@ -43,17 +42,12 @@ Formula normal(const RandomStream& random, double mean, double deviation) {
 MakeArray potentials_in_file(const Column& column, const Sheet& sheet) {
   const Settings& keys = sheet.keys;
   const std::string path = path_in(keys, "Vfilename");
-  const PvpHeader found = keys.about("Vfilename", [&] { return PvpReader(path).header(); });
-  if (found.has_weights() || found.frames == 0 || std::vector{found.ny, found.nx, found.nf} != sheet.shape()) {
-    keys.fail("Vfilename",
-              fmt::format("{} has {} frames of {} with ny, nx and nf of {}, expected activity of {}", quote(path),
-                          found.frames, found.description(), format_list(std::vector{found.ny, found.nx, found.nf}),
-                          format_list(sheet.shape())));
-  }
-  return [=, batch = column.batch, first = keys.whole("frameNumber", 0, 0) * column.batch] {
+  const Index frames = keys.about("Vfilename", [&] { return count_frames(path, sheet.shape()); });
+  const Index first = keys.whole("frameNumber", 0, -Settings::largest_whole) * column.batch;
+  return [=, batch = column.batch, neurons = checked_count(sheet.shape())] {
     PvpReader reader(path);
-    std::vector<float> values(batch * found.frame_values());
-    for (Index b = 0; b < batch; ++b) reader.read((first + b) % found.frames, &values[b * found.frame_values()]);
+    std::vector<float> values(batch * neurons);
+    for (Index b = 0; b < batch; ++b) reader.read(floor_mod(first + b, frames), &values[b * neurons]);
     return values;
   };
 }
@@ -180,6 +174,7 @@ Formula weight_formula(const Link& link, const std::string& type, const RandomSt
 
 void set_start(const Column& column, const Sheet& sheet, Mapping& layer, std::optional<double> usual) {
   const Settings& keys = sheet.keys;
+  if (column.restored.contains(&keys)) return;
   const std::string type = keys.choice(
       "InitVType",
       {"ConstantV", "ZeroV", "InitVFromFile", "UniformRandomV", "DiscreteUniformRandomV", "GaussianRandomV"},
@@ -199,13 +194,15 @@ void set_start(const Column& column, const Sheet& sheet, Mapping& layer, std::op
                                   type == "InitVFromFile" ? keys.text("Vfilename") : ""));
 }
 
-MakeArray initial_patches(const Column& column, const Link& link) {
+Patches initial_patches(const Column& column, const Link& root) {
+  if (const std::optional<Patches> restored = restored_patches(column, root, "W")) return *restored;
+  const Link& link = *root.source;
   const Settings& keys = link.keys;
   const PatchGeometry& g = link.geometry;
   if (keys.text("weightInitType", "") == "FileWeight" || !keys.text("initWeightsFile", "").empty()) {
     const std::string path = path_in(keys, "initWeightsFile");
     const Index frame = keys.whole("frameNumber", 0, -Settings::largest_whole);
-    return keys.about("initWeightsFile", [&] { return patch_file(path, g, link.arbors, frame); });
+    return {keys.about("initWeightsFile", [&] { return patch_file(path, g, link.arbors, frame); }), path};
   }
   const std::string type =
       keys.choice("weightInitType", {"FileWeight", "UniformWeight", "OneToOneWeights", "IdentWeight", "Gauss2DWeight",
@@ -213,21 +210,20 @@ MakeArray initial_patches(const Column& column, const Link& link) {
   if (type == "FileWeight") keys.fail("initWeightsFile", "this key is missing");
   const RandomStream random(column.seed, link.name() + "/weights");
   MakeArray make = tabulated(link.arbors * g.patches() * g.entries(), weight_formula(link, type, random));
-  if (type != "UniformRandomWeight") return make;
+  if (type != "UniformRandomWeight") return {make};
   const Index spared = keys.whole("minNNZ", 0, 0);
   const double share = keys.number("sparseFraction", 0);
-  return share > 0 ? thinned(std::move(make), random, g.entries(), share, spared) : make;
+  return {share > 0 ? thinned(std::move(make), random, g.entries(), share, spared) : make};
 }
 
-Value stored_array(const Column& column, const Link& link, const std::string& name, const MakeArray& patches,
-                   const std::string& source) {
+Value stored_array(const Column& column, const Link& link, const std::string& name, const Patches& patches) {
   const PatchOrder order{link.kind, link.geometry};
   std::vector<Index> shape = shape_of(order).stored;
   if (link.arbors > 1) shape.insert(shape.begin(), link.arbors);
   return column.array(
       name, shape,
       [order, patches] {
-        const std::vector<float> all = patches();
+        const std::vector<float> all = patches.make();
         const std::size_t each = order.geometry.patches() * order.geometry.entries();
         std::vector<float> stored;
         for (std::size_t first = 0; first < all.size(); first += each) {
@@ -236,7 +232,7 @@ Value stored_array(const Column& column, const Link& link, const std::string& na
         }
         return stored;
       },
-      source);
+      patches.file);
 }
 
 }  // namespace gsyn::pv

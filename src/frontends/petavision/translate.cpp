@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "core/text.hpp"
-#include "files/formats/home_path.hpp"
 #include "files/params/sweep.hpp"
 #include "frontends/petavision/parts.hpp"
 #include "model/schedule.hpp"
@@ -44,7 +43,6 @@ Mapping simulation_of(Column& column) {
   if (steps == 0) keys.warn("stopTime", "the run has no steps; give it a stopTime, or use --steps");
   if (steps < 0 || steps > static_cast<double>(most_steps))
     keys.refuse("stopTime", fmt::format("the run would have {:g} steps, expected 1 to 2^48", steps));
-  const std::string output = keys.text("outputPath", "");
   Mapping simulation(keys.location());
   simulation.set("batch", column.batch)
       .set("dt", column.dt)
@@ -53,34 +51,7 @@ Mapping simulation_of(Column& column) {
       .set("step_zero", true);
   if (steps == 0) simulation.erase("steps");
   if (!keys.flag("errorOnNotANumber", false)) simulation.set("nan", "continue");
-  return simulation.set(
-      "output",
-      (fs::absolute(expand_home(output.empty() ? "output" : output)) / "").lexically_normal().parent_path().string());
-}
-
-double clock_unit(const Settings& keys) {
-  const std::string unit = keys.choice("checkpointWriteClockUnit",
-                                       {"seconds", "second", "sec", "s", "minutes", "minute", "min", "m", "hours",
-                                        "hour", "hr", "h", "days", "day", "d"},
-                                       "seconds");
-  return std::map<char, double>{{'s', 1}, {'m', 60}, {'h', 3600}, {'d', 86400}}.at(unit[0]);
-}
-
-std::optional<Mapping> checkpoint_of(const Column& column) {
-  const Settings& keys = column.keys;
-  Mapping checkpoint(keys.location());
-  if (!keys.flag("checkpointWrite", false))
-    return keys.text("lastCheckpointDir", "").empty() ? std::nullopt : std::optional(checkpoint);
-  const std::string mode = keys.choice("checkpointWriteTriggerMode", {"step", "time", "clock"}, "step");
-  if (mode == "clock") {
-    checkpoint.set("seconds", keys.number("checkpointWriteClockInterval") * clock_unit(keys));
-  } else {
-    const double steps = mode == "step" ? keys.number("checkpointWriteStepInterval", 1)
-                                        : keys.number("checkpointWriteTimeInterval", column.dt) / column.dt;
-    checkpoint.set("every", fmt::format("{:.0f}", std::clamp(steps, 1.0, static_cast<double>(most_steps))));
-  }
-  return checkpoint.set("keep", keys.flag("deleteOlderCheckpoints", false) ? keys.whole("numCheckpointsKept", 1, 1)
-                                                                           : Settings::largest_whole);
+  return simulation.set("output", output_path(keys).string());
 }
 
 void sort_group(Column& column, const Settings& keys, Index number) {
@@ -103,11 +74,11 @@ void sort_group(Column& column, const Settings& keys, Index number) {
   }
 }
 
-Value translate_run(const std::vector<Group>& groups, const std::string& array_suffix,
+Value translate_run(const std::vector<Group>& groups, const SweptRun& run,
                     const std::shared_ptr<Column::NamedArray>& latest, Findings& findings) {
   std::deque<Settings> all;
   for (const Group& group : groups) all.emplace_back(group, findings).refuse_unsupported();
-  Column column(all.front(), array_suffix, latest);
+  Column column(all.front(), run, latest);
   for (std::size_t i = 1; i < all.size(); ++i) sort_group(column, all[i], static_cast<Index>(i));
   for (const Group& group : groups) {
     for (const Setting& setting : group.settings) ++column.mentions[setting.value.text.value_or("")];
@@ -118,6 +89,7 @@ Value translate_run(const std::vector<Group>& groups, const std::string& array_s
     Mapping figures(column.keys.location());
     survey_layers(column);
     survey_connections(column);
+    attempt(column.keys, [&] { survey_checkpoint(column); });
     translate_probes(column, figures);
     translate_layers(column);
     translate_connections(column);
@@ -162,14 +134,17 @@ void list_differences(const std::vector<const Value*>& runs, const std::string& 
   }
 }
 
+std::string folder_of_run(Index run, Index runs) {
+  return fmt::format("paramsweep_{:0{}}", run, std::to_string(runs - 1).size());
+}
+
 // Takes the output folders out of the runs, and gives them all the one in which those lie.
 std::vector<std::string> sweep_folders(std::vector<Value>& runs, bool are_swept) {
   std::vector<fs::path> paths;
   paths.reserve(runs.size());
   for (Value& run : runs) {
     const fs::path own = run.find("simulation")->find("output")->text;
-    paths.push_back(
-        are_swept ? own : own / fmt::format("paramsweep_{:0{}}", paths.size(), std::to_string(runs.size() - 1).size()));
+    paths.push_back(are_swept ? own : own / folder_of_run(std::ssize(paths), std::ssize(runs)));
   }
   fs::path common = paths.front().parent_path();
   const auto is_outside = [&common](const fs::path& path) {
@@ -218,18 +193,21 @@ Translation translate(const ParamsFile& parsed, const SourceLocation& file) {
   const auto latest = std::make_shared<Column::NamedArray>();
   std::vector<Group> groups = parsed.groups;
   std::vector<Value> runs;
-  bool sweeps_output = false;
+  SweptRun own;
   for (Index run = 0; run < count; ++run) {
     for (const SweptKey& swept : parsed.sweeps) {
       std::ranges::find(groups, swept.group, &Group::name)
           ->set({swept.key, swept.values[run].location, swept.values[run]});
-      sweeps_output |= swept.key == "outputPath" && swept.group == groups.front().name;
+      if (swept.group == groups.front().name) own.swept_keys.insert(swept.key);
+      own.array_suffix = fmt::format(".{}", run);
+      own.folder = folder_of_run(run, count);
     }
-    runs.push_back(translate_run(groups, parsed.sweeps.empty() ? "" : fmt::format(".{}", run), latest, findings));
+    runs.push_back(translate_run(groups, own, latest, findings));
   }
-  Translation made{
-      parsed.sweeps.empty() ? runs.front() : with_sweep(std::move(runs), sweeps_output, parsed.sweeps.front().location),
-      parsed.warnings};
+  Translation made{parsed.sweeps.empty() ? runs.front()
+                                         : with_sweep(std::move(runs), own.swept_keys.contains("outputPath"),
+                                                      parsed.sweeps.front().location),
+                   parsed.warnings};
   std::ranges::move(findings.notes(file), std::back_inserter(made.warnings));
   return made;
 }

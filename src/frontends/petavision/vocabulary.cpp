@@ -23,6 +23,8 @@ const std::vector<std::string>& known_keys() {
       "nx ny nbatch dt stopTime randomSeed outputPath errorOnNotANumber errorOnUnusedParam checkpointWrite "
       "checkpointWriteTriggerMode checkpointWriteStepInterval checkpointWriteTimeInterval "
       "checkpointWriteClockInterval checkpointWriteClockUnit deleteOlderCheckpoints numCheckpointsKept "
+      "checkpointWriteDir checkpointIndexWidth suppressNonplasticCheckpoints writeCompressedCheckpoints "
+      "initializeFromCheckpointDir initializeFromCheckpointFlag defaultInitializeFromCheckpointFlag "
       "lastCheckpointDir nxScale nyScale nf phase broadcastFlag mirrorBCflag valueBC writeStep initialWriteTime "
       "sparseLayer InitVType valueV Vfilename frameNumber minV maxV numValues meanV sigmaV channelIndices "
       "channelCoefficients triggerLayerName triggerOffset triggerBehavior triggerResetLayerName errScale "
@@ -56,9 +58,8 @@ bool is_known_key(std::string_view key) { return std::ranges::binary_search(know
 bool is_harmless_key(std::string_view key) {
   static const std::vector<std::string> keys = sorted_words(
       "receiveGpu updateGpu gpuGroupIdx numXLocal numYLocal numFLocal updateGSynFromPostPerspective "
-      "progressInterval writeProgressToErr verifyWrites printParamsFilename checkpointWriteDir checkpointIndexWidth "
-      "suppressNonplasticCheckpoints suppressLastOutput initializeFromCheckpointFlag "
-      "defaultInitializeFromCheckpointFlag writeCompressedCheckpoints immediateMPIAssembly writeFrameToTimestamp "
+      "progressInterval writeProgressToErr verifyWrites printParamsFilename "
+      "suppressLastOutput immediateMPIAssembly writeFrameToTimestamp "
       "echoFramePathnameFlag writeTimescales writeTimeScales convertRateToSpikeCount keepKernelsSynchronized "
       "selfFlag shrinkPatches triggerFlag writeSparseValues dataType "
       "outputNamesOfLayersAndConns filenamesContainLayerNames filenamesContainConnectionNames useWindowPost "
@@ -71,8 +72,8 @@ const char* unsupported_key(std::string_view key) {
       "jitterChangeInterval jitterFlag maxShiftX maxShiftY xFlipEnabled yFlipEnabled xFlipToggle yFlipToggle startTime "
       "dtAdaptFlag clearGSynInterval useMask useListOfArborFiles combineWeightFiles symmetrizeWeights "
       "dtAdaptController preActivityIsNotRate shrinkPatchesThresh statsFlag weightSparsity");
-  if (key == "initializeFromCheckpointDir" || key == "checkpointRead" || key == "initFromLastFlag" || key == "restart")
-    return "; name the checkpoint's files as initWeightsFile and Vfilename, or go on with a run of gsyn by --resume";
+  if (key == "checkpointRead" || key == "initFromLastFlag" || key == "restart")
+    return "; use initializeFromCheckpointDir, or go on with a run of gsyn by --resume";
   return std::ranges::binary_search(keys, key) ? "" : nullptr;
 }
 

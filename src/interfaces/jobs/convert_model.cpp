@@ -15,7 +15,7 @@ void relocate(Value& value, std::string_view key, const std::filesystem::path& f
   const auto is = [key](std::string_view name) { return key == name || key.ends_with("." + std::string(name)); };
   if (value.array) {
     value.text = file.stem().string() + "." + value.text;
-  } else if ((is("source") || is("list_folder") || is("output")) && value.text.starts_with('/')) {
+  } else if ((is("source") || is("list_folder") || is("output") || is("elsewhere")) && value.text.starts_with('/')) {
     value.text = std::filesystem::proximate(value.text, file.parent_path()).string();
   }
   for (Value& item : value.items) relocate(item, key, file);

@@ -21,6 +21,10 @@ void read_layer_links(Params& params, Layer& layer, const Model& model);
 void add_linked_weight_keys(Registry& registry);
 void read_linked_weights(std::span<const DeclaredConnection> all, Model& model);
 
+/// `checkpoint.pvp`, and the `start_kept` that a run from such a folder needs.
+void add_pvp_checkpoint_keys(Registry& registry);
+void read_pvp_checkpoints(Model& model);
+
 /// Gives each input with a margin a companion layer that includes it, which the connections with a reach then read.
 void add_margins(Model& model);
 

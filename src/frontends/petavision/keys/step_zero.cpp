@@ -74,8 +74,10 @@ void add_step_zero_keys(Registry& registry) {
                    "activity of their start. Connections and the probes pvp and log see it.")
           .optional("false"));
   registry.layers.common_keys.push_back(
-      Key::choice("step_zero", "With update it also receives in that step, from earlier phases and without delay.",
-                  {"silent", "update"})
+      Key::choice("step_zero",
+                  "With update it also receives in that step, from earlier phases and without delay. With as_is, a "
+                  "layer without states shows its start with no transfer.",
+                  {"silent", "update", "as_is"})
           .optional("it shows its start"));
   for (const char* name : {"linear", "rate"}) {
     registry.layers.named(name).keys.push_back(
@@ -94,6 +96,11 @@ void read_initial_output(Params& params, Layer& layer, const Model& model) {
   if (layer.dynamics.source && model.simulation.has_initial_step) initial.emplace();
   if (!params.has("step_zero")) return;
   if (!model.simulation.has_initial_step) params.fail("step_zero", "this key is only for a simulation with step_zero");
+  if (params.text("step_zero") == "as_is") {
+    if (!layer.dynamics.states.empty() || layer.dynamics.starts.empty())
+      params.fail("step_zero", "as_is is only for a layer with a start and no states");
+    return show_start({params, layer, model}, layer.dynamics, {});
+  }
   initial = params.text("step_zero") == "update" ? std::optional(InitialOutput{.receives = true}) : std::nullopt;
 }
 

@@ -2,9 +2,8 @@
 
 #include <cmath>
 
-#include "files/formats/pvp_writer.hpp"
 #include "frontends/petavision/types/types.hpp"
-#include "model/patch_order.hpp"
+#include "frontends/petavision/types/weight_frames.hpp"
 #include "types/probes/watch_keys.hpp"
 
 namespace gsyn {
@@ -85,45 +84,31 @@ void watch_activity(Params& params, const Model& model, Observation& observation
   plan.header.kind =
       params.has("sparse") && params.boolean("sparse") ? PvpHeader::Kind::sparse : PvpHeader::Kind::dense;
   std::tie(plan.header.ny, plan.header.nx, plan.header.nf) = std::tuple(shape.space[1], shape.space[2], shape.features);
+  params.about("layer", [&plan] { check_pvp_extents(plan.header); });
   plan.frames_each = model.simulation.batch;
   plan.append = [](const Frame& frame, double time, PvpWriter& writer) {
     frame.read([&](Index /*first*/, std::span<const float> values) { writer.append_activity(time, values); });
   };
 }
 
-Variable weights_variable(const Params& params, const Connection& owner) {
-  if (!params.has("last_change") || !params.boolean("last_change")) return {Variable::Kind::weights};
-  for (std::size_t i = 0; owner.learning && i < owner.learning->arrays.size(); ++i) {
-    if (owner.learning->arrays[i].name == "velocity") return {Variable::Kind::weights, Learning::first_array + i};
-  }
-  params.fail("last_change", "the connection must learn with momentum");
-}
-
 void watch_weights(const Params& params, const Model& model, Observation& observation, PvpPlan& plan) {
+  const auto is_set = [&params](const char* key) { return params.has(key) && params.boolean(key); };
   const std::size_t named = read_watched_connection(params, model);
-  const std::size_t first = model.owner_of(named);
-  const Connection& owner = model.connections[first];
-  const std::optional<PatchOrder> patches = patch_order_of(model, owner);
-  if (!patches) params.fail("connection", "its windows are not the centred patches that a .pvp file holds");
-  const WeightShape& shape = owner.lowered.weights->shape;
-  Watch watch{first, weights_variable(params, owner), {}, shape.layout.extent};
-  for (; watch.part < first + owner.sets; ++watch.part) observation.watches.push_back(watch);
-  const bool turned = model.connections[named].type == "transpose";
-  const PatchOrder order = *patches;
-  const PatchGeometry written = turned ? order.geometry.transposed() : order.geometry;
-  plan.header = header_of(written, owner.sets);
-  plan.header.compressed = params.has("compressed") && params.boolean("compressed");
-  plan.append = [=, sets = owner.sets](const Frame& frame, double time, PvpWriter& writer) {
-    std::vector<float> all;
-    for (Index set = 0; set < sets; ++set) {
+  const WeightFrames frames =
+      params.about("connection", [&] { return WeightFrames::of(model, named, is_set("compressed")); });
+  const std::optional<std::size_t> array =
+      is_set("last_change") ? learning_array(model.connections[frames.owner], "velocity") : 0;
+  if (!array) params.fail("last_change", "the connection must learn with momentum");
+  Watch watch{frames.owner, {Variable::Kind::weights, *array}, {}, frames.shape.layout.extent};
+  for (; watch.part < frames.owner + frames.header.arbors; ++watch.part) observation.watches.push_back(watch);
+  plan.header = frames.header;
+  plan.append = [frames](const Frame& frame, double time, PvpWriter& writer) {
+    frames.append(writer, time, [&frame](Index /*set*/) {
       std::vector<float> values;
       frame.read(
           [&](Index /*first*/, std::span<const float> more) { values.insert(values.end(), more.begin(), more.end()); });
-      values = stored_as_patches(order, shape, std::move(values));
-      if (turned) values = transposed_patches(order.geometry, values);
-      all.insert(all.end(), values.begin(), values.end());
-    }
-    writer.append_weights(time, all, written.shared ? std::vector<std::uint8_t>{} : live_entries(written));
+      return values;
+    });
   };
 }
 
@@ -142,7 +127,6 @@ Observation build_pvp(Params& params, const Probe& probe, const Model& model) {
   Observation observation{{}, times.schedule(model.simulation.has_initial_step)};
   PvpPlan plan{probe.name + ".pvp", {}, times, dt, 1, {}};
   of_layer ? watch_activity(params, model, observation, plan) : watch_weights(params, model, observation, plan);
-  params.about(of_layer ? "layer" : "connection", [&plan] { check_pvp_extents(plan.header); });
   const double frames = times.count_within(model.simulation.steps) * static_cast<double>(plan.frames_each);
   observation.files = {
       {plan.file, plan.header.is_sparse() ? 0 : frames * static_cast<double>(plan.header.frame_bytes())}};

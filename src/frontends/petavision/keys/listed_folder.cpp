@@ -1,0 +1,103 @@
+#include "frontends/petavision/keys/listed_folder.hpp"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "core/text.hpp"
+#include "files/formats/json_nesting.hpp"
+#include "results/output/draft_file.hpp"
+#include "runtime/checkpoint/checksum.hpp"
+
+namespace gsyn::petavision {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* list_name = "gsyn.json";
+
+bool is_taken(const fs::path& path) { return fs::exists(fs::symlink_status(path)); }
+
+unsigned long checksum_of(const fs::path& path) {
+  const InputFile file(path);
+  return checksum(file, {0, file.size()});
+}
+
+}  // namespace
+
+ListedFolder::ListedFolder(fs::path path, const fs::path& output)
+    : path_(std::move(path)),
+      output_(
+          (fs::absolute(output) / "").lexically_normal().lexically_relative(fs::absolute(path_).lexically_normal())) {
+  constexpr Index longest_list = Index{16} << 20;
+  if (!fs::is_regular_file(path_ / list_name) || fs::file_size(path_ / list_name) > longest_list) return;
+  const std::string text = read_text(path_ / list_name, longest_list);
+  if (nests_too_deeply(text)) return;
+  const auto list = nlohmann::json::parse(text, nullptr, false);
+  is_own_ = list.contains("files") && list["files"].is_object() && list.contains("output") && list["output"] == output_;
+  if (!is_own_) return;
+  for (const auto& [name, sum] : list["files"].items()) {
+    if (name.find('/') == std::string::npos)
+      files_[name] = sum.is_number_unsigned() ? std::optional(sum.get<unsigned long>()) : std::nullopt;
+  }
+}
+
+bool ListedFolder::is_unchanged(const std::string& name) const {
+  const std::optional<unsigned long>& sum = files_.at(name);
+  return fs::is_regular_file(fs::symlink_status(path_ / name)) && (!sum || *sum == checksum_of(path_ / name));
+}
+
+std::optional<std::string> ListedFolder::objection_to(const std::vector<std::string>& names) const {
+  const auto objection = [](const fs::path& path, const char* reason) {
+    return fmt::format("the run would replace {}, but {}; move it, or choose another folder with --output",
+                       quote(fs::proximate(path).string()), reason);
+  };
+  if (is_taken(path_) && !fs::is_directory(path_)) return objection(path_, "it is no folder");
+  if (!is_own_ && is_taken(path_ / list_name)) return objection(path_, "it is of a run with another output folder");
+  for (const std::string& name : names) {
+    if (!is_taken(path_ / name)) continue;
+    if (!files_.contains(name)) return objection(path_ / name, "gsyn did not write it");
+    if (!is_unchanged(name)) return objection(path_ / name, "it has changed since gsyn wrote it");
+  }
+  return std::nullopt;
+}
+
+// timeinfo.bin marks a checkpoint as complete, so it goes first.
+void ListedFolder::remove_files() {
+  const auto drop = [this](const std::string& name) {
+    if (files_.contains(name) && is_unchanged(name)) fs::remove(path_ / name);
+  };
+  drop("timeinfo.bin");
+  for (const auto& [name, sum] : files_) drop(name);
+  files_.clear();
+}
+
+void ListedFolder::claim(const std::vector<std::string>& names) {
+  if (const std::optional<std::string> objection = objection_to(names)) throw std::runtime_error(*objection);
+  fs::create_directories(path_);
+  remove_files();
+  for (const std::string& name : names) files_[name] = std::nullopt;
+  write_list();
+}
+
+void ListedFolder::seal() {
+  for (auto& [name, sum] : files_) sum = checksum_of(path_ / name);
+  write_list();
+}
+
+void ListedFolder::remove() {
+  remove_files();
+  fs::remove(path_ / list_name);
+  std::error_code not_empty;
+  fs::remove(path_, not_empty);
+}
+
+void ListedFolder::write_list() const {
+  nlohmann::json files = nlohmann::json::object();
+  for (const auto& [name, sum] : files_) files[name] = sum ? nlohmann::json(*sum) : nlohmann::json();
+  DraftFile draft(path_ / list_name);
+  draft.append(nlohmann::json{{"output", output_}, {"files", files}}.dump(1) + "\n");
+  draft.commit();
+}
+
+}  // namespace gsyn::petavision
