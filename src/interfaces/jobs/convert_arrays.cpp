@@ -13,7 +13,9 @@
 #include "files/formats/pvp_reader.hpp"
 #include "files/formats/pvp_writer.hpp"
 #include "files/images/listing.hpp"
+#include "interfaces/jobs/learned_patches.hpp"
 #include "interfaces/jobs/pvp_notes.hpp"
+#include "results/output/run_record.hpp"
 
 namespace gsyn {
 namespace {
@@ -172,9 +174,27 @@ void check_frame_fits(const PvpHeader& header, std::span<const float> frame, con
   }
 }
 
+std::string learned_to_pvp(const std::filesystem::path& from, const std::filesystem::path& to,
+                           const ArrayConversion& conversion) {
+  const LearnedPatches learned(from, conversion.compressed);
+  PvpHeader header = learned.frames.header;
+  apply_conversion(conversion, header, from);
+  ConvertedFiles files;
+  PvpWriter writer(files.create(to), header);
+  learned.append_to(writer);
+  writer.close();
+  files.keep();
+  return fmt::format("wrote {}{} to {}, with nxp = {}, nyp = {} and nfp = {}", header.compressed ? "compressed " : "",
+                     header.description(), quote(to.string()), header.patch_x, header.patch_y, header.patch_f);
+}
+
 std::string npy_to_pvp(const std::filesystem::path& from, const std::filesystem::path& to,
                        const ArrayConversion& conversion) {
   NpyReader reader(from);
+  // A .pvp file may have been converted to such a name.
+  if (std::error_code unreadable; from.string().ends_with(weights_ending) && reader.shape().size() != 8 &&
+                                  !std::filesystem::exists(notes_beside(from), unreadable))
+    return learned_to_pvp(from, to, conversion);
   PvpNotes notes = notes_for(from, reader.shape());
   PvpHeader& header = notes.header;
   apply_conversion(conversion, header, from);
