@@ -36,6 +36,22 @@ std::string lag_text(const Model& model, const Connection& c, double unit) {
   return least == most ? text(least) : text(least) + " to " + text(most);
 }
 
+// Of files whose names differ only in a number, the first stands for all.
+std::string files_text(const std::vector<PlannedFile>& files) {
+  const auto stem = [](const PlannedFile& file) {
+    std::string name = file.name;
+    std::erase_if(name, [](unsigned char letter) { return std::isdigit(letter) != 0; });
+    return name;
+  };
+  std::vector<std::string> texts;
+  for (auto first = files.begin(), end = first; first != files.end(); first = end) {
+    end = std::find_if(first, files.end(), [&](const PlannedFile& file) { return stem(file) != stem(*first); });
+    texts.push_back(first->name + (first->bytes > 0 ? ", " + format_size(first->bytes) : "") +
+                    (end - first > 1 ? fmt::format(" and {} more", end - first - 1) : ""));
+  }
+  return fmt::format("{}", fmt::join(texts, "; "));
+}
+
 // Of the layers whose equations leave something to gsyn.
 std::vector<Row> equation_rows(const Model& model, Device device) {
   std::vector<Row> rows{{"equations of", "method", "states in two floats", "code"}};
@@ -154,11 +170,7 @@ void check_model(const ModelOptions& options, Group& ranks) {
 
   std::vector<Row> probes{{"probe", "type", "watches", "writes", "memory"}};
   for (const Probe& probe : model.probes) {
-    std::vector<std::string> files;
-    files.reserve(probe.observation.files.size());
-    for (const PlannedFile& file : probe.observation.files)
-      files.push_back(file.name + (file.bytes > 0 ? ", " + format_size(file.bytes) : ""));
-    probes.push_back({probe.name, probe.type, watched_text(model, probe), fmt::format("{}", fmt::join(files, "; ")),
+    probes.push_back({probe.name, probe.type, watched_text(model, probe), files_text(probe.observation.files),
                       format_size(bytes[&probe])});
   }
   print_table(probes);
