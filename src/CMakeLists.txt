@@ -39,7 +39,7 @@ gsyn_module(types/learning USES model)
 gsyn_module(types/probes USES model)
 gsyn_module(types/training USES inputs probes)
 
-gsyn_module(frontends/petavision USES model)
+gsyn_module(frontends/petavision USES images model)
 gsyn_module(petavision_types USES layers probes FOLDER frontends/petavision/types)
 gsyn_module(frontends/nir USES hdf5 model)
 set_target_properties(gsyn_petavision gsyn_nir PROPERTIES UNITY_BUILD_BATCH_SIZE 0)

@@ -252,6 +252,7 @@ USUAL = {
     "linear": {},
     "integrator": {},
     "potential": {"of": "integrator", "transfer": "firm", "threshold": 0.5, "width": 4, "min": 0.1, "max": 30},
+    "formula": {"output": "v * v + feature"},
     "retina": {"foreground": 0.5, "background": 0.2, "dead_time": 1, "recovery": 2},
     "time_scale": {"least": 0.1, "ceiling": 0.2, "tau_factor": 0.3, "growth": 0.5},
 }

@@ -11,13 +11,11 @@
 #include "files/formats/home_path.hpp"
 
 namespace gsyn {
-namespace {
 
 namespace fs = std::filesystem;
 
-constexpr Index longest_list = Index{256} << 20;
-
-std::vector<fs::path> read_list(const fs::path& list, const fs::path& folder) {
+std::vector<ListedLine> read_lines(const fs::path& list) {
+  constexpr Index longest_list = Index{256} << 20;
   const Index bytes = InputFile(list).size();
   if (bytes > longest_list) throw InputError(quote(list.string()) + " is larger than 256 MiB");
   std::string text = read_text(list, bytes);
@@ -27,12 +25,21 @@ std::vector<fs::path> read_list(const fs::path& list, const fs::path& folder) {
                      " has zero bytes, as UTF-16 has; expected UTF-8 text with a path on each line");
   text.erase(0, encoding.mark_bytes);
   if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
-  std::vector<fs::path> found;
+  std::vector<ListedLine> found;
   std::istringstream lines(text);
   Index number = 1;
   for (std::string line; std::getline(lines, line); ++number) {
     line.erase(line.find_last_not_of(" \t\r") + 1).erase(0, line.find_first_not_of(" \t"));
-    if (line.empty()) continue;
+    if (!line.empty()) found.push_back({number, line});
+  }
+  return found;
+}
+
+namespace {
+
+std::vector<fs::path> read_list(const fs::path& list, const fs::path& folder) {
+  std::vector<fs::path> found;
+  for (const auto& [number, line] : read_lines(list)) {
     std::error_code unreadable;
     if (!fs::is_regular_file(found.emplace_back(folder / expand_home(line)), unreadable))
       throw InputError(SourceLocation::named(list.string()).at(number, 1),

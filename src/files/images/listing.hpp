@@ -8,6 +8,14 @@
 
 namespace gsyn {
 
+struct ListedLine {
+  Index number;
+  std::string text;
+};
+
+/// The lines of a text file that are not blank, without the spaces around them.
+std::vector<ListedLine> read_lines(const std::filesystem::path& list);
+
 bool is_named_as_image(const std::filesystem::path& path);
 
 /// The images that a path stands for: those below a folder, sorted by path; those on the lines of a .txt file; or else

@@ -176,7 +176,7 @@ void restore_layer(const Column& column, const Sheet& sheet, Mapping& layer) {
     Mapping starts(keys.location());
     for (const SavedState& saved : states) starts.set(saved.state, saved_activity(column, sheet, saved));
     layer.set("start", states.size() > 1 ? starts.value() : starts.value().entries[0].value);
-  } else if (type == "linear" || type == "rate") {
+  } else if ((type == "linear" || type == "rate" || type == "frames") && !sheet.is({"InputRegionLayer"})) {
     layer.set("start", saved_activity(column, sheet, {"A", "activity"})).set("step_zero", "as_is");
   } else if (type == "potential") {
     layer.erase("step_zero");

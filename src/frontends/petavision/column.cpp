@@ -49,17 +49,22 @@ Index Column::steps_of(const Settings& group, std::string_view key, double time)
   return static_cast<Index>(steps);
 }
 
+Index Column::display_steps(const Settings& input) const {
+  return steps_of(input, "displayPeriod", static_cast<double>(input.whole("displayPeriod", 0, 0)));
+}
+
 std::optional<Beat> Column::trigger_of(const Settings& group, Index depth) const {
   constexpr Index longest_chain = 100;
   const char* key = "triggerLayerName";
   if (group.text(key, "").empty()) return std::nullopt;
   if (depth > longest_chain) group.fail(key, "the triggers form a circle, or a chain of more than 100");
-  const Sheet& trigger = sheet(group, key);
+  const Sheet& named = sheet(group, key);
+  const Sheet& trigger = named.follows_input() ? *named.original : named;
   const Settings& other = trigger.keys;
   if (trigger.is({"ConstantLayer"})) group.fail(key, "a ConstantLayer never updates, so it cannot be a trigger");
   Beat due;
   if (trigger.is_input()) {
-    due = {steps_of(other, "displayPeriod", static_cast<double>(other.whole("displayPeriod", 0, 0))), 1};
+    due = {display_steps(other), 1};
   } else if (const std::string behaviour = other.text("triggerBehavior", "");
              behaviour.empty() || behaviour == "updateOnlyOnTrigger") {
     due = trigger_of(other, depth + 1).value_or(Beat{});

@@ -61,7 +61,15 @@ struct Sheet {
   bool has_margin = false;  ///< whether it is an input whose halo gsyn fills from the source
 
   bool is(std::initializer_list<std::string_view> types) const { return std::ranges::count(types, keys.type()) > 0; }
-  bool is_input() const { return is({"ImageLayer", "PvpLayer"}); }
+  bool is_input() const { return is({"ImageLayer", "PvpLayer", "PvpListLayer"}); }
+  bool is_label() const { return is({"FilenameParsingLayer", "FilenameParsingGroundTruthLayer"}); }
+  /// Whether it moves through the items of an input, which is then its original.
+  bool follows_input() const { return is_label() || is({"InputRegionLayer"}); }
+  /// Whether it spreads its original's activity over other features.
+  bool recodes() const { return is({"BinningLayer", "BackgroundLayer"}); }
+  bool is_formula() const {
+    return recodes() || is({"GaussianNoiseLayer", "FirmThresholdCostLayer", "DependentFirmThresholdCostLayer"});
+  }
   bool is_view() const { return is({"CloneVLayer", "GapLayer", "SigmoidLayer", "RescaleLayer"}); }
   bool is_sparse_code() const { return is({"HyPerLCALayer", "MomentumLCALayer", "ISTALayer"}); }
   bool has_halo() const { return halo != std::array<Index, 2>{}; }
@@ -104,6 +112,7 @@ struct Column {
   Index batch = 1;
   double dt = 1;
   std::uint64_t seed = 0;
+  Index shuffle_seed = 0;  ///< of the first shuffled input
   Index last_phase = 0;
   std::deque<Sheet> sheets;
   std::deque<Link> links;
@@ -123,6 +132,8 @@ struct Column {
   Sheet& sheet(const Settings& group, std::string_view key) const;
   /// Fails unless the time is a whole number of steps.
   Index steps_of(const Settings& group, std::string_view key, double time) const;
+  /// Gives 0 where the item never changes.
+  Index display_steps(const Settings& input) const;
   /// When the group's trigger fires, or nothing if it has none.
   std::optional<Beat> trigger_of(const Settings& group, Index depth = 0) const;
   /// An array that takes the place of NAME.npy. A run makes it several times over, so the latest is kept.

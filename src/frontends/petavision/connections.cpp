@@ -30,15 +30,17 @@ Channel channel_of(const Link& link) {
   const Sheet& post = *link.post;
   const Index code = link.keys.whole("channelCode", {}, -1);
   if (code < 0 || post.is({"ConstantLayer"})) return {};
-  if (post.is_input() || post.is_view() || post.is({"PoolingIndexLayer"}))
+  if (post.is_input() || post.original != nullptr || post.is({"PoolingIndexLayer"}))
     link.keys.fail("postLayerName",
                    fmt::format("{} is a {}, which takes no connections", quote(post.name), post.keys.type()));
   Index channels = post.is({"Retina", "PtwiseProductLayer", "PtwiseQuotientLayer"}) ? 2 : 0;
+  if (post.is({"ANNSquaredLayer"})) channels = 1;
   if (post.is({"LIF", "LIFGap"})) channels = post.is({"LIF"}) ? gap_channel : gap_channel + 1;
   if (code < channels) return {std::array{"excitatory", "inhibitory", "slow_inhibitory", "gap"}.at(code)};
   const double coefficient = channels > 0 ? 0 : drive_coefficient(post.keys, code);
   if (coefficient != 0) return {coefficient > 0 ? "excitatory" : "inhibitory", std::abs(coefficient)};
-  if (code > 1) link.keys.warn("channelCode", fmt::format("{} makes no use of channel {}", quote(post.name), code));
+  if (code > 1 || channels == 1)
+    link.keys.warn("channelCode", fmt::format("{} makes no use of channel {}", quote(post.name), code));
   return {};
 }
 

@@ -35,6 +35,8 @@ void set_trigger(const Column& column, const Sheet& sheet, Mapping& layer) {
   const Settings& keys = sheet.keys;
   const std::string behaviour = trigger_behaviour(keys);
   if (behaviour == "ignore" || sheet.is({"ConstantLayer"})) return;
+  if (sheet.follows_input())
+    return keys.warn("triggerLayerName", "it has no effect, since the layer follows its input");
   if (sheet.is_input()) keys.fail("triggerLayerName", "an input layer cannot be triggered; give it a displayPeriod");
   const Beat beat = column.trigger_of(keys).value();
   if (behaviour == "updateOnlyOnTrigger") return beat.write(layer);
@@ -72,7 +74,7 @@ void set_mask(const Column& column, const Sheet& sheet, Mapping& layer) {
   }
 }
 
-void describe_rate(const Column& column, const Sheet& sheet, Mapping& layer) {
+void describe_rate(Column& column, const Sheet& sheet, Mapping& layer) {
   Mapping shaped = layer;
   const bool is_shaped =
       !sheet.is({"HyPerLayer", "ConstantLayer", "PtwiseQuotientLayer"}) && set_rate_transfer(sheet.keys, shaped);
@@ -83,6 +85,8 @@ void describe_rate(const Column& column, const Sheet& sheet, Mapping& layer) {
   if (keeps_potential(sheet))
     layer.set("v", sheet.is({"PtwiseProductLayer"}) ? "product"
                                                     : (sheet.is({"PtwiseQuotientLayer"}) ? "quotient" : "difference"));
+  if (sheet.is({"ANNSquaredLayer"})) layer.set("power", 2);
+  if (sheet.is({"DropoutLayer"})) add_dropout(column, sheet, layer);
   if (sheet.is({"MaskLayer"})) set_mask(column, sheet, layer);
   if (sheet.is({"ConstantLayer"})) layer.set("every", "never");
   set_start(column, sheet, layer);
@@ -115,6 +119,7 @@ void describe_sparse_code(const Column& column, const Sheet& sheet, Mapping& lay
   const auto is_named = [&](const Settings* probe) {
     return probe->name() == controller && probe->type().ends_with("TimeScaleProbe");
   };
+  if (column.refused_names.contains(controller)) throw Abandoned();
   if (!controller.empty() && std::ranges::none_of(column.probe_groups, is_named))
     keys.fail("adaptiveTimeScaleProbe", "there is no time-scale probe " + quote(controller));
   if (controller.empty() && column.dt != 1)
@@ -130,8 +135,10 @@ void translate_layer(Column& column, Sheet& sheet) {
   sheet.mirrors ? layer.set("border", "mirror") : layer.set_unless("border", sheet.border, 0);
   if (sheet.border != 0 && sheet.has_halo() && !sheet.is_input()) keys.differs("valueBC", "leaves the halo at 0");
   attempt(keys, [&] { set_trigger(column, sheet, layer); });
-  if (sheet.is_input()) {
+  if (sheet.is_input() || sheet.follows_input()) {
     describe_input(column, sheet, layer);
+  } else if (sheet.is_formula()) {
+    describe_formula(column, sheet, layer);
   } else if (sheet.is_view()) {
     describe_view(column, sheet, layer);
   } else if (sheet.is({"LIF", "LIFGap"})) {
@@ -177,14 +184,25 @@ const std::vector<std::string>& layer_types() {
                                               "Retina",
                                               "ImageLayer",
                                               "PvpLayer",
+                                              "PvpListLayer",
+                                              "InputRegionLayer",
+                                              "FilenameParsingLayer",
+                                              "FilenameParsingGroundTruthLayer",
+                                              "ANNSquaredLayer",
+                                              "DropoutLayer",
+                                              "GaussianNoiseLayer",
+                                              "FirmThresholdCostLayer",
+                                              "DependentFirmThresholdCostLayer",
+                                              "BinningLayer",
+                                              "BackgroundLayer",
                                               "PoolingIndexLayer"};
   return types;
 }
 
 Sheet* potential_holder(Sheet& sheet) {
   Sheet* holder = &sheet;
-  while (holder->original != nullptr && !holder->is({"RescaleLayer"})) holder = holder->original;
-  return holder->is_input() || holder->is({"Retina", "RescaleLayer"}) ? nullptr : holder;
+  while (holder->original != nullptr && holder->is_view() && !holder->is({"RescaleLayer"})) holder = holder->original;
+  return holder->is_input() || holder->original != nullptr || holder->is({"Retina"}) ? nullptr : holder;
 }
 
 Sheet& read_potential(const Column& column, const Settings& group, std::string_view key) {
@@ -195,8 +213,9 @@ Sheet& read_potential(const Column& column, const Settings& group, std::string_v
 }
 
 bool keeps_potential(const Sheet& sheet) {
-  return integrates(sheet) || sheet.is({"PtwiseProductLayer", "PtwiseQuotientLayer"}) ||
-         (sheet.v_is_read && sheet.is({"ANNLayer", "ANNErrorLayer", "MaskLayer"}));
+  return integrates(sheet) || sheet.is({"PtwiseProductLayer", "PtwiseQuotientLayer", "ANNSquaredLayer"}) ||
+         (sheet.is_formula() && !sheet.recodes()) ||
+         (sheet.v_is_read && sheet.is({"ANNLayer", "ANNErrorLayer", "MaskLayer", "DropoutLayer"}));
 }
 
 void translate_layers(Column& column) {

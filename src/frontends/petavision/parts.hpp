@@ -9,6 +9,7 @@ namespace gsyn::pv {
 const std::vector<std::string>& layer_types();
 const std::vector<std::string>& connection_types();
 const std::vector<std::string>& probe_types();
+inline constexpr const char* zero_probe_type = "RequireAllZeroActivityProbe";
 
 /// Shapes, borders and phases.
 void survey_layers(Column& column);
@@ -18,11 +19,15 @@ void survey_connections(Column& column);
 void survey_checkpoint(Column& column);
 /// It goes before the layers, since it notes which must keep their V. The probes' own layers go to `figures`.
 void translate_probes(Column& column, Mapping& figures);
+void translate_zero_probes(Column& column);
 void translate_layers(Column& column);
 void translate_connections(Column& column);
 std::optional<Mapping> checkpoint_of(const Column& column);
 
 // What those share.
+
+/// The key by which a probe names its layer.
+const char* target_key(const Settings& keys);
 
 /// The layer whose V this one has, or null where it has none.
 Sheet* potential_holder(Sheet& sheet);
@@ -46,8 +51,12 @@ bool set_rate_transfer(const Settings& keys, Mapping& layer);
 /// Returns false where it is no plain threshold.
 bool set_code_transfer(const Settings& keys, Mapping& layer);
 
+inline constexpr Index usual_input_seed = 123'456'789;
+Index input_seed(const Settings& keys);
 std::string batch_method(const Settings& keys);
 void describe_input(const Column& column, const Sheet& sheet, Mapping& layer);
+void describe_formula(Column& column, const Sheet& sheet, Mapping& layer);
+void add_dropout(Column& column, const Sheet& sheet, Mapping& layer);
 void describe_lif(const Column& column, const Sheet& sheet, Mapping& layer);
 void describe_retina(const Column& column, const Sheet& sheet, Mapping& layer);
 void describe_view(Column& column, const Sheet& sheet, Mapping& layer);
@@ -58,6 +67,12 @@ void set_start(const Column& column, const Sheet& sheet, Mapping& layer, std::op
 void restore_layer(const Column& column, const Sheet& sheet, Mapping& layer);
 std::optional<std::vector<Index>> restored_places(const Column& column, const Sheet& sheet);
 std::optional<Patches> restored_patches(const Column& column, const Link& link, const std::string& label);
+
+/// The value at each index of an array.
+using Formula = std::function<double(Index)>;
+Formula gaussian_weights(const Link& link);
+Formula cocircular_weights(const Link& link);
+Formula weights_over_arbors(const Link& link);
 
 /// Of a root, before any normalisation.
 Patches initial_patches(const Column& column, const Link& link);

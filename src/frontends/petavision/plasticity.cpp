@@ -183,6 +183,8 @@ void set_learning(Column& column, const Link& link, const Beat& beat, Mapping& c
   if (const Index interval = keys.whole("dWMaxDecayInterval", 0, 0, Settings::largest_whole - 1); interval > 0)
     rule.set("fading", keys.fraction("dWMaxDecayFactor", 0)).set("fading_every", interval + 1);
   if (auto kept = keys.flag("immediateWeightUpdate", true) ? std::nullopt : restored_patches(column, link, "dW")) {
+    if (link.is({"MomentumConn"}))
+      keys.differs("immediateWeightUpdate", "drops a MomentumConn's waiting change from a checkpoint");
     kept->make = mapped(kept->make, [share](double change) { return change * share; });
     rule.set("start_kept", stored_array(column, link, link.name() + ".start_kept", *kept));
   }

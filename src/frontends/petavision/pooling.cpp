@@ -36,14 +36,15 @@ void check_max_unpooling(const Column& column, const Link& link) {
   const Link& original = *link.root;
   const Settings& keys = link.keys;
   const Sheet* index = index_layer(column, original);
-
-  if (index == nullptr)
+  // On the GPU, PetaVision finds the winners again, as gsyn always does.
+  if (index == nullptr && !keys.flag("receiveGpu", false))
     keys.fail("originalConnName", quote(original.name()) + " needs needPostIndexLayer for its transpose");
   if (upsamples_an_axis(original.geometry))
     keys.fail("originalConnName", "the transpose of a one-to-many max pooling is not supported");
   if (original.keys.number("channelCode") < 0)
     keys.fail("originalConnName", quote(original.name()) + " delivers nothing, and so has no winners");
-  if (!original.geometry.margin().empty() || link.post->halo != original.pre->halo || link.pre->halo != index->halo)
+  if (!original.geometry.margin().empty() || link.post->halo != original.pre->halo ||
+      (index != nullptr && link.pre->halo != index->halo))
     keys.differs("originalConnName",
                  "keeps the larger of two values that meet in an unpooling, and misplaces them where halos differ");
 }
@@ -53,9 +54,8 @@ void check_max_unpooling(const Column& column, const Link& link) {
 std::string pooling_to_turn(Column& column, const Link& link) {
   const Link& original = *link.root;
   const Index phase = link.post->own_phase;
-  if (pooling_mode(original) != "max" || phase < original.post->own_phase ||
-      phase > index_layer(column, original)->own_phase)
-    return original.name();
+  const Sheet* index = index_layer(column, original);
+  if (index == nullptr || phase < original.post->own_phase || phase > index->own_phase) return original.name();
   Sheet lagging{.keys = link.keys, .name = link.name() + ".lagging", .phase = link.post->phase};
   Link twin = original;
   twin.post = &lagging;

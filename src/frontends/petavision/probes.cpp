@@ -17,16 +17,14 @@ struct Figure {
   std::vector<Figure*> operands{};
   Index depth = 0;  // its phase after the layers'
 
-  bool is(std::string_view ending) const { return keys.type().ends_with(ending); }
+  bool is(std::string_view ending) const {
+    return keys.type() == zero_probe_type ? ending == "StatsProbe" : keys.type().ends_with(ending);
+  }
   bool is_norm() const {
     return !is("StatsProbe") && !is("EnergyProbe") && !is("QuotientProbe") && !is("TimeScaleProbe");
   }
   bool writes() const { return keys.flag("textOutputFlag", true); }
 };
-
-const char* target_key(const Settings& keys) {
-  return keys.has("targetName") && !keys.has("targetLayer") ? "targetName" : "targetLayer";
-}
 
 class ProbeTranslator {
  public:
@@ -243,20 +241,16 @@ class ProbeTranslator {
 
 }  // namespace
 
+const char* target_key(const Settings& keys) {
+  return keys.has("targetName") && !keys.has("targetLayer") ? "targetName" : "targetLayer";
+}
+
 const std::vector<std::string>& probe_types() {
-  static const std::vector<std::string> types{"StatsProbe",
-                                              "L2NormProbe",
-                                              "L1NormProbe",
-                                              "L0NormProbe",
-                                              "FirmThresholdCostFnProbe",
-                                              "L1NormLCAProbe",
-                                              "L0NormLCAProbe",
-                                              "FirmThresholdCostFnLCAProbe",
-                                              "ColumnEnergyProbe",
-                                              "QuotientProbe",
-                                              "AdaptiveTimeScaleProbe",
-                                              "KneeTimeScaleProbe",
-                                              "LogTimeScaleProbe"};
+  static const std::vector<std::string> types{"StatsProbe",         zero_probe_type,    "L2NormProbe",
+                                              "L1NormProbe",        "L0NormProbe",      "FirmThresholdCostFnProbe",
+                                              "L1NormLCAProbe",     "L0NormLCAProbe",   "FirmThresholdCostFnLCAProbe",
+                                              "ColumnEnergyProbe",  "QuotientProbe",    "AdaptiveTimeScaleProbe",
+                                              "KneeTimeScaleProbe", "LogTimeScaleProbe"};
   return types;
 }
 

@@ -11,8 +11,6 @@
 namespace gsyn::pv {
 namespace {
 
-using Formula = std::function<double(Index)>;
-
 MakeArray tabulated(Index count, Formula formula) {
   return [count, formula = std::move(formula)] {
     constexpr double largest = std::numeric_limits<float>::max();
@@ -64,69 +62,6 @@ Formula random_potentials(const Settings& keys, const std::string& type, const R
                                   : levels(random, least, most, keys.whole("numValues", 2, 2));
 }
 
-struct OrientedGaussian {
-  PatchGeometry g;
-  bool onto_itself;
-  double strength, sigma, aspect, outer, inner, flank_shift, rotation, span, widest_turn, bowtie;
-  Index flanks, pre_orientations, post_orientations;
-
-  explicit OrientedGaussian(const Link& link)
-      : g(link.geometry),
-        onto_itself(link.pre == link.post),
-        strength(link.keys.number("strength", 1)),
-        sigma(link.keys.number("sigma", 0.8)),
-        aspect(link.keys.number("aspect", 1)),
-        outer(link.keys.number("rMax", 1.4)),
-        inner(link.keys.number("rMin", 0)),
-        flank_shift(link.keys.number("flankShift", 0)),
-        rotation(link.keys.number("rotate", 0) / 2),
-        span(std::numbers::pi * link.keys.number("thetaMax", 1)),
-        widest_turn(link.keys.number("deltaThetaMax", 2 * std::numbers::pi)),
-        bowtie(link.keys.flag("bowtieFlag", false) ? link.keys.number("bowtieAngle", 2 * std::numbers::pi) : HUGE_VAL),
-        flanks(link.keys.whole("numFlanks", 1, 0)),
-        pre_orientations(orientations(link.keys, "numOrientationsPre", g.inputs)),
-        post_orientations(orientations(link.keys, "numOrientationsPost", g.outputs)) {
-    if (sigma == 0) link.keys.fail("sigma", "found 0, expected a width");
-    if (g.y.stride > 1) link.keys.differs("weightInitType", "puts a Gauss2DWeight off centre where y has a stride");
-  }
-
-  static Index orientations(const Settings& keys, const char* key, Index features) {
-    const Index count = keys.whole(key, 0, -1);
-    return count > 0 ? count : features;
-  }
-
-  double operator()(Index i) const {
-    const Index patch = i / g.entries() % g.patches();
-    const Dims pre = g.pre_of(patch);
-    const Dims post = g.post_of(pre, i % g.entries());
-    const auto distance = [](const PatchAxis& axis, Index from, Index to) {
-      return (static_cast<double>(to) + 0.5) * static_cast<double>(axis.stride) / static_cast<double>(axis.upsampling) -
-             (static_cast<double>(from) + 0.5);
-    };
-    const auto angle = [this](Index number, Index count) {
-      return (rotation + static_cast<double>(number % count)) * span / static_cast<double>(count);
-    };
-    const double dy = distance(g.y, pre.y, post.y);
-    const double dx = distance(g.x, pre.x, post.x);
-    const double own = angle(patch, pre_orientations);
-    const double theta = post_orientations == 1 && pre_orientations > 1 ? own : angle(post.f, post_orientations);
-    const double along = dx * std::cos(theta) + dy * std::sin(theta);
-    const double across = -dx * std::sin(theta) + dy * std::cos(theta);
-    const double bearing = std::abs(std::atan2(along, across));
-    if (post.f / post_orientations != pre.f / pre_orientations || std::abs(own - theta) > widest_turn ||
-        (onto_itself && post.f == pre.f && dx == 0 && dy == 0) ||
-        (bowtie < bearing && bearing < std::numbers::pi - bowtie))
-      return 0;
-    const auto flank = [&](double shift) {
-      const double square = along * along + std::pow(aspect * (across - shift), 2);
-      // A cell that lies just on a radius should not fall out by the rounding of a sine.
-      const bool is_inside = square >= inner * inner * (1 - 1e-9) && square <= outer * outer * (1 + 1e-9);
-      return is_inside ? strength * std::exp(-square / (2 * sigma * sigma)) : 0;
-    };
-    return flank(flank_shift) + (flanks > 1 ? flank(-flank_shift) : 0);
-  }
-};
-
 // Each weight has a lot. The lowest become 0, but never the `spared` highest of a patch.
 MakeArray thinned(MakeArray make, const RandomStream& random, Index entries, double share, Index spared) {
   return [=, make = std::move(make)] {
@@ -146,7 +81,9 @@ MakeArray thinned(MakeArray make, const RandomStream& random, Index entries, dou
 Formula weight_formula(const Link& link, const std::string& type, const RandomStream& random) {
   const Settings& keys = link.keys;
   const PatchGeometry g = link.geometry;
-  if (type == "Gauss2DWeight") return OrientedGaussian(link);
+  if (type == "Gauss2DWeight") return gaussian_weights(link);
+  if (type == "CoCircWeight") return cocircular_weights(link);
+  if (type == "SpreadOverArborsWeight") return weights_over_arbors(link);
   if (type == "UniformRandomWeight") return uniform(random, keys.number("wMinInit", 0), keys.number("wMaxInit", 1));
   if (type == "DiscreteUniformRandomWeight")
     return levels(random, keys.number("wMin"), keys.number("wMax"), keys.whole("numValues", {}, 2));
@@ -162,8 +99,11 @@ Formula weight_formula(const Link& link, const std::string& type, const RandomSt
   }
   PatchGeometry unit_cell = g;
   unit_cell.shared = true;
-  return [g, unit_cell, weight = type == "IdentWeight" ? 1 : keys.number("weightInit", 1)](Index i) {
-    const Index feature = unit_cell.patch_of(g.pre_of(i / g.entries() % g.patches()));
+  const auto unit_of = [g, unit_cell](Index i) { return unit_cell.patch_of(g.pre_of(i / g.entries() % g.patches())); };
+  if (type == "SmartWeight") return unit_of;
+  return [g, unit_of, weight = type == "OneToOneWeights" ? keys.number("weightInit", 1) : 1,
+          spread = type == "OneToOneWeightsWithDelays" ? link.arbors : 1](Index i) {
+    const Index feature = unit_of(i) * spread + i / g.entries() / g.patches() % spread;
     return feature < g.outputs && i % g.entries() == (g.y.size / 2 * g.x.size + g.x.size / 2) * g.outputs + feature
                ? weight
                : 0;
@@ -204,9 +144,10 @@ Patches initial_patches(const Column& column, const Link& root) {
     const Index frame = keys.whole("frameNumber", 0, -Settings::largest_whole);
     return {keys.about("initWeightsFile", [&] { return patch_file(path, g, link.arbors, frame); }), path};
   }
-  const std::string type =
-      keys.choice("weightInitType", {"FileWeight", "UniformWeight", "OneToOneWeights", "IdentWeight", "Gauss2DWeight",
-                                     "UniformRandomWeight", "GaussianRandomWeight", "DiscreteUniformRandomWeight"});
+  const std::string type = keys.choice(
+      "weightInitType", {"FileWeight", "UniformWeight", "OneToOneWeights", "OneToOneWeightsWithDelays", "IdentWeight",
+                         "SmartWeight", "Gauss2DWeight", "CoCircWeight", "SpreadOverArborsWeight",
+                         "UniformRandomWeight", "GaussianRandomWeight", "DiscreteUniformRandomWeight"});
   if (type == "FileWeight") keys.fail("initWeightsFile", "this key is missing");
   const RandomStream random(column.seed, link.name() + "/weights");
   MakeArray make = tabulated(link.arbors * g.patches() * g.entries(), weight_formula(link, type, random));

@@ -30,17 +30,24 @@ void survey_layer(const Column& column, Sheet& sheet, Index depth) {
   const Index ny = scaled_length(column, keys, "nyScale", "ny");
   sheet.nx = scaled_length(column, keys, "nxScale", "nx");
   sheet.nf = keys.whole("nf", 1, 1);
-  if (!sheet.is_view()) return void(sheet.ny = ny);
-  Sheet& original = column.find(column.sheet_names, keys, "originalLayerName", "layer");
-  if (depth > longest_chain_of_originals)
-    keys.fail("originalLayerName", "the originals form a circle, or a chain of more than 100");
+  if (!sheet.is_view() && !sheet.follows_input() && !sheet.recodes()) return void(sheet.ny = ny);
+  const char* key = sheet.is_label() ? "inputLayerName" : "originalLayerName";
+  Sheet& original = column.find(column.sheet_names, keys, key, "layer");
+  if (depth > longest_chain_of_originals) keys.fail(key, "the originals form a circle, or a chain of more than 100");
   survey_layer(column, original, depth + 1);
-  if ((keys.has("nyScale") && ny != original.ny) || (keys.has("nxScale") && sheet.nx != original.nx) ||
-      (keys.has("nf") && sheet.nf != original.nf))
-    keys.fail("originalLayerName", fmt::format("{} has ny, nx and nf of {}, expected this layer's",
-                                               quote(original.name), format_list(original.shape())));
+  if (sheet.follows_input() && !original.is_input()) keys.fail(key, quote(original.name) + " is no input layer");
   sheet.original = &original;
-  std::tie(sheet.ny, sheet.nx, sheet.nf) = std::tie(original.ny, original.nx, original.nf);
+  if (sheet.is_label()) return void(sheet.ny = ny);
+  if ((keys.has("nyScale") && ny != original.ny) || (keys.has("nxScale") && sheet.nx != original.nx) ||
+      (keys.has("nf") && sheet.nf != original.nf && !sheet.recodes()))
+    keys.fail(key, fmt::format("{} has ny, nx and nf of {}, expected this layer's", quote(original.name),
+                               format_list(original.shape())));
+  std::tie(sheet.ny, sheet.nx) = std::tie(original.ny, original.nx);
+  if (!sheet.recodes()) sheet.nf = original.nf;
+  if (!sheet.follows_input()) return;
+  std::tie(sheet.own_phase, sheet.mirrors, sheet.has_margin) =
+      std::tie(original.own_phase, original.mirrors, original.has_margin);
+  sheet.border = 0;
 }
 
 // A RescaleLayer reads its original within a phase, where gsyn's connections see the step before. The layers of such a
@@ -55,7 +62,11 @@ void number_phases(Column& column) {
     return std::pair(sheet.own_phase, split.contains(sheet.own_phase) ? sheet.number : 0);
   };
   std::map<std::pair<Index, Index>, Index> phases;
-  for (const Sheet& sheet : column.sheets) phases[order(sheet)] = 0;
+  for (const Sheet& sheet : column.sheets) {
+    phases[order(sheet)] = 0;
+    // Its helper needs the phase before it.
+    if (sheet.is({"BackgroundLayer"})) phases[{sheet.own_phase, order(sheet).second - 1}] = 0;
+  }
   column.last_phase = -1;
   for (auto& [key, phase] : phases) phase = ++column.last_phase;
   for (Sheet& sheet : column.sheets) sheet.phase = phases.at(order(sheet));
@@ -64,12 +75,18 @@ void number_phases(Column& column) {
 std::pair<Sheet*, Sheet*> ends_of(const Column& column, const Settings& keys) {
   const std::string& name = keys.name();
   const bool is_named = !keys.text("preLayerName", "").empty() || !keys.text("postLayerName", "").empty();
+  const auto is_layer = [&column](const std::string& end) {
+    return column.sheet_names.contains(end) || column.refused_names.contains(end);
+  };
+  const auto is_surveyed = [&column](const std::string& end) {
+    return column.sheet_names.contains(end) && column.sheet_names.at(end)->ny > 0;
+  };
   for (std::size_t at = name.find("To"); !is_named && at != std::string::npos; at = name.find("To", at + 1)) {
-    const auto pre = column.sheet_names.find(name.substr(0, at));
-    const auto post = column.sheet_names.find(name.substr(at + 2));
-    if (pre == column.sheet_names.end() || post == column.sheet_names.end()) continue;
-    if (pre->second->ny == 0 || post->second->ny == 0) throw Abandoned();
-    return {pre->second, post->second};
+    const std::string pre = name.substr(0, at);
+    const std::string post = name.substr(at + 2);
+    if (!is_layer(pre) || !is_layer(post)) continue;
+    if (!is_surveyed(pre) || !is_surveyed(post)) throw Abandoned();
+    return {column.sheet_names.at(pre), column.sheet_names.at(post)};
   }
   return {&column.sheet(keys, "preLayerName"), &column.sheet(keys, "postLayerName")};
 }
@@ -170,6 +187,10 @@ void equalise_halos(Column& column) {
       partners.emplace(own, other);
       partners.emplace(other, own);
     }
+  }
+  for (Sheet& sheet : column.sheets) {
+    if (sheet.original != nullptr && sheet.is({"InputRegionLayer"}))
+      partners.insert({{&sheet, sheet.original}, {sheet.original, &sheet}});
   }
   std::set<Sheet*> seen;
   for (Sheet& start : column.sheets) {

@@ -17,20 +17,15 @@ bool has_extension(const fs::path& path, std::string_view wanted) {
                             [](unsigned char letter) { return std::tolower(letter); });
 }
 
-// An input's own randomSeed changes its shuffle. gsyn has one seed for all shuffles, so these bits of that one flip.
-Index shuffle_seed_bits(const Column& column) {
-  constexpr Index usual = 123'456'789;
-  std::optional<Index> common;
+// An input's own randomSeed changes its shuffle. That of the first flips bits of gsyn's seed, which all shuffles share.
+Index first_shuffle_seed(const Column& column) {
+  std::optional<Index> first;
   for (const Sheet& sheet : column.sheets) {
     attempt(sheet.keys, [&] {
-      if (!sheet.is_input() || batch_method(sheet.keys) != "random") return;
-      const Index seed = sheet.keys.whole("randomSeed", usual, 0, Index{1} << 32);
-      if (seed != common.value_or(seed))
-        sheet.keys.fail("randomSeed", "shuffled inputs with different seeds are not supported; give them the same one");
-      common = seed;
+      if (!first && sheet.is_input() && batch_method(sheet.keys) == "random") first = input_seed(sheet.keys);
     });
   }
-  return common.value_or(usual) ^ usual;
+  return first.value_or(usual_input_seed);
 }
 
 Mapping simulation_of(Column& column) {
@@ -39,6 +34,7 @@ Mapping simulation_of(Column& column) {
   column.dt = keys.number("dt", 1);
   if (column.dt <= 0) keys.fail("dt", fmt::format("found {:g}, expected a time above 0", column.dt));
   column.seed = keys.whole("randomSeed", 0, 0, Index{1} << 53);
+  column.shuffle_seed = first_shuffle_seed(column);
   const double steps = std::round(keys.number("stopTime", 0) / column.dt);
   if (steps == 0) keys.warn("stopTime", "the run has no steps; give it a stopTime, or use --steps");
   if (steps < 0 || steps > static_cast<double>(most_steps))
@@ -47,7 +43,7 @@ Mapping simulation_of(Column& column) {
   simulation.set("batch", column.batch)
       .set("dt", column.dt)
       .set("steps", fmt::format("{:.0f}", steps))
-      .set("seed", column.seed ^ shuffle_seed_bits(column))
+      .set("seed", column.seed ^ column.shuffle_seed ^ usual_input_seed)
       .set("step_zero", true);
   if (steps == 0) simulation.erase("steps");
   if (!keys.flag("errorOnNotANumber", false)) simulation.set("nan", "continue");
@@ -91,6 +87,7 @@ Value translate_run(const std::vector<Group>& groups, const SweptRun& run,
     survey_connections(column);
     attempt(column.keys, [&] { survey_checkpoint(column); });
     translate_probes(column, figures);
+    translate_zero_probes(column);
     translate_layers(column);
     translate_connections(column);
     column.layers.append(figures);

@@ -49,6 +49,9 @@ const std::vector<std::string>& known_keys() {
       "weightL2Decay weightL1Decay momentumDecay initPrev_dWFile prev_dWFrameNumber targetLayer targetName "
       "textOutputFlag probeOutputFile message buffer nnzThreshold energyProbe coefficient exponent numerator "
       "denominator baseMin baseMax tauFactor growthFactor kneeThresh kneeSlope logThresh logSlope "
+      "jitterChangeInterval jitterChangeIntervalUnit maxShiftX maxShiftY xFlipEnabled yFlipEnabled xFlipToggle "
+      "yFlipToggle inputLayerName classList gtClassTrueValue gtClassFalseValue probability mu binMin binMax binSigma "
+      "sigmaCocirc cocircSelf zeroNeg zeroDCR repFeatureNum exitOnFailure immediateExitOnFailure "
       "writeTimeScaleFieldnames ");
   return keys;
 }
@@ -63,13 +66,13 @@ bool is_harmless_key(std::string_view key) {
       "echoFramePathnameFlag writeTimescales writeTimeScales convertRateToSpikeCount keepKernelsSynchronized "
       "selfFlag shrinkPatches triggerFlag writeSparseValues dataType "
       "outputNamesOfLayersAndConns filenamesContainLayerNames filenamesContainConnectionNames useWindowPost "
-      "preDataLocal reductionInterval jitterChangeIntervalUnit numWeightFiles ");
+      "preDataLocal reductionInterval numWeightFiles normalDist sigmaKurve deltaRadiusCurvature ");
   return std::ranges::binary_search(keys, key);
 }
 
 const char* unsupported_key(std::string_view key) {
   static const std::vector<std::string> keys = sorted_words(
-      "jitterChangeInterval jitterFlag maxShiftX maxShiftY xFlipEnabled yFlipEnabled xFlipToggle yFlipToggle startTime "
+      "jitterFlag startTime "
       "dtAdaptFlag clearGSynInterval useMask useListOfArborFiles combineWeightFiles symmetrizeWeights "
       "dtAdaptController preActivityIsNotRate shrinkPatchesThresh statsFlag weightSparsity");
   if (key == "checkpointRead" || key == "initFromLastFlag" || key == "restart")

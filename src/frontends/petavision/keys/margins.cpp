@@ -14,6 +14,9 @@ Layer with_margin(Layer layer) {
   layer.shape.space = source.margin.around(layer.shape.batched(1)).space();
   layer.border = {};
   layer.dynamics.has_own_halo = false;
+  // A start lacks the margin.
+  if (layer.dynamics.initial) layer.dynamics.initial.emplace();
+  layer.dynamics.starts.clear();
   source.open = source.open_with_margin;
   return layer;
 }

@@ -3,6 +3,7 @@
 #include "compute/ops/movement.hpp"
 #include "compute/ops/pointwise.hpp"
 #include "frontends/petavision/keys/readers.hpp"
+#include "frontends/petavision/types/types.hpp"
 #include "types/layers/lca.hpp"
 
 namespace gsyn::petavision {
@@ -11,12 +12,7 @@ namespace {
 // The layer shows its start as a rate layer would show that drive.
 void show_start(const LayerKeys& keys, Dynamics& dynamics, const std::optional<Transfer>& transfer) {
   if (!keys.model.simulation.has_initial_step) return;
-  const Dynamics shown = transfer ? dynamics_with(keys, "rate", *transfer) : dynamics_of(keys, "linear");
-  InitialOutput& initial = dynamics.initial.emplace(InitialOutput{.transfer = shown.update});
-  for (const std::optional<Weights>& values : shown.parameters) {
-    initial.parameters.push_back(dynamics.parameters.size());
-    dynamics.parameters.push_back(values);
-  }
+  show_start_by(transfer ? dynamics_with(keys, "rate", *transfer) : dynamics_of(keys, "linear"), dynamics);
 }
 
 void show_transfer(const LayerKeys& keys, Dynamics& dynamics) {
@@ -79,11 +75,12 @@ void add_step_zero_keys(Registry& registry) {
                   "layer without states shows its start with no transfer.",
                   {"silent", "update", "as_is"})
           .optional("it shows its start"));
-  for (const char* name : {"linear", "rate"}) {
+  for (const char* name : {"linear", "rate", "frames"}) {
     registry.layers.named(name).keys.push_back(
         neuron_key("start", "The V of step zero. A file may have the batch as its first axis.").optional("0"));
   }
-  for (const char* name : {"linear", "rate", "leaky_integrator"}) amend(registry.layers.named(name), show_transfer);
+  for (const char* name : {"linear", "rate", "frames", "leaky_integrator"})
+    amend(registry.layers.named(name), show_transfer);
   amend(registry.layers.named("lca"), show_code);
 }
 
@@ -93,7 +90,7 @@ void read_step_zero(const Params& params, Simulation& simulation) {
 
 void read_initial_output(Params& params, Layer& layer, const Model& model) {
   std::optional<InitialOutput>& initial = layer.dynamics.initial;
-  if (layer.dynamics.source && model.simulation.has_initial_step) initial.emplace();
+  if (layer.dynamics.source && model.simulation.has_initial_step && !initial) initial.emplace();
   if (!params.has("step_zero")) return;
   if (!model.simulation.has_initial_step) params.fail("step_zero", "this key is only for a simulation with step_zero");
   if (params.text("step_zero") == "as_is") {
@@ -101,7 +98,9 @@ void read_initial_output(Params& params, Layer& layer, const Model& model) {
       params.fail("step_zero", "as_is is only for a layer with a start and no states");
     return show_start({params, layer, model}, layer.dynamics, {});
   }
-  initial = params.text("step_zero") == "update" ? std::optional(InitialOutput{.receives = true}) : std::nullopt;
+  initial = params.text("step_zero") == "update"
+                ? std::optional(InitialOutput{.receives = !layer.dynamics.channels.empty()})
+                : std::nullopt;
 }
 
 void clear_early_borders(Model& model) {

@@ -7,6 +7,7 @@
 #include "files/formats/sample_file.hpp"
 #include "files/images/listing.hpp"
 #include "frontends/petavision/types/item_order.hpp"
+#include "frontends/petavision/types/jitter.hpp"
 #include "frontends/petavision/types/placement.hpp"
 #include "frontends/petavision/types/types.hpp"
 #include "types/inputs/decoding_ahead.hpp"
@@ -24,10 +25,10 @@ std::vector<std::string> anchor_names() { return {"tl", "tc", "tr", "cl", "cc", 
 std::vector<std::string> scaling_names() { return {"none", "cover", "contain"}; }
 std::vector<std::string> interpolation_names() { return {"bicubic", "nearest"}; }
 
-// Either images, or an array of pictures with the same extents.
+// Either an array of pictures with the same extents, or pictures that any thread may load.
 struct Items {
   Index count = 0;
-  std::shared_ptr<const DataFiles> images{};
+  std::function<Picture(Index item)> load{};
   std::filesystem::path array{};
   PairYX extents{};
 };
@@ -40,15 +41,23 @@ struct Crop {
   InputNorm norm;
   bool invert;
   float pad;
+  bool marks_region;
 
   // Appends the part of a frame that has `rim` cells around the layer.
-  void append(const Picture& item, PairYX rim, const SamplePart& part, std::vector<float>& frames) const {
-    auto [piece, corner] = placement.cut(item);
+  void append(const Picture& item, const Jitter::Draw& draw, PairYX rim, const SamplePart& part,
+              std::vector<float>& frames) const {
+    PicturePlacement shifted = placement;
+    for (const int axis : {0, 1}) shifted.offset[axis] -= draw.shift[axis];
+    auto [piece, corner] = shifted.cut(item);
     if (!piece.values.empty()) normalise(piece.values);
+    if (marks_region) std::ranges::fill(piece.values, 1.0F);
     for (const int axis : {0, 1}) corner[axis] += rim[axis] - margin[axis];
     Picture frame{shape.space[1] + 2 * rim[0], shape.space[2] + 2 * rim[1], shape.features};
     frame.values.assign(frame.height * frame.width * frame.features, pad);
     frame.paste(piece, corner);
+    for (const int axis : {0, 1}) {
+      if (draw.flips[axis]) frame.flip(axis);
+    }
     const Index start = std::ssize(frames);
     frames.resize(start + part.tile.box.count());
     part.crop(frame.values.data(), frames.data() + start);
@@ -73,19 +82,24 @@ struct FrameSource {
   ItemOrder order;
   SampleSchedule schedule;
   Crop crop;
+  Jitter jitter;
 
-  std::vector<Index> shown(Index step, Range elements) const { return order.shown(step / schedule.hold, elements); }
+  // Calls visit(item, draw) for each of the elements.
+  template <class Visit>
+  void for_each_shown(Index step, Range elements, const Visit& visit) const {
+    const Index round = step / schedule.hold;
+    for (Index element = elements.begin; const Index item : order.shown(round, elements))
+      visit(item, jitter.at(round * schedule.hold, element++));
+  }
 };
 
-SampleReader open_image_frames(const std::shared_ptr<const FrameSource>& frame_source, PairYX rim,
-                               const SamplePart& part) {
+SampleReader open_loaded_frames(const std::shared_ptr<const FrameSource>& frame_source, PairYX rim,
+                                const SamplePart& part) {
   const auto decode = [=](Index step, Range elements) {
     std::vector<float> frames;
-    for (const Index item : frame_source->shown(step, elements)) {
-      const Picture picture =
-          Picture::of(read_image(*frame_source->items.images, item), frame_source->crop.shape.features);
-      frame_source->crop.append(picture, rim, part, frames);
-    }
+    frame_source->for_each_shown(step, elements, [&](Index item, const Jitter::Draw& draw) {
+      frame_source->crop.append(frame_source->items.load(item), draw, rim, part, frames);
+    });
     return frames;
   };
   return decoding_ahead(decode, frame_source->schedule, part);
@@ -102,12 +116,12 @@ SampleReader open_array_frames(const std::shared_ptr<const FrameSource>& frame_s
     // A file remembers an overflow.
     if (!file || file->overflowed()) file = opened;
     for (auto [step, out] : frames) {
-      for (const Index item : frame_source->shown(step, part.elements)) {
+      frame_source->for_each_shown(step, part.elements, [&, &next = out](Index item, const Jitter::Draw& draw) {
         file->read_values(item * length, length, picture.values.data());
         frame.clear();
-        frame_source->crop.append(picture, rim, part, frame);
-        out = std::ranges::copy(frame, out).out;
-      }
+        frame_source->crop.append(picture, draw, rim, part, frame);
+        next = std::ranges::copy(frame, next).out;
+      });
     }
     if (file->overflowed())
       throw InputError(quote(frame_source->items.array.string()) + " has a value that is too large for float32");
@@ -118,25 +132,64 @@ std::function<SampleReader(const SamplePart&)> frames_opener(const Params& param
                                                              const std::shared_ptr<const FrameSource>& frame_source,
                                                              PairYX rim) {
   return [=, errors = SourceErrors(params)](const SamplePart& part) {
-    const auto open = frame_source->items.images ? open_image_frames : open_array_frames;
+    const auto open = frame_source->items.load ? open_loaded_frames : open_array_frames;
     return errors.around([&] { return open(frame_source, rim, part); });
   };
 }
 
-Items array_items(const Params& params, const std::filesystem::path& path, Index features) {
-  const std::vector<Index> found = params.about("source", [&] { return SampleFile(path).shape(); });
+// [items, y, x], or that with the features.
+void check_items_shape(const std::filesystem::path& path, const std::vector<Index>& found, Index features) {
   const bool fits = found.size() == 4 ? found[3] == features : found.size() == 3 && features == 1;
   const std::string start = fmt::format("{} has shape {}", quote(path.string()), format_list(found));
   if (!fits)
-    params.fail("source", fmt::format("{}, expected [items, y, x, {}], with the layer's features", start, features));
-  if (std::ranges::count(found, 0) > 0) params.fail("source", start + ", expected at least one item with a value");
+    throw InputError(fmt::format("{}, expected [items, y, x, {}], with the layer's features", start, features));
+  if (std::ranges::count(found, 0) > 0) throw InputError(start + ", expected at least one item with a value");
   // The size of a sparse file does not bound this.
   if (const auto bytes = static_cast<double>(found[1] * found[2] * features) * sizeof(float);
       bytes > static_cast<double>(available_host_bytes()))
-    params.fail("source",
-                fmt::format("{}, and one item needs {}, more memory than is free", start, format_size(bytes)));
+    throw InputError(fmt::format("{}, and one item needs {}, more memory than is free", start, format_size(bytes)));
+}
+
+Items array_items(const Params& params, const std::filesystem::path& path, Index features) {
+  const std::vector<Index> found = params.about("source", [&] { return SampleFile(path).shape(); });
+  params.about("source", [&] { check_items_shape(path, found, features); });
   params.stream("source");
   return {.count = found[0], .array = path, .extents = {found[1], found[2]}};
+}
+
+Picture first_frame_of(const DataFiles& files, Index item, Index features) {
+  SampleFile file(files.paths()[item]);
+  check_items_shape(files.paths()[item], file.shape(), features);
+  Picture picture{file.shape()[1], file.shape()[2], features};
+  picture.values.resize(picture.height * picture.width * features);
+  file.read_values(0, std::ssize(picture.values), picture.values.data());
+  files.require_unchanged(item);
+  return picture;
+}
+
+// Only the lines count, and not the folder in which the list happens to lie.
+Items class_items(const Params& params, const std::filesystem::path& path, const Shape& shape) {
+  const Value& classes = params.value("classes");
+  if (extension_of(path) != ".txt") params.fail("classes", "it is for a source that is a .txt list");
+  if (std::ssize(classes.items) != shape.features ||
+      std::ranges::any_of(classes.items, &std::string::empty, &Value::text))
+    params.reject("classes", classes);
+  std::array<float, 2> values{1, 0};
+  for (std::size_t i = 0; i < 2 && params.has("class_values"); ++i) {
+    const Value& pair = params.value("class_values");
+    if (pair.items.size() != 2 || !Key::number("", "").accepts(pair.items[i])) params.reject("class_values", pair);
+    values[i] = static_cast<float>(*pair.items[i].number());
+  }
+  std::vector<ListedLine> lines = params.about("source", [&path] { return read_lines(path); });
+  const Index count = std::ssize(lines);
+  return {count, [=, lines = std::move(lines)](Index item) {
+            Picture picture{shape.space[1], shape.space[2], shape.features, std::vector<float>(shape.neurons())};
+            for (Index i = 0; i < shape.neurons(); ++i) {
+              const bool is_named = lines[item].text.find(classes.items[i % shape.features].text) != std::string::npos;
+              picture.values[i] = values[is_named ? 0 : 1];
+            }
+            return picture;
+          }};
 }
 
 Items read_items(Params& params, const Shape& shape) {
@@ -149,15 +202,22 @@ Items read_items(Params& params, const Shape& shape) {
     if (std::error_code unreadable; !std::filesystem::is_directory(*folder, unreadable))
       params.fail("list_folder", "there is no folder " + quote(folder->string()));
   }
+  if (params.has("class_values") && !params.has("classes")) params.fail("class_values", "it is for the key classes");
+  if (params.has("classes")) return class_items(params, path, shape);
   if (extension == ".pvp" || extension == ".npy") return array_items(params, path, shape.features);
   if (extension != ".txt" && !is_named_as_image(path)) params.reject("source", params.value("source"));
-  if (shape.features > 4) {
+  const auto files = params.add_files(
+      "source", params.about("source", [&] { return list_images(path, NameOrder::bytes, folder).found; }));
+  const Index count = std::ssize(files->paths());
+  const Index features = shape.features;
+  if (is_pvp(files->paths().front()))
+    return {count, [=](Index item) { return first_frame_of(*files, item, features); }};
+  if (features > 4) {
     params.fail("shape", fmt::format("found {} features, expected 1 for grey, 2 for grey and alpha, 3 for RGB or 4 "
                                      "for RGBA, since the source has images",
-                                     shape.features));
+                                     features));
   }
-  FolderSearch list = params.about("source", [&] { return list_images(path, NameOrder::bytes, folder); });
-  return {.count = std::ssize(list.found), .images = params.add_files("source", std::move(list.found))};
+  return {count, [=](Index item) { return Picture::of(read_image(*files, item), features); }};
 }
 
 // One number for all, or a list of `count`.
@@ -182,8 +242,8 @@ PairYX read_pair_yx(const Params& params, std::string_view key, Index least) {
 }
 
 ItemOrder read_item_order(const Params& params, Index items, const Simulation& simulation) {
-  if (items > ItemOrder::most_items)
-    params.fail("source", fmt::format("found {} items, expected at most {}", items, ItemOrder::most_items));
+  if (items < 1 || items > ItemOrder::most_items)
+    params.fail("source", fmt::format("found {} items, expected 1 to {}", items, ItemOrder::most_items));
   const Index batch = simulation.batch;
   const auto per_element = [&](std::string_view key, Index least, Index otherwise) {
     return params.has(key) ? read_each(params, key, batch, least, "a number for each batch element")
@@ -199,6 +259,10 @@ ItemOrder read_item_order(const Params& params, Index items, const Simulation& s
   for (Index b = 0; b < batch; ++b)
     order.first[b] = floor_mod(order.first[b] + (listed ? given[b] : b * (spread ? items / batch : 1)), items);
   if (params.boolean("shuffle")) order.shuffle = simulation.seed;
+  if (params.has("shuffle_seed")) {
+    if (!order.shuffle) params.fail("shuffle_seed", "it is for a layer with shuffle");
+    *order.shuffle ^= params.integer("shuffle_seed");
+  }
   return order;
 }
 
@@ -224,7 +288,13 @@ Crop read_crop(const Params& params, const Shape& shape) {
       read_pair_yx(params, "offset", -largest_frames_number),
       static_cast<PicturePlacement::Resize>(choice("resize", scaling_names())),
       static_cast<PicturePlacement::Interpolation>(choice("interpolation", interpolation_names()))};
-  return {shape, margin, placement, unscaled_norm(params), params.boolean("invert"), params.single("pad")};
+  return {shape,
+          margin,
+          placement,
+          unscaled_norm(params),
+          params.boolean("invert"),
+          params.single("pad"),
+          params.has("region") && params.boolean("region")};
 }
 
 Dynamics build_frames(Params& params, const Layer& layer, const Model& model) {
@@ -241,7 +311,8 @@ Dynamics build_frames(Params& params, const Layer& layer, const Model& model) {
       std::make_shared<const FrameSource>(FrameSource{std::move(items),
                                                       read_item_order(params, stored, model.simulation),
                                                       {samples, batch, hold},
-                                                      read_crop(params, layer.shape)});
+                                                      read_crop(params, layer.shape),
+                                                      Jitter::of(params, model.simulation.seed)});
   const PairYX margin = frame_source->crop.margin;
   Source source{
       .stream = {frame_source->schedule, stored}, .frame_steps = hold, .open = frames_opener(params, frame_source, {})};
@@ -265,7 +336,7 @@ void add_frames_layer(Registry& registry) {
   const Keys keys{
       Key::text("source",
                 "The items: the frames of a .pvp file of activity, an array [items, y, x, features], one image, or "
-                "the images on the lines of a list.",
+                "the images or the first frames of the .pvp files on the lines of a list.",
                 "a .pvp, .npy, .png, .jpg, .jpeg or .txt file"),
       Key::text("list_folder", "What the lines of a list are relative to.", "a folder").optional("the list's own"),
       Key::custom("hold", "Steps for which each item is shown.", "a whole number of 1 or more, or forever", {"forever"})
@@ -282,6 +353,8 @@ void add_frames_layer(Registry& registry) {
                    "Permutes the items, anew whenever any element wraps. Layers that move alike through equally many "
                    "get the same order.")
           .fallback("false"),
+      Key::integer("shuffle_seed", "Gives it another order than those.", 0, std::numeric_limits<Index>::max())
+          .optional("0"),
       Key::choice("anchor",
                   "Where an item and the layer are aligned: top, centre or bottom, then left, centre or right.",
                   anchor_names())
@@ -307,7 +380,16 @@ void add_frames_layer(Registry& registry) {
                   "Cells around the layer that an item fills too, and that connections see unless the border is mirror "
                   "or wrap.",
                   "[y, x], or one whole number for both")
-          .fallback("0")};
+          .fallback("0"),
+      Jitter::key(),
+      Key::boolean("region", "Shows 1 in place of each value of an item.").optional("false"),
+      Key::custom(
+          "classes",
+          "Shows labels in place of the images. A feature is the first of class_values where the image's line in "
+          "the list contains that class, and else the second.",
+          "a list of texts, one for each feature")
+          .optional("none"),
+      Key::custom("class_values", "For classes.", "[present, absent]").optional("[1, 0]")};
   registry.layers.add({"frames",
                        "An input that never runs out: each batch element walks through the items on its own, and they "
                        "are placed on the layer by an anchor and an offset.",

@@ -102,10 +102,7 @@ Observation build_log(Params& params, const Probe& probe, const Model& model) {
   const auto style = static_cast<LogStyle>(params.lookup("style", "choice", Names(params.find_key("style")->choices)));
   const Watch watch = read_watch(params, model).watch;
   const Layer& layer = model.layers[watch.part];
-  Observation observation{{watch}, ProbeSchedule::of(read_schedule(params))};
-  observation.schedule.at_initial_step = params.has("step_zero") && params.boolean("step_zero");
-  if (observation.schedule.at_initial_step && !model.simulation.has_initial_step)
-    params.fail("step_zero", "this key is only for a simulation with step_zero");
+  Observation observation{{watch}, read_line_schedule(params, model)};
   if (style == LogStyle::stats || style == LogStyle::stats_in_hertz) {
     observation.watches[0].reduction = {Measure{.floor = params.has("level") ? params.single("level") : 0},
                                         Measure::figures_of(model.simulation.batch)};
@@ -131,6 +128,14 @@ Observation build_log(Params& params, const Probe& probe, const Model& model) {
 }
 
 }  // namespace
+
+ProbeSchedule read_line_schedule(const Params& params, const Model& model) {
+  ProbeSchedule schedule = ProbeSchedule::of(read_schedule(params));
+  schedule.at_initial_step = params.has("step_zero") && params.boolean("step_zero");
+  if (schedule.at_initial_step && !model.simulation.has_initial_step)
+    params.fail("step_zero", "this key is only for a simulation with step_zero");
+  return schedule;
+}
 
 void add_log_probe(Registry& registry) {
   registry.probes.add(

@@ -86,6 +86,15 @@ void Picture::paste(const Picture& piece, std::array<Index, 2> corner) {
   }
 }
 
+void Picture::flip(int axis) {
+  const Index unit = axis == 0 ? width * features : features;
+  const Index count = axis == 0 ? height : width;
+  for (auto start = values.begin(); start != values.end(); start += unit * count) {
+    for (Index i = 0; i < count / 2; ++i)
+      std::swap_ranges(start + i * unit, start + (i + 1) * unit, start + (count - 1 - i) * unit);
+  }
+}
+
 PicturePlacement::Piece PicturePlacement::cut(const Picture& source) const {
   const std::array<Index, 2> scaled = scaled_extents(*this, {source.height, source.width});
   const PlacedAxis rows = place_axis(*this, 0, source.height, scaled[0]);

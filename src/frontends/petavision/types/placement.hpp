@@ -18,6 +18,8 @@ struct Picture {
   static Picture of(const Image& image, Index features);
   /// Copies what overlaps of `piece`, whose corner lies at `corner`.
   void paste(const Picture& piece, std::array<Index, 2> corner);
+  /// Along y with 0, or along x with 1.
+  void flip(int axis);
 };
 
 /// Where a picture lies on a target, by an anchor and an offset. Unlike a Fit it samples without smoothing, and keeps

@@ -7,10 +7,17 @@
 namespace gsyn {
 
 void add_frames_layer(Registry& registry);
+void add_formula_layer(Registry& registry);
 void add_potential_layer(Registry& registry);
 void add_retina_layer(Registry& registry);
 void add_time_scale_layer(Registry& registry);
 void add_pvp_probe(Registry& registry);
 void add_log_probe(Registry& registry);
+void add_require_zero_probe(Registry& registry);
+
+/// From the keys `every`, `at` and `step_zero` of a probe.
+ProbeSchedule read_line_schedule(const Params& params, const Model& model);
+/// In step zero the layer shows what `shown`, which has no states, makes of its start as a drive.
+void show_start_by(const Dynamics& shown, Dynamics& dynamics);
 
 }  // namespace gsyn
