@@ -2,11 +2,13 @@
 
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 from conftest import call
-from pv_files import read_pvp
+from PIL import Image
+from pv_files import encode_activity, read_pvp
 
 COLUMN = 'HyPerCol "column" = { nx = 8; ny = 4; nbatch = 2; stopTime = 3; randomSeed = 12345678; %s };\n'
 MODEL = """ConstantLayer "In" = { nf = 2; valueV = 1; };
@@ -53,14 +55,14 @@ def test_untidy_keys_are_summed_up_and_a_misspelt_one_is_named():
 
 
 def test_all_that_is_not_supported_is_listed_at_once_and_nothing_is_written(tmp_path):
-    groups = MODEL.replace('"UniformWeight"', '"CoCircWeight"') + (
-        'DropoutLayer "Drop" = {};\n'
+    groups = MODEL.replace('"UniformWeight"', '"GaborWeight"') + (
+        'RotateLayer "Drop" = {};\n'
         'IdentConn "DropToOut" = { preLayerName = "Drop"; postLayerName = "Out"; channelCode = 0; };\n'
-        'ImageLayer "Image" = { inputPath = "a.png"; maxShiftX = 2; };\n'
+        'ImageLayer "Image" = { inputPath = "a.png"; jitterFlag = true; };\n'
         'GapConn "Gap" = {};\n'
     )
     (tmp_path / "a.png").touch()
-    result = attempt(groups, column='initializeFromCheckpointDir = "old";')
+    result = attempt(groups, column="checkpointRead = true;")
     assert result.returncode == 2
     found = [
         re.match(r"model.params:(\d+):\d+: \w+ '(\w+)'.*not supported", line) for line in result.stderr.splitlines()
@@ -90,6 +92,11 @@ def test_all_that_is_not_supported_is_listed_at_once_and_nothing_is_written(tmp_
         ("nf = 3;", "nf = 3; triggerFlag = true;", "triggerFlag: it contradicts triggerLayerName"),
         ("nf = 3;", "nf = 3; VMax = 0;", "VMax: this key of earlier versions is not supported; use AMax"),
         ("nf = 3;", "nf = 3; restart = 1;", "restart: this is not supported"),
+        ('ANNLayer "Out" = {', 'DropoutLayer "Out" = { probability = -1;', "probability: found -1"),
+        ('ANNLayer "Out" = {', 'FirmThresholdCostLayer "Out" = { VThresh = 0;', "it must be above 0"),
+        ('ConstantLayer "In" = {', 'BinningLayer "In" = { originalLayerName = "Out";', "must have one feature"),
+        ('ConstantLayer "In" = {', 'BackgroundLayer "In" = { originalLayerName = "Out";', "nf: found 2, expected 4"),
+        ('ConstantLayer "In" = {', 'FilenameParsingLayer "In" = { inputLayerName = "Out";', "is no input layer"),
         ("nxp = 1;", "nxp = 3; nxpShrunken = 1;", "use nxp"),
         ("nxp = 1;", "nxp = 1; normalizeTotalToPost = true;", "use normalizeFromPostPerspective"),
         ("nxp = 1;", "nxp = 1; weightSparsity = 0.5;", "weightSparsity: this is not supported"),
@@ -141,7 +148,8 @@ def test_an_inputs_own_seed_changes_its_shuffle():
     usual, other = order(""), order("randomSeed = 5;")
     assert order("randomSeed = 123456789;") == usual != other
     assert sorted(other) == list(range(12))
-    assert "with different seeds" in attempt(layer % ("A", "") + layer % ("B", "randomSeed = 5;")).stderr
+    run(layer % ("B", "") + layer % ("A", "randomSeed = 5;") + layer % ("C", ""), "--steps", 6)
+    assert [[frame.values.max() for frame in read_pvp(f"output/{name}.pvp")[2:]] for name in "ABC"] == [other, usual, usual]
 
 
 def test_a_lua_file_gets_advice():
@@ -325,3 +333,57 @@ def test_several_faults_of_one_group_are_listed_in_its_own_words():
 def test_a_threshold_that_would_have_no_effect_cannot_be_set():
     groups = 'HyPerLCALayer "Code" = { VThresh = 0.1; AMin = 0; AShift = 0.1; AMax = 5; };\n'
     assert "threshold: this key is only for" in attempt(groups, "--set", "layers.Code.threshold=0.9").stderr
+
+
+def test_a_refused_group_gets_no_messages_from_those_that_name_it():
+    groups = """RotateLayer "A" = {};
+        OddTimeScaleProbe "Scale" = {};
+        HyPerLCALayer "B" = { adaptiveTimeScaleProbe = "Scale"; };
+        IdentConn "AToB" = { channelCode = 0; };
+        IdentConn "BToA" = { channelCode = 0; };
+        StatsProbe "Stats" = { targetLayer = "A"; };"""
+    assert re.findall(r"^model.params:(\d+)", attempt(groups).stderr, re.MULTILINE) == ["2", "3"]
+
+
+def test_check_names_one_file_for_all_batch_elements():
+    listed = run(MODEL + 'StatsProbe "Stats" = { targetLayer = "Out"; };', verb="check").stdout
+    assert "Stats_batchElement_0.txt and 1 more" in listed
+    assert "batchElement_1" not in listed
+
+
+@pytest.mark.parametrize(("number", "frames"), [(-1, [4, 5]), (-3, [0, 1]), (1, [2, 3])])
+def test_a_negative_frame_number_counts_batches_from_the_end(number, frames):
+    Path("v.pvp").write_bytes(encode_activity(range(6), np.arange(6).repeat(32).reshape(6, 4, 8, 1)))
+    run(f'ConstantLayer "A" = {{ InitVType = "InitVFromFile"; Vfilename = "v.pvp"; frameNumber = {number}; }};')
+    assert [frame.values.mean() for frame in read_pvp("output/A.pvp")[:2]] == frames
+
+
+@pytest.mark.parametrize("keys", ["", "immediateExitOnFailure = false;", "exitOnFailure = false;"])
+def test_activity_that_should_be_zero_fails_the_run(keys):
+    groups = f"""ConstantLayer "A" = {{ valueV = 1; writeStep = -1; }};
+        LeakyIntegrator "B" = {{ InitVType = "ZeroV"; phase = 1; writeStep = -1; }};
+        IdentConn "AToB" = {{ channelCode = 1; }};
+        RequireAllZeroActivityProbe "Zero" = {{ targetLayer = "B"; nnzThreshold = 3.5; {keys} }};"""
+    run(groups)
+    assert Path("output/Zero_batchElement_1.txt").read_text().splitlines()[-1].endswith("nnz==0")
+    result = attempt(groups, "--steps", 2000)
+    assert result.returncode == 1
+    assert "'B' has activity beyond 3.5, first at step 4 in 32 neurons of batch element 0" in result.stderr
+    assert (len(Path("output/Zero_batchElement_1.txt").read_text().splitlines()) == 2001) == bool(keys)
+
+
+def test_labels_follow_a_shuffle_and_ignore_the_working_folder(tmp_path):
+    classes = ["ant", "bee", tmp_path.name]
+    names = [f"{classes[i % 2]}{i}.png" for i in range(10)]
+    for i, name in enumerate(names):
+        Image.fromarray(np.full((4, 8), 255 * (i % 2), "u1")).save(name)
+    Path("list.txt").write_text("\n".join(names))
+    groups = """ImageLayer "I" = { phase = 1; inputPath = "list.txt"; displayPeriod = 1; batchMethod = "random"; };
+        FilenameParsingGroundTruthLayer "L" = { nf = 3; inputLayerName = "I"; };"""
+    assert "classList: cannot read" in attempt(groups).stderr
+    Path("output").mkdir()
+    Path("output/classes.txt").write_bytes("\r\n".join([*classes, ""]).encode())
+    run(groups, "--steps", 12)
+    bees = [2 * round(frame.values.mean()) - 1 for frame in read_pvp("output/I.pvp")[2:]]
+    assert [frame.values[3, 7].tolist() for frame in read_pvp("output/L.pvp")[2:]] == [[-b, b, -1] for b in bees]
+    assert "has 3 classes, expected nf, which is 2" in attempt(groups.replace("nf = 3", "nf = 2")).stderr

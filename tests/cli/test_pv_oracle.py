@@ -23,10 +23,14 @@ from pv_oracle_geometry import Axis, Geometry
 
 
 def test_every_case_is_there():
-    assert len(CASES) == 52
+    assert len(CASES) == 56
 
 
-@pytest.mark.parametrize("case", CASES)
+# The oracle lacks the types of these.
+BEYOND_THE_ORACLE = {"conn_init_oriented", "input_labels_flips", "layer_formulas", "start_checkpoints"}
+
+
+@pytest.mark.parametrize("case", sorted(set(CASES) - BEYOND_THE_ORACLE))
 def test_the_oracle_writes_what_petavision_wrote(case):
     files, expected = Column(CONFORMANCE / case).run(), results_in(CONFORMANCE / case / "expected")
     assert differences(files, expected, absolute_tolerance(case)) == []
