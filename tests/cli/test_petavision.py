@@ -149,7 +149,11 @@ def test_an_inputs_own_seed_changes_its_shuffle():
     assert order("randomSeed = 123456789;") == usual != other
     assert sorted(other) == list(range(12))
     run(layer % ("B", "") + layer % ("A", "randomSeed = 5;") + layer % ("C", ""), "--steps", 6)
-    assert [[frame.values.max() for frame in read_pvp(f"output/{name}.pvp")[2:]] for name in "ABC"] == [other, usual, usual]
+    assert [[frame.values.max() for frame in read_pvp(f"output/{name}.pvp")[2:]] for name in "ABC"] == [
+        other,
+        usual,
+        usual,
+    ]
 
 
 def test_a_lua_file_gets_advice():

@@ -170,9 +170,9 @@ def test_a_shorter_run_tells_of_the_later_checkpoints_and_keeps_them():
 @pytest.mark.parametrize(
     ("column", "old", "new", "weight", "warning"),
     [
-        ("", "", "", 14, "reads nothing unless a group has"),
+        ("", "", "", 14, "reads only groups with"),
         ("", "nxp = 1;", "nxp = 1; initializeFromCheckpointFlag = true;", 14, ""),
-        ("", "nxp = 1;", "nxp = 1; initializeFromCheckpointFlag = false;", 10, "reads nothing unless a group has"),
+        ("", "nxp = 1;", "nxp = 1; initializeFromCheckpointFlag = false;", 10, "nothing is read from it"),
         ("", "valueV = 1;", "valueV = 5; initializeFromCheckpointFlag = true;", 10, ""),
         ("defaultInitializeFromCheckpointFlag = true;", "", "", 14, ""),
         ("defaultInitializeFromCheckpointFlag = false;", "", "", 10, "nothing is read from it"),

@@ -25,7 +25,9 @@ ITEM = np.arange(60.0).reshape(6, 10, 1)
 def run(project, groups, *arguments):
     (project.folder / "item.pvp").write_bytes(encode_activity([0], [ITEM]))
     (project.folder / "model.params").write_text(COLUMN + groups)
-    result = call("run", "model.params", "--device", project.device, *arguments, ranks=ranks_of(arguments), cwd=project.folder)
+    result = call(
+        "run", "model.params", "--device", project.device, *arguments, ranks=ranks_of(arguments), cwd=project.folder
+    )
     assert result.returncode == 0, result.stderr
 
 

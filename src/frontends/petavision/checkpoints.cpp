@@ -145,22 +145,18 @@ void survey_checkpoint(Column& column) {
   std::vector<const Settings*> groups;
   for (const Sheet& sheet : column.sheets) groups.push_back(&sheet.keys);
   for (const Link& link : column.links) groups.push_back(&link.keys);
-  const auto choose = [&](bool usual) {
-    for (const Settings* group : groups) {
-      attempt(*group, [&] {
-        if (group->flag(flag_key, usual)) column.restored.insert(group);
-      });
-    }
-  };
   const char* default_key = "defaultInitializeFromCheckpointFlag";
-  choose(keys.flag(default_key, false));
-  if (!column.restored.empty()) return;
-  if (!keys.has(default_key)) choose(true);
-  column.restored.empty()
-      ? keys.warn(folder_key, "nothing is read from it, since initializeFromCheckpointFlag is false everywhere")
-      : keys.differs(folder_key,
-                     "reads nothing unless a group has initializeFromCheckpointFlag = true; gsyn then reads all that "
-                     "do not have it false");
+  // Earlier versions of PetaVision read every group, and the key would mean nothing otherwise.
+  const bool is_unsaid = !keys.has(default_key) &&
+                         std::ranges::none_of(groups, [](const Settings* group) { return group->has(flag_key); });
+  for (const Settings* group : groups) {
+    attempt(*group, [&] {
+      if (group->flag(flag_key, keys.flag(default_key, is_unsaid))) column.restored.insert(group);
+    });
+  }
+  if (is_unsaid) keys.differs(folder_key, "reads only groups with initializeFromCheckpointFlag = true, and not all");
+  if (column.restored.empty())
+    keys.warn(folder_key, "nothing is read from it, since no group has initializeFromCheckpointFlag = true");
 }
 
 void restore_layer(const Column& column, const Sheet& sheet, Mapping& layer) {

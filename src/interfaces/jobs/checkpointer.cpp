@@ -41,6 +41,8 @@ Checkpointer::Checkpointer(Job& job, JobFolder* folder, Resume resume, Checksums
   on_root(job.ranks, [this] {
     if (folder_ != nullptr) folder_->check(resumes());
     if (const auto& exported = job_.model.checkpointing.exported; exported && folder_ != nullptr) {
+      if (job_.model.training)
+        throw InputError("checkpoint: a training keeps no states, so its checkpoints have no copies");
       std::ranges::for_each(exported->check(folder_->files().path(), resumes() ? source_->number("step").value() : 0),
                             job_.options.warn);
     }

@@ -151,6 +151,8 @@ class PvpCheckpoints final : public CheckpointExport {
   std::function<std::vector<float>(const Arrays&)> take(const Params& params, const std::string& name) {
     wanted.insert(name);
     return [name, scale = params.single("scale"), offset = params.single("offset")](const Arrays& arrays) {
+      if (!arrays.contains(name))
+        throw std::runtime_error("checkpoint: pvp: " + quote(name) + " is folded away; use --no-fusion");
       std::vector<float> values = arrays.at(name);
       for (float& value : values) value = value * scale + offset;
       return values;
