@@ -391,3 +391,18 @@ def test_labels_follow_a_shuffle_and_ignore_the_working_folder(tmp_path):
     bees = [2 * round(frame.values.mean()) - 1 for frame in read_pvp("output/I.pvp")[2:]]
     assert [frame.values[3, 7].tolist() for frame in read_pvp("output/L.pvp")[2:]] == [[-b, b, -1] for b in bees]
     assert "has 3 classes, expected nf, which is 2" in attempt(groups.replace("nf = 3", "nf = 2")).stderr
+
+
+def test_a_pooling_for_the_gpu_is_turned_without_an_index_layer():
+    groups = """ConstantLayer "In" = { InitVType = "UniformRandomV"; minV = 1; };
+        HyPerLayer "Pooled" = { nxScale = 0.5; nyScale = 0.5; phase = 1; };
+        HyPerLayer "Back" = { phase = 2; };
+        PoolingConn "InToPooled" = {
+            channelCode = 0; nxp = 1; nyp = 1; pvpatchAccumulateType = "maxpooling"; receiveGpu = true;
+        };
+        TransposePoolingConn "PooledToBack" = { channelCode = 0; originalConnName = "InToPooled"; };"""
+    run(groups)
+    windows = last("output/In.pvp").reshape(2, 2, 4, 2)
+    winners = windows * (windows == windows.max(axis=(1, 3), keepdims=True))
+    assert np.array_equal(last("output/Back.pvp").ravel(), winners.ravel())
+    assert "needs needPostIndexLayer" in attempt(groups.replace("true", "false")).stderr

@@ -146,6 +146,13 @@ def test_a_run_that_would_lose_a_file_is_refused_before_it_changes_any(change, k
     assert all_files() == before
 
 
+def test_a_checkpoint_may_share_its_folder_with_the_runs_own_input():
+    run('lastCheckpointDir = ".";')
+    shutil.copy("W_W.pvp", "mine.pvp")
+    run('lastCheckpointDir = ".";', groups=COUNTING.replace("nxp = 1;", 'nxp = 1; initWeightsFile = "mine.pvp";'))
+    assert [read_pvp(name)[0].values.item() for name in ("mine.pvp", "W_W.pvp")] == [10, 20]
+
+
 def test_a_folder_that_cannot_be_made_is_refused_before_the_run():
     Path("saved").write_text("mine")
     assert "checkpoints cannot be written" in run('lastCheckpointDir = "saved/last";', status=2).stderr

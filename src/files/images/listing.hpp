@@ -2,8 +2,10 @@
 
 #include <filesystem>
 #include <optional>
+#include <string>
 #include <vector>
 
+#include "core/index.hpp"
 #include "files/formats/folder_search.hpp"
 
 namespace gsyn {

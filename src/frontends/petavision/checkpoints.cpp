@@ -143,6 +143,7 @@ void survey_checkpoint(Column& column) {
   if (keys.text(folder_key, "").empty()) return;
   column.saved = keys.about(folder_key, [&keys] { return SavedColumn(path_in(keys, folder_key)); });
   std::vector<const Settings*> groups;
+  groups.reserve(column.sheets.size() + column.links.size());
   for (const Sheet& sheet : column.sheets) groups.push_back(&sheet.keys);
   for (const Link& link : column.links) groups.push_back(&link.keys);
   const char* default_key = "defaultInitializeFromCheckpointFlag";

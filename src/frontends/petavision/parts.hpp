@@ -75,7 +75,7 @@ Formula cocircular_weights(const Link& link);
 Formula weights_over_arbors(const Link& link);
 
 /// Of a root, before any normalisation.
-Patches initial_patches(const Column& column, const Link& link);
+Patches initial_patches(const Column& column, const Link& root);
 /// The array of a root's weights, as its type takes them.
 Value stored_array(const Column& column, const Link& link, const std::string& name, const Patches& patches);
 /// After the normalisation at the start.

@@ -37,7 +37,7 @@ void check_max_unpooling(const Column& column, const Link& link) {
   const Settings& keys = link.keys;
   const Sheet* index = index_layer(column, original);
   // On the GPU, PetaVision finds the winners again, as gsyn always does.
-  if (index == nullptr && !keys.flag("receiveGpu", false))
+  if (index == nullptr && !original.keys.flag("receiveGpu", false))
     keys.fail("originalConnName", quote(original.name()) + " needs needPostIndexLayer for its transpose");
   if (upsamples_an_axis(original.geometry))
     keys.fail("originalConnName", "the transpose of a one-to-many max pooling is not supported");

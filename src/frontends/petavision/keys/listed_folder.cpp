@@ -42,6 +42,12 @@ ListedFolder::ListedFolder(fs::path path, const fs::path& output)
   }
 }
 
+bool ListedFolder::lists(const fs::path& file) const {
+  std::error_code gone;
+  const fs::path real = fs::canonical(file, gone);
+  return files_.contains(real.filename()) && fs::equivalent(real.parent_path(), path_, gone);
+}
+
 bool ListedFolder::is_unchanged(const std::string& name) const {
   const std::optional<unsigned long>& sum = files_.at(name);
   return fs::is_regular_file(fs::symlink_status(path_ / name)) && (!sum || *sum == checksum_of(path_ / name));

@@ -17,6 +17,8 @@ class ListedFolder {
 
   /// Whether a run with the same output folder wrote it.
   bool is_own() const { return is_own_; }
+  /// Whether the file is one of those, by whatever path.
+  bool lists(const std::filesystem::path& file) const;
   /// Why these files may not be written, if they may not.
   std::optional<std::string> objection_to(const std::vector<std::string>& names) const;
   /// Removes the listed files, and lists these in their place. Throws if there is an objection.

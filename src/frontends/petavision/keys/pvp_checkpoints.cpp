@@ -82,10 +82,15 @@ class PvpCheckpoints final : public CheckpointExport {
     for (const auto& [step, folder] : digits_ ? series_in(home) : Series{{last_step_, home}}) {
       later += step > last_step_ ? 1 : 0;
       if (step > last_step_) continue;
-      for (const path& input : inputs_) refuse_to_replace(input, folder);
+      const ListedFolder listed(folder, output);
+      if (std::ranges::any_of(inputs_, [&listed](const path& input) { return listed.lists(input); })) {
+        throw InputError(
+            fmt::format("the run would replace the checkpoint {}, but reads it; write checkpoints to another folder, "
+                        "or use --output",
+                        quote(proximate(folder).string())));
+      }
       if (steps > 0 && step <= steps) continue;
-      if (const std::optional<std::string> objection = ListedFolder(folder, output).objection_to(names()))
-        throw InputError(*objection);
+      if (const std::optional<std::string> objection = listed.objection_to(names())) throw InputError(*objection);
     }
     if (later == 0) return {};
     return {fmt::format("{} has {} checkpoint{} of another run beyond this run's last step", quote(home.string()),
@@ -137,16 +142,6 @@ class PvpCheckpoints final : public CheckpointExport {
   }
 
   std::vector<std::string> names() const { return names_of(files_); }
-
-  static void refuse_to_replace(const path& input, const path& folder) {
-    std::error_code gone;
-    const path real = canonical(input, gone);
-    if (real.extension() != ".pvp" || !exists(folder / "timeinfo.bin") || !equivalent(real.parent_path(), folder, gone))
-      return;
-    throw InputError(fmt::format(
-        "the run would replace the checkpoint {}, but reads it; write checkpoints to another folder, or use --output",
-        quote(proximate(folder).string())));
-  }
 
   std::function<std::vector<float>(const Arrays&)> take(const Params& params, const std::string& name) {
     wanted.insert(name);

@@ -9,7 +9,7 @@ namespace {
 Dynamics build_formula(Params& params, const Layer& layer, const Model& model) {
   const LayerKeys keys{params, layer, model};
   if (!params.value("output").is(Value::Kind::scalar)) params.reject("output", params.value("output"));
-  std::vector<double> features(layer.shape.features);
+  std::vector<double> features(params.text("output").find("feature") != std::string::npos ? layer.shape.features : 1);
   std::iota(features.begin(), features.end(), 0);
   const auto dynamics_from = [&](const Value& definition) {
     return dynamics_of(keys, equations::translate(definition, params.subject(), layer.location),
