@@ -7,14 +7,11 @@ import argparse
 import json
 import os
 import subprocess
-import tempfile
 from collections.abc import Callable
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch_baseline
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -31,7 +28,7 @@ class Comparison:
     def bench(self, model: Path, *options: str, folder: str | None = None) -> Figures:
         command = [str(self.build / "gsyn"), "bench", str(model), "--json", *options]
         figures: Figures = json.loads(subprocess.check_output(command, cwd=folder))
-        layers = [layer for layer in figures["layers"] if layer["type"] in ("lif", "lca")]
+        layers = [layer for layer in figures["layers"] if layer["type"] == "lif"]
         figures["firing_rates"] = [layer["active_share"] for layer in layers]
         return figures
 
@@ -79,33 +76,6 @@ class Comparison:
             "odd, float32", self.workload("odd"), torch_baseline.fastest(torch_baseline.compiled, "odd", "float32"), 3
         )
 
-    def lca(self, batch: int) -> None:
-        hold, samples = 400, 4
-        images = np.random.default_rng(0).standard_normal((samples * batch, 32, 32, 3), np.float32)
-        with tempfile.TemporaryDirectory() as folder:
-            np.save(Path(folder) / "images.npy", images)
-            options = ["--set", f"simulation.batch={batch}", "--set", f"layers.image.source={folder}/images.npy"]
-            ours = self.workload("lca", *options)
-            rule = f"{{type: hebbian, every: sample, rate: {1e-3 / batch}, momentum: 0.5}}"
-            learning = self.workload("lca", *options, "--set", f"connections.dictionary.learn={rule}")
-        self.race(
-            f"lca{batch}, float32", ours, torch_baseline.fastest(torch_baseline.compiled_lca, images[:batch], hold), 3
-        )
-        growth = learning["microseconds_per_step"] / ours["microseconds_per_step"]
-        self.judge(f"lca{batch}: growth in time with learning", growth, 1.1, False, gsyn=learning)
-
-    def lca_as_params(self) -> None:
-        with tempfile.TemporaryDirectory() as folder:
-            images, frames = Path(folder) / "images.npy", Path(folder) / "images.pvp"
-            np.save(images, np.random.default_rng(0).standard_normal((64, 32, 32, 3), np.float32))
-            subprocess.check_output([self.build / "gsyn", "convert", images, frames])
-            yaml = self.workload("lca", "--set", f"layers.image.source={images}")
-            model = ROOT / "benchmarks" / "workloads" / "lca.params"
-            params = self.bench(model, "--device", "cuda", folder=folder)
-        ratio = params["microseconds_per_step"] / yaml["microseconds_per_step"]
-        self.judge("lca16: time as .params over time as YAML", ratio, 1.1, False, gsyn=params, baseline=yaml)
-        self.show({".params": params, "YAML": yaml})
-
     def conv(self) -> None:
         program = self.build / "benchmarks" / "deliveries"
         report = json.loads(
@@ -136,9 +106,6 @@ PARTS: dict[str, Callable[[Comparison], None]] = {
     "spiking": Comparison.spiking,
     "adex": Comparison.adex,
     "odd": Comparison.odd,
-    "lca16": partial(Comparison.lca, batch=16),
-    "lca256": partial(Comparison.lca, batch=256),
-    "params": Comparison.lca_as_params,
     "conv": Comparison.conv,
     "fashion": Comparison.fashion,
 }

@@ -139,30 +139,39 @@ def compiled(name: str, precision: str) -> Timing:
     return timing
 
 
-def compiled_lca(images: npt.NDArray[np.float32], steps: int) -> Timing:
-    """The `lca` workload in float32, compiled and replayed as a CUDA graph. Its one rate is the code's activity."""
+def compiled_codes(images: npt.NDArray[np.float32], levels: list[tuple[int, int, int, float]], steps: int) -> Timing:
+    """The codes of sparse_coding.py in float32, compiled and replayed as a CUDA graph. The rates are their activity."""
     last = torch.channels_last
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
     torch.compiler.reset()
     torch.manual_seed(0)
-    image = torch.from_numpy(images).to("cuda").permute(0, 3, 1, 2)
-    w = F.normalize(torch.randn(128, 192, device="cuda")).view(128, 3, 8, 8).contiguous(memory_format=last)
-    v = torch.zeros(len(image), 128, 16, 16, device="cuda").contiguous(memory_format=last)
+    below = image = torch.from_numpy(images).to("cuda").permute(0, 3, 1, 2)
+    weights, potentials, windows = [], [], []
+    for features, kernel, stride, _ in levels:
+        w = F.normalize(torch.randn(features, below.shape[1] * kernel**2, device="cuda"))
+        weights.append(w.view(features, -1, kernel, kernel).contiguous(memory_format=last))
+        windows.append({"stride": stride, "padding": (kernel - stride) // 2})
+        below = torch.zeros_like(F.conv2d(below, weights[-1], **windows[-1]), memory_format=last)
+        potentials.append(below)
 
     def forward() -> None:
-        a = F.relu(v - 0.55)
-        error = image - F.conv_transpose2d(a, w, stride=2, padding=3)
-        v.add_((F.conv2d(error, w, stride=2, padding=3) + a - v) * 0.01)
+        codes = [F.relu(v - level[3]) for v, level in zip(potentials, levels, strict=True)]
+        shown = [image, *codes]
+        errors = [shown[i] - F.conv_transpose2d(a, weights[i], **windows[i]) for i, a in enumerate(codes)]
+        for i, v in enumerate(potentials):
+            drive = F.conv2d(errors[i], weights[i], **windows[i]) + codes[i] - v
+            v.add_((drive - errors[i + 1] if i + 1 < len(errors) else drive) * 0.01)
 
     with torch.no_grad():
         fast = torch.compile(forward, dynamic=False)
         microseconds = replayed_microseconds(lambda: [fast() for _ in range(STEPS)])
-        v.zero_()
+        for v in potentials:
+            v.zero_()
         shares = []
         for _ in range(steps):
             fast()
-            shares.append((v > 0.55).float().mean().item())
-    return Timing(microseconds, [statistics.mean(shares)])
+            shares.append([(v > level[3]).float().mean().item() for v, level in zip(potentials, levels, strict=True)])
+    return Timing(microseconds, [statistics.mean(own) for own in zip(*shares, strict=True)])
 
 
 def compiled_recurrent() -> Timing:

@@ -4,7 +4,7 @@ if(NOT GSYN_HAS_CUDA)
 endif()
 
 # These round exactly as the CPU does.
-set(uncontracted_sources coding/step.cu portable.cu learning.cu sparse/circuit_spikes.cu sparse/circuit_table.cu
+set(uncontracted_sources portable.cu learning.cu sparse/circuit_spikes.cu sparse/circuit_table.cu
   sparse/deliver.cu sparse/learning.cu)
 
 # The static runtime loads the driver only when asked, so the program also starts on a machine without one.
@@ -12,7 +12,8 @@ gsyn_module(cudakernels USES ops LIBRARIES CUDA::cudart_static CUDA::cublas CUDN
   checks.cpp conv_product.cu copy.cu cublas_dense.cpp cuda_backend.cpp cudnn_conv.cpp cudnn_features.cpp cudnn_pool.cpp
   cudnn_tensors.cpp depthwise.cu feature_tiles.cu feature_windows.cu general_conv.cu libraries.cpp movement.cu
   packed.cu per_feature.cu permute.cu pool.cu small_depthwise.cu small_pool.cu small_unpool.cu synapses.cu
-  coding/tiling.cpp tiles/deliver.cu tiles/row_events.cu tiles/packing.cu tiles/tiling.cpp weight_slices.cu
+  coding/step.cu coding/tiling.cpp coding/weights.cu neurons/chain.cpp
+  tiles/deliver.cu tiles/row_events.cu tiles/packing.cu tiles/tiling.cpp weight_slices.cu
   library_choice.cpp spike_gradient/gradient.cu spike_gradient/planes.cu thin/conv.cu thin/dense.cu
   thin/spikes.cu jit/compile.cpp jit/jit_kernel.cpp neurons/fused_update.cu neurons/neuron_form.cpp neurons/update.cu
   recurrent/mailbox.cu recurrent/tiling.cpp recurrent/update.cu recurrent/weights.cu sparse/circuit_steps.cpp
@@ -26,6 +27,8 @@ gsyn_embed(gsyn_cudakernels update_headers ${standard} cudakernels/neurons/updat
 gsyn_embed(gsyn_cudakernels block_headers ${standard} cudakernels/neurons/block_update.cuh)
 gsyn_embed(gsyn_cudakernels tile_headers ${standard} cudakernels/neurons/epilogue.cuh cudakernels/tiles/tile_kernel.cuh)
 gsyn_embed(gsyn_cudakernels coding_headers ${standard} cudakernels/coding/step.cuh)
+gsyn_embed(gsyn_cudakernels reconstruct_headers ${standard} cudakernels/coding/reconstruct.cuh)
+gsyn_embed(gsyn_cudakernels chain_headers ${standard} cudakernels/neurons/chain.cuh)
 gsyn_embed(gsyn_cudakernels statement_headers ${standard} cudakernels/sparse/statements.cuh)
 gsyn_embed(gsyn_cudakernels circuit_headers ${standard} cudakernels/sparse/circuit_kernel.cuh)
 gsyn_embed(gsyn_cudakernels recurrent_headers ${standard} cudakernels/recurrent/kernel.cuh)

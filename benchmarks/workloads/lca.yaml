@@ -1,4 +1,4 @@
-# Convolutional sparse coding of noise with unit variance. side_by_side.py writes the images, and sets the batch.
+# Convolutional sparse coding of noise with unit variance.
 simulation: {batch: 16}
 
 layers:

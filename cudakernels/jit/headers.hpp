@@ -7,9 +7,11 @@
 namespace gsyn {
 
 std::string_view update_headers();
+std::string_view chain_headers();
 std::string_view block_headers();
 std::string_view tile_headers();
 std::string_view coding_headers();
+std::string_view reconstruct_headers();
 std::string_view statement_headers();
 std::string_view circuit_headers();
 std::string_view recurrent_headers();

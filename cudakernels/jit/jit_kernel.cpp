@@ -100,15 +100,11 @@ bool JitKernel::can_be_resident(const Grid& grid) {
   return Index{each} * card_.multiprocessors >= Index{grid.blocks.x} * grid.blocks.y * grid.blocks.z;
 }
 
-void JitKernel::operator()(const Grid& grid, std::initializer_list<const void*> arguments) {
-  launch(grid, arguments, false);
-}
+void JitKernel::operator()(const Grid& grid, const Arguments& arguments) { launch(grid, arguments, false); }
 
-void JitKernel::launch_resident(const Grid& grid, std::initializer_list<const void*> arguments) {
-  launch(grid, arguments, true);
-}
+void JitKernel::launch_resident(const Grid& grid, const Arguments& arguments) { launch(grid, arguments, true); }
 
-void JitKernel::launch(const Grid& grid, std::initializer_list<const void*> arguments, bool is_resident) {
+void JitKernel::launch(const Grid& grid, const Arguments& arguments, bool is_resident) {
   CUlaunchAttribute attribute{};
   if (is_resident) {
     attribute.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
@@ -127,7 +123,7 @@ void JitKernel::launch(const Grid& grid, std::initializer_list<const void*> argu
                               card_.stream,
                               &attribute,
                               is_resident || (awaits_ && can_start_early(card_.architecture)) ? 1U : 0U};
-  GSYN_DRIVER(cuLaunchKernelEx(&config, loaded().function, const_cast<void**>(arguments.begin()), nullptr));
+  GSYN_DRIVER(cuLaunchKernelEx(&config, loaded().function, const_cast<void**>(arguments.data()), nullptr));
 }
 
 void launch_when_built(Kernel& kernel, std::function<Kernel::Launch(const Binding&)> build) {

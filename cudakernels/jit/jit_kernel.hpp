@@ -16,19 +16,21 @@ class JitKernel {
   /// before they end.
   JitKernel(const Card& card, const KernelSource& source, int most_shared_bytes = 0, bool awaits = false);
 
-  /// Each argument points to the bytes of one parameter.
-  void operator()(const Grid& grid, std::initializer_list<const void*> arguments);
+  /// Each points to the bytes of one parameter.
+  using Arguments = std::vector<const void*>;
+
+  void operator()(const Grid& grid, const Arguments& arguments);
 
   /// Whether the card can hold all thread blocks of the grid at once, and has no other process to wait for.
   bool can_be_resident(const Grid& grid);
   /// Launches such a grid, whose thread blocks may then wait for each other.
-  void launch_resident(const Grid& grid, std::initializer_list<const void*> arguments);
+  void launch_resident(const Grid& grid, const Arguments& arguments);
 
  private:
   struct Module;
 
   const Module& loaded();
-  void launch(const Grid& grid, std::initializer_list<const void*> arguments, bool is_resident);
+  void launch(const Grid& grid, const Arguments& arguments, bool is_resident);
 
   Card card_;
   std::string key_;

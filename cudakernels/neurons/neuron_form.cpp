@@ -62,9 +62,9 @@ bool NeuronForm::keeps_fours() const {
   return (numbers.first | numbers.row_gap | numbers.sheet_gap) % 4 == 0;
 }
 
-std::string NeuronForm::source(const Constants& constants) const {
+std::string NeuronForm::source(const Constants& constants, const std::string& name) const {
   std::string more;
-  for (const auto& [name, value] : constants) more += fmt::format("static constexpr int {} = {};\n  ", name, value);
+  for (const auto& [key, value] : constants) more += fmt::format("static constexpr int {} = {};\n  ", key, value);
   const Step& step = *op_->special;
   const auto item = [](const char* array, int index) {
     return index < 0 ? "0.0F" : fmt::format("{}[{}]", array, index);
@@ -92,7 +92,7 @@ std::string NeuronForm::source(const Constants& constants) const {
   for (std::size_t t = 0; t < telltales.size(); ++t) body += fmt::format("    telltales[{}] = {};\n", t, telltales[t]);
   const bool draws = step.draws();
   return fmt::format(R"(namespace gsyn::cuda {{
-struct Neuron {{
+struct {} {{
   static constexpr int channel_count = {}, state_count = {}, coefficient_count = {};
   static constexpr int array_count = {}, line_arrays = {}, neuron_arrays = {}, telltale_count = {};
   static constexpr unsigned stored_channels = {};
@@ -107,7 +107,7 @@ struct Neuron {{
 }};
 }}
 )",
-                     channels_.size(), states_.size(), coefficients_.size(), arrays_.size(),
+                     name, channels_.size(), states_.size(), coefficients_.size(), arrays_.size(),
                      array_count(Coefficient::Scope::line), array_count(Coefficient::Scope::neuron), telltales.size(),
                      stored_, traced_, step.spikes(), step.has_requirement(), channel_of(1) == 1,
                      draws && !op_->sites.numbers.is_whole(), more, body, step.results[Step::requirement],

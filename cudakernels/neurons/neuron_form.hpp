@@ -24,6 +24,10 @@ class NeuronForm {
 
   /// The kernel's number of one of the op's channels, or -1.
   int channel_of(std::size_t channel) const;
+  /// The op's numbers of the kernel's channels and states.
+  const std::vector<std::size_t>& channels() const { return channels_; }
+  const std::vector<std::size_t>& states() const { return states_; }
+  bool has_arrays() const { return !arrays_.empty(); }
   int state_count() const { return static_cast<int>(states_.size()); }
   int array_count(Coefficient::Scope scope) const;
   /// A bit for each of its channels that lies in memory, and for each of its states that has a trace.
@@ -34,7 +38,7 @@ class NeuronForm {
 
   /// Further members of the `Neuron`.
   using Constants = std::vector<std::pair<const char*, int>>;
-  std::string source(const Constants& constants = {}) const;
+  std::string source(const Constants& constants = {}, const std::string& name = "Neuron") const;
 
   /// After `head`, as a struct of the two would have them.
   template <class Head>
@@ -42,11 +46,10 @@ class NeuronForm {
     static_assert(sizeof(Head) % alignof(Sites) == 0);
     return bytes_after(std::as_bytes(std::span(&head, 1)), io, starts);
   }
+  std::vector<std::byte> bytes_after(std::span<const std::byte> head, const Binding& io,
+                                     const std::vector<float>& starts = {}) const;
 
  private:
-  std::vector<std::byte> bytes_after(std::span<const std::byte> head, const Binding& io,
-                                     const std::vector<float>& starts) const;
-
   std::shared_ptr<const Update> op_;
   NeuronPlaces places_;
   // The op's numbers of what the kernel takes.

@@ -1,6 +1,7 @@
 #include "cudakernels/jit/headers.hpp"
 #include "cudakernels/jit/jit_kernel.hpp"
 #include "cudakernels/kernels.hpp"
+#include "cudakernels/neurons/chain.hpp"
 #include "cudakernels/neurons/neuron_form.hpp"
 #include "cudakernels/neurons/update.cuh"
 
@@ -37,6 +38,7 @@ Kernel::Launch build(const Card& card, const AnyOp& update, const Binding& first
 }  // namespace
 
 void add_update_kernels(KernelTable& table, const Card& card) {
+  add_chain_kernels(table, card);
   table.add<Update>(native_route, [card](const Update& op, const Signature& /*signature*/) {
     Kernel kernel;
     launch_when_built(kernel, std::bind_front(build, card, AnyOp(op)));

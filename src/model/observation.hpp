@@ -75,6 +75,8 @@ struct Observation {
   ProbeSchedule schedule{};
   std::vector<PlannedFile> files{};
   std::function<std::unique_ptr<Sink>(const CreateFile&)> open{};
+  /// Whether its frames cost the host more than their few bytes suggest, so that another thread should take them.
+  bool is_slow_to_write = false;
 };
 
 }  // namespace gsyn

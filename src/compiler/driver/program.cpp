@@ -115,8 +115,8 @@ class KernelBuilder {
             deliver.owner->location,
             fmt::format("connection {}: it has {} synapses, and outside a circuit fewer than 2^32 are possible",
                         quote(deliver.owner->name), listed->count()));
-      if (!deliver.in_loop) continue;
-      const Deliver& forward = graph_.delivers[graph_.scans[graph_.writer_of(deliver.scan)].loop->delivers.back()];
+      if (!deliver.in_coding) continue;
+      const Deliver& forward = graph_.delivers[graph_.scans[graph_.writer_of(deliver.scan)].coding->delivers.back()];
       program_.routes[deliver.connection] = program_.routes[forward.connection];
     }
   }

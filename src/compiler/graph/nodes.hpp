@@ -96,14 +96,17 @@ struct Store {
   std::optional<WireBuffers> wire{};  ///< where its halo has cells of other tiles
 };
 
-/// A sparse code with its error, which one CodingStep updates in the code's phase.
-struct CodingLoop {
-  ScanId error = 0;
-  std::optional<ScanId> reconstruction;  ///< a scan between the code and the error
-  std::vector<DeliverId> delivers;       ///< round the loop, from the code back to it
+/// What one CodingStep does with a sparse code, in the code's phase.
+struct CodingGroup {
   CodingStep op;
+  /// From the errors or, in a loop, all the way round from the code back to it.
+  std::vector<DeliverId> delivers;
+  // Of a loop.
+  ScanId error = 0;
+  std::optional<ScanId> reconstruction{};  ///< a scan between the code and the error
   /// Whether the reconstruction updates after the code. It is then no part of the step, and updates only when needed.
   bool trails = false;
+  std::vector<Schedule> further_reconstructions{};  ///< beyond the one schedule that its scan can have
 };
 
 struct Circuit;
@@ -167,7 +170,7 @@ struct Scan {
   bool counts_spikes = false;          ///< whether one CountSpikes does its deliveries and its update
   bool has_fused_update = false;
   std::optional<DeliverId> recurrence{};  ///< its product, where that reads spikes of the same block
-  std::optional<CodingLoop> loop{};
+  std::optional<CodingGroup> coding{};
   std::optional<std::size_t> circuit{};
   std::vector<Operand> held_drives{};  ///< for each channel; it is the channel itself where nothing else is added
   std::vector<bool> traces_state{};    ///< the states that records need in the middle of a block
@@ -211,7 +214,7 @@ struct Deliver {
 
   Index period = 1;  ///< it delivers only once in so many steps
   bool is_fused = false;
-  bool in_loop = false;  ///< whether a CodingStep delivers it
+  bool in_coding = false;  ///< whether a CodingStep delivers it
 
   double scale() const { return task.blend.alpha; }
 };

@@ -55,6 +55,7 @@ struct Operand {
 
   static Operand of(const Port& port, const Dims& extent) { return {{}, Layout::nhwc(extent), port}; }
 
+  bool is_same(const Operand& other) const { return buffer == other.buffer && layout == other.layout; }
   Operand with(const Layout& other) const { return {buffer, other}; }
   Operand crop(const Dims& origin, const Dims& extent) const {
     Operand part{buffer, layout.crop(origin, extent), port};
@@ -69,6 +70,9 @@ struct Operand {
 };
 
 struct Task {
+  /// Which steps of a window it takes, among those of its schedule.
+  enum class Steps { all, first, last, all_but_last };
+
   AnyOp op;
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;
@@ -80,9 +84,12 @@ struct Task {
   Storage storage = Storage::real;  ///< of the activity that it delivers
   /// Whether it ends a change of weights among its outputs, so that the kernels that read them must pack them again.
   bool changes_weights = false;
-  bool is_message = false;        ///< whether the host does it, with other ranks
-  std::size_t draw_schedule = 0;  ///< the one whose clock it is given
-  Restarts restarts{};            ///< that its kernel does by itself
+  bool is_message = false;             ///< whether the host does it, with other ranks
+  std::size_t draw_schedule = 0;       ///< the one whose clock it is given
+  Restarts restarts{};                 ///< that its kernel does by itself
+  std::vector<Schedule> stores_all{};  ///< on which others need all its outputs, for a kernel that may skip some
+  std::vector<const Part*> joins{};    ///< whose tasks it has taken over
+  Steps in_window = Steps::all;
   // In an unrolled graph.
   Range steps{};                           ///< of the window, of which the operands stand at the first
   std::optional<std::size_t> kernel_of{};  ///< an earlier task whose kernel it shares
@@ -90,9 +97,21 @@ struct Task {
 
 using Tasks = std::vector<Task>;
 
+inline Signature signature_of(const Task& task, Precision precision, Index steps) {
+  Signature signature{{}, {}, task.blend, task.storage, precision, steps};
+  for (const Operand& operand : task.inputs) signature.inputs.push_back(operand.layout);
+  for (const Operand& operand : task.outputs) signature.outputs.push_back(operand.layout);
+  return signature;
+}
+
 template <class T>
 void append(std::vector<T>& items, const std::vector<T>& more) {
   items.insert(items.end(), more.begin(), more.end());
+}
+
+/// The steps that lie so many after those of a schedule.
+inline Schedule shifted(const Schedule& when, Index steps) {
+  return {when.period, floor_mod(when.phase + steps, when.period)};
 }
 
 /// The same tasks, for this part and on these steps.

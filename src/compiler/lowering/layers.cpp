@@ -216,7 +216,7 @@ void lower_adaptive_step(Lowering& lowering, std::size_t i) {
 
   AdaptTimeScale adapt = step.op;
   adapt.error_lags = model.layers[step.error].phase <= layer.phase;
-  Tasks tasks{{Measure{}, {lowering.activity_of(step.error)}, {error_figures}},
+  Tasks tasks{{Measure::half_squares(), {lowering.activity_of(step.error)}, {error_figures}},
               reducing(*layer.dynamics.cost, arrays, lowering.activity_of(i), own_figures)};
   // Only the energy is read, and that adds up over tiles.
   append(tasks, sum_over_ranks(error_figures, model.layers[step.error].tiles.cut));

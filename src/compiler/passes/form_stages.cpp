@@ -48,14 +48,22 @@ class StageFormer {
 
   void form() {
     std::vector<Index> own_steps(graph_.scans.size());
+    // A sparse code's steps are long, and its kernel gains more from storing no frames than a reader would from blocks.
+    std::vector<bool> steps_with_code(graph_.scans.size());
     for (const Group& group : groups()) {
-      for (const ScanId i : group.scans) own_steps[i] = group.block_steps;
+      const bool has_code =
+          std::ranges::any_of(group.scans, [this](ScanId i) { return graph_.scans[i].is_sparse_code; });
+      for (const ScanId i : group.scans) {
+        own_steps[i] = group.block_steps;
+        steps_with_code[i] = has_code && group.block_steps == 1;
+      }
     }
     for (const std::vector<const Edge*>& edges : edges_to_) {
       for (const Edge* edge : edges) {
         const ScanId writer = graph_.writer_of(edge->stream);
         const bool both_take_blocks = own_steps[writer] > 1 && own_steps[edge->reader] > 1;
-        if (is_too_large_to_pass_on(*edge) || (both_take_blocks && changes_within_a_window(edge->stream)))
+        if (steps_with_code[writer] || is_too_large_to_pass_on(*edge) ||
+            (both_take_blocks && changes_within_a_window(edge->stream)))
           join(writer, edge->reader);
       }
     }

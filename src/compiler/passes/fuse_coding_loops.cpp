@@ -1,8 +1,5 @@
 // Finds a sparse code, its error and the convolution between them, which one CodingStep can do.
 
-#include <numeric>
-
-#include "compiler/graph/stores.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compute/ops/traits.hpp"
 
@@ -16,31 +13,24 @@ bool convolves(const Deliver& deliver, bool transposed) {
 
 bool copies(const Deliver& deliver) { return traits_of(deliver.task.op).copies(); }
 
-// Nodes other than deliveries read the stream only after multiples of this many steps, or with 0 never. A host's
-// reads follow steps that may be saved, on which every store is written.
-Index read_period(const Graph& graph, const ScanUses& uses) {
-  Index period = uses.values_named ? 1 : 0;
-  for (const EdgeId id : uses.edges) {
-    const Edge& edge = graph.edges[id];
-    if (edge.moment == Moment::delivery || edge.when.on_save) continue;
-    period = std::gcd(period, edge.store == edge.stream ? edge.when.grid() : 1);
-  }
-  return period;
-}
-
 class LoopFinder {
  public:
   LoopFinder(const Graph& graph, const Target& target, const std::vector<ScanUses>& uses, ScanId code)
       : graph_(graph), target_(target), uses_(uses), code_(code) {}
 
-  std::optional<CodingLoop> find() const {
+  std::optional<CodingGroup> find() const {
+    // Several errors gain more from one update for all their projections.
+    const auto projects = [this](DeliverId i) {
+      return convolves(graph_.delivers[i], false) && graph_.delivers[i].period == 1;
+    };
+    if (std::ranges::count_if(graph_.scans[code_].incoming, projects) > 1) return std::nullopt;
     for (const DeliverId forward : graph_.scans[code_].incoming) {
       const Deliver& deliver = graph_.delivers[forward];
       if (!convolves(deliver, false) || !is_direct(forward, 0) || deliver.channel != 0 || deliver.scale() != 1 ||
           !can_wait(source_of(forward), forward))
         continue;
       for (const DeliverId last : graph_.scans[source_of(forward)].incoming) {
-        std::optional<CodingLoop> loop = through(last, forward);
+        std::optional<CodingGroup> loop = through(last, forward);
         if (loop && is_possible(*loop)) return loop;
       }
     }
@@ -74,8 +64,7 @@ class LoopFinder {
     return copies(deliver) && is_direct(last, 1) && is_free_relay(source_of(last)) &&
            uses_[source_of(last)].outgoing.size() == 1 &&
            std::ranges::none_of(graph_.scans[deliver.scan].incoming, shares_channel) &&
-           edge_of(last).restarts.empty() && graph_.scans[code_].sample_steps == 0 &&
-           (!changes || (changes->period > 1 && changes->grid() == changes->period));
+           edge_of(last).restarts.empty() && graph_.scans[code_].sample_steps == 0 && (!changes || changes->period > 1);
   }
 
   // Whether the scan is a relay that may be updated as late as the code.
@@ -87,10 +76,11 @@ class LoopFinder {
   }
 
   // `last` is the delivery into the error.
-  std::optional<CodingLoop> through(DeliverId last, DeliverId forward) const {
+  std::optional<CodingGroup> through(DeliverId last, DeliverId forward) const {
     const Deliver& into_error = graph_.delivers[last];
-    CodingLoop loop{into_error.scan, {}, {last, forward}, {graph_.scans[code_].update}};
-    loop.op.gain = static_cast<float>(into_error.channel == 0 ? into_error.scale() : -into_error.scale());
+    CodingGroup loop{{graph_.scans[code_].update}, {last, forward}, into_error.scan};
+    loop.op.loop = {static_cast<float>(into_error.channel == 0 ? into_error.scale() : -into_error.scale()),
+                    !graph_.streams[code_].has_initial};
     const ScanId between = source_of(last);
     if (const auto& incoming = graph_.scans[between].incoming; incoming.size() == 1 &&
                                                                graph_.delivers[incoming[0]].channel == 0 &&
@@ -107,32 +97,18 @@ class LoopFinder {
         backward.weights.buffer != graph_.delivers[forward].weights.buffer || backward.follows_other_weights)
       return std::nullopt;
     loop.op.window = traits_of(backward.task.op).convolution->window;
-    loop.op.restart_period = graph_.scans[code_].sample_steps;
-    loop.op.activity_period = activity_period(loop);
-    loop.op.starts_silent = !graph_.streams[code_].has_initial;
     return loop;
   }
 
-  Index activity_period(const CodingLoop& loop) const {
-    if (!target_.options().pruning || uses_[code_].outgoing.size() > 1) return 1;
-    const std::optional<Schedule>& changes = graph_.delivers[loop.delivers.front()].weights_change;
-    const Index period = std::gcd(read_period(graph_, uses_[code_]), changes ? changes->grid() : 0);
-    return loop.trails ? std::gcd(period, read_period(graph_, uses_[*loop.reconstruction])) : period;
-  }
-
-  bool is_possible(const CodingLoop& loop) const {
+  bool is_possible(const CodingGroup& loop) const {
     Signature signature{{}, std::vector<Layout>(CodingStep::first_state), {}};
-    const auto store_of = [this](ScanId i) {
-      return FrameGeometry(graph_, i, target_.tile().streams[i], Storage::real).interior;
-    };
-    signature.outputs[CodingStep::activity] = store_of(code_);
-    signature.outputs[CodingStep::error] = store_of(loop.error);
-    if (loop.reconstruction && !loop.trails)
-      signature.outputs[CodingStep::reconstruction] = store_of(*loop.reconstruction);
-    const std::optional<std::string> route = target_.router().route_of(loop.op, signature);
-    return route && std::ranges::all_of(loop.delivers, [&](DeliverId i) {
-             return target_.router().may_absorb(graph_.delivers[i], *route);
-           });
+    signature.outputs[CodingStep::activity] = Layout::nhwc(target_.tile().streams[code_].extent);
+    signature.outputs[CodingStep::error] = Layout::nhwc(target_.tile().streams[loop.error].extent);
+    const Router& router = target_.router();
+    const std::optional<std::string> route = router.route_of(loop.op, signature);
+    return route && !router.best(loop.op, signature).kernel.last_resort &&
+           std::ranges::all_of(loop.delivers,
+                               [&](DeliverId i) { return router.may_absorb(graph_.delivers[i], *route); });
   }
 
   const Graph& graph_;
@@ -141,11 +117,29 @@ class LoopFinder {
   ScanId code_;
 };
 
-void trail(Graph& graph, const CodingLoop& loop, const ScanUses& uses) {
+// The steps after which something other than the loop needs a trailing reconstruction. A host reads it only after
+// steps that may be saved.
+std::vector<Schedule> needs_of(const Graph& graph, const CodingGroup& loop, const ScanUses& uses) {
+  std::vector<Schedule> needs;
+  const auto add = [&needs](const Schedule& when) {
+    if (std::ranges::count(needs, when) == 0) needs.push_back(when);
+  };
+  if (uses.values_named) add({});
+  for (const EdgeId id : uses.edges) {
+    const Edge& edge = graph.edges[id];
+    if (edge.moment == Moment::delivery || edge.when.on_save) continue;
+    add(edge.store == edge.stream ? shifted(edge.when, -edge.lag) : Schedule{});
+  }
+  if (const std::optional<Schedule>& changes = graph.delivers[loop.delivers.front()].weights_change) add(*changes);
+  if (std::ranges::count(needs, 1, &Schedule::period) > 0) return {Schedule{}};
+  return needs.empty() ? std::vector{Schedule::never()} : needs;
+}
+
+void trail(Graph& graph, CodingGroup& loop, const ScanUses& uses) {
   Scan& reconstruction = graph.scans[*loop.reconstruction];
-  const std::optional<Schedule>& changes = graph.delivers[loop.delivers.front()].weights_change;
-  const Index period = std::gcd(read_period(graph, uses), changes ? changes->period : 0);
-  reconstruction.when = Schedule::last_of(period > 0 ? period : most_steps);
+  const std::vector<Schedule> needs = needs_of(graph, loop, uses);
+  loop.further_reconstructions.assign(needs.begin() + 1, needs.end());
+  reconstruction.when = needs.front();
   reconstruction.when.on_save = true;
   reconstruction.monitor = {graph.buffers.add(sizeof(Monitor)), {}};
 }
@@ -160,11 +154,11 @@ void fuse_coding_loops(Graph& graph, const Target& target) {
     if (!scan.is_sparse_code || scan.when != Schedule{} || (scan.initial && scan.initial->receives) ||
         uses[code].changes_activity)
       continue;
-    scan.loop = LoopFinder(graph, target, uses, code).find();
-    if (!scan.loop) continue;
-    const CodingLoop& loop = *scan.loop;
+    scan.coding = LoopFinder(graph, target, uses, code).find();
+    if (!scan.coding) continue;
+    CodingGroup& loop = *scan.coding;
     for (const DeliverId i : std::span(loop.delivers).subspan(loop.trails ? 1 : 0)) {
-      graph.delivers[i].is_fused = graph.delivers[i].in_loop = true;
+      graph.delivers[i].is_fused = graph.delivers[i].in_coding = true;
       if (const ScanId member = graph.delivers[i].scan; member != code) graph.scans[member].fused_into = code;
     }
     if (loop.trails) trail(graph, loop, uses[*loop.reconstruction]);

@@ -15,9 +15,9 @@ class UpdateFuser {
       : graph_(graph), target_(target), i_(i), uses_(uses), scan_(graph.scans[i]), store_(graph.stores[i]) {}
 
   void fuse() {
-    if (scan_.fused_into || scan_.loop) {
+    if (scan_.fused_into || scan_.coding) {
       // A CodingStep writes floats.
-      store_.keeps_values |= graph_.scans[graph_.writer_of(i_)].loop.has_value();
+      store_.keeps_values |= graph_.scans[graph_.writer_of(i_)].coding.has_value();
       return;
     }
     const bool takes_blocks = fits_fused_update(graph_, i_, uses_, target_);

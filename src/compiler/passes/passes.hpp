@@ -26,7 +26,10 @@ void form_stages(Graph& graph, const Target& target);
 void fuse_recurrences(Graph& graph, const Target& target);
 /// In which form, and from where, each edge reads its stream.
 void choose_stores(Graph& graph, const Target& target);
+/// Which sparse codes have one kernel for their whole loop.
 void fuse_coding_loops(Graph& graph, const Target& target);
+/// Which of the others take their errors within their update, and which deliveries reconstruct.
+void fuse_code_products(Graph& graph, const Target& target);
 /// Which deliveries join the update of their scan.
 void fuse_updates(Graph& graph, const Target& target);
 /// How many steps each stage takes at a time.
@@ -41,6 +44,10 @@ void partition(Graph& graph, const Target& target);
 void lay_out_circuits(Graph& graph, const Target& target);
 /// Writes the tasks of each stage, in order.
 void order_tasks(Graph& graph, const Target& target);
+/// Which totals a CodingStep adds up itself, and on which steps the other tasks then still need its activity.
+void fuse_totals(Graph& graph, const Target& target);
+/// Which small tasks beside a sparse code share a launch.
+void chain_tasks(Graph& graph, const Target& target);
 /// All of those.
 void run_passes(Graph& graph, const Target& target);
 

@@ -52,7 +52,7 @@ class Placer {
   bool is_written_each_step(ScanId i) const {
     const Scan& scan = graph_.scans[i];
     return !graph_.has_initial_step && scan.when == Schedule{} && graph_.streams[i].period == 1 &&
-           !graph_.scans[graph_.writer_of(i)].loop;
+           !graph_.scans[graph_.writer_of(i)].coding;
   }
 
   Operand add_form(const Store& store, Storage storage, bool by_window) {
@@ -126,7 +126,7 @@ class Placer {
   // Whether it leads from a trailing reconstruction to the error.
   bool corrects(const Deliver& deliver) const {
     const std::optional<ScanId> code = graph_.scans[deliver.scan].fused_into;
-    return deliver.in_loop && code && graph_.scans[*code].loop->trails;
+    return deliver.in_coding && code && graph_.scans[*code].coding->trails;
   }
 
   // A stage that goes step by step recalls before it writes. Other readers start when the writer's steps are all done.

@@ -4,6 +4,7 @@
 
 #include "compiler/graph/stores.hpp"
 #include "compiler/graph/updates.hpp"
+#include "compiler/passes/coding_tasks.hpp"
 #include "compiler/passes/recurrences.hpp"
 #include "compiler/passes/store_tasks.hpp"
 #include "compute/ops/traits.hpp"
@@ -72,40 +73,6 @@ Task fused_task(const Graph& graph, ScanId i) {
   return task;
 }
 
-// The step reconstructs for itself. On the first step and after the weights have changed, that is not what the
-// trailing scan holds, so the error gets the difference.
-void correct_reconstruction(const Graph& graph, const CodingLoop& loop, TaskList& tasks) {
-  const Deliver& backward = graph.delivers[loop.delivers[0]];
-  const Deliver& last = graph.delivers[loop.delivers[1]];
-  const Index period = backward.weights_change ? backward.weights_change->period : most_steps;
-  const Operand& channel = graph.scans[loop.error].channels[last.channel];
-  Task subtract = backward.task;
-  subtract.outputs = {channel};
-  subtract.blend = {-last.scale(), 1};
-  subtract.is_rim = true;
-  tasks.add(
-      on_behalf(*last.owner, {{Copy{}, {last.task.inputs[0]}, {channel}, {last.scale(), 0}}, subtract}, {period, 0}));
-  tasks.add(on_behalf(*last.owner, {{Fill{0}, {}, {channel}}}, {period, 1}));
-}
-
-void step_loop(const Graph& graph, ScanId code, TaskList& tasks) {
-  const Scan& scan = graph.scans[code];
-  const CodingLoop& loop = *scan.loop;
-  const Deliver& forward = graph.delivers[loop.delivers.back()];
-  if (loop.trails) correct_reconstruction(graph, loop, tasks);
-  Task task{loop.op, {forward.weights}, {}, {}, {}, forward.owner, forward.connection};
-  append(task.inputs, graph.scans[loop.error].channels);
-  append(task.inputs, scan.channels);
-  append(task.inputs, scan.parameters);
-  std::vector members{code, loop.error};
-  if (loop.reconstruction && !loop.trails) members.push_back(*loop.reconstruction);
-  for (const ScanId member : members) append(task.outputs, {graph.stores[member].values, graph.scans[member].monitor});
-  task.outputs.resize(CodingStep::first_state);
-  append(task.outputs, scan.states);
-  tasks.add(task);
-  for (const ScanId member : members) publish_store(graph, member, true, false, tasks);
-}
-
 }  // namespace
 
 bool restarts_itself(const Graph& graph, ScanId scan) {
@@ -149,7 +116,7 @@ void deliver_to(const Graph& graph, ScanId i, TaskList& tasks) {
 
 void update(const Graph& graph, ScanId i, const Input* input, const Tasks& after, TaskList& tasks) {
   const Scan& scan = graph.scans[i];
-  if (scan.loop) return step_loop(graph, i, tasks);
+  if (scan.coding) return step_code(graph, i, after, tasks);
   if (scan.counts_spikes) {
     tasks.add(counting_task(graph, i, input));
     return publish_store(graph, i, false, true, tasks);

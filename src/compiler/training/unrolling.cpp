@@ -171,13 +171,6 @@ Operand Unrolling::spare_monitor() {
   return spare_monitor_;
 }
 
-Signature signature_of(const Task& task, Precision precision, Index steps) {
-  Signature signature{{}, {}, task.blend, task.storage, precision, steps};
-  for (const Operand& operand : task.inputs) signature.inputs.push_back(operand.layout);
-  for (const Operand& operand : task.outputs) signature.outputs.push_back(operand.layout);
-  return signature;
-}
-
 std::optional<Operand> with_steps_as_cells(const Operand& operand, Range steps) {
   Layout layout = operand.layout.at_step(steps.begin);
   if (layout.extent.z > 1 && layout.stride.z != layout.extent.y * layout.stride.y) return std::nullopt;

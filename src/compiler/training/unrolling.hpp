@@ -118,8 +118,6 @@ class Unrolling {
   Operand spare_monitor_;
 };
 
-Signature signature_of(const Task& task, Precision precision, Index steps);
-
 /// The steps of one frame-by-frame operand as a further spatial axis, where its layout allows it.
 std::optional<Operand> with_steps_as_cells(const Operand& operand, Range steps);
 

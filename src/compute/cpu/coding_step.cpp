@@ -1,10 +1,11 @@
-// CodingStep on the `events` route. Active neurons add their kernels to the reconstruction, and the error is projected
-// back densely. The activity is stored on every step.
+// CodingStep and Reconstruct on the `events` route. Active neurons add their kernels to the reconstruction, and the
+// errors are projected back densely. The activity is stored on every step.
 
 #include "compute/ops/coding_step.hpp"
 
 #include <cmath>
 #include <cstring>
+#include <numeric>
 #include <vector>
 
 #include "compute/cpu/event_sums.hpp"
@@ -26,7 +27,7 @@ struct Geometry {
   WindowAxis y;
   WindowAxis x;
   Dims code;
-  Dims error;
+  Dims error;  ///< with the features of all errors side by side
 
   Index kernel_row() const { return x.kernel * error.f; }
   Index taps() const { return y.kernel * kernel_row(); }
@@ -35,6 +36,7 @@ struct Geometry {
     return Layout::nhwc({error.n, 1, std::max(y.span(code.y), y.padding + error.y),
                          std::max(x.span(code.x), x.padding + error.x), error.f});
   }
+  Index bands() const { return ceil_div(padded().extent.y, band_rows); }
   /// The packed weights are [feature group, tap, feature].
   Index packed_weights() const { return round_up(code.f, feature_group) * taps(); }
 };
@@ -44,9 +46,8 @@ const float* row_of(const View<const float>& channel, const Dims& at) {
 }
 
 // Leaves the reconstruction in these rows of `padded`.
-void reconstruct(const Geometry& g, const Binding& io, const View<float>& padded, Index element, Range rows) {
-  const View<float> activity = io.output(CodingStep::activity);
-  const float* weights = io.input(CodingStep::weights).data();
+void reconstruct(const Geometry& g, const View<const float>& activity, const float* weights, const View<float>& padded,
+                 Index element, Range rows) {
   const Index taps = g.taps();
   const Index kernel_row = g.kernel_row();
   std::fill_n(&padded[{element, 0, rows.begin}], rows.size() * padded.stride().y, 0.0F);
@@ -134,15 +135,16 @@ void project(const Geometry& g, const float* packed, const View<float>& padded, 
   }
 }
 
-void update_row(const Geometry& g, const NeuronCode& code, const Binding& io, const Dims& at, float* drive) {
+void update_row(const Geometry& g, std::size_t first_channel, const NeuronCode& code, const Binding& io, const Dims& at,
+                float* drive) {
   const Index length = g.code.x * g.code.f;
-  if (const float* more = row_of(io.input(CodingStep::excitatory), at)) {
+  if (const float* more = row_of(io.input(first_channel), at)) {
     for (Index i = 0; i < length; ++i) drive[i] += more[i];
   }
-  const float* inhibition = row_of(io.input(CodingStep::inhibitory), at);
+  const float* inhibition = row_of(io.input(first_channel + 1), at);
   float* activity = &io.output(CodingStep::activity)[at];
   Monitor& monitor = *io.output<Monitor>(CodingStep::monitor).data();
-  Neurons neurons(code, io, CodingStep::first_coefficient, g.code);
+  Neurons neurons(code, io, first_channel + 2, g.code);
   for (Index first = 0; first < length; first += Run::longest) {
     neurons.channels()[0] = drive + first;
     neurons.channels()[1] = inhibition == nullptr ? nullptr : inhibition + first;
@@ -154,45 +156,124 @@ void update_row(const Geometry& g, const NeuronCode& code, const Binding& io, co
   if (at.n < io.clock->live_batch) std::atomic_ref(monitor.active) += count_active(activity, length);
 }
 
-void step(const Geometry& g, float gain, const NeuronCode& code, const Binding& io) {
-  const View<float> padded{io.scratch_at(0), g.padded()};
-  const Index bands = ceil_div(padded.extent().y, band_rows);
+// Fills these rows of `padded` from the stored errors.
+void gather(const Geometry& g, Index errors, const Binding& io, const View<float>& padded, Index element, Range rows) {
+  std::fill_n(&padded[{element, 0, rows.begin}], rows.size() * padded.stride().y, 0.0F);
+  const Index depth = g.error.f / errors;
+  for (Index e = 0; e < errors; ++e) {
+    const View<const float> error = io.input(e * CodingStep::inputs_per_error + CodingStep::error_excitatory);
+    for (Index y = std::max(rows.begin, g.y.padding); y < std::min(rows.end, g.y.padding + g.error.y); ++y) {
+      for (Index x = 0; x < g.error.x; ++x)
+        std::copy_n(&error[{element, 0, y - g.y.padding, x}], depth,
+                    &padded[{element, 0, y, x + g.x.padding, e * depth}]);
+    }
+  }
+}
+
+double sum_terms(const Term& term, const float* values, Index count) {
+  constexpr Index lanes = 16;
+  std::array<double, lanes> sums{};
+  const auto add_all = [&](Term::Kind kind) {
+    for (Index first = 0; first < count; first += lanes) {
+      for (Index i = 0; i < std::min(lanes, count - first); ++i) sums[i] += term.of(values[first + i], kind);
+    }
+  };
+  // The usual kinds get loops of their own.
+  term.kind == Term::square ? add_all(Term::square)
+                            : (term.kind == Term::size ? add_all(Term::size) : add_all(term.kind));
+  return std::reduce(sums.begin(), sums.end());
+}
+
+// Each row of the code has a part, with its share of the error's rows.
+void add_totals(const CodingStep& op, Index rows, const Binding& io, const Dims& at) {
+  for (std::size_t i = 0; i < op.totals.size(); ++i) {
+    const auto& [term, of_error] = op.totals[i];
+    const View<float> layer = io.output(of_error ? CodingStep::error : CodingStep::activity);
+    const Dims& extent = layer.extent();
+    double sum = 0;
+    for (Index y = at.y * extent.y / rows; y < (at.y + 1) * extent.y / rows; ++y)
+      sum += sum_terms(term, &layer[{at.n, 0, y}], extent.x * extent.f);
+    io.output(CodingStep::first_total + i)[{at.n, 0, 0, 0, at.y}] = static_cast<float>(sum * term.factor);
+  }
+}
+
+// Calls visit(batch element, rows of the padded error).
+template <class Visit>
+void for_each_band(const Geometry& g, const Visit& visit) {
+  const Index bands = g.bands();
+  const Index height = g.padded().extent.y;
   const int lanes = vector_lanes();
   parallel_for(g.code.n * bands, ceil_div(g.code.per_sample() * 4, bands), [&](Index task) {
-    const Range rows{task % bands * band_rows, std::min((task % bands + 1) * band_rows, padded.extent().y)};
-    with_vectors(lanes, [&](auto /*lanes*/) {
-      reconstruct(g, io, padded, task / bands, rows);
-      subtract(g, gain, io, padded, task / bands, rows);
-    });
+    const Range rows{task % bands * band_rows, std::min((task % bands + 1) * band_rows, height)};
+    with_vectors(lanes, [&](auto /*lanes*/) { visit(task / bands, rows); });
   });
+}
+
+void step(const Geometry& g, const CodingStep& op, const NeuronCode& code, const Binding& io) {
+  const View<float> padded{io.scratch_at(0), g.padded()};
+  for_each_band(g, [&](Index element, Range rows) {
+    if (!op.loop) return gather(g, std::ssize(op.gains), io, padded, element, rows);
+    reconstruct(g, io.output(CodingStep::activity), io.input(CodingStep::weights).data(), padded, element, rows);
+    subtract(g, op.loop->gain, io, padded, element, rows);
+  });
+  const int lanes = vector_lanes();
   parallel_for(g.code.n * g.code.y, g.code.x * g.code.f * ceil_div(g.taps(), 8), [&](Index task) {
     const Dims at{task / g.code.y, 0, task % g.code.y};
     std::vector<float> drive(g.code.x * g.code.f + feature_group);
     with_vectors(lanes, [&]<int Lanes>(LaneCount<Lanes> /*lanes*/) {
       project<Lanes>(g, io.packed_weights(), padded, at.n, at.y, drive.data());
-      update_row(g, code, io, at, drive.data());
+      update_row(g, op.first_channel(), code, io, at, drive.data());
+      add_totals(op, g.code.y, io, at);
     });
   });
 }
 
-std::optional<Kernel> plan(const CodingStep& op, const Signature& signature) {
-  const Geometry g{op.window.y(), op.window.x(), signature.outputs[CodingStep::activity].extent,
-                   signature.outputs[CodingStep::error].extent};
-  if (!op.is_planar(g.error)) return std::nullopt;
-  const auto pack = [g](const Binding& io) {
-    const float* weights = io.input(CodingStep::weights).data();
-    for (Index i = 0; i < g.packed_weights(); ++i) {
-      const Index f = i / feature_group / g.taps() * feature_group + i % feature_group;
-      io.packed_weights()[i] = f < g.code.f ? weights[f * g.taps() + i / feature_group % g.taps()] : 0;
+void pack(const Geometry& g, const std::vector<float>& gains, const Binding& io) {
+  const Index depth = g.error.f / std::ssize(gains);
+  const Index taps = g.taps();
+  std::fill_n(io.packed_weights(), g.packed_weights(), 0.0F);
+  for (Index e = 0; e < std::ssize(gains); ++e) {
+    const float* weight = io.input(e * CodingStep::inputs_per_error).data();
+    for (Index f = 0; f < g.code.f; ++f) {
+      float* own = io.packed_weights() + f / feature_group * feature_group * taps + f % feature_group;
+      for (Index first = e * depth; first < taps; first += g.error.f) {
+        for (Index tap = first; tap < first + depth; ++tap) own[tap * feature_group] = gains[e] * *weight++;
+      }
     }
-  };
-  Kernel kernel{{}, pack, g.padded().bytes(), float_bytes(g.packed_weights())};
-  NeuronCode::attach(kernel, op.update.as<Update>(), std::bind_front(step, g, op.gain));
+  }
+}
+
+std::optional<Kernel> plan_step(const CodingStep& op, const Signature& signature) {
+  Geometry g{op.window.y(), op.window.x(), signature.outputs[CodingStep::activity].extent, op.error_extent(signature)};
+  if (!is_planar(op.window, g.error) || g.code.z != 1) return std::nullopt;
+  g.error.f *= std::ssize(op.gains);
+  Kernel kernel{{}, std::bind_front(pack, g, op.gains), g.padded().bytes(), float_bytes(g.packed_weights())};
+  NeuronCode::attach(kernel, op.update.as<Update>(), std::bind_front(step, g, op));
   return kernel;
+}
+
+std::optional<Kernel> plan_reconstruct(const Reconstruct& op, const Signature& signature) {
+  const Geometry g{op.window.y(), op.window.x(), signature.inputs[0].extent, signature.outputs[0].extent};
+  if (!is_planar(op.window, g.error) || g.code.z != 1) return std::nullopt;
+  const auto launch = [g, blend = BlendIn<float>(signature.blend)](const Binding& io) {
+    const View<float> padded{io.scratch_at(0), g.padded()};
+    for_each_band(g, [&](Index element, Range rows) {
+      reconstruct(g, io.input(0), io.input(1).data(), padded, element, rows);
+      for (Index y = std::max(rows.begin, g.y.padding); y < std::min(rows.end, g.y.padding + g.error.y); ++y) {
+        const float* sums = &padded[{element, 0, y, g.x.padding}];
+        float* result = &io.output(0)[{element, 0, y - g.y.padding}];
+        for (Index i = 0; i < g.error.x * g.error.f; ++i) blend.store(result[i], sums[i]);
+      }
+    });
+  };
+  return Kernel{launch, {}, g.padded().bytes()};
 }
 
 }  // namespace
 
-void add_coding_kernels(KernelTable& table) { table.add<CodingStep>(events_route, plan); }
+void add_coding_kernels(KernelTable& table) {
+  table.add<CodingStep>(events_route, plan_step);
+  table.add<Reconstruct>(events_route, plan_reconstruct);
+}
 
 }  // namespace gsyn::cpu

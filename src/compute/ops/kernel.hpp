@@ -40,7 +40,7 @@ struct Binding {
   Index steps = 1;
   std::uint32_t restarts = 0;    ///< a bit for each step before which the op's states return to their start
   MethodTally* tally = nullptr;  ///< if set, a delivery adds to it
-  bool may_be_saved = false;     ///< whether a checkpoint may follow, so that the kernel must store all its outputs
+  bool stores_all = false;       ///< whether others need even the outputs that the kernel may skip on most steps
 
   Signature signature(Blend blend) const {
     Signature result{{}, {}, blend};

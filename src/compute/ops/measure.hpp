@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "compute/ops/kernel.hpp"
+#include "compute/ops/term.hpp"
 
 namespace gsyn {
 
@@ -49,10 +50,14 @@ struct Measure {
   bool is_cost = false;
   float level = 0;
   float slope = 1;
-  float floor = 0;  ///< l0 counts the sizes above it
+  float floor = 0;             ///< l0 counts the sizes above it
+  bool is_for_energy = false;  ///< whether nothing reads the other figures
 
+  static Measure half_squares() { return {.is_for_energy = true}; }
+  static Measure cost_of(float level, float slope) { return {true, level, slope, 0, true}; }
   static Dims figures_of(Index batch) { return {batch, 1, 1, 1, figure_count}; }
-  static void describe(OpTraits& traits);
+  Term energy_term() const { return is_cost ? Term{Term::cost, level, 1 - 1 / slope} : Term{Term::square, 0, 0, 0.5}; }
+  void describe(OpTraits& traits) const;
 
   struct Sums {
     double sum = 0;
@@ -89,6 +94,7 @@ struct Measure {
     Setting levels;
     Setting slopes;
     View<const float> in;
+    bool is_packed;
     Index pieces;
     Sums* sums;
 
@@ -106,12 +112,22 @@ struct Measure {
       const Index first = unit % pieces * piece_length;
       const Index end = std::min(first + piece_length, in.extent().per_sample());
       Sums own;
-      for_each_value(in, unit / pieces, first + team.member, end, Team::size, [&](double value, Index neuron) {
+      const auto add = [&](double value, Index neuron) {
         const double size = std::abs(value);
         const bool active = !(size <= floor);
         own = own + Sums{value, size,  size * size, active ? 1.0 : 0.0, is_cost && active ? cost(size, neuron) : 0,
                          value, -value};
-      });
+      };
+      // A GPU must have many loads on their way at once.
+      constexpr Index together = 16;
+      Index next = first + team.member;
+      for (; is_packed && next + (together - 1) * Team::size < end; next += together * Team::size) {
+        const float* values = &in[{unit / pieces}] + next;
+        std::array<float, together> held;
+        for (Index i = 0; i < together; ++i) held[i] = values[i * Team::size];
+        for (Index i = 0; i < together; ++i) add(held[i], next + i * Team::size);
+      }
+      for_each_value(in, unit / pieces, next, end, Team::size, add);
       own = own.over(team);
       if (team.member == 0) sums[unit] = own;
     }
@@ -154,9 +170,9 @@ struct Measure {
     const Dims& extent = io.inputs[0].extent();
     const Index pieces = ceil_div(extent.per_sample(), piece_length);
     auto* sums = reinterpret_cast<Sums*>(io.scratch);
-    device.teams(
-        extent.n * pieces, 8 * piece_length,
-        SumPiece{is_cost, level, slope, floor, Setting::of(io, 1), Setting::of(io, 2), io.input(0), pieces, sums});
+    device.teams(extent.n * pieces, 8 * piece_length,
+                 SumPiece{is_cost, level, slope, floor, Setting::of(io, 1), Setting::of(io, 2), io.input(0),
+                          io.inputs[0].layout.has_packed_samples(), pieces, sums});
     device.teams(extent.n, 8 * pieces,
                  JoinPieces{is_cost, sums, pieces, static_cast<double>(extent.per_sample()), io.output(0).data()});
   }

@@ -40,7 +40,13 @@ struct Total : Measuring {
   Measure::Figure figure = Measure::l1;
   float factor = 1;
 
-  static void describe(OpTraits& traits);
+  Term term() const {
+    Term found =
+        figure == Measure::energy ? op.energy_term() : Term{figure == Measure::l0 ? Term::count : Term::size, op.floor};
+    found.factor *= factor;
+    return found;
+  }
+  void describe(OpTraits& traits) const;
 
   struct Body {
     const float* figures;

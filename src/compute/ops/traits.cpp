@@ -177,7 +177,9 @@ void CopyFeatures::describe(OpTraits& traits) const {
   traits.copied_features = {to, to + count};
 }
 void Product::describe(OpTraits& traits) const { traits.product = *this; }
-void Total::describe(OpTraits& traits) { traits.is_additive = true; }
+void Total::describe(OpTraits& traits) const { traits = {.total = {{term(), Total{}}}, .is_additive = true}; }
+
+void CodingStep::describe(OpTraits& traits) const { traits.coding = *this; }
 
 void PluginOp::describe(OpTraits& traits) const {
   if (window) traits.sliding = Sliding{*window};
@@ -195,8 +197,9 @@ void BatchNormBackward::describe(OpTraits& traits) const {
   traits = {.batch_epsilon = traits_of(forward).batch_epsilon, .is_cellwise = true};
 }
 
-void Measure::describe(OpTraits& traits) {
+void Measure::describe(OpTraits& traits) const {
   traits = {.reduced_extent = [](const Dims& input) { return figures_of(input.n); }, .gives_figures = true};
+  if (is_for_energy) traits.total = {energy_term(), cost_of(1, 1)};
 }
 
 void PackFlags::describe(OpTraits& traits) { traits = {.reduced_extent = words_of, .gives_flags = true}; }

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "compute/ops/batch_norm.hpp"
+#include "compute/ops/coding_step.hpp"
 #include "compute/ops/learning.hpp"
 #include "compute/ops/linear.hpp"
 #include "compute/ops/pool.hpp"
@@ -34,6 +35,13 @@ struct OpTraits {
   /// Set where it updates neurons by equations.
   std::shared_ptr<const equations::Step> equations{};
   std::optional<Update> update{};
+  std::optional<CodingStep> coding{};
+  /// Set where it only adds up a term of each value of a sample, with the op that does so from parts of that total.
+  struct Summing {
+    Term term;
+    AnyOp from_parts;
+  };
+  std::optional<Summing> total{};
   /// Whether its output is a Winner for each neuron.
   bool gives_winners = false;
 

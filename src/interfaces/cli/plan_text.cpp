@@ -29,8 +29,8 @@ std::string kernel_text(const Graph& graph, const Scan& scan) {
   const auto add_with_post = [&](DeliverId i) {
     parts.insert(parts.end(), {graph.delivers[i].owner, graph.scans[graph.delivers[i].scan].owner});
   };
-  if (scan.loop) {
-    std::ranges::for_each(std::span(scan.loop->delivers).subspan(scan.loop->trails ? 1 : 0), add_with_post);
+  if (scan.coding && scan.coding->op.loop) {
+    std::ranges::for_each(std::span(scan.coding->delivers).subspan(scan.coding->trails ? 1 : 0), add_with_post);
     return joined(parts);
   }
   if (scan.circuit) {
@@ -48,6 +48,16 @@ std::string kernel_text(const Graph& graph, const Scan& scan) {
   parts.push_back(scan.owner);
   if (scan.pooling) add_with_post(*scan.pooling);
   return joined(parts);
+}
+
+// The work that a pass has moved after the tasks were written.
+void add_joining_rows(const Graph& graph, const Stage& stage, const std::string& number, std::vector<Row>& rows) {
+  for (const Task& task : std::span(graph.tasks).subspan(stage.tasks.begin, stage.tasks.size())) {
+    if (task.joins.empty()) continue;
+    const std::string lead =
+        task.delivers ? "the kernel of " + task.owner->name + " also sums for " : "one kernel for ";
+    rows.push_back({number, pace_text(task.when, 1), lead + joined(task.joins)});
+  }
 }
 
 }  // namespace
@@ -88,6 +98,7 @@ std::vector<Row> schedule_rows(const Model& model, const Graph& graph) {
     }
     for (auto [learner, end] = learners.equal_range(s); learner != end; ++learner)
       rows.push_back({number, pace_text(learner->second->learning->changes, 1), learner->second->name + " learns"});
+    add_joining_rows(graph, stage, number, rows);
   }
   return rows;
 }
@@ -104,7 +115,7 @@ std::string remarks_text(const Graph& graph) {
 std::string event_share_text(const Job& job, const RunResult& result, std::size_t connection) {
   const Graph& graph = job.program.graph;
   const std::optional<DeliverId> id = graph.connections[connection].deliver;
-  if (!id || graph.delivers[*id].in_loop || !graph.scans[graph.delivers[*id].scan].is_counted()) return "";
+  if (!id || graph.delivers[*id].in_coding || !graph.scans[graph.delivers[*id].scan].is_counted()) return "";
   const double share = event_share(job, result, connection);
   return share > 0 || job.program.routes[connection].ends_with(events_route) ? fmt::format("{:.0f}%", 100 * share) : "";
 }

@@ -44,17 +44,17 @@ Json timing_report(const Job& job, const TaskTimes& times) {
   // A fused kernel bears the name of its delivery with weights.
   const auto kernel_of = [&graph](ScanId i) {
     const Scan& scan = graph.scans[graph.writer_of(i)];
-    const auto product = scan.loop ? scan.loop->delivers.back() : scan.product;
+    const auto product = scan.coding ? scan.coding->delivers.back() : scan.product;
     return product ? graph.delivers[*product].owner->name : scan.owner->name;
   };
   for (ScanId i = 0; i < graph.scans.size(); ++i) {
     const Scan& scan = graph.scans[i];
-    if (scan.fused_into || scan.product || scan.loop) report["layers"][i]["within"] = kernel_of(i);
+    if (scan.fused_into || scan.product || scan.coding) report["layers"][i]["within"] = kernel_of(i);
   }
   for (DeliverId i = 0; i < graph.delivers.size(); ++i) {
     const Deliver& deliver = graph.delivers[i];
     const Scan& scan = graph.scans[deliver.scan];
-    const bool names_kernel = scan.loop ? scan.loop->delivers.back() == i : scan.product == i;
+    const bool names_kernel = scan.coding ? scan.coding->delivers.back() == i : scan.product == i;
     if (deliver.is_fused && !names_kernel)
       report["connections"][deliver.connection]["within"] = kernel_of(deliver.scan);
   }
@@ -77,7 +77,7 @@ Index delivery_count(const Job& job, const RunResult& result, std::size_t connec
   const std::optional<DeliverId> id = graph.connections[connection].deliver;
   if (!id) return 0;
   const Deliver& deliver = graph.delivers[*id];
-  return (deliver.period > 1 || deliver.in_loop ? Schedule::first_of(deliver.period) : graph.scans[deliver.scan].when)
+  return (deliver.period > 1 || deliver.in_coding ? Schedule::first_of(deliver.period) : graph.scans[deliver.scan].when)
       .count_before(result.steps);
 }
 

@@ -17,6 +17,12 @@ Index untimed_windows_after(Index windows, Device device) {
   return device == Device::cpu ? std::min<Index>(windows / 16, 60) : std::min<Index>(windows * 30, 16380);
 }
 
+bool takes(Task::Steps steps, Index step, Range window) {
+  if (steps == Task::Steps::all) return true;
+  if (steps == Task::Steps::first) return step == window.begin;
+  return (step + 1 == window.end) == (steps == Task::Steps::last);
+}
+
 void add_seconds(std::vector<double>& sums, const std::vector<double>& seconds, Index windows) {
   for (std::size_t i = 0; i < seconds.size(); ++i) sums[i] += static_cast<double>(windows) * seconds[i];
 }
@@ -39,12 +45,12 @@ Executor::Executor(const Model& model, const Program& program, Backend& backend,
     }
     follow(task.when);
     for (const Index period : task.restarts.periods()) follow(Schedule::first_of(period));
-    skips_outputs_ |= task.when.on_save;
+    for (const Schedule& when : task.stores_all) follow(when);
+    skips_outputs_ |= task.when.on_save || std::ranges::any_of(task.stores_all, &Schedule::on_save);
   }
   for (const Stage& stage : graph_.stages) {
     for (const Index cut : stage.cuts) follow(Schedule::first_of(cut));
   }
-  skips_outputs_ |= std::ranges::any_of(graph_.scans, [](const Scan& scan) { return scan.loop.has_value(); });
   prepare_all();
   pack_all();
 }
@@ -173,9 +179,12 @@ std::vector<Executor::Calls> Executor::calls_of(Range steps, bool may_be_saved) 
     const Task& task = graph_.tasks[index];
     const Index together = program_.kernels[index].takes_blocks && task.when.period == 1 ? block.size() : 1;
     for (Index step = block.begin; step < block.end; step += together) {
+      const auto is_on = [&](const Schedule& when) {
+        return is_due(when, step) || (when.on_save && may_be_saved && step + together == steps.end);
+      };
+      if (!is_on(task.when) || !takes(task.in_window, step, steps)) continue;
       Call call{
-          index, step - steps.begin, step - block.begin, together, 0, may_be_saved && step + together == steps.end};
-      if (!is_due(task.when, step) && !(task.when.on_save && call.may_be_saved)) continue;
+          index, step - steps.begin, step - block.begin, together, 0, std::ranges::any_of(task.stores_all, is_on)};
       for (Index i = 0; i < together; ++i) call.restarts |= task.restarts.due(step + i) ? 1U << i : 0;
       if (stretches.empty() || task.is_message || is_on_host(stretches.back())) stretches.emplace_back();
       stretches.back().push_back(call);
@@ -286,7 +295,7 @@ void Executor::launch(const Call& call) {
     binding.clock += call.in_window;
     binding.restarts = call.restarts;
     binding.steps = call.steps;
-    binding.may_be_saved = call.may_be_saved;
+    binding.stores_all = call.stores_all;
     program_.kernels[call.task].launch(binding);
     for (const Operand& output : task.outputs) {
       if (task.changes_weights && output.buffer) repack(*output.buffer);

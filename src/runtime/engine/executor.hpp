@@ -67,7 +67,7 @@ class Executor {
     Index in_block = 0;
     Index steps = 1;
     std::uint32_t restarts = 0;
-    bool may_be_saved = false;
+    bool stores_all = false;
   };
   /// Calls for the device, or one for the host.
   using Calls = std::vector<Call>;

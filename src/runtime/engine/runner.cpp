@@ -243,11 +243,11 @@ void Runner::retire(const Chunk& chunk, RunResult& result) {
     result.updates_per_neuron += graph_.tick.of_whole_batch(step, model_.schedules.data()).live_batch;
 }
 
-// A GPU can make spikes faster than one thread writes them down.
+// A GPU can make spikes and figures faster than one thread writes them down.
 void Runner::drain_taps(Range steps) {
   std::vector<Tap*> side_by_side;
   for (Tap& tap : taps_) {
-    if (tap.lists_spikes() && ranks_.size() == 1) {
+    if (tap.is_slow_to_write() && ranks_.size() == 1) {
       side_by_side.push_back(&tap);
     } else {
       tap.drain(steps);

@@ -19,8 +19,7 @@ class Tap {
   }
   /// The frames of these steps must have arrived. They are dropped unless the tap is open.
   void drain(Range steps);
-  /// Whether its frames cost the host more than their few bytes suggest, and another thread may drain them.
-  bool lists_spikes() const { return lines_.front().gives_flags; }
+  bool is_slow_to_write() const { return observation_->is_slow_to_write; }
   void fetch_initial_step() const {
     for (const Line& line : lines_) line.mirror.download({0, observation_->schedule.at_initial_step ? 1 : 0});
   }

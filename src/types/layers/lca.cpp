@@ -103,7 +103,7 @@ Dynamics sparse_code(const LayerKeys& keys, const std::string& name, const Trans
       transfer.values.contains("slope") ? transfer.values.at("slope").repeated_to(neurons) : NeuronValues{1};
   const std::size_t first = dynamics.parameters.size();
   dynamics.parameters.insert(dynamics.parameters.end(), {level.by_neuron, slope.by_neuron});
-  dynamics.cost = {Measure{true, level.uniform, slope.uniform},
+  dynamics.cost = {Measure::cost_of(level.uniform, slope.uniform),
                    Measure::figures_of(keys.model.simulation.batch),
                    {first, first + 1}};
   return dynamics;

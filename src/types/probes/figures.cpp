@@ -44,7 +44,8 @@ Observation build_energy(Params& params, const Probe& probe, const Model& model)
     const std::size_t layer = params.item("layers", i).lookup("layers", "layer", model.layer_names);
     terms.push_back({.part = layer,
                      .extent = model.extent_of(layer),
-                     .reduction = model.layers[layer].dynamics.cost.value_or(measured(model))});
+                     .reduction = model.layers[layer].dynamics.cost.value_or(
+                         Reduction{Measure::half_squares(), measured(model).result})});
     columns.push_back("of_" + model.layers[layer].name);
   }
   Observation observation = observe(params, model, terms);

@@ -96,6 +96,7 @@ void write_table(Observation& observation, const Params& params, const Probe& pr
   const std::string file = probe.name + ".csv";
   const double rows = observation.schedule.elements_within(model.simulation.steps, model.simulation.batch);
   observation.files = {{file, rows * static_cast<double>(columns.size() + 1) * usual_field_bytes}};
+  observation.is_slow_to_write = true;
   observation.open = [=, dt = model.simulation.dt,
                       by_sample = observation.schedule.samples.has_value()](const CreateFile& create) {
     const auto append = [make, row = std::vector<float>(columns.size())](const Frame& frame, TableSink& table) mutable {

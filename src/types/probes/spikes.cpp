@@ -48,7 +48,7 @@ Observation build_spikes(Params& params, const Probe& probe, const Model& model)
     if (as_array) return std::make_unique<ArraySink<Index>>(create, file, std::vector<Index>{3}, to_array);
     return std::make_unique<TableSink>(create, file, dt, false, std::vector<std::string>{"neuron"}, to_table);
   };
-  return {{watch}, {}, {{file}}, open};
+  return {{watch}, {}, {{file}}, open, true};
 }
 
 }  // namespace

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <charconv>
+
 #include "compute/ops/measure.hpp"
 #include "core/text.hpp"
 #include "frontends/petavision/types/types.hpp"
@@ -12,6 +14,13 @@ namespace gsyn {
 namespace {
 
 enum class LogStyle { stats, stats_in_hertz, norm, energy, quotient, time_scale, named_time_scale };
+
+// As printf's %W.Pf. A model may write millions of lines a second, and fmt takes several times as long.
+void add_fixed(std::string& line, double value, Index width, int precision) {
+  std::array<char, std::numeric_limits<double>::max_exponent10 + 16> digits;
+  const char* end = std::to_chars(digits.begin(), digits.end(), value, std::chars_format::fixed, precision).ptr;
+  line.append(std::max<Index>(width - (end - digits.data()), 0), ' ').append(digits.cbegin(), end);
+}
 
 struct LogFormat {
   LogStyle style = LogStyle::stats;
@@ -34,23 +43,32 @@ struct LogFormat {
         figures[Measure::maximum], figures[Measure::deviation], figures[Measure::l0]);
   }
 
+  // What comes before the batch element's number, and what between that and the first value.
+  std::pair<std::string, std::string> frame_texts(double time) const {
+    if (style == LogStyle::norm) return {fmt::format("{:6.3f}, ", time), fmt::format(", {:8}, ", neurons)};
+    if (style == LogStyle::energy) return {fmt::format("{:10f}, ", time), ", "};
+    if (style == LogStyle::quotient) return {fmt::format("\"{}\",{:g},", message, time), ","};
+    if (style == LogStyle::time_scale) return {fmt::format("{:f}, ", time), ", "};
+    return {fmt::format("sim_time = {:f}\n\tbatch = ", time), ", timeScale = "};
+  }
+
   // `values` has the batch for each watch.
-  std::string row(double time, Index element, const std::vector<std::vector<float>>& values) const {
+  void add_values(std::string& line, Index element, const std::vector<std::vector<float>>& values) const {
     const double value = values[0][element];
-    if (style == LogStyle::norm) return fmt::format("{:6.3f}, {}, {:8}, {:f}\n", time, element, neurons, value);
-    if (style == LogStyle::energy) return fmt::format("{:10f}, {}, {:10.9f}\n", time, element, value);
-    if (style == LogStyle::quotient) return fmt::format("\"{}\",{:g},{},{:g}\n", message, time, element, value);
-    const char* form = style == LogStyle::time_scale ? "{:f}, {}, {:10.8f}, {:10.8f}, {:10.8f}\n"
-                                                     : "sim_time = {:f}\n\tbatch = {}, timeScale = {:10.8f}, "
-                                                       "timeScaleTrue = {:10.8f}, timeScaleMax = {:10.8f}\n";
-    return fmt::format(fmt::runtime(form), time, element, value, values[2][element], values[1][element]);
+    if (style == LogStyle::norm) return add_fixed(line, value, 0, 6);
+    if (style == LogStyle::energy) return add_fixed(line, value, 10, 9);
+    if (style == LogStyle::quotient) return void(line += fmt::format("{:g}", value));
+    const bool has_names = style == LogStyle::named_time_scale;
+    add_fixed(line, value, 10, 8);
+    add_fixed(line += has_names ? ", timeScaleTrue = " : ", ", values[2][element], 10, 8);
+    add_fixed(line += has_names ? ", timeScaleMax = " : ", ", values[1][element], 10, 8);
   }
 };
 
 class LogSink final : public Sink {
  public:
   LogSink(const CreateFile& create, const std::vector<PlannedFile>& files, LogFormat format, std::size_t watches)
-      : format_(std::move(format)), watches_(watches), first_name_(files.front().name) {
+      : format_(std::move(format)), values_(watches), first_name_(files.front().name) {
     for (const PlannedFile& planned : files) {
       OutputFile& file = files_.emplace_back(create(planned.name));
       if (file.kept_bytes() == 0) file.append(format_.header());
@@ -59,15 +77,23 @@ class LogSink final : public Sink {
 
   void consume(const Frame& frame) override {
     const double time = static_cast<double>(frame.step) * format_.dt;
-    std::vector<std::vector<float>> values(frame.figures.empty() ? watches_ : 0);
-    for (std::vector<float>& batch : values)
+    if (!frame.figures.empty()) {
+      for (Index element = 0; element < frame.elements; ++element)
+        files_[element].append(format_.stats(time, element, &frame.figures[0][element * Measure::figure_count]));
+      return;
+    }
+    for (std::vector<float>& batch : values_) {
+      batch.clear();
       frame.read([&batch](Index /*first*/, std::span<const float> more) {
         batch.insert(batch.end(), more.begin(), more.end());
       });
+    }
+    const auto [before, between] = format_.frame_texts(time);
+    std::string line;
     for (Index element = 0; element < frame.elements; ++element) {
-      files_[element].append(values.empty()
-                                 ? format_.stats(time, element, &frame.figures[0][element * Measure::figure_count])
-                                 : format_.row(time, element, values));
+      line.assign(before).append(std::to_string(element)).append(between);
+      format_.add_values(line, element, values_);
+      files_[element].append(line += '\n');
     }
   }
   void flush() override { std::ranges::for_each(files_, &OutputFile::flush); }
@@ -78,7 +104,7 @@ class LogSink final : public Sink {
 
  private:
   LogFormat format_;
-  std::size_t watches_;
+  std::vector<std::vector<float>> values_;
   std::string first_name_;
   std::vector<OutputFile> files_;
 };
@@ -120,6 +146,7 @@ Observation build_log(Params& params, const Probe& probe, const Model& model) {
                          params.has("neurons") ? params.integer("neurons") : layer.shape.neurons(),
                          model.simulation.dt};
   observation.files = log_files(params, probe, model.simulation.batch);
+  observation.is_slow_to_write = true;
   observation.open = [format, files = observation.files,
                       watches = observation.watches.size()](const CreateFile& create) {
     return std::make_unique<LogSink>(create, files, format, watches);

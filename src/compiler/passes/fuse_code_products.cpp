@@ -1,0 +1,81 @@
+// A sparse code that is in no fused loop still has kernels for its two products: its errors are projected within its
+// update, and its transposed convolutions reconstruct.
+
+#include "compiler/passes/passes.hpp"
+#include "compute/ops/traits.hpp"
+
+namespace gsyn {
+namespace {
+
+// The window of a convolution of floats that runs on each step, in this direction.
+std::optional<Window> window_of(const Graph& graph, const Deliver& deliver, bool transposed) {
+  const OpTraits traits = traits_of(deliver.task.op);
+  const bool suits = traits.convolution && traits.convolution->groups == 1 && traits.transposed == transposed &&
+                     !deliver.is_fused && deliver.period == 1 && !graph.is_hoisted(deliver) &&
+                     !graph.is_blocked(deliver.scan) && !is_packed(graph.edges[deliver.edge].storage);
+  return suits ? std::optional(traits.convolution->window) : std::nullopt;
+}
+
+// Whether the delivery gives the same in the middle of its phase's updates, and nothing else sees its result.
+bool can_join_update(const Graph& graph, const Deliver& deliver) {
+  const Edge& edge = graph.edges[deliver.edge];
+  const bool may_be_overwritten =
+      edge.store == edge.stream && graph.scans[graph.writer_of(edge.stream)].phase == graph.scans[deliver.scan].phase;
+  return !may_be_overwritten && deliver.before.empty() && deliver.after.empty() && deliver.channel < 2;
+}
+
+const Dims& extent_read(const Deliver& deliver) { return deliver.task.inputs[0].layout.extent; }
+
+void project_errors(Graph& graph, const Router& router, ScanId code) {
+  Scan& scan = graph.scans[code];
+  CodingGroup group{{scan.update, {}, {}}, {}};
+  for (const DeliverId id : scan.incoming) {
+    const Deliver& deliver = graph.delivers[id];
+    const std::optional<Window> window = window_of(graph, deliver, false);
+    if (!window || !can_join_update(graph, deliver) || group.delivers.size() == CodingStep::most_errors) continue;
+    if (!group.delivers.empty() &&
+        (*window != group.op.window || extent_read(deliver) != extent_read(graph.delivers[group.delivers[0]])))
+      continue;
+    const CodingStep alone{scan.update, *window};
+    const Signature signature{{{}, Layout::nhwc(extent_read(deliver))}, {Layout::nhwc(graph.streams[code].extent)}, {}};
+    if (const std::optional<std::string> route = router.route_of(alone, signature);
+        !route || !router.may_absorb(deliver, *route))
+      continue;
+    group.op.window = *window;
+    group.op.gains.push_back(static_cast<float>(deliver.channel == 0 ? deliver.scale() : -deliver.scale()));
+    group.delivers.push_back(id);
+  }
+  for (const DeliverId id : group.delivers) graph.delivers[id].is_fused = graph.delivers[id].in_coding = true;
+  if (!group.delivers.empty()) scan.coding = std::move(group);
+}
+
+void reconstruct(const Graph& graph, const Router& router, Deliver& deliver) {
+  const std::optional<Window> window = window_of(graph, deliver, true);
+  if (!window) return;
+  const Reconstruct op{*window};
+  const Signature signature{
+      {Layout::nhwc(extent_read(deliver))}, {Layout::nhwc(deliver.task.outputs[0].layout.extent)}, {}};
+  if (const std::optional<std::string> route = router.route_of(op, signature);
+      !route || !router.may_absorb(deliver, *route))
+    return;
+  deliver.task.op = op;
+  deliver.interior.reset();
+}
+
+}  // namespace
+
+// It goes by this rank's own tile, and changes no message between ranks.
+void fuse_code_products(Graph& graph, const Target& target) {
+  if (!target.options().fusion) return;
+  const std::vector<ScanUses> uses = ScanUses::of(graph);
+  for (ScanId code = 0; code < graph.scans.size(); ++code) {
+    const Scan& scan = graph.scans[code];
+    if (!scan.is_sparse_code) continue;
+    if (!scan.coding && scan.when == Schedule{} && !(scan.initial && scan.initial->receives) &&
+        !uses[code].names_a_channel())
+      project_errors(graph, target.router(), code);
+    for (const DeliverId id : uses[code].outgoing) reconstruct(graph, target.router(), graph.delivers[id]);
+  }
+}
+
+}  // namespace gsyn
