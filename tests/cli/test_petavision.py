@@ -374,6 +374,8 @@ def test_activity_that_should_be_zero_fails_the_run(keys):
     assert result.returncode == 1
     assert "'B' has activity beyond 3.5, first at step 4 in 32 neurons of batch element 0" in result.stderr
     assert (len(Path("output/Zero_batchElement_1.txt").read_text().splitlines()) == 2001) == bool(keys)
+    # A resume would fail again, so a corrected model may take the folder.
+    run(groups)
 
 
 def test_labels_follow_a_shuffle_and_ignore_the_working_folder(tmp_path):
@@ -390,6 +392,9 @@ def test_labels_follow_a_shuffle_and_ignore_the_working_folder(tmp_path):
     run(groups, "--steps", 12)
     bees = [2 * round(frame.values.mean()) - 1 for frame in read_pvp("output/I.pvp")[2:]]
     assert [frame.values[3, 7].tolist() for frame in read_pvp("output/L.pvp")[2:]] == [[-b, b, -1] for b in bees]
+    Path("list.txt").rename("LIST.TXT")
+    groups = groups.replace("list.txt", "LIST.TXT")
+    run(groups)
     assert "has 3 classes, expected nf, which is 2" in attempt(groups.replace("nf = 3", "nf = 2")).stderr
 
 

@@ -2,6 +2,7 @@
 
 #include "core/text.hpp"
 #include "files/formats/file.hpp"
+#include "files/formats/folder_search.hpp"
 #include "files/images/listing.hpp"
 #include "frontends/petavision/parts.hpp"
 #include "model/schedule.hpp"
@@ -93,7 +94,7 @@ void set_classes(const Column& column, const Sheet& sheet, Mapping& layer) {
                                sheet.nf));
   const std::string source = sheet.original->keys.text("inputPath");
   const std::vector values{keys.number("gtClassTrueValue", 1), keys.number("gtClassFalseValue", -1)};
-  if (source.ends_with(".txt"))
+  if (extension_of(source) == ".txt")
     return void(layer.set("classes", classes).set("class_values", values).set("step_zero", "silent"));
   keys.fail("inputLayerName", "an input whose inputPath is no .txt list is not supported here");
 }
@@ -124,7 +125,7 @@ void describe_input(const Column& column, const Sheet& sheet, Mapping& layer) {
   const std::string source = path_in(keys, "inputPath");
   attempt(keys, [&] { keys.about("inputPath", [&source] { return InputFile(source).size(); }); });
   layer.set("type", "frames").set("source", Value::scalar(source, keys.location("inputPath")));
-  if (source.ends_with(".txt")) layer.set("list_folder", std::filesystem::current_path().string());
+  if (extension_of(source) == ".txt") layer.set("list_folder", std::filesystem::current_path().string());
   set_sequence(column, input, layer);
   if (sheet.is_label()) return set_classes(column, sheet, layer);
   set_picture(column, keys, layer);

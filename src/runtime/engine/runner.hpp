@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "compute/ops/monitor.hpp"
+#include "core/diverged.hpp"
 #include "runtime/engine/tap.hpp"
 
 namespace gsyn {
@@ -32,12 +33,7 @@ struct RunResult {
   double active_share(const Model& model, std::size_t layer) const;
 };
 
-/// A run that cannot go on for its numbers. All its ranks throw it together.
-struct Diverged : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
-
-/// Throws, with the layer and the step, where the run met a fault.
+/// Throws Diverged on all ranks, with the layer and the step, where the run met a fault.
 void require_numbers(const Model& model, const RunResult& result);
 
 /// Runs a program in chunks of steps. While the device runs one, the host reads the next one's input and writes the

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "compute/ops/measure.hpp"
+#include "core/diverged.hpp"
 #include "core/text.hpp"
 #include "frontends/petavision/types/types.hpp"
 #include "model/schedule_keys.hpp"
@@ -23,8 +24,8 @@ class ZeroSink final : public Sink {
   std::vector<Index*> counts() override { return {&neurons_, &step_, &element_}; }
   ProbeResult finish() override {
     if (neurons_ == 0) return {"all zero"};
-    throw std::runtime_error(fmt::format("{}, first at step {} in {} neuron{} of batch element {}", complaint_, step_,
-                                         neurons_, neurons_ == 1 ? "" : "s", element_));
+    throw Diverged(fmt::format("{}, first at step {} in {} neuron{} of batch element {}", complaint_, step_, neurons_,
+                               neurons_ == 1 ? "" : "s", element_));
   }
 
  private:
