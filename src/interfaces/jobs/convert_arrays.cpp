@@ -15,7 +15,6 @@
 #include "files/images/listing.hpp"
 #include "interfaces/jobs/learned_patches.hpp"
 #include "interfaces/jobs/pvp_notes.hpp"
-#include "results/output/run_record.hpp"
 
 namespace gsyn {
 namespace {
@@ -192,7 +191,7 @@ std::string npy_to_pvp(const std::filesystem::path& from, const std::filesystem:
                        const ArrayConversion& conversion) {
   NpyReader reader(from);
   // A .pvp file may have been converted to such a name.
-  if (std::error_code unreadable; from.string().ends_with(weights_ending) && reader.shape().size() != 8 &&
+  if (std::error_code unreadable; LearnedPatches::are_in(from) && reader.shape().size() != 8 &&
                                   !std::filesystem::exists(notes_beside(from), unreadable))
     return learned_to_pvp(from, to, conversion);
   PvpNotes notes = notes_for(from, reader.shape());

@@ -11,14 +11,18 @@
 namespace gsyn {
 namespace {
 
+std::string connection_name(const std::filesystem::path& npy) { return npy.stem().stem().string(); }
+
+bool is_learned(const std::filesystem::path& npy) { return npy.string().ends_with(weights_ending); }
+
 // The rest of the model may need data or plugins that are gone.
 Value connection_alone(const Value& resolved, const std::filesystem::path& npy) {
-  std::string name = npy.filename().string();
-  name.resize(name.size() - std::string_view(weights_ending).size());
+  const std::string name = connection_name(npy);
   const auto part = [&](const Value& whole, const std::string& key) -> const Value& {
     if (const Entry* entry = whole.entry(key)) return entry->value;
     throw InputError(
-        fmt::format("{} does not say how its weights lie, so the {} of its run must be beside it, with a connection {}",
+        fmt::format("{} does not say how its weights lie, so the {} of its run must be beside it, with a connection "
+                    "{}; for activity, give the file another ending",
                     quote(npy.string()), resolved_name, quote(name)));
   };
   const SourceLocation place = SourceLocation::named(npy.string());
@@ -47,8 +51,16 @@ LearnedPatches::LearnedPatches(const std::filesystem::path& npy, bool compressed
   frames =
       with_location(SourceLocation::named(npy.string()), "connection " + quote(model.connections[0].declared_name()),
                     [&] { return WeightFrames::of(model, 0, compressed); });
-  if (const auto steps = record_in(folder).value("steps", nlohmann::ordered_json()); steps.is_number())
+  if (const auto steps = record_in(folder).value("steps", nlohmann::ordered_json());
+      steps.is_number() && is_learned(npy))
     time = steps.get<double>() * model.simulation.dt;
+}
+
+bool LearnedPatches::are_in(const std::filesystem::path& npy) {
+  if (!npy.string().ends_with(".start.npy")) return is_learned(npy);
+  const Value resolved = resolved_in(std::filesystem::absolute(npy).parent_path());
+  const Entry* connections = resolved.entry("connections");
+  return connections != nullptr && connections->value.entry(connection_name(npy)) != nullptr;
 }
 
 void LearnedPatches::append_to(PvpWriter& writer) const {

@@ -10,11 +10,13 @@ struct LearnedPatches {
   /// Throws InputError where that is missing or does not fit, or the weights are no patches.
   LearnedPatches(const std::filesystem::path& npy, bool compressed);
 
+  /// Whether the file has such a name, or is the NAME.start.npy of a connection in a run's folder.
+  static bool are_in(const std::filesystem::path& npy);
   void append_to(PvpWriter& writer) const;
 
   Model model;  ///< of that connection alone
   WeightFrames frames;
-  double time = 0;  ///< at which the run ended
+  double time = 0;  ///< at which the run ended, or 0 for its start
 };
 
 }  // namespace gsyn
