@@ -20,8 +20,9 @@ class CheckpointExport {
   /// Before a run that has done `steps`. It changes no file, throws InputError where it would lose one, and returns
   /// warnings.
   virtual std::vector<std::string> check(const std::filesystem::path& output, Index steps) const = 0;
-  /// Returns the folder that it wrote.
-  virtual std::filesystem::path write(const std::filesystem::path& output, Index step, const Arrays& arrays) const = 0;
+  /// `previous` is the step of the run's last export, or else the one that it went on from. Returns the folder.
+  virtual std::filesystem::path write(const std::filesystem::path& output, Index previous, Index step,
+                                      const Arrays& arrays) const = 0;
 
   /// By their paths in a checkpoint. A layer that is `read_by_host` also has layers/NAME/activity.
   std::set<std::string> wanted;

@@ -1,5 +1,6 @@
 """The folders of .pvp files that go with the checkpoints of a .params run, and runs that start from them."""
 
+import os
 import shutil
 import signal
 import struct
@@ -174,6 +175,91 @@ def test_a_shorter_run_tells_of_the_later_checkpoints_and_keeps_them():
     assert weights_in("saved") == {"Checkpoint06": 6, "Checkpoint08": 8, "Checkpoint10": 10}
 
 
+def test_an_earlier_runs_checkpoints_take_no_place_from_this_runs():
+    keys = SAVING + "deleteOlderCheckpoints = true; numCheckpointsKept = 2;"
+    run(keys)
+    run(keys.replace("Interval = 4", "Interval = 5"), "--set", "connections.W.learn.rate=2")
+    assert weights_in("saved") == {"Checkpoint05": 10, "Checkpoint10": 20}
+
+
+def test_what_a_kill_has_left_is_named_and_then_cleared_away():
+    keys = SAVING + "deleteOlderCheckpoints = true; numCheckpointsKept = 3;"
+    run(keys, "--steps", 5)
+    Path("saved/Checkpoint05/timeinfo.bin").unlink()
+    Path("saved/Checkpoint01").mkdir()
+    Path("saved/Checkpoint02").mkdir()
+    Path("saved/Checkpoint02/.gsyn.json.1798774426437065456").touch()
+    assert "'saved/Checkpoint05' has no whole copy" in run(keys, "--resume").stderr
+    assert sorted(path.name for path in Path("saved").iterdir()) == ["Checkpoint04", "Checkpoint08", "Checkpoint10"]
+
+
+def test_a_resume_with_no_step_left_tells_of_a_missing_copy():
+    keys = 'lastCheckpointDir = "last";'
+    run(keys)
+    assert "copy" not in run(keys, "--resume").stderr
+    shutil.rmtree("last")
+    assert "'last' has no whole copy of the checkpoint after step 10" in run(keys, "--resume").stderr
+
+
+def test_a_resume_that_takes_no_step_leaves_the_copy_alone():
+    keys = 'lastCheckpointDir = "last";'
+    groups = """ImageLayer "In" = { inputPath = "list.txt"; displayPeriod = 1; writeStep = -1; };
+        ANNLayer "Out" = { phase = 1; VThresh = 0.5; writeStep = -1; };
+        IdentConn "InToOut" = { channelCode = 0; };"""
+    Image.new("L", (2, 2), 255).save("good.png")
+    Path("bad.png").write_bytes(Path("good.png").read_bytes()[:45])
+    Path("list.txt").write_text("good.png\n" * 4 + "bad.png\n")
+    for arguments in ((), ("--resume",)):
+        assert "bad.png" in run(keys, *arguments, groups=groups, status=2).stderr
+        assert [read_pvp(f"last/{name}_A.pvp")[0].values.min() for name in ("In", "Out")] == [1, 1]
+
+
+def test_a_checkpoint_that_was_moved_away_and_linked_is_not_removed():
+    keys = SAVING + "deleteOlderCheckpoints = true;"
+    run(keys, "--steps", 4)
+    Path("archive").mkdir()
+    Path("saved/Checkpoint04").rename("archive/best")
+    Path("saved/Checkpoint04").symlink_to("../archive/best")
+    run(keys, "--resume")
+    assert weights_in("archive") == {"best": 4}
+
+
+def test_a_read_only_checkpoint_is_neither_removed_nor_replaced():
+    wrapper = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    if wrapper and subprocess.run(" ".join([*wrapper, "true"]), shell=True, check=False).returncode != 0:
+        pytest.skip("root may write anywhere")
+    run(SAVING + "deleteOlderCheckpoints = true;", "--steps", 4)
+    Path("saved/Checkpoint04").chmod(0o555)
+    assert call("run", "model.params", "--device", "cpu", "--resume", wrapper=wrapper).returncode == 0
+    assert "it is read-only" in call("run", "model.params", "--device", "cpu", wrapper=wrapper).stderr
+    assert weights_in("saved") == {"Checkpoint04": 4, "Checkpoint10": 10}
+
+
+def test_an_output_folder_is_known_by_any_of_its_names():
+    Path("caf\udce9").mkdir()
+    Path("output").symlink_to("caf\udce9")
+    run(SAVING)
+    for _ in range(2):
+        subprocess.run([GSYN, "run", "model.params", "--device", "cpu", "--output", "caf\udce9"], check=True)
+    assert weights_in("saved")["Checkpoint10"] == 10
+
+
+def test_an_interval_between_two_steps_gets_a_warning():
+    keys = 'checkpointWrite = true; checkpointWriteTriggerMode = "time"; checkpointWriteTimeInterval = %g; dt = 0.1;'
+    assert "is taken as 23 steps" in run(keys % 2.33).stderr
+    assert "multiple" not in run(keys % 2.3).stderr
+
+
+def test_whatever_is_not_read_from_a_checkpoint_gets_a_warning():
+    groups = COUNTING + 'BinningLayer "Bins" = { nf = 2; phase = 1; originalLayerName = "Pre"; };'
+    run(SAVING, groups=groups)
+    keys = SAVING.replace("saved", "next") + 'outputPath = "second"; suppressNonplasticCheckpoints = true;'
+    keys += 'initializeFromCheckpointDir = "saved/Checkpoint04"; defaultInitializeFromCheckpointFlag = true;'
+    said = run(keys, groups=groups.replace("dWMax = 1; weightUpdatePeriod = 1;", "plasticityFlag = false;")).stderr
+    assert "W_W.pvp is not read" in said
+    assert "also reads the activity of this layer" in said
+
+
 @pytest.mark.parametrize(
     ("column", "old", "new", "weight", "warning"),
     [
@@ -231,9 +317,11 @@ def test_a_checkpoint_that_lacks_a_block_is_refused(missing):
 def test_learned_weights_convert_to_the_file_that_the_run_writes(post, keys):
     groups = COUNTING.replace('"Post" = {', f'"Post" = {{ nf = 3; {post}').replace("nxp = 1; nyp = 1;", keys)
     groups = groups.replace('"Pre" = {', '"Pre" = { nf = 2;').replace('"UniformWeight"', '"UniformRandomWeight"')
-    run('lastCheckpointDir = "last";', groups=groups)
+    run(SAVING.replace("saved", "output/saved"), groups=groups)
+    gsyn("convert", "output/W.start.npy", "start.pvp")
+    assert Path("start.pvp").read_bytes() == Path("output/saved/Checkpoint00/W_W.pvp").read_bytes()
     gsyn("convert", "output/W.weights.npy", "W.pvp")
-    assert Path("W.pvp").read_bytes() == Path("last/W_W.pvp").read_bytes()
+    assert Path("W.pvp").read_bytes() == Path("output/saved/Checkpoint10/W_W.pvp").read_bytes()
     run('outputPath = "second";', groups=groups.replace("dWMax = 1;", 'dWMax = 0; initWeightsFile = "W.pvp";'))
     assert np.array_equal(np.load("second/W.weights.npy"), np.load("output/W.weights.npy"))
     assert "exists already" in gsyn("convert", "output/W.weights.npy", "W.pvp", status=2).stderr

@@ -130,6 +130,9 @@ std::optional<Mapping> checkpoint_of(const Column& column) {
   } else {
     const double steps = mode == "step" ? keys.number("checkpointWriteStepInterval", 1)
                                         : keys.number("checkpointWriteTimeInterval", column.dt) / column.dt;
+    if (mode == "time" && steps > 1 && std::abs(steps - std::round(steps)) > 1e-4 * steps)
+      keys.warn("checkpointWriteTimeInterval",
+                fmt::format("it is no multiple of dt, and is taken as {:.0f} steps", steps));
     checkpoint.set("every", fmt::format("{:.0f}", std::clamp(steps, 1.0, static_cast<double>(most_steps))));
   }
   checkpoint.set("keep", keys.flag("deleteOlderCheckpoints", false) ? keys.whole("numCheckpointsKept", 1, 1)
@@ -168,6 +171,7 @@ void restore_layer(const Column& column, const Sheet& sheet, Mapping& layer) {
   };
   if (std::ranges::any_of(column.links, is_delayed)) keys.differs(flag_key, "also reads the activity that delays hold");
   if (sheet.is({"LIF", "LIFGap", "Retina"})) keys.differs(flag_key, "also reads the spikes of the last step");
+  if (sheet.recodes()) keys.differs(flag_key, "also reads the activity of this layer, where gsyn starts from 0");
   const std::string type = layer.value().entry("type")->value.text;
   if (const std::vector<SavedState> states = saved_states(sheet); !states.empty()) {
     Mapping starts(keys.location());
@@ -187,8 +191,15 @@ std::optional<std::vector<Index>> restored_places(const Column& column, const Sh
 }
 
 std::optional<Patches> restored_patches(const Column& column, const Link& link, const std::string& label) {
-  if (!column.restored.contains(&link.keys) || leaves_out(column, link)) return std::nullopt;
+  if (!column.restored.contains(&link.keys)) return std::nullopt;
   const std::string file = link.name() + "_" + label + ".pvp";
+  if (leaves_out(column, link)) {
+    if (std::error_code unreadable; exists(column.saved->file(file), unreadable))
+      link.keys.warn(flag_key, fmt::format("{} is not read, as in PetaVision, since suppressNonplasticCheckpoints is "
+                                           "true and this connection does not learn",
+                                           file));
+    return std::nullopt;
+  }
   return Patches{from_checkpoint(link.keys, [&] { return column.saved->patches(file, link.geometry, link.arbors); }),
                  column.saved->file(file).string()};
 }

@@ -159,7 +159,7 @@ Index Checkpointer::start(Runner& runner) {
                                                   job_.ranks.is_root());
   job_.start_weights.close();
   RunResult so_far;
-  saved_steps_ = so_far.steps = source_ ? source_->number("step").value() : 0;
+  exported_steps_ = saved_steps_ = so_far.steps = source_ ? source_->number("step").value() : 0;
   const std::vector<StateArray> state = state_of(runner, so_far.steps);
   for (const std::vector<StateArray>* arrays : {&state, &std::as_const(fixed_arrays_)}) {
     for (const StateArray& array : *arrays) bytes_ += float_bytes(checked_count(array.shard.whole));
@@ -185,6 +185,7 @@ Index Checkpointer::start(Runner& runner) {
   });
   runner.resume(so_far);
   source_.reset();
+  resumed_steps_ = so_far.steps;
   return so_far.steps;
 }
 
@@ -261,8 +262,9 @@ void Checkpointer::write_export(Runner& runner, Index steps) {
     if (exported.wanted.contains(array.name)) whole[array.name] = gather_array(array, job_.ranks);
   }
   owes_export_ = false;
+  const Index previous = std::exchange(exported_steps_, steps);
   try {
-    if (folder_ != nullptr && !failure_) exported_ = exported.write(folder_->files().path(), steps, whole);
+    if (folder_ != nullptr && !failure_) exported_ = exported.write(folder_->files().path(), previous, steps, whole);
   } catch (const std::runtime_error&) {
     failure_ = std::current_exception();
   }
@@ -285,7 +287,8 @@ void Checkpointer::save(Runner& runner, RunResult so_far) {
   // Nobody has asked for the one at the start of the last window.
   const bool is_extra = so_far.steps < last && so_far.steps == job_.program.settled_steps(last) &&
                         (plan.every == 0 || so_far.steps % plan.every != 0);
-  owes_export_ = plan.exported != nullptr;
+  // A checkpoint has no activity, so there is none to export until a resumed run has taken a step.
+  owes_export_ = plan.exported != nullptr && so_far.steps != resumed_steps_;
   if (owes_export_ && !is_extra) write_export(runner, so_far.steps);
   if (folder_ != nullptr && !failure_ && so_far.steps < job_.model.simulation.steps) folder_->reserve_space(bytes_);
   saved_steps_ = so_far.steps;

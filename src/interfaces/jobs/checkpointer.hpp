@@ -69,6 +69,8 @@ class Checkpointer {
   std::function<std::vector<StateArray>(Index)> host_state_;
   Index bytes_ = 0;  ///< of its arrays
   Index saved_steps_ = 0;
+  std::optional<Index> resumed_steps_;
+  Index exported_steps_ = 0;  ///< or those that the run went on from
   bool owes_export_ = false;
   std::filesystem::path exported_;
   std::exception_ptr failure_;

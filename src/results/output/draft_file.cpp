@@ -43,15 +43,18 @@ void DraftFile::commit() {
   if (failure_) throw std::system_error(failure_, "cannot write " + quote(path_.string()));
 }
 
-void DraftFile::remove_all_in(const std::filesystem::path& folder) {
+std::string DraftFile::target_of(const std::filesystem::path& file) {
   constexpr std::size_t digits_of_time = 19;
+  const std::string stem = file.stem().string();
+  const std::string number = file.extension().string();
+  const bool is_draft = stem.starts_with('.') && number.size() == 1 + digits_of_time &&
+                        number.find_first_not_of("0123456789", 1) == std::string::npos;
+  return is_draft ? stem.substr(1) : "";
+}
+
+void DraftFile::remove_all_in(const std::filesystem::path& folder) {
   for (const std::filesystem::directory_entry& entry : std::filesystem::directory_iterator(folder)) {
-    const std::string stem = entry.path().stem().string();
-    const std::string number = entry.path().extension().string();
-    if (!stem.starts_with('.') || number.size() != 1 + digits_of_time ||
-        number.find_first_not_of("0123456789", 1) != std::string::npos)
-      continue;
-    if (const std::string name = stem.substr(1);
+    if (const std::string name = target_of(entry.path());
         name == record_name || name == page_name || name.ends_with(weights_ending))
       std::filesystem::remove(entry.path());
   }

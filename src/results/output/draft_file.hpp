@@ -17,6 +17,8 @@ class DraftFile {
   void append(std::string_view text) { append(std::as_bytes(std::span(text))); }
   void commit();
 
+  /// The name that a draft stands for, and "" for any other file.
+  static std::string target_of(const std::filesystem::path& file);
   /// Removes those that a killed process left.
   static void remove_all_in(const std::filesystem::path& folder);
 

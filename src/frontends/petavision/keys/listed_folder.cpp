@@ -1,6 +1,7 @@
 #include "frontends/petavision/keys/listed_folder.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <nlohmann/json.hpp>
 
@@ -23,6 +24,11 @@ unsigned long checksum_of(const fs::path& path) {
   return checksum(file, {0, file.size()});
 }
 
+// A path need not be UTF-8.
+std::string text_of(const nlohmann::json& value) {
+  return value.dump(1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
 }  // namespace
 
 ListedFolder::ListedFolder(fs::path path, const fs::path& output)
@@ -34,7 +40,11 @@ ListedFolder::ListedFolder(fs::path path, const fs::path& output)
   const std::string text = read_text(path_ / list_name, longest_list);
   if (nests_too_deeply(text)) return;
   const auto list = nlohmann::json::parse(text, nullptr, false);
-  is_own_ = list.contains("files") && list["files"].is_object() && list.contains("output") && list["output"] == output_;
+  if (!list.contains("files") || !list["files"].is_object() || !list.contains("output") || !list["output"].is_string())
+    return;
+  std::error_code gone;
+  is_own_ = text_of(list["output"]) == text_of(output_) ||
+            fs::equivalent((fs::absolute(path_) / list["output"].get<std::string>()).lexically_normal(), output, gone);
   if (!is_own_) return;
   for (const auto& [name, sum] : list["files"].items()) {
     if (name.find('/') == std::string::npos)
@@ -48,6 +58,8 @@ bool ListedFolder::lists(const fs::path& file) const {
   return files_.contains(real.filename()) && fs::equivalent(real.parent_path(), path_, gone);
 }
 
+bool ListedFolder::is_read_only() const { return access(path_.c_str(), W_OK | X_OK) != 0; }
+
 bool ListedFolder::is_unchanged(const std::string& name) const {
   const std::optional<unsigned long>& sum = files_.at(name);
   return fs::is_regular_file(fs::symlink_status(path_ / name)) && (!sum || *sum == checksum_of(path_ / name));
@@ -59,6 +71,7 @@ std::optional<std::string> ListedFolder::objection_to(const std::vector<std::str
                        quote(fs::proximate(path).string()), reason);
   };
   if (is_taken(path_) && !fs::is_directory(path_)) return objection(path_, "it is no folder");
+  if (is_taken(path_) && is_read_only()) return objection(path_, "it is read-only");
   if (!is_own_ && is_taken(path_ / list_name)) return objection(path_, "it is of a run with another output folder");
   for (const std::string& name : names) {
     if (!is_taken(path_ / name)) continue;
@@ -76,6 +89,10 @@ void ListedFolder::remove_files() {
   drop("timeinfo.bin");
   for (const auto& [name, sum] : files_) drop(name);
   files_.clear();
+  std::error_code no_folder;
+  for (const fs::path& entry : fs::directory_iterator(path_, no_folder)) {
+    if (DraftFile::target_of(entry) == list_name) fs::remove(entry);
+  }
 }
 
 void ListedFolder::claim(const std::vector<std::string>& names) {
@@ -92,17 +109,17 @@ void ListedFolder::seal() {
 }
 
 void ListedFolder::remove() {
+  if (is_read_only()) return;
   remove_files();
-  fs::remove(path_ / list_name);
-  std::error_code not_empty;
-  fs::remove(path_, not_empty);
+  if (is_own_) fs::remove(path_ / list_name);
+  rmdir(path_.c_str());
 }
 
 void ListedFolder::write_list() const {
   nlohmann::json files = nlohmann::json::object();
   for (const auto& [name, sum] : files_) files[name] = sum ? nlohmann::json(*sum) : nlohmann::json();
   DraftFile draft(path_ / list_name);
-  draft.append(nlohmann::json{{"output", output_}, {"files", files}}.dump(1) + "\n");
+  draft.append(text_of({{"output", output_}, {"files", files}}) + "\n");
   draft.commit();
 }
 

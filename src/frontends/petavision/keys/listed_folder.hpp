@@ -25,10 +25,11 @@ class ListedFolder {
   void claim(const std::vector<std::string>& names);
   /// Once they are all written.
   void seal();
-  /// Whatever gsyn cannot vouch for stays, and so does the folder.
+  /// Whatever gsyn cannot vouch for stays, and then so does the folder. A read-only one stays whole.
   void remove();
 
  private:
+  bool is_read_only() const;
   bool is_unchanged(const std::string& name) const;
   void remove_files();
   void write_list() const;

@@ -92,14 +92,23 @@ class PvpCheckpoints final : public CheckpointExport {
       if (steps > 0 && step <= steps) continue;
       if (const std::optional<std::string> objection = listed.objection_to(names())) throw InputError(*objection);
     }
-    if (later == 0) return {};
-    return {fmt::format("{} has {} checkpoint{} of another run beyond this run's last step", quote(home.string()),
-                        later, later == 1 ? "" : "s")};
+    std::vector<std::string> warnings;
+    if (later > 0) {
+      warnings.push_back(fmt::format("{} has {} checkpoint{} of another run beyond this run's last step",
+                                     quote(home.string()), later, later == 1 ? "" : "s"));
+    }
+    if (const path copy = folder_at(home, steps);
+        steps > 0 && (steps == last_step_ || (digits_ && exists(copy))) && !is_whole(copy, steps)) {
+      warnings.push_back(
+          fmt::format("{} has no whole copy of the checkpoint after step {}; only a later step can be copied",
+                      quote(proximate(copy).string()), steps));
+    }
+    return warnings;
   }
 
-  path write(const path& output, Index step, const Arrays& arrays) const override {
+  path write(const path& output, Index previous, Index step, const Arrays& arrays) const override {
     const path home = home_for(output);
-    path folder = digits_ ? home / name_at(step) : home;
+    path folder = folder_at(home, step);
     ListedFolder listed(folder, output);
     listed.claim(names());
     for (const File& file : files_) file.write(OutputFile(folder / file.name), step, arrays);
@@ -107,7 +116,11 @@ class PvpCheckpoints final : public CheckpointExport {
     if (!digits_ || keep_ == std::numeric_limits<int>::max()) return folder;
     Index kept = 0;
     for (const auto& [number, other] : series_in(home)) {
-      if (ListedFolder older(other, output); number <= step && older.is_own() && ++kept > keep_) older.remove();
+      if (number > step || is_symlink(other)) continue;
+      ListedFolder older(other, output);
+      // What a kill or an earlier run has left takes no place from this run's.
+      const bool counts = older.is_own() && (number == step || number <= previous) && is_whole(other, number);
+      if (!counts || ++kept > keep_) older.remove();
     }
     return folder;
   }
@@ -128,6 +141,22 @@ class PvpCheckpoints final : public CheckpointExport {
   }
 
   std::string name_at(Index step) const { return fmt::format("{}{:0{}}", folder_start, step, *digits_); }
+
+  path folder_at(const path& home, Index step) const { return digits_ ? home / name_at(step) : home; }
+
+  std::string time_bytes(Index step) const {
+    std::string bytes;
+    append_bytes(bytes, static_cast<double>(step) * dt_);
+    append_bytes(bytes, std::int64_t{step});
+    return bytes;
+  }
+
+  bool is_whole(const path& folder, Index step) const {
+    const path mark = folder / "timeinfo.bin";
+    const std::string bytes = time_bytes(step);
+    std::error_code absent;
+    return file_size(mark, absent) == bytes.size() && read_text(mark, std::ssize(bytes)) == bytes;
+  }
 
   Series series_in(const path& home) const {
     using Entries = std::filesystem::directory_iterator;
@@ -204,11 +233,8 @@ class PvpCheckpoints final : public CheckpointExport {
                         write_bytes(std::move(file),
                                     fmt::format("time = {}\ntimestep = {}\n", static_cast<double>(step) * dt, step));
                       }});
-    files_.push_back({"timeinfo.bin", [dt = dt_](OutputFile file, Index step, const Arrays&) {
-                        std::string bytes;
-                        append_bytes(bytes, static_cast<double>(step) * dt);
-                        append_bytes(bytes, std::int64_t{step});
-                        write_bytes(std::move(file), bytes);
+    files_.push_back({"timeinfo.bin", [this](OutputFile file, Index step, const Arrays&) {
+                        write_bytes(std::move(file), time_bytes(step));
                       }});
   }
 
