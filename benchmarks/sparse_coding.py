@@ -84,6 +84,7 @@ SHAPES = {
     "stride_1": Codes(32, (32, 32, 3), [(100, 11, 1)]),
     "second_layer": Codes(64, (16, 16, 128), [(256, 4, 2)]),
     "odd_features": Codes(64, (48, 48, 1), [(75, 9, 1)]),
+    "patches": Codes(256, (16, 16, 3), [(512, 16, 16)]),
     "stereo": Codes(8, (64, 256, 3), [(256, 16, 4)], frames=2),
     "video": Codes(256, (64, 32, 1), [(256, 17, 1)], frames=9, steps=24, tau=1000, thresholds=[0.02]),
     "hierarchy": Codes(8, (128, 128, 3), [(128, 16, 4), (256, 4, 2), (512, 4, 2)]),

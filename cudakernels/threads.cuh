@@ -26,9 +26,9 @@ __device__ inline void admit_next_kernel() {
 #endif
 }
 
-/// A kernel that `launch` starts must call this before it touches global memory. Until then, its start overlaps the
-/// end of the kernel before it. A long kernel admits the next one later, which would crowd onto any idle
-/// multiprocessors.
+/// A kernel that `launch` starts must call this before it admits the next, or touches what the last one uses. Until
+/// then, its start overlaps the end of the kernel before it. A long kernel admits the next one later, which would crowd
+/// onto any idle multiprocessors.
 __device__ inline void await_earlier_kernels(bool admits_next = true) {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" : : : "memory");

@@ -17,9 +17,6 @@ static_assert(CodingOperands::most_totals == CodingStep::most_totals);
 
 // A tile of a smaller code would be mostly gaps, and still read all the weights.
 constexpr Index fewest_cells = 16;
-// What the further kernels of a loop in parts cost, to start and for each value of the error.
-constexpr double cycles_between_parts = 14000;
-constexpr double cycles_for_each_value = 0.025;
 
 // The kernels never read the batch, so sizes with the same tiling share their code.
 std::string source_of(const CodingTiling& t, const NeuronForm::Constants& constants = {}) {
@@ -115,6 +112,7 @@ class StepPlan {
     operands.restarts = io.restarts != 0;
     operands.stores_activity = io.stores_all || !op_.loop;
     operands.resumes = resumes;
+    operands.starts_early = io.may_start_early && !resumes;
     const auto input = [&io](std::size_t i) { return Sheet<const float>::of(io.input(i)); };
     for (std::size_t c = 0; c < 2; ++c) operands.code_channels[c] = input(op_.first_channel() + c);
     for (std::size_t member = 0; member < CodingOperands::member_count; ++member) {
@@ -155,6 +153,14 @@ std::optional<CodingChoice> choose(const Card& card, CodingWork work, const Wind
   return CodingChoice::best(card, work, window, code, error, errors);
 }
 
+// Beyond the two estimates, further kernels start, and the error passes through memory several times.
+double cycles_in_parts(const CodingChoice& projecting, const CodingChoice& reconstructing, const Dims& error) {
+  return 1.1 * (projecting.cycles + reconstructing.cycles) + 14000 + static_cast<double>(error.count()) / 40;
+}
+
+// The usual routes, for two products with so many terms each. They share the weights among the batch elements.
+double cycles_unfused(Index terms) { return 70000 + static_cast<double>(terms) / 2500; }
+
 std::optional<Kernel> plan_step(const Card& card, const CodingStep& op, const Signature& signature) {
   const Dims& code = signature.outputs[CodingStep::activity].extent;
   const auto best = [&](CodingWork work) {
@@ -166,10 +172,10 @@ std::optional<Kernel> plan_step(const Card& card, const CodingStep& op, const Si
   if (!op.loop) return kernel;
   const std::optional<CodingChoice> projecting = best(CodingWork::project);
   const std::optional<CodingChoice> reconstructing = best(CodingWork::reconstruct);
-  kernel.last_resort = projecting && reconstructing &&
-                       projecting->cycles + reconstructing->cycles + cycles_between_parts +
-                               cycles_for_each_value * static_cast<double>(op.error_extent(signature).count()) <
-                           choice->cycles;
+  const Dims& error = op.error_extent(signature);
+  kernel.last_resort = projecting && reconstructing
+                           ? cycles_in_parts(*projecting, *reconstructing, error) < choice->cycles
+                           : cycles_unfused(code.count() * op.window.taps() * error.f) < choice->cycles;
   return kernel;
 }
 

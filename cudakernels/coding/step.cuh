@@ -14,7 +14,7 @@ namespace gsyn::cuda {
 /// What a step needs but the tiling and the neuron.
 struct CodingOperands {
   static constexpr int most_errors = 32;
-  static constexpr int most_totals = 4;
+  static constexpr int most_totals = 8;
 
   enum Member : int { code, error, reconstruction, member_count };
 
@@ -28,6 +28,7 @@ struct CodingOperands {
   bool starts_silent;
   bool restarts;
   bool stores_activity;
+  bool starts_early;
   bool resumes;  ///< it only leaves the pieces of the stored activity, for a step of either parity
   Sheet<const float> code_channels[2];
   Sheet<float> activities[member_count];
@@ -98,7 +99,7 @@ class Tally {
 
  private:
   struct Shared {
-    double sums[CodingOperands::most_totals][t.threads / warp_size];
+    Items<double[t.threads / warp_size], Known::total_count> sums;
     unsigned active[members][t.threads / warp_size];
   };
 
@@ -144,7 +145,8 @@ class CodeNeurons {
   /// Turns the projected error in `values` into the activity.
   __device__ void update(int job, float (&values)[t.cells / 2], Tally<Known>& tally) const {
     constexpr int groups = t.cells / 2 / width;
-    constexpr int floats = width * (Neuron::state_count + 2 * Known::has_channels);
+    constexpr int floats =
+        width * (Neuron::state_count + Neuron::line_arrays + Neuron::neuron_arrays + 2 * Known::has_channels);
     // As many as the registers hold are loaded at once.
     constexpr int together = std::min(groups, std::max(t.registers() / 4 / floats, 1));
     const typename Tile::Neurons own = tile_.neurons(job);
@@ -154,7 +156,7 @@ class CodeNeurons {
       Loaded loaded[together];
 #pragma unroll
       for (int i = first; i < std::min(first + together, groups); ++i) {
-        if (own.has(i * width / 2, i * width % 2)) loaded[i - first] = load(own.number(i * width / 2, i * width % 2));
+        if (own.has(i * width / 2, i * width % 2)) loaded[i - first] = load(own, i * width / 2, i * width % 2);
       }
 #pragma unroll
       for (int i = first; i < std::min(first + together, groups); ++i) {
@@ -162,7 +164,7 @@ class CodeNeurons {
         const int r = i * width % 2;
         float* drives = values + own.place(cell, r);
         if (own.has(cell, r)) {
-          step(loaded[i - first], own.number(cell, r), own.in_row(cell, r), drives, tally);
+          step(loaded[i - first], own.number(cell, r), drives, tally);
         } else {
           drives[0] = drives[2 * (width - 1)] = 0;
         }
@@ -181,14 +183,17 @@ class CodeNeurons {
   struct Loaded {
     Lanes<width> states[Neuron::state_count];
     Lanes<width> channels[2];
+    Items<Lanes<width>, Neuron::array_count> arrays;
   };
 
   __device__ float* state(int s) const {
     return kept(code_.state(s) + Index{tile_.sample} * (t.y.cells * t.x.cells * t.features));
   }
 
-  __device__ Loaded load(int number) const {
+  __device__ Loaded load(const typename Tile::Neurons& own, int cell, int r) const {
+    const int number = own.number(cell, r);
     Loaded loaded;
+    load_arrays<Neuron, width>(code_, tile_.sample, number, own.in_row(cell, r), loaded.arrays);
 #pragma unroll
     for (int s = 0; s < Neuron::state_count; ++s) loaded.states[s] = Lanes<width>::load(state(s) + number);
 #pragma unroll
@@ -200,15 +205,13 @@ class CodeNeurons {
     return loaded;
   }
 
-  __device__ void step(Loaded& loaded, int number, int in_row, float* drives, Tally<Known>& tally) const {
-    Items<Lanes<width>, Neuron::array_count> arrays;
-    load_arrays<Neuron, width>(code_, tile_.sample, number, in_row, arrays);
+  __device__ void step(Loaded& loaded, int number, float* drives, Tally<Known>& tally) const {
 #pragma unroll
     for (int l = 0; l < width; ++l) {
       float drive = drives[2 * l];
       if (Known::has_channels) drive = (drive + loaded.channels[0].lane[l]) - loaded.channels[1].lane[l];
       bool holds;
-      drives[2 * l] = step_lane(code_, l, &drive, loaded.states, arrays, {}, holds);
+      drives[2 * l] = step_lane(code_, l, &drive, loaded.states, loaded.arrays, {}, holds);
       tally.note(CodingOperands::code, drives[2 * l], loaded.states[0].lane[l]);
     }
 #pragma unroll
@@ -300,7 +303,13 @@ __global__ void __launch_bounds__(Known::tiling.threads, Known::tiling.residents
   const Footprint<Known> footprint(shared);
   const Index parity_floats = Index{gridDim.x} * t.piece();
   typename CodingTile<Known>::Values values;
-  await_earlier_kernels();
+  // The kernel just before has awaited all earlier ones, or it would not have admitted this one. The fence drops what
+  // this multiprocessor has cached of their results.
+  if (io.starts_early) {
+    asm volatile("fence.acq_rel.gpu;" ::: "memory");
+  } else {
+    await_earlier_kernels();
+  }
   const Index step = io.clock->step;
   // The last tiles of the previous step are still in the cache.
   const CodingTile<Known> tile{Known::alternates && (step & 1) != 0 ? gridDim.x - 1 - blockIdx.x : blockIdx.x};
@@ -320,10 +329,11 @@ __global__ void __launch_bounds__(Known::tiling.threads, Known::tiling.residents
     for (int pass = 0; pass < t.passes; ++pass) {
 #pragma unroll
       for (float& value : values[pass]) value = 0;
-      if (tile.job(pass) >= t.project_jobs) continue;
-      if (pass > 0) weights = projection_weights<Known>(io.forward, tile.job(pass), 0);
-      weights.template add_product<t.cells>(windows, true, values[pass]);
-      neurons.update(tile.job(pass), values[pass], tally);
+      const bool has_job = tile.job(pass) < t.project_jobs;
+      if (has_job && pass > 0) weights = projection_weights<Known>(io.forward, tile.job(pass), 0);
+      if (has_job) weights.template add_product<t.cells>(windows, true, values[pass]);
+      if (pass == 0 && io.starts_early) await_earlier_kernels();
+      if (has_job) neurons.update(tile.job(pass), values[pass], tally);
     }
     tally.share(step);
     piece += (~step & 1) * parity_floats;

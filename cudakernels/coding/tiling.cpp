@@ -28,7 +28,7 @@ class Estimate {
     const double turns = std::ceil(blocks_ / multiprocessors_);
     const double bytes_a_cycle = std::min(48.0, 30 * multiprocessors_ / std::min(blocks_, multiprocessors_));
     const double products = std::max(steps_ * 1.75 * t_.cells, (4096 * steps_ + bytes_) / bytes_a_cycle);
-    const double others = instructions_ / std::min(80, (turns > 1 ? t_.residents : 1) * t_.threads / 5);
+    const double others = instructions_ / std::min(80, (turns > 1 ? t_.residents : 1) * t_.threads / 4);
     const double alone =
         std::max(products, product_waits_) + 0.2 * std::min(products, product_waits_) + others + waits_;
     if (t_.residents == 1 || turns == 1) return turns * alone;
@@ -62,7 +62,10 @@ class Estimate {
   }
 
   void add_reconstruction() {
-    add_products(t_.reconstruct_jobs, t_.run, t_.reconstruct_steps, t_.reconstruct_batch());
+    // A warpgroup without a job waits for the others.
+    const int jobs =
+        t_.residents > 1 ? pieces_in(t_.reconstruct_jobs, t_.warpgroups) * t_.warpgroups : t_.reconstruct_jobs;
+    add_products(jobs, t_.run, t_.reconstruct_steps, t_.reconstruct_batch());
     instructions_ += 8.0 * t_.cells * t_.features + 2.0 * t_.slots * t_.line_rows * core_side +
                      t_.footprint * (25.0 + 3 * t_.runs * std::min(t_.x.reach, t_.x.tile));
     bytes_ += 2 * footprint_bytes();

@@ -61,7 +61,7 @@ struct CodingCut {
 };
 
 struct CodingTiling : CodingCut {
-  static constexpr int static_shared_bytes = 1024;
+  static constexpr int static_shared_bytes = 1536;
   static constexpr int most_batch = 8;
 
   constexpr explicit CodingTiling(const CodingCut& cut) : CodingCut(cut) {}

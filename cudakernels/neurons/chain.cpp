@@ -20,6 +20,8 @@
 namespace gsyn::cuda {
 namespace {
 
+using namespace fmt::literals;
+
 // A larger layer is bound by memory, and its own kernels move more at once.
 constexpr Index most_neurons = Index{1} << 21;
 constexpr Index most_terms = 2048;
@@ -28,10 +30,18 @@ constexpr Index most_element_values = Measure::figure_count;
 constexpr std::size_t most_operands = 96;
 constexpr std::size_t most_update_operands = 48;
 
-std::optional<Term> term_of(const AnyOp& op) {
-  if (op.is<Total>()) return op.as<Total>().term();
-  return op.is<Measure>() && op.as<Measure>().is_for_energy ? std::optional(op.as<Measure>().energy_term())
-                                                            : std::nullopt;
+struct Sum {
+  Term term;
+  Index figure = 0;  ///< of the output
+};
+
+// One for each of the first inputs of an op that adds up their terms.
+std::vector<Sum> sums_of(const AnyOp& op) {
+  if (op.is<Total>()) return {{op.as<Total>().term()}};
+  if (op.is<JoinNorms>()) return {{{}, Measure::l0}, {{}, Measure::l1}, {{}, Measure::l2}};
+  if (op.is<Measure>() && op.as<Measure>().wanted == Measure::Wanted::energy)
+    return {{op.as<Measure>().energy_term(), Measure::energy}};
+  return {};
 }
 
 // The neurons that a member's threads take. One that needs a whole batch element has one for each.
@@ -40,10 +50,10 @@ std::optional<Dims> threads_of(const Chain::Member& member, const std::vector<La
   const auto is_present = [&](std::size_t i) { return operands[i].present(); };
   const Dims& extent = operands[member.outputs.at(0)].extent;
   const Dims elements{extent.n, 1, 1, 1, 1};
-  if (term_of(op)) {
+  if (const Index sums = std::ssize(sums_of(op)); sums > 0) {
     const Layout& terms = operands[member.inputs[0]];
     const bool fits = terms.has_packed_samples() && terms.extent.per_sample() <= most_terms;
-    return fits && std::ranges::count_if(member.inputs, is_present) == 1 ? std::optional(elements) : std::nullopt;
+    return fits && std::ranges::count_if(member.inputs, is_present) == sums ? std::optional(elements) : std::nullopt;
   }
   if (op.is<Update>()) {
     const std::span arrays = std::span(member.inputs).subspan(op.as<Update>().general->channel_count);
@@ -69,7 +79,7 @@ std::optional<Dims> threads_of(const Chain& chain, const Signature& signature) {
     // Its arrays would be moved on every step.
     if (member.period > 1 && own->per_sample() > 1) return std::nullopt;
     // A total reads its terms from memory.
-    if (term_of(member.op) && std::ranges::count(written, member.inputs[0]) > 0) return std::nullopt;
+    if (!sums_of(member.op).empty() && std::ranges::count(written, member.inputs[0]) > 0) return std::nullopt;
     common = own;
     written.insert(written.end(), member.outputs.begin(), member.outputs.end());
     if (member.op.is<Update>()) update_operands += member.inputs.size() + member.outputs.size() + 2;
@@ -123,24 +133,27 @@ class ChainWriter {
     const std::string counts = actives.empty() ? ""
                                                : fmt::format("add_active<{}>({{{}}}, {{{}}});", actives.size(),
                                                              fmt::join(actives, ", "), fmt::join(monitors, ", "));
-    return fmt::format(R"({0}namespace gsyn::cuda {{
-__global__ void __launch_bounds__(block_threads) chain_kernel(const Clock* clocks{1}) {{
+    const Dims& all = threads_;
+    return fmt::format(R"({neurons}namespace gsyn::cuda {{
+__global__ void __launch_bounds__(block_threads) chain_kernel(const Clock* clocks{parameters}) {{
 const unsigned thread = blockIdx.x * block_threads + threadIdx.x;
-const bool is_own = thread % {2} == 0 && thread / {2} < {3};
-const unsigned number = min(thread / {2}, {3}U - 1);
-const Index n = number / {4}, z = number / {5} % {6}, y = number / {7} % {8}, x = number / {9} % {10}, f = number % {9};
+const bool is_own = thread % {lanes} == 0 && thread / {lanes} < {count};
+const unsigned number = min(thread / {lanes}, {count}U - 1);
+const Index f = number % {f}, x = number / {f} % {x}, y = number / {f} / {x} % {y};
+const Index z = number / {f} / {x} / {y} % {z}, n = number / {f} / {x} / {y} / {z};
 await_earlier_kernels();
-const Clock clock0 = clocks[0], clock1 = clocks[{16}];
-{11}{12}if ({2} > 1) __syncwarp();
+[[maybe_unused]] const Clock clock0 = clocks[0], clock1 = clocks[{lead}];
+{loads}{body}if ({lanes} > 1) __syncwarp();
 if (is_own) {{
-{13}{14}}}
-{15}
+{stores}}}
+{counts}
 }}
 }}
 )",
-                       neurons, parameters, lanes(), threads_.count(), threads_.per_sample(),
-                       threads_.y * threads_.x * threads_.f, threads_.z, threads_.x * threads_.f, threads_.y,
-                       threads_.f, threads_.x, loads + totals_, body_, stores, ring_stores_, counts, lead_);
+                       "neurons"_a = neurons, "parameters"_a = parameters, "lanes"_a = lanes(), "count"_a = all.count(),
+                       "z"_a = all.z, "y"_a = all.y, "x"_a = all.x, "f"_a = all.f, "lead"_a = lead_,
+                       "loads"_a = loads + locals_, "body"_a = body_, "stores"_a = stores + ring_stores_,
+                       "counts"_a = counts);
   }
 
  private:
@@ -184,7 +197,7 @@ if (is_own) {{
 
   void add(const Chain::Member& member) {
     const AnyOp& op = member.op;
-    if (const std::optional<Term> term = term_of(op)) return add_total(member, *term);
+    if (!sums_of(op).empty()) return add_totals(member);
     if (op.is<Update>()) return add_update(member);
     if (op.is<AdaptTimeScale>()) return add_adaptation(member);
     if (op.is<ScaleDecay>()) {
@@ -199,21 +212,24 @@ if (is_own) {{
     }
   }
 
-  void add_total(const Chain::Member& member, const Term& term) {
-    const Layout& terms = layout_of(member.inputs[0]);
-    const std::string name = fmt::format("total{}", totals_.size());
+  void add_totals(const Chain::Member& member) {
     has_totals_ = true;
-    totals_ += fmt::format("const float {} = warp_total<{}>(p{} + n * {}L, {{Term::Kind({}), {}, {}, {}}});\n", name,
-                           terms.extent.per_sample(), member.inputs[0], terms.stride.n, static_cast<int>(term.kind),
-                           literal(term.level), literal(term.bend), literal(term.factor));
-    blend(member, member.op.is<Measure>() ? Measure::energy : 0, name);
+    auto input = member.inputs.begin();
+    for (const auto& [term, figure] : sums_of(member.op)) {
+      const Layout& terms = layout_of(*input);
+      const std::string name = fmt::format("total{}", locals_.size());
+      locals_ += fmt::format("const double {} = warp_total<{}>(p{} + n * {}L, {{Term::Kind({}), {}, {}, {}}});\n", name,
+                             terms.extent.per_sample(), *input++, terms.stride.n, static_cast<int>(term.kind),
+                             literal(term.level), literal(term.bend), literal(term.factor));
+      blend(member, figure, fmt::format("static_cast<float>({}({}))", figure == Measure::l2 ? "sqrt" : "", name));
+    }
   }
 
   void add_ring_write(const Chain::Member& member, Index k, const std::string& value) {
     const Ring& ring = member.op.as<RingWrite>().ring;
     const std::size_t first_slot = member.outputs[0];
     const std::string name = fmt::format("frame{}_{}", first_slot, k);
-    totals_ += fmt::format("float {} = 0;\n", name);
+    locals_ += fmt::format("float {} = 0;\n", name);
     body_ += fmt::format("{} = {};\n", name, value);
     ring_stores_ += fmt::format(
         "if (clock{0}.step % {1}L == {2}L) p{3}[floor_mod(clock{0}.step / {4}L, {5}L) * {6}L + {7}] = {8};\n", lead_,
@@ -257,7 +273,7 @@ if (is_own) {{
   Index lead_ = 0;  // of the latest member
   bool has_totals_ = false;
   std::map<std::string, Value> values_;
-  std::string totals_;
+  std::string locals_;  // the totals, and the frames for the rings
   std::string body_;
   std::string ring_stores_;
   std::vector<std::pair<const Chain::Member*, NeuronForm>> updates_;

@@ -9,14 +9,14 @@ namespace gsyn::cuda {
 
 /// A warp adds up the terms of `Length` values.
 template <int Length>
-__device__ float warp_total(const float* values, const Term& term) {
+__device__ double warp_total(const float* values, const Term& term) {
   double sum = 0;
 #pragma unroll 8
   for (int first = 0; first < Length; first += warp_size) {
     if (first + lane_index() < Length) sum += term.of(values[first + lane_index()], term.kind);
   }
   for (int distance = warp_size / 2; distance > 0; distance /= 2) sum += __shfl_xor_sync(whole_warp, sum, distance);
-  return static_cast<float>(sum * term.factor);
+  return sum * term.factor;
 }
 
 /// What one neuron's step has shown.

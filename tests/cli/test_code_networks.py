@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from conftest import SANITIZED, call, require
+from conftest import PLAIN_PLAN, SANITIZED, call, require
 from numpy.lib.stride_tricks import sliding_window_view
 
 STEPS, HOLD, TAU, LEVEL = 9, 6, 20, 0.05
@@ -140,6 +140,8 @@ def assert_fused(project, net):
     text = call("check", project.model, "--device", project.device).stdout
     rows = [line for line in text.partition("work (+")[2].splitlines() if " + " in line and "kernel" not in line]
     for below, code, *_ in net.errors.values():
+        if project.device == "cpu" and below in net.momenta:
+            continue  # The CPU projects an error of many features by events.
         assert any(f"{below} up + " in row and row.endswith(code) for row in rows), text
 
 
@@ -188,6 +190,7 @@ def test_totals_within_the_step_are_those_of_the_activity(on_each_device, name):
     totals = [("code", "size"), ("code", "count"), ("code", "firm_cost"), (error, "square"), (error, "size")]
     probes = {layer: {"type": "record", "layer": layer, "every": 3} for layer in ("code", error)}
     probes["energy"] = {"type": "energy", "layers": [error, "code"], "format": "npy"}
+    probes["norms"] = {"type": "norms", "layer": "code", "format": "npy"}
     for layer, kind in totals:
         total, level = f"{kind} of {layer}", {"level": 0.03} if kind in ("count", "firm_cost") else {}
         net.layers[total] = {"type": "linear", "shape": [1], "phase": 3}
@@ -195,7 +198,8 @@ def test_totals_within_the_step_are_those_of_the_activity(on_each_device, name):
         probes[total] = {"type": "record", "layer": total}
     project = net.write(on_each_device, probes)
     project.run()
-    assert "also sums for" in call("check", project.model, "--device", project.device).stdout
+    text = call("check", project.model, "--device", project.device).stdout
+    assert {"to size of code", "energy", "norms"} <= set(text.partition("also sums for ")[2].split("\n")[0].split(" + "))
 
     def summed(layer, kind):
         return TERMS[kind](project.array(layer).astype(float)).sum((2, 3, 4))
@@ -204,3 +208,19 @@ def test_totals_within_the_step_are_those_of_the_activity(on_each_device, name):
         np.testing.assert_allclose(project.array(f"{kind} of {layer}")[2::3, :, 0], summed(layer, kind), rtol=3e-7)
     terms = np.stack([summed(error, "square") / 2, LEVEL * summed("code", "size")], -1)
     np.testing.assert_allclose(project.array("energy").reshape(STEPS, net.batch, 3)[2::3, :, 1:], terms, rtol=3e-7)
+    norms = [(project.array("code") != 0).sum((2, 3, 4)), summed("code", "size"), summed("code", "square") ** 0.5]
+    np.testing.assert_allclose(project.array("norms").reshape(STEPS, net.batch, 3)[2::3], np.stack(norms, -1), rtol=3e-7)
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_several_dictionaries_that_learn_give_the_plain_result(on_each_device, shared):
+    net = frames(2, 3, [12, 12, 2], [6, 6, 10], [4, 4], shared=shared)
+    for i in range(1 if shared else 3):
+        net.connections[f"frame{i} up"]["learn"] = {"type": "hebbian", "rate": 0.05, "every": 1 + i // 2}
+    project, codes = net.write(on_each_device, {"code": {"type": "record", "layer": "code"}}), []
+    for options in (["--device", "cpu", *PLAIN_PLAN], []):
+        project.run(*options)
+        codes.append(project.array("code"))
+    unlearned = np.array([step["code"] for step in net.steps()])
+    assert np.abs(codes[0] - unlearned).max() > 1e-3
+    np.testing.assert_allclose(codes[1], codes[0], atol=2e-6 * codes[0].max())

@@ -1,16 +1,20 @@
 """Every network of the benchmarks' suite stays on the fast way, and `gsyn check` explains the layers that do not."""
 
+import json
 import math
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from conftest import GSYN, ROOT, call
+from pv_files import encode_activity
 
 sys.path.insert(0, str(ROOT / "benchmarks"))
 import networks
+import sparse_coding
 
 PLANNER = Path(GSYN).with_name("plan_for_card")
 CARDS = {"H100": (132, 227), "A100": (108, 163), "RTX 4090": (128, 99)}
@@ -31,6 +35,10 @@ APART = {
     "vgg11": {"to_conv1_1"},
     "resnet19": {"to_stem", "to_b4_2", "to_b7_2"},
 }
+
+
+def planned(model, *card):
+    return subprocess.run([PLANNER, model, *map(str, card)], capture_output=True, text=True, check=True).stdout
 
 
 def table(text, heading):
@@ -96,8 +104,7 @@ def test_the_suite_is_fast_on_the_cpu(network):
 @pytest.mark.parametrize("card", CARDS)
 def test_the_suite_is_fast_on_each_card(network, card):
     name, net, model = network
-    text = subprocess.run([PLANNER, model, *map(str, CARDS[card])], capture_output=True, text=True, check=True).stdout
-    assert_fast(name, net, text, 1_000_000)
+    assert_fast(name, net, planned(model, *CARDS[card]), 1_000_000)
 
 
 # Each takes its convolution into its kernel. The bytes are those that it may keep on the stack in place of registers.
@@ -130,35 +137,53 @@ def test_each_built_in_neuron_compiles_with_few_spills(project, kind, architectu
     net.dense("reader", net.conv("cells", net.poisson([64, 64, 32], 0.1), 128), 8, {"type": "linear"})
     net.link("conv", "frames", "cells", "to_cells", kernel=3, weights=0.01)
     model = project.write(net.model()).model
-    text = subprocess.run(
-        [PLANNER, model, "132", "227", str(architecture)], capture_output=True, text=True, check=True
-    ).stdout
+    text = planned(model, 132, 227, architecture)
     assert "to_cells + cells" in text
     assert "compiled gsyn::cuda::tile_kernel" in text
     assert "serialized" not in text
     assert max(int(size) for size in re.findall(r"(\d+) bytes stack frame", text)) <= most_bytes
 
 
+@pytest.mark.skipif(not PLANNER.exists(), reason="this build has no GPU kernels to plan")
+@pytest.mark.parametrize("name", [name for name in sparse_coding.SHAPES if name != "patches"])
+def test_every_sparse_code_takes_its_errors_within_its_update(tmp_path, name):
+    model = sparse_coding.SHAPES[name].write(tmp_path)
+    projections = {c: keys["post"] for c, keys in json.loads(model.read_text())["connections"].items() if "kernel" in keys}
+    for card in CARDS.values():
+        kernels = [row["work (+ joins what is fused)"].split(" + ") for row in table(planned(model, *card), "stage")]
+        assert all(any({c, code} <= set(parts) for parts in kernels) for c, code in projections.items())
+
+
 @pytest.mark.skipif(not PLANNER.exists(), reason="this build has no GPU kernels to compile")
-@pytest.mark.parametrize(("batch", "architecture"), [(16, 90), (256, 90), (256, 80)])
-def test_a_coding_step_compiles_with_few_spills(project, batch, architecture):
-    layers = {
-        "image": {"type": "poisson", "shape": [32, 32, 3], "rate": 0.5},
-        "error": {"type": "linear", "shape": [32, 32, 3]},
-        "code": {"type": "lca", "shape": [16, 16, 128], "tau": 100, "threshold": 0.1},
-    }
-    window = {"kernel": 8, "stride": 2, "padding": 3}
-    connections = {
-        "show": {"type": "identity", "pre": "image", "post": "error"},
-        "project": {"type": "conv", "pre": "error", "post": "code", **window, "weights": 0.01},
-        "explain": {"type": "transpose", "of": "project", "pre": "code", "post": "error", "channel": "inhibitory"},
-    }
-    project.write({"simulation": {"batch": batch, "steps": 8}, "layers": layers, "connections": connections})
-    text = subprocess.run(
-        [PLANNER, project.model, "132", "227", str(architecture)], capture_output=True, text=True, check=True
-    ).stdout
-    assert "compiled gsyn::cuda::step_kernel" in text
+@pytest.mark.parametrize(
+    ("name", "architecture", "kernels"),
+    [
+        ("lca16", 90, ["loop_kernel"]),
+        ("lca256", 90, ["loop_kernel"]),
+        ("lca256", 80, ["loop_kernel"]),
+        ("second_layer", 90, ["project_kernel", "reconstruct_kernel"]),
+    ],
+)
+def test_a_coding_step_compiles_with_few_spills(tmp_path, name, architecture, kernels):
+    text = planned(sparse_coding.SHAPES[name].write(tmp_path), 132, 227, architecture)
+    assert all(f"compiled gsyn::cuda::{kernel}" in text for kernel in kernels)
     assert max(int(size) for size in re.findall(r"(\d+) bytes stack frame", text)) <= 64
+    assert "serialized" not in text
+
+
+@pytest.mark.skipif(not PLANNER.exists(), reason="this build has no GPU kernels to compile")
+def test_norms_and_a_controller_take_one_kernel_at_each_end_of_a_step(tmp_path):
+    more, old, new = sparse_coding.VARIANTS["probes"]
+    params = (ROOT / "benchmarks" / "workloads" / "lca.params").read_text(encoding="utf-8")
+    (tmp_path / "images.pvp").write_bytes(encode_activity([0], np.zeros((1, 32, 32, 3))))
+    params = params.replace(old, new).replace("images.pvp", str(tmp_path / "images.pvp")) + more
+    (tmp_path / "model.params").write_text(params, encoding="utf-8")
+    text = planned(tmp_path / "model.params", 132, 227, 90)
+    head, tail = (set(parts.split(" + ")) for parts in re.findall(r"one kernel for (.*)", text))
+    assert head >= {"Scale.energy", "Scale"}
+    assert tail >= {"Fit.total", "Fit", "Cost.total", "Cost", "Energy.Fit", "Energy.Cost", "Energy"}
+    # The third does both between two steps.
+    assert text.count("compiled gsyn::cuda::chain_kernel") == 3
 
 
 def explained(project, change, *options):

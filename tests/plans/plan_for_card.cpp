@@ -54,6 +54,7 @@ void print_plan(const std::string& file, const cuda::Card& card) {
   cuda::add_weight_gradient_kernels(kernels, card);
   ModelOptions options;
   options.file = file;
+  options.warn = [](const std::string& warning) { std::cerr << warning << '\n'; };
   const Value root = Request(options).root;
   if (root.entry("training") != nullptr) options.purpose = Purpose::train;
   const Model whole = load_model(root, options);

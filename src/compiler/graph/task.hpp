@@ -90,6 +90,7 @@ struct Task {
   std::vector<Schedule> stores_all{};  ///< on which others need all its outputs, for a kernel that may skip some
   std::vector<const Part*> joins{};    ///< whose tasks it has taken over
   Steps in_window = Steps::all;
+  std::vector<Index> overlaps{};  ///< the tasks beside which it may start, where one of them comes just before
   // In an unrolled graph.
   Range steps{};                           ///< of the window, of which the operands stand at the first
   std::optional<std::size_t> kernel_of{};  ///< an earlier task whose kernel it shares

@@ -43,7 +43,7 @@ Task chain_of(const Tasks& members, std::size_t leading = 0) {
   for (const Task& member : members) {
     for (const Operand& output : member.outputs) add(task.outputs, output);
     if (follows_samples(member)) task.draw_schedule = member.draw_schedule;
-    if (std::ranges::count(task.joins, member.owner) == 0) task.joins.push_back(member.owner);
+    if (std::ranges::count(task.joins, member.owner->name, &Part::name) == 0) task.joins.push_back(member.owner);
   }
   for (const Task& member : members) {
     for (const Operand& input : member.inputs) {
@@ -62,6 +62,22 @@ Task chain_of(const Tasks& members, std::size_t leading = 0) {
   }
   task.op = chain;
   return task;
+}
+
+// A loop finds and projects its error while a chain still works out its time step.
+void overlap_chains(Graph& graph, const Stage& stage) {
+  for (Task& step : std::span(graph.tasks).subspan(stage.tasks.begin, stage.tasks.size())) {
+    if (const std::optional<CodingStep> op = traits_of(step.op).coding; !op || !op->loop) continue;
+    const Task first_part{{},
+                          {step.inputs.begin(), step.inputs.begin() + CodingStep::inputs_per_error},
+                          {step.outputs[CodingStep::error], step.outputs[CodingStep::reconstruction]}};
+    for (Index i = stage.tasks.begin; i < stage.tasks.end; ++i) {
+      const Task& task = graph.tasks[i];
+      if (traits_of(task.op).is_chain &&
+          !any_hazard(task, first_part, [](const auto&... /*operands*/) { return true; }))
+        step.overlaps.push_back(i);
+    }
+  }
 }
 
 class Chainer {
@@ -86,7 +102,8 @@ class Chainer {
     const auto [head, tail] = ends();
     for (Index i = 0; i < std::ssize(launches_); ++i) {
       const Tasks& members = launches_[i];
-      tasks.push_back(members.size() > 1 ? chain_of(members) : members[0]);
+      // An end must round alike on every step, wherever the windows lie.
+      tasks.push_back(members.size() > 1 || i == head || i == tail ? chain_of(members) : members[0]);
       if (i == head) tasks.back().in_window = Task::Steps::first;
       if (i != tail) continue;
       tasks.back().in_window = Task::Steps::last;
@@ -173,6 +190,7 @@ void chain_tasks(Graph& graph, const Target& target) {
   };
   for (Stage& stage : graph.stages) move(stage.tasks, has_code(stage));
   move(graph.initial_tasks, false);
+  for (const Stage& stage : graph.stages) overlap_chains(graph, stage);
   // What is written a step ahead must outlast the tasks in between.
   for (const Task& task : graph.tasks) {
     for (const Operand& output : task.outputs) {

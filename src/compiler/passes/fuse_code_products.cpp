@@ -3,6 +3,7 @@
 
 #include "compiler/passes/passes.hpp"
 #include "compute/ops/traits.hpp"
+#include "core/text.hpp"
 
 namespace gsyn {
 namespace {
@@ -26,6 +27,14 @@ bool can_join_update(const Graph& graph, const Deliver& deliver) {
 
 const Dims& extent_read(const Deliver& deliver) { return deliver.task.inputs[0].layout.extent; }
 
+// Whether the op does the delivery better than its own kernels would.
+bool gains(Graph& graph, const Router& router, const Deliver& deliver, const AnyOp& op, const Signature& signature) {
+  if (!router.route_of(op, signature))
+    graph.remark(deliver.scan,
+                 quote(deliver.owner->name) + " has a shape that the kernels of sparse coding do not take.");
+  return router.may_replace(std::array{&deliver}, op, signature);
+}
+
 void project_errors(Graph& graph, const Router& router, ScanId code) {
   Scan& scan = graph.scans[code];
   CodingGroup group{{scan.update, {}, {}}, {}};
@@ -38,9 +47,7 @@ void project_errors(Graph& graph, const Router& router, ScanId code) {
       continue;
     const CodingStep alone{scan.update, *window};
     const Signature signature{{{}, Layout::nhwc(extent_read(deliver))}, {Layout::nhwc(graph.streams[code].extent)}, {}};
-    if (const std::optional<std::string> route = router.route_of(alone, signature);
-        !route || !router.may_absorb(deliver, *route))
-      continue;
+    if (!gains(graph, router, deliver, alone, signature)) continue;
     group.op.window = *window;
     group.op.gains.push_back(static_cast<float>(deliver.channel == 0 ? deliver.scale() : -deliver.scale()));
     group.delivers.push_back(id);
@@ -49,15 +56,13 @@ void project_errors(Graph& graph, const Router& router, ScanId code) {
   if (!group.delivers.empty()) scan.coding = std::move(group);
 }
 
-void reconstruct(const Graph& graph, const Router& router, Deliver& deliver) {
+void reconstruct(Graph& graph, const Router& router, Deliver& deliver) {
   const std::optional<Window> window = window_of(graph, deliver, true);
   if (!window) return;
   const Reconstruct op{*window};
   const Signature signature{
       {Layout::nhwc(extent_read(deliver))}, {Layout::nhwc(deliver.task.outputs[0].layout.extent)}, {}};
-  if (const std::optional<std::string> route = router.route_of(op, signature);
-      !route || !router.may_absorb(deliver, *route))
-    return;
+  if (!gains(graph, router, deliver, op, signature)) return;
   deliver.task.op = op;
   deliver.interior.reset();
 }

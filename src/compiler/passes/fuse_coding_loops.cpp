@@ -104,11 +104,10 @@ class LoopFinder {
     Signature signature{{}, std::vector<Layout>(CodingStep::first_state), {}};
     signature.outputs[CodingStep::activity] = Layout::nhwc(target_.tile().streams[code_].extent);
     signature.outputs[CodingStep::error] = Layout::nhwc(target_.tile().streams[loop.error].extent);
-    const Router& router = target_.router();
-    const std::optional<std::string> route = router.route_of(loop.op, signature);
-    return route && !router.best(loop.op, signature).kernel.last_resort &&
-           std::ranges::all_of(loop.delivers,
-                               [&](DeliverId i) { return router.may_absorb(graph_.delivers[i], *route); });
+    std::vector<const Deliver*> delivers;
+    delivers.reserve(loop.delivers.size());
+    for (const DeliverId i : loop.delivers) delivers.push_back(&graph_.delivers[i]);
+    return target_.router().may_replace(delivers, loop.op, signature);
   }
 
   const Graph& graph_;

@@ -1,5 +1,5 @@
 // A CodingStep has its activity and its error in registers, so it adds up their norms and energies. The tasks that
-// wanted those then only add its parts.
+// wanted those then only add its parts, and a loop stores its activity only on the steps on which others still read it.
 
 #include "compiler/passes/passes.hpp"
 #include "compute/ops/traits.hpp"
@@ -32,10 +32,14 @@ void take_totals(Graph& graph, Task& step, CodingStep& op, std::span<Task> later
     const bool has_settings = std::ranges::any_of(std::span(task.inputs).subspan(1),
                                                   [](const Operand& input) { return input.buffer.has_value(); });
     if (!summing || has_settings) continue;
-    const std::optional<Operand> parts = parts_for(graph, step, op, {summing->term, of_error});
-    if (!parts) continue;
+    std::vector<Operand> all_parts;
+    for (const Term& term : summing->terms) {
+      if (const std::optional<Operand> parts = parts_for(graph, step, op, {term, of_error}))
+        all_parts.push_back(*parts);
+    }
+    if (all_parts.size() < summing->terms.size()) continue;
     task.op = summing->from_parts;
-    task.inputs = {*parts};
+    task.inputs = all_parts;
     if (std::ranges::count(step.joins, task.owner) == 0) step.joins.push_back(task.owner);
   }
 }

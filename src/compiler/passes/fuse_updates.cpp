@@ -73,7 +73,9 @@ class UpdateFuser {
       const std::optional<std::string> named = target_.router().named_route(deliver);
       return named ? fmt::format("the route {} was asked for", *named) : "";
     }
-    if (traits_of(deliver.task.op).transposed || traits_of(deliver.task.op).convolution.value_or(Conv{}).groups > 1)
+    const OpTraits traits = traits_of(deliver.task.op);
+    const Conv conv = traits.convolution.value_or(Conv{});
+    if ((traits.transposed && !ConvTranspose{conv}.as_mirrored_conv()) || conv.groups > 1)
       return "strided transposes, and groups whose features are no multiple of 8, do not fuse";
     if (!is_packed(storage) && target_.fused_kernel(graph_, id, Storage::bits))
       return "it has too many real inputs for each neuron; spikes would fuse";

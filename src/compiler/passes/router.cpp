@@ -64,6 +64,13 @@ std::optional<std::string> Router::route_of(const AnyOp& op, const Signature& si
   return std::nullopt;
 }
 
+bool Router::may_replace(std::span<const Deliver* const> delivers, const AnyOp& op, const Signature& signature) const {
+  if (!route_of(op, signature)) return false;
+  const Routed routed = best(op, signature);
+  return !routed.kernel.last_resort &&
+         std::ranges::all_of(delivers, [&](const Deliver* deliver) { return may_absorb(*deliver, routed.route); });
+}
+
 std::optional<std::string> Router::named_route(const Deliver& deliver) const {
   if (deliver.route != automatic_route) return deliver.route;
   const bool has_it = std::ranges::any_of(kernels_.routes(deliver.task.op),

@@ -40,6 +40,8 @@ class Router {
   bool may_absorb(const Deliver& deliver, const std::string& route) const {
     return named_route(deliver).value_or(route) == route;
   }
+  /// Whether an op that does these deliveries' work has a kernel that gains, on a route that they all allow.
+  bool may_replace(std::span<const Deliver* const> delivers, const AnyOp& op, const Signature& signature) const;
 
  private:
   std::optional<std::string> absence(const std::string& route) const;

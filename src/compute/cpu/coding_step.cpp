@@ -22,6 +22,8 @@ constexpr Index cell_group = 4;
 constexpr Index feature_group = 32;
 // Rows of the error that one task reconstructs. A pixel's sum does not depend on it.
 constexpr Index band_rows = 64;
+// On an error of so many, the usual routes choose better between events and dense products.
+constexpr Index deep_features = 16;
 
 struct Geometry {
   WindowAxis y;
@@ -246,8 +248,9 @@ void pack(const Geometry& g, const std::vector<float>& gains, const Binding& io)
 std::optional<Kernel> plan_step(const CodingStep& op, const Signature& signature) {
   Geometry g{op.window.y(), op.window.x(), signature.outputs[CodingStep::activity].extent, op.error_extent(signature)};
   if (!is_planar(op.window, g.error) || g.code.z != 1) return std::nullopt;
+  const bool is_deep = !op.loop && g.error.f >= deep_features;
   g.error.f *= std::ssize(op.gains);
-  Kernel kernel{{}, std::bind_front(pack, g, op.gains), g.padded().bytes(), float_bytes(g.packed_weights())};
+  Kernel kernel{{}, std::bind_front(pack, g, op.gains), g.padded().bytes(), float_bytes(g.packed_weights()), is_deep};
   NeuronCode::attach(kernel, op.update.as<Update>(), std::bind_front(step, g, op));
   return kernel;
 }
@@ -266,7 +269,7 @@ std::optional<Kernel> plan_reconstruct(const Reconstruct& op, const Signature& s
       }
     });
   };
-  return Kernel{launch, {}, g.padded().bytes()};
+  return Kernel{launch, {}, g.padded().bytes(), 0, g.error.f >= deep_features};
 }
 
 }  // namespace

@@ -34,6 +34,8 @@ struct Chain {
   };
 
   std::vector<Member> members;
+
+  static void describe(OpTraits& traits);
 };
 
 }  // namespace gsyn

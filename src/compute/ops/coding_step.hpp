@@ -22,11 +22,12 @@ inline bool is_planar(const Window& window, const Dims& error) {
 ///   reconstruction = the transposed convolution of the code's previous activity;
 ///   error = excitatory − inhibitory + gain · reconstruction, from the error's own channels.
 /// A kernel may then reconstruct one step ahead, and keep the result to itself. When it is packed, it reconstructs from
-/// the stored activity, which it need store only on steps that must store all.
+/// the stored activity, which it need store only on steps that must store all. Finding and projecting the error is
+/// the part that may start early.
 struct CodingStep {
   static constexpr std::string_view name = "coding_step";
   static constexpr std::size_t most_errors = 32;
-  static constexpr std::size_t most_totals = 4;
+  static constexpr std::size_t most_totals = 8;
 
   /// Each error has these inputs: in a loop its channels, and otherwise its activity as the first. The code's two
   /// channels follow, and the arrays of its coefficients.

@@ -41,6 +41,7 @@ struct Binding {
   std::uint32_t restarts = 0;    ///< a bit for each step before which the op's states return to their start
   MethodTally* tally = nullptr;  ///< if set, a delivery adds to it
   bool stores_all = false;       ///< whether others need even the outputs that the kernel may skip on most steps
+  bool may_start_early = false;  ///< whether the first part of its work is independent of the kernel just before
 
   Signature signature(Blend blend) const {
     Signature result{{}, {}, blend};

@@ -50,11 +50,12 @@ struct Measure {
   bool is_cost = false;
   float level = 0;
   float slope = 1;
-  float floor = 0;             ///< l0 counts the sizes above it
-  bool is_for_energy = false;  ///< whether nothing reads the other figures
+  float floor = 0;  ///< l0 counts the sizes above it
+  /// The figures that something reads.
+  enum class Wanted { all, energy, norms } wanted = Wanted::all;
 
-  static Measure half_squares() { return {.is_for_energy = true}; }
-  static Measure cost_of(float level, float slope) { return {true, level, slope, 0, true}; }
+  static Measure half_squares() { return {.wanted = Wanted::energy}; }
+  static Measure cost_of(float level, float slope) { return {true, level, slope, 0, Wanted::energy}; }
   static Dims figures_of(Index batch) { return {batch, 1, 1, 1, figure_count}; }
   Term energy_term() const { return is_cost ? Term{Term::cost, level, 1 - 1 / slope} : Term{Term::square, 0, 0, 0.5}; }
   void describe(OpTraits& traits) const;
@@ -175,6 +176,33 @@ struct Measure {
                           io.inputs[0].layout.has_packed_samples(), pieces, sums});
     device.teams(extent.n, 8 * pieces,
                  JoinPieces{is_cost, sums, pieces, static_cast<double>(extent.per_sample()), io.output(0).data()});
+  }
+};
+
+/// The l0, l1 and l2 of a Measure. Inputs: parts of each sample's count, of its sum of sizes and of its sum of squares.
+struct JoinNorms {
+  static constexpr std::string_view name = "join_norms";
+
+  struct Body {
+    std::array<View<const float>, 3> parts;
+    View<float> figures;
+
+    template <class Team>
+    GSYN_HOST_DEVICE void operator()(Index unit, const Team& team) const {
+      const View<const float>& own = parts[unit % 3];
+      double sum = 0;
+      for (Index i = team.member; i < own.extent().f; i += Team::size) sum += own[{unit / 3, 0, 0, 0, i}];
+      sum = team.sum(sum);
+      const Index figure = Measure::l0 + unit % 3;
+      if (team.member == 0)
+        figures[{unit / 3, 0, 0, 0, figure}] = static_cast<float>(figure == Measure::l2 ? std::sqrt(sum) : sum);
+    }
+  };
+
+  template <class Device>
+  static void run(const Device& device, const Binding& io, Blend /*blend*/) {
+    const Dims& parts = io.inputs[0].extent();
+    device.teams(3 * parts.n, parts.f, Body{{io.input(0), io.input(1), io.input(2)}, io.output(0)});
   }
 };
 

@@ -42,6 +42,7 @@ void add_portable(KernelTable& table, const std::string& route, const Device& de
 template <class Device>
 void add_portable_ops(KernelTable& table, const std::string& route, const Device& device) {
   add_portable<Measure>(table, route, device);
+  add_portable<JoinNorms>(table, route, device);
   add_portable<Accumulate>(table, route, device);
   add_portable<PackFlags>(table, route, device);
   add_portable<AdaptTimeScale>(table, route, device);

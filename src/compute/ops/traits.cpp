@@ -1,5 +1,6 @@
 #include "compute/ops/traits.hpp"
 
+#include "compute/ops/chain.hpp"
 #include "compute/ops/copy_features.hpp"
 #include "compute/ops/feature_windows.hpp"
 #include "compute/ops/listed_spikes.hpp"
@@ -177,7 +178,11 @@ void CopyFeatures::describe(OpTraits& traits) const {
   traits.copied_features = {to, to + count};
 }
 void Product::describe(OpTraits& traits) const { traits.product = *this; }
-void Total::describe(OpTraits& traits) const { traits = {.total = {{term(), Total{}}}, .is_additive = true}; }
+void Total::describe(OpTraits& traits) const {
+  traits = {.total = OpTraits::Summing{{term()}, Total{}}, .is_additive = true};
+}
+
+void Chain::describe(OpTraits& traits) { traits.is_chain = true; }
 
 void CodingStep::describe(OpTraits& traits) const { traits.coding = *this; }
 
@@ -199,7 +204,9 @@ void BatchNormBackward::describe(OpTraits& traits) const {
 
 void Measure::describe(OpTraits& traits) const {
   traits = {.reduced_extent = [](const Dims& input) { return figures_of(input.n); }, .gives_figures = true};
-  if (is_for_energy) traits.total = {energy_term(), cost_of(1, 1)};
+  if (wanted == Wanted::energy) traits.total = {{energy_term()}, cost_of(1, 1)};
+  if (wanted == Wanted::norms)
+    traits.total = {{Term{Term::count, floor}, Term{Term::size}, Term{Term::square}}, JoinNorms{}};
 }
 
 void PackFlags::describe(OpTraits& traits) { traits = {.reduced_extent = words_of, .gives_flags = true}; }

@@ -36,9 +36,10 @@ struct OpTraits {
   std::shared_ptr<const equations::Step> equations{};
   std::optional<Update> update{};
   std::optional<CodingStep> coding{};
-  /// Set where it only adds up a term of each value of a sample, with the op that does so from parts of that total.
+  bool is_chain = false;
+  /// Set where it only adds up terms of each value of a sample, with the op that takes the parts of each total instead.
   struct Summing {
-    Term term;
+    std::vector<Term> terms;
     AnyOp from_parts;
   };
   std::optional<Summing> total{};

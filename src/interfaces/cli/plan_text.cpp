@@ -53,7 +53,7 @@ std::string kernel_text(const Graph& graph, const Scan& scan) {
 // The work that a pass has moved after the tasks were written.
 void add_joining_rows(const Graph& graph, const Stage& stage, const std::string& number, std::vector<Row>& rows) {
   for (const Task& task : std::span(graph.tasks).subspan(stage.tasks.begin, stage.tasks.size())) {
-    if (task.joins.empty()) continue;
+    if (task.joins.size() < (task.delivers ? 1 : 2)) continue;
     const std::string lead =
         task.delivers ? "the kernel of " + task.owner->name + " also sums for " : "one kernel for ";
     rows.push_back({number, pace_text(task.when, 1), lead + joined(task.joins)});

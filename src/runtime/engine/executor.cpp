@@ -41,7 +41,7 @@ Executor::Executor(const Model& model, const Program& program, Backend& backend,
     bindings_.push_back(bind(task, program.packed[i]));
     for (const Operand& input : task.inputs) {
       if (program.kernels[i].pack && input.buffer && graph_.buffers[*input.buffer].weights != nullptr)
-        packers_[*input.buffer].push_back(i);
+        packers_[*input.buffer].insert(i);
     }
     follow(task.when);
     for (const Index period : task.restarts.periods()) follow(Schedule::first_of(period));
@@ -51,8 +51,34 @@ Executor::Executor(const Model& model, const Program& program, Backend& backend,
   for (const Stage& stage : graph_.stages) {
     for (const Index cut : stage.cuts) follow(Schedule::first_of(cut));
   }
+  plan_repacking();
   prepare_all();
   pack_all();
+}
+
+// A kernel with several weights packs them all at once, so it does so after the last of the changes of one step.
+void Executor::plan_repacking() {
+  repacks_.resize(graph_.tasks.size());
+  for (std::size_t i = 0; i < repacks_.size(); ++i) {
+    for (const Operand& output : graph_.tasks[i].outputs) {
+      const auto found =
+          graph_.tasks[i].changes_weights && output.buffer ? packers_.find(*output.buffer) : packers_.end();
+      if (found != packers_.end()) repacks_[i].insert(found->second.begin(), found->second.end());
+    }
+  }
+  if (graph_.training != nullptr) return;
+  for (const Stage& stage : graph_.stages) {
+    std::map<std::size_t, Index> latest_change;
+    for (Index i = stage.tasks.begin; i < stage.tasks.end; ++i) {
+      latest_change.erase(i);
+      for (const std::size_t packer : repacks_[i]) {
+        const auto [earlier, is_first] = latest_change.emplace(packer, i);
+        if (!is_first && graph_.tasks[earlier->second].when == graph_.tasks[i].when)
+          repacks_[earlier->second].erase(packer);
+        earlier->second = i;
+      }
+    }
+  }
 }
 
 // Compilers run side by side.
@@ -187,7 +213,9 @@ std::vector<Executor::Calls> Executor::calls_of(Range steps, bool may_be_saved) 
           index, step - steps.begin, step - block.begin, together, 0, std::ranges::any_of(task.stores_all, is_on)};
       for (Index i = 0; i < together; ++i) call.restarts |= task.restarts.due(step + i) ? 1U << i : 0;
       if (stretches.empty() || task.is_message || is_on_host(stretches.back())) stretches.emplace_back();
-      stretches.back().push_back(call);
+      Calls& stretch = stretches.back();
+      call.may_start_early = !stretch.empty() && std::ranges::count(task.overlaps, stretch.back().task) > 0;
+      stretch.push_back(call);
     }
   };
   if (graph_.training != nullptr) {
@@ -296,10 +324,9 @@ void Executor::launch(const Call& call) {
     binding.restarts = call.restarts;
     binding.steps = call.steps;
     binding.stores_all = call.stores_all;
+    binding.may_start_early = call.may_start_early;
     program_.kernels[call.task].launch(binding);
-    for (const Operand& output : task.outputs) {
-      if (task.changes_weights && output.buffer) repack(*output.buffer);
-    }
+    for (const std::size_t packer : repacks_[call.task]) program_.kernels[packer].pack(bindings_[packer]);
   });
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <vector>
 
 #include "compiler/driver/program.hpp"
@@ -68,6 +69,7 @@ class Executor {
     Index steps = 1;
     std::uint32_t restarts = 0;
     bool stores_all = false;
+    bool may_start_early = false;
   };
   /// Calls for the device, or one for the host.
   using Calls = std::vector<Call>;
@@ -80,6 +82,7 @@ class Executor {
     Index gap = 0;      ///< the untimed windows before the next
   };
 
+  void plan_repacking();
   void prepare_all() const;
   void pack_all();
   Binding bind(const Task& task, std::optional<BufferId> packed) const;
@@ -103,9 +106,10 @@ class Executor {
   Transport transport_;
   Arena arena_;
   std::vector<Binding> bindings_;
-  std::map<BufferId, std::vector<std::size_t>> packers_;  ///< the tasks that keep a copy of the weights
-  std::vector<Schedule> schedules_;                       ///< on which the calls of a window depend
-  bool skips_outputs_ = false;                            ///< whether some work is only for steps that may be saved
+  std::map<BufferId, std::set<std::size_t>> packers_;  ///< the tasks that keep a copy of the weights
+  std::vector<std::set<std::size_t>> repacks_;         ///< those that pack after each task
+  std::vector<Schedule> schedules_;                    ///< on which the calls of a window depend
+  bool skips_outputs_ = false;                         ///< whether some work is only for steps that may be saved
   std::map<Pattern, std::vector<Backend::Action>> graphs_;
   std::map<Pattern, Sample> samples_;
   TaskTimes times_;  ///< without the seconds of the samples' untimed windows

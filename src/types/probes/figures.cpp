@@ -9,7 +9,9 @@
 namespace gsyn {
 namespace {
 
-Reduction measured(const Model& model) { return {Measure{}, Measure::figures_of(model.simulation.batch)}; }
+Reduction measured(const Model& model, const Measure& op = {}) {
+  return {op, Measure::figures_of(model.simulation.batch)};
+}
 
 float figure(const Frame& frame, std::size_t watch, Index element, int which) {
   return frame.figures[watch][element * Measure::figure_count + which];
@@ -23,7 +25,7 @@ Observation observe(Params& params, const Model& model, const std::vector<Watch>
 ProbeType figures(std::string name, std::string doc, Measure::Figure first, const std::vector<std::string>& columns) {
   const auto build = [first, columns](Params& params, const Probe& probe, const Model& model) {
     Watch watch = read_watch(params, model).watch;
-    watch.reduction = measured(model);
+    watch.reduction = measured(model, {.wanted = first == Measure::l0 ? Measure::Wanted::norms : Measure::Wanted::all});
     Observation observation = observe(params, model, {watch});
     const auto make = [first, count = std::ssize(columns)](const Frame& frame, Index element, float* out) {
       for (int i = 0; i < count; ++i) out[i] = figure(frame, 0, element, first + i);
@@ -42,10 +44,10 @@ Observation build_energy(Params& params, const Probe& probe, const Model& model)
   std::vector<std::string> columns{"total"};
   for (std::size_t i = 0; i < list.items.size(); ++i) {
     const std::size_t layer = params.item("layers", i).lookup("layers", "layer", model.layer_names);
-    terms.push_back({.part = layer,
-                     .extent = model.extent_of(layer),
-                     .reduction = model.layers[layer].dynamics.cost.value_or(
-                         Reduction{Measure::half_squares(), measured(model).result})});
+    terms.push_back(
+        {.part = layer,
+         .extent = model.extent_of(layer),
+         .reduction = model.layers[layer].dynamics.cost.value_or(measured(model, Measure::half_squares()))});
     columns.push_back("of_" + model.layers[layer].name);
   }
   Observation observation = observe(params, model, terms);
