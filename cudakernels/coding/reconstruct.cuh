@@ -197,7 +197,6 @@ __global__ void __launch_bounds__(Known::tiling.threads, Known::tiling.residents
               [&](unsigned i, float sum) { piece[i] = sum; });
 }
 
-/// Thread blocks take the batch elements in turn.
 template <class Known>
 __global__ void __launch_bounds__(block_threads) sum_pieces_kernel(const __grid_constant__ ReconstructOperands io) {
   constexpr CodingTiling t = Known::tiling;

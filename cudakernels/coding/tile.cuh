@@ -3,9 +3,6 @@
 // What the parts of the coding kernels share. `Known` has the tiling as a constant, which spares most of the work on
 // positions.
 
-#include "compute/ops/clock.hpp"
-#include "compute/ops/monitor.hpp"
-#include "compute/ops/term.hpp"
 #include "cudakernels/coding/product.cuh"
 
 namespace gsyn::cuda {

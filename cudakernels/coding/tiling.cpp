@@ -1,5 +1,7 @@
 #include "cudakernels/coding/tiling.hpp"
 
+#include <cmath>
+
 #include "compute/ops/coding_step.hpp"
 
 namespace gsyn::cuda {

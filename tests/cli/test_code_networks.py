@@ -70,7 +70,9 @@ class Network:
         for step in range(STEPS):
             if step % HOLD == 0:
                 first = step // HOLD * self.batch
-                now = {n: self.arrays[n][first : first + self.batch].astype(float) for n in self.layers if n in self.arrays}
+                now = {
+                    n: self.arrays[n][first : first + self.batch].astype(float) for n in self.layers if n in self.arrays
+                }
                 v = {n: np.zeros((self.batch, *self.layers[n]["shape"])) for n in self.momenta}
                 change, now = dict(v), now | v
             drives = dict.fromkeys(v, 0)
@@ -199,7 +201,9 @@ def test_totals_within_the_step_are_those_of_the_activity(on_each_device, name):
     project = net.write(on_each_device, probes)
     project.run()
     text = call("check", project.model, "--device", project.device).stdout
-    assert {"to size of code", "energy", "norms"} <= set(text.partition("also sums for ")[2].split("\n")[0].split(" + "))
+    assert {"to size of code", "energy", "norms"} <= set(
+        text.partition("also sums for ")[2].split("\n")[0].split(" + ")
+    )
 
     def summed(layer, kind):
         return TERMS[kind](project.array(layer).astype(float)).sum((2, 3, 4))
@@ -209,7 +213,9 @@ def test_totals_within_the_step_are_those_of_the_activity(on_each_device, name):
     terms = np.stack([summed(error, "square") / 2, LEVEL * summed("code", "size")], -1)
     np.testing.assert_allclose(project.array("energy").reshape(STEPS, net.batch, 3)[2::3, :, 1:], terms, rtol=3e-7)
     norms = [(project.array("code") != 0).sum((2, 3, 4)), summed("code", "size"), summed("code", "square") ** 0.5]
-    np.testing.assert_allclose(project.array("norms").reshape(STEPS, net.batch, 3)[2::3], np.stack(norms, -1), rtol=3e-7)
+    np.testing.assert_allclose(
+        project.array("norms").reshape(STEPS, net.batch, 3)[2::3], np.stack(norms, -1), rtol=3e-7
+    )
 
 
 @pytest.mark.parametrize("shared", [False, True])

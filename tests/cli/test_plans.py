@@ -148,7 +148,9 @@ def test_each_built_in_neuron_compiles_with_few_spills(project, kind, architectu
 @pytest.mark.parametrize("name", [name for name in sparse_coding.SHAPES if name != "patches"])
 def test_every_sparse_code_takes_its_errors_within_its_update(tmp_path, name):
     model = sparse_coding.SHAPES[name].write(tmp_path)
-    projections = {c: keys["post"] for c, keys in json.loads(model.read_text())["connections"].items() if "kernel" in keys}
+    projections = {
+        c: keys["post"] for c, keys in json.loads(model.read_text())["connections"].items() if "kernel" in keys
+    }
     for card in CARDS.values():
         kernels = [row["work (+ joins what is fused)"].split(" + ") for row in table(planned(model, *card), "stage")]
         assert all(any({c, code} <= set(parts) for parts in kernels) for c, code in projections.items())

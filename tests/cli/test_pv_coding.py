@@ -19,16 +19,19 @@ IdentConn "ImageToError" = {{ channelCode = 0; }};
 IdentConn "ReconToError" = {{ channelCode = 1; }};
 HyPerConn "CodeToError" = {{
     channelCode = -1; nxp = 4; nyp = 4; weightInitType = "FileWeight"; initWeightsFile = "start.pvp"; writeStep = 13;
-    normalizeMethod = "normalizeL2"; plasticityFlag = true; dWMax = 2; triggerLayerName = "Image"; triggerOffset = {offset};
+    normalizeMethod = "normalizeL2"; plasticityFlag = true; dWMax = 2;
+    triggerLayerName = "Image"; triggerOffset = {offset};
 }};
 TransposeConn "ErrorToCode" = {{ channelCode = 0; originalConnName = "CodeToError"; writeStep = -1; }};
 CloneConn "CodeToRecon" = {{ channelCode = 0; originalConnName = "CodeToError"; }};
 ColumnEnergyProbe "Energy" = {{ probeOutputFile = "Energy.txt"; }};
-L2NormProbe "Fit" = {{ targetLayer = "Error"; exponent = 2; coefficient = 0.5; energyProbe = "Energy"; probeOutputFile = "Fit.txt"; }};
+L2NormProbe "Fit" = {{
+    targetLayer = "Error"; exponent = 2; coefficient = 0.5; energyProbe = "Energy"; probeOutputFile = "Fit.txt";
+}};
 L1NormLCAProbe "Cost" = {{ targetLayer = "Code"; energyProbe = "Energy"; probeOutputFile = "Cost.txt"; }};
 KneeTimeScaleProbe "Scale" = {{
-    targetName = "Energy"; triggerLayerName = "Image"; baseMax = 0.6; baseMin = 0.5; tauFactor = 0.9; growthFactor = 0.1;
-    kneeThresh = 0.8; kneeSlope = 0.1; probeOutputFile = "Scale.txt";
+    targetName = "Energy"; triggerLayerName = "Image"; baseMax = 0.6; baseMin = 0.5; tauFactor = 0.9;
+    growthFactor = 0.1; kneeThresh = 0.8; kneeSlope = 0.1; probeOutputFile = "Scale.txt";
 }};
 """
 # The offset of learning, and when the code and the reconstruction are written.
