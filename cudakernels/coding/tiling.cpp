@@ -47,7 +47,7 @@ class Estimate {
 
   void add_products(int jobs, int products, int steps, int batch) {
     steps_ += 1.0 * jobs * products * steps;
-    product_waits_ += 1.0 * pieces_in(jobs, t_.warpgroups) * products * pieces_in(steps, batch) *
+    product_waits_ += 1.0 * pieces_in(jobs, t_.warpgroups) * products * pieces_in(steps, std::max(batch, 1)) *
                       std::max(latency, 1.5 * t_.cells * batch + 200);
   }
 

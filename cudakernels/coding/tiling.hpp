@@ -104,7 +104,8 @@ struct CodingTiling : CodingCut {
   constexpr int registers() const { return residents * threads > 256 ? 65536 / (residents * threads) : 255; }
   /// The steps of weights that a thread holds at once, twice over, beside the accumulators and so many other values.
   constexpr int batch(int steps, int other_values) const {
-    const int room = (registers() - cells / 2 - other_values - registers() / 4 + 12) / 16;
+    const int for_addresses = registers() / 4 - 12;
+    const int room = (registers() - for_addresses - cells / 2 - other_values) / 16;
     return room < 1 ? 0 : pieces_in(steps, pieces_in(steps, room < most_batch ? room : most_batch));
   }
   constexpr int project_batch() const { return batch(project_steps, passes * cells / 2); }
