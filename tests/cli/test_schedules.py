@@ -136,7 +136,7 @@ def test_a_loop_whose_reconstruction_trails_is_fused(on_each_device, learns, pro
     project = on_each_device.write(trailing_loop(learns, probed), w=w, images=images)
     work = schedule(project.model, "--device", project.device)
     assert "compare + error + up + code" in work
-    assert work["guess"] == [["when needed", "once in 4"], ["once in 6", "once in 2"]][learns][probed]
+    assert work["guess"] == [["when needed", "once in 4"], ["once in 6", "once in 4, once in 6"]][learns][probed]
     plain, fused = unbroken(project, "--device", "cpu", *PLAIN_PLAN), unbroken(project)
     expected = trailing_loop_in_numpy(w.astype(float), images.astype(float), learns)
     assert 0.05 < (expected["code.npy"] > 0).mean() < 0.7

@@ -17,6 +17,17 @@ std::string pace_text(const Schedule& when, Index frames) {
   return when.period > 1 ? fmt::format("once in {}", when.period) : std::to_string(frames);
 }
 
+// A trailing reconstruction has a schedule for each of its readers.
+std::string further_paces(const Graph& graph, const Stage& stage, ScanId scan) {
+  std::string text;
+  for (const ScanId code : stage.scans) {
+    const std::optional<CodingGroup>& group = graph.scans[code].coding;
+    if (!group || group->reconstruction != scan) continue;
+    for (const Schedule& when : group->further_reconstructions) text += ", " + pace_text(when, 1);
+  }
+  return text;
+}
+
 std::string joined(const std::vector<const Part*>& parts) {
   std::string text;
   for (const Part* part : parts) text += (text.empty() ? "" : " + ") + part->name;
@@ -86,7 +97,7 @@ std::vector<Row> schedule_rows(const Model& model, const Graph& graph) {
     if (!stage.is_blocked) std::ranges::stable_sort(scans, {}, [&graph](ScanId i) { return graph.scans[i].phase; });
     for (const ScanId i : scans) {
       const Scan& scan = graph.scans[i];
-      const std::string pace = pace_text(scan.when, stage.block_steps);
+      const std::string pace = pace_text(scan.when, stage.block_steps) + further_paces(graph, stage, i);
       for (const DeliverId id : scan.incoming) {
         const Deliver& deliver = graph.delivers[id];
         if (!deliver.is_fused && !graph.is_hoisted(deliver))
