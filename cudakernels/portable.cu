@@ -3,6 +3,7 @@
 #include "compute/ops/portable.hpp"
 #include "cudakernels/kernels.hpp"
 #include "cudakernels/launch.cuh"
+#include "cudakernels/warp_sum.cuh"
 
 namespace gsyn::cuda {
 namespace {
@@ -11,10 +12,7 @@ struct Warp {
   static constexpr Index size = warp_size;
   Index member;
 
-  __device__ static double sum(double own) {
-    for (int distance = warp_size / 2; distance > 0; distance /= 2) own += __shfl_xor_sync(whole_warp, own, distance);
-    return own;
-  }
+  __device__ static double sum(double own) { return warp_sum(own); }
   __device__ static double max(double own) {
     for (int distance = warp_size / 2; distance > 0; distance /= 2)
       own = fmax(own, __shfl_xor_sync(whole_warp, own, distance));

@@ -37,7 +37,7 @@ class CodeNeurons {
   __device__ void update(int job, float (&values)[t.cells / 2], Tally<Known>& tally) const {
     constexpr int groups = t.cells / 2 / width;
     constexpr int floats =
-        width * (Neuron::state_count + Neuron::line_arrays + Neuron::neuron_arrays + 2 * Known::has_channels);
+        width * (Neuron::state_count + Neuron::line_arrays + Neuron::neuron_arrays + (Known::channels != 0 ? 2 : 0));
     // As many as the registers hold are loaded at once.
     constexpr int together = std::min(groups, std::max(t.registers() / 4 / floats, 1));
     const typename Tile::Neurons own = tile_.neurons(job);
@@ -100,7 +100,7 @@ class CodeNeurons {
 #pragma unroll
     for (int l = 0; l < width; ++l) {
       float drive = drives[2 * l];
-      if (Known::has_channels) drive = (drive + loaded.channels[0].lane[l]) - loaded.channels[1].lane[l];
+      if (Known::channels != 0) drive = (drive + loaded.channels[0].lane[l]) - loaded.channels[1].lane[l];
       bool holds;
       drives[2 * l] = step_lane(code_, l, &drive, loaded.states, loaded.arrays, {}, holds);
       tally.note(CodingOperands::code, drives[2 * l], loaded.states[0].lane[l]);

@@ -7,6 +7,7 @@
 // Lane 4g + q of a warpgroup's warp w gets row 16w + 2g + r and cell 8j + 2q + e as `sums[4j + 2r + e]`.
 
 #include "cudakernels/coding/tiling.hpp"
+#include "cudakernels/half_parts.cuh"
 #include "cudakernels/lanes.cuh"
 #include "cudakernels/mma.cuh"
 
@@ -32,25 +33,6 @@ __device__ inline int warpgroup_index() { return __shfl_sync(whole_warp, threadI
 /// The first of a lane's two rows, and of its two cells in each row of cells.
 __device__ inline int lane_row() { return static_cast<int>(threadIdx.x / 4 % warp_size * 2); }
 __device__ inline int lane_cell() { return static_cast<int>(threadIdx.x % 4 * 2); }
-
-/// A power of two that brings the largest value between 2^14 and 2^15.
-struct Scale {
-  unsigned exponent;
-
-  __device__ explicit Scale(unsigned largest_bits) : exponent(max(largest_bits >> 23U, 15U)) {}
-  __device__ float factor() const { return __uint_as_float((268 - exponent) << 23U); }
-  __device__ float inverse() const { return __uint_as_float((exponent - 14) << 23U); }
-};
-
-/// Splits two scaled values into their high and their low parts.
-__device__ inline void split(float first, float second, unsigned& high, unsigned& low) {
-  float2 kept;
-  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(high) : "f"(second), "f"(first));
-  asm("{ .reg .f16 a, b; mov.b32 {a, b}, %2; cvt.f32.f16 %0, a; cvt.f32.f16 %1, b; }"
-      : "=f"(kept.x), "=f"(kept.y)
-      : "r"(high));
-  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(low) : "f"(second - kept.y), "f"(first - kept.x));
-}
 
 /// The factor in shared memory. Along the terms its cores follow each other.
 struct CellFactor {

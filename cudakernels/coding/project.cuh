@@ -63,7 +63,7 @@ class Footprint {
     constexpr int cell_pitch = t.x.stride * t.chunk;
     constexpr int row_pitch = t.x.footprint * t.chunk;
     constexpr int width = (cell_pitch | row_pitch) % 4 == 0 ? 4 : ((cell_pitch | row_pitch) % 2 == 0 ? 2 : 1);
-    const Scale scale = CodingTile<Known>::common_scale(largest);
+    const HalfScale scale = CodingTile<Known>::common_scale(largest);
 #pragma unroll 2
     for (unsigned i = threadIdx.x; i < t.window_rows * t.groups * core_side; i += t.threads) {
       const unsigned cell = i % core_side;
@@ -80,7 +80,11 @@ class Footprint {
       Words high;
       Words low;
 #pragma unroll
-      for (int k = 0; k < 4; ++k) split(term(2 * k), term(2 * k + 1), high.element[k], low.element[k]);
+      for (int k = 0; k < 4; ++k) {
+        const HalfParts parts = HalfParts::of(term(2 * k), term(2 * k + 1));
+        high.element[k] = parts.high;
+        low.element[k] = parts.low;
+      }
       Words* target = reinterpret_cast<Words*>(windows_) + ((row * t.groups + group) * core_side + cell);
       *target = high;
       target[t.window_bytes / 16] = low;

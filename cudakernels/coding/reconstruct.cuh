@@ -34,7 +34,7 @@ __device__ CellFactor split_code(const CodingTile<Known>& tile, const typename C
 #pragma unroll
   for (int i = 0; i < t.passes * t.cells / 2; ++i)
     largest = fmaxf(largest, fabsf(values[i / (t.cells / 2)][i % (t.cells / 2)]));
-  const Scale scale = tile.common_scale(largest);
+  const HalfScale scale = tile.common_scale(largest);
 #pragma unroll
   for (int pass = 0; pass < t.passes; ++pass) {
     const int feature = tile.job(pass) * product_rows + lane_row();
@@ -45,7 +45,9 @@ __device__ CellFactor split_code(const CodingTile<Known>& tile, const typename C
     for (int cell = 0; cell < t.cells / 4; ++cell) {
       const float* pair = &values[pass][CodingTile<Known>::Neurons::place(cell, 0)];
       unsigned* high = own + (cell / 2 * row_bytes + cell % 2 * 16) / 4;
-      split(pair[0] * scale.factor(), pair[2] * scale.factor(), *high, high[t.code_bytes / 4]);
+      const HalfParts parts = HalfParts::of(pair[0] * scale.factor(), pair[2] * scale.factor());
+      high[0] = parts.high;
+      high[t.code_bytes / 4] = parts.low;
     }
   }
   publish_factor();

@@ -18,7 +18,7 @@ static_assert(CodingOperands::most_totals == CodingStep::most_totals);
 // A tile of a smaller code would be mostly gaps, and still read all the weights.
 constexpr Index fewest_cells = 16;
 
-// The kernels never read the batch, so sizes with the same tiling share their code.
+// The batch is left out, so that sizes with the same tiling and constants share their code.
 std::string source_of(const CodingTiling& t, const NeuronForm::Constants& constants = {}) {
   const auto listed = [](std::initializer_list<int> numbers) {
     std::string text;
@@ -84,7 +84,6 @@ class StepPlan {
     }
     const std::string known =
         source_of(t_, {{"channels", present(op_.first_channel())},
-                       {"has_channels", present(op_.first_channel()) != 0},
                        {"error_channels", present(CodingStep::error_excitatory)},
                        {"has_reconstruction", io.outputs[CodingStep::reconstruction].buffer != nullptr},
                        {"total_count", static_cast<int>(op_.totals.size())},

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cudakernels/coding/operands.cuh"
+#include "cudakernels/warp_sum.cuh"
 
 namespace gsyn::cuda {
 
@@ -35,8 +36,7 @@ class Tally {
     }
 #pragma unroll
     for (int i = 0; i < Known::total_count; ++i) {
-      double sum = sums_[i];
-      for (int distance = warp_size / 2; distance > 0; distance /= 2) sum += __shfl_xor_sync(whole_warp, sum, distance);
+      const double sum = warp_sum(sums_[i]);
       if (lane_index() == 0) shared().sums[i][warp] = sum;
     }
   }

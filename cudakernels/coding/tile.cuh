@@ -97,12 +97,12 @@ struct CodingTile {
   }
 
   /// The scale for the largest of all threads' values. It has a barrier, and another must come before its next use.
-  __device__ static Scale common_scale(float largest) {
+  __device__ static HalfScale common_scale(float largest) {
     __shared__ unsigned of_warps[t.threads / warp_size];
     const unsigned own = __reduce_max_sync(whole_warp, __float_as_uint(largest));
     if (lane_index() == 0) of_warps[threadIdx.x / warp_size] = own;
     __syncthreads();
-    return Scale(__reduce_max_sync(whole_warp, of_warps[lane_index() % (t.threads / warp_size)]));
+    return HalfScale(__uint_as_float(__reduce_max_sync(whole_warp, of_warps[lane_index() % (t.threads / warp_size)])));
   }
 };
 

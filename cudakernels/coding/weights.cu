@@ -66,14 +66,15 @@ __global__ void __launch_bounds__(block_threads) pack_kernel(const __grid_consta
   __syncthreads();
   const Index place = packing.place(product);
   for_each_pair([&](int step, int word, float first, float second) {
-    const float factor = Scale(largest[row + word % 2]).factor();
+    const float factor = HalfScale(__uint_as_float(largest[row + word % 2])).factor();
     auto& words = packing.out.steps[place * packing.steps + step].warps[warp];
-    split(first * factor, second * factor, words.high[lane_index()].element[word],
-          words.low[lane_index()].element[word]);
+    const HalfParts parts = HalfParts::of(first * factor, second * factor);
+    words.high[lane_index()].element[word] = parts.high;
+    words.low[lane_index()].element[word] = parts.low;
   });
   if (threadIdx.x < product_rows / 4)
     packing.out.scales[place * product_rows + warp * 16 + threadIdx.x] =
-        Scale(largest[threadIdx.x]).inverse() * packing.gain;
+        HalfScale(__uint_as_float(largest[threadIdx.x])).inverse() * packing.gain;
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "compute/ops/term.hpp"
 #include "cudakernels/neurons/operands.cuh"
+#include "cudakernels/warp_sum.cuh"
 
 namespace gsyn::cuda {
 
@@ -15,8 +16,7 @@ __device__ double warp_total(const float* values, const Term& term) {
   for (int first = 0; first < Length; first += warp_size) {
     if (first + lane_index() < Length) sum += term.of(values[first + lane_index()], term.kind);
   }
-  for (int distance = warp_size / 2; distance > 0; distance /= 2) sum += __shfl_xor_sync(whole_warp, sum, distance);
-  return sum * term.factor;
+  return warp_sum(sum) * term.factor;
 }
 
 /// What one neuron's step has shown.

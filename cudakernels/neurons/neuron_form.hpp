@@ -27,7 +27,6 @@ class NeuronForm {
   /// The op's numbers of the kernel's channels and states.
   const std::vector<std::size_t>& channels() const { return channels_; }
   const std::vector<std::size_t>& states() const { return states_; }
-  bool has_arrays() const { return !arrays_.empty(); }
   int state_count() const { return static_cast<int>(states_.size()); }
   int array_count(Coefficient::Scope scope) const;
   /// A bit for each of its channels that lies in memory, and for each of its states that has a trace.

@@ -3,9 +3,9 @@
 // The factors of a gradient's product, in float16 parts. Each lane loads its own share of two rows, and splits it in
 // registers with a scale for each row and stage. The weights are split beforehand.
 
+#include "cudakernels/half_parts.cuh"
 #include "cudakernels/tiles/rows.cuh"
 #include "cudakernels/tiles/tensor_core.cuh"
-#include "cudakernels/training/half_parts.cuh"
 
 namespace gsyn::cuda::adjoint {
 

@@ -2,13 +2,13 @@
 // panels and gathers their bits or counts, and the others spread those over their registers and multiply.
 
 #include "compute/ops/product_gradients.hpp"
+#include "cudakernels/half_parts.cuh"
 #include "cudakernels/kernels.hpp"
 #include "cudakernels/launch.cuh"
 #include "cudakernels/spike_gradient/ring.cuh"
 #include "cudakernels/tiles/rows.cuh"
 #include "cudakernels/tiles/tensor_core.cuh"
 #include "cudakernels/training/gradient_rows.cuh"
-#include "cudakernels/training/half_parts.cuh"
 #include "cudakernels/window_sites.cuh"
 
 namespace gsyn::cuda {

@@ -1,6 +1,7 @@
 // A sparse code that is in no fused loop still has kernels for its two products: its errors are projected within its
 // update, and its transposed convolutions reconstruct.
 
+#include "compiler/passes/coding.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compute/ops/traits.hpp"
 #include "core/text.hpp"
@@ -10,11 +11,10 @@ namespace {
 
 // The window of a convolution of floats that runs on each step, in this direction.
 std::optional<Window> window_of(const Graph& graph, const Deliver& deliver, bool transposed) {
-  const OpTraits traits = traits_of(deliver.task.op);
-  const bool suits = traits.convolution && traits.convolution->groups == 1 && traits.transposed == transposed &&
-                     !deliver.is_fused && deliver.period == 1 && !graph.is_hoisted(deliver) &&
-                     !graph.is_blocked(deliver.scan) && !is_packed(graph.edges[deliver.edge].storage);
-  return suits ? std::optional(traits.convolution->window) : std::nullopt;
+  const bool suits = convolves(deliver, transposed) && !deliver.is_fused && deliver.period == 1 &&
+                     !graph.is_hoisted(deliver) && !graph.is_blocked(deliver.scan) &&
+                     !is_packed(graph.edges[deliver.edge].storage);
+  return suits ? std::optional(traits_of(deliver.task.op).convolution->window) : std::nullopt;
 }
 
 // Whether the delivery gives the same in the middle of its phase's updates, and nothing else sees its result.
@@ -29,10 +29,11 @@ const Dims& extent_read(const Deliver& deliver) { return deliver.task.inputs[0].
 
 // Whether the op does the delivery better than its own kernels would.
 bool gains(Graph& graph, const Router& router, const Deliver& deliver, const AnyOp& op, const Signature& signature) {
+  if (router.may_replace(std::array{&deliver}, op, signature)) return true;
   if (!router.route_of(op, signature))
     graph.remark(deliver.scan,
                  quote(deliver.owner->name) + " has a shape that the kernels of sparse coding do not take.");
-  return router.may_replace(std::array{&deliver}, op, signature);
+  return false;
 }
 
 void project_errors(Graph& graph, const Router& router, ScanId code) {
@@ -49,7 +50,7 @@ void project_errors(Graph& graph, const Router& router, ScanId code) {
     const Signature signature{{{}, Layout::nhwc(extent_read(deliver))}, {Layout::nhwc(graph.streams[code].extent)}, {}};
     if (!gains(graph, router, deliver, alone, signature)) continue;
     group.op.window = *window;
-    group.op.gains.push_back(static_cast<float>(deliver.channel == 0 ? deliver.scale() : -deliver.scale()));
+    group.op.gains.push_back(gain_of(deliver));
     group.delivers.push_back(id);
   }
   for (const DeliverId id : group.delivers) graph.delivers[id].is_fused = graph.delivers[id].in_coding = true;
@@ -76,8 +77,7 @@ void fuse_code_products(Graph& graph, const Target& target) {
   for (ScanId code = 0; code < graph.scans.size(); ++code) {
     const Scan& scan = graph.scans[code];
     if (!scan.is_sparse_code) continue;
-    if (!scan.coding && scan.when == Schedule{} && !(scan.initial && scan.initial->receives) &&
-        !uses[code].names_a_channel())
+    if (!scan.coding && receives_only_in_steps(scan) && !uses[code].names_a_channel())
       project_errors(graph, target.router(), code);
     for (const DeliverId id : uses[code].outgoing) reconstruct(graph, target.router(), graph.delivers[id]);
   }

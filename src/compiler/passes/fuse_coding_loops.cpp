@@ -1,15 +1,11 @@
 // Finds a sparse code, its error and the convolution between them, which one CodingStep can do.
 
+#include "compiler/passes/coding.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compute/ops/traits.hpp"
 
 namespace gsyn {
 namespace {
-
-bool convolves(const Deliver& deliver, bool transposed) {
-  const OpTraits traits = traits_of(deliver.task.op);
-  return traits.convolution && traits.convolution->groups == 1 && traits.transposed == transposed;
-}
 
 bool copies(const Deliver& deliver) { return traits_of(deliver.task.op).copies(); }
 
@@ -79,8 +75,7 @@ class LoopFinder {
   std::optional<CodingGroup> through(DeliverId last, DeliverId forward) const {
     const Deliver& into_error = graph_.delivers[last];
     CodingGroup loop{{graph_.scans[code_].update}, {last, forward}, into_error.scan};
-    loop.op.loop = {static_cast<float>(into_error.channel == 0 ? into_error.scale() : -into_error.scale()),
-                    !graph_.streams[code_].has_initial};
+    loop.op.loop = {gain_of(into_error), !graph_.streams[code_].has_initial};
     const ScanId between = source_of(last);
     if (const auto& incoming = graph_.scans[between].incoming; incoming.size() == 1 &&
                                                                graph_.delivers[incoming[0]].channel == 0 &&
@@ -150,9 +145,7 @@ void fuse_coding_loops(Graph& graph, const Target& target) {
   const std::vector<ScanUses> uses = ScanUses::of(graph);
   for (ScanId code = 0; code < graph.scans.size(); ++code) {
     Scan& scan = graph.scans[code];
-    if (!scan.is_sparse_code || scan.when != Schedule{} || (scan.initial && scan.initial->receives) ||
-        uses[code].changes_activity)
-      continue;
+    if (!scan.is_sparse_code || !receives_only_in_steps(scan) || uses[code].changes_activity) continue;
     scan.coding = LoopFinder(graph, target, uses, code).find();
     if (!scan.coding) continue;
     CodingGroup& loop = *scan.coding;

@@ -137,16 +137,16 @@ void project(const Geometry& g, const float* packed, const View<float>& padded, 
   }
 }
 
-void update_row(const Geometry& g, std::size_t first_channel, const NeuronCode& code, const Binding& io, const Dims& at,
+void update_row(const Geometry& g, const CodingStep& op, const NeuronCode& code, const Binding& io, const Dims& at,
                 float* drive) {
   const Index length = g.code.x * g.code.f;
-  if (const float* more = row_of(io.input(first_channel), at)) {
+  if (const float* more = row_of(io.input(op.first_channel()), at)) {
     for (Index i = 0; i < length; ++i) drive[i] += more[i];
   }
-  const float* inhibition = row_of(io.input(first_channel + 1), at);
+  const float* inhibition = row_of(io.input(op.first_channel() + 1), at);
   float* activity = &io.output(CodingStep::activity)[at];
   Monitor& monitor = *io.output<Monitor>(CodingStep::monitor).data();
-  Neurons neurons(code, io, first_channel + 2, g.code);
+  Neurons neurons(code, io, op.first_coefficient(), g.code);
   for (Index first = 0; first < length; first += Run::longest) {
     neurons.channels()[0] = drive + first;
     neurons.channels()[1] = inhibition == nullptr ? nullptr : inhibition + first;
@@ -224,7 +224,7 @@ void step(const Geometry& g, const CodingStep& op, const NeuronCode& code, const
     std::vector<float> drive(g.code.x * g.code.f + feature_group);
     with_vectors(lanes, [&]<int Lanes>(LaneCount<Lanes> /*lanes*/) {
       project<Lanes>(g, io.packed_weights(), padded, at.n, at.y, drive.data());
-      update_row(g, op.first_channel(), code, io, at, drive.data());
+      update_row(g, op, code, io, at, drive.data());
       add_totals(op, g.code.y, io, at);
     });
   });
