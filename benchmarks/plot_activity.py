@@ -1,6 +1,6 @@
 """Plots the time of the `conv` delivery against its activity, from the JSON of side_by_side.py.
 
-python3 benchmarks/plot_activity.py results.json docs/activity.svg
+python3 benchmarks/plot_activity.py results.json docs/pictures/activity.svg
 """
 
 import argparse

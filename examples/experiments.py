@@ -1,6 +1,6 @@
-"""Runs the three experiments of docs/experiments.md, prints their figures and draws their pictures.
+"""Runs the three experiments of docs/guides/experiments.md, prints their figures and draws their pictures.
 
-python3 examples/experiments.py --pictures docs
+python3 examples/experiments.py --pictures docs/pictures
 """
 
 import argparse

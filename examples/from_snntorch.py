@@ -1,6 +1,6 @@
 """Trains a convolutional spiking network in snnTorch, runs it in gsyn, and compares their spikes and their speed.
 
-It needs the packages snntorch, nir and nirtorch. docs/nir.md explains the steps.
+It needs the packages snntorch, nir and nirtorch. docs/guides/nir.md explains the steps.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Runs the cortical microcircuit, prints each population's rate beside the published one, and draws a raster.
 
-python3 examples/microcircuit.py --picture docs/microcircuit.png    needs Matplotlib
+python3 examples/microcircuit.py --picture docs/pictures/microcircuit.png    needs Matplotlib
 """
 
 import argparse

@@ -1,6 +1,6 @@
 # The firing patterns of the adaptive exponential neuron under a step of current, after Naud, Marcille, Clopath and
 # Gerstner (2008). The eight neurons show, in order: tonic spiking, adaptation, an initial burst, regular bursting,
-# delayed acceleration, delayed bursting, a transient spike and irregular spiking. docs/equations.md plots them.
+# delayed acceleration, delayed bursting, a transient spike and irregular spiking. docs/guides/equations.md plots them.
 simulation: {dt: 0.1, duration: 600}  # ms, with mV, pA, nS and pF
 
 layers:

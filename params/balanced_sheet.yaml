@@ -1,5 +1,5 @@
 # A torus of conductance-based neurons, four excitatory to each inhibitory one, which keep each other firing
-# irregularly. Synapses are drawn by distance, and each has a delay of its own. docs/experiments.md has the results, and a larger setting.
+# irregularly. Synapses are drawn by distance, and each has a delay of its own. docs/guides/experiments.md has the results, and a larger setting.
 simulation: {dt: 0.25, steps: 40000, seed: 1}  # 10 s, with times in ms and potentials in mV
 
 cell: &cell

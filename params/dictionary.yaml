@@ -1,5 +1,5 @@
 # Learns a convolutional dictionary from Fashion-MNIST images by sparse coding.
-# docs/experiments.md has the results, and a larger setting.
+# docs/guides/experiments.md has the results, and a larger setting.
 simulation: {batch: 16, seed: 1}
 
 layers:

@@ -1,5 +1,5 @@
 # Neurons learn prototypes of Fashion-MNIST images by spike timing, and compete through lateral inhibition.
-# docs/experiments.md has the results, and a larger setting.
+# docs/guides/experiments.md has the results, and a larger setting.
 simulation: {batch: 5, dt: 1, seed: 1}  # times are in ms
 
 layers:

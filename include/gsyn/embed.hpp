@@ -1,6 +1,6 @@
 #pragma once
 
-// What both ways of embedding gsyn share. docs/embedding.md explains them.
+// What both ways of embedding gsyn share. docs/guides/embedding.md explains them.
 //
 // Bad params and bad arguments throw std::invalid_argument with the command line's messages. Any other failure throws
 // another std::exception. Nothing is printed, and the process is never ended.

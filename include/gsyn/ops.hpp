@@ -1,6 +1,6 @@
 #pragma once
 
-// The operations, on views that the caller owns. docs/operations.md has their formulas, types and routes.
+// The operations, on views that the caller owns. docs/reference/operations.md has their formulas, types and routes.
 //
 // A bad argument throws std::invalid_argument before anything is written. Each tensor has its own format, and an
 // output must not overlap another argument. `dx` is the gradient of `x`, and has its shape. A list in the options has

@@ -1,6 +1,6 @@
 #pragma once
 
-// What a plugin adds to gsyn. It needs these headers and no library. docs/plugins.md explains it.
+// What a plugin adds to gsyn. It needs these headers and no library. docs/guides/plugins.md explains it.
 
 #include <cstddef>
 #include <optional>

@@ -1,4 +1,4 @@
-"""The order of updates and the reach of restarts, by the rules of docs/models.md, from which layer leads to which."""
+"""The order of updates and the reach of restarts, by the rules of the manual, from which layer leads to which."""
 
 import itertools
 

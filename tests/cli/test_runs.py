@@ -66,7 +66,7 @@ def test_list_help_and_version():
 
 
 def test_the_params_reference_is_current():
-    assert call("list", "--markdown").stdout == (ROOT / "docs" / "params.md").read_text(encoding="utf-8")
+    assert call("list", "--markdown").stdout == (ROOT / "docs/reference/params.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("model", sorted((ROOT / "params").rglob("*.yaml")), ids=lambda path: path.stem)

@@ -28,8 +28,8 @@ bool takes(const Pass& pass, ElementType type) {
   return is_floating(type) || std::ranges::count(pass.integers, type) > 0;
 }
 
-// The routes that must take some of the cases themselves, instead of handing them on. docs/operations.md has this
-// as a table.
+// The routes that must take some of the cases themselves, instead of handing them on. docs/reference/operations.md has
+// this as a table.
 bool should_take(const std::string& route, const std::string& function, ElementType type) {
   if (route == "reference" || route == "native") return true;
   const auto among = [&function](const Names& names) { return std::ranges::count(names, function) > 0; };

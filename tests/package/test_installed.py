@@ -12,7 +12,8 @@ SHARED = PREFIX / "share" / "gsyn"
 
 
 def code_in(page, language):
-    blocks = re.findall(rf"^```{language}\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.DOTALL | re.MULTILINE)
+    text = (ROOT / "docs/guides" / page).read_text()
+    blocks = re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
     assert blocks
     return "\n".join(blocks)
 

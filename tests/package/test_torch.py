@@ -468,7 +468,7 @@ def test_distributed_data_parallel_averages_the_ranks_gradients(device, tmp_path
 
 
 def test_the_manuals_page_runs():
-    page = (ROOT / "docs" / "pytorch.md").read_text()
+    page = (ROOT / "docs/guides/pytorch.md").read_text()
     names = {}
     exec("".join(re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE)), names)
     assert in_pytorch(names["fast"]) == []

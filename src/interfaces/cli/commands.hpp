@@ -17,7 +17,7 @@ void convert_file(const ModelOptions& options, const std::filesystem::path& to, 
                   const nir::ImportOptions& import);
 /// Every type in a line, or with a name, that type's keys.
 void list_types(const std::string& name, const ModelOptions& options);
-/// docs/params.md
+/// docs/reference/params.md
 void print_reference(const ModelOptions& options);
 
 }  // namespace gsyn

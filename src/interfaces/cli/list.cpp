@@ -120,16 +120,17 @@ void list_types(const std::string& name, const ModelOptions& options) {
 void print_reference(const ModelOptions& options) {
   const Registry registry = Types({}, options).registry;
   std::cout << "# Params reference\n\n"
-               "Every key of a params file. [models.md](models.md) explains how they work together.\n"
-               "This page is generated from the key tables: `gsyn list --markdown > docs/params.md`.\n";
+               "Every key of a params file. [models.md](../guides/models.md) explains how they work together.\n"
+               "This page is generated from the key tables: `gsyn list --markdown > docs/reference/params.md`.\n";
   for (const auto& [section, keys] : sections_of(registry)) {
     std::cout << fmt::format("\n## Keys of `{}`\n", section);
     if (section == "neurons")
-      std::cout << "\nEach entry defines a layer type by [equations](equations.md), with these keys.\n";
+      std::cout << "\nEach entry defines a layer type by [equations](../guides/equations.md), with these keys.\n";
     print_markdown_keys(keys);
   }
-  std::cout << "\n## `plugins`\n\nA list of shared libraries that add [types of their own](plugins.md). They run "
-               "native code.\n";
+  std::cout
+      << "\n## `plugins`\n\nA list of shared libraries that add [types of their own](../guides/plugins.md). They run "
+         "native code.\n";
   for (const Chapter& chapter : chapters_of(registry)) {
     std::cout << fmt::format("\n## Types of {0}\n\nEvery {0} has a `type`{1}\n", chapter.kind,
                              chapter.common_keys.empty() ? "." : " and these keys.");
