@@ -1,13 +1,12 @@
 # cmake --install, the package for find_package(gsyn), and CPack. Nothing installed knows its own prefix.
 
 include(CMakePackageConfigHelpers)
-include(GNUInstallDirs)
 
-# CUDA and cuDNN are found where they were at the build, if that is no standard folder.
+# Libraries are found where they were at the build, if that is no standard folder.
 set_target_properties(gsyn gsyn_library PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS gsyn_library gsyn_headers EXPORT gsyn INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 if(SKBUILD)
-  install(TARGETS gsyn DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  install(TARGETS gsyn) # The command that pip installs starts it.
 else()
   install(TARGETS gsyn EXPORT gsyn)
 endif()

@@ -15,17 +15,17 @@ void add_product(KernelTable& table, Libraries& libraries, cublasOperation_t on_
   const auto plan_flat = [&libraries, on_weights](const Signature& flat) {
     const cublasMath_t math = flat.precision == Precision::float32 ? CUBLAS_DEFAULT_MATH : CUBLAS_TF32_TENSOR_OP_MATH;
     // cuBLAS is column-major, so it sees every matrix transposed.
-    Kernel kernel{
-        [handle = libraries.cublas(), on_weights, math, blend = BlendIn<float>(flat.blend)](const Binding& io) {
-          const View<const float> in = io.input(0);
-          const View<const float> weights = io.input(1);
-          const View<float> out = io.output(0);
-          GSYN_CHECK(cublasSetMathMode(handle, math));
-          GSYN_CHECK(cublasSetWorkspace(handle, io.scratch, workspace_bytes));
-          GSYN_CHECK(cublasSgemm_64(handle, on_weights, CUBLAS_OP_N, out.extent().f, out.extent().n, in.extent().f,
-                                    &blend.alpha, weights.data(), weights.extent().f, in.data(), in.extent().f,
-                                    &blend.beta, out.data(), out.extent().f));
-        }};
+    Kernel kernel{[handle = libraries.cublas(), on_weights, math,
+                   blend = BlendIn<float>(flat.blend)](const Binding& io) {
+      const View<const float> in = io.input(0);
+      const View<const float> weights = io.input(1);
+      const View<float> out = io.output(0);
+      GSYN_CHECK(cublas_library().cublasSetMathMode(handle, math));
+      GSYN_CHECK(cublas_library().cublasSetWorkspace(handle, io.scratch, workspace_bytes));
+      GSYN_CHECK(cublas_library().cublasSgemm_64(handle, on_weights, CUBLAS_OP_N, out.extent().f, out.extent().n,
+                                                 in.extent().f, &blend.alpha, weights.data(), weights.extent().f,
+                                                 in.data(), in.extent().f, &blend.beta, out.data(), out.extent().f));
+    }};
     kernel.reserve_scratch(workspace_bytes);
     return kernel;
   };

@@ -13,6 +13,7 @@
 #include "cudakernels/learning.hpp"
 #include "cudakernels/libraries.hpp"
 #include "cudakernels/spike_gradient/gradient.hpp"
+#include "cudakernels/trial.hpp"
 
 namespace gsyn {
 namespace cuda {
@@ -43,6 +44,7 @@ cudaDeviceProp usable_device() {
     throw DeviceUnavailable(fmt::format("{} has compute capability {}.{}, and gsyn needs {}.0", properties.name,
                                         properties.major, properties.minor, oldest_architecture));
   }
+  try_built_kernels(properties.name);
   return properties;
 }
 
@@ -69,12 +71,13 @@ Index free_bytes() {
 
 class CudaBackend final : public Backend {
  public:
-  CudaBackend(const cudaDeviceProp& properties, std::optional<void*> stream)
+  CudaBackend(const cudaDeviceProp& properties, std::optional<void*> stream, bool tries_compiler)
       : name_(properties.name),
         own_stream_(stream ? nullptr : make_stream()),
         compute_(stream ? static_cast<cudaStream_t>(*stream) : own_stream_.get()) {
     const Card card{compute_, properties.multiProcessorCount, shared_bytes_of(properties),
                     10 * properties.major + properties.minor};
+    if (tries_compiler) try_compiled_kernels(card);
     const auto add_own = [&](const GemmRoute& route) {
       add_tile_kernels(kernels(), card, route);
       add_fused_update_kernels(kernels(), card, route);
@@ -251,7 +254,11 @@ class CudaBackend final : public Backend {
 }  // namespace cuda
 
 std::unique_ptr<Backend> make_cuda_backend(std::optional<void*> stream) {
-  return std::make_unique<cuda::CudaBackend>(cuda::usable_device(), stream);
+  return std::make_unique<cuda::CudaBackend>(cuda::usable_device(), stream, false);
+}
+
+std::unique_ptr<Backend> make_cuda_backend_for_model() {
+  return std::make_unique<cuda::CudaBackend>(cuda::usable_device(), std::nullopt, true);
 }
 
 void take_card(Index turn) {

@@ -9,8 +9,8 @@
 namespace gsyn::cuda {
 namespace {
 
-using FilterDescriptor = Owned<cudnnFilterDescriptor_t, cudnnDestroyFilterDescriptor>;
-using ConvDescriptor = Owned<cudnnConvolutionDescriptor_t, cudnnDestroyConvolutionDescriptor>;
+using FilterDescriptor = CudnnOwned<cudnnFilterDescriptor_t, &Cudnn::cudnnDestroyFilterDescriptor>;
+using ConvDescriptor = CudnnOwned<cudnnConvolutionDescriptor_t, &Cudnn::cudnnDestroyConvolutionDescriptor>;
 using Order = Staging::Order;
 
 struct Descriptors {
@@ -29,14 +29,14 @@ struct Forward {
                                          CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM};
 
   static bool supports(const Descriptors& d, cudnnConvolutionFwdAlgo_t algorithm, std::size_t& workspace) {
-    return GSYN_ACCEPTED(cudnnGetConvolutionForwardWorkspaceSize(d.handle, d.wide.get(), d.filter.get(), d.conv.get(),
-                                                                 d.narrow.get(), algorithm, &workspace));
+    return GSYN_ACCEPTED(cudnn_library().cudnnGetConvolutionForwardWorkspaceSize(
+        d.handle, d.wide.get(), d.filter.get(), d.conv.get(), d.narrow.get(), algorithm, &workspace));
   }
   static void run(const Descriptors& d, cudnnConvolutionFwdAlgo_t algorithm, const void* in, const void* weights,
                   void* out, const Factors& factors, std::span<std::byte> workspace) {
-    GSYN_CHECK(cudnnConvolutionForward(d.handle, factors.alpha(), d.wide.get(), in, d.filter.get(), weights,
-                                       d.conv.get(), algorithm, workspace.data(), workspace.size(), factors.beta(),
-                                       d.narrow.get(), out));
+    GSYN_CHECK(cudnn_library().cudnnConvolutionForward(d.handle, factors.alpha(), d.wide.get(), in, d.filter.get(),
+                                                       weights, d.conv.get(), algorithm, workspace.data(),
+                                                       workspace.size(), factors.beta(), d.narrow.get(), out));
   }
 };
 
@@ -45,14 +45,14 @@ struct Backward {
   static constexpr std::array algorithms{CUDNN_CONVOLUTION_BWD_DATA_ALGO_1};
 
   static bool supports(const Descriptors& d, cudnnConvolutionBwdDataAlgo_t algorithm, std::size_t& workspace) {
-    return GSYN_ACCEPTED(cudnnGetConvolutionBackwardDataWorkspaceSize(
+    return GSYN_ACCEPTED(cudnn_library().cudnnGetConvolutionBackwardDataWorkspaceSize(
         d.handle, d.filter.get(), d.narrow.get(), d.conv.get(), d.wide.get(), algorithm, &workspace));
   }
   static void run(const Descriptors& d, cudnnConvolutionBwdDataAlgo_t algorithm, const void* in, const void* weights,
                   void* out, const Factors& factors, std::span<std::byte> workspace) {
-    GSYN_CHECK(cudnnConvolutionBackwardData(d.handle, factors.alpha(), d.filter.get(), weights, d.narrow.get(), in,
-                                            d.conv.get(), algorithm, workspace.data(), workspace.size(), factors.beta(),
-                                            d.wide.get(), out));
+    GSYN_CHECK(cudnn_library().cudnnConvolutionBackwardData(
+        d.handle, factors.alpha(), d.filter.get(), weights, d.narrow.get(), in, d.conv.get(), algorithm,
+        workspace.data(), workspace.size(), factors.beta(), d.wide.get(), out));
   }
 };
 
@@ -60,38 +60,40 @@ struct OfWeights {
   static constexpr std::array algorithms{CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1};
 
   static bool supports(const Descriptors& d, cudnnConvolutionBwdFilterAlgo_t algorithm, std::size_t& workspace) {
-    return GSYN_ACCEPTED(cudnnGetConvolutionBackwardFilterWorkspaceSize(
+    return GSYN_ACCEPTED(cudnn_library().cudnnGetConvolutionBackwardFilterWorkspaceSize(
         d.handle, d.wide.get(), d.narrow.get(), d.conv.get(), d.filter.get(), algorithm, &workspace));
   }
   static void run(const Descriptors& d, cudnnConvolutionBwdFilterAlgo_t algorithm, const void* wide, const void* narrow,
                   void* out, const Factors& factors, std::span<std::byte> workspace) {
-    GSYN_CHECK(cudnnConvolutionBackwardFilter(d.handle, factors.alpha(), d.wide.get(), wide, d.narrow.get(), narrow,
-                                              d.conv.get(), algorithm, workspace.data(), workspace.size(),
-                                              factors.beta(), d.filter.get(), out));
+    GSYN_CHECK(cudnn_library().cudnnConvolutionBackwardFilter(
+        d.handle, factors.alpha(), d.wide.get(), wide, d.narrow.get(), narrow, d.conv.get(), algorithm,
+        workspace.data(), workspace.size(), factors.beta(), d.filter.get(), out));
   }
 };
 
 FilterDescriptor describe_filter(const CudnnWindow& window, const Layout& weights, Order order) {
   std::vector<int> extents = window.per_axis(&WindowAxis::kernel);
   extents.insert(extents.begin(), {static_cast<int>(weights.extent.n), static_cast<int>(weights.extent.f)});
-  auto filter = create<FilterDescriptor>([](auto* made) { GSYN_CHECK(cudnnCreateFilterDescriptor(made)); });
-  GSYN_CHECK(cudnnSetFilterNdDescriptor(filter.get(), cudnn_type(weights.type),
-                                        order == Order::nchw ? CUDNN_TENSOR_NCHW : CUDNN_TENSOR_NHWC, window.axes() + 2,
-                                        extents.data()));
+  auto filter =
+      create<FilterDescriptor>([](auto* made) { GSYN_CHECK(cudnn_library().cudnnCreateFilterDescriptor(made)); });
+  GSYN_CHECK(cudnn_library().cudnnSetFilterNdDescriptor(filter.get(), cudnn_type(weights.type),
+                                                        order == Order::nchw ? CUDNN_TENSOR_NCHW : CUDNN_TENSOR_NHWC,
+                                                        window.axes() + 2, extents.data()));
   return filter;
 }
 
 ConvDescriptor describe_conv(const CudnnWindow& window, Index groups, const Signature& signature) {
-  auto conv = create<ConvDescriptor>([](auto* made) { GSYN_CHECK(cudnnCreateConvolutionDescriptor(made)); });
-  GSYN_CHECK(cudnnSetConvolutionNdDescriptor(conv.get(), window.axes(), window.per_axis(&WindowAxis::padding).data(),
-                                             window.per_axis(&WindowAxis::stride).data(),
-                                             window.per_axis(&WindowAxis::dilation).data(), CUDNN_CROSS_CORRELATION,
-                                             cudnn_type(statistics_type(signature.type()))));
-  GSYN_CHECK(cudnnSetConvolutionGroupCount(conv.get(), static_cast<int>(groups)));
+  auto conv =
+      create<ConvDescriptor>([](auto* made) { GSYN_CHECK(cudnn_library().cudnnCreateConvolutionDescriptor(made)); });
+  GSYN_CHECK(cudnn_library().cudnnSetConvolutionNdDescriptor(
+      conv.get(), window.axes(), window.per_axis(&WindowAxis::padding).data(),
+      window.per_axis(&WindowAxis::stride).data(), window.per_axis(&WindowAxis::dilation).data(),
+      CUDNN_CROSS_CORRELATION, cudnn_type(statistics_type(signature.type()))));
+  GSYN_CHECK(cudnn_library().cudnnSetConvolutionGroupCount(conv.get(), static_cast<int>(groups)));
   // The default math type permits TF32.
   cudnnMathType_t math = signature.precision == Precision::float32 ? CUDNN_FMA_MATH : CUDNN_DEFAULT_MATH;
   if (element_bytes(signature.type()) == 2) math = CUDNN_TENSOR_OP_MATH;
-  GSYN_CHECK(cudnnSetConvolutionMathType(conv.get(), math));
+  GSYN_CHECK(cudnn_library().cudnnSetConvolutionMathType(conv.get(), math));
   return conv;
 }
 

@@ -11,7 +11,7 @@
 namespace gsyn::cuda {
 namespace {
 
-using LrnDescriptor = Owned<cudnnLRNDescriptor_t, cudnnDestroyLRNDescriptor>;
+using LrnDescriptor = CudnnOwned<cudnnLRNDescriptor_t, &Cudnn::cudnnDestroyLRNDescriptor>;
 using Order = Staging::Order;
 
 template <class Owner>
@@ -57,8 +57,8 @@ std::optional<Kernel> plan(Libraries& libraries, Order order, const AddBias& /*o
   kernel.launch = [=, bias = call.describe(signature.inputs[0])](const Binding& io) {
     target.write(io.outputs[0], signature.blend, io, [&](void* out, Blend blend) {
       const Factors factors(blend, signature.type());
-      GSYN_CHECK(cudnnAddTensor(call.handle, factors.alpha(), bias.get(), io.inputs[0].data(), factors.beta(),
-                                call.tensor.get(), out));
+      GSYN_CHECK(cudnn_library().cudnnAddTensor(call.handle, factors.alpha(), bias.get(), io.inputs[0].data(),
+                                                factors.beta(), call.tensor.get(), out));
     });
   };
   return kernel;
@@ -71,9 +71,9 @@ std::optional<Kernel> plan(Libraries& libraries, Order order, const BiasGradient
   const Staging source = call.stage(signature.inputs[0], kernel);
   kernel.launch = [=, bias = call.describe(signature.outputs[0]),
                    factors = Factors(signature.blend, signature.type())](const Binding& io) {
-    GSYN_CHECK(cudnnConvolutionBackwardBias(call.handle, factors.alpha(), call.tensor.get(),
-                                            source.read(io.inputs[0], io), factors.beta(), bias.get(),
-                                            io.outputs[0].data()));
+    GSYN_CHECK(cudnn_library().cudnnConvolutionBackwardBias(call.handle, factors.alpha(), call.tensor.get(),
+                                                            source.read(io.inputs[0], io), factors.beta(), bias.get(),
+                                                            io.outputs[0].data()));
   };
   return kernel;
 }
@@ -83,8 +83,8 @@ std::optional<Kernel> plan(Libraries& libraries, Order /*order*/, const ChangeLa
   return Kernel{[handle = libraries.cudnn(), from = shared(describe_strided(signature.inputs[0])),
                  to = shared(describe_strided(signature.outputs[0])),
                  factors = Factors(signature.blend, signature.type())](const Binding& io) {
-    GSYN_CHECK(cudnnTransformTensor(handle, factors.alpha(), from.get(), io.inputs[0].data(), factors.beta(), to.get(),
-                                    io.outputs[0].data()));
+    GSYN_CHECK(cudnn_library().cudnnTransformTensor(handle, factors.alpha(), from.get(), io.inputs[0].data(),
+                                                    factors.beta(), to.get(), io.outputs[0].data()));
   }};
 }
 
@@ -93,14 +93,15 @@ std::shared_ptr<cudnnLRNStruct> describe_lrn(const Lrn& op, ElementType type) {
   if (type == ElementType::bfloat16 || op.size > CUDNN_LRN_MAX_N || op.k < CUDNN_LRN_MIN_K ||
       op.beta < CUDNN_LRN_MIN_BETA)
     return nullptr;
-  auto lrn = create<LrnDescriptor>([](auto* made) { GSYN_CHECK(cudnnCreateLRNDescriptor(made)); });
-  GSYN_CHECK(cudnnSetLRNDescriptor(lrn.get(), static_cast<unsigned>(op.size), op.alpha, op.beta, op.k));
+  auto lrn = create<LrnDescriptor>([](auto* made) { GSYN_CHECK(cudnn_library().cudnnCreateLRNDescriptor(made)); });
+  GSYN_CHECK(cudnn_library().cudnnSetLRNDescriptor(lrn.get(), static_cast<unsigned>(op.size), op.alpha, op.beta, op.k));
   return lrn;
 }
 
 void run_lrn(const Call& call, cudnnLRNDescriptor_t lrn, const void* x, void* y, const Factors& factors) {
-  GSYN_CHECK(cudnnLRNCrossChannelForward(call.handle, lrn, CUDNN_LRN_CROSS_CHANNEL_DIM1, factors.alpha(),
-                                         call.tensor.get(), x, factors.beta(), call.tensor.get(), y));
+  GSYN_CHECK(cudnn_library().cudnnLRNCrossChannelForward(call.handle, lrn, CUDNN_LRN_CROSS_CHANNEL_DIM1,
+                                                         factors.alpha(), call.tensor.get(), x, factors.beta(),
+                                                         call.tensor.get(), y));
 }
 
 std::optional<Kernel> plan(Libraries& libraries, Order order, const Lrn& op, const Signature& signature) {
@@ -137,9 +138,9 @@ std::optional<Kernel> plan(Libraries& libraries, Order order, const LrnBackward&
     target.write(io.outputs[0], signature.blend, io, [&](void* dx, Blend blend) {
       const Factors factors(blend, signature.type());
       cudnnTensorDescriptor_t tensor = call.tensor.get();
-      GSYN_CHECK(cudnnLRNCrossChannelBackward(call.handle, lrn.get(), CUDNN_LRN_CROSS_CHANNEL_DIM1, factors.alpha(),
-                                              tensor, io.scratch + result, tensor, dy, tensor, x, factors.beta(),
-                                              tensor, dx));
+      GSYN_CHECK(cudnn_library().cudnnLRNCrossChannelBackward(call.handle, lrn.get(), CUDNN_LRN_CROSS_CHANNEL_DIM1,
+                                                              factors.alpha(), tensor, io.scratch + result, tensor, dy,
+                                                              tensor, x, factors.beta(), tensor, dx));
     });
   };
   return kernel;
@@ -158,12 +159,12 @@ std::optional<Kernel> plan(Libraries& libraries, Order order, const BatchNorm& o
     target.write(io.outputs[0], signature.blend, io, [&](void* y, Blend blend) {
       const Factors factors(blend, signature.type());
       cudnnTensorDescriptor_t tensor = call.tensor.get();
-      GSYN_CHECK(op.training ? cudnnBatchNormalizationForwardTraining(
+      GSYN_CHECK(op.training ? cudnn_library().cudnnBatchNormalizationForwardTraining(
                                    call.handle, CUDNN_BATCHNORM_SPATIAL, factors.alpha(), factors.beta(), tensor, x,
                                    tensor, y, parameters.get(), input(BatchNorm::scale), input(BatchNorm::shift),
                                    op.tracking.momentum, output(BatchNorm::running_mean),
                                    output(BatchNorm::running_variance), op.epsilon, nullptr, nullptr)
-                             : cudnnBatchNormalizationForwardInference(
+                             : cudnn_library().cudnnBatchNormalizationForwardInference(
                                    call.handle, CUDNN_BATCHNORM_SPATIAL, factors.alpha(), factors.beta(), tensor, x,
                                    tensor, y, parameters.get(), input(BatchNorm::scale), input(BatchNorm::shift),
                                    input(BatchNorm::mean), input(BatchNorm::variance), op.epsilon));
@@ -194,7 +195,7 @@ std::optional<Kernel> plan(Libraries& libraries, Order order, const BatchNormBac
     target.write(io.outputs[0], signature.blend, io, [&](void* dx, Blend blend) {
       const Factors factors(blend, signature.type());
       cudnnTensorDescriptor_t tensor = call.tensor.get();
-      GSYN_CHECK(cudnnBatchNormalizationBackward(
+      GSYN_CHECK(cudnn_library().cudnnBatchNormalizationBackward(
           call.handle, CUDNN_BATCHNORM_SPATIAL, factors.alpha(), factors.beta(), of_parameters.alpha(),
           of_parameters.beta(), tensor, x, tensor, dy, tensor, dx, parameters.get(), io.inputs[BatchNorm::scale].data(),
           output(BatchNormBackward::scale_gradient), output(BatchNormBackward::shift_gradient), op.forward.epsilon,

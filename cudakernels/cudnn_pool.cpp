@@ -7,7 +7,7 @@
 namespace gsyn::cuda {
 namespace {
 
-using PoolDescriptor = Owned<cudnnPoolingDescriptor_t, cudnnDestroyPoolingDescriptor>;
+using PoolDescriptor = CudnnOwned<cudnnPoolingDescriptor_t, &Cudnn::cudnnDestroyPoolingDescriptor>;
 using Order = Staging::Order;
 
 struct Descriptors {
@@ -20,8 +20,9 @@ PoolDescriptor describe_pool(const CudnnWindow& window, const Pool& op, bool who
   cudnnPoolingMode_t cudnn_mode = CUDNN_POOLING_MAX;
   if (op.mode == Pool::Mode::average) cudnn_mode = CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING;
   if (whole_windows) cudnn_mode = CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING;
-  auto pool = create<PoolDescriptor>([](auto* made) { GSYN_CHECK(cudnnCreatePoolingDescriptor(made)); });
-  GSYN_CHECK(cudnnSetPoolingNdDescriptor(
+  auto pool =
+      create<PoolDescriptor>([](auto* made) { GSYN_CHECK(cudnn_library().cudnnCreatePoolingDescriptor(made)); });
+  GSYN_CHECK(cudnn_library().cudnnSetPoolingNdDescriptor(
       pool.get(), cudnn_mode, op.propagates_nan ? CUDNN_PROPAGATE_NAN : CUDNN_NOT_PROPAGATE_NAN, window.axes(),
       window.per_axis(&WindowAxis::kernel).data(), window.per_axis(&WindowAxis::padding).data(),
       window.per_axis(&WindowAxis::stride).data()));
@@ -50,11 +51,11 @@ Kernel plan_slice(Libraries& libraries, Order order, const Pool& op, bool transp
     (transposed ? wide_side : narrow_side).write(io.outputs[0], signature.blend, io, [&](void* out, Blend blend) {
       const Factors factors({blend.alpha * factor.value_or(1), blend.beta}, signature.type());
       // An average's backward pass reads neither the forward input nor its result.
-      GSYN_CHECK(transposed
-                     ? cudnnPoolingBackward(handle, d->pool.get(), factors.alpha(), d->narrow.get(), in,
-                                            d->narrow.get(), in, d->wide.get(), out, factors.beta(), d->wide.get(), out)
-                     : cudnnPoolingForward(handle, d->pool.get(), factors.alpha(), d->wide.get(), in, factors.beta(),
-                                           d->narrow.get(), out));
+      GSYN_CHECK(transposed ? cudnn_library().cudnnPoolingBackward(
+                                  handle, d->pool.get(), factors.alpha(), d->narrow.get(), in, d->narrow.get(), in,
+                                  d->wide.get(), out, factors.beta(), d->wide.get(), out)
+                            : cudnn_library().cudnnPoolingForward(handle, d->pool.get(), factors.alpha(), d->wide.get(),
+                                                                  in, factors.beta(), d->narrow.get(), out));
     });
   };
   return kernel;

@@ -6,9 +6,10 @@ namespace gsyn::cuda {
 namespace {
 
 TensorDescriptor describe_axes(ElementType type, const std::vector<int>& extents, const std::vector<int>& strides) {
-  auto tensor = create<TensorDescriptor>([](auto* made) { GSYN_CHECK(cudnnCreateTensorDescriptor(made)); });
-  GSYN_CHECK(cudnnSetTensorNdDescriptor(tensor.get(), cudnn_type(type), static_cast<int>(extents.size()),
-                                        extents.data(), strides.data()));
+  auto tensor =
+      create<TensorDescriptor>([](auto* made) { GSYN_CHECK(cudnn_library().cudnnCreateTensorDescriptor(made)); });
+  GSYN_CHECK(cudnn_library().cudnnSetTensorNdDescriptor(
+      tensor.get(), cudnn_type(type), static_cast<int>(extents.size()), extents.data(), strides.data()));
   return tensor;
 }
 

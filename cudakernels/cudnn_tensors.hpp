@@ -8,7 +8,7 @@
 
 namespace gsyn::cuda {
 
-using TensorDescriptor = Owned<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor>;
+using TensorDescriptor = CudnnOwned<cudnnTensorDescriptor_t, &Cudnn::cudnnDestroyTensorDescriptor>;
 
 struct CudnnRoute {
   const char* name;

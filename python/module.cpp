@@ -3,6 +3,7 @@
 #include <system_error>
 
 #include "bindings.hpp"
+#include "gsyn/libraries.hpp"
 #include "gsyn/version.hpp"
 
 NB_MODULE(_core, module) {
@@ -20,6 +21,7 @@ NB_MODULE(_core, module) {
   module.def("end_openmp_threads", [] { static_cast<void>(omp_pause_resource_all(omp_pause_soft)); });
   // The objects of threads that a fork or the exit has cut off are never freed, and nanobind would list them.
   module.def("allow_leaks", [] { nanobind::set_leak_warnings(false); });
+  module.def("set_python_path", &gsyn::set_python_path);
   gsyn::python::bind_tensors(module);
   gsyn::python::bind_ops(module);
   gsyn::python::bind_simulation(module);

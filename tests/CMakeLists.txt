@@ -49,14 +49,7 @@ endforeach()
 # Each of these takes half of a large card.
 gtest_discover_tests(kernel_tests ${discovery} TEST_FILTER "Huge*" PROPERTIES RUN_SERIAL ON)
 
-# NVIDIA's libraries take most of the time of each start. Without a GPU, most command-line tests use this link of the
-# same objects instead.
 if(GSYN_HAS_CUDA)
-  add_executable(gsyn_without_cuda ../src/interfaces/cli/main.cpp ../cudakernels/no_cuda.cpp)
-  target_link_libraries(gsyn_without_cuda PRIVATE gsyn_cli)
-  target_link_options(gsyn_without_cuda PRIVATE LINKER:--as-needed)
-  set_target_properties(gsyn_without_cuda PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} UNITY_BUILD OFF)
-
   add_executable(plan_for_card plans/plan_for_card.cpp)
   target_link_libraries(plan_for_card PRIVATE gsyn_cli CUDA::cudart_static)
   set_target_properties(plan_for_card PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
@@ -70,9 +63,6 @@ foreach(file ${command_line_tests})
   # The cost starts these long tests first.
   set_tests_properties(cli.${name} PROPERTIES
     COST 100 ENVIRONMENT "GSYN=$<TARGET_FILE:gsyn>;GSYN_SANITIZED=$<BOOL:${GSYN_SANITIZE}>")
-  if(GSYN_HAS_CUDA AND NOT name MATCHES "^test_(costly_input|plugins|runs|start)$")
-    set_property(TEST cli.${name} APPEND PROPERTY ENVIRONMENT GSYN_WITHOUT_CUDA=$<TARGET_FILE:gsyn_without_cuda>)
-  endif()
 endforeach()
 
 add_test(NAME operations_example COMMAND operations_example)

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "compute/ops/code_cache.hpp"
-#include "cudakernels/jit/shared_library.hpp"
+#include "cudakernels/shared_library.hpp"
 
 namespace gsyn::cuda {
 namespace {
@@ -20,9 +20,7 @@ constexpr std::array common_options{"--std=c++20", "--fmad=false", "--device-as-
                                     "--ptxas-options=-v"};
 
 struct Nvrtc : SharedLibrary {
-  Nvrtc()
-      : SharedLibrary(fmt::format("libnvrtc.so.{}", CUDART_VERSION / 1000),
-                      "the GPU needs NVRTC, which is part of the CUDA toolkit; install it, or use --device cpu") {}
+  Nvrtc() : SharedLibrary(fmt::format("libnvrtc.so.{}", CUDART_VERSION / 1000), advice_to_install("NVRTC")) {}
 
   void check(nvrtcResult result, const std::string& log = "") const {
     if (result != NVRTC_SUCCESS)
@@ -45,6 +43,11 @@ struct Nvrtc : SharedLibrary {
   GSYN_LOADED(nvrtcGetSupportedArchs);
 };
 
+const Nvrtc& nvrtc_library() {
+  static const Nvrtc loaded;
+  return loaded;
+}
+
 bool knows(const Nvrtc& nvrtc, int architecture) {
   int count = 0;
   nvrtc.check(nvrtc.nvrtcGetNumSupportedArchs(&count));
@@ -55,11 +58,11 @@ bool knows(const Nvrtc& nvrtc, int architecture) {
 
 // The symbol and the log each end with a zero byte, and the image follows.
 std::string run_nvrtc(const KernelSource& source, int architecture) {
-  static const Nvrtc nvrtc;
+  const Nvrtc& nvrtc = nvrtc_library();
   nvrtcProgram program = nullptr;
   const std::string text = std::string(source.headers) + source.text;
   nvrtc.check(nvrtc.nvrtcCreateProgram(&program, text.c_str(), "gsyn.cu", 0, nullptr, nullptr));
-  const auto destroy = [](nvrtcProgram* own) { static_cast<void>(nvrtc.nvrtcDestroyProgram(own)); };
+  const auto destroy = [&nvrtc](nvrtcProgram* own) { static_cast<void>(nvrtc.nvrtcDestroyProgram(own)); };
   const std::unique_ptr<nvrtcProgram, decltype(destroy)> owner(&program, destroy);
   const auto fetch = [&](const auto& size_of, const auto& contents) {
     std::size_t size = 0;
@@ -92,6 +95,8 @@ std::string KernelSource::key(int architecture) const {
   return fmt::format("CUDA {} for {}, {}, headers {:x}\n{}\n{}", CUDART_VERSION, architecture,
                      fmt::join(common_options, " "), std::hash<std::string_view>()(headers), entry, text);
 }
+
+void load_compiler() { nvrtc_library(); }
 
 Compiled compile(const KernelSource& source, int architecture) {
   const std::string all = cached_code(source.key(architecture), [&] { return run_nvrtc(source, architecture); });

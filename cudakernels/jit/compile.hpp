@@ -20,7 +20,10 @@ struct Compiled {
   std::string image;  ///< machine code or, for a card that NVRTC does not know, PTX
 };
 
-/// From the cache, or else by NVRTC, which is loaded only then. It needs no GPU. `architecture` is such as 90.
+/// Throws DeviceUnavailable without NVRTC.
+void load_compiler();
+
+/// From the cache, or else by NVRTC. It needs no GPU. `architecture` is such as 90.
 /// One that NVRTC does not know gets PTX for the nearest that gsyn has code for.
 Compiled compile(const KernelSource& source, int architecture);
 

@@ -6,7 +6,7 @@
 #include "core/environment.hpp"
 #include "core/shared_builds.hpp"
 #include "cudakernels/checks.hpp"
-#include "cudakernels/jit/shared_library.hpp"
+#include "cudakernels/shared_library.hpp"
 
 namespace gsyn::cuda {
 namespace {

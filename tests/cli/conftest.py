@@ -95,11 +95,6 @@ def missing_gpu():
     return result.stderr.strip() if "there is no usable GPU" in result.stderr else None
 
 
-# The same program, which starts sooner without NVIDIA's libraries.
-if "GSYN_WITHOUT_CUDA" in os.environ and missing_gpu():
-    GSYN = os.environ["GSYN_WITHOUT_CUDA"]
-
-
 def require(device, route="auto"):
     if device == "cuda" and missing_gpu():
         if os.environ.get("GSYN_REQUIRE_GPU") == "1":

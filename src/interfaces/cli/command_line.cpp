@@ -36,9 +36,6 @@ void add_plugin_option(CLI::App& command, ModelOptions& options) {
 }
 
 void add_model_options(CLI::App& command, ModelOptions& options, std::optional<std::string>& threads) {
-  command.add_option("FILE", options.file, "The model: a YAML file, or PetaVision's .params")
-      ->required()
-      ->type_name("");
   add_choice(command, "--device", options.device, "Where to run", {device_choices.begin(), device_choices.end()});
   add_choice(command, "--route", options.plan.route, "The route for every connection that has it", route_choices());
   add_choice(command, "--precision", options.precision, "The least accuracy of deliveries on the GPU",
@@ -101,13 +98,16 @@ void run_command_line(int argc, char** argv, std::unique_ptr<World>& world) {
   options.choose_threads = [&threads](Group& team) { choose_threads(threads, team); };
   std::optional<std::string> output;
   bool resume = false;
+  CLI::App* demo = app.add_subcommand("demo", "Classify 1,000 images with a shipped network, and draw the report");
   CLI::App* run = app.add_subcommand("run", "Run a model");
   CLI::App* train = app.add_subcommand("train", "Train a model by surrogate gradients, as its section training says");
-  for (CLI::App* command : {run, train}) {
+  for (CLI::App* command : {demo, run, train}) {
     add_model_options(*command, options, threads);
     command
-        ->add_option("--output", output,
-                     "The folder for the results (default: simulation.output, or output/ and the file's name)")
+        ->add_option(
+            "--output", output,
+            fmt::format("The folder for the results (default: {})",
+                        command == demo ? "output/fashion" : "simulation.output, or output/ and the file's name"))
         ->type_name("DIR")
         ->check(follows(Key::text("", "", "a folder")));
     command->add_flag("--resume", resume, "Go on from the newest good checkpoint in that folder")
@@ -122,6 +122,11 @@ void run_command_line(int argc, char** argv, std::unique_ptr<World>& world) {
   CLI::App* bench = app.add_subcommand("bench", "Time a model and each of its connections; it writes no files");
   add_model_options(*bench, options, threads);
   bench->add_flag("--json", as_json, "Print the figures as JSON");
+  for (CLI::App* command : {run, train, check, bench}) {
+    command->add_option("FILE", options.file, "The model: a YAML file, or PetaVision's .params")
+        ->required()
+        ->type_name("");
+  }
   bool trains = false;
   for (CLI::App* command : {check, bench})
     command->add_flag("--train", trains, "Take the model as gsyn train does")->disable_flag_override();
@@ -166,7 +171,7 @@ void run_command_line(int argc, char** argv, std::unique_ptr<World>& world) {
     for (const CLI::App* command : app.get_subcommands()) independent = command->count("--independent") > 0;
   }
   // The ranks join before a mistake is reported, so that only one reports it.
-  if (run->parsed() || train->parsed() || check->parsed() || bench->parsed()) {
+  if (demo->parsed() || run->parsed() || train->parsed() || check->parsed() || bench->parsed()) {
     if (!independent) world = join_world();
   } else if (!independent && is_later_rank()) {
     if (report->parsed() || convert->parsed())
@@ -182,6 +187,7 @@ void run_command_line(int argc, char** argv, std::unique_ptr<World>& world) {
   for (std::string* path : {&options.file, &results, &target}) *path = expand_home(*path).string();
   options.loads_listed_plugins = !check->parsed() || loads_plugins;
   if (train->parsed() || trains) options.purpose = Purpose::train;
+  if (demo->parsed()) run_demo(options, output, resume, world->ranks());
   if (run->parsed() || train->parsed()) run_model(options, output, resume, world->ranks());
   if (check->parsed()) check_model(options, world->ranks());
   if (bench->parsed()) bench_model(options, as_json, world->ranks());

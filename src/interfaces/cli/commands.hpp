@@ -11,6 +11,8 @@
 namespace gsyn {
 
 void run_model(const ModelOptions& options, const std::optional<std::string>& output, bool resume, Group& ranks);
+/// Runs the shipped Fashion-MNIST model, and draws its report.
+void run_demo(ModelOptions options, const std::optional<std::string>& output, bool resume, Group& ranks);
 void check_model(const ModelOptions& options, Group& ranks);
 void bench_model(const ModelOptions& options, bool as_json, Group& ranks);
 void convert_file(const ModelOptions& options, const std::filesystem::path& to, const ArrayConversion& conversion,

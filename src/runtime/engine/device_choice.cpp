@@ -45,7 +45,7 @@ ChosenDevice choose_device(std::optional<Device> wanted, const std::string& rout
   if (const auto reason = reason_for_cpu(route, model); !wanted && reason) return {make_cpu_backend(), *reason};
   try {
     if (ranks.node_size() > 1) take_card(ranks.node_rank());
-    return {make_cuda_backend(), ""};
+    return {make_cuda_backend_for_model(), ""};
   } catch (const DeviceUnavailable& error) {
     if (wanted) throw InputError(fmt::format("--device cuda: there is no usable GPU: {}", error.what()));
     return {make_cpu_backend(), error.what()};
