@@ -33,27 +33,58 @@ nav:
       - installing.md
       - glossary.md
       - repository/CHANGELOG.md
+  - Tutorials:
+      - tutorials/pytorch.md
+      - tutorials/own-data.md
+      - tutorials/circuit.md
+      - tutorials/dictionary.md
   - Guides:
-      - guides/models.md
-      - guides/running.md
-      - guides/report.md
-      - guides/neurons.md
-      - guides/equations.md
-      - guides/circuits.md
-      - guides/training.md
-      - guides/learning.md
-      - guides/experiments.md
-      - guides/events.md
-      - guides/pytorch.md
-      - guides/python.md
-      - guides/nir.md
-      - guides/petavision.md
-      - guides/cluster.md
-      - guides/embedding.md
-      - guides/plugins.md
+      - Models:
+          - guides/models.md
+          - guides/running.md
+          - guides/report.md
+          - guides/neurons.md
+          - guides/equations.md
+          - guides/circuits.md
+          - guides/events.md
+          - guides/cluster.md
+      - Learning:
+          - guides/training.md
+          - guides/learning.md
+          - guides/experiments.md
+      - Other tools:
+          - guides/pytorch.md
+          - guides/python.md
+          - guides/nir.md
+          - guides/petavision.md
+          - guides/embedding.md
+          - guides/plugins.md
   - Reference:
-      - reference/params.md
-      - reference/operations.md
+      - Models:
+          - Types and keys: reference/params.md
+          - reference/model-rules.md
+          - reference/inputs.md
+          - reference/event-files.md
+          - reference/neurons.md
+          - reference/equations.md
+          - reference/training.md
+          - reference/learning.md
+          - reference/limits.md
+      - Running:
+          - reference/command-line.md
+          - reference/output-files.md
+          - reference/report.md
+          - reference/planner.md
+          - reference/checkpoints.md
+          - reference/ranks.md
+      - Other tools:
+          - reference/python.md
+          - reference/pytorch.md
+          - reference/nir.md
+          - reference/petavision.md
+          - reference/petavision-keys.md
+          - reference/cpp.md
+          - reference/operations.md
   - Performance: performance.md
   - Developing:
       - development.md
