@@ -54,14 +54,15 @@ def describe(groups: dict[str, list[Bar]]) -> str:
 
 def draw(groups: dict[str, list[Bar]]) -> None:
     plt.rcParams.update({"font.size": 9, "svg.fonttype": "none", "svg.hashsalt": "gsyn"})
-    figure, panels = plt.subplots(1, 2, figsize=(10, 6.4), sharex=True, layout="constrained")
+    figure, panels = plt.subplots(1, 2, figsize=(10, 6.4), sharex=True)
+    figure.subplots_adjust(left=0.22, right=0.99, bottom=0.08, top=0.94, wspace=0.85)
     half = sum(len(bars) + 1.5 for bars in groups.values()) / 2
     filled = [0.0, 0.0]
     for title, bars in groups.items():
         side = int(filled[0] >= half)
         panel, top = panels[side], filled[side]
         margin = {"transform": panel.get_yaxis_transform(), "va": "center"}
-        panel.text(-0.78, top, title, weight="bold", bbox={"color": "white", "pad": 1}, **margin)
+        panel.text(-0.8, top, title, weight="bold", bbox={"color": "white", "pad": 1}, **margin)
         for y, bar in enumerate(bars, 1):
             panel.barh(top + y, bar.speed, height=0.72, color="#0072b2" if bar.speed >= 1 else "#d55e00")
             panel.text(-0.02, top + y, bar.label, ha="right", **margin)
