@@ -56,22 +56,28 @@ Lowered build_batch_norm(Params& params, const BuildContext& context) {
 }  // namespace
 
 void add_batch_norm_connection(Registry& registry) {
-  registry.connections.add({"batch_norm",
-                            "Batch normalisation of each feature: scale · (A − mean) / √(variance + epsilon) + shift.",
-                            {Key::choice("statistics",
-                                         "With stored, mean and variance stay as given. With running, each step first "
-                                         "moves them towards its batch's. With batch, each step uses its batch's own.",
-                                         {"stored", "running", "batch"})
-                                 .fallback("stored"),
-                             weights_key("scale", "For each feature. PyTorch calls it weight.").fallback("1"),
-                             weights_key("shift", "For each feature. PyTorch calls it bias.").fallback("0"),
-                             weights_key("mean", "For each feature. PyTorch calls it running_mean.").fallback("0"),
-                             weights_key("variance", "For each feature. PyTorch calls it running_var.").fallback("1"),
-                             Key::number("epsilon", "What is added to the variance.").positive().fallback("0.00001"),
-                             Key::number("momentum", "The batch's share in the running statistics, from 0 to 1.")
-                                 .non_negative()
-                                 .fallback("0.1")},
-                            build_batch_norm});
+  registry.connections.add(
+      {"batch_norm",
+       "Batch normalisation of each feature: scale · (A − mean) / √(variance + epsilon) + shift.",
+       {Key::choice("statistics",
+                    "Which mean and variance are used. `stored` uses the keys `mean` and `variance`, as PyTorch's "
+                    "evaluation mode does. `running` first moves these two towards the batch's statistics on each "
+                    "step. `batch` uses each step's own batch statistics.",
+                    {"stored", "running", "batch"})
+            .fallback("stored"),
+        weights_key("scale", "The factor on each normalised feature, which PyTorch calls `weight`.").fallback("1"),
+        weights_key("shift", "The offset of each normalised feature, which PyTorch calls `bias`.").fallback("0"),
+        weights_key("mean", "The mean of each feature, which PyTorch calls `running_mean`.").fallback("0"),
+        weights_key("variance", "The variance of each feature, which PyTorch calls `running_var`.").fallback("1"),
+        Key::number("epsilon", "A small number that is added to the variance, to avoid a division by 0.")
+            .positive()
+            .fallback("0.00001"),
+        Key::number("momentum",
+                    "The share, from 0 to 1, by which `mean` and `variance` move towards a batch's statistics, with "
+                    "`statistics: running` and in training.")
+            .non_negative()
+            .fallback("0.1")},
+       build_batch_norm});
 }
 
 }  // namespace gsyn

@@ -39,13 +39,15 @@ Lowered build_clone(Params& params, const BuildContext& context) {
 }  // namespace
 
 void add_clone_connection(Registry& registry) {
-  registry.connections.add({"clone",
-                            "Another connection again, between layers of the same shapes, on its live weights. Its "
-                            "delay, release and bias are its own.",
-                            {Key::text("of", "The connection whose weights it shares.", "a connection's name"),
-                             weights_key("bias", "In the shape that the original's would have.").optional("none")},
-                            build_clone,
-                            true});
+  registry.connections.add(
+      {"clone",
+       "Applies another connection's weights between two further layers of the same shapes. The weights are shared, "
+       "also while they learn. A clone has its own `delay`, `release` and `bias`.",
+       {Key::text("of", "The connection whose weights the clone shares.", "a connection's name"),
+        weights_key("bias", "The clone's own bias, added on every step, in the shape of a bias of the connection `of`.")
+            .optional("none")},
+       build_clone,
+       true});
 }
 
 }  // namespace gsyn

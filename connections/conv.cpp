@@ -17,11 +17,9 @@ Lowered build_conv(Params& params, const BuildContext& context) {
 
 void add_conv_connection(Registry& registry) {
   const Keys keys = conv_keys() + weight_keys("[out, in / groups, ky, kx], with a kernel axis for each spatial axis",
-                                              "One value for each post feature, added on every step.");
-  registry.connections.add({"conv",
-                            "Cross-correlation, as in PyTorch. The padding holds the pre layer's border. With a group "
-                            "for each pre feature it is depthwise.",
-                            keys, build_conv});
+                                              "The bias: one value for each post feature, added on every step.");
+  registry.connections.add(
+      {"conv", "A convolution, as in PyTorch. The padding is filled by the pre layer's `border`.", keys, build_conv});
 }
 
 }  // namespace gsyn

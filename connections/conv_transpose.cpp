@@ -19,10 +19,10 @@ Lowered build_conv_transpose(Params& params, const BuildContext& context) {
 void add_conv_transpose_connection(Registry& registry) {
   const Keys keys =
       conv_keys(Slides::over_post) + weight_keys("[in, out / groups, ky, kx], with a kernel axis for each spatial axis",
-                                                 "One value for each post feature, added on every step.");
+                                                 "The bias: one value for each post feature, added on every step.");
   registry.connections.add({"conv_transpose",
-                            "Transposed convolution, as in PyTorch: each pre cell adds its kernel to the post layer. "
-                            "Cells of the pre layer's border do so too.",
+                            "A transposed convolution, as in PyTorch. Each pre cell adds the kernel, times its "
+                            "activity, to the post layer. The cells of the pre layer's `border` contribute too.",
                             keys, build_conv_transpose});
 }
 

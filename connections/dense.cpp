@@ -14,10 +14,11 @@ Lowered build_dense(Params& params, const BuildContext& context) {
 }  // namespace
 
 void add_dense_connection(Registry& registry) {
-  registry.connections.add({"dense", "A matrix product from every pre neuron to every post neuron.",
-                            weight_keys("[out, in], with each layer flattened features first",
-                                        "One value for each post neuron, added on every step."),
-                            build_dense});
+  registry.connections.add(
+      {"dense", "A fully connected matrix of weights, from every pre neuron to every post neuron.",
+       weight_keys("[out, in], where each layer is flattened in the order [features, height, width]",
+                   "The bias: one value for each post neuron, added on every step."),
+       build_dense});
 }
 
 }  // namespace gsyn

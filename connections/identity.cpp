@@ -13,10 +13,11 @@ Lowered build_identity(Params& params, const BuildContext& context) {
 }  // namespace
 
 void add_identity_connection(Registry& registry) {
-  registry.connections.add({"identity",
-                            "G += scale · A, between layers of the same shape.",
-                            {Key::number("scale", "The weight of each connection.").fallback("1")},
-                            build_identity});
+  registry.connections.add(
+      {"identity",
+       "Connects two layers of the same shape one to one, and delivers scale · A.",
+       {Key::number("scale", "The weight from each pre neuron to the post neuron at the same position.").fallback("1")},
+       build_identity});
 }
 
 }  // namespace gsyn

@@ -16,10 +16,12 @@ Lowered build_local(Params& params, const BuildContext& context) {
 }  // namespace
 
 void add_local_connection(Registry& registry) {
-  const Keys keys = conv_keys() + weight_keys("[out, y, x, in / groups, ky, kx], where y and x are the post cell",
-                                              "One value for each post neuron, as [out, y, x], added on every step.");
-  registry.connections.add(
-      {"local", "Locally connected: a conv with weights of its own at each post cell.", keys, build_local});
+  const Keys keys =
+      conv_keys() + weight_keys("[out, y, x, in / groups, ky, kx], where y and x are the post cell",
+                                "The bias: one value for each post neuron, as [out, y, x], added on every step.");
+  registry.connections.add({"local",
+                            "A locally connected layer: a convolution with separate weights for each post cell.", keys,
+                            build_local});
 }
 
 }  // namespace gsyn

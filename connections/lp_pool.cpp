@@ -27,9 +27,14 @@ void add_lp_pool_connection(Registry& registry) {
       {"lp_pool",
        "Lp pooling across features: (Σ abs(A)^power)^(1 / power). The post layer has (features − width) / stride + 1 "
        "features, rounded down.",
-       {Key::number("power", "1 or more.").fallback("2"),
-        Key::integer("width", "Features in the window.", 1, most_windowed_features).fallback("2"),
-        Key::integer("stride", "Features between neighbouring windows.", 1, most_windowed_features).fallback("1")},
+       {Key::number("power", "The exponent in (Σ abs(A)^power)^(1 / power), which must be 1 or more.").fallback("2"),
+        Key::integer("width", "The number of neighbouring pre features that are pooled into one post feature.", 1,
+                     most_windowed_features)
+            .fallback("2"),
+        Key::integer("stride",
+                     "The number of pre features by which the window moves from one post feature to the next.", 1,
+                     most_windowed_features)
+            .fallback("1")},
        build_lp_pool});
 }
 

@@ -18,12 +18,18 @@ void add_lrn_connection(Registry& registry) {
   registry.connections.add(
       {"lrn",
        "Local response normalisation across features: A · (k + alpha / size · Σ A²)^−beta.",
-       {Key::integer("size", "Features in the window. An even window has the extra one above.", 1,
-                     most_windowed_features)
+       {Key::integer("size",
+                     "The number of neighbouring features in Σ A². A window of even size has one more feature after "
+                     "the neuron's own than before.",
+                     1, most_windowed_features)
             .fallback("5"),
-        Key::number("alpha", "The weight of the window's mean square.").non_negative().fallback("0.0001"),
-        Key::number("beta", "The exponent.").non_negative().fallback("0.75"),
-        Key::number("k", "What is added to the weighted mean square.").positive().fallback("1")},
+        Key::number("alpha", "The factor on the window's mean square in the divisor (k + alpha / size · Σ A²)^beta.")
+            .non_negative()
+            .fallback("0.0001"),
+        Key::number("beta", "The exponent of the divisor (k + alpha / size · Σ A²)^beta.")
+            .non_negative()
+            .fallback("0.75"),
+        Key::number("k", "The constant in the divisor (k + alpha / size · Σ A²)^beta.").positive().fallback("1")},
        build_lrn});
 }
 

@@ -62,22 +62,27 @@ Lowered build_patch(Params& params, const BuildContext& context) {
 void add_patch_connection(Registry& registry) {
   registry.connections.add(
       {"patch",
-       "Each pre neuron feeds a centred patch of post cells, and the cells of the border do so too. One axis may "
-       "stride "
-       "while the other upsamples. It is much slower than a conv, conv_transpose, local or pool.",
-       {per_axis_key("size", "Post cells of a patch."),
-        Key::choice(
-            "mode",
-            "The others pool each feature over the neurons whose patches cover a cell. winner gives the number of "
-            "the last maximum, with the features running fastest.",
-            {"weighted", "sum", "max", "winner"})
+       "Connects each pre neuron to a centred patch of post cells, as PetaVision does. The cells of the pre layer's "
+       "`border` have patches too. One axis may stride while the other upsamples. A `patch` is much slower than a "
+       "`conv`, `conv_transpose`, `local` or `pool`.",
+       {per_axis_key("size", "The height and width of a patch, in post cells."),
+        Key::choice("mode",
+                    "`weighted` delivers through `weights`. `sum` and `max` pool each feature over the pre neurons "
+                    "whose patches cover a post cell. `winner` delivers the number of the pre neuron with the maximum, "
+                    "or of the last one in a tie, counted with the features running fastest.",
+                    {"weighted", "sum", "max", "winner"})
             .fallback("weighted"),
-        weights_key("weights", "[y, x, in, patch y, patch x, out], where y and x are the cell that owns the patch.")
+        weights_key("weights",
+                    "For `mode: weighted`: the weights, as [y, x, in, patch y, patch x, out], where y and x are the "
+                    "pre cell that owns the patch.")
             .optional("none"),
         Key::boolean("shared",
-                     "Whether the owners are the cells of one stride, or all pre cells and those of the border.")
+                     "With `true`, the patches of the pre cells within one stride repeat across the layer, as in a "
+                     "convolution. With `false`, every pre cell and every cell of the border has its own patch.")
             .fallback("true"),
-        per_axis_key("numbered_halo", "Winners are numbered as in a layer with so many more cells at each edge.")
+        per_axis_key(
+            "numbered_halo",
+            "For `mode: winner`: numbers the pre neurons as if the pre layer had this many more cells at each edge.")
             .optional("0")},
        build_patch});
 }

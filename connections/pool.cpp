@@ -59,14 +59,20 @@ Lowered build_pool(Params& params, const BuildContext& context) {
 
 void add_pool_connection(Registry& registry) {
   const Keys keys =
-      Keys{Key::choice("mode", "What to take of each window.", {"max", "average", "sum"}).fallback("max"),
-           per_axis_key("kernel", "Cells of the window.").optional("the stride"), dilation_key()} +
+      Keys{Key::choice("mode", "Whether each window gives its maximum, its average or its sum.",
+                       {"max", "average", "sum"})
+               .fallback("max"),
+           per_axis_key("kernel", "The size of the pooling window, in pre cells.").optional("the stride"),
+           dilation_key()} +
       window_keys() +
       Keys{Key::boolean("include_border",
-                        "Lets cells beyond the edge take part, with the pre layer's border. Otherwise they never win, "
-                        "and an average does not count them.")
+                        "With `true`, cells beyond the edge take part, with the values of the pre layer's `border`. "
+                        "With `false`, such cells are never the maximum, and an average does not count them.")
                .fallback("false"),
-           Key::choice("ties", "Which of equal maxima, in row order, a transpose unpools to.", {"first", "last"})
+           Key::choice("ties",
+                       "For `mode: max`: which of several equal maxima, in row order, receives the value from a "
+                       "`transpose` of this connection.",
+                       {"first", "last"})
                .fallback("first")};
   registry.connections.add({"pool", "Pools each feature over a window.", keys, build_pool});
 }

@@ -46,14 +46,23 @@ Lowered build_product(Params& params, const BuildContext& context) {
 void add_product_connection(Registry& registry) {
   registry.connections.add(
       {"product",
-       "The matrix product of two layers' activities in the same step, as in attention. A layer is a matrix with a row "
-       "for each cell.",
-       {Key::text("by", "The layer of the second factor. The pre layer is the first.", "a layer's name"),
-        Key::integer("heads", "Splits the features of all three layers into so many matrices.", 1).fallback("1"),
-        Key::choice("transpose", "The factors that have a column for each cell instead.", {"none", "pre", "by", "both"})
+       "The matrix product of two layers' activities in the same step, as in attention. Each layer is read as a matrix "
+       "with a row for each cell and a column for each feature.",
+       {Key::text("by", "The layer that is the second factor of the product. The `pre` layer is the first factor.",
+                  "a layer's name"),
+        Key::integer("heads",
+                     "The number of attention heads. The features of `pre`, `by` and `post` are split into this many "
+                     "equal groups, and each group is a separate product.",
+                     1)
+            .fallback("1"),
+        Key::choice("transpose",
+                    "The factors to transpose, so that they have a row for each feature and a column for each cell.",
+                    {"none", "pre", "by", "both"})
             .fallback("none"),
-        features_key("pre_features", "Those of the pre layer that take part."),
-        features_key("by_features", "Those of the second factor that take part.")},
+        features_key("pre_features",
+                     "The range of the `pre` layer's features that form the first factor, without the stop."),
+        features_key("by_features",
+                     "The range of the `by` layer's features that form the second factor, without the stop.")},
        build_product});
 }
 

@@ -26,16 +26,25 @@ Lowered build_rescale(Params& params, const BuildContext& context) {
 void add_rescale_connection(Registry& registry) {
   registry.connections.add(
       {"rescale",
-       "Maps the activity by its own figures. Where a divisor is 0 it passes as it is, but a range gives 0.",
-       {Key::choice(
-            "method",
-            "range gives (A − min) / (max − min), and standard (A − mean) / std. rms and l2 divide by those. softmax "
-            "takes a cell's features, and max gives their largest to a single feature. The last two give 1 / (1 + "
-            "exp(A)), and −1 in place of 0.",
-            {"range", "standard", "rms", "l2", "softmax", "max", "falling_sigmoid", "zero_to_negative"}),
-        Key::choice("per", "What the first four take their figures of.", {"sample", "cell"}).optional("sample"),
-        Key::number("spread", "Multiplies their result.").optional("1"),
-        Key::number("offset", "Is then added, for range and standard.").optional("0")},
+       "Rescales the pre activity by its own statistics, such as its range or its mean. Where the divisor is 0, the "
+       "method `range` delivers 0, and the other methods deliver the activity unchanged.",
+       {Key::choice("method",
+                    "`range` gives (A − min) / (max − min), and `standard` gives (A − mean) / std. `rms` and `l2` "
+                    "divide A by its root mean square or its L2 norm. `softmax` runs over each cell's features, and "
+                    "`max` delivers each cell's largest feature to a post layer of one feature. `falling_sigmoid` "
+                    "gives 1 / (1 + exp(A)). `zero_to_negative` replaces 0 by −1.",
+                    {"range", "standard", "rms", "l2", "softmax", "max", "falling_sigmoid", "zero_to_negative"}),
+        Key::choice("per",
+                    "For the methods `range`, `standard`, `rms` and `l2`: whether the statistics are taken over a "
+                    "sample's whole layer, or over each cell's features.",
+                    {"sample", "cell"})
+            .optional("sample"),
+        Key::number("spread", "For the methods `range`, `standard`, `rms` and `l2`: a factor on the result.")
+            .optional("1"),
+        Key::number(
+            "offset",
+            "For the methods `range` and `standard`: a number that is added to the result, after the factor `spread`.")
+            .optional("0")},
        build_rescale});
 }
 

@@ -24,12 +24,15 @@ Lowered build_slice(Params& params, const BuildContext& context) {
 }  // namespace
 
 void add_slice_connection(Registry& registry) {
-  registry.connections.add({"slice",
-                            "Passes a range of each cell's features on to a range of the post layer's. Several of "
-                            "them concatenate layers.",
-                            {features_key("pre_features", "Those that are read."),
-                             features_key("post_features", "Those that receive them.")},
-                            build_slice});
+  registry.connections.add(
+      {"slice",
+       "Copies a range of the pre layer's features to a range of the post layer's features. Several slices into one "
+       "layer concatenate their pre layers.",
+       {features_key("pre_features", "The range of the pre layer's features to copy, without the stop."),
+        features_key("post_features",
+                     "The range of the post layer's features that receives the copy, without the stop. The range must "
+                     "be as long as `pre_features`.")},
+       build_slice});
 }
 
 }  // namespace gsyn

@@ -46,16 +46,22 @@ Lowered build_sparse(Params& params, const BuildContext& context) {
 
 void add_sparse_connection(Registry& registry) {
   const Keys keys =
-      pair_keys() + Keys{weights_key("weights", "One for each synapse.").optional("the third column of synapses")} +
+      pair_keys() +
+      Keys{weights_key("weights", "The weights. A .npy file has one value for each synapse.")
+               .optional("the third column of `synapses`")} +
       synapse_delay_keys() +
       Keys{Key::custom("short_term",
-                       "Tsodyks and Markram's depression and facilitation. A spike raises u by use · (1 − u), delivers "
-                       "the share u · x of the weight, and takes that share from x. Between spikes, u decays to 0 with "
-                       "tau_facilitation, and x recovers to 1 with tau_depression. Each tau is 0 by default.",
+                       "Short-term depression and facilitation after Tsodyks and Markram. A spike raises the "
+                       "utilisation u by use · (1 − u), delivers the share u · x of the weight, and lowers the "
+                       "resources x by u · x. Between spikes, u decays to 0 with `tau_facilitation`, and x recovers to "
+                       "1 with `tau_depression`. Both times are in the unit of `dt`, and 0 by default.",
                        "{use, tau_depression, tau_facilitation}")
                .optional("none")};
-  registry.connections.add(
-      {"sparse", "A list of synapses, each with a weight and a delay, delivered by events.", keys, build_sparse});
+  registry.connections.add({"sparse",
+                            "Individual synapses, each with its own weight and delay. The synapses are drawn by one of "
+                            "the keys `probability`, `indegree`, `outdegree` and `total`, or read from the file "
+                            "`synapses`. Only the synapses of active neurons cost time.",
+                            keys, build_sparse});
 }
 
 }  // namespace gsyn

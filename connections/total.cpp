@@ -27,9 +27,13 @@ void add_total_connection(Registry& registry) {
        "Adds up a function of every pre neuron's activity into one post neuron.",
        {Key::choice(
             "of_each",
-            "count is 1 where abs(A) > level. firm_cost is abs(A) − A² / (2 · level) up to the level, and flat beyond.",
+            "The function of each pre neuron's activity A. `square` is A², and `size` is abs(A). `count` is 1 where "
+            "abs(A) > level. `firm_cost` is abs(A) − A² / (2 · level) up to abs(A) = level, and level / 2 beyond.",
             {"square", "size", "count", "firm_cost"}),
-        Key::number("level", "For those two.").optional("0")},
+        Key::number("level",
+                    "For `of_each: count`, the absolute activity above which a neuron counts. For `of_each: "
+                    "firm_cost`, the absolute activity above which the cost is constant.")
+            .optional("0")},
        build_total});
 }
 

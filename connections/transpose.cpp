@@ -51,15 +51,17 @@ Lowered build_transpose(Params& params, const BuildContext& context) {
 void add_transpose_connection(Registry& registry) {
   registry.connections.add(
       {"transpose",
-       "The adjoint of another connection, on its live weights and without its bias, delays or release. It folds a "
-       "mirror or wrap "
-       "halo back onto the cells that it came from. Max pooling is unpooled to the winners of its latest delivery, and "
-       "lrn, lp_pool and batch_norm take their backward pass at its input.",
+       "Runs another connection backwards, with the same weights. A transpose shares the weights while they learn, but "
+       "not the `bias`, `delay` or `release`. Values that land on a `mirror` or `wrap` border are added to the cells "
+       "that the border copies. The transpose of max pooling sends each value to the position of the latest maximum. "
+       "The transpose of `lrn`, `lp_pool` or `batch_norm` is the backward pass at that connection's latest input.",
        {Key::text("of", "The connection to run backwards.", "a connection's name"),
-        Key::choice("edges",
-                    "drop leaves out what lands on the halo. own does so too, and lets the border of its own pre layer "
-                    "add, as in a conv, unless it is a patch that is not shared.",
-                    {"fold", "drop", "own"})
+        Key::choice(
+            "edges",
+            "What happens to values that land beyond the post layer's edge. `fold` adds them to the cells that a "
+            "`mirror` or `wrap` border copies, and `drop` discards them. `own` discards them, and also delivers the "
+            "`border` of the transpose's own pre layer, except for a `patch` with `shared: false`.",
+            {"fold", "drop", "own"})
             .optional("fold")},
        build_transpose,
        true});

@@ -123,23 +123,34 @@ Key per_axis_key(std::string name, std::string doc) {
   return Key::custom(std::move(name), std::move(doc), "a whole number, or one for each spatial axis");
 }
 
-Key dilation_key() { return per_axis_key("dilation", "Cells between neighbouring taps.").fallback("1"); }
+Key dilation_key() {
+  return per_axis_key("dilation", "The distance in cells between neighbouring elements of the kernel, as in PyTorch.")
+      .fallback("1");
+}
 
 Keys window_keys(Slides over) {
   const bool usual = over == Slides::over_pre;
-  return {per_axis_key("stride", fmt::format("{} cells between neighbouring windows.", usual ? "Pre" : "Post"))
-              .optional(usual ? "pre / post, rounded down" : "post / pre, rounded down"),
+  return {per_axis_key("stride",
+                       fmt::format("The number of {} cells by which the window moves from one position to the next.",
+                                   usual ? "pre" : "post"))
+              .optional(usual ? "pre size / post size, rounded down" : "post size / pre size, rounded down"),
           Key::custom("padding",
-                      usual ? "Cells beyond each edge. If given, it must lead to the post layer's shape."
-                            : "Cells that are cut from each edge. If given, it must suit the post layer's shape.",
+                      usual ? "The number of cells added beyond each edge of the pre layer. A given padding must lead "
+                              "to the post layer's shape by PyTorch's formula."
+                            : "The number of cells cut from each edge of the result. A given padding must lead to the "
+                              "post layer's shape.",
                       "a whole number, or for each spatial axis a number or [before, after]")
-              .optional("what the windows need, centred, with an odd cell at the end")};
+              .optional("as much as the shapes need, split evenly, with an odd cell at the end")};
 }
 
 Keys conv_keys(Slides over) {
-  return Keys{per_axis_key("kernel", "Taps of the window.")} + window_keys(over) +
+  return Keys{per_axis_key("kernel", "The size of the kernel, in cells.")} + window_keys(over) +
          Keys{dilation_key(),
-              Key::integer("groups", "Splits the features into groups that do not mix.", 1).fallback("1")};
+              Key::integer("groups",
+                           "Splits the pre and post features into this many groups, and connects only groups of the "
+                           "same number. One group for each pre feature gives a depthwise convolution.",
+                           1)
+                  .fallback("1")};
 }
 
 Window read_window(Params& params, const BuildContext& context, Slides over) {

@@ -174,46 +174,58 @@ void draw_delays(Params& params, const BuildContext& context, Wiring& wiring) {
 
 Keys pair_keys() {
   const auto count = [](const char* name, const char* doc) {
-    return Key::integer(name, doc, 0, Wiring::most_synapses).optional("another rule");
+    return Key::integer(name, doc, 0, Wiring::most_synapses).optional("unused");
   };
   return {
       Key::number("probability",
-                  "The chance that a pair of neurons is joined, from 0 to 1. With sigma, it is that at distance 0.")
+                  "The probability, from 0 to 1, that a pre neuron has a synapse onto a post neuron. With `sigma`, the "
+                  "probability at a distance of 0.")
           .non_negative()
-          .optional("another rule"),
-      count("indegree", "Each post neuron gets exactly this many synapses."),
-      count("outdegree", "Each pre neuron makes exactly this many synapses."),
-      count("total", "The connection has exactly this many synapses."),
+          .optional("unused"),
+      count("indegree", "The exact number of synapses onto each post neuron, from pre neurons drawn at random."),
+      count("outdegree", "The exact number of synapses from each pre neuron, onto post neurons drawn at random."),
+      count("total", "The exact number of synapses in the connection, between pairs of neurons drawn at random."),
       Key::boolean("repeats",
-                   "Whether a pair may be drawn again. A probability then sets the total at which a pair is drawn "
-                   "at least once with that chance.")
+                   "Whether a pair of neurons may have several synapses. If so, `probability` sets the total number of "
+                   "synapses such that a pair has at least one with that probability.")
           .optional("false"),
       Key::number("sigma",
-                  "Makes the chance fall as exp(−r² / (2 · sigma²)) at r pre cells, to 0 beyond 5 · sigma along any "
-                  "axis. A wrap border closes the layer into a ring or torus.")
+                  "Multiplies `probability` by exp(−r² / (2 · sigma²)) at a distance of r pre cells, and by 0 beyond 5 "
+                  "· sigma along any axis. If the pre layer has `border: wrap`, distances wrap around its edges.")
           .positive()
-          .optional("the same chance everywhere"),
-      Key::boolean("self_connections", "Whether a neuron may be drawn as its own partner.").optional("true"),
-      Key::text("synapses",
-                "A row for each synapse: pre neuron, post neuron and, if wanted, weight and delay. Neurons are "
-                "counted from 0 in the order of the layer's shape.",
-                "a .npy file")
+          .optional("the same probability at any distance"),
+      Key::boolean("self_connections",
+                   "Whether a synapse may be drawn from a neuron onto the neuron of the same number.")
+          .optional("true"),
+      Key::text(
+          "synapses",
+          "The synapses, in place of drawn ones. Each row is [pre neuron, post neuron], optionally followed by the "
+          "weight and then the delay in steps. Neurons are numbered from 0, with the features running fastest.",
+          "a .npy file")
           .optional("drawn")};
 }
 
 Keys synapse_delay_keys() {
-  return {
-      Key::custom("delay_range",
-                  "Draws each synapse's own delay evenly from these steps, both included. The key delay adds to it.",
-                  "[least, most]")
-          .optional("the fourth column of synapses, or 0"),
-      Key::custom("delay_time_range", "The same in the unit of dt.", "[least, most]").optional("the delay_range"),
-      Key::custom("delays",
-                  "Draws each synapse's own delay from a distribution of steps. A draw is rounded to the nearest "
-                  "whole step, and is at least 0.",
-                  "an initialiser")
-          .optional("the delay_range"),
-      Key::custom("delay_times", "The same in the unit of dt.", "an initialiser").optional("the delay_range")};
+  return {Key::custom("delay_range",
+                      "Draws each synapse's own delay uniformly from this range of steps, both ends included. The "
+                      "connection's `delay` is added.",
+                      "[least, most]")
+              .optional("the fourth column of `synapses`, or 0"),
+          Key::custom("delay_time_range",
+                      "Draws each synapse's own delay uniformly from this range of times, in the unit of `dt` and "
+                      "rounded to whole steps. Give this key or `delay_range`.",
+                      "[least, most]")
+              .optional("as `delay_range` says"),
+          Key::custom("delays",
+                      "Draws each synapse's own delay, in steps, from this distribution. A draw is rounded to the "
+                      "nearest whole step, and is at least 0.",
+                      "an initialiser")
+              .optional("as `delay_range` says"),
+          Key::custom("delay_times",
+                      "Draws each synapse's own delay, in the unit of `dt`, from this distribution. A draw is rounded "
+                      "to the nearest whole step, and is at least 0.",
+                      "an initialiser")
+              .optional("as `delay_range` says")};
 }
 
 Wired read_wiring(Params& params, const BuildContext& context) {

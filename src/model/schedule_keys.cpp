@@ -24,8 +24,11 @@ const Layer& followed_input(const Params& params, std::string_view blamed_key, c
 }
 
 Key followed_input_key() {
-  return Key::text("input", "The input whose samples are followed.", "an input layer's name")
-      .optional("the layer's restart_on, or else the model's input");
+  return Key::text(
+             "input",
+             "The input layer that says where samples begin and end, for `every: sample` and other results per sample.",
+             "an input layer's name")
+      .optional("the `restart_on` of the watched or post layer, or else the model's input");
 }
 
 void refuse_followed_input(const Params& params) {
@@ -44,9 +47,11 @@ ProbeSchedule follow_samples(const Params& params, std::string_view blamed_key, 
 }
 
 Key at_key() {
-  return Key::integer("at", "Which step of each period that is, from 1. With every: once, it is the one step.", 1,
-                      most_steps)
-      .optional("the last");
+  return Key::integer("at",
+                      "The step to use within each period of `every` steps, counted from 1. With `every: once`, the "
+                      "number of the single step.",
+                      1, most_steps)
+      .optional("the period's last step");
 }
 
 Keys schedule_keys(std::string every_doc) {

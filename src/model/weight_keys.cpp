@@ -114,8 +114,8 @@ Key weights_key(std::string name, std::string doc) {
 }
 
 Keys weight_keys(const std::string& order, const std::string& bias_doc) {
-  return {weights_key("weights",
-                      "A .npy file is in PyTorch's order: " + order + ". Of a .pvp file, the last frame is taken."),
+  return {weights_key("weights", "The weights. A .npy file has PyTorch's order of axes: " + order +
+                                     ". A .pvp file of weights is accepted too, and gives its last frame."),
           weights_key("bias", bias_doc).optional("none")};
 }
 

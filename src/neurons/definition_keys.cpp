@@ -8,38 +8,64 @@ Keys definition_keys() {
     return Key::custom(name, doc, expectation).optional(otherwise);
   };
   return {
-      key("parameters", "A layer of the type overrides them as its own keys, and must give those without a default.",
+      key("parameters",
+          "The constants of the type. A layer of this type sets each parameter as a key of its own, and must set every "
+          "parameter that has no default.",
           "a mapping from names to defaults", "none"),
-      key("states", "What lasts from step to step. A start value may use parameters and earlier states.",
+      key("states",
+          "The variables that each neuron keeps from step to step. A start value may use parameters and earlier "
+          "states.",
           "a mapping from names to start values", "none"),
-      key("channels", "What connections deliver to.", "a list of names", "[excitatory, inhibitory]"),
-      key("conductances", "The channels that refuse negative weights.", "a list of channels", "none"),
-      key("update", "They run first in a step, in order.", "statements", "none"),
-      key("equations", "They are integrated next, all from the same old values. A line name = … is a subexpression.",
+      key("channels",
+          "The inputs of the neuron, to which connections deliver. Expressions read each channel by its name.",
+          "a list of names", "[excitatory, inhibitory]"),
+      key("conductances",
+          "The channels that are conductances. A connection with negative weights into such a channel is refused.",
+          "a list of channels", "none"),
+      key("update", "Assignments that run in order at the start of each step, before `equations`.", "statements",
+          "none"),
+      key("equations",
+          "Differential equations, integrated together after `update`, all from the same old values. A line `name = …` "
+          "names a subexpression.",
           "lines such as dx/dt = …", "none"),
-      Key::choice("method", "How the equations are integrated.", method_names())
+      Key::choice("method", "The numerical method that integrates `equations`.", method_names())
           .optional("the first of exact, semi_exact, exponential_euler and euler that suits"),
-      key("spike", "It is tested next. The activity is 1 where it holds.", "a condition", "the type needs an output"),
-      key("output", "The activity, before the reset.", "an expression", "the spike"),
-      key("reset", "They run last, for the neurons that fired.", "statements", "none"),
-      key("refractory", "A neuron cannot fire for this time after its spike, or while the condition has held since.",
+      key("spike",
+          "The condition for a spike, tested after `equations`. The activity is 1 where the condition holds, and 0 "
+          "elsewhere.",
+          "a condition", "none; the type then needs `output`"),
+      key("output", "The neuron's activity, computed after `equations` and before `reset`.", "an expression",
+          "1 where `spike` holds, and 0 elsewhere"),
+      key("reset", "Assignments that run at the end of a step, for the neurons that met `spike` in that step.",
+          "statements", "none"),
+      key("refractory",
+          "After a spike, a neuron cannot fire for this time, in the unit of `dt`, or for as long as this condition "
+          "keeps holding.",
           "a time or a condition", "none"),
-      key("require", "The run stops in the step where it fails.", "a condition", "none")};
+      key("require",
+          "A condition that every neuron must meet. The run stops with an error in the step where the condition fails.",
+          "a condition", "none")};
 }
 
 Keys synapse_keys() {
-  return {Key::custom("parameters", "Names for numbers.", "a mapping from names to numbers").optional("none"),
-          Key::custom("states", "What each synapse keeps for each batch element, beside its weight w.",
+  return {Key::custom("parameters", "Named constants for use in `equations`, `on_pre` and `on_post`.",
+                      "a mapping from names to numbers")
+              .optional("none"),
+          Key::custom("states", "The variables that each synapse keeps for each batch element, beside its weight `w`.",
                       "a mapping from names to start values")
               .optional("none"),
-          Key::custom("equations", "How states change between events. Each must be linear, and in its own state alone.",
+          Key::custom("equations",
+                      "Differential equations for the `states` between spikes. Each equation must be linear, and may "
+                      "use no other state than its own.",
                       "lines such as dx/dt = …")
               .optional("none"),
           Key::custom("on_pre",
-                      "They run when a spike arrives. The synapse delivers the variable deliver, which starts as w.",
+                      "Assignments that run when a pre spike arrives at the synapse. The synapse then delivers the "
+                      "variable `deliver`, which starts as the weight `w`.",
                       "statements")
               .optional("none"),
-          Key::custom("on_post", "They run at the end of a step in which the post neuron has fired.", "statements")
+          Key::custom("on_post", "Assignments that run at the end of each step in which the post neuron has fired.",
+                      "statements")
               .optional("none")};
 }
 

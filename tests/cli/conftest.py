@@ -84,9 +84,10 @@ def built_without(part):
 
 
 def registered(family, plugin=DEPRESSING):
-    """The types that `gsyn list` shows under that heading, with those of the example plugin."""
-    lines = call("list", "--plugin", plugin).stdout.split(f"\n{family}\n")[1].split("\n\n")[0].splitlines()
-    return [line.split()[0] for line in lines]
+    """The types that `gsyn list` shows of that family, with PetaVision's and those of the example plugin."""
+    tables = [table.splitlines() for table in call("list", "--plugin", plugin).stdout.split("\n\n") if table]
+    headings = (family, f"{family} for PetaVision's models")
+    return [line.split()[0] for heading, *lines in tables if heading in headings for line in lines]
 
 
 @functools.cache

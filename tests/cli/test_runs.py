@@ -65,8 +65,23 @@ def test_list_help_and_version():
     assert "did you mean 'run'" in call("rnu").stderr
 
 
-def test_the_params_reference_is_current():
-    assert call("list", "--markdown").stdout == (ROOT / "docs/reference/params.md").read_text(encoding="utf-8")
+@pytest.mark.parametrize(("page", "options"), [("params", []), ("petavision-keys", ["--petavision"])])
+def test_the_reference_of_keys_is_current(page, options):
+    assert call("list", "--markdown", *options).stdout == (ROOT / f"docs/reference/{page}.md").read_text("utf-8")
+
+
+def test_keys_for_petavision_are_listed_apart():
+    own, others = call("list", "--markdown").stdout, call("list", "--markdown", "--petavision").stdout
+    for text in ["### `retina`", "### `patch`", "### `pvp`", "| `step_zero` |", "| `teaches` |", "| `pre_age` |"]:
+        assert text in others
+        assert text not in own
+    assert "| `adaptive_step` |" in own
+    assert "| `adaptive_step` |" not in others
+    assert "\nlayers for PetaVision's models\n  frames " in call("list").stdout
+    first, second = call("list", "lca").stdout.split("Keys for PetaVision's models:")
+    assert re.findall(r"\n  (tau|shape|self_drive|mask):", first) == ["tau", "shape"]
+    assert re.findall(r"\n  (tau|shape|self_drive|mask):", second) == ["self_drive", "mask"]
+    assert "--petavision requires --markdown" in call("list", "--petavision").stderr
 
 
 @pytest.mark.parametrize("model", sorted((ROOT / "params").rglob("*.yaml")), ids=lambda path: path.stem)

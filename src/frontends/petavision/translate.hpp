@@ -1,6 +1,6 @@
 #pragma once
 
-// From PetaVision's .params to gsyn's own. docs/guides/petavision.md says what becomes of each type and key.
+// From PetaVision's .params to gsyn's own. docs/reference/petavision.md says what becomes of each type and key.
 
 #include "files/params/value.hpp"
 #include "frontends/petavision/syntax.hpp"

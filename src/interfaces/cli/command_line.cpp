@@ -149,9 +149,13 @@ void run_command_line(int argc, char** argv, std::unique_ptr<World>& world) {
 
   std::string type;
   bool markdown = false;
+  bool petavision_page = false;
   CLI::App* list = app.add_subcommand("list", "Print the registered types, or one type's keys");
   CLI::Option* type_option = list->add_option("TYPE", type, "Such as lif, conv or simulation")->type_name("");
-  list->add_flag("--markdown", markdown, "Print the reference page of every key")->excludes(type_option);
+  CLI::Option* markdown_option =
+      list->add_flag("--markdown", markdown, "Print the reference page of gsyn's own keys")->excludes(type_option);
+  list->add_flag("--petavision", petavision_page, "With --markdown, print the page of PetaVision's keys instead")
+      ->needs(markdown_option);
   add_plugin_option(*list, options);
 
   bool independent = false;
@@ -193,7 +197,8 @@ void run_command_line(int argc, char** argv, std::unique_ptr<World>& world) {
   if (bench->parsed()) bench_model(options, as_json, world->ranks());
   if (report->parsed()) report_run(results);
   if (convert->parsed()) convert_file(options, target, conversion, import);
-  if (list->parsed()) markdown ? print_reference(options) : list_types(type, options);
+  if (list->parsed() && !markdown) list_types(type, options);
+  if (markdown) petavision_page ? print_petavision_reference(options) : print_reference(options);
 }
 
 }  // namespace gsyn

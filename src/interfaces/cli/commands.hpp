@@ -21,5 +21,7 @@ void convert_file(const ModelOptions& options, const std::filesystem::path& to, 
 void list_types(const std::string& name, const ModelOptions& options);
 /// docs/reference/params.md
 void print_reference(const ModelOptions& options);
+/// docs/reference/petavision-keys.md
+void print_petavision_reference(const ModelOptions& options);
 
 }  // namespace gsyn

@@ -11,8 +11,10 @@ InitialiserType constant() {
   const auto build = [](Params& params, const WeightShape&, const RandomStream&) -> WeightFormula {
     return Distribution{.centre = params.number("value")};
   };
-  return {
-      "constant", "One value everywhere. A bare number means the same.", {Key::number("value", "The value.")}, build};
+  return {"constant",
+          "The same value everywhere. A bare number in place of an initialiser means the same.",
+          {Key::number("value", "The value of every element.")},
+          build};
 }
 
 InitialiserType uniform() {
@@ -24,7 +26,8 @@ InitialiserType uniform() {
   };
   return {"uniform",
           "Independent values, uniform between two bounds.",
-          {Key::number("low", "The lower bound.").fallback("0"), Key::number("high", "The upper bound.").fallback("1")},
+          {Key::number("low", "The lower bound of the values.").fallback("0"),
+           Key::number("high", "The upper bound of the values.").fallback("1")},
           build};
 }
 
@@ -36,15 +39,25 @@ InitialiserType fan_in() {
     return Distribution{Distribution::Kind::uniform, -bound, 2 * bound, random};
   };
   return {"fan_in",
-          "Uniform within ±gain / √n, for the n weights of each neuron. With a gain of 1, PyTorch's layers start so.",
-          {Key::number("gain", "Spiking layers usually need 2 to 6 to start firing.").non_negative().fallback("1")},
+          "Independent values, uniform within ±gain / √n, where n is the number of weights of each neuron. A gain of 1 "
+          "gives PyTorch's default initialisation.",
+          {Key::number("gain",
+                       "The factor in the bounds ±gain / √n. A connection into a spiking layer usually needs 2 to 6 "
+                       "for the neurons to start firing.")
+               .non_negative()
+               .fallback("1")},
           build};
 }
 
 Keys bound_keys() {
-  return {Key::number("min", "Smaller draws become this.").optional("no bound"),
-          Key::number("max", "Larger draws become this.").optional("no bound"),
-          Key::boolean("redraw", "Draws a value beyond min or max again instead.").optional("false")};
+  return {
+      Key::number("min", "The lower bound. A smaller draw is set to `min`, unless `redraw` is true.")
+          .optional("no bound"),
+      Key::number("max", "The upper bound. A larger draw is set to `max`, unless `redraw` is true.")
+          .optional("no bound"),
+      Key::boolean("redraw",
+                   "With `true`, a value outside `min` and `max` is drawn again, which gives a truncated distribution.")
+          .optional("false")};
 }
 
 WeightFormula bounded(const Params& params, const RandomStream& random, Distribution::Kind kind,
@@ -68,8 +81,8 @@ InitialiserType normal() {
     return bounded(params, random, Distribution::Kind::normal, "mean", "std");
   };
   return {"normal", "Independent values from a normal distribution.",
-          Keys{Key::number("mean", "The mean.").fallback("0"),
-               Key::number("std", "The standard deviation.").non_negative().fallback("1")} +
+          Keys{Key::number("mean", "The mean of the distribution.").fallback("0"),
+               Key::number("std", "The standard deviation of the distribution.").non_negative().fallback("1")} +
               bound_keys(),
           build};
 }
@@ -79,8 +92,10 @@ InitialiserType lognormal() {
     return bounded(params, random, Distribution::Kind::lognormal, "mu", "sigma");
   };
   return {"lognormal", "Independent values whose natural logarithm is normal. Their median is exp(mu).",
-          Keys{Key::number("mu", "The mean of the logarithm.").fallback("0"),
-               Key::number("sigma", "The standard deviation of the logarithm.").non_negative().fallback("1")} +
+          Keys{Key::number("mu", "The mean of the values' natural logarithm.").fallback("0"),
+               Key::number("sigma", "The standard deviation of the values' natural logarithm.")
+                   .non_negative()
+                   .fallback("1")} +
               bound_keys(),
           build};
 }
@@ -125,13 +140,21 @@ WeightFormula build_gaussian(Params& params, const WeightShape& shape, const Ran
 }
 
 InitialiserType gaussian() {
-  return {"gaussian",
-          "A Gaussian profile for a kernel: amplitude · exp(−r² / (2 · sigma²)), at r cells from the kernel's centre.",
-          {Key::number("sigma", "The width, in cells of the pre layer.").positive(),
-           Key::number("amplitude", "The value at the centre.").fallback("1"),
-           Key::boolean("normalise", "Makes amplitude the sum of each kernel instead.").fallback("false"),
-           Key::boolean("same_feature", "Connects each feature only to itself.").fallback("false")},
-          build_gaussian};
+  return {
+      "gaussian",
+      "A Gaussian profile for a kernel: amplitude · exp(−r² / (2 · sigma²)), at r cells from the kernel's centre.",
+      {Key::number("sigma",
+                   "The standard deviation of the profile, in cells of the pre layer, or of the post layer for a "
+                   "`conv_transpose`.")
+           .positive(),
+       Key::number("amplitude", "The weight at the kernel's centre or, with `normalise`, the sum of each kernel.")
+           .fallback("1"),
+       Key::boolean("normalise", "Scales each kernel so that its weights add up to `amplitude`.").fallback("false"),
+       Key::boolean(
+           "same_feature",
+           "Connects each pre feature only to the post feature of the same number, and sets the other weights to 0.")
+           .fallback("false")},
+      build_gaussian};
 }
 
 }  // namespace

@@ -62,38 +62,63 @@ Dynamics build_conductance(Params& params, const Layer& layer, const Model& mode
 }  // namespace
 
 void add_conductance_layer(Registry& registry) {
-  Keys keys = Keys{time_constant_key("tau", "The membrane time constant without input.").fallback("20")} +
+  Keys keys = Keys{time_constant_key(
+                       "tau", "The membrane time constant while no synaptic conductance is open, in the unit of `dt`.")
+                       .fallback("20")} +
               firing_keys("-55", "-70", "2");
   for (const SynapseDefaults& synapse : synapse_defaults()) {
-    keys =
-        keys +
-        Keys{neuron_key("reversal_" + synapse.channel, "The potential that it pulls V to.").fallback(synapse.reversal),
-             time_constant_key("tau_" + synapse.channel, "The time constant of its conductance.").fallback(synapse.tau),
-             size_key("noise_" + synapse.channel, "A noise event opens it by a uniform amount up to this.")
-                 .fallback("0")};
+    const std::string conductance = "the " + synapse.channel + " conductance";
+    keys = keys + Keys{neuron_key("reversal_" + synapse.channel, "The reversal potential of " + conductance + ".")
+                           .fallback(synapse.reversal),
+                       time_constant_key("tau_" + synapse.channel, "The time constant with which " + conductance +
+                                                                       " decays, in the unit of `dt`.")
+                           .fallback(synapse.tau),
+                       size_key("noise_" + synapse.channel,
+                                "Each noise event adds a uniform random amount from 0 to this value to " + conductance +
+                                    ". `noise_rate` says how often.")
+                           .fallback("0")};
   }
-  keys = keys +
-         Keys{size_key("noise_rate", "Noise events per unit of time, for each neuron and channel.").fallback("0.25"),
-              neuron_key("threshold_jump", "What a spike adds to the threshold.").fallback("0"),
-              time_constant_key("tau_threshold", "The time constant with which that decays.").fallback("10"),
-              size_key("slow_inhibitory_jump", "What a spike adds to the neuron's own slow conductance.").fallback("0"),
-              Key::custom("noise_shares", "Multiply noise_rate for each of the three channels.",
-                          "three numbers from 0 to 1")
-                  .optional("[1, 1, 1]"),
-              Key::choice("method",
-                          "mean takes each conductance's mean over the step. The others are those of "
-                          "PetaVision: see petavision.md.",
-                          {"mean", "end_of_step", "heun", "arma", "arma_lagging"})
-                  .optional("mean"),
-              Key::number("cap", "The most that each conductance keeps, with those others.").optional("no bound"),
-              Key::choice("gaps", "With channels, connections deliver to gap and gap_strength as to any channel.",
-                          {"junctions", "channels"})
-                  .optional("junctions")};
+  keys =
+      keys +
+      Keys{
+          size_key("noise_rate",
+                   "The number of noise events per unit of time, for each neuron and each conductance. Keys such as "
+                   "`noise_excitatory` give the events' size.")
+              .fallback("0.25"),
+          neuron_key("threshold_jump",
+                     "The amount by which each spike raises the neuron's threshold, through the state `adaptation`.")
+              .fallback("0"),
+          time_constant_key(
+              "tau_threshold",
+              "The time constant with which a raised threshold decays back to `threshold`, in the unit of `dt`.")
+              .fallback("10"),
+          size_key("slow_inhibitory_jump",
+                   "The amount that each spike adds to the neuron's own slow_inhibitory conductance.")
+              .fallback("0"),
+          Key::custom("noise_shares",
+                      "Factors on `noise_rate` for the excitatory, the inhibitory and the slow_inhibitory conductance.",
+                      "three numbers from 0 to 1")
+              .optional("[1, 1, 1]"),
+          Key::choice("method",
+                      "How V is integrated. `mean` uses each conductance's mean over the step. `end_of_step` is "
+                      "PetaVision's `original`, `heun` its `beginning`, `arma` its `arma` in a LIFGap, and "
+                      "`arma_lagging` its `arma` in a LIF.",
+                      {"mean", "end_of_step", "heun", "arma", "arma_lagging"})
+              .optional("mean"),
+          Key::number("cap", "The upper bound on each conductance, for every `method` but `mean`.")
+              .optional("no bound"),
+          Key::choice("gaps",
+                      "With `junctions`, a connection into the channel `gap` is a gap junction, which adds w · (V of "
+                      "pre − V). With `channels`, connections deliver activity to `gap` and `gap_strength` as to any "
+                      "channel, and the current is gap − gap_strength · V.",
+                      {"junctions", "channels"})
+              .optional("junctions")};
   registry.layers.add(
       {"conductance_lif",
-       "LIF whose channels open conductances. Each step adds the channels excitatory, inhibitory and slow_inhibitory "
-       "to their g, in units of the leak, and follows tau · dV/dt = rest − V + Σ g · (reversal − V). A connection into "
-       "the channel gap adds w · (V of pre − V), and one into injected adds a current. The defaults are in mV and ms.",
+       "LIF neurons with conductance-based synapses. Each step adds the channels `excitatory`, `inhibitory` and "
+       "`slow_inhibitory` to three conductances g, in multiples of the leak conductance, and follows tau · dV/dt = "
+       "rest − V + Σ g · (reversal − V). A connection into the channel `gap` is a gap junction, which adds w · (V of "
+       "pre − V), and the channel `injected` adds a current. The defaults are in mV and ms.",
        keys, build_conductance, false, equations::built_in_text("conductance_lif")});
 }
 

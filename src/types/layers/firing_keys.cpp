@@ -30,14 +30,18 @@ PerNeuron read_refractory(const LayerKeys& keys) {
 }  // namespace
 
 Keys firing_keys(const std::string& threshold, const std::string& rest, const std::string& refractory) {
-  return {
-      neuron_key("threshold", "The potential at which a neuron fires.").fallback(threshold),
-      neuron_key("rest", "The potential without input.").fallback(rest),
-      Key::custom("reset", "V after a spike. subtract takes threshold − rest off it instead.",
-                  "rest, zero, subtract, a number, or a list, distribution or .npy file", {"rest", "zero", "subtract"})
-          .fallback("rest"),
-      size_key("refractory", "The time after a spike for which V stays as it was reset.").fallback(refractory),
-      start_key().optional("rest")};
+  return {neuron_key("threshold", "A neuron fires when its potential V reaches this value.").fallback(threshold),
+          neuron_key("rest", "The resting potential, to which V decays without input.").fallback(rest),
+          Key::custom(
+              "reset",
+              "The value to which V is set after a spike. With `subtract`, V is lowered by threshold − rest instead.",
+              "rest, zero, subtract, a number, or a list, distribution or .npy file", {"rest", "zero", "subtract"})
+              .fallback("rest"),
+          size_key("refractory",
+                   "The time after a spike during which V is held and the neuron cannot fire, in the unit of `dt` and "
+                   "rounded to whole steps.")
+              .fallback(refractory),
+          start_key().optional("rest")};
 }
 
 ParameterValues read_firing(const LayerKeys& keys) {

@@ -104,27 +104,44 @@ Dynamics build_general_lif(Params& params, const Layer& layer, const Model& mode
 void add_general_lif_layer(Registry& registry) {
   registry.layers.add(
       {"general_lif",
-       "The neurons of NIR and of spiking libraries: tau · dV/dt = rest − V + gain · I, and tau_synapse · "
-       "dI/dt = G − I.",
-       {time_constant_key("tau", "The membrane time constant.").optional("no leak: dV/dt = gain · I"),
-        time_constant_key("tau_synapse", "The time constant of the current.").optional("I = G"),
-        neuron_key("gain", "The resistance.").fallback("1"),
-        neuron_key("rest", "The potential without input.").fallback("0"),
-        neuron_key("threshold", "Where a neuron fires.").optional("it never does, and A = V"),
-        Key::choice("fires", "Whether V must be above the threshold, or at least at it.", {"above", "at"})
+       "Integrate-and-fire neurons with the conventions of NIR and of spiking libraries. They follow tau · dV/dt = "
+       "rest − V + gain · I, where the synaptic current I follows tau_synapse · dI/dt = G − I.",
+       {time_constant_key("tau", "The membrane time constant, in the unit of `dt`.")
+            .optional("no leak: dV/dt = gain · I"),
+        time_constant_key("tau_synapse", "The time constant of the synaptic current I, in the unit of `dt`.")
+            .optional("I = G"),
+        neuron_key(
+            "gain",
+            "The factor on the current I in tau · dV/dt = rest − V + gain · I. NIR calls this factor the resistance.")
+            .fallback("1"),
+        neuron_key("rest", "The resting potential, to which V decays without input. This key needs `tau`.")
+            .fallback("0"),
+        neuron_key("threshold",
+                   "The potential at which a neuron fires. The key `fires` says whether V must exceed the threshold.")
+            .optional("no spikes, and A = V"),
+        Key::choice("fires", "The condition for a spike: V > threshold for `above`, and V ≥ threshold for `at`.",
+                    {"above", "at"})
             .fallback("above"),
-        neuron_key("reset", "V after a spike.").fallback("0"),
+        neuron_key("reset",
+                   "The value to which V is set after a spike. If `after_spike` subtracts, V is lowered by threshold − "
+                   "reset instead.")
+            .fallback("0"),
         Key::choice("after_spike",
-                    "subtract takes threshold − reset off V instead. subtract_next does so in the next step, after "
-                    "its decay. set_next also loses the next step's input.",
+                    "How a spike resets V. `set` sets V to `reset`, and `set_next` also holds V there through the next "
+                    "step. `subtract` lowers V by threshold − reset, and `subtract_next` lowers V by that amount in "
+                    "the next step, after the decay.",
                     {"set", "set_next", "subtract", "subtract_next"})
             .fallback("set"),
-        Key::choice("spikes", "With many, A counts how often threshold − reset could be taken off.", {"one", "many"})
+        Key::choice("spikes",
+                    "With `many`, a neuron can fire several spikes in a step: A is the number of times that threshold "
+                    "− reset fits into V − reset.",
+                    {"one", "many"})
             .fallback("one"),
-        neuron_key("floor", "The least V.").optional("no bound"),
+        neuron_key("floor", "The lower bound on V.").optional("no bound"),
         Key::choice("method",
-                    "euler steps I first, and then V with the new I; euler_lagging takes the old one. exact solves "
-                    "both for a G that lasts the step.",
+                    "How a step is integrated. `euler` updates the current I first, and then V with the new I. "
+                    "`euler_lagging` updates V with the previous step's I. `exact` solves both equations for a G that "
+                    "is constant over the step.",
                     {"euler", "euler_lagging", "exact"})
             .fallback("euler"),
         start_key().fallback("0")},

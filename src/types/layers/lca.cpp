@@ -112,38 +112,58 @@ Dynamics sparse_code(const LayerKeys& keys, const std::string& name, const Trans
 void add_lca_layer(Registry& registry) {
   registry.layers.add(
       {"lca",
-       "Sparse coding by the locally competitive algorithm: V += (dt / tau) · (G + A − V); then A = transfer(V). G "
-       "should be the reconstruction error, projected back through the dictionary.",
-       {time_constant_key("tau", "The time constant. Too short a one makes the loop oscillate."),
-        size_key("threshold", "The level of the threshold, which is the price of activity.")
-            .optional("required, unless nothing uses it"),
+       "Sparse coding by the locally competitive algorithm (LCA). Each step computes V += (dt / tau) · (G + A − V), "
+       "and then A = transfer(V). G should be the reconstruction error, projected onto the dictionary.",
+       {time_constant_key(
+            "tau",
+            "The time constant of V, in the unit of `dt`. If `tau` is too short, the code oscillates or diverges."),
+        size_key("threshold",
+                 "The V up to which a neuron is silent. A higher threshold gives a sparser code. With `transfer: "
+                 "soft`, the threshold is the weight λ of the L1 penalty.")
+            .optional("required, except with `transfer: piecewise` and `method: lca_drive`"),
         Key::choice("transfer", thresholds_doc, {"soft", "hard", "firm", "piecewise"}).fallback("soft"),
-        time_constant_key("width", "Of a firm threshold.").optional("the threshold"),
-        Key::boolean("signed", "Allows negative activity too: f(−V) = −f(V).").fallback("false"),
-        Key::number("momentum", "The share of a step's change that is added to the next.")
+        time_constant_key("width",
+                          "For `transfer: firm`: the range of V above `threshold` over which A rises from 0 to V.")
+            .optional("the threshold"),
+        Key::boolean("signed", "Allows negative activity too, with transfer(−V) = −transfer(V).").fallback("false"),
+        Key::number("momentum", "The share of each step's change of V that is added to the next step's change.")
             .fraction()
             .or_array()
             .fallback("0"),
-        Key::choice(
-            "method",
-            "With r = dt / tau, ista sets V and A to A + r · G, soft-thresholded at r · threshold. lca_drive keeps A "
-            "through a reset of V, and its momentum carries on the last step's r · (G + A) alone. subgradient adds r · "
-            "(G − threshold · sign(A)) to V.",
-            {"lca", "ista", "lca_drive", "subgradient"})
+        Key::choice("method",
+                    "The update rule, with r = dt / tau. `lca` adds r · (G + A − V) to V. `ista` sets V and A to A + r "
+                    "· G, soft-thresholded at r · threshold. Two methods serve PetaVision's models: `lca_drive` is "
+                    "`lca`, except that A outlasts a `reset_to` and `momentum` carries on only the previous step's r · "
+                    "(G + A); `subgradient` adds r · (G − threshold · sign(A)) to V.",
+                    {"lca", "ista", "lca_drive", "subgradient"})
             .fallback("lca"),
-        Key::text("adaptive_step",
-                  "Gives each batch element its own dt for this layer. It grows while the energy of the code and of "
-                  "this error layer does not rise, and returns to dt when it does.",
-                  "a layer's name, or none")
+        Key::text(
+            "adaptive_step",
+            "Names the error layer, and gives each batch element its own step size in place of `dt`. The step grows "
+            "while the energy of the code and the error does not rise, and returns to `dt` when the energy rises.",
+            "a layer's name, or none")
             .optional("none"),
-        Key::number("step_growth", "The share by which an adaptive step grows.").positive().optional("0.1"),
-        Key::number("longest_step", "The bound on an adaptive step.").positive().optional("tau"),
-        Key::text("time_scale", "Its one neuron's activity multiplies dt, for each batch element.", "a layer's name")
+        Key::number("step_growth", "With `adaptive_step`: the share by which the step size grows on each step.")
+            .positive()
+            .optional("0.1"),
+        Key::number("longest_step", "With `adaptive_step`: the largest step size, in the unit of `dt`.")
+            .positive()
+            .optional("tau"),
+        Key::text("time_scale",
+                  "A layer of one neuron, whose activity multiplies this layer's `dt` in each batch element.",
+                  "a layer's name")
             .optional("1"),
-        Key::choice("decay", "exact puts 1 − exp(−dt / tau) in place of dt / tau.", {"euler", "exact"})
+        Key::choice("decay",
+                    "The factor on each step's change of V: dt / tau for `euler`, and 1 − exp(−dt / tau) for `exact`.",
+                    {"euler", "exact"})
             .optional("euler"),
-        Key::boolean("self_drive", "With false, lca_drive leaves A out of G + A.").optional("true"), points_key(),
-        slopes_key(), Key::number("max", "Clamps a piecewise transfer.").optional("no bound"), start_key()},
+        Key::boolean("self_drive",
+                     "For `method: lca_drive`: with `false`, a neuron's own activity does not drive it, so V follows G "
+                     "− V in place of G + A − V.")
+            .optional("true"),
+        points_key(), slopes_key(),
+        Key::number("max", "For `transfer: piecewise`: the upper bound on the activity.").optional("no bound"),
+        start_key()},
        build_lca,
        false,
        equations::built_in_text("lca")});

@@ -52,8 +52,8 @@ inline Key time_constant_key(std::string name, std::string doc) {
 }
 inline Key start_key() {
   return neuron_key("start",
-                    "V before the first step, and after a restart. A file may have the batch as its first axis. "
-                    "{v: …, other: …} sets any states.")
+                    "The value of V before the first step and after each restart. A .npy file may have the batch as "
+                    "its first axis. A mapping from the names of states, such as `{v: 0.5}`, can set any state.")
       .optional("0");
 }
 

@@ -28,42 +28,53 @@ Key positive(const char* name, const char* fallback, const char* doc) {
 LayerType izhikevich() {
   return in_milliseconds(
       "izhikevich", 1,
-      "Izhikevich's neuron, in mV and ms. Euler steps of dV/dt = 0.04 V² + 5 V + 140 − u + bias + G and du/dt = a · "
-      "(b · V − u); where V ≥ 30, A = 1, V = c and u += d. u starts at b · V. The defaults give regular spiking.",
-      {number("a", "0.02", "The rate of recovery."), number("b", "0.2", "How recovery follows V."),
-       number("c", "-65", "V after a spike."), number("d", "8", "What a spike adds to u."),
-       number("bias", "0", "A steady current."), start_key().fallback("-65")});
+      "Izhikevich's neuron, in mV and ms. Euler steps integrate dV/dt = 0.04 V² + 5 V + 140 − u + bias + G and du/dt = "
+      "a · (b · V − u). Where V ≥ 30, the neuron fires, V = c and u += d. The recovery variable u starts at b · V. The "
+      "defaults give regular spiking.",
+      {number("a", "0.02", "The rate of the recovery variable u, per ms, in du/dt = a · (b · V − u)."),
+       number("b", "0.2", "The sensitivity of the recovery variable u to V, in du/dt = a · (b · V − u)."),
+       number("c", "-65", "The value to which V is set after a spike, in mV."),
+       number("d", "8", "The amount that each spike adds to the recovery variable u."),
+       number("bias", "0", "A constant input that is added to dV/dt, in mV per ms."), start_key().fallback("-65")});
 }
 
 LayerType adex() {
   return in_milliseconds(
       "adex", 1,
-      "The adaptive exponential integrate-and-fire neuron of Brette and Gerstner, in mV, ms, pA, nS and pF. Euler "
-      "steps of C · dV/dt = gL · (EL − V) + gL · DeltaT · exp((V − VT) / DeltaT) + I + G − w and tauw · dw/dt = a · (V "
-      "− EL) − w; where V > Vcut, A = 1, V = Vr and w += b.",
-      {positive("C", "281", "The capacitance."), conductance("gL", "30", "The conductance of the leak."),
-       number("EL", "-70.6", "The potential that the leak pulls V to."),
-       number("VT", "-50.4", "The potential from which V runs away."),
-       positive("DeltaT", "2", "How gradually it does so."),
-       neuron_key("Vcut", "The potential above which a neuron fires.").optional("VT + 5 · DeltaT"),
-       number("Vr", "-70.6", "V after a spike."), number("a", "4", "How the adaptation current w follows V."),
-       number("b", "80.5", "What a spike adds to w."), positive("tauw", "144", "The time constant of w."),
-       number("I", "0", "A steady current."), start_key().optional("EL")});
+      "The adaptive exponential integrate-and-fire neuron of Brette and Gerstner. Euler steps integrate C · dV/dt = gL "
+      "· (EL − V) + gL · DeltaT · exp((V − VT) / DeltaT) + I + G − w and tauw · dw/dt = a · (V − EL) − w. Where V > "
+      "Vcut, the neuron fires, V = Vr and w += b. Times are in ms, and G is in pA.",
+      {positive("C", "281", "The membrane capacitance, in pF."),
+       conductance("gL", "30", "The leak conductance, in nS."),
+       number("EL", "-70.6", "The reversal potential of the leak, in mV."),
+       number("VT", "-50.4", "The threshold of the exponential term, above which V rises to a spike, in mV."),
+       positive("DeltaT", "2",
+                "The slope factor of the exponential term, in mV. A smaller value gives a sharper onset of the spike."),
+       neuron_key("Vcut", "The potential above which a spike is counted and V is reset, in mV.")
+           .optional("VT + 5 · DeltaT"),
+       number("Vr", "-70.6", "The value to which V is set after a spike, in mV."),
+       number("a", "4", "The coupling of the adaptation current w to V, in nS."),
+       number("b", "80.5", "The amount that each spike adds to the adaptation current w, in pA."),
+       positive("tauw", "144", "The time constant of the adaptation current w, in ms."),
+       number("I", "0", "A constant input current, in pA."), start_key().optional("EL")});
 }
 
 LayerType hodgkin_huxley() {
   return in_milliseconds(
       "hodgkin_huxley", 0.1,
-      "The squid axon of Hodgkin and Huxley, in mV, ms, µA/cm², mS/cm² and µF/cm². C · dV/dt = gNa · m³ · h · (ENa − "
-      "V) + gK · n⁴ · (EK − V) + gL · (EL − V) + I + G, by exponential Euler steps. A = 1 in the step where V rises "
-      "above the threshold.",
-      {positive("C", "1", "The capacitance."), conductance("gNa", "120", "The largest sodium conductance."),
-       conductance("gK", "36", "The largest potassium conductance."),
-       conductance("gL", "0.3", "The conductance of the leak."),
-       number("ENa", "50", "The reversal potential of sodium."),
-       number("EK", "-77", "The reversal potential of potassium."),
-       number("EL", "-54.387", "The reversal potential of the leak."), number("I", "0", "A steady current."),
-       number("threshold", "0", "The potential above which V counts as a spike."), start_key().fallback("-65")});
+      "The squid axon of Hodgkin and Huxley. Exponential Euler steps integrate C · dV/dt = gNa · m³ · h · (ENa − V) + "
+      "gK · n⁴ · (EK − V) + gL · (EL − V) + I + G. A = 1 in the step where V rises above `threshold`. Times are in ms, "
+      "and G is in µA/cm².",
+      {positive("C", "1", "The membrane capacitance, in µF/cm²."),
+       conductance("gNa", "120", "The sodium conductance with all channels open, in mS/cm²."),
+       conductance("gK", "36", "The potassium conductance with all channels open, in mS/cm²."),
+       conductance("gL", "0.3", "The leak conductance, in mS/cm²."),
+       number("ENa", "50", "The reversal potential of sodium, in mV."),
+       number("EK", "-77", "The reversal potential of potassium, in mV."),
+       number("EL", "-54.387", "The reversal potential of the leak, in mV."),
+       number("I", "0", "A constant input current, in µA/cm²."),
+       number("threshold", "0", "A spike is counted when V rises above this potential, in mV. V is not reset."),
+       start_key().fallback("-65")});
 }
 
 }  // namespace

@@ -10,7 +10,9 @@ LayerType linear() {
   const auto build = [](Params& params, const Layer& layer, const Model& model) {
     return dynamics_of({params, layer, model}, "linear");
   };
-  return {"linear", "A = G, where G = excitatory − inhibitory.", {}, build, false, equations::built_in_text("linear")};
+  return {"linear", "Passes its drive on unchanged: A = G, where G = excitatory − inhibitory.",
+          {},       build,
+          false,    equations::built_in_text("linear")};
 }
 
 LayerType rate() {
@@ -23,12 +25,16 @@ LayerType rate() {
     transfer.values["divides"] = params.text("v") == "quotient" ? 1 : 0;
     return dynamics_with(keys, "combining", transfer, {{"power", keys.or_else("power", 1).is(1) ? "none" : "some"}});
   };
-  const Keys own{Key::choice("v", "Keeps V as a state, and makes it so of the excitatory and the inhibitory channel.",
-                             {"difference", "product", "quotient"})
-                     .optional("the difference, which is not kept"),
-                 Key::number("power", "Then raises V to this.").optional("1")};
+  const Keys own{
+      Key::choice("v",
+                  "Keeps V as a state, and sets V to excitatory − inhibitory, excitatory · inhibitory or excitatory / "
+                  "inhibitory.",
+                  {"difference", "product", "quotient"})
+          .optional("V = G, and V is not kept"),
+      Key::number("power", "The exponent to which V is raised before `transfer`. This key needs the key `v`.")
+          .optional("1")};
   return {"rate",
-          "A = transfer(V), with V = G. By default that is max(G, 0).",
+          "Rate neurons without memory: A = transfer(V), with V = G. The defaults give a ReLU, max(G, 0).",
           transfer_keys("soft") + own,
           build,
           false,
@@ -39,7 +45,12 @@ LayerType integrator() {
   const auto build = [](Params& params, const Layer& layer, const Model& model) {
     return dynamics_of({params, layer, model}, "integrator");
   };
-  return {"integrator", "V += dt · G; A = V.", {}, build, false, equations::built_in_text("integrator")};
+  return {"integrator",
+          "Sums its drive over time: V += dt · G, and A = V. An integrator can count the spikes of an output layer.",
+          {},
+          build,
+          false,
+          equations::built_in_text("integrator")};
 }
 
 LayerType leaky_integrator() {
@@ -49,12 +60,17 @@ LayerType leaky_integrator() {
     transfer.values["jumps"] = params.has("drive") && params.text("drive") == "jump" ? 1 : 0;
     return dynamics_with(keys, "leaky_integrator", transfer);
   };
-  const Keys own{Key::choice("drive", "With jump, G is added to V as it is, after the decay.", {"current", "jump"})
+  const Keys own{Key::choice("drive",
+                             "How the drive enters. `current` follows dV/dt = G − V / tau. `jump` sets V to V · "
+                             "exp(−dt / tau) + G on each step.",
+                             {"current", "jump"})
                      .optional("current"),
                  start_key()};
   return {"leaky_integrator",
-          "dV/dt = G − V / tau, solved exactly over each step; A = transfer(V).",
-          Keys{time_constant_key("tau", "The time constant of the leak.")} + transfer_keys("linear") + own,
+          "Sums its drive with a leak: dV/dt = G − V / tau, and A = transfer(V). The equation is solved exactly over "
+          "each step.",
+          Keys{time_constant_key("tau", "The time constant with which V decays, in the unit of `dt`.")} +
+              transfer_keys("linear") + own,
           build,
           false,
           equations::built_in_text("leaky_integrator", {{"transfer", "linear"}})};

@@ -21,10 +21,13 @@ Dynamics build_lif(Params& params, const Layer& layer, const Model& model) {
 
 LayerType lif() {
   return {"lif",
-          "Leaky integrate-and-fire: V += (dt / tau) · (rest + G − V); A = 1 where V ≥ threshold, and V is reset in "
-          "that step.",
+          "Leaky integrate-and-fire (LIF) neurons. Each step computes V += (dt / tau) · (rest + G − V). Where V ≥ "
+          "threshold, A = 1 and V is reset in the same step.",
           Keys{membrane_key()} + firing_keys("1", "0", "0") +
-              Keys{Key::choice("decay", "exact puts 1 − exp(−dt / tau) in place of dt / tau.", {"euler", "exact"})
+              Keys{Key::choice("decay",
+                               "The share of the way to rest + G that V goes in a step: dt / tau for `euler`, and 1 − "
+                               "exp(−dt / tau) for `exact`.",
+                               {"euler", "exact"})
                        .fallback("euler")},
           build_lif,
           false,
@@ -40,63 +43,86 @@ LayerType firing_type(const std::string& name, std::string doc, Keys keys) {
   return {name, std::move(doc), std::move(keys), build, false, equations::built_in_text(name)};
 }
 
-Key steady_current_key() { return neuron_key("bias", "A steady current.").fallback("0"); }
+Key steady_current_key() {
+  return neuron_key("bias", "A constant input current, in the unit of V. By itself, the bias draws V to rest + bias.")
+      .fallback("0");
+}
 
 Keys receptor_keys(const std::string& excitatory, const std::string& inhibitory, const std::string& what) {
-  return {
-      time_constant_key("tau_excitatory", "The time constant of the excitatory " + what + ".").fallback(excitatory),
-      time_constant_key("tau_inhibitory", "The time constant of the inhibitory " + what + ".").fallback(inhibitory)};
+  return {time_constant_key("tau_excitatory", "The time constant of the excitatory " + what + ", in the unit of `dt`.")
+              .fallback(excitatory),
+          time_constant_key("tau_inhibitory", "The time constant of the inhibitory " + what + ", in the unit of `dt`.")
+              .fallback(inhibitory)};
 }
 
 LayerType current_lif() {
   return firing_type(
       "current_lif",
-      "LIF with a synaptic current. Each step adds G to the current I, and then solves tau · dV/dt = rest + bias + "
-      "I − V and tau_synapse · dI/dt = −I exactly. The channel injected adds to the bias.",
-      Keys{membrane_key(), time_constant_key("tau_synapse", "The time constant of the current."),
+      "LIF neurons with an exponentially decaying synaptic current. Each step adds G to the current I, and then solves "
+      "tau · dV/dt = rest + bias + I − V and tau_synapse · dI/dt = −I exactly. The channel `injected` adds to the "
+      "bias.",
+      Keys{membrane_key(),
+           time_constant_key("tau_synapse",
+                             "The time constant with which the synaptic current decays, in the unit of `dt`."),
            steady_current_key()} +
           firing_keys("1", "0", "0"));
 }
 
 LayerType receptor_lif() {
   return firing_type("receptor_lif",
-                     "Like current_lif, with a current and a time constant for each of the two channels.",
+                     "LIF neurons with separate excitatory and inhibitory synaptic currents. Each step adds the two "
+                     "channels to the currents Ie and Ii, which decay exponentially, and solves tau · dV/dt = rest + "
+                     "bias + Ie − Ii − V. The channel `injected` adds to the bias.",
                      Keys{membrane_key()} + receptor_keys("5", "10", "current") + Keys{steady_current_key()} +
                          firing_keys("1", "0", "0"));
 }
 
 LayerType alpha_lif() {
-  return firing_type(
-      "alpha_lif",
-      "LIF with alpha synapses. A spike through a weight w starts a current of w · (t / T) · exp(1 − t / "
-      "T), which peaks at w after its channel's time constant T. The channel injected adds to the bias.",
-      Keys{membrane_key()} + receptor_keys("2", "2", "current") + Keys{steady_current_key()} +
-          firing_keys("1", "0", "0"));
+  return firing_type("alpha_lif",
+                     "LIF neurons with alpha-shaped synaptic currents. A spike through a weight w starts the current w "
+                     "· (t / T) · exp(1 − t / T), where T is `tau_excitatory` or `tau_inhibitory`. The current peaks "
+                     "at w when t = T. The channel `injected` adds to the bias.",
+                     Keys{membrane_key()} + receptor_keys("2", "2", "current") + Keys{steady_current_key()} +
+                         firing_keys("1", "0", "0"));
 }
 
 LayerType adaptive_lif() {
   return firing_type(
       "adaptive_lif",
-      "LIF whose threshold rises with each spike. It solves tau · dV/dt = rest + G − V exactly, and "
-      "fires where V ≥ threshold + adaptation.",
-      Keys{membrane_key(), neuron_key("threshold_jump", "What a spike adds to the adaptation.").fallback("0.1"),
-           time_constant_key("tau_threshold", "The time constant of the adaptation.").fallback("200")} +
+      "LIF neurons whose threshold rises with each spike. Each step solves tau · dV/dt = rest + G − V exactly, and a "
+      "neuron fires where V ≥ threshold + adaptation.",
+      Keys{membrane_key(),
+           neuron_key("threshold_jump",
+                      "The amount by which each spike raises the neuron's threshold, through the state `adaptation`.")
+               .fallback("0.1"),
+           time_constant_key(
+               "tau_threshold",
+               "The time constant with which a raised threshold decays back to `threshold`, in the unit of `dt`.")
+               .fallback("200")} +
           firing_keys("1", "0", "0"));
 }
 
 LayerType nmda_lif() {
   return firing_type(
       "nmda_lif",
-      "LIF with AMPA, GABA and NMDA conductances, in the channels excitatory, inhibitory and nmda. They are in units "
-      "of the leak, as in conductance_lif. The NMDA conductance rises and decays, and is divided by 1 + magnesium / "
-      "3.57 · exp(−0.062 · V). The channel injected adds a current. The defaults are in mV and ms.",
+      "LIF neurons with AMPA, GABA and NMDA conductances. The channels `excitatory`, `inhibitory` and `nmda` open "
+      "these conductances, in multiples of the leak conductance, and tau · dV/dt = rest − V + Σ g · (reversal − V). "
+      "The channel `injected` adds a current. The defaults are in mV and ms.",
       Keys{membrane_key().fallback("20")} + firing_keys("-55", "-70", "2") + receptor_keys("2", "10", "conductance") +
-          Keys{time_constant_key("tau_nmda", "The time constant with which the NMDA conductance decays.")
+          Keys{time_constant_key("tau_nmda",
+                                 "The time constant with which the NMDA conductance decays, in the unit of `dt`.")
                    .fallback("100"),
-               time_constant_key("tau_nmda_rise", "The time constant with which it rises.").fallback("2"),
-               size_key("magnesium", "The concentration of magnesium, in mM.").fallback("1"),
-               neuron_key("reversal_excitatory", "The potential that AMPA and NMDA pull V to.").fallback("0"),
-               neuron_key("reversal_inhibitory", "The potential that GABA pulls V to.").fallback("-80")});
+               time_constant_key(
+                   "tau_nmda_rise",
+                   "The time constant with which the NMDA conductance rises after a spike, in the unit of `dt`.")
+                   .fallback("2"),
+               size_key("magnesium",
+                        "The concentration of magnesium, in mM. The NMDA conductance is divided by 1 + magnesium / "
+                        "3.57 · exp(−0.062 · V).")
+                   .fallback("1"),
+               neuron_key("reversal_excitatory", "The reversal potential of the AMPA and NMDA conductances.")
+                   .fallback("0"),
+               neuron_key("reversal_inhibitory", "The reversal potential of the GABA conductance.").fallback("-80")});
 }
 
 }  // namespace

@@ -39,19 +39,26 @@ Dynamics build_poisson(Params& params, const Layer& layer, const Model& model) {
 }
 
 LayerType poisson() {
-  return {
-      "poisson",
-      "Random spikes: A = 1 with probability (rate + G) · dt, so connections into it set its rate. A negative rate "
-      "gives none.",
-      {size_key("rate", "Spikes per unit of time. For single spikes it is at most 1 / dt.").fallback("0"),
-       Key::choice("spikes", "With many, A is a Poisson count with that mean, as from many inputs together.",
-                   {"one", "many"})
-           .optional("one"),
-       Key::choice("excess", "Where G takes the probability above 1.01: stop the run, or fire once.", {"stop", "clip"})
-           .optional("stop")},
-      build_poisson,
-      false,
-      equations::built_in_text("poisson")};
+  return {"poisson",
+          "Random spikes, with the probability (rate + G) · dt in each step. Connections into the layer therefore add "
+          "to its rate. A negative sum gives no spikes.",
+          {size_key("rate",
+                    "The firing rate without input, in spikes per unit of time: with `dt` in ms, 0.02 is 20 Hz. The "
+                    "limit is 1 / dt, unless the layer has `spikes: many`.")
+               .fallback("0"),
+           Key::choice("spikes",
+                       "With `one`, a neuron fires at most once in a step. With `many`, A is a Poisson count with the "
+                       "mean (rate + G) · dt, as from many inputs together.",
+                       {"one", "many"})
+               .optional("one"),
+           Key::choice("excess",
+                       "What happens when (rate + G) · dt exceeds 1.01 with `spikes: one`. `stop` ends the run with an "
+                       "error, and `clip` fires one spike.",
+                       {"stop", "clip"})
+               .optional("stop")},
+          build_poisson,
+          false,
+          equations::built_in_text("poisson")};
 }
 
 LayerType stimulus() {
@@ -63,9 +70,11 @@ LayerType stimulus() {
     return dynamics_of({params, layer, model}, equations::translate(definition, params.subject(), layer.location));
   };
   return {"stimulus",
-          "A = an expression of the time t, which is 0 in the first step, and whenever it or a layer that it feeds "
-          "restarts. It takes no connections.",
-          {Key::custom("output", "As in the section neurons. Each neuron draws its own random numbers.",
+          "Activity that is a given function of the time t. The time is 0 in the first step, and returns to 0 when the "
+          "stimulus or a layer that it feeds restarts. No connection may lead into the layer.",
+          {Key::custom("output",
+                       "The activity as an expression of the time t, in the language of neuron equations. Each neuron "
+                       "draws its own random numbers.",
                        "an expression, such as 500 * (100 <= t < 400)")},
           build};
 }
@@ -153,9 +162,12 @@ Dynamics build_spike_times(Params& params, const Layer& layer, const Model& mode
 
 LayerType spike_times() {
   return {"spike_times",
-          "Spikes at given times. One at the time t falls into step floor(t / dt) + 1, counted from the start or a "
-          "restart, and several in one step add up. The batch shares them. It takes no connections.",
-          {Key::custom("times", "A file has a row of neuron and time for each spike.",
+          "Spikes at given times. A spike at the time t falls into step floor(t / dt) + 1, counted from the start or "
+          "from a restart, and several spikes in one step add up. All batch elements get the same spikes. No "
+          "connection may lead into the layer.",
+          {Key::custom("times",
+                       "The spike times, in the unit of `dt`. A .npy file has one row [neuron, time] for each spike, "
+                       "with neurons counted from 0.",
                        "a list of times for each neuron, or a .npy file")},
           build_spike_times};
 }

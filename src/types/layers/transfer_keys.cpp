@@ -5,31 +5,46 @@
 namespace gsyn {
 
 Key points_key() {
-  return Key::custom(
-             "points",
-             "A piecewise transfer joins these by lines, and is flat beyond them. A repeated V is a jump, where "
-             "the later A holds.",
-             "2 to 16 pairs [V, A], in order of V")
+  return Key::custom("points",
+                     "For `transfer: piecewise`: the points that are joined by straight lines. Two points with the "
+                     "same V make a jump, and the second point's A holds at that V.",
+                     "2 to 16 pairs [V, A], in order of V")
       .optional("none");
 }
 
 Key slopes_key() {
-  return Key::custom("slopes", "With these it goes on beyond the first point and the last.", "[below, above]")
+  return Key::custom("slopes",
+                     "For `transfer: piecewise`: the slopes of the function below the first of the `points` and above "
+                     "the last.",
+                     "[below, above]")
       .optional("[0, 0]");
 }
 
 Keys transfer_keys(const std::string& usual) {
-  return {Key::choice("transfer", std::string(thresholds_doc) + " A sigmoid is 1 / (1 + exp((threshold − V) / width)).",
-                      {"linear", "soft", "hard", "firm", "sigmoid", "piecewise"})
-              .fallback(usual),
-          neuron_key("threshold", "The level of a threshold, or the middle of a sigmoid.").optional("0"),
-          time_constant_key("width", "Of a firm threshold or a sigmoid.").optional("the threshold, or 1 for a sigmoid"),
-          Key::boolean("signed", "Makes a threshold pass negative values too: f(−V) = −f(V).").optional("false"),
-          Key::boolean("falling", "Turns a sigmoid into 1 less it.").optional("false"),
-          points_key(),
-          slopes_key(),
-          neuron_key("min", "Clamps the result.").optional("no bound"),
-          neuron_key("max", "Clamps the result.").optional("no bound")};
+  return {
+      Key::choice("transfer",
+                  std::string(thresholds_doc) +
+                      " `linear` gives V, and `sigmoid` gives 1 / (1 + exp((threshold − V) / width)).",
+                  {"linear", "soft", "hard", "firm", "sigmoid", "piecewise"})
+          .fallback(usual),
+      neuron_key("threshold",
+                 "The V up to which a `soft`, `hard` or `firm` transfer gives 0, or at which a `sigmoid` gives 0.5.")
+          .optional("0"),
+      time_constant_key("width",
+                        "For `transfer: firm`, the range of V over which A rises from 0 to V. For `transfer: sigmoid`, "
+                        "the scale of V in 1 / (1 + exp((threshold − V) / width)).")
+          .optional("the threshold, or 1 for a sigmoid"),
+      Key::boolean(
+          "signed",
+          "Lets a `soft`, `hard` or `firm` transfer give negative activity too, with transfer(−V) = −transfer(V).")
+          .optional("false"),
+      Key::boolean("falling",
+                   "For `transfer: sigmoid`: makes the activity fall from 1 to 0 as V rises, as A = 1 − sigmoid.")
+          .optional("false"),
+      points_key(),
+      slopes_key(),
+      neuron_key("min", "The lower bound on the activity, applied after `transfer`.").optional("no bound"),
+      neuron_key("max", "The upper bound on the activity, applied after `transfer`.").optional("no bound")};
 }
 
 Transfer read_threshold(const LayerKeys& keys) {

@@ -5,8 +5,9 @@
 namespace gsyn {
 
 inline constexpr const char* thresholds_doc =
-    "Each threshold gives 0 up to its level. Beyond it, soft gives V − threshold and hard gives V, and firm rises in a "
-    "line to meet V at threshold + width.";
+    "The function from V to the activity A. `soft`, `hard` and `firm` give 0 up to `threshold`. Above the threshold, "
+    "`soft` gives V − threshold, `hard` gives V, and `firm` rises linearly to meet V at threshold + width. `piecewise` "
+    "joins the `points`.";
 
 /// The part "transfer" of the built-in definitions, and its parameters.
 struct Transfer {

@@ -30,18 +30,24 @@ NormaliserType normaliser(std::string name, std::optional<WeightNorm::Kind> kind
 
 void add_normalisers(Registry& registry) {
   using Kind = WeightNorm::Kind;
-  const Key per = Key::choice("per",
-                              "Takes the weights into each post neuron together, or those out of each pre neuron. In "
-                              "a conv or conv_transpose, a feature stands for its neurons.",
-                              {"post", "pre"})
-                      .fallback("post");
-  const Key to = Key::number("to", "The value that it is scaled to. One that is 0 stays so.").fallback("1");
+  const Key per =
+      Key::choice(
+          "per",
+          "Which weights are normalised together: all weights into one `post` neuron, or all weights out of one `pre` "
+          "neuron. In a `conv` or `conv_transpose`, the weights of one feature are normalised together.",
+          {"post", "pre"})
+          .fallback("post");
+  const Key to = Key::number("to",
+                             "The sum, norm or largest absolute value that each neuron's weights have afterwards. "
+                             "Weights for which that figure is 0 are left unchanged.")
+                     .fallback("1");
   Catalogue<NormaliserType>& all = registry.normalisers;
-  all.add(normaliser("sum", Kind::sum, "Scales the sum of each neuron's weights.", {to, per}));
-  all.add(normaliser("l2", Kind::l2, "Scales the L2 norm of each neuron's weights.", {to.positive(), per}));
-  all.add(
-      normaliser("max", Kind::largest, "Scales the largest size among each neuron's weights.", {to.positive(), per}));
-  all.add(normaliser("zero_mean", Kind::zero_mean, "Takes the mean off each neuron's weights.", {per}));
+  all.add(normaliser("sum", Kind::sum, "Scales each neuron's weights to a given sum.", {to, per}));
+  all.add(normaliser("l2", Kind::l2, "Scales each neuron's weights to a given L2 norm.", {to.positive(), per}));
+  all.add(normaliser("max", Kind::largest, "Scales each neuron's weights to a given largest absolute value.",
+                     {to.positive(), per}));
+  all.add(normaliser("zero_mean", Kind::zero_mean, "Subtracts the mean of each neuron's weights from those weights.",
+                     {per}));
   all.add(normaliser("non_negative", std::nullopt, "Sets negative weights to 0.", {}));
 }
 

@@ -126,8 +126,8 @@ class RuleBuilder {
   std::optional<CorrelateSynapses> last_correlation_;
 };
 
-Key min_key() { return Key::number("min", "The least weight after a change."); }
-Key max_key() { return Key::number("max", "The largest weight after a change."); }
+Key min_key() { return Key::number("min", "The lower bound on each weight, applied after each change."); }
+Key max_key() { return Key::number("max", "The upper bound on each weight, applied after each change."); }
 
 // Returns the counts.
 std::size_t count_active_synapses(RuleBuilder& rule, const Side& pre, const Side& post) {
@@ -186,37 +186,72 @@ RuleType hebbian() {
   };
   return {
       "hebbian",
-      "change = rate · Σ pre · post − decay · W + momentum · the last change. The sum is over the batch and over the "
-      "synapses that share a weight.",
-      {Key::number("rate", "The learning rate. A negative one is anti-Hebbian."),
-       Key::number("momentum", "The share of a change that is added to the next.").fraction().fallback("0"),
-       Key::number("decay", "The share of each weight that a change takes off.").fraction().fallback("0"),
-       Key::boolean("accumulate", "Sums over all steps since the last change, and not over its own step alone.")
+      "Hebbian learning from the product of pre and post activity. Each change of a weight W is rate · Σ pre · post − "
+      "decay · W + momentum · (the previous change). The sum runs over the batch and over the synapses that share the "
+      "weight.",
+      {Key::number("rate",
+                   "The learning rate, which multiplies Σ pre · post. A negative rate gives anti-Hebbian learning."),
+       Key::number("momentum", "The share of each change of the weights that is added to the next change.")
+           .fraction()
+           .fallback("0"),
+       Key::number("decay", "L2 weight decay: the share of each weight that every change subtracts.")
+           .fraction()
+           .fallback("0"),
+       Key::boolean("accumulate",
+                    "With `true`, Σ pre · post also runs over all steps since the previous change. With `false`, only "
+                    "the step of the change counts.")
            .fallback("false"),
        min_key().optional("no bound"), max_key().optional("no bound"),
-       Key::number("l1_decay", "A change also takes up to this off each weight's size.").non_negative().optional("0"),
-       Key::boolean("average", "Divides each sum by the number of its terms whose pre is not 0.").optional("false"),
-       Key::boolean("late", "Keeps each sum back until the next change.").optional("false"),
-       Key::number("fading", "The share that the rate loses after the first change, and then every so many.")
+       Key::number("l1_decay",
+                   "L1 weight decay: every change moves each weight towards 0 by this amount, or by the weight's "
+                   "absolute value if that is less.")
+           .non_negative()
+           .optional("0"),
+       Key::boolean("average",
+                    "Divides each weight's Σ pre · post by the number of terms in which the pre activity is not 0.")
+           .optional("false"),
+       Key::boolean(
+           "late",
+           "Applies each Σ pre · post one change later, as PetaVision does with `immediateWeightUpdate = false`.")
+           .optional("false"),
+       Key::number("fading",
+                   "The share by which the learning rate falls after the first change, and again after every "
+                   "`fading_every` further changes.")
            .fraction()
            .optional("0"),
-       Key::integer("fading_every", "That many changes.", 1).optional("1"),
-       Key::custom("pre_age", "Takes the pre activity of so many steps ago, whatever the phases and the delay.",
+       Key::integer("fading_every",
+                    "With `fading`: the number of changes of the weights between two falls of the learning rate.", 1)
+           .optional("1"),
+       Key::custom("pre_age",
+                   "The rule uses the pre activity of this many steps ago, whatever the layers' phases and the "
+                   "connection's `delay`.",
                    "a whole number, or one for each weight set")
-           .optional("as it was delivered"),
-       weights_key("start_change", "The last change before the first.").optional("0")},
+           .optional("the activity that the connection delivered"),
+       weights_key(
+           "start_change",
+           "The previous change that `momentum` carries into the run's first change, in the shape of the weights.")
+           .optional("0")},
       build};
 }
 
 Keys timing_keys() {
-  return {Key::number("potentiation", "The gain for a pre spike that arrives in the step of a post spike."),
-          Key::number("depression", "The loss for a pre spike just after a post spike, as a positive number."),
-          Key::number("tau_pre", "The time constant of the gain, as the pre spike comes earlier.")
-              .positive()
-              .fallback("20"),
-          Key::number("tau_post", "The time constant of the loss, as it comes later.").positive().fallback("20"),
-          min_key().fallback("0"),
-          max_key().optional("no bound")};
+  return {
+      Key::number("potentiation",
+                  "The increase of the weight when a pre spike arrives in the same step as a post spike."),
+      Key::number("depression",
+                  "The decrease of the weight when a pre spike arrives just after a post spike, as a positive number."),
+      Key::number("tau_pre",
+                  "The time constant, in the unit of `dt`, with which potentiation falls as the pre spike comes longer "
+                  "before the post spike.")
+          .positive()
+          .fallback("20"),
+      Key::number("tau_post",
+                  "The time constant, in the unit of `dt`, with which depression falls as the pre spike comes longer "
+                  "after the post spike.")
+          .positive()
+          .fallback("20"),
+      min_key().fallback("0"),
+      max_key().optional("no bound")};
 }
 
 void pair_spikes(RuleBuilder& rule, const Params& params, std::size_t gains, std::size_t losses) {
@@ -240,10 +275,12 @@ RuleType stdp() {
     return rule.finish({}, gains, soft ? losses : Learning::none);
   };
   return {"stdp",
-          "Spike-timing-dependent plasticity over all pairs. With t from a pre spike's arrival to a post spike, a pair "
-          "adds "
-          "potentiation · exp(−t / tau_pre) if t ≥ 0, and takes depression · exp(t / tau_post) off otherwise.",
-          timing_keys() + Keys{Key::choice("bounds", "soft also multiplies gains by max − W, and losses by W − min.",
+          "Spike-timing-dependent plasticity (STDP) over all pairs of spikes. Let t be the time from a pre spike's "
+          "arrival to a post spike. The pair adds potentiation · exp(−t / tau_pre) to the weight if t ≥ 0, and "
+          "otherwise subtracts depression · exp(t / tau_post).",
+          timing_keys() + Keys{Key::choice("bounds",
+                                           "`hard` clips each weight W to `min` and `max`. `soft` also multiplies "
+                                           "increases by max − W and decreases by W − min, and needs the key `max`.",
                                            {"hard", "soft"})
                                    .fallback("hard")},
           build};
@@ -264,10 +301,13 @@ RuleType reward_stdp() {
     return rule.finish({}, pending);
   };
   return {"reward_stdp",
-          "STDP gated by a reward. The pairs of stdp add to an eligibility for each weight and batch element, and each "
-          "step changes the weight by reward · eligibility.",
-          Keys{Key::text("reward", "Its one neuron's activity is the reward of each batch element.", "a layer's name"),
-               Key::number("tau_eligibility", "The time constant of the eligibility. With 0 it lasts for its own step.")
+          "STDP that is gated by a reward. Pairs of spikes count as in `stdp`, but add to an eligibility trace for "
+          "each weight and batch element. Each step changes the weight by reward · eligibility.",
+          Keys{Key::text("reward", "A layer of one neuron, whose activity is the reward of each batch element.",
+                         "a layer's name"),
+               Key::number("tau_eligibility",
+                           "The time constant with which the eligibility trace decays, in the unit of `dt`. With 0, a "
+                           "pair of spikes is eligible only in its own step.")
                    .non_negative()
                    .fallback("0")} +
               timing_keys(),

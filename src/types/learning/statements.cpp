@@ -97,8 +97,8 @@ Learning build_statements(Params& params, const BuildContext& context) {
 
 void add_statement_rule(Registry& registry) {
   registry.rules.add({"statements",
-                      "A rule of your own for a sparse connection, in the language of a neuron's equations. It costs "
-                      "only at the synapses that a spike reaches.",
+                      "A rule of your own for a `sparse` connection, in the language of neuron equations. The rule "
+                      "runs only at the synapses that a spike reaches.",
                       equations::synapse_keys(), build_statements});
 }
 

@@ -100,10 +100,14 @@ Observation build_accuracy(Params& params, const Probe& probe, const Model& mode
 void add_accuracy_probe(Registry& registry) {
   registry.probes.add(
       {"accuracy",
-       "Prints the share of samples whose largest activity at their last step is at the label, and lists each "
-       "label and answer in NAME.csv. Of equal activities, the first counts.",
+       "Scores a classifier. The answer for a sample is the neuron with the largest activity at the sample's last "
+       "step, or the first such neuron in a tie. The run prints the share of right answers, and NAME.csv lists each "
+       "label and answer.",
        {watched_layer_key(),
-        Key::text("labels", "[samples], with neurons counted from 0.", "a .npy or IDX file")
+        Key::text(
+            "labels",
+            "The class of each sample, as an array [samples]. Class k stands for neuron k of `layer`, counted from 0.",
+            "a .npy or IDX file")
             .optional("the input's class folders"),
         followed_input_key()},
        build_accuracy});

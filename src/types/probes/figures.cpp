@@ -84,30 +84,35 @@ Observation build_rates(Params& params, const Probe& probe, const Model& model) 
 
 void add_figure_probes(Registry& registry) {
   registry.probes.add(figures("stats",
-                              "Writes mean, std, min and max of a layer's array to NAME.csv. std divides by the count.",
+                              "Writes the mean, standard deviation, minimum and maximum of a layer's activity or other "
+                              "variable to NAME.csv. The variance is divided by the number of values.",
                               Measure::mean, {"mean", "std", "min", "max"}));
-  registry.probes.add(
-      figures("norms",
-              "Writes l0, l1 and l2 of a layer's array to NAME.csv. They are the count of values that are "
-              "not 0, the sum of the sizes, and the root of the sum of the squares.",
-              Measure::l0, {"l0", "l1", "l2"}));
-  registry.probes.add(
-      {"energy",
-       "Writes the total energy of some layers, and the term of each, to NAME.csv. An lca layer counts the cost that "
-       "its "
-       "threshold minimises, such as threshold · Σ |A| for a soft one, and any other layer ½ Σ A².",
-       Keys{Key::custom("layers", "Usually an error and a code. The last one says whose samples are followed.",
-                        "a list of layers' names")} +
-           table_keys(),
-       build_energy});
-  registry.probes.add(
-      {"rates", "Writes the spikes, or other activity, per neuron and unit of time since the last row.",
-       Keys{watched_layer_key(), region_key(),
-            Key::choice("per", "layer writes the mean to NAME.csv. neuron writes NAME.npy in the shape of a record.",
-                        {"layer", "neuron"})
-                .fallback("layer")} +
-           table_keys(),
-       build_rates});
+  registry.probes.add(figures(
+      "norms",
+      "Writes the L0, L1 and L2 norms of a layer's activity or other variable to NAME.csv. The norms are the number of "
+      "values that are not 0, the sum of the absolute values, and the root of the sum of the squares.",
+      Measure::l0, {"l0", "l1", "l2"}));
+  registry.probes.add({"energy",
+                       "Writes the energy of a sparse code to NAME.csv, as a total and as one term for each layer. The "
+                       "term of an `lca` layer is the cost of its activity, such as threshold · Σ abs(A) for a soft "
+                       "threshold. The term of any other layer is ½ Σ A².",
+                       Keys{Key::custom("layers",
+                                        "The layers whose terms are added, usually the error layer and the `lca` "
+                                        "layer. `every: sample` follows the samples of the last layer in the list.",
+                                        "a list of layers' names")} +
+                           table_keys(),
+                       build_energy});
+  registry.probes.add({"rates",
+                       "Writes firing rates. A rate is the sum of a neuron's spikes, or other activity, since the "
+                       "previous row, divided by the time since that row.",
+                       Keys{watched_layer_key(), region_key(),
+                            Key::choice("per",
+                                        "`layer` writes the mean rate of the neurons to NAME.csv. `neuron` writes each "
+                                        "neuron's rate to NAME.npy, in the shape that a `record` probe gives.",
+                                        {"layer", "neuron"})
+                                .fallback("layer")} +
+                           table_keys(),
+                       build_rates});
 }
 
 }  // namespace gsyn

@@ -61,18 +61,23 @@ Observation build_record(Params& params, const Probe& probe, const Model& model)
 void add_record_probe(Registry& registry) {
   const Keys own{
       Key::boolean("sequence",
-                   "Gives [samples, frames, …shape], with a frame for every N steps of each sample. Those that the run "
-                   "does not reach are NaN.")
+                   "Groups the frames by sample, as [samples, frames, …shape], with one frame for each period of "
+                   "`every` steps. Frames that the run does not reach are NaN.")
           .optional("false"),
-      Key::choice("features", "Where the file has the axis of the features. PyTorch has it first.", {"last", "first"})
+      Key::choice("features",
+                  "Whether the features come after the spatial axes in the file, or before them as in PyTorch.",
+                  {"last", "first"})
           .optional("last"),
-      Key::custom("shape", "Then reshapes what is written of the layer, as NumPy does.", "a list of extents")
-          .optional("the layer's")};
+      Key::custom("shape",
+                  "Reshapes each recorded frame of the layer, as NumPy's `reshape` does, after `features` has ordered "
+                  "the axes.",
+                  "a list of extents")
+          .optional("the layer's shape")};
   registry.probes.add(
-      {"record", "Streams an array of a layer to NAME.npy in the output folder, as float32.",
+      {"record", "Records a layer's activity or other variable in NAME.npy, as float32.",
        Keys{watched_layer_key(), variable_key(), region_key(), chosen_neurons_key()} +
-           probe_schedule_keys("N gives [frames, batch, …shape] after steps N, 2N, …; sample gives [samples, "
-                               "…shape] at each sample's last step.") +
+           probe_schedule_keys("When to record. A value of N records after steps N, 2N, 3N and so on, as [frames, "
+                               "batch, …shape]. `sample` records each sample's last step, as [samples, …shape].") +
            own,
        build_record});
 }

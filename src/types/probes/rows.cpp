@@ -76,8 +76,11 @@ void write_array(Observation& observation, const Probe& probe, const Model& mode
 }
 
 Keys table_keys() {
-  return probe_schedule_keys("A row for each batch element follows steps N, 2N, …, or each sample's last step.") +
-         Keys{format_key("NAME.npy has only the figures, as [frames, batch, columns] or [samples, columns].")};
+  return probe_schedule_keys(
+             "When to write a row for each batch element: for a value of N, after steps N, 2N, 3N and so on; for "
+             "`sample`, after each sample's last step.") +
+         Keys{format_key("`csv` writes a table. `npy` writes only the measured values to NAME.npy, as [frames, batch, "
+                         "columns], or as [samples, columns] with `every: sample`.")};
 }
 
 void write_table(Observation& observation, const Params& params, const Probe& probe, const Model& model,

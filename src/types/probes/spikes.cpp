@@ -54,13 +54,13 @@ Observation build_spikes(Params& params, const Probe& probe, const Model& model)
 }  // namespace
 
 void add_spikes_probe(Registry& registry) {
-  registry.probes.add(
-      {"spikes",
-       "Lists each spike, or other activity that is not 0, in NAME.csv. Neurons are numbered through the "
-       "whole layer, with the features running fastest.",
-       {watched_layer_key(), region_key(), chosen_neurons_key(),
-        format_key("NAME.npy has int64 rows of step, batch element and neuron.")},
-       build_spikes});
+  registry.probes.add({"spikes",
+                       "Lists each spike, or other activity that is not 0, in NAME.csv. Neurons are numbered from 0 "
+                       "through the whole layer, with the features running fastest.",
+                       {watched_layer_key(), region_key(), chosen_neurons_key(),
+                        format_key("`csv` writes a table. `npy` writes NAME.npy, with an int64 row [step, batch "
+                                   "element, neuron] for each spike.")},
+                       build_spikes});
 }
 
 }  // namespace gsyn

@@ -40,10 +40,12 @@ Observation build_synapses(Params& params, const Probe& probe, const Model& mode
 void add_synapses_probe(Registry& registry) {
   registry.probes.add(
       {"synapses",
-       "Writes a sparse connection to NAME.npy, as float64 rows of pre neuron, post neuron, weight and own "
-       "delay. The key synapses of a connection takes that file.",
-       {Key::text("connection", "The connection to watch.", "a connection's name"),
-        Key::integer("at", "The step after which the weights are taken.", 1, most_steps).optional("the last")},
+       "Writes the synapses of a `sparse` connection to NAME.npy. Each float64 row is [pre neuron, post neuron, "
+       "weight, delay], with the synapse's own delay in steps. A `sparse` connection can read the file through its key "
+       "`synapses`.",
+       {Key::text("connection", "The `sparse` connection whose synapses are written.", "a connection's name"),
+        Key::integer("at", "The step after which the weights are written, counted from 1.", 1, most_steps)
+            .optional("the run's last step")},
        build_synapses});
 }
 

@@ -70,8 +70,8 @@ Watched with_chosen_neurons(const Params& params, Watch watch, const Shape& laye
 
 Key chosen_neurons_key() {
   return Key::custom("neurons",
-                     "Only these, in place of a region. They are counted from 0 through the whole layer, with the "
-                     "features running fastest.",
+                     "The neurons to watch, numbered from 0 through the whole layer with the features running fastest. "
+                     "Give this key or `region`.",
                      "a list of neurons' numbers")
       .optional("all");
 }
@@ -79,15 +79,18 @@ Key chosen_neurons_key() {
 Key watched_layer_key() { return Key::text("layer", "The layer to watch.", "a layer's name"); }
 
 Key variable_key() {
-  return Key::text("variable",
-                   "A state is taken after the step's reset, and a channel after all its deliveries. time_scale is the "
-                   "next adaptive step over dt.",
-                   "activity, a state such as v, a channel, or time_scale")
+  return Key::text(
+             "variable",
+             "The variable to watch. A state is read after the step's reset, and a channel after all its input has "
+             "arrived. `time_scale` is the next step size of an `lca` layer with `adaptive_step`, divided by `dt`.",
+             "activity, a state such as v, a channel, or time_scale")
       .fallback("activity");
 }
 
 Key region_key() {
-  return Key::custom("region", "As in Python, the stop is left out: {y: [0, 4], features: [8, 16]}.",
+  return Key::custom("region",
+                     "The part of the layer to watch, such as `{y: [0, 4], features: [8, 16]}`. As in Python, a range "
+                     "leaves out its stop.",
                      "[start, stop] for any of z, y, x and features")
       .optional("the whole layer");
 }

@@ -30,9 +30,12 @@ Observation build_weights(Params& params, const Probe& probe, const Model& model
 
 void add_weights_probe(Registry& registry) {
   registry.probes.add(
-      {"weights", "Streams snapshots of a connection's weights to NAME.npy, as [frames, …PyTorch's order].",
+      {"weights",
+       "Records snapshots of a connection's weights in NAME.npy. The first axis counts the snapshots, and the other "
+       "axes are in PyTorch's order.",
        Keys{Key::text("connection", "The connection to watch.", "a connection's name")} +
-           probe_schedule_keys("A snapshot follows the learning of steps N, 2N, …, or of each sample's last step."),
+           probe_schedule_keys("When to take a snapshot, which includes that step's learning: for a value of N, after "
+                               "steps N, 2N, 3N and so on; for `sample`, after each sample's last step."),
        build_weights});
 }
 

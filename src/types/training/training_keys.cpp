@@ -6,60 +6,95 @@ namespace gsyn {
 namespace {
 
 Keys loss_keys() {
-  return {Key::choice("type", "squared_error takes the mean over the neurons. Both take the mean over the batch.",
-                      {"cross_entropy", "squared_error"}),
-          Key::text("layer", "The layer whose activity is judged.", "a layer's name"),
-          Key::text("labels", "[samples], with neurons counted from 0.", "a .npy or IDX file")
-              .optional("the input's class folders"),
-          Key::text("target", "For squared_error: an input layer of the same size, whose activity is the right one.",
-                    "an input layer's name")
-              .optional("1 at the label, and 0 elsewhere"),
-          Key::choice("over",
-                      "Which activity counts: that of a sample's last step, or its mean or maximum over the steps. "
-                      "every takes the mean of each step's own loss.",
-                      {"last", "mean", "max", "every"})
-              .fallback("last")};
+  return {
+      Key::choice("type",
+                  "`cross_entropy` takes the activity of `layer` as logits. `squared_error` is the mean of (activity − "
+                  "target)² over the neurons. Both are averaged over the batch.",
+                  {"cross_entropy", "squared_error"}),
+      Key::text("layer", "The output layer, from whose activity the loss is computed.", "a layer's name"),
+      Key::text(
+          "labels",
+          "The class of each sample, as an array [samples]. Class k stands for neuron k of `layer`, counted from 0.",
+          "a .npy or IDX file")
+          .optional("the input's class folders"),
+      Key::text(
+          "target",
+          "For `type: squared_error`: an input layer with as many neurons as `layer`, which shows the wanted activity.",
+          "an input layer's name")
+          .optional("1 at the label, and 0 elsewhere"),
+      Key::choice("over",
+                  "How the steps of a sample enter the loss: the activity of the `last` step, the `mean` or `max` of "
+                  "the activity over the steps, or with `every`, the mean of the losses of all steps.",
+                  {"last", "mean", "max", "every"})
+          .fallback("last")};
 }
 
 Keys optimiser_keys() {
-  return {Key::choice("type", "As in PyTorch.", {"sgd", "adam", "adamw"}),
-          Key::number("rate", "The learning rate.").non_negative(),
-          Key::number("momentum", "For sgd.").non_negative().fraction().optional("0"),
-          Key::number("beta1", "For adam and adamw.").non_negative().fraction().optional("0.9"),
-          Key::number("beta2", "For adam and adamw.").non_negative().fraction().optional("0.999"),
-          Key::number("epsilon", "For adam and adamw.").positive().optional("1e-8"),
-          Key::number("weight_decay", "It spares biases, batch normalisations and neurons' parameters.")
-              .non_negative()
-              .optional("0.01 for adamw, and else 0")};
+  return {
+      Key::choice("type", "The update rule, which is that of PyTorch's SGD, Adam or AdamW.", {"sgd", "adam", "adamw"}),
+      Key::number("rate", "The learning rate.").non_negative(),
+      Key::number("momentum", "For `type: sgd`: the share of the previous update that is added to the next update.")
+          .non_negative()
+          .fraction()
+          .optional("0"),
+      Key::number("beta1", "For `adam` and `adamw`: the decay per batch of the running mean of the gradient.")
+          .non_negative()
+          .fraction()
+          .optional("0.9"),
+      Key::number("beta2", "For `adam` and `adamw`: the decay per batch of the running mean of the squared gradient.")
+          .non_negative()
+          .fraction()
+          .optional("0.999"),
+      Key::number("epsilon", "For `adam` and `adamw`: a small number that is added to the update's denominator.")
+          .positive()
+          .optional("1e-8"),
+      Key::number("weight_decay",
+                  "The strength with which weights are pulled towards 0, as in PyTorch's optimiser of the same name. "
+                  "Biases, batch normalisations and neurons' parameters do not decay.")
+          .non_negative()
+          .optional("0.01 for adamw, and else 0")};
 }
 
 Keys surrogate_keys() {
-  return {Key::choice("type", "The slope of a spike at x = V − threshold.",
+  return {Key::choice("type",
+                      "The function of x = V − threshold that stands for the derivative of a spike. The default, "
+                      "`arctan`, is (alpha / 2) / (1 + (π · alpha · x / 2)²).",
                       {"arctan", "sigmoid", "fast_sigmoid", "triangle", "rectangle", "gaussian"})
               .fallback("arctan"),
-          Key::number("alpha", "Larger is narrower.")
+          Key::number(
+              "alpha",
+              "The sharpness of the surrogate: a larger `alpha` confines the gradient more closely to the threshold.")
               .positive()
-              .optional("2, 4, 25, 1, 1 and 2, in the order of the types"),
-          Key::boolean("through_reset", "Whether the gradient also passes through the spike within a reset.")
+              .optional("2 for `arctan` and `gaussian`, 4 for `sigmoid`, 25 for `fast_sigmoid`, 1 for `triangle` and "
+                        "`rectangle`"),
+          Key::boolean("through_reset",
+                       "Whether the gradient also passes through the spike that resets V. `false` matches "
+                       "SpikingJelly's `detach_reset=True`.")
               .fallback("false")};
 }
 
 Keys penalty_keys() {
-  return {
-      Key::number("weight",
-                  "For each layer, the loss gains this times the mean square of how far each neuron's spikes a step "
-                  "lie from the target.")
-          .non_negative(),
-      Key::number("target", "In spikes a step.").fallback("0"),
-      Key::custom("layers", "Those that it applies to.", "a list of layers' names").optional("all that spike")};
+  return {Key::number("weight",
+                      "The strength of the penalty. Each of the `layers` adds weight · mean((r − target)²) to the "
+                      "loss, where r is a neuron's spikes per step.")
+              .non_negative(),
+          Key::number("target", "The wanted firing rate of each neuron, in spikes per step.").fallback("0"),
+          Key::custom("layers", "The layers whose firing rates are penalised.", "a list of layers' names")
+              .optional("all spiking layers")};
 }
 
 Keys validation_keys() {
-  return {Key::custom("source", "Takes the place of the input's source. Several inputs need one each.",
+  return {Key::custom("source",
+                      "The validation data, which replace the `source` of the input layer. With several input layers, "
+                      "give a path for each.",
                       "a path, or a mapping from input layers' names to paths")
-              .optional("the same source"),
-          Key::text("labels", "Those of that source.", "a .npy or IDX file").optional("as for the loss"),
-          Key::custom("samples", "Takes only these. Of the training's own source, they must be others than it takes.",
+              .optional("the training's source"),
+          Key::text("labels", "The class of each sample in the validation's `source`, as an array [samples].",
+                    "a .npy or IDX file")
+              .optional("the `labels` of the loss"),
+          Key::custom("samples",
+                      "The range of samples to validate on, without the stop. Within the training's own source, the "
+                      "range must not overlap the input layer's `samples`.",
                       "[start, stop]")
               .optional("all")};
 }
@@ -68,35 +103,64 @@ Keys validation_keys() {
 
 Keys training_keys() {
   return {
-      Key::custom("loss", "What training makes small.", "a mapping"),
-      Key::custom("optimiser", "How each batch changes what is trained.", "a mapping"),
-      Key::custom("surrogate", "What stands for the slope of a spike.", "a mapping")
+      Key::custom("loss", "The loss that training minimises. Its keys are those of `training.loss`.", "a mapping"),
+      Key::custom("optimiser",
+                  "The rule that updates the weights after each batch. Its keys are those of `training.optimiser`.",
+                  "a mapping"),
+      Key::custom(
+          "surrogate",
+          "The smooth function that stands for the derivative of a spike. Its keys are those of `training.surrogate`.",
+          "a mapping")
           .optional("{type: arctan, alpha: 2}"),
-      Key::choice("schedule", "cosine lowers the learning rate to 0 along half a cosine.", {"constant", "cosine"})
+      Key::choice("schedule",
+                  "How the learning rate changes after `warm_up`. `cosine` lowers the rate to 0 along half a period of "
+                  "a cosine.",
+                  {"constant", "cosine"})
           .fallback("constant"),
-      Key::integer("schedule_batches", "The batches after which a cosine schedule reaches 0.", 1, most_steps)
-          .optional("those of the input's epochs"),
-      Key::integer("warm_up", "The batches over which the learning rate first rises evenly.", 0, most_steps)
+      Key::integer("schedule_batches",
+                   "For `schedule: cosine`: the number of batches, including `warm_up`, after which the learning rate "
+                   "reaches 0.",
+                   1, most_steps)
+          .optional("all batches of the input's `epochs`"),
+      Key::integer("warm_up",
+                   "The number of first batches over which the learning rate rises linearly to the optimiser's `rate`.",
+                   0, most_steps)
           .fallback("0"),
-      Key::number("clip", "Scales all gradients of a batch down to this norm.").positive().optional("never"),
-      Key::integer("truncate", "No gradient passes back across a multiple of so many steps.", 1, most_steps)
+      Key::number(
+          "clip",
+          "The largest L2 norm of all of a batch's gradients together. Larger gradients are scaled down to this norm.")
+          .positive()
+          .optional("never"),
+      Key::integer("truncate",
+                   "Truncates backpropagation through time: with a value of N, no gradient passes back across steps N, "
+                   "2N, 3N and so on.",
+                   1, most_steps)
           .optional("never"),
       Key::custom("dropout",
-                  "Silences this share of a layer's neurons for a whole sample, and scales the others up to match.",
+                  "For each named layer, the probability p that a neuron is silent for a whole training sample. The "
+                  "activity of the other neurons is divided by 1 − p.",
                   "a mapping from layers' names to shares below 1")
           .optional("none"),
-      Key::custom("rate_penalty", "Keeps firing rates near a target.", "a mapping").optional("none"),
+      Key::custom("rate_penalty",
+                  "Adds a term to the loss that keeps firing rates near a target. Its keys are those of "
+                  "`training.rate_penalty`.",
+                  "a mapping")
+          .optional("none"),
       Key::custom("parameters",
-                  "The neurons' parameters to train, such as [cells.tau]. A mapping says what shares a value, as in "
-                  "{cells.tau: feature}.",
+                  "The neuron parameters to train beside the weights, such as `[cells.tau]`. A mapping such as "
+                  "`{cells.tau: feature}` trains one value for the whole layer, for each feature or for each neuron.",
                   "a list of LAYER.KEY, or a mapping from those to layer, feature or neuron")
           .optional("none"),
-      Key::custom("frozen", "What stays as it is, such as [first, second.bias].",
+      Key::custom("frozen",
+                  "The connections, or single arrays of connections, that training leaves unchanged, such as `[first, "
+                  "second.bias]`.",
                   "a list of connections' names, each with or without a key")
           .optional("nothing"),
-      Key::custom("validation", "Samples that are tested after each epoch. The best epoch's weights are saved.",
+      Key::custom("validation",
+                  "The samples on which the model is tested after each epoch. The weights of the best epoch are saved. "
+                  "Its keys are those of `training.validation`.",
                   "a mapping")
-          .optional("the last weights are saved")};
+          .optional("none; the last weights are saved")};
 }
 
 std::vector<std::pair<std::string, Keys>> training_parts() {

@@ -1,5 +1,8 @@
 #include "frontends/petavision/keys/keys.hpp"
 
+#include <map>
+#include <set>
+
 #include "frontends/petavision/keys/readers.hpp"
 
 namespace gsyn {
@@ -19,6 +22,17 @@ void add_petavision_keys(Registry& registry) {
     petavision::clear_early_borders(model);
   };
   registry.extensions.push_back({petavision::read_step_zero, read_layer, petavision::read_linked_weights, finish});
+}
+
+bool is_petavision_option(std::string_view type, std::string_view key) {
+  static const std::map<std::string_view, std::set<std::string_view>> options{
+      {"rate", {"v", "power"}},
+      {"leaky_integrator", {"drive"}},
+      {"lca", {"time_scale", "self_drive", "points", "slopes", "max"}},
+      {"conductance_lif", {"noise_shares", "method", "cap", "gaps"}},
+      {"transpose", {"edges"}},
+      {"hebbian", {"late", "fading", "fading_every", "pre_age", "start_change"}}};
+  return options.contains(type) && options.at(type).contains(key);
 }
 
 }  // namespace gsyn

@@ -35,17 +35,21 @@ void read_reset(Params& params, Layer& layer, const Model& model) {
 }  // namespace
 
 void add_layer_link_keys(Registry& registry) {
-  const Keys own{
-      Key::custom("reset_to",
-                  "On the steps that every and at give, V takes that layer's V, or its activity if it has none, "
-                  "just before the update.",
-                  "{layer: NAME, every: N, at: N}")
-          .optional("never"),
-      Key::text("mask", "The activity becomes 0 where that layer's is 0. It may have a single feature.",
-                "a layer's name")
-          .optional("none"),
-      Key::text("inverse_mask", "The activity becomes 0 where that layer's is not.", "a layer's name")
-          .optional("none")};
+  const Keys own{Key::custom("reset_to",
+                             "Sets V to the named layer's V just before the update, on step `at` of each period of "
+                             "`every` steps. If the named layer keeps no V, its activity is taken.",
+                             "{layer: NAME, every: N, at: N}")
+                     .optional("never"),
+                 Key::text("mask",
+                           "Sets this layer's activity to 0 wherever the named layer's activity is 0. The named layer "
+                           "has the same shape, or a single feature that masks all features.",
+                           "a layer's name")
+                     .optional("none"),
+                 Key::text("inverse_mask",
+                           "Sets this layer's activity to 0 wherever the named layer's activity is not 0. The named "
+                           "layer has the same shape, or a single feature that masks all features.",
+                           "a layer's name")
+                     .optional("none")};
   registry.layers.common_keys = registry.layers.common_keys + own;
 }
 

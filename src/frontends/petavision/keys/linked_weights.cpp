@@ -115,17 +115,22 @@ void link_normalising(Params& params, std::size_t first, const Names& first_sets
 void add_linked_weight_keys(Registry& registry) {
   const Keys own{
       Key::text("copies",
-                "Takes the weights of that connection after each of its changes, before its normalise_patches.",
+                "Copies the named connection's weights into this connection after each change by learning, before "
+                "either applies its `normalise_patches`.",
                 "the name of a connection that learns")
           .optional("none"),
-      Key::custom("normalise_patches",
-                  "Follows each change of the weights of a conv, conv_transpose or patch, and not their start. It "
-                  "takes the weights out of each pre neuron together: see Patches in models.md.",
-                  "a mapping with norm: sum, l2, max or contrast")
+      Key::custom(
+          "normalise_patches",
+          "Normalises the weights out of each pre neuron after each change, but not at the start, for a `conv`, "
+          "`conv_transpose` or `patch`. The section Patches of the manual's reference lists the mapping's keys.",
+          "a mapping with norm: sum, l2, max or contrast")
           .optional("none")};
   registry.connections.common_keys = registry.connections.common_keys + own;
   registry.connections.named("clone").keys.push_back(
-      Key::boolean("teaches", "Its own layers add to the sums from which the original learns.").optional("false"));
+      Key::boolean("teaches",
+                   "With `true`, the activity of the clone's pre and post layers adds to the weight changes of the "
+                   "connection `of`.")
+          .optional("false"));
 }
 
 void read_linked_weights(std::span<const DeclaredConnection> all, Model& model) {

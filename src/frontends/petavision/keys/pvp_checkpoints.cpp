@@ -252,12 +252,17 @@ class PvpCheckpoints final : public CheckpointExport {
 }  // namespace
 
 void add_pvp_checkpoint_keys(Registry& registry) {
-  registry.checkpoint_keys.push_back(
-      Key::custom("pvp", "Copies each one to a folder of .pvp files: see Checkpoints in petavision.md.",
-                  "a mapping with folder and files")
-          .optional("none"));
+  registry.checkpoint_keys.push_back(Key::custom("pvp",
+                                                 "Also writes each checkpoint as a folder of .pvp files. The section "
+                                                 "Checkpoints of the PetaVision reference lists the mapping's keys.",
+                                                 "a mapping with folder and files")
+                                         .optional("none"));
   RuleType& hebbian = registry.rules.named("hebbian");
-  hebbian.keys.push_back(weights_key("start_kept", "With late, the sum that the first change applies.").optional("0"));
+  hebbian.keys.push_back(
+      weights_key(
+          "start_kept",
+          "With `late`: the term rate · Σ pre · post that the run's first change applies, in the shape of the weights.")
+          .optional("0"));
   hebbian.build = [build = hebbian.build](Params& params, const BuildContext& context) {
     Learning learning = build(params, context);
     if (!params.has("start_kept")) return learning;

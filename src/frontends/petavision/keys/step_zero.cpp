@@ -66,18 +66,23 @@ void amend(LayerType& type, void (*show)(const LayerKeys&, Dynamics&)) {
 void add_step_zero_keys(Registry& registry) {
   registry.simulation_keys.push_back(
       Key::boolean("step_zero",
-                   "Adds a step before the first, in which inputs show their first sample and other layers the "
-                   "activity of their start. Connections and the probes pvp and log see it.")
+                   "Adds a step 0 before the first step, like PetaVision's time 0. In step 0, inputs show their first "
+                   "sample, and rate and `lca` layers show the activity of their `start`. Connections read step 0 as "
+                   "the previous step, and the probes `pvp` and `log` can write step 0.")
           .optional("false"));
   registry.layers.common_keys.push_back(
       Key::choice("step_zero",
-                  "With update it also receives in that step, from earlier phases and without delay. With as_is, a "
-                  "layer without states shows its start with no transfer.",
+                  "What the layer does in step 0, with `simulation.step_zero`. `silent` shows no activity. `update` "
+                  "runs a normal update, with the undelayed input from earlier phases. `as_is` shows the `start` of a "
+                  "layer without states, and skips `transfer`.",
                   {"silent", "update", "as_is"})
-          .optional("it shows its start"));
+          .optional("the layer shows the activity of its `start`"));
   for (const char* name : {"linear", "rate", "frames"}) {
     registry.layers.named(name).keys.push_back(
-        neuron_key("start", "The V of step zero. A file may have the batch as its first axis.").optional("0"));
+        neuron_key(
+            "start",
+            "The value of V in step 0, with `simulation.step_zero`. A .npy file may have the batch as its first axis.")
+            .optional("0"));
   }
   for (const char* name : {"linear", "rate", "frames", "leaky_integrator"})
     amend(registry.layers.named(name), show_transfer);

@@ -40,8 +40,12 @@ void show_start_by(const Dynamics& shown, Dynamics& dynamics) {
 void add_formula_layer(Registry& registry) {
   registry.layers.add(
       {"formula",
-       "V = G, and A is an expression of v and of feature, the number of the neuron's feature.",
-       {Key::custom("output", "As in the section neurons.", "an expression, such as v + randn()"), start_key()},
+       "Activity that is a given expression of the drive. Each step sets V = G, and then evaluates `output`.",
+       {Key::custom("output",
+                    "The activity, in the language of neuron equations. The expression may use `v`, and `feature` for "
+                    "the number of the neuron's feature.",
+                    "an expression, such as v + randn()"),
+        start_key()},
        build_formula});
 }
 

@@ -335,65 +335,86 @@ void add_frames_layer(Registry& registry) {
   const std::string per_element = "a whole number, or a list with one for each batch element";
   const Keys keys{
       Key::text("source",
-                "The items: the frames of a .pvp file of activity, an array [items, y, x, features], one image, or "
-                "the images or the first frames of the .pvp files on the lines of a list.",
+                "The items to show: the frames of a .pvp file of activity, an array [items, y, x, features], one "
+                "image, or a .txt list. Each line of a list names an image, or a .pvp file whose first frame is taken.",
                 "a .pvp, .npy, .png, .jpg, .jpeg or .txt file"),
-      Key::text("list_folder", "What the lines of a list are relative to.", "a folder").optional("the list's own"),
-      Key::custom("hold", "Steps for which each item is shown.", "a whole number of 1 or more, or forever", {"forever"})
+      Key::text("list_folder", "The folder to which the paths in a .txt `source` are relative.", "a folder")
+          .optional("the folder of the list"),
+      Key::custom("hold", "The number of steps for which each item is shown.",
+                  "a whole number of 1 or more, or forever", {"forever"})
           .fallback("1"),
-      Key::custom("first", "The item with which each batch element starts. spread is b · floor(items / batch).",
+      Key::custom("first",
+                  "The number of the item with which each batch element starts. `spread` starts element b at item b · "
+                  "floor(items / batch).",
                   "spread, " + per_element, {"spread"})
-          .optional("b, for element b"),
-      Key::custom("shift", "Is added to first, modulo the items.", per_element).optional("0"),
-      Key::custom("advance", "The items by which an element moves on each time.", per_element).optional("the batch"),
-      Key::choice("wrap", "Past the last item, an element counts on modulo the items, or returns to its first.",
+          .optional("item b for batch element b"),
+      Key::custom("shift", "A number that is added to `first`, modulo the number of items.", per_element).optional("0"),
+      Key::custom("advance", "The number of items by which a batch element moves on after each `hold`.", per_element)
+          .optional("the batch size"),
+      Key::choice("wrap",
+                  "What a batch element does after the last item: `modulo` counts on modulo the number of items, and "
+                  "`first` returns to the element's first item.",
                   {"modulo", "first"})
           .fallback("modulo"),
       Key::boolean("shuffle",
-                   "Permutes the items, anew whenever any element wraps. Layers that move alike through equally many "
-                   "get the same order.")
+                   "Shows the items in a random order, which is drawn anew whenever a batch element passes the last "
+                   "item. Layers that move alike through equally many items get the same order.")
           .fallback("false"),
-      Key::integer("shuffle_seed", "Gives it another order than those.", 0, std::numeric_limits<Index>::max())
+      Key::integer("shuffle_seed", "With `shuffle`: layers with different values of this seed get different orders.", 0,
+                   std::numeric_limits<Index>::max())
           .optional("0"),
       Key::choice("anchor",
-                  "Where an item and the layer are aligned: top, centre or bottom, then left, centre or right.",
+                  "The point at which an item is aligned with the layer. The first letter is for top, centre or "
+                  "bottom, and the second for left, centre or right.",
                   anchor_names())
           .fallback("tl"),
       Key::custom("offset",
-                  "The layer shows what lies this much further down and right. What resize cropped does not come back.",
+                  "Moves the layer's view of the item down and right from `anchor` by this many cells. Parts that "
+                  "`resize` has cropped do not come back into view.",
                   "[y, x], or one whole number for both")
           .fallback("0"),
       Key::choice("resize",
-                  "cover and contain keep the proportions, and make an item just cover the layer or just fit into it.",
+                  "Scales each item and keeps its proportions: `cover` makes the item just cover the layer, and "
+                  "`contain` makes the item just fit into the layer.",
                   scaling_names())
           .fallback("none"),
-      Key::choice("interpolation", "How resize samples. Neither smooths.", interpolation_names()).fallback("bicubic"),
+      Key::choice("interpolation",
+                  "The interpolation that `resize` uses. Neither method smooths an item before shrinking it.",
+                  interpolation_names())
+          .fallback("bicubic"),
       Key::choice("normalise",
-                  "For what is seen of each item: standard takes its mean off and divides by its deviation, and range "
-                  "maps it onto 0 to 1. A flat one becomes 0.",
+                  "Normalises the visible part of each item. `standard` subtracts the mean and divides by the standard "
+                  "deviation, and `range` maps the values onto 0 to 1. An item of equal values becomes 0.",
                   {"none", "standard", "range"})
           .fallback("none"),
-      Key::boolean("invert", "Then negates it or, without normalise, swaps its least and greatest values.")
+      Key::boolean(
+          "invert",
+          "Negates each item after `normalise`. With `normalise: none`, each value x becomes min + max − x instead.")
           .fallback("false"),
-      Key::number("pad", "The value of cells that the item does not reach.").fallback("0"),
+      Key::number("pad", "The value of the layer's cells that the item does not cover.").fallback("0"),
       Key::custom("margin",
-                  "Cells around the layer that an item fills too, and that connections see unless the border is mirror "
-                  "or wrap.",
+                  "The number of cells around the layer that the item also fills. Connections read these cells beyond "
+                  "the layer's edge, unless `border` is `mirror` or `wrap`.",
                   "[y, x], or one whole number for both")
           .fallback("0"),
       Jitter::key(),
-      Key::boolean("region", "Shows 1 in place of each value of an item.").optional("false"),
-      Key::custom(
-          "classes",
-          "Shows labels in place of the images. A feature is the first of class_values where the image's line in "
-          "the list contains that class, and else the second.",
-          "a list of texts, one for each feature")
+      Key::boolean("region", "Shows 1 wherever the item covers the layer, in place of the item's values.")
+          .optional("false"),
+      Key::custom("classes",
+                  "Shows labels in place of the images of a .txt `source`. Feature k takes the first of `class_values` "
+                  "if the image's line in the list contains text k, and otherwise the second.",
+                  "a list of texts, one for each feature")
           .optional("none"),
-      Key::custom("class_values", "For classes.", "[present, absent]").optional("[1, 0]")};
-  registry.layers.add({"frames",
-                       "An input that never runs out: each batch element walks through the items on its own, and they "
-                       "are placed on the layer by an anchor and an offset.",
-                       keys, build_frames});
+      Key::custom(
+          "class_values",
+          "With `classes`: the activity of a feature whose class is present, and of a feature whose class is absent.",
+          "[present, absent]")
+          .optional("[1, 0]")};
+  registry.layers.add(
+      {"frames",
+       "An input of images or .pvp frames that follows PetaVision's input layers. Each batch element moves through the "
+       "items on its own, and the input never runs out. `anchor` and `offset` place each item on the layer.",
+       keys, build_frames});
 }
 
 }  // namespace gsyn

@@ -5,11 +5,12 @@
 namespace gsyn {
 
 Key Jitter::key() {
-  return Key::custom("jitter",
-                     "Shifts each item by up to shift_y and shift_x cells either way, and then flips it: never, at "
-                     "random or in turn. Each batch element draws anew after every so many steps. Layers with the same "
-                     "seed draw alike.",
-                     "{every: N, shift_y: N, shift_x: N, flip_y: never, flip_x: random or alternate, seed: N}")
+  return Key::custom(
+             "jitter",
+             "Shifts each item at random by up to `shift_y` and `shift_x` cells either way, and then flips the item as "
+             "`flip_y` and `flip_x` say: `never`, at `random`, or on `alternate` draws. Each batch element draws anew "
+             "for each period of `every` steps. Layers with the same `seed` get the same draws.",
+             "{every: N, shift_y: N, shift_x: N, flip_y: never, flip_x: random or alternate, seed: N}")
       .optional("none");
 }
 

@@ -166,18 +166,32 @@ ProbeSchedule read_line_schedule(const Params& params, const Model& model) {
 
 void add_log_probe(Registry& registry) {
   registry.probes.add(
-      {"log", "Writes lines as PetaVision's probes do, to a file for each batch element.",
-       Keys{watched_layer_key(), variable_key(),
-            Key::choice("style", "The first two sum up a layer. The others print a layer of one neuron.",
-                        {"stats", "stats_in_hertz", "norm", "energy", "quotient", "time_scale", "named_time_scale"}),
-            Key::text("file", "x.txt gives x_batchElement_0.txt and so on.", "a file's name, without a folder")
-                .optional("NAME.txt"),
-            Key::text("message", "For stats and quotient.", "a text").optional("none"),
-            Key::number("level", "stats counts the values whose size is above this.").optional("0"),
-            Key::integer("neurons", "The count that a norm prints.", 1, std::numeric_limits<Index>::max())
-                .optional("the layer's"),
-            Key::boolean("step_zero", "Writes a line for that step too.").optional("false")} +
-           schedule_keys("A line follows one in so many steps."),
+      {"log", "Writes lines of text in the formats of PetaVision's probes, to one file for each batch element.",
+       Keys{
+           watched_layer_key(), variable_key(),
+           Key::choice("style",
+                       "The format of the lines. `stats` and `stats_in_hertz` summarise a layer as a StatsProbe does. "
+                       "`norm`, `energy` and `quotient` print the value of a layer of one neuron. `time_scale` and "
+                       "`named_time_scale` print the states of a `time_scale` layer.",
+                       {"stats", "stats_in_hertz", "norm", "energy", "quotient", "time_scale", "named_time_scale"}),
+           Key::text("file",
+                     "The name from which the files are named: `x.txt` gives `x_batchElement_0.txt`, "
+                     "`x_batchElement_1.txt` and so on.",
+                     "a file's name, without a folder")
+               .optional("NAME.txt"),
+           Key::text("message",
+                     "The text at the start of each line, for the styles `stats`, `stats_in_hertz` and `quotient`.",
+                     "a text")
+               .optional("none"),
+           Key::number("level",
+                       "For the styles `stats` and `stats_in_hertz`: the field nnz counts the neurons whose absolute "
+                       "value exceeds this level.")
+               .optional("0"),
+           Key::integer("neurons", "For `style: norm`: the number of neurons that each line states.", 1,
+                        std::numeric_limits<Index>::max())
+               .optional("the number of neurons in `layer`"),
+           Key::boolean("step_zero", "Also writes a line for step 0, with `simulation.step_zero`.").optional("false")} +
+           schedule_keys("With a value of N, a line is written on one step in N, which `at` chooses."),
        build_log});
 }
 

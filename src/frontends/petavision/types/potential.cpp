@@ -25,10 +25,13 @@ Dynamics build_potential(Params& params, const Layer& layer, const Model& model)
 }  // namespace
 
 void add_potential_layer(Registry& registry) {
-  const Keys own{Key::text("of", "If it keeps no V, its activity is taken.", "a layer's name"),
-                 Key::number("spikelet", "Is added to V where that layer's activity is above 0.").optional("0")};
+  const Keys own{
+      Key::text("of", "The layer whose V is read. If that layer keeps no V, its activity is read.", "a layer's name"),
+      Key::number("spikelet", "A number that is added to V wherever the activity of the layer `of` is above 0.")
+          .optional("0")};
   registry.layers.add({"potential",
-                       "A = transfer(V), with the V that another layer has at that moment. It takes no connections.",
+                       "Shows a function of another layer's potential: A = transfer(V). V is read at the moment of "
+                       "this layer's update. No connection may lead into the layer.",
                        own + transfer_keys("linear"), build_potential});
 }
 

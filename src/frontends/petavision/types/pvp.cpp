@@ -139,15 +139,22 @@ Observation build_pvp(Params& params, const Probe& probe, const Model& model) {
 void add_pvp_probe(Registry& registry) {
   registry.probes.add(
       {"pvp",
-       "Writes a layer's activity or a connection's weights to NAME.pvp, PetaVision's format. A layer gives a frame "
-       "for each batch element.",
+       "Writes a layer's activity or a connection's weights to NAME.pvp, in PetaVision's format. Each write of a layer "
+       "adds one frame for each batch element.",
        {watched_layer_key().optional("none"),
-        Key::text("connection", "The connection to watch instead.", "a connection's name").optional("none"),
-        Key::number("from", "The time of the first write.").non_negative().fallback("0"),
-        Key::number("interval", "The time between writes. No step has two.").non_negative().optional("dt"),
-        Key::boolean("sparse", "Lists only the activity that is not 0.").optional("false"),
-        Key::boolean("compressed", "Writes each weight as one byte.").optional("false"),
-        Key::boolean("last_change", "Writes the last change of the weights, which momentum carries on.")
+        Key::text("connection", "The connection whose weights are written. Give this key or `layer`.",
+                  "a connection's name")
+            .optional("none"),
+        Key::number("from", "The time of the first write, in the unit of `dt`.").non_negative().fallback("0"),
+        Key::number("interval", "The time between writes, in the unit of `dt`. A step has at most one write.")
+            .non_negative()
+            .optional("dt"),
+        Key::boolean("sparse", "For a `layer`: writes a sparse .pvp file, which lists only the activity that is not 0.")
+            .optional("false"),
+        Key::boolean("compressed", "For a `connection`: writes each weight as one byte.").optional("false"),
+        Key::boolean("last_change",
+                     "For a `connection` that learns with momentum: writes the latest change of the weights in place "
+                     "of the weights.")
             .optional("false")},
        build_pvp});
 }

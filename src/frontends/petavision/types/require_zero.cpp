@@ -53,10 +53,13 @@ Observation build_require_zero(Params& params, const Probe& probe, const Model& 
 void add_require_zero_probe(Registry& registry) {
   registry.probes.add(
       {"require_zero", "Fails the run, with status 1, if a layer has any activity.",
-       Keys{watched_layer_key(), Key::number("level", "Sizes up to this count as 0.").fallback("0"),
-            Key::choice("fails", "Whether the run goes on first.", {"at_once", "at_end"}).fallback("at_once"),
-            Key::boolean("step_zero", "Looks at that step too.").optional("false")} +
-           schedule_keys("It looks at one in so many steps."),
+       Keys{watched_layer_key(),
+            Key::number("level", "The largest absolute activity that still counts as 0.").fallback("0"),
+            Key::choice("fails", "Whether activity stops the run `at_once`, or lets the run finish and fail `at_end`.",
+                        {"at_once", "at_end"})
+                .fallback("at_once"),
+            Key::boolean("step_zero", "Also checks step 0, with `simulation.step_zero`.").optional("false")} +
+           schedule_keys("With a value of N, the layer is checked on one step in N, which `at` chooses."),
        build_require_zero});
 }
 

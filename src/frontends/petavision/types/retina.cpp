@@ -29,17 +29,34 @@ Dynamics build_retina(Params& params, const Layer& layer, const Model& model) {
 void add_retina_layer(Registry& registry) {
   registry.layers.add(
       {"retina",
-       "Fires with the chance p = min(1, background · dt) + B · min(1, foreground · dt) · G, where B is a stimulus "
-       "that comes in bursts. At a time q after the dead time, that is multiplied by 1 − exp(−q / recovery).",
-       {Key::number("foreground", "Spikes per unit of time, for a G of 1.").fallback("1"),
-        Key::number("background", "Spikes per unit of time, without G.").fallback("0"),
-        Key::boolean("spiking", "With false, A = p.").fallback("true"),
-        Key::number("dead_time", "The time after a spike in which it cannot fire.").non_negative().fallback("0"),
-        Key::number("recovery", "The time constant of its recovery.").non_negative().fallback("0"),
-        Key::number("begin", "The time before which B is 0.").fallback("0"),
-        Key::number("end", "The time from which B is 0.").optional("never"),
-        Key::number("burst_period", "With 0, B is steady.").fallback("0"),
-        Key::number("burst_duration", "B is 1 for this time in each period. With 0 it is a cosine.").fallback("0")},
+       "Random spikes whose rate follows the drive, as in PetaVision's Retina. The probability of a spike is p = "
+       "min(1, background · dt) + B · min(1, foreground · dt) · G, where the factor B lets the stimulus through in "
+       "bursts.",
+       {Key::number("foreground", "The firing rate that a drive of G = 1 adds, in spikes per unit of time.")
+            .fallback("1"),
+        Key::number("background", "The firing rate without drive, in spikes per unit of time.").fallback("0"),
+        Key::boolean("spiking", "With `false`, the activity is the probability of a spike, and no spikes are drawn.")
+            .fallback("true"),
+        Key::number("dead_time",
+                    "The absolute refractory period: the time after a spike during which a neuron cannot fire, in the "
+                    "unit of `dt`.")
+            .non_negative()
+            .fallback("0"),
+        Key::number("recovery",
+                    "The relative refractory period: at a time q after the end of `dead_time`, the probability of a "
+                    "spike is multiplied by 1 − exp(−q / recovery).")
+            .non_negative()
+            .fallback("0"),
+        Key::number("begin", "The time before which the drive G has no effect, in the unit of `dt`.").fallback("0"),
+        Key::number("end", "The time from which the drive G has no effect, in the unit of `dt`.").optional("never"),
+        Key::number(
+            "burst_period",
+            "The period of the bursts in which the drive G acts, in the unit of `dt`. With 0, the drive acts steadily.")
+            .fallback("0"),
+        Key::number("burst_duration",
+                    "The time at the start of each `burst_period` during which the drive G acts. With 0, G is "
+                    "multiplied by cos(2π · t / burst_period) instead.")
+            .fallback("0")},
        build_retina});
 }
 
