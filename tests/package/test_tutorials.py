@@ -7,6 +7,7 @@ import tempfile
 import textwrap
 from pathlib import Path
 
+import numpy as np
 import pytest
 from conftest import PROGRAM, ROOT, output_of
 
@@ -66,3 +67,22 @@ def test_a_page_is_followed_in_its_order_up_to_the_first_failure():
     page.write_text("```sh\nfalse\ntrue\n```")
     with pytest.raises(AssertionError, match="exit status 1"):
         follow(page)
+
+
+def test_dictionary():
+    follow("dictionary.md")
+    images, dictionary = np.load("test.npy")[..., 0], np.load("learned/dictionary.weights.npy")[:, 0]
+
+    def error_of(code):
+        """Adds up the patterns at a stride of 2, on a canvas with a margin of 3."""
+        canvas = np.zeros((8, 34, 34))
+        for y, x in np.ndindex(14, 14):
+            canvas[:, 2 * y : 2 * y + 8, 2 * x : 2 * x + 8] += np.tensordot(code[:, y, x], dictionary, 1)
+        return images - canvas[:, 3:-3, 3:-3]
+
+    np.testing.assert_allclose(np.linalg.norm(dictionary, axis=(1, 2)), 1, rtol=1e-5)
+    np.testing.assert_allclose(images - np.load("recon.npy")[..., 0], error_of(np.load("code.npy")), atol=1e-4)
+    random_error, random_code = np.load("before/error.npy"), np.load("before/code.npy")
+    for code in (np.load("after/code.npy"), np.load("code.npy")):
+        assert np.linalg.norm(error_of(code)) < min(0.21 * np.linalg.norm(images), np.linalg.norm(random_error) / 2)
+        assert np.count_nonzero(code) < 0.55 * np.count_nonzero(random_code)
