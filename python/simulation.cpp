@@ -101,6 +101,21 @@ std::vector<Floats> call(Simulation& simulation, const std::vector<std::pair<std
 // gsyn keeps the array itself, and may let go of it on any thread.
 embed::Bytes bytes_of(const Packed& array) { return {{std::make_shared<Packed>(array), array.data()}, array.nbytes()}; }
 
+// For texts with paths, which need not be UTF-8.
+nb::bytes as_bytes(const std::string& text) { return nb::bytes(text.data(), text.size()); }
+std::string as_text(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+nb::bytes report_html(const std::string& report, const nb::bytes& params, const std::optional<nb::bytes>& output) {
+  const std::string resolved = as_text(params);
+  const std::optional<std::string> folder = output ? std::optional(as_text(*output)) : std::nullopt;
+  std::string page;
+  {
+    const nb::gil_scoped_release released;
+    page = Simulation::report_html(report, resolved, folder);
+  }
+  return as_bytes(page);
+}
+
 }  // namespace
 
 void bind_simulation(nb::module_& module) {
@@ -137,6 +152,22 @@ void bind_simulation(nb::module_& module) {
       .def("device", &Simulation::device)
       .def("warnings", &Simulation::warnings)
       .def("report", &Simulation::report)
+      .def("resolved_params", [](const Simulation& simulation) { return as_bytes(simulation.resolved_params()); })
+      .def("progress",
+           [](const Simulation& simulation) {
+             const embed::Progress progress = simulation.progress();
+             return std::pair(progress.steps, progress.figures);
+           })
+      .def("record_axes",
+           [](const Simulation& simulation, const std::string& probe) {
+             embed::RecordAxes axes = simulation.record_axes(probe);
+             return std::pair(axes.period, std::move(axes.neurons));
+           })
+      .def_static("report_html", report_html, "report"_a, "params"_a, "output"_a.none())
+      .def_static("network_html",
+                  [](const std::string& report, const nb::bytes& params) {
+                    return Simulation::network_html(report, as_text(params));
+                  })
       .def("close", &Simulation::close, released);
 }
 

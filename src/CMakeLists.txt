@@ -73,7 +73,7 @@ gsyn_module(petavision_keys USES checkpoint petavision_types LIBRARIES nlohmann_
 gsyn_module(interfaces/api USES cpu cudakernels)
 gsyn_module(interfaces/jobs USES checkpoint initialisers layers learning output petavision petavision_keys
   petavision_types plugins training LIBRARIES nlohmann_json::nlohmann_json)
-gsyn_module(interfaces/embed USES api jobs nir LIBRARIES nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX)
+gsyn_module(interfaces/embed USES api jobs nir report LIBRARIES nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX)
 gsyn_module(interfaces/cli COLD USES jobs nir report world LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json
   EXCEPT main.cpp)
 # gsyn demo finds the shipped models from the program's own place, in the build folder too.

@@ -47,6 +47,17 @@ struct SequenceOptions {
   bool reset = true;
 };
 
+struct Progress {
+  std::int64_t steps = 0;
+  std::string figures;  ///< of a training, such as "epoch 2, loss 0.3121, accuracy 88.70%"
+};
+
+/// What the axes of the file of a `record` probe, [frames, batch, …], stand for.
+struct RecordAxes {
+  std::optional<std::int64_t> period;  ///< the steps from frame to frame; none where the file has samples instead
+  std::vector<std::int64_t> neurons;   ///< of each value of a batch element, counted through the whole layer
+};
+
 /// It serves one thread at a time, in one process.
 ///
 /// An array is named by a layer and "activity", a state such as "v", or "input" for an input layer without a source; or
@@ -63,6 +74,8 @@ class Simulation {
   /// It may go past the planned steps. `should_stop` is asked a few times a second.
   void step(std::int64_t count = 1, const std::function<bool()>& should_stop = {});
   std::int64_t steps_done() const;
+  /// Unlike any other call, this one may be made by the `should_stop` of `step`.
+  Progress progress() const;
   /// simulation.steps, or else what uses an input's source up. A model with neither has none.
   std::optional<std::int64_t> steps_planned() const;
 
@@ -93,6 +106,14 @@ class Simulation {
   const std::vector<std::string>& warnings() const;
   /// The text of run.json: routes, firing rates, speed and, once it is closed, the probes' results.
   std::string report() const;
+  /// The text of resolved.yaml.
+  std::string resolved_params() const;
+  RecordAxes record_axes(const std::string& probe) const;
+  /// The page of `gsyn report`, from `report()` and `resolved_params()`. Its figures need the folder that was written.
+  static std::string report_html(const std::string& report, const std::string& resolved_params,
+                                 const std::optional<std::string>& output = {});
+  /// That page's diagram of the network, to stand in any other page.
+  static std::string network_html(const std::string& report, const std::string& resolved_params);
   /// Completes the output folder and lets go of it. The simulation can then be read, but not stepped.
   /// Unless it has `finished`, the learned weights of an earlier run in that folder are kept too.
   void close(bool finished = true);

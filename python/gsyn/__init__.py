@@ -13,9 +13,11 @@ import gsyn._core as _core
 from gsyn import ops
 from gsyn._neo import spike_trains
 from gsyn.pytorch import Neuron, from_torch
+from gsyn.recordings import Trace
+from gsyn.report import Report
 from gsyn.simulation import Simulation
 
-__all__ = ["Neuron", "Simulation", "__version__", "from_torch", "ops", "prefix", "spike_trains"]
+__all__ = ["Neuron", "Report", "Simulation", "Trace", "__version__", "from_torch", "ops", "prefix", "spike_trains"]
 __version__: str = _core.version
 _core.set_python_path([str(site) for site in sys.path])
 

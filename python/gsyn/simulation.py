@@ -2,7 +2,9 @@
 
 import atexit
 import contextlib
+import html
 import json
+import math
 import os
 import pathlib
 import threading
@@ -16,12 +18,17 @@ import numpy.typing as npt
 
 import gsyn._core as _core
 from gsyn._dlpack import as_input
+from gsyn._output import Output, remove_temporary_folders
 from gsyn._params import Path, names, on_host, params_of, without_autograd
 from gsyn._process import LOST_GPU, gate, gpu_is_lost
+from gsyn._progress import Progress
+from gsyn.recordings import Spikes, Trace, check_batch, probe_named, read_spikes, read_trace
+from gsyn.report import Report
 
 _DLPACK_CUDA = 2
 _LAYERS_WITH_THREADS = ("events", "frames", "images")
 _FORMATS = {None: None, "last": _core.Format.nhwc, "first": _core.Format.nchw}
+_OUTPUT_ADVICE = 'give Simulation output="FOLDER", or output=True for a temporary one'
 
 
 def _floats(values: Any) -> Any:
@@ -46,7 +53,9 @@ class Simulation:
     """A model from a YAML or NIR file or a dict, in which arrays may stand for .npy files.
 
     `set` maps keys such as "layers.cells.tau" to values, and None removes one. Probes and learned weights go to the
-    folder `output`. Only the activity of `readable` layers can be read; by default that is all, and fewer is faster.
+    folder `output`, and True is a temporary one, which lasts as long as the simulation or one of its reports.
+    Only the activity of `readable` layers can be read; by default that is all, and fewer is faster.
+    `progress` turns the progress bar on or off; by default only long steps in a notebook have one.
     With `train` its steps are those of `gsyn train`, and with `resume` it goes on from the folder's newest checkpoint.
     `nir` has the flags of `gsyn convert`, as in {"from": "snntorch"}. Bad params and arguments raise ValueError.
     """
@@ -60,17 +69,19 @@ class Simulation:
         route: str = "auto",
         precision: Literal["float32", "tf32", "float16"] = "float32",
         threads: int | None = None,
-        output: Path | None = None,
+        output: Path | bool | None = None,
         plugins: Path | Iterable[Path] = (),
         readable: str | Iterable[str] | None = None,
         stream: int = 0,
         train: bool = False,
         resume: bool = False,
         nir: Mapping[str, str | float] | None = None,
+        progress: bool | None = None,
     ) -> None:
         params = params_of(model, set, plugins, precision)
         params.nir = {flag: str(value) for flag, value in (nir or {}).items()}
-        folder = None if output is None else os.fspath(output)
+        own_output = None if output is None or output is False else Output(output)
+        folder = None if own_output is None else own_output.name
         layers = None if readable is None else names(readable)
         if device == "cuda" and gpu_is_lost():
             raise RuntimeError(LOST_GPU)
@@ -80,15 +91,20 @@ class Simulation:
         self._lock = threading.Lock()
         self._stream = stream
         self._has_output = folder is not None
+        self._progress = progress
+        self._resolved_params: bytes | None = None
         self._why_not_stepped: str | None = None
         self._why_not_used: str | None = None
         with gate:
             self._core = _core.Simulation(
                 params, _core.SimulationOptions(device, route, threads or 0, folder, layers, stream, train, resume)
             )
+            # Attributes are dropped in this order, so the core ends before a temporary folder goes.
+            self._output = own_output
             _simulations.add(self)
         for warning in self._core.warnings():
-            warnings.warn(warning, stacklevel=2)
+            advice = f"; {_OUTPUT_ADVICE}" if warning.endswith("has no output folder") else ""
+            warnings.warn(warning + advice, stacklevel=2)
 
     @contextlib.contextmanager
     def _alone(self) -> Iterator[_core.Simulation]:
@@ -99,6 +115,8 @@ class Simulation:
             if not self._lock.acquire(blocking=False):
                 raise RuntimeError("this simulation is busy with another call")
             try:
+                if self._output and self._core.steps_done() > 0:
+                    self._output.note_steps()
                 yield self._core
             finally:
                 self._lock.release()
@@ -127,6 +145,11 @@ class Simulation:
         return str(self._core.device().name)
 
     @property
+    def output(self) -> pathlib.Path | None:
+        """The folder that has the probes' files."""
+        return None if self._output is None else self._output.path
+
+    @property
     def steps_done(self) -> int:
         with self._alone() as core:
             return int(core.steps_done())
@@ -140,7 +163,16 @@ class Simulation:
     def step(self, count: int = 1) -> None:
         """Other threads run meanwhile. Ctrl-C stops it between two steps, and it can go on from there."""
         with self._stepping() as core:
-            core.step(count, gate.check)
+            progress = Progress(core, count, self._progress)
+
+            def poll() -> None:
+                gate.check()
+                progress.show()
+
+            try:
+                core.step(count, poll)
+            finally:
+                progress.close()
 
     def reset(self) -> None:
         """Returns all states, what was fed and `steps_done` to their start. The weights stay."""
@@ -183,7 +215,7 @@ class Simulation:
         with self._stepping() as core:
             return pathlib.Path(core.save_checkpoint())
 
-    def run(self) -> dict[str, Any]:
+    def run(self) -> Report:
         """Takes the planned steps that are left, closes the simulation and returns its report."""
         if self.steps_planned is None:
             raise ValueError("this model has no end; give it simulation.steps, or call step")
@@ -222,11 +254,68 @@ class Simulation:
         with self._alone() as core:
             return core.view(part, variable)
 
-    def report(self) -> dict[str, Any]:
+    def spikes(self, probe: str | None = None, *, batch: int = 0) -> Spikes:
+        """What a `spikes` probe has recorded so far: a NumPy record array with the fields `time` and `neuron`.
+
+        A model's only such probe needs no name. A spike's time is the end of its step, in the unit of dt.
+        """
+        with self._alone() as core:
+            folder, name, dt = self._recording(core, "spikes", probe, batch)
+            return read_spikes(folder, name, batch, dt)
+
+    def trace(self, probe: str | None = None, *, batch: int = 0) -> Trace:
+        """What a `record` probe has recorded so far. A model's only such probe needs no name."""
+        with self._alone() as core:
+            folder, name, dt = self._recording(core, "record", probe, batch)
+            period, neurons = core.record_axes(name)
+            if period is None:
+                raise ValueError(
+                    f"probe {name!r} records by sample and not by time; "
+                    f"read it with numpy.load(simulation.output / {name + '.npy'!r})"
+                )
+            return read_trace(folder, name, batch, dt, period, neurons)
+
+    def _recording(
+        self, core: _core.Simulation, kind: str, probe: str | None, batch: int
+    ) -> tuple[pathlib.Path | None, str, float]:
+        """The folder, unless no step has written to it, the probe's name, and dt."""
+        if self._output is None:
+            raise ValueError(f"probes need an output folder; {_OUTPUT_ADVICE}")
+        run = json.loads(core.report())
+        check_batch(run, batch)
+        return self._output.own_path() if run["steps"] > 0 else None, probe_named(run, kind, probe), run["dt"]
+
+    def report(self) -> Report:
         """What run.json holds: routes, firing rates, speed and, once it is closed, the probes' results."""
         with self._alone() as core:
-            report: dict[str, Any] = json.loads(core.report())
-        return report
+            self._resolved_params = self._resolved_params or core.resolved_params()
+            return Report(core.report(), self._resolved_params, self._output)
+
+    def _summary(self) -> str:
+        run = self.report()
+        counts = {
+            "layer": len(run["layers"]),
+            "connection": len(run["connections"]),
+            "neuron": sum(math.prod(layer["shape"]) for layer in run["layers"]),
+        }
+        parts = ", ".join(f"{count:,} {noun}{'' if count == 1 else 's'}" for noun, count in counts.items())
+        planned = "" if run["steps_planned"] is None else f" of {run['steps_planned']:,}"
+        status = "" if run["status"] == "running" else f", {run['status']}"
+        return (
+            f"{pathlib.Path(run['model']).name} on {run['device']}: {parts}; "
+            f"batch {run['batch']}, dt {run['dt']:g}, step {run['steps']:,}{planned}{status}"
+        )
+
+    def __repr__(self) -> str:
+        try:
+            return f"<gsyn.Simulation {self._summary()}>"
+        except (AttributeError, RuntimeError):  # A debugger asks in the middle of the constructor, or of a call.
+            return "<gsyn.Simulation, busy>"
+
+    def _repr_html_(self) -> str | None:
+        if self._lock.locked() or self._why_not_used:
+            return None
+        return f"<p><code>{html.escape(self._summary())}</code></p>{self.report()._network_html()}"
 
     def close(self) -> None:
         """Completes the output folder. The simulation can then be read, but not stepped."""
@@ -260,6 +349,7 @@ def _at_exit() -> None:
         _core.allow_leaks()
     gate.close(for_good=True)
     with contextlib.ExitStack() as endings:
+        endings.callback(remove_temporary_folders)
         for simulation in list(_simulations):
             if simulation._has_output:
                 endings.callback(simulation._close, finished=simulation.steps_planned is not None)

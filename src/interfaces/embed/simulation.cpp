@@ -9,6 +9,7 @@
 #include "compute/wiring/wiring.hpp"
 #include "core/text.hpp"
 #include "files/formats/home_path.hpp"
+#include "files/params/yaml.hpp"
 #include "interfaces/embed/nir_model.hpp"
 #include "interfaces/embed/options.hpp"
 #include "interfaces/embed/sequence_plan.hpp"
@@ -87,7 +88,8 @@ class Simulation::Run {
     if (count == 0) return;
     const ThreadScope scope = enter();
     StopRequest stop(should_stop);
-    const auto poll = [&](Index /*steps*/) {
+    const auto poll = [&](Index steps) {
+      polled_steps_ = steps;
       const bool saves = checkpoints_ && job_->model.checkpointing.wanted;
       if (saves) checkpoints_->prepare();
       return Runner::Wish{side_failure() || stop.is_made(), saves && checkpoints_->is_overdue()};
@@ -115,6 +117,7 @@ class Simulation::Run {
     const ThreadScope scope = enter();
     arrays_->before_steps();
     stepper_->restart();
+    polled_steps_ = 0;
     failure_ = nullptr;
   }
 
@@ -203,9 +206,21 @@ class Simulation::Run {
   std::string report() const {
     nlohmann::ordered_json all = record();
     if (epochs_) all.update({{"epoch_steps", job_->model.training->epoch_steps()}, {"epochs", epochs_->history()}});
+    try {
+      if (failure_) std::rethrow_exception(failure_);
+    } catch (const std::exception& error) {
+      all["error"] = error.what();
+    }
     return all.dump(2, ' ', false, nlohmann::json::error_handler_t::replace);
   }
 
+  Progress progress() const {
+    const Index steps = std::max(polled_steps_, steps_done());
+    const std::string figures = epochs_ ? epochs_->progress_text(steps) : "";
+    return {steps, figures.substr(0, figures.rfind(", "))};
+  }
+
+  std::string resolved_params() const { return format_yaml(job_->model.resolved); }
   Backend& backend() const { return *job_->device.backend; }
   Index steps_done() const { return result().steps; }
   std::optional<Index> steps_planned() const {
@@ -331,6 +346,7 @@ class Simulation::Run {
   std::optional<Epochs> epochs_;
   std::optional<SequencePlan> sequences_;
   std::exception_ptr failure_;
+  Index polled_steps_ = 0;  // ahead of the result while steps are under way
   bool has_sound_weights_ = true;
   bool has_unsaved_writes_ = false;
   bool closed_ = false;
@@ -377,6 +393,8 @@ std::vector<double> Simulation::synapses(const std::string& connection) { return
 Device Simulation::device() const { return run().backend().device(); }
 const std::vector<std::string>& Simulation::warnings() const { return run().warnings(); }
 std::string Simulation::report() const { return run().report(); }
+std::string Simulation::resolved_params() const { return run().resolved_params(); }
+Progress Simulation::progress() const { return run().progress(); }
 void Simulation::close(bool finished) { run().close(finished); }
 
 }  // namespace gsyn::embed

@@ -2,12 +2,14 @@
 // Wires that skip a layer or lead back run in lanes on the left.
 
 #include <fmt/core.h>
+#include <yaml-cpp/binary.h>
 
 #include <cctype>
 
 #include "core/text.hpp"
 #include "results/report/figures.hpp"
 #include "results/report/html.hpp"
+#include "results/report/style.hpp"
 
 namespace gsyn::report {
 namespace {
@@ -45,9 +47,36 @@ class Diagram {
   std::size_t connections() const { return wires_.size(); }
 
   std::string svg() const {
-    std::string svg = fmt::format(
-        R"(<div class="scroll"><svg class="diagram" viewBox="0 0 {} {}" role="img" aria-label="The network">)",
-        diagram_width, height_);
+    return fmt::format(
+        R"(<div class="scroll"><svg class="diagram" viewBox="0 0 {} {}" role="img" aria-label="The network">{}</svg></div>)",
+        diagram_width, height_, marks());
+  }
+
+  /// It has no column of times, and a background of its own for dark pages.
+  std::string svg_file() const {
+    return fmt::format(
+        R"(<svg xmlns="http://www.w3.org/2000/svg" class="diagram" viewBox="-8 -8 {0} {1}" width="{0}" height="{1}" )"
+        R"(style="min-width:0;background:#fff;font-family:system-ui,sans-serif"><style>{2}</style>{3}</svg>)",
+        time_column, height_ + 16, style_sheet, marks());
+  }
+
+  std::string caption() const {
+    std::string text;
+    if (layers() < run_.layers.size() || connections() < run_.connections.size()) {
+      text = fmt::format("Only the first {} and {} are drawn; run.json has all. ",
+                         count_text(static_cast<Index>(layers()), "layer"),
+                         count_text(static_cast<Index>(connections()), "connection"));
+    }
+    text += "Blue layers spike, and red connections inhibit.";
+    if (!run_.steps) return text;
+    return text +
+           " Active is the share of a layer’s updates that gave activity, and a rate is in spikes per neuron and unit "
+           "of time.";
+  }
+
+ private:
+  std::string marks() const {
+    std::string svg;
     const auto add_head = [&svg](double x, const char* text) {
       svg += fmt::format(R"(<text class="head" x="{}" y="8">{}</text>)", x, text);
     };
@@ -57,10 +86,9 @@ class Diagram {
     if (run_.timed_steps > 0) add_head(time_column, "Time a step");
     for (const Wire& wire : wires_) svg += wire_marks(wire);
     for (std::size_t i = 0; i < layers(); ++i) svg += layer_marks(i);
-    return svg + "</svg></div>";
+    return svg;
   }
 
- private:
   void place_rows() {
     const std::size_t count = std::min(run_.layers.size(), most_layers);
     for (std::size_t layer = 0; layer < count; ++layer) {
@@ -200,20 +228,18 @@ std::string timing_text(const Run& run) {
 void draw_network(const Desk& desk) {
   const Run& run = desk.run;
   const Diagram diagram(run);
-  std::string caption;
-  if (diagram.layers() < run.layers.size() || diagram.connections() < run.connections.size()) {
-    caption = fmt::format("Only the first {} and {} are drawn; run.json has all. ",
-                          count_text(static_cast<Index>(diagram.layers()), "layer"),
-                          count_text(static_cast<Index>(diagram.connections()), "connection"));
-  }
-  caption +=
-      "Blue layers spike, and red connections inhibit. Active is the share of a layer’s updates that gave activity, "
-      "and a rate is in spikes per neuron and unit of time. " +
-      timing_text(run);
   desk.page.add(Figure{
       Topic::network,
       count_text(std::ssize(run.layers), "layer") + " and " + count_text(std::ssize(run.connections), "connection"),
-      "run.json", diagram.svg(), caption});
+      "run.json", diagram.svg(), diagram.caption() + " " + timing_text(run)});
+}
+
+std::string network_html(const Run& run) {
+  const Diagram diagram(run);
+  const std::string file = diagram.svg_file();
+  return fmt::format(
+      R"(<img alt="The network" style="max-width:100%" src="data:image/svg+xml;base64,{}"><p><small>{}</small></p>)",
+      YAML::EncodeBase64(reinterpret_cast<const unsigned char*>(file.data()), file.size()), diagram.caption());
 }
 
 }  // namespace gsyn::report

@@ -17,6 +17,8 @@ struct Desk {
 inline constexpr const char* nothing_recorded = "it is empty, since the run ended before the probe was first due";
 
 void draw_network(const Desk& desk);
+/// The same diagram as a picture with its caption, which need no style sheet and no script.
+std::string network_html(const Run& run);
 /// Of training.csv, with validation.csv where the run has that.
 void draw_learning_curves(const Desk& desk, const std::string& file);
 void draw_sweep_table(const Desk& desk, const std::string& file);

@@ -78,9 +78,7 @@ void name_other_files(const Desk& desk, std::set<std::string> known) {
 
 }  // namespace
 
-std::vector<std::string> write_report(const std::filesystem::path& folder) {
-  const Run run = read_run(folder);
-  check_page_replaceable(folder);
+DrawnReport draw_report(const Run& run) {
   Page page;
   Findings findings(run, page);
   const Desk desk{run, page, findings};
@@ -98,7 +96,10 @@ std::vector<std::string> write_report(const std::filesystem::path& folder) {
     try {
       const auto listed = run.files.find(drawing.file);
       std::error_code unknown;
-      if (listed == run.files.end() || (!listed->second && !std::filesystem::exists(run.file(drawing.file), unknown))) {
+      if (run.folder.empty()) {
+        page.leave_out(drawing.file, "the simulation has written no output folder");
+      } else if (listed == run.files.end() ||
+                 (!listed->second && !std::filesystem::exists(run.file(drawing.file), unknown))) {
         page.leave_out(drawing.file, "the run has not written it");
       } else if (page.is_full()) {
         page.leave_out(drawing.file, Page::no_room);
@@ -111,8 +112,15 @@ std::vector<std::string> write_report(const std::filesystem::path& folder) {
   }
   name_other_files(desk, std::move(planned));
   findings.judge_counts();
-  write_page(folder, page.html(run));
-  return warnings;
+  return {page.html(run), warnings};
+}
+
+std::vector<std::string> write_report(const std::filesystem::path& folder) {
+  const Run run = read_run(folder);
+  check_page_replaceable(folder);
+  const DrawnReport drawn = draw_report(run);
+  write_page(folder, drawn.html);
+  return drawn.warnings;
 }
 
 }  // namespace gsyn::report

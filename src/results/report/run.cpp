@@ -104,10 +104,13 @@ void read_parts(const Json& json, Run& run) {
     add_part(run.probes, entry, json, "probes").accuracy = amount_at(entry, "accuracy");
 }
 
-void read_record(const Json& json, Run& run) {
+void require_own_format(const Json& json) {
   if (text_at(json, "generator") != "gsyn") throw InputError("gsyn did not write it");
   if (const Index format = count_at(json, "format").value_or(0); format != OutputFolder::format_version)
     throw InputError(fmt::format("it has format {}, and this gsyn reads {}", format, OutputFolder::format_version));
+}
+
+void read_record(const Json& json, Run& run) {
   run.model = text_at(json, "model");
   run.version = text_at(json, "version");
   run.status = text_at(json, "status");
@@ -147,9 +150,8 @@ bool take_keys(const Section& section, const std::string& name, RunPart& part) {
   return found != section.end();
 }
 
-void read_keys(Run& run) {
-  const std::filesystem::path path = run.folder / "resolved.yaml";
-  const Value params = parse_yaml(whole_text(path, yaml_limits::expanded_bytes), SourceLocation::named(path.string()));
+void read_keys(const std::string& text, Run& run) {
+  const Value params = parse_yaml(text, SourceLocation::named((run.folder / resolved_name).string()));
   const Section layers = section_of(params, "layers");
   const Section connections = section_of(params, "connections");
   const Section probes = section_of(params, "probes");
@@ -221,16 +223,30 @@ Run read_run(const std::filesystem::path& folder) {
   with_location(SourceLocation::named(path.string()), "cannot report this run", [&] {
     if (nests_too_deeply(text)) throw InputError("its nesting is deeper than the limit of 64 levels");
     try {
-      read_record(Json::parse(text), run);
+      const Json json = Json::parse(text);
+      require_own_format(json);
+      read_record(json, run);
     } catch (const Json::exception& error) {
       throw InputError("it is not valid JSON: " + quote(error.what()));
     }
   });
   if (run.status == "running" && !was_in_use) run.status = "killed";
   try {
-    if (!run.sweep_runs) read_keys(run);
+    if (!run.sweep_runs) read_keys(whole_text(folder / resolved_name, yaml_limits::expanded_bytes), run);
   } catch (const InputError& error) {
     run.params_fault = error.what();
+  }
+  return run;
+}
+
+Run parse_run(const std::string& record, const std::string& params) {
+  Run run;
+  read_record(Json::parse(record), run);
+  read_keys(params, run);
+  // No layer is silent before the first step.
+  if (run.steps == 0) {
+    run.steps.reset();
+    for (RunLayer& layer : run.layers) layer.active_share.reset();
   }
   return run;
 }

@@ -85,6 +85,8 @@ struct Run {
 
 /// Throws InputError unless the folder has a sound run.json.
 Run read_run(const std::filesystem::path& folder);
+/// Of a run within this program, from the texts of those two files. It has no folder.
+Run parse_run(const std::string& record, const std::string& params);
 
 /// The part of its layer that a probe watches.
 struct Region {
