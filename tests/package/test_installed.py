@@ -75,9 +75,11 @@ def test_the_plugins_page_compiles_and_runs(tmp_path):
     assert np.loadtxt("out/top.csv", delimiter=",", skiprows=1)[:, -1].min() > 0
 
 
-def test_the_python_page_runs_and_has_the_right_types():
-    Path("page.py").write_text(code_in("python.md", "python"))
-    assert output_of(sys.executable, "-W", "error", "page.py") == "918\n"
+@pytest.mark.parametrize(("page", "printed"), [("python.md", "918\n"), ("../reference/python.md", "")])
+def test_the_python_pages_run_and_have_the_right_types(page, printed):
+    Path("page.py").write_text(code_in(page, "python"))
+    assert output_of(sys.executable, "-W", "error", "page.py") == printed
+    Path("mypy.ini").write_text("[mypy]\n[mypy-pandas.*]\nignore_missing_imports = True\n")
     output_of(sys.executable, "-m", "mypy", "--strict", "page.py")
 
 

@@ -471,7 +471,7 @@ def test_the_manuals_page_runs():
     page = (ROOT / "docs/guides/pytorch.md").read_text()
     names = {}
     exec("".join(re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE)), names)
-    assert in_pytorch(names["fast"]) == []
+    assert in_pytorch(names["fast"]) == in_pytorch(names["custom"]) == []
     np.save("mine.npy", np.ones((5, 8, 2, 16, 16), np.float32))
     output_of(PROGRAM, *re.search(r"^gsyn (run .*?) +#", page, re.MULTILINE)[1].split())
     assert np.load("output/model/output.npy").shape == (5, 8, 10)
