@@ -86,3 +86,53 @@ def test_dictionary():
     for code in (np.load("after/code.npy"), np.load("code.npy")):
         assert np.linalg.norm(error_of(code)) < min(0.21 * np.linalg.norm(images), np.linalg.norm(random_error) / 2)
         assert np.count_nonzero(code) < 0.55 * np.count_nonzero(random_code)
+
+
+def izhikevich_spikes(steps, *, a=0.02, b=0.2, c=-65, d=8, current=0, noise=0, weights=((0,),)):
+    """By Euler's method in steps of 0.1 ms, with noise of its own. Gives [steps, neurons]."""
+    rng, weights = np.random.default_rng(0), np.asarray(weights)
+    v = np.full(len(weights), -65.0)
+    u, fired = b * v, np.zeros((steps, len(v)), bool)
+    for step in range(steps):
+        v = v + weights[fired[step - 11]].sum(0)
+        drift = 0.04 * v**2 + 5 * v + 140 - u + current
+        v, u = v + 0.1 * drift + noise * 0.1**0.5 * rng.normal(size=len(v)), u + 0.1 * a * (b * v - u)
+        fired[step] = v >= 30
+        v, u = np.where(fired[step], c, v), u + d * fired[step]
+    return fired
+
+
+def test_circuit():
+    keep = """
+        times = {f"{name}_{layer}": sim.spikes(f"spikes_{layer}").time
+                 for name, sim in [("network", network), ("damped", damped)] for layer in "EI"}
+        np.savez("kept.npz", single=single.spikes().time, e=e, i=i, **times)
+    """
+    printed = follow("circuit.md", then=keep)
+    kept = np.load("kept.npz")
+    assert all(
+        shown in printed
+        for shown in re.findall(r"```text\n(.*?)```", (TUTORIALS / "circuit.md").read_text(), re.DOTALL)
+    )
+    np.testing.assert_allclose(kept["single"], 0.1 * (1 + np.flatnonzero(izhikevich_spikes(3000, current=10))))
+
+    def both(excitatory, inhibitory):
+        return np.concatenate([np.broadcast_to(excitatory, 800), np.broadcast_to(inhibitory, 200)])
+
+    e, i = kept["e"], kept["i"]
+    fired = izhikevich_spikes(
+        10000,
+        a=both(0.02, 0.02 + 0.08 * i),
+        b=both(0.2, 0.25 - 0.05 * i),
+        c=both(-65 + 15 * e, -65),
+        d=both(8 - 6 * e, 2),
+        noise=both(5, 2),
+        weights=both(2.3, -10)[:, None] * (np.random.default_rng(1).random((1000, 1000)) < 0.1),
+    )
+    assert len(kept["damped_E"]) == pytest.approx(fired[:, :800].sum(), rel=0.1)
+    assert len(kept["damped_I"]) == pytest.approx(fired[:, 800:].sum(), rel=0.1)
+    # Over one second, the number of a Fourier term is its frequency in Hz.
+    rhythm, level = (abs(np.fft.rfft(np.histogram(kept[run], 200, (0, 1000))[0])) for run in ("network_E", "damped_E"))
+    assert 8 <= 1 + rhythm[1:].argmax() <= 12
+    assert rhythm[8:13].max() > 3 * level[8:13].max()
+    assert "Spikes of I" in Path("circuit.html").read_text()
