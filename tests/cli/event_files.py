@@ -1,8 +1,10 @@
 """Writers of event recordings, and their frames as NumPy counts them."""
 
 import io
+import re
 import struct
 
+import h5py
 import numpy as np
 
 PLAIN = np.dtype([("x", "i8"), ("y", "i8"), ("t", "i8"), ("p", "i8")])
@@ -72,3 +74,144 @@ def as_aedat(events, per_packet=700, between=b""):
         for first in range(0, len(same), per_packet):
             content += packet(1, polarities(same[first : first + per_packet]), overflows=overflows) + between
     return content
+
+
+def saved(array):
+    file = io.BytesIO()
+    np.save(file, array)
+    return file.getvalue()
+
+
+def as_npz(save=np.savez_compressed, **arrays):
+    file = io.BytesIO()
+    save(file, **arrays)
+    return file.getvalue()
+
+
+def as_columns(events, letters="xytp", dtype="i8"):
+    return np.stack([events[letter] for letter in letters], 1).astype(dtype)
+
+
+def as_aedat2(events, chip="", size=(128, 128), others=()):
+    """A DVS128's addresses, or those of a DAVIS of that height and width. The `others` come before each event."""
+    x, y = size[1] - 1 - events["x"], size[0] - 1 - events["y"]
+    address = y << 22 | x << 12 | events["p"] << 11 if "davis" in chip.lower() else y << 8 | x << 1 | 1 - events["p"]
+    header = "#!AER-DAT2.0\r\n# Timestamps tick is 1 us\r\n" + (f"# AEChip: {chip}\r\n" if chip else "")
+    words = [word for each in (*others, address) for word in np.broadcast_arrays(each, events["t"] % 2**32)]
+    return header.encode() + np.stack(words, 1).astype(">u4").tobytes()
+
+
+def lz4_frame(content):
+    """One block, in which each run of a repeated byte is a match."""
+
+    def longer(length):
+        return b"" if length < 15 else b"\xff" * ((length - 15) // 255) + bytes([(length - 15) % 255])
+
+    block, done = b"", 0
+    for run in re.finditer(rb"(.)\1{4,}", content[:-12], re.DOTALL):
+        literals, length = content[done : run.start() + 1], len(run[0]) - 5
+        block += bytes([min(len(literals), 15) << 4 | min(length, 15)]) + longer(len(literals)) + literals
+        block += b"\1\0" + longer(length)
+        done = run.end()
+    block += bytes([min(len(content) - done, 15) << 4]) + longer(len(content) - done) + content[done:]
+    return bytes.fromhex("04224d18 607073") + struct.pack("<I", len(block)) + block + bytes(4)
+
+
+def zstd_frame(content, zero_blocks=0):
+    """The content as it is, and then blocks that each stand for 128 KiB of zeros."""
+    blocks = [(0, len(content), content)] + [(1, 2**17, b"\0")] * zero_blocks
+    return bytes.fromhex("28b52ffd 0038") + b"".join(
+        (size << 3 | kind << 1 | (i == zero_blocks)).to_bytes(3, "little") + body
+        for i, (kind, size, body) in enumerate(blocks)
+    )
+
+
+def event_buffer(events, kind=b"EVTS", count=None):
+    """A FlatBuffer after its size, whose one field is the vector of events."""
+    records = np.zeros(len(events), np.dtype([("t", "<i8"), ("x", "<i2"), ("y", "<i2"), ("p", "u1")], align=True))
+    for name in "xytp":
+        records[name] = events[name]
+    body = struct.pack("<I4s2x3HiII", 16, kind, 6, 8, 4, 6, 4, count or len(events)) + records.tobytes()
+    return struct.pack("<I", len(body)) + body
+
+
+def aedat4_of(packets, compression=0, index=True):
+    """From pairs of a stream and its stored bytes."""
+    body = b"".join(struct.pack("<2i", stream, len(stored)) + stored for stream, stored in packets)
+    types = {0: "EVTS", 1: "IMUS"}
+    size = '<node name="info"><attr key="sizeX" type="int">8</attr><attr key="sizeY" type="int">6</attr></node>'
+    nodes = [f'<node name="{i}"><attr key="typeIdentifier" type="string">{types[i]}</attr>{size}</node>' for i in types]
+    text = f'<dv version="2.0"><node name="outInfo">{"".join(nodes)}</node></dv>'.encode()
+    length = 45 + len(text)
+    end = 18 + length + len(body) if index else -1
+    header = struct.pack("<II4s2x5HiiqII", length, 20, b"IOHE", 10, 20, 4, 8, 16, 10, compression, end, 4, len(text))
+    return b"#!AER-DAT4.0\r\n" + header + text + b"\0" + body + (b"an index" if index else b"")
+
+
+def as_aedat4(events, compression=0, index=True, per_packet=700):
+    pack = [bytes, lz4_frame, lz4_frame, zstd_frame, zstd_frame][compression]
+    packets = []
+    for first in range(0, len(events), per_packet):
+        packets += [(1, event_buffer(events[:0], b"IMUS")), (0, event_buffer(events[first : first + per_packet]))]
+    return aedat4_of([(stream, pack(content)) for stream, content in packets], compression, index)
+
+
+def as_dat(events, kind=12):
+    words = np.stack([events["t"] % 2**32, events["p"] << 28 | events["y"] << 14 | events["x"]], 1)
+    return b"% Data file containing CD events\n% Version 2\n" + bytes([kind, 8]) + words.astype("<u4").tobytes()
+
+
+def as_evt2(events):
+    """It starts with an event whose time is unknown, and has a trigger after each high time."""
+    words, high = [1 << 28], None
+    for x, y, t, p in events.tolist():
+        if t >> 6 != high:
+            high = t >> 6
+            words += [8 << 28 | high % 2**28, 10 << 28 | 1]
+        words.append(p << 28 | t % 64 << 22 | x << 11 | y)
+    return b"% evt 2.0\n" + np.array(words, "<u4").tobytes()
+
+
+def rows_of(events, width):
+    """Masks of the events that share a time, a row, a polarity and a stretch of x. No event may repeat."""
+    masks = {}
+    for x, y, t, p in events.tolist():
+        masks[t, y, p, x - x % width] = masks.get((t, y, p, x - x % width), 0) | 1 << x % width
+    return masks.items()
+
+
+def as_evt21(events, endianness="little"):
+    pairs = []
+    for (t, y, p, x), mask in rows_of(events, 32):
+        pairs += [(0, 8 << 28 | (t >> 6) % 2**28), (mask, p << 28 | t % 64 << 22 | x << 11 | y)]
+    words = np.array(pairs, "<u4")[:, :: 1 if endianness == "little" else -1]
+    return f"% format EVT21;endianness={endianness};height=720;width=1280\n% end\n".encode() + words.tobytes()
+
+
+def as_evt3(events):
+    """A word is sent only where the state changes, apart from the high time, which is sent as the clock passes."""
+    words, high, low, row = [], int(events["t"][0]) >> 12, None, None
+    for (t, y, p, x), mask in rows_of(events, 32):
+        if not words or t >> 12 != high:
+            words += [0x8000 | passed % 4096 for passed in [*range(high, t >> 12, 1000), t >> 12]]
+            high, low = t >> 12, None
+        words += [0x6000 | t % 4096] * (low != t % 4096) + [y] * (row != y)
+        low, row = t % 4096, y
+        if mask & (mask - 1):
+            words += [0x3000 | p << 11 | x, 0x4000 | mask & 0xFFF, 0x4000 | mask >> 12 & 0xFFF, 0x5000 | mask >> 24]
+        else:
+            words.append(0x2000 | p << 11 | x + mask.bit_length() - 1)
+    return b"% evt 3.0\n% format EVT3;height=720;width=1280\n% end\n" + np.array(words, "<u2").tobytes()
+
+
+def write_heidelberg(path, times, units, labels=None, names=None, **options):
+    with h5py.File(path, "w") as file:
+        for name, rows in {"times": times, "units": units}.items():
+            stored = file.create_dataset(f"spikes/{name}", len(rows), h5py.vlen_dtype(rows[0].dtype), **options)
+            for i, row in enumerate(rows):
+                if len(row):
+                    stored[i] = row
+        if labels is not None:
+            file["labels"] = labels
+        if names is not None:
+            file["extra/keys"] = np.array(names, "S")

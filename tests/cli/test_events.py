@@ -1,7 +1,6 @@
 """Event-camera input against frames that NumPy counts, and the labels that class folders give."""
 
 import csv
-import io
 import json
 import shutil
 import struct
@@ -20,6 +19,7 @@ from event_files import (
     packet,
     polarities,
     random_events,
+    saved,
 )
 from numpy.testing import assert_array_equal
 
@@ -54,14 +54,9 @@ def changed(number, **fields):
     return events
 
 
-def saved(array):
-    file = io.BytesIO()
-    np.save(file, array)
-    return file.getvalue()
-
-
 RECORD_TYPES = {
     "tonic": [("x", "i2"), ("y", "i2"), ("t", "i8"), ("p", "?")],
+    "floats": [("x", "f2"), ("y", ">f4"), ("t", "f8"), ("p", "f4")],
     "unsigned": [("t", "u8"), ("p", "u1"), ("y", "u4"), ("x", "u2")],
     "big-endian": [("p", ">i2"), ("y", ">u8"), ("t", ">i4"), ("x", "i1")],
     "aligned": np.dtype([("p", "?"), ("t", "u4"), ("x", "u1"), ("y", "i8")], align=True),
@@ -278,7 +273,7 @@ BAD_FILES = {
     f"event 7 has t = {2**64 - 1}": ("a.npy", as_npy(changed(7, t=-1), RECORD_TYPES["unsigned"])),
     "the limit is 2147483647 frames": ("a.npy", as_npy(changed(7, t=2**60))),
     "no field 'y', only 'x, t, p'": ("a.npy", as_npy(EVENTS, [(name, "i4") for name in "xtp"])),
-    "field 't' of type 'f8'": ("a.npy", as_npy(EVENTS, [("x", "i2"), ("y", "i2"), ("t", "f8"), ("p", "?")])),
+    "field 't' of type 'c8'": ("a.npy", as_npy(EVENTS, [("x", "i2"), ("y", "i2"), ("t", "c8"), ("p", "?")])),
     "holds a plain array": ("a.npy", saved(np.zeros((5, 4), int))),
     "holds Python objects": ("a.npy", saved(np.zeros(2, [*PLAIN.descr, ("note", "O")]))),
     "has shape [1000, 2]": ("a.npy", saved(EVENTS.reshape(-1, 2))),
@@ -289,7 +284,7 @@ BAD_FILES = {
     ),
     "it has 9999 bytes, expected 5 for each event": ("a.bin", as_nmnist(EVENTS)[:-1]),
     "is empty": ("a.aedat", b""),
-    "version '2.0'": ("a.aedat", AEDAT.replace(b"3.1", b"2.0")),
+    "version '3.0'": ("a.aedat", AEDAT.replace(b"3.1", b"3.0")),
     "the format 'PNG'": ("a.aedat", AEDAT.replace(b"RAW", b"PNG")),
     "lacks the line #!END-HEADER": ("a.aedat", AEDAT.replace(b"#!END-HEADER\r\n", b"")),
     "cut off within its header": ("a.aedat", AEDAT[:20]),
@@ -299,7 +294,7 @@ BAD_FILES = {
     "events of 12 bytes": ("a.aedat", AEDAT + packet(1, bytes(12), size=12)),
     "the sources 1 and 2": ("a.aedat", AEDAT + packet(1, polarities(EVENTS[:1]), source=2)),
     "resets its clock": ("a.aedat", AEDAT + clock_reset() + packet(1, polarities(EVENTS[:1]))),
-    "does not end in .npy, .bin or .aedat": ("a.aedat4", b""),
+    "does not end in .h5, .h5.gz, .npy": ("a.es", b""),
 }
 
 
@@ -319,6 +314,10 @@ def test_a_bad_file_is_refused(project, words):
         ({"bin_width": 0.5}, "expected a whole number"),
         ({"origin": "frist"}, "did you mean 'first'"),
         ({"trim": True}, "nothing to trim"),
+        ({"sensor": [6, 7]}, "sensor: found '7', expected a whole number from 8"),
+        ({"sensor": [12]}, "expected [height, width]"),
+        ({"split_by": "time", "frames": 3}, "remove bin_width"),
+        ({"columns": "xxtp"}, "expected letters such as xytp"),
         ({}, "has no recordings"),
     ],
 )

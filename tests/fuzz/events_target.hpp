@@ -9,17 +9,37 @@
 
 namespace gsyn::fuzz {
 
+/// Equal shares hold every event.
+inline void check_shares(const std::vector<CameraEvent>& events, Binning binning) {
+  binning.trims = false;
+  for (const Binning::Split split : {Binning::Split::by_time, Binning::Split::by_number}) {
+    binning.split = split;
+    const BinnedEvents shares([&](const EventVisitor& visit) { visit(events); }, binning, "");
+    std::size_t count = 0;
+    for (Index frame = 0; frame < *binning.frames; ++frame) count += shares.cells_of(frame).size();
+    require(count == events.size(), "equal shares have lost an event");
+  }
+}
+
 /// Reads a recording, and checks its frames against the events that the reader gave.
-inline int check_recording(void (*reader)(const InputFile&, const EventVisitor&), std::span<const std::uint8_t> bytes) {
+inline int check_recording(const std::function<void(const InputFile&, const EventVisitor&)>& reader,
+                           std::span<const std::uint8_t> bytes) {
+  constexpr std::size_t most_events_in_a_byte = 6;  // in a vector of EVT 3.0
   const MemoryFile memory(bytes);
   const InputFile file(memory.path());
   std::vector<CameraEvent> events;
   try {
-    reader(file, [&](std::span<const CameraEvent> more) { events.insert(events.end(), more.begin(), more.end()); });
+    reader(file, [&](std::span<const CameraEvent> more) {
+      if (std::ssize(events) > most_values) throw InputError("that will do");
+      events.insert(events.end(), more.begin(), more.end());
+    });
   } catch (const InputError&) {
     return 0;
   }
-  require(events.size() * 4 <= bytes.size(), "a recording has more events than its file has room for");
+  const std::string_view start(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  const bool may_be_packed = start.starts_with("#!AER-DAT4") || start.find("PK") != std::string_view::npos;
+  require(may_be_packed || events.size() <= most_events_in_a_byte * bytes.size(),
+          "a recording has more events than its file has room for");
 
   const Binning binning{.height = 6, .width = 8, .bin_width = 1000, .frames = 16, .trims = true};
   Index earliest = std::numeric_limits<Index>::max();
@@ -37,6 +57,7 @@ inline int check_recording(void (*reader)(const InputFile&, const EventVisitor&)
     return 0;
   }
   require(fits, "a bad event was taken");
+  check_shares(events, binning);
 
   std::vector<std::vector<float>> expected(*binning.frames, std::vector<float>(binning.cells()));
   for (const CameraEvent& event : events) {

@@ -37,7 +37,25 @@ def write_recordings():
     others = event_files.packet(3, bytes(36), size=36) + event_files.packet(1, event_files.polarities(late, valid=0))
     padded = np.dtype([("p", "?"), ("t", ">u8"), ("x", "u1"), ("y", ">i2")], align=True)
     extra = [(("title", "t"), "i4"), ("n", [("a", "U2"), ("b", "M8[us]")], (2,)), ("x", "u2"), ("y", "u4"), ("p", "i1")]
+    apart = {name: events[name][:3].astype("u2") for name in "xyp"} | {"t": events["t"][:3] / 2}
+    rows = event_files.as_columns(events[:4], "xypt") / [1, 1, 1, 1000]
+    frames = np.arange(24).reshape(2, 2, 2, 3) % 3
+    together = np.unique(event_files.random_events(2, 12, 2, start=2**24 - 1, height=1))
     files = {
+        "aedat/dvs128.aedat": event_files.as_aedat2(events, others=[0x8000]),
+        "aedat/davis.aedat": event_files.as_aedat2(late, "Davis346", (260, 346)),
+        "aedat/unpacked.aedat4": event_files.as_aedat4(events, per_packet=7),
+        "aedat/lz4.aedat4": event_files.as_aedat4(late, 1, index=False),
+        "aedat/zstd.aedat4": event_files.as_aedat4(late, 3),
+        "dat/plain.dat": event_files.as_dat(events),
+        "raw/evt2.raw": event_files.as_evt2(events),
+        "raw/evt21.raw": event_files.as_evt21(together),
+        "raw/evt3.raw": event_files.as_evt3(np.sort(together, order="t")),
+        "npz/events.npz": event_files.as_npz(np.savez, **apart),
+        "npz/frames.npz": event_files.as_npz(frames=frames.astype("f8")),
+        "npz/fortran.npz": event_files.as_npz(np.savez, frames=np.asfortranarray(frames, "u1")),
+        "npy_events/rows.npy": event_files.saved(rows),
+        "npy_events/columns.npy": event_files.saved(np.asfortranarray(rows, ">f2")),
         "aedat/plain.aedat": event_files.as_aedat(events, per_packet=5),
         "aedat/mixed.aedat": event_files.as_aedat(late, between=others) + event_files.clock_reset(),
         "nmnist/plain.bin": event_files.as_nmnist(events[::-1]),

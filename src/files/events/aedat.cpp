@@ -1,170 +1,25 @@
-// AEDAT 3.1 is a header of text lines, and then packets that each hold one type of event. Numbers are little-endian.
+#include "files/events/aedat.hpp"
 
 #include <fmt/core.h>
 
-#include <optional>
-
-#include "core/error.hpp"
 #include "core/text.hpp"
-#include "files/events/byte_cursor.hpp"
+#include "files/events/header_lines.hpp"
 #include "files/events/readers.hpp"
+#include "files/events/refusals.hpp"
 
 namespace gsyn {
-namespace {
 
-std::uint32_t word_at(const std::uint8_t* bytes) {
-  return bytes[0] | bytes[1] << 8U | bytes[2] << 16U | static_cast<std::uint32_t>(bytes[3]) << 24U;
+void read_aedat_events(const InputFile& file, const EventVisitor& visit) {
+  constexpr std::string_view key = "#!AER-DAT";
+  ByteCursor cursor(file);
+  if (cursor.left() == 0) refuse_file(file, "is empty; expected an AEDAT recording");
+  if (cursor.peek(key.size()) != key)
+    refuse_file(file, "does not start with #!AER-DAT; expected AEDAT 2.0, 3.1 or 4.0");
+  const std::string version = take_header_line(cursor).substr(key.size());
+  if (version == "2.0") return read_aedat2(cursor, visit);
+  if (version == "3.1") return read_aedat3(cursor, visit);
+  if (version == "4.0") return read_aedat4(cursor, visit);
+  refuse_file(file, fmt::format("has AEDAT version {}; expected 2.0, 3.1 or 4.0", quote(version)));
 }
-
-Index signed_at(const std::uint8_t* bytes) { return static_cast<std::int32_t>(word_at(bytes)); }
-
-struct Packet {
-  static constexpr Index header_bytes = 28;
-  enum Type { special = 0, polarity = 1 };
-
-  Index position;
-  Index type;
-  Index source;
-  Index event_bytes;
-  Index time_offset;
-  Index overflows;  ///< of the 31 bits of time in an event
-  Index capacity;
-  Index count;
-};
-
-class AedatReader {
- public:
-  AedatReader(const InputFile& file, const EventVisitor& visit) : file_(file), visit_(visit), cursor_(file) {}
-
-  void read() {
-    read_header();
-    while (cursor_.left() > 0) {
-      const Packet packet = next_packet();
-      const Index end = cursor_.position() + packet.capacity * packet.event_bytes;
-      if (packet.type == Packet::polarity) read_polarities(packet);
-      if (packet.type == Packet::special) read_specials(packet);
-      cursor_.skip(end - cursor_.position());
-    }
-  }
-
- private:
-  // Both types that are read have a word of data, whose lowest bit marks it as valid, and a word of time.
-  static constexpr Index event_bytes = 8;
-
-  [[noreturn]] void fail(const std::string& message) const {
-    throw InputError(quote(file_.path().string()) + " " + message);
-  }
-
-  [[noreturn]] void damaged(const Packet& packet, const std::string& what) const {
-    fail(fmt::format("is damaged: the packet at byte {} has {}", packet.position, what));
-  }
-
-  // Returns nothing where no header line comes next.
-  std::optional<std::string> next_line() {
-    constexpr Index longest_header = Index{1} << 20;
-    std::string line;
-    while (!line.ends_with('\n')) {
-      if (cursor_.left() == 0) fail("is cut off within its header");
-      if (cursor_.position() == longest_header) fail("has a header of more than 1 MiB");
-      line += static_cast<char>(*cursor_.take(1));
-      if (line[0] != '#') return std::nullopt;
-    }
-    return line.erase(line.find_last_not_of(" \r\n") + 1);
-  }
-
-  void read_header() {
-    constexpr std::string_view version_key = "#!AER-DAT";
-    constexpr std::string_view format_key = "#Format: ";
-    if (cursor_.left() == 0) fail("is empty; expected an AEDAT 3.1 recording");
-    std::string line = next_line().value_or("");
-    if (!line.starts_with(version_key)) fail("does not start with #!AER-DAT3.1; expected an AEDAT 3.1 recording");
-    if (const std::string version = line.substr(version_key.size()); version != "3.1")
-      fail(fmt::format("has AEDAT version {}; expected 3.1, or its events in a .npy file", quote(version)));
-    while (line != "#!END-HEADER") {
-      line = next_line().value_or("");
-      if (line.empty()) fail("is damaged: its header lacks the line #!END-HEADER");
-      if (line.starts_with(format_key) && line.substr(format_key.size()) != "RAW")
-        fail(fmt::format("has the format {}; expected RAW", quote(line.substr(format_key.size()))));
-    }
-  }
-
-  Packet next_packet() {
-    const Index position = cursor_.position();
-    if (cursor_.left() < Packet::header_bytes)
-      fail(fmt::format("is cut off within the header of the packet at byte {}", position));
-    const std::uint8_t* bytes = cursor_.take(Packet::header_bytes);
-    const Packet packet{.position = position,
-                        .type = static_cast<std::int16_t>(word_at(bytes)),
-                        .source = word_at(bytes) >> 16U,
-                        .event_bytes = signed_at(bytes + 4),
-                        .time_offset = signed_at(bytes + 8),
-                        .overflows = signed_at(bytes + 12),
-                        .capacity = signed_at(bytes + 16),
-                        .count = signed_at(bytes + 20)};
-    if (packet.type < 0 || packet.overflows < 0) damaged(packet, "a negative type or time");
-    if (packet.event_bytes < 1 || packet.count < 0 || packet.count > packet.capacity) {
-      damaged(packet,
-              fmt::format("{} events of {} bytes, and room for {}", packet.count, packet.event_bytes, packet.capacity));
-    }
-    if (packet.type <= Packet::polarity && (packet.event_bytes != event_bytes || packet.time_offset != 4)) {
-      damaged(packet, fmt::format("events of {} bytes with their time at byte {}; expected 8 and 4", packet.event_bytes,
-                                  packet.time_offset));
-    }
-    if (const Index needed = packet.capacity * packet.event_bytes; needed > cursor_.left()) {
-      fail(fmt::format("is cut off: the packet at byte {} needs {} bytes, and {} are left", position, needed,
-                       cursor_.left()));
-    }
-    return packet;
-  }
-
-  void read_polarities(const Packet& packet) {
-    for (Index done = 0; done < packet.count; done += events_at_once) {
-      const Index records = std::min(events_at_once, packet.count - done);
-      const std::uint8_t* record = cursor_.take(records * event_bytes);
-      const Index overflowed = packet.overflows << 31;
-      std::size_t count = 0;
-      for (Index i = 0; i < records; ++i, record += event_bytes) {
-        const std::uint32_t data = word_at(record);
-        const Index time = signed_at(record + 4);
-        if ((data & 1U) == 0) continue;
-        if (time < 0) damaged(packet, "an event with a negative time");
-        events_[count++] = {data >> 17U, data >> 2U & 0x7FFFU, overflowed + time, data >> 1U & 1U};
-      }
-      if (count == 0) continue;
-      require_one_recording(packet);
-      visit_(std::span(events_).first(count));
-    }
-  }
-
-  // Events of two cameras, or from either side of a reset, would be laid on top of each other.
-  void require_one_recording(const Packet& packet) {
-    if (reset_position_) {
-      fail(fmt::format("resets its clock between events, in the packet at byte {}; expected one unbroken recording",
-                       *reset_position_));
-    }
-    if (camera_.value_or(packet.source) != packet.source)
-      fail(fmt::format("has events of the sources {} and {}; expected one camera", *camera_, packet.source));
-    camera_ = packet.source;
-  }
-
-  void read_specials(const Packet& packet) {
-    constexpr std::uint8_t valid_clock_reset = 1U << 1U | 1U;
-    for (Index i = 0; i < packet.count; ++i) {
-      if (*cursor_.take(event_bytes) == valid_clock_reset && camera_ == packet.source)
-        reset_position_ = packet.position;
-    }
-  }
-
-  const InputFile& file_;
-  const EventVisitor& visit_;
-  ByteCursor cursor_;
-  std::vector<CameraEvent> events_ = std::vector<CameraEvent>(events_at_once);
-  std::optional<Index> camera_;  // set by the first event
-  std::optional<Index> reset_position_;
-};
-
-}  // namespace
-
-void read_aedat_events(const InputFile& file, const EventVisitor& visit) { AedatReader(file, visit).read(); }
 
 }  // namespace gsyn

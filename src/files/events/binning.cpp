@@ -20,16 +20,16 @@ class Binner {
   Binner(const Binning& binning, const std::string& name) : binning_(binning), name_(&name), origin_(binning.origin) {}
 
   void add(std::span<const CameraEvent> events) {
-    const Index width = binning_.width;
-    const Index height = binning_.height;
-    const Index polarities = binning_.polarities;
+    // The stores into the lists cannot change a copy.
+    const Binning binning = binning_;
+    const auto [height, width] = binning.sensor_extents();
     for (Index i = 0; i < std::ssize(events); ++i) {
       const CameraEvent& event = events[i];
       if (event.x < 0 || event.x >= width || event.y < 0 || event.y >= height || event.p < -1 || event.p > 1)
         refuse_values(event, seen_ + i);
-      if (!bin_.holds(event.t) && !move_to_bin_of(event, seen_ + i)) continue;
-      const Index feature = static_cast<Index>(event.p > 0) * (polarities - 1);
-      bin_.cells->push_back(static_cast<std::uint32_t>((event.y * width + event.x) * polarities + feature));
+      const Index time = binning.split == Binning::Split::by_number ? seen_ + i : event.t;
+      if (!bin_.holds(time) && !move_to_bin_of(time, event, seen_ + i)) continue;
+      bin_.cells->push_back(binning.cell_of(event.x, event.y, event.p > 0));
     }
     seen_ += std::ssize(events);
   }
@@ -50,15 +50,17 @@ class Binner {
   };
 
   // Returns false for an event that is left out.
-  bool move_to_bin_of(const CameraEvent& event, Index number) {
-    if (!origin_) origin_ = event.t;
-    if (event.t < *origin_) return leave_out_early(event, number);
+  bool move_to_bin_of(Index time, const CameraEvent& event, Index number) {
+    if (!origin_) origin_ = time;
+    if (time < *origin_) return leave_out_early(event, number);
     const auto length = static_cast<std::uint64_t>(binning_.bin_width);
-    const std::uint64_t elapsed = time_between(*origin_, event.t);
-    const std::uint64_t frame = elapsed / length;
-    if (frame >= static_cast<std::uint64_t>(binning_.frames.value_or(Binning::most_frames)))
-      return leave_out_late(event, number, frame);
-    bin_ = {event.t - static_cast<Index>(elapsed % length), length, &lists_[static_cast<std::uint32_t>(frame)]};
+    const std::uint64_t elapsed = time_between(*origin_, time);
+    const auto frames = static_cast<std::uint64_t>(binning_.frames.value_or(Binning::most_frames));
+    std::uint64_t frame = elapsed / length;
+    // The last of equal shares takes the remainder.
+    if (binning_.split != Binning::Split::by_width && !binning_.trims) frame = std::min(frame, frames - 1);
+    if (frame >= frames) return leave_out_late(event, number, frame);
+    bin_ = {time - static_cast<Index>(elapsed % length), length, &lists_[static_cast<std::uint32_t>(frame)]};
     return true;
   }
 
@@ -84,9 +86,10 @@ class Binner {
 
   [[noreturn]] void refuse_values(const CameraEvent& event, Index number) const {
     if (event.p < -1 || event.p > 1) refuse(event, number, "has no polarity; expected 1 for on, and 0 or -1 for off");
+    const auto [height, width] = binning_.sensor_extents();
     refuse(event, number,
-           fmt::format("is outside the sensor; expected x from 0 to {} and y from 0 to {}", binning_.width - 1,
-                       binning_.height - 1));
+           fmt::format("is outside the sensor; expected x from 0 to {} and y from 0 to {}{}", width - 1, height - 1,
+                       binning_.sensor ? "" : ", or the size of a larger sensor in the key sensor"));
   }
 
   [[noreturn]] void refuse(const CameraEvent& event, Index number, const std::string& fault) const {
@@ -103,12 +106,33 @@ class Binner {
   BinnedEvents::Lists lists_;
 };
 
+// Sets the origin and the width that share one recording out among the frames.
+Binning fitted_to(const std::function<void(const EventVisitor&)>& read, Binning binning) {
+  using Limits = std::numeric_limits<Index>;
+  Index count = 0;
+  Index earliest = Limits::max();
+  Index latest = Limits::min();
+  read([&](std::span<const CameraEvent> events) {
+    count += std::ssize(events);
+    for (const CameraEvent& event : events) {
+      earliest = std::min(earliest, event.t);
+      latest = std::max(latest, event.t);
+    }
+  });
+  const bool by_number = binning.split == Binning::Split::by_number;
+  const Index origin = by_number ? 0 : binning.origin.value_or(earliest);
+  const std::uint64_t whole = by_number ? count : time_between(origin, std::max(origin, latest));
+  binning.origin = origin;
+  binning.bin_width = static_cast<Index>(std::clamp<std::uint64_t>(whole / binning.frames.value(), 1, Limits::max()));
+  return binning;
+}
+
 }  // namespace
 
 BinnedEvents::BinnedEvents(const std::function<void(const EventVisitor&)>& read, const Binning& binning,
                            const std::string& name)
     : binary_(binning.binary) {
-  Binner binner(binning, name);
+  Binner binner(binning.split == Binning::Split::by_width ? binning : fitted_to(read, binning), name);
   const EventVisitor add = [&binner](std::span<const CameraEvent> events) { binner.add(events); };
   read(add);
   if (binner.earlier_origin()) {
@@ -120,8 +144,13 @@ BinnedEvents::BinnedEvents(const std::function<void(const EventVisitor&)>& read,
   lists_ = std::move(binner).lists();
 }
 
+void BinnedEvents::add_count(Index frame, std::uint32_t cell, float count) {
+  lists_[static_cast<std::uint32_t>(frame)].push_back(cell);
+  if (!binary_) counts_[static_cast<std::uint32_t>(frame)].push_back(count);
+}
+
 Index BinnedEvents::frames() const {
-  Index count = 0;
+  Index count = least_frames_;
   for (const auto& [frame, cells] : lists_) count = std::max(count, Index{frame} + 1);
   return count;
 }
@@ -133,7 +162,12 @@ std::span<const std::uint32_t> BinnedEvents::cells_of(Index frame) const {
 
 void BinnedEvents::draw(Index frame, std::span<float> cells) const {
   std::ranges::fill(cells, 0.0F);
-  for (const std::uint32_t cell : cells_of(frame)) cells[cell] = binary_ ? 1 : cells[cell] + 1;
+  const std::span<const std::uint32_t> list = cells_of(frame);
+  if (const auto counts = counts_.find(static_cast<std::uint32_t>(frame)); counts != counts_.end()) {
+    for (std::size_t i = 0; i < list.size(); ++i) cells[list[i]] += counts->second[i];
+    return;
+  }
+  for (const std::uint32_t cell : list) cells[cell] = binary_ ? 1 : cells[cell] + 1;
 }
 
 }  // namespace gsyn

@@ -16,7 +16,10 @@
 namespace gsyn {
 namespace {
 
-InputFile unpack(const std::filesystem::path& path) {
+UnpackedFile unpack(const InputFile& file) {
+  const std::filesystem::path& path = file.path();
+  // A large data set is not packed tightly, and a small file cannot fill the disk.
+  const Index most_unpacked_bytes = std::max(Index{1} << 30, 16 * file.size());
   const auto refuse = [&path](const std::string& reason) {
     return InputError(fmt::format("cannot read {}: {}", quote(path.string()), reason));
   };
@@ -38,25 +41,26 @@ InputFile unpack(const std::filesystem::path& path) {
   gzerror(packed.get(), &status);
   if (status != Z_OK) throw refuse(status == Z_BUF_ERROR ? "it is cut off" : "its gzip data is damaged");
   if (std::fflush(copy.get()) != 0) throw fail();
-  return {path, std::move(copy), bytes};
+  const std::string contents = fmt::format("/proc/self/fd/{}", fileno(copy.get()));
+  return {{path, std::move(copy), bytes}, contents};
 }
 
 }  // namespace
 
-InputFile open_unpacked(const std::filesystem::path& path) {
-  InputFile file(path);
-  if (path.extension() != ".gz") return file;
+UnpackedFile open_unpacked(const std::filesystem::path& path) {
+  const InputFile file(path);
+  if (path.extension() != ".gz") return {file, path};
   // Loading a model opens each of its files several times.
   constexpr std::size_t most_kept = 8;
   static std::mutex mutex;
-  static std::deque<std::pair<FileStamp, InputFile>> latest;
+  static std::deque<std::pair<FileStamp, UnpackedFile>> latest;
   const std::scoped_lock lock(mutex);
   const FileStamp stamp = FileStamp::of(path);
-  const auto known =
-      std::ranges::find_if(latest, [&](const auto& each) { return each.first == stamp && each.second.path() == path; });
+  const auto known = std::ranges::find_if(
+      latest, [&](const auto& each) { return each.first == stamp && each.second.file.path() == path; });
   if (known != latest.end()) return known->second;
   if (latest.size() == most_kept) latest.pop_front();
-  return latest.emplace_back(stamp, unpack(path)).second;
+  return latest.emplace_back(stamp, unpack(file)).second;
 }
 
 }  // namespace gsyn

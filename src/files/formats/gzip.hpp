@@ -4,9 +4,12 @@
 
 namespace gsyn {
 
-inline constexpr Index most_unpacked_bytes = Index{1} << 30;
+struct UnpackedFile {
+  InputFile file;
+  std::filesystem::path contents;  ///< what a library opens, for as long as `file` lasts
+};
 
 /// A file whose name ends in .gz is read from an unpacked copy, which has no name and goes with the process.
-InputFile open_unpacked(const std::filesystem::path& path);
+UnpackedFile open_unpacked(const std::filesystem::path& path);
 
 }  // namespace gsyn

@@ -4,12 +4,14 @@
 #include <hdf5.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
+#include <mutex>
 #include <system_error>
 
 #include "core/error.hpp"
 #include "core/text.hpp"
-#include "files/formats/file.hpp"
+#include "files/formats/gzip.hpp"
 
 namespace gsyn {
 namespace {
@@ -17,6 +19,45 @@ namespace {
 constexpr Index most_graph_numbers = Index{1} << 28;
 // A text takes about the memory of this many numbers.
 constexpr Index text_weight = 64;
+
+// HDF5 is thread-safe only where it was built so, and then each thread has its own setting for printing errors.
+class Turn {
+ public:
+  Turn() : lock_(mutex()) {
+    // At exit the library would close a file again whose closing failed, and crash.
+    [[maybe_unused]] static const herr_t once = H5dont_atexit();
+    [[maybe_unused]] thread_local const herr_t silenced = H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
+  }
+
+ private:
+  static std::recursive_mutex& mutex() {
+    static std::recursive_mutex only;
+    return only;
+  }
+
+  std::scoped_lock<std::recursive_mutex> lock_;
+};
+
+constexpr const char* row_length_tag = "gsyn row length";
+
+// In the file, a row of varying length is its length in four bytes, and then its address. HDF5 has no call that gives
+// the length without taking memory on its word, so this conversion to an opaque type of four bytes does.
+herr_t keep_row_lengths(hid_t from, hid_t to, H5T_cdata_t* task, std::size_t count, std::size_t /*stride*/,
+                        std::size_t /*background_stride*/, void* /*values*/, void* /*background*/, hid_t /*transfer*/) {
+  if (task->command == H5T_CONV_CONV) return count == 1 ? 0 : -1;
+  if (task->command != H5T_CONV_INIT) return 0;
+  const std::unique_ptr<char, herr_t (*)(void*)> tag(H5Tget_tag(to), H5free_memory);
+  return tag && std::strcmp(tag.get(), row_length_tag) == 0 && H5Tget_size(from) >= 4 ? 0 : -1;
+}
+
+// Empty unless NumPy has the same layout.
+std::string numpy_type(hid_t type) {
+  const std::size_t size = H5Tget_size(type);
+  if (size > 8 || !std::has_single_bit(size) || H5Tget_precision(type) != 8 * size) return "";
+  if (H5Tget_class(type) == H5T_INTEGER) return fmt::format("{}{}", H5Tget_sign(type) == H5T_SGN_2 ? 'i' : 'u', size);
+  const std::size_t bias = size == 2 ? 15 : size == 4 ? 127 : 1023;
+  return H5Tget_class(type) == H5T_FLOAT && H5Tget_ebias(type) == bias ? fmt::format("f{}", size) : "";
+}
 
 hid_t native(Hdf5File::Type type) {
   const std::array types{H5T_NATIVE_FLOAT, H5T_NATIVE_INT32, H5T_NATIVE_DOUBLE, H5T_NATIVE_INT64};
@@ -31,9 +72,16 @@ struct Hdf5File::Shared {
   std::filesystem::path path;
   Mode mode;
   Content content;
+  std::optional<UnpackedFile> unpacked{};
   std::optional<Handle> id{};
   Index numbers_left = most_graph_numbers;
 };
+
+int Hdf5File::Handle::close() {
+  if (id_ < 0) return 0;
+  const Turn turn;
+  return close_(std::exchange(id_, -1));
+}
 
 Hdf5File::Hdf5File(const std::filesystem::path& path, Mode mode, Content content)
     : file_(std::make_shared<Shared>(Shared{path, mode, content})), id_(open_root()) {}
@@ -49,18 +97,22 @@ std::int64_t Hdf5File::checked(std::int64_t status, const std::string& name) con
   const std::string file = quote(file_->path.string());
   if (file_->mode == Mode::create) throw std::system_error(cause, std::generic_category(), "cannot write " + file);
   if (file_->content == Content::checkpoint) throw InputError("cannot read " + file + " as a checkpoint");
-  if (!file_->id) throw InputError("this is no HDF5 file, or it is cut off; expected what nir.write saves");
+  if (!file_->id) {
+    throw InputError(fmt::format("this is no HDF5 file, or it is cut off{}",
+                                 file_->content == Content::graph ? "; expected what nir.write saves" : ""));
+  }
   throw InputError("cannot read " + quoted(name) + ": it is damaged, or needs an HDF5 filter other than gzip");
 }
 
 Hdf5File::Handle Hdf5File::open_root() {
-  // At exit the library would close a file again whose closing failed, and crash.
-  [[maybe_unused]] static const herr_t once = H5dont_atexit();
-  checked(H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr));
+  if (file_->content == Content::recordings) file_->unpacked = open_unpacked(file_->path);
+  const Turn turn;
   const Handle access(checked(H5Pcreate(H5P_FILE_ACCESS)), H5Pclose);
   // Many cluster file systems have no locks, and no file is read while gsyn writes it.
   checked(H5Pset_file_locking(access, false, true));
-  const char* path = file_->path.c_str();
+  // The usual driver looks for the name of the unpacked copy, which has none.
+  if (file_->unpacked) checked(H5Pset_fapl_stdio(access));
+  const char* path = file_->unpacked ? file_->unpacked->contents.c_str() : file_->path.c_str();
   if (file_->mode == Mode::read) {
     // This says why a file cannot be opened, which HDF5 does not.
     if (file_->content == Content::graph) static_cast<void>(InputFile(file_->path));
@@ -96,6 +148,7 @@ Hdf5File::Handle Hdf5File::varying_text(int letters) const {
 }
 
 std::vector<std::string> Hdf5File::names() const {
+  const Turn turn;
   std::vector<std::string> found;
   const auto add_name = [](hid_t /*group*/, const char* name, const H5L_info_t* /*link*/, void* names) -> herr_t {
     try {
@@ -109,26 +162,36 @@ std::vector<std::string> Hdf5File::names() const {
   return found;
 }
 
-Hdf5File::Kind Hdf5File::kind_of(const std::string& name) const {
-  if (checked(H5Lexists(id_, name.c_str(), H5P_DEFAULT), name) == 0) return Kind::absent;
+// Of an object that exists: neither its link nor its values lead out of the file.
+bool Hdf5File::lies_within(const std::string& name) const {
   H5L_info_t link{};
   checked(H5Lget_info(id_, name.c_str(), &link, H5P_DEFAULT), name);
-  if (link.type != H5L_TYPE_HARD) return Kind::other;
+  if (link.type != H5L_TYPE_HARD) return false;
+  const Handle object(checked(H5Oopen(id_, name.c_str(), H5P_DEFAULT), name), H5Oclose);
+  if (H5Iget_type(object) != H5I_DATASET) return true;
+  const Handle creation(checked(H5Dget_create_plist(object), name), H5Pclose);
+  return H5Pget_layout(creation) != H5D_VIRTUAL && H5Pget_external_count(creation) == 0;
+}
+
+Hdf5File::Kind Hdf5File::kind_of(const std::string& name) const {
+  const Turn turn;
+  if (checked(H5Lexists(id_, name.c_str(), H5P_DEFAULT), name) == 0) return Kind::absent;
+  if (!lies_within(name)) return Kind::other;
   const Handle object(checked(H5Oopen(id_, name.c_str(), H5P_DEFAULT), name), H5Oclose);
   if (H5Iget_type(object) != H5I_DATASET) return H5Iget_type(object) == H5I_GROUP ? Kind::group : Kind::other;
-  const Handle creation(checked(H5Dget_create_plist(object), name), H5Pclose);
-  if (H5Pget_layout(creation) == H5D_VIRTUAL || H5Pget_external_count(creation) != 0) return Kind::other;
   const H5T_class_t type = H5Tget_class(Handle(checked(H5Dget_type(object), name), H5Tclose));
   if (type == H5T_STRING) return Kind::texts;
   return type == H5T_INTEGER || type == H5T_FLOAT ? Kind::numbers : Kind::other;
 }
 
 Hdf5File Hdf5File::group(const std::string& name) const {
+  const Turn turn;
   if (kind_of(name) != Kind::group) throw InputError("expected a group " + quoted(name));
   return {*this, name, H5Gopen2(id_, name.c_str(), H5P_DEFAULT)};
 }
 
 std::optional<Extents> Hdf5File::shape_of(const std::string& name) const {
+  const Turn turn;
   // It fails where a group on the way is missing.
   if (H5Lexists(id_, name.c_str(), H5P_DEFAULT) <= 0) return std::nullopt;
   const Handle whole(checked(H5Dget_space(dataset(name)), name), H5Sclose);
@@ -150,6 +213,7 @@ Extents Hdf5File::shape_within_limit(const std::string& name, Index weight) cons
 }
 
 std::vector<float> Hdf5File::read(const std::string& name, const Box& box, Type type) const {
+  const Turn turn;
   std::vector<float> values(box.count());
   if (values.empty()) return values;
   const Handle array = dataset(name);
@@ -158,6 +222,7 @@ std::vector<float> Hdf5File::read(const std::string& name, const Box& box, Type 
 }
 
 Hdf5File::Numbers Hdf5File::numbers(const std::string& name) const {
+  const Turn turn;
   if (kind_of(name) != Kind::numbers) throw InputError("expected numbers in " + quoted(name));
   const Handle stored = dataset(name);
   const Handle type(checked(H5Dget_type(stored), name), H5Tclose);
@@ -169,8 +234,53 @@ Hdf5File::Numbers Hdf5File::numbers(const std::string& name) const {
   return array;
 }
 
+std::optional<Index> Hdf5File::rows_of(const std::string& name) const {
+  const Turn turn;
+  if (kind_of(name) != Kind::other || !lies_within(name)) return std::nullopt;
+  const Handle type(checked(H5Dget_type(dataset(name)), name), H5Tclose);
+  const Extents shape = shape_of(name).value();
+  if (H5Tget_class(type) != H5T_VLEN || shape.size() != 1 || shape[0] < 0) return std::nullopt;
+  return shape[0];
+}
+
+Index Hdf5File::row_length(const std::string& name, Index row) const {
+  const Turn turn;
+  std::array<std::uint8_t, 4> bytes{};
+  const Handle array = dataset(name);
+  const Handle wanted(checked(H5Tcreate(H5T_OPAQUE, bytes.size())), H5Tclose);
+  checked(H5Tset_tag(wanted, row_length_tag));
+  [[maybe_unused]] static const std::int64_t once =
+      checked(H5Tregister(H5T_PERS_SOFT, row_length_tag, Handle(checked(H5Tvlen_create(H5T_NATIVE_UINT8)), H5Tclose),
+                          wanted, keep_row_lengths));
+  checked(H5Dread(array, wanted, space({1}), selection(array, {{row}, {1}}), H5P_DEFAULT, bytes.data()), name);
+  return bytes[0] | bytes[1] << 8U | bytes[2] << 16U | Index{bytes[3]} << 24U;
+}
+
+Hdf5File::Row Hdf5File::row(const std::string& name, Index row) const {
+  const Turn turn;
+  const Handle array = dataset(name);
+  const Handle item(checked(H5Tget_super(Handle(checked(H5Dget_type(array), name), H5Tclose)), name), H5Tclose);
+  Row found{numpy_type(item), H5Tget_order(item) != H5Tget_order(H5T_NATIVE_INT), row_length(name, row), {}};
+  if (found.type.empty()) throw InputError("expected integers or floats in " + quoted(name));
+  const Index bytes = found.length * static_cast<Index>(H5Tget_size(item));
+  // Filters do not pack the rows themselves.
+  if (bytes > file_->unpacked.value().file.size()) {
+    throw InputError(fmt::format("{} is damaged: row {} states {} numbers, which the file cannot hold", quoted(name),
+                                 row, found.length));
+  }
+  // With the file's own type, since HDF5 converts float16 bit by bit.
+  const Handle wanted(checked(H5Tvlen_create(item), name), H5Tclose);
+  hvl_t stored{};
+  checked(H5Dread(array, wanted, space({1}), selection(array, {{row}, {1}}), H5P_DEFAULT, &stored), name);
+  const std::unique_ptr<void, herr_t (*)(void*)> owned(stored.p, H5free_memory);
+  if (static_cast<Index>(stored.len) != found.length) checked(-1, name);
+  found.bytes.assign(static_cast<std::uint8_t*>(stored.p), static_cast<std::uint8_t*>(stored.p) + bytes);
+  return found;
+}
+
 std::vector<std::string> Hdf5File::texts(const std::string& name) const {
-  if (file_->content == Content::graph && kind_of(name) != Kind::texts)
+  const Turn turn;
+  if (file_->content != Content::checkpoint && kind_of(name) != Kind::texts)
     throw InputError("expected text in " + quoted(name));
   const Handle stored = dataset(name);
   const Handle type(checked(H5Dget_type(stored), name), H5Tclose);
@@ -202,6 +312,7 @@ std::string Hdf5File::text(const std::string& name) const {
 }
 
 std::optional<Index> Hdf5File::number(const std::string& name) const {
+  const Turn turn;
   if (shape_of(name) != Extents{}) return std::nullopt;
   Index value = 0;
   checked(H5Dread(dataset(name), H5T_NATIVE_INT64, H5S_ALL, H5S_ALL, H5P_DEFAULT, &value));
@@ -209,12 +320,14 @@ std::optional<Index> Hdf5File::number(const std::string& name) const {
 }
 
 std::string Hdf5File::bytes(const std::string& name) const {
+  const Turn turn;
   std::string value(checked_count(shape_of(name).value_or(Extents{})), '\0');
   checked(H5Dread(dataset(name), H5T_NATIVE_UINT8, H5S_ALL, H5S_ALL, H5P_DEFAULT, value.data()));
   return value;
 }
 
 Hdf5File Hdf5File::add_group(const std::string& name) {
+  const Turn turn;
   return {*this, name, H5Gcreate2(id_, name.c_str(), H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT)};
 }
 
@@ -230,10 +343,12 @@ void Hdf5File::add(const std::string& name, const Extents& shape, hid_t stored_t
 }
 
 void Hdf5File::add_array(const std::string& name, const Extents& shape, Type type) {
+  const Turn turn;
   add(name, shape, native(type), native(type), nullptr);
 }
 
 void Hdf5File::write(const std::string& name, const Box& box, std::span<const float> values, Type type) {
+  const Turn turn;
   if (values.empty()) return;
   Handle array = dataset(name);
   checked(H5Dwrite(array, native(type), space(box.extent), selection(array, box), H5P_DEFAULT, values.data()));
@@ -241,14 +356,17 @@ void Hdf5File::write(const std::string& name, const Box& box, std::span<const fl
 }
 
 void Hdf5File::add_numbers(const std::string& name, const Extents& shape, std::span<const double> values, Type type) {
+  const Turn turn;
   add(name, shape, native(type), H5T_NATIVE_DOUBLE, values.data());
 }
 
 void Hdf5File::add_number(const std::string& name, Index number) {
+  const Turn turn;
   add(name, {}, H5T_NATIVE_INT64, H5T_NATIVE_INT64, &number);
 }
 
 void Hdf5File::add_texts(const std::string& name, const std::vector<std::string>& texts, const Extents& shape) {
+  const Turn turn;
   std::vector<const char*> starts(texts.size());
   std::ranges::transform(texts, starts.begin(), &std::string::c_str);
   const Handle type = varying_text(H5T_CSET_UTF8);
@@ -256,11 +374,13 @@ void Hdf5File::add_texts(const std::string& name, const std::vector<std::string>
 }
 
 void Hdf5File::add_text(const std::string& name, const std::string& text) {
+  const Turn turn;
   const Handle type(checked(H5Tcreate(H5T_STRING, text.size() + 1)), H5Tclose);
   add(name, {}, type, type, text.c_str());
 }
 
 void Hdf5File::add_bytes(const std::string& name, std::string_view bytes) {
+  const Turn turn;
   add(name, {std::ssize(bytes)}, H5T_NATIVE_UINT8, H5T_NATIVE_UINT8, bytes.data());
 }
 

@@ -11,14 +11,14 @@
 namespace gsyn {
 
 /// An HDF5 file, or a group within one, of arrays, numbers and texts that are named by paths. Whatever is wrong with a
-/// file that is read is an InputError.
+/// file that is read is an InputError. Any thread may call it: the calls of all files take turns.
 class Hdf5File {
  public:
   static constexpr Index own_block_bytes = 512;
   enum class Mode { read, create };
   /// A checkpoint starts with a block that HDF5 leaves alone. A graph is as h5py writes it, and may come from anywhere,
-  /// so only so much of it is read.
-  enum class Content { checkpoint, graph };
+  /// so only so much of it is read. So may recordings, whose file can be packed by gzip.
+  enum class Content { checkpoint, graph, recordings };
   enum class Kind { absent, group, numbers, texts, other };
   enum class Type { float32, int32, float64, int64 };
 
@@ -26,6 +26,14 @@ class Hdf5File {
     Extents shape;
     std::vector<double> values;
     Type type;
+  };
+
+  /// One item of a list whose items are arrays of varying length. Its numbers are as the file has them.
+  struct Row {
+    std::string type;  ///< NumPy's, such as f2
+    bool swapped;
+    Index length;
+    std::vector<std::uint8_t> bytes;
   };
 
   Hdf5File(const std::filesystem::path& path, Mode mode, Content content = Content::checkpoint);
@@ -39,6 +47,11 @@ class Hdf5File {
   /// For the types of four bytes, which are both passed as floats.
   std::vector<float> read(const std::string& name, const Box& box, Type type = Type::float32) const;
   Numbers numbers(const std::string& name) const;
+  /// The rows of such a list, or nothing for anything else.
+  std::optional<Index> rows_of(const std::string& name) const;
+  /// Does not read the row.
+  Index row_length(const std::string& name, Index row) const;
+  Row row(const std::string& name, Index row) const;
   std::optional<Index> number(const std::string& name) const;
   std::vector<std::string> texts(const std::string& name) const;
   std::string text(const std::string& name) const;
@@ -69,7 +82,7 @@ class Hdf5File {
     ~Handle() { close(); }
 
     operator std::int64_t() const { return id_; }
-    int close() { return id_ < 0 ? 0 : close_(std::exchange(id_, -1)); }
+    int close();
 
    private:
     std::int64_t id_;
@@ -81,6 +94,7 @@ class Hdf5File {
   std::string quoted(const std::string& name) const;
   std::int64_t checked(std::int64_t status, const std::string& name = {}) const;
   Handle open_root();
+  bool lies_within(const std::string& name) const;
   Handle dataset(const std::string& name) const;
   Handle space(const Extents& shape) const;
   Handle selection(const Handle& array, const Box& box) const;

@@ -17,8 +17,6 @@ constexpr std::string_view magic = "\x93NUMPY";
 constexpr Index longest_header = 65535;
 constexpr char native_order = std::endian::native == std::endian::little ? '<' : '>';
 
-enum class NpyItems { numbers, records };
-
 // Reads the Python dictionary literal that is the header.
 class HeaderParser {
  public:
@@ -31,7 +29,7 @@ class HeaderParser {
     while (!take("}")) {
       const std::string_view key = text();
       expect(":");
-      if (key == "descr" && items_ == NpyItems::records) {
+      if (key == "descr" && items_ == NpyItems::numbers_or_records && take("[")) {
         record_type(header);
       } else if (key == "descr") {
         element_type(header);
@@ -119,7 +117,6 @@ class HeaderParser {
   }
 
   void record_type(NpyHeader& header) {
-    if (!take("[")) throw InputError("holds a plain array; expected a structured one, whose records have named fields");
     header.kind = 'V';
     header.fields.clear();
     header.item_bytes = field_list(header.fields, 1);
@@ -132,7 +129,8 @@ class HeaderParser {
     Index record_bytes = 0;
     while (!take("]")) {
       expect("(");
-      NpyField field{field_name(), "record", false, record_bytes};
+      NpyField field{.name = "", .type = "record", .offset = record_bytes};
+      field_names(field);
       expect(",");
       std::vector<NpyField> inner;
       Index bytes = 0;
@@ -156,13 +154,14 @@ class HeaderParser {
   }
 
   // A field with a title has the pair (title, name).
-  std::string field_name() {
-    if (!take("(")) return std::string(text());
-    text();
-    expect(",");
-    const std::string_view name = text();
-    expect(")");
-    return std::string(name);
+  void field_names(NpyField& field) {
+    const bool has_title = take("(");
+    if (has_title) {
+      field.title = text();
+      expect(",");
+    }
+    field.name = text();
+    if (has_title) expect(")");
   }
 
   // A type is a letter and a size, and for dates also a unit.
@@ -239,24 +238,25 @@ NpyHeader parse_start(std::string_view start, NpyItems items) {
   return header;
 }
 
-NpyHeader read_header_of(const InputFile& file, NpyItems items) {
-  const Index file_bytes = file.size();
-  std::string start(std::min(file_bytes, longest_header + 12), '\0');
-  file.read_at(0, std::as_writable_bytes(std::span(start)));
+}  // namespace
+
+NpyHeader parse_npy_header(std::string_view start, Index file_bytes, NpyItems items, const std::string& subject) {
   try {
     const std::optional<NpyHeader> idx = items == NpyItems::numbers ? parse_idx(start) : std::nullopt;
     NpyHeader header = idx ? *idx : parse_start(start, items);
     require_data(header, file_bytes);
     return header;
   } catch (const InputError& error) {
-    throw InputError(quote(file.path().string()) + " " + error.what());
+    throw InputError(subject + " " + error.what());
   }
 }
 
-}  // namespace
-
-NpyHeader read_npy_header(const InputFile& file) { return read_header_of(file, NpyItems::numbers); }
-NpyHeader read_npy_records_header(const InputFile& file) { return read_header_of(file, NpyItems::records); }
+NpyHeader read_npy_header(const InputFile& file, NpyItems items) {
+  const Index file_bytes = file.size();
+  std::string start(std::min(file_bytes, npy_start_bytes), '\0');
+  file.read_at(0, std::as_writable_bytes(std::span(start)));
+  return parse_npy_header(start, file_bytes, items, quote(file.path().string()));
+}
 
 std::string format_npy_header(const std::vector<Index>& shape, std::string_view type) {
   constexpr Index widest_extent = 20;

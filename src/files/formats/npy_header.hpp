@@ -13,6 +13,7 @@ struct NpyField {
   std::string type;  ///< NumPy's without the byte order, such as i2; or else "array" or "record"
   bool swapped = false;
   Index offset = 0;
+  std::string title{};  ///< a second name
 };
 
 /// What the start of a .npy file says of its array.
@@ -26,10 +27,15 @@ struct NpyHeader {
   std::vector<NpyField> fields;
 };
 
-/// Throws InputError unless the file holds a whole array of real numbers. An IDX file will do too.
-NpyHeader read_npy_header(const InputFile& file);
-/// Throws InputError unless the file holds a whole structured array.
-NpyHeader read_npy_records_header(const InputFile& file);
+enum class NpyItems { numbers, numbers_or_records };
+
+/// Throws InputError unless the file holds a whole array of such items. For real numbers, an IDX file will do too.
+NpyHeader read_npy_header(const InputFile& file, NpyItems items = NpyItems::numbers);
+
+/// The longest header, with what precedes it.
+inline constexpr Index npy_start_bytes = 65535 + 12;
+/// The same from the start of a file of so many bytes. `subject` starts the message.
+NpyHeader parse_npy_header(std::string_view start, Index file_bytes, NpyItems items, const std::string& subject);
 
 /// The header of an array in C order, of a `type` such as f4. Its length does not depend on the first extent.
 std::string format_npy_header(const std::vector<Index>& shape, std::string_view type);

@@ -38,7 +38,7 @@ void convert_items(const std::byte* stored, Index count, Number* out, const Conv
 }  // namespace
 
 NpyReader::NpyReader(const std::filesystem::path& path, double scale)
-    : file_(open_unpacked(path)), header_(read_npy_header(file_)), scale_(scale) {
+    : file_(open_unpacked(path).file), header_(read_npy_header(file_)), scale_(scale) {
   if (FortranItems::are_needed(header_)) fortran_ = std::make_shared<FortranItems>(file_, header_);
   // The header was checked against the file's size, which bounds the product unless an extent is 0.
   if (std::count(shape().begin(), shape().end(), 0) > 0) return;

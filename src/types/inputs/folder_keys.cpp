@@ -10,9 +10,11 @@ namespace gsyn {
 
 Key order_key() {
   return Key::choice("order",
-                     "How a folder's names are sorted: 10.png comes before 2.png by bytes, and after it by numbers.",
+                     "How the names of files and class folders are sorted. By bytes, 10.png comes before 2.png, and by "
+                     "numbers it comes after.",
                      {"bytes", "numbers"})
-      .optional("bytes; where the two differ, labels or a second input need this key");
+      .optional(
+          "bytes; the key is needed where the two orders differ and the samples pair with labels or another input");
 }
 
 NameOrder read_order(const Params& params) {

@@ -109,15 +109,18 @@ Dynamics build_images(Params& params, const Layer& layer, const Model& model) {
 void add_images_layer(Registry& registry) {
   const Keys own{
       Key::custom("source",
-                  "A folder is searched with its subfolders, and sorted by path. A .txt file has a path on each line, "
-                  "relative to itself.",
+                  "The images. A folder is searched with its subfolders, and its images are sorted by path. A .txt "
+                  "file lists one image on each line, by a path relative to that file.",
                   "a folder, a .txt file, an image, or a list of those"),
       Key::choice(
           "resize",
-          "cover and contain keep the proportions, and make the image just cover the layer or just fit into it.",
+          "How each image is scaled to the layer. cover makes it just cover the layer, and contain makes it just fit "
+          "inside, both in proportion. stretch gives it the layer's height and width, and none keeps its size.",
           resize_names())
           .fallback("cover"),
-      Key::choice("crop", "Where a larger image is cut, or a smaller one lies among zeros. random is new on each pass.",
+      Key::choice("crop",
+                  "Which part of an image that is larger than the layer is shown, and where a smaller image lies among "
+                  "zeros. random draws a new place for each image in each epoch.",
                   {"centre", "random"})
           .fallback("centre"),
       order_key()};

@@ -1,8 +1,11 @@
 #include <fmt/core.h>
 
 #include "core/text.hpp"
+#include "files/formats/npz_array.hpp"
 #include "types/inputs/array_reader.hpp"
+#include "types/inputs/folder_keys.hpp"
 #include "types/inputs/inputs.hpp"
+#include "types/inputs/recordings.hpp"
 #include "types/inputs/spike_scan.hpp"
 
 namespace gsyn {
@@ -109,7 +112,7 @@ Dynamics build_fed_input(const Params& params, const Shape& shape, const Model& 
   if (!model.embedded)
     params.fail("source",
                 "this key is missing; expected a .npy or .pvp file, unless a program embeds gsyn and feeds the layer");
-  for (const char* key : {"normalise", "samples", "shuffle", "epochs"}) {
+  for (const char* key : {"normalise", "samples", "shuffle", "epochs", "order"}) {
     if (params.has(key) && params.text(key) != params.find_key(key)->default_text)
       params.fail(key, "it is for an input with a source, and this one is fed");
   }
@@ -126,12 +129,31 @@ Dynamics build_fed_input(const Params& params, const Shape& shape, const Model& 
                   .spike_height = fed_spike_height(params)});
 }
 
+// Any other archive is refused as an array.
+bool has_frame_files(const std::filesystem::path& path) {
+  if (std::error_code unreadable; std::filesystem::is_directory(path, unreadable)) return true;
+  return extension_of(path) == ".npz" && std::ranges::count(NpzArray::names_in(InputFile(path)), "frames") > 0;
+}
+
+Dynamics build_frame_files(Params& params, const Shape& shape, const Model& model) {
+  if (!params.boolean("sequence")) {
+    params.fail("source",
+                "a folder or a .npz file needs sequence: true and SpikingJelly's frames; images and events "
+                "have layer types of their own");
+  }
+  if (params.has("features") && !has_features_first(params)) params.fail("features", ".npz frames have them first");
+  return show_recordings(params, {.binning = binning_for(params, shape), .are_frames = true}, model);
+}
+
 Dynamics build_input(Params& params, const Layer& layer, const Model& model) {
   if (!params.has("source")) return build_fed_input(params, layer.shape, model);
   stated_fed_steps(params);  // refuses a bad value now, and not once the source is gone
   if (is_binary(params))
     params.fail("binary", "it is for an input that is fed; gsyn sees by itself whether a source has only spikes");
   const std::filesystem::path path = params.file("source");
+  if (params.about("source", [&] { return has_frame_files(path); }))
+    return build_frame_files(params, layer.shape, model);
+  if (params.has("order")) params.fail("order", "this key is for a source that is a folder");
   const std::vector<Index> found = checked_shape(params, path, layer.shape);
   Source source = read_source(params, found[0], params.boolean("sequence") ? found[1] : 1, model);
   const ArraySource array{
@@ -150,24 +172,34 @@ Dynamics build_input(Params& params, const Layer& layer, const Model& model) {
 void add_input_layer(Registry& registry) {
   const Keys own{
       Key::text("source",
-                "[samples, …shape]; a trailing 1 may be missing. In a .pvp file of activity each frame is a sample. It "
-                "is streamed.",
-                "a .npy, .pvp or IDX file")
+                "The samples, as an array [samples, …shape] that is read as the run goes on. A last extent of 1 may be "
+                "missing. In a .pvp file of activity, each frame is a sample. A .npz file of SpikingJelly's frames is "
+                "one sequence, and a folder of such files is a data set.",
+                "a .npy, .pvp or IDX file, or .npz frames")
           .optional("a program that embeds gsyn feeds the layer"),
-      Key::boolean("sequence", "The source is [samples, frames, …shape], and a sample shows its frames in turn.")
+      Key::boolean("sequence",
+                   "Each sample is a sequence of frames, which are shown in turn. The source is then [samples, frames, "
+                   "…shape].")
           .fallback("false"),
-      Key::choice("features", "Where the source has the axis of the features. PyTorch has it first.", {"last", "first"})
+      Key::choice("features",
+                  "Whether the source has the axis of the features last, as in [height, width, features], or first, as "
+                  "PyTorch has it.",
+                  {"last", "first"})
           .optional("last"),
       Key::custom("fed_steps",
-                  "The steps of a sample while the layer is fed, since no source then says. With unknown, feeding "
-                  "needs a hold.",
+                  "The number of steps in a sample, for a layer that a program feeds. The value unknown marks a model "
+                  "whose samples' length must still be given, by this key or by hold.",
                   "a whole number from 1, or unknown", {"unknown"})
           .optional("hold"),
-      Key::boolean("binary",
-                   "The layer is fed spikes, which are stored as bits. Feeding other values than 0 and 1 is an error.")
-          .optional("false")};
+      Key::boolean(
+          "binary",
+          "A program feeds this layer spikes, which gsyn stores as bits. Feeding any value but 0 and 1 is then "
+          "an error.")
+          .optional("false"),
+      order_key()};
   registry.layers.add({"input",
-                       "Shows the samples of a file in turn. Batch element b of round r gets sample r · batch + b.",
+                       "An input that shows the samples of an array, a batch at a time. In round r, batch element b "
+                       "gets sample r · batch + b.",
                        own + source_keys(), build_input});
 }
 

@@ -18,20 +18,27 @@ std::vector<std::string> norm_names() { return {"none", "mean", "standard", "ran
 
 Keys source_keys() {
   return {
-      Key::choice(
-          "normalise",
-          "For each sample or frame: mean takes its mean off, standard also divides by its deviation, and range "
-          "maps it onto 0 to 1. A flat one becomes 0.",
-          norm_names())
+      Key::choice("normalise",
+                  "Normalises the values x of each sample, or of each frame of a sequence. mean gives x − mean, "
+                  "standard gives (x − mean) / standard deviation, and range gives (x − min) / (max − min). A frame of "
+                  "equal values becomes 0.",
+                  norm_names())
           .fallback("none"),
-      Key::number("scale", "Then multiplies every value.").fallback("1"),
-      Key::integer("hold", "Steps for which each sample, or each frame of a sequence, is shown.", 1).fallback("1"),
-      Key::custom("samples", "Shows only these. As in Python, the stop is left out.", "[start, stop]").optional("all"),
+      Key::number("scale", "A factor for every value of the input, applied after normalise.").fallback("1"),
+      Key::integer("hold", "The number of steps for which each sample, or each frame of a sequence, is shown.", 1)
+          .fallback("1"),
+      Key::custom(
+          "samples",
+          "The part of the source that is shown: the samples from start, counted from 0, up to but not including stop.",
+          "[start, stop]")
+          .optional("all"),
       Key::boolean("shuffle",
-                   "Shows them in a new order on each pass. Inputs with equally many get the same order, so if one has "
-                   "this key, all such need it.")
+                   "Shows the samples in a new random order in each epoch. Inputs with equally many samples get the "
+                   "same order, so if one of them is shuffled, each must state this key.")
           .fallback("false"),
-      Key::integer("epochs", "The passes after which the input is used up.", 1).fallback("1")};
+      Key::integer("epochs",
+                   "The number of passes through the samples. A run without simulation.steps ends after them.", 1)
+          .fallback("1")};
 }
 
 Source read_source(Params& params, Index stored, Index frames, const Model& model) {

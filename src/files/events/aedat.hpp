@@ -1,0 +1,14 @@
+#pragma once
+
+// The versions of AEDAT. Each reader starts after the line that states the version.
+
+#include "files/events/byte_cursor.hpp"
+#include "files/events/event.hpp"
+
+namespace gsyn {
+
+void read_aedat2(ByteCursor& cursor, const EventVisitor& visit);
+void read_aedat3(ByteCursor& cursor, const EventVisitor& visit);
+void read_aedat4(ByteCursor& cursor, const EventVisitor& visit);
+
+}  // namespace gsyn

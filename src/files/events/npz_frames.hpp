@@ -1,0 +1,12 @@
+#pragma once
+
+#include "files/events/binning.hpp"
+#include "files/formats/file.hpp"
+
+namespace gsyn {
+
+/// The array `frames` of a .npz file, as SpikingJelly saves it: counts of events, with the polarity before y and x. Of
+/// the binning, only what concerns time is of no use.
+BinnedEvents read_npz_frames(const InputFile& file, const Binning& binning);
+
+}  // namespace gsyn
