@@ -136,3 +136,14 @@ def test_circuit():
     assert 8 <= 1 + rhythm[1:].argmax() <= 12
     assert rhythm[8:13].max() > 3 * level[8:13].max()
     assert "Spikes of I" in Path("circuit.html").read_text()
+
+
+def test_own_data():
+    follow("own-data.md")
+    answers = np.genfromtxt("tested/right.csv", delimiter=",", names=True, dtype=None, encoding="utf-8")
+    folders = np.array([path.parent.name for path in sorted(Path("spots/test").glob("*/*.npy"))])
+    assert sorted(answers["sample"]) == list(range(100))
+    accuracy = np.mean(answers["answer_name"] == folders[answers["sample"]])
+    assert accuracy > 0.85
+    validation = np.genfromtxt("output/spots/validation.csv", delimiter=",", names=True)
+    assert accuracy == pytest.approx(validation["accuracy"].max())
