@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import shutil
 import struct
 import zipfile
@@ -9,7 +10,20 @@ import zipfile
 import h5py
 import numpy as np
 import pytest
-from event_files import as_columns, as_npy, as_npz, frames_of, random_events, saved, write_heidelberg
+from conftest import ROOT
+from event_files import (
+    as_aedat2,
+    as_columns,
+    as_dat,
+    as_evt3,
+    as_nmnist,
+    as_npy,
+    as_npz,
+    frames_of,
+    random_events,
+    saved,
+    write_heidelberg,
+)
 from numpy.testing import assert_array_equal
 from test_events import EVENTS, answers, model_of, save, shown
 
@@ -345,3 +359,35 @@ def test_tonic_gives_the_same_shares_and_downsampling(project, split_by, bins):
     expected = transforms.ToFrame((48, 40, 2), **{bins: 16})(smaller).transpose(0, 2, 3, 1)
     keys = {"shape": [40, 48, 2], "sensor": [128, 128], "frames": 16, "split_by": split_by, "trim": True}
     assert_array_equal(shown_with(project, "a.npy", as_npy(events), **keys), expected)
+
+
+def test_the_recipes_of_the_docs_train_on_synthetic_files(project):
+    pages = [(ROOT / "docs" / page).read_text() for page in ("guides/events.md", "tutorials/own-data.md")]
+    recipes = re.findall(r"^\w+: (\{type: events, source: [^}]*\})", "".join(pages), re.MULTILINE)
+    assert len(recipes) == 11
+    events = random_events(0, 300, 50_000, height=100, width=120)
+    spoken(project.folder / "shd.h5")
+    files = {
+        "shd_train.h5.gz": gzip.compress((project.folder / "shd.h5").read_bytes()),
+        "DVSGesture/ibmGestureTrain/user01_led/1.npy": saved(as_columns(events, "xypt") / [1, 1, 1, 1000]),
+        "frames_number_16_split_by_number/train/1/a.npz": as_npz(frames=np.ones((16, 2, 128, 128), "u1")),
+        "events_np/train/1/a.npz": as_npz(**{name: events[name] for name in "txyp"}),
+        "CIFAR10DVS/cat/a.aedat": as_aedat2(events),
+        "Caltech101/ant/a.bin": as_nmnist(events),
+        "n-cars_train/cars/a_td.dat": as_dat(events),
+        "street.raw": as_evt3(events),
+        "recordings/0/a.npy": saved(as_columns(events, "txyp") / [1e6, 1, 1, 1]),
+    }
+    save(project, files)
+    for recipe in recipes:
+        labels = ", labels: labels.npy" if "street.raw" in recipe else ""
+        model = f"""
+        layers:
+          eye: {" ".join(recipe.replace("epochs: 20", "epochs: 1").split())}
+          score: {{type: integrator, shape: [2], restart_on: eye}}
+        connections: {{read: {{type: dense, pre: eye, post: score, weights: 0}}}}
+        training: {{loss: {{type: cross_entropy, layer: score{labels}}}, optimiser: {{type: sgd, rate: 0.1}}}}
+        """
+        shutil.rmtree(project.output, ignore_errors=True)
+        project.write(model, labels=[0]).train()
+        assert project.array("read.weights").any(), recipe
