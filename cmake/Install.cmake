@@ -4,6 +4,13 @@ include(CMakePackageConfigHelpers)
 
 # Libraries are found where they were at the build, if that is no standard folder.
 set_target_properties(gsyn gsyn_library PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+if(GSYN_PORTABLE)
+  # OpenMP keeps its own name, so that PyTorch's copy can serve in its place.
+  file(REAL_PATH ${OpenMP_gomp_LIBRARY} openmp)
+  install(FILES ${openmp} TYPE LIB RENAME libgomp.so.1)
+  set_target_properties(gsyn gsyn_library PROPERTIES
+    INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR} INSTALL_RPATH_USE_LINK_PATH OFF)
+endif()
 install(TARGETS gsyn_library gsyn_headers EXPORT gsyn INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 if(SKBUILD)
   install(TARGETS gsyn) # The command that pip installs starts it.

@@ -56,6 +56,19 @@ def assert_like_numpy(project, model, arrays, oracle, *options):
 
 
 @pytest.mark.skipif(SANITIZED, reason="too slow under the sanitizers")
+def test_the_demo_takes_the_options_of_run(tmp_path):
+    result = call("demo", "--steps", 16, "--set", "probes.spikes=null", "--output=-first", cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    np.testing.assert_allclose(
+        np.median(np.abs(np.load(tmp_path / "-first/scores.npy") - np.load(FASHION / "expected/scores.npy")[:250])),
+        0,
+        atol=1e-4,
+    )
+    assert {"report.html", "potentials.npy"} <= (names := {file.name for file in (tmp_path / "-first").iterdir()})
+    assert "spikes.npy" not in names
+
+
+@pytest.mark.skipif(SANITIZED, reason="too slow under the sanitizers")
 @pytest.mark.parametrize("batch", [250, 96])
 def test_fashion_mnist(project, route, batch):
     result = call(

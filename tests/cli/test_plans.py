@@ -130,7 +130,10 @@ FUSED_NEURONS = {
 
 
 @pytest.mark.skipif(not PLANNER.exists(), reason="this build has no GPU kernels to compile")
-@pytest.mark.parametrize(("kind", "architecture"), [*((kind, 90) for kind in FUSED_NEURONS), ("lif", 80), ("adex", 80)])
+@pytest.mark.parametrize(
+    ("kind", "architecture"),
+    [*((kind, 90) for kind in FUSED_NEURONS), ("lif", 80), ("adex", 80), ("lif", 100), ("lif", 120)],
+)
 def test_each_built_in_neuron_compiles_with_few_spills(project, kind, architecture):
     keys, most_bytes = FUSED_NEURONS[kind]
     net = networks.Network(16, 64, {"type": kind, **keys}, 1, 0.1)

@@ -1,4 +1,6 @@
+import importlib.metadata
 import json
+import os
 import re
 import sys
 from pathlib import Path
@@ -6,7 +8,7 @@ from pathlib import Path
 import gsyn
 import numpy as np
 import pytest
-from conftest import PARAMS, PREFIX, PROGRAM, ROOT, build, output_of
+from conftest import PREFIX, PROGRAM, ROOT, build, output_of
 
 SHARED = PREFIX / "share" / "gsyn"
 
@@ -18,23 +20,30 @@ def code_in(page, language):
     return "\n".join(blocks)
 
 
-@pytest.mark.parametrize(
-    ("program", "params"),
-    [(PROGRAM, SHARED / "params"), (Path(sys.executable).with_name("gsyn"), PARAMS)],
-    ids=["cmake", "pip"],
-)
-def test_the_program_runs_the_fashion_model(program, params):
-    output_of(program, "run", params / "fashion" / "model.yaml")
-    assert json.loads(Path("output/model/run.json").read_text())["probes"][1]["correct"] == 918
+@pytest.mark.parametrize("program", [PROGRAM, Path(sys.executable).with_name("gsyn")], ids=["cmake", "pip"])
+def test_the_demo_runs_without_a_compiler(program, device):
+    output_of(program, "demo", "--device", device, env=os.environ | {"PATH": "", "GSYN_CACHE": "none"})
+    record = json.loads(Path("output/fashion/run.json").read_text())
+    assert [probe["correct"] for probe in record["probes"] if "correct" in probe] == [918]
+    assert "91.8" in Path("output/fashion/report.html").read_text()
+
+
+def test_the_binary_wheel_is_for_the_stable_abi_and_holds_its_libraries():
+    if "manylinux" not in importlib.metadata.distribution("gsyn").read_text("WHEEL"):
+        pytest.skip("this is not the wheel of scripts/wheel")
+    everywhere = re.compile(r"lib(c|m|dl|rt|pthread|z|gcc_s|stdc\+\+)\.so")
+    for binary in ["_core.abi3.so", "lib/libgsyn.so", "bin/gsyn"]:
+        for name, file in re.findall(r"(\S+) => (.*)", output_of("ldd", gsyn.prefix / binary)):
+            assert everywhere.match(name) or file.startswith(str(gsyn.prefix.parent)), (binary, file)
 
 
 def test_nothing_installed_points_to_the_checkout_and_the_library_has_no_mpi():
     for path in [*PREFIX.glob("lib*/cmake/gsyn/*"), *gsyn.prefix.glob("lib/cmake/gsyn/*")]:
         assert str(ROOT) not in path.read_text()
-    for binary in [PROGRAM, *PREFIX.glob("lib*/libgsyn.so"), *gsyn.prefix.glob("**/*.so")]:
+    for binary in [PROGRAM, *PREFIX.glob("lib*/libgsyn.so"), gsyn.prefix / "bin/gsyn", *gsyn.prefix.glob("**/*.so")]:
         needs = output_of("readelf", "--dynamic", binary)
         assert str(ROOT) not in needs
-        assert binary == PROGRAM or "libmpi" not in needs
+        assert binary.name == "gsyn" or "libmpi" not in needs
 
 
 def test_the_host_examples(tmp_path, device):

@@ -56,23 +56,32 @@ assert gsyn.ops.pool(torch.ones(1, 2, 1), mode="sum").item() == 2
     assert len({file.name for file in both}) == len(both)
 
 
-@pytest.mark.parametrize("order", ["gsyn, torch", "torch, gsyn"])
-def test_cudnn_gets_its_own_parts_despite_the_library_path(order):
+def test_importing_gsyn_loads_none_of_nvidias_libraries():
+    assert {file.name.split(".")[0] for file in loaded_by("import gsyn")} == {"libgomp"}
+
+
+@pytest.mark.parametrize("device", ["cuda"], indirect=True)
+@pytest.mark.parametrize("before", ["", "import torch"])
+def test_both_get_the_wheels_cudnn_despite_the_library_path(device, before):
     torch = pytest.importorskip("torch")
     parts = list(Path(torch.__file__).parents[1].glob("nvidia/cudnn/lib/libcudnn_*"))
-    if not parts or not any("cudnn" in file.name for file in loaded_by(ONLY_OUR_WHEELS)):
-        pytest.skip("needs cuDNN in gsyn and in a wheel")
+    if not parts:
+        pytest.skip("needs cuDNN in a wheel")
     others = [wheel("elsewhere", part.name) for part in parts]
-    script = f"import ctypes, {order}; assert ctypes.CDLL('libcudnn.so.9').cudnnOpsVersionCheck() == 0"
+    script = f"""
+{before}
+import gsyn
+gsyn.Simulation(gsyn.prefix / "share/gsyn/params/fashion/model.yaml", device="cuda", route="cudnn").step()
+import torch
+ones = torch.ones(1, 1, 3, 3, device="cuda")
+assert torch.nn.functional.conv2d(ones, ones).item() == 9
+"""
     found = loaded_by(script, LD_LIBRARY_PATH=f"{others[0].parent}:{os.environ.get('LD_LIBRARY_PATH', '')}")
-    assert not found & set(others)
+    assert {file.parent for file in found if "cudnn" in file.name} == {parts[0].parent.resolve()}
 
 
-def test_the_systems_libraries_serve_where_no_wheel_fits():
+def test_an_openmp_that_is_too_old_is_passed_over():
     system = loaded_by(ONLY_OUR_WHEELS)
-    assert not any("site-packages" in file.parts for file in system)
-    wheel("nvidia/cudnn", "libcudnn.so.8")
-    wheel("nvidia/cublas", "libcublas.so.11")
-    wheel("nvidia/cuda_nvrtc", "libnvrtc.so.11")
+    assert not any("torch" in file.parts for file in system)
     wheel("torch", "libgomp.so.1")  # It lacks the versions that gsyn needs.
     assert loaded_by(ONLY_OUR_WHEELS) == system
