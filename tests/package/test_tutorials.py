@@ -147,3 +147,15 @@ def test_own_data():
     assert accuracy > 0.85
     validation = np.genfromtxt("output/spots/validation.csv", delimiter=",", names=True)
     assert accuracy == pytest.approx(validation["accuracy"].max())
+
+
+def test_pytorch():
+    printed = follow("pytorch.md")
+    assert "  gsyn: 0, 1, 2, 3, 4, 5, 6, 7, 9\n" in printed
+    assert "PyTorch:" not in printed
+    agreeing, *epochs, alone = map(float, re.findall(r"([\d.]+)%", printed))
+    assert agreeing > 90
+    assert len(epochs) == 4
+    assert epochs[-1] > 70
+    assert alone == pytest.approx(epochs[-1], abs=1)
+    assert printed.count("times as fast") == 2
