@@ -1,5 +1,5 @@
 # The cortical microcircuit of Potjans and Diesmann (2014): 1 mm² of cortex, with 77,169 neurons and 3·10⁸ synapses.
-# It takes 2.5 GB. Times are in ms, and potentials and currents in mV. docs/guides/circuits.md has the results.
+# It takes 2.5 GB. Times are in ms, and potentials and currents in mV. docs/performance.md has the results.
 simulation: {dt: 0.1, duration: 10500, seed: 1}
 
 neurons:

@@ -49,7 +49,7 @@ def launcher(ranks):
     settings = ["--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "odls_base_sigkill_timeout", "0"]
     settings += ["--mca", "orte_tmpdir_base", mpi_folder().name]
     environment = ["-x", "ASAN_OPTIONS=detect_leaks=0", "-x", "OMP_NUM_THREADS=1"]
-    # An OpenCL driver would take SIGUSR1 from mpirun, as docs/guides/cluster.md explains.
+    # An OpenCL driver would take SIGUSR1 from mpirun, as docs/reference/ranks.md explains.
     mpirun = ["env", "HWLOC_COMPONENTS=-opencl", "mpirun", "--allow-run-as-root", "--oversubscribe"]
     return [*mpirun, *settings, *environment, "-np", str(ranks)]
 

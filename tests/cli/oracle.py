@@ -1,4 +1,4 @@
-"""The rules of docs/guides/models.md in float64 NumPy, sharing nothing with the engine."""
+"""The rules of docs/reference/model-rules.md in float64 NumPy, sharing nothing with the engine."""
 
 import numpy as np
 from oracle_connections import AcrossFeatures, BatchNorm, MaxPool, operator, sparse
