@@ -267,6 +267,15 @@ def test_heidelberg_files_have_many_samples_and_their_labels(project, name):
     assert_array_equal(project.array("frames"), counts.reshape(6, 9, 4, 5).sum(3).swapaxes(0, 1))
 
 
+@pytest.mark.parametrize("options", [{"userblock_size": 1024}, {"libver": "latest"}])
+def test_whole_times_in_hdf5_keep_their_unit(project, options):
+    with h5py.File(project.folder / "a.hdf5", "w", **options) as file:
+        for name, field, dtype in [("times", "t", "i8"), ("units", "x", "u1")]:
+            file.create_dataset(f"spikes/{name}", 1, h5py.vlen_dtype(dtype))[0] = EVENTS[field]
+    project.write(model_of("a.hdf5", shape=[8])).run()
+    assert_array_equal(project.array("frames")[:, 0], COUNTS.sum((1, 3)))
+
+
 def test_a_training_reads_hdf5_while_it_writes_checkpoints(project):
     spoken(project.folder / "train.h5", 1, 40)
     spoken(project.folder / "test.h5", 2, 4)
@@ -315,6 +324,11 @@ def state_lengths(length, *names):
     return change
 
 
+def declare_many_rows(path):
+    with h5py.File(path, "w") as file:
+        file.create_dataset("spikes/times", 2**40, h5py.vlen_dtype("f2"), chunks=(4,))
+
+
 DAMAGE = {
     "no HDF5 file, or it is cut off": lambda path: path.write_bytes(path.read_bytes()[:-100]),
     "expected the arrays spikes/times and spikes/units": replace("spikes/units", np.zeros((6, 3))),
@@ -322,7 +336,10 @@ DAMAGE = {
     "expected 6 numbers in labels": replace("labels", [0, 1]),
     "sample 0 has the label -1": replace("labels", [-1] * 6),
     "sample 1: found 3 times and 51 units": state_lengths(3, "times"),
-    f"row 1 states {2**32 - 1} numbers": state_lengths(2**32 - 1, "times", "units"),
+    f"lacks a row of {2**32 - 1} numbers": state_lengths(2**32 - 1, "times", "units"),
+    "sample 1: the file is damaged": state_lengths(3, "times", "units"),
+    "sample 0: the file is damaged": lambda path: path.write_bytes(path.read_bytes().replace(b"GCOL", b"GCOX")),
+    f"states {2**40} rows": declare_many_rows,
 }
 
 

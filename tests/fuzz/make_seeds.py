@@ -41,12 +41,14 @@ def write_recordings():
     rows = event_files.as_columns(events[:4], "xypt") / [1, 1, 1, 1000]
     frames = np.arange(24).reshape(2, 2, 2, 3) % 3
     together = np.unique(event_files.random_events(2, 12, 2, start=2**24 - 1, height=1))
+    heap = struct.pack("<HH4xQ8sHH4xQ8s8xQ", 1, 0, 2, b"a", 2, 0, 6, b"b", 16)
     files = {
         "aedat/dvs128.aedat": event_files.as_aedat2(events, others=[0x8000]),
         "aedat/davis.aedat": event_files.as_aedat2(late, "Davis346", (260, 346)),
         "aedat/unpacked.aedat4": event_files.as_aedat4(events, per_packet=7),
         "aedat/lz4.aedat4": event_files.as_aedat4(late, 1, index=False),
         "aedat/zstd.aedat4": event_files.as_aedat4(late, 3),
+        "hdf5_rows/second": struct.pack("<IQI4sIQ", 3, 0, 2, b"GCOL", 1, 80) + heap,
         "dat/plain.dat": event_files.as_dat(events),
         "raw/evt2.raw": event_files.as_evt2(events),
         "raw/evt21.raw": event_files.as_evt21(together),

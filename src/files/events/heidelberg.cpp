@@ -2,24 +2,39 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "files/events/event_column.hpp"
 #include "files/formats/folder_search.hpp"
+#include "files/formats/hdf5_file.hpp"
 
 namespace gsyn {
 namespace {
 
-constexpr Index most_samples_of_file = Index{1} << 24;
-constexpr const char* expected_layout =
-    "expected the arrays spikes/times and spikes/units, each with a row of varying length for every sample";
+std::vector<Index> labels_in(const Hdf5File& root, Index samples) {
+  std::vector<Index> labels;
+  if (root.kind_of("labels") == Hdf5File::Kind::absent) return labels;
+  if (root.kind_of("labels") != Hdf5File::Kind::numbers || root.shape_of("labels") != Extents{samples})
+    throw InputError(fmt::format("expected {} numbers in labels, one for each sample", samples));
+  for (const double label : root.numbers("labels").values) {
+    if (!(label >= 0 && label < 0x1p31) || label != std::floor(label))
+      throw InputError(fmt::format("sample {} has the label {}, expected a whole number from 0", labels.size(), label));
+    labels.push_back(static_cast<Index>(label));
+  }
+  return labels;
+}
 
-// The messages of an Hdf5File lack the name of the file.
-template <class Action>
-auto naming(const std::string& name, const Action& action) {
-  return with_location({}, name, action);
+// Empty unless each label has one.
+std::vector<std::string> class_names_in(const Hdf5File& root, const std::vector<Index>& labels) {
+  if (labels.empty() || root.kind_of("extra") != Hdf5File::Kind::group) return {};
+  const Hdf5File extra = root.group("extra");
+  if (extra.kind_of("keys") != Hdf5File::Kind::texts) return {};
+  std::vector<std::string> names = extra.texts("keys");
+  if (std::ranges::max(labels) >= std::ssize(names)) names.clear();
+  return names;
 }
 
 }  // namespace
@@ -30,66 +45,40 @@ bool HeidelbergFile::is_named_so(const std::filesystem::path& path) {
 }
 
 HeidelbergFile::HeidelbergFile(const std::filesystem::path& path, ArrayLayout layout)
-    : name_(quote(path.string())),
-      layout_(std::move(layout)),
-      root_(naming(name_, [&] { return Hdf5File(path, Hdf5File::Mode::read, Hdf5File::Content::recordings); })),
-      spikes_(naming(name_, [&] {
-        if (root_.kind_of("spikes") != Hdf5File::Kind::group) throw InputError(expected_layout);
-        return root_.group("spikes");
-      })) {
-  naming(name_, [&] {
-    const std::optional<Index> rows = spikes_.rows_of("times");
-    if (!rows || spikes_.rows_of("units") != rows) throw InputError(expected_layout);
-    if (*rows == 0 || *rows > most_samples_of_file)
-      throw InputError(fmt::format("found {} samples, expected 1 to {}", *rows, most_samples_of_file));
+    : name_(quote(path.string())), layout_(std::move(layout)) {
+  with_location({}, name_, [&] {
+    const Hdf5File root(path, Hdf5File::Mode::read, Hdf5File::Content::recordings);
+    if (root.kind_of("spikes") == Hdf5File::Kind::group) {
+      const Hdf5File spikes = root.group("spikes");
+      times_ = spikes.rows("times");
+      units_ = spikes.rows("units");
+    }
+    if (!times_ || !units_ || times_->references.size() != units_->references.size()) {
+      throw InputError(
+          "expected the arrays spikes/times and spikes/units, each with a row of varying length for every sample");
+    }
+    if (samples() == 0) throw InputError("it has no samples; expected at least one");
     if (layout_.needs_p) throw InputError("its spikes have no polarity; expected a layer such as shape: [700]");
     if (layout_.needs_y) throw InputError("its spikes have no y; expected a layer such as shape: [700]");
     if (!layout_.columns.empty()) throw InputError("remove the key columns, which is for plain .npy arrays");
-    samples_ = *rows;
+    labels_ = labels_in(root, samples());
+    class_names_ = class_names_in(root, labels_);
   });
-}
-
-std::vector<Index> HeidelbergFile::labels() const {
-  return naming(name_, [&] {
-    std::vector<Index> labels;
-    if (root_.kind_of("labels") == Hdf5File::Kind::absent) return labels;
-    if (root_.kind_of("labels") != Hdf5File::Kind::numbers || root_.shape_of("labels") != Extents{samples_})
-      throw InputError(fmt::format("expected {} numbers in labels, one for each sample", samples_));
-    for (const double label : root_.numbers("labels").values) {
-      if (!(label >= 0 && label < 0x1p31) || label != std::floor(label))
-        throw InputError(
-            fmt::format("sample {} has the label {}, expected a whole number from 0", labels.size(), label));
-      labels.push_back(static_cast<Index>(label));
-    }
-    return labels;
-  });
-}
-
-std::vector<std::string> HeidelbergFile::class_names() const {
-  return naming(name_, [&] {
-    if (root_.kind_of("extra") != Hdf5File::Kind::group) return std::vector<std::string>();
-    const Hdf5File extra = root_.group("extra");
-    return extra.kind_of("keys") == Hdf5File::Kind::texts ? extra.texts("keys") : std::vector<std::string>();
-  });
+  if (!layout_.microseconds && times_->type[0] == 'f') layout_.microseconds = 1'000'000;
 }
 
 std::string HeidelbergFile::name_of(Index sample) const { return fmt::format("{}, sample {}", name_, sample); }
 
 std::vector<CameraEvent> HeidelbergFile::read(Index sample) const {
   const std::string name = name_of(sample);
-  const auto [times, units] = naming(name, [&] {
-    // HDF5 trusts a row's length, so a damaged one must be found first.
-    const Index count = spikes_.row_length("times", sample);
-    if (const Index other = spikes_.row_length("units", sample); other != count)
-      throw InputError(fmt::format("found {} times and {} units, expected equally many", count, other));
-    return std::pair(spikes_.row("times", sample), spikes_.row("units", sample));
-  });
-  ArrayLayout layout = layout_;
-  if (!layout.microseconds && times.type[0] == 'f') layout.microseconds = 1'000'000;
-  std::vector<CameraEvent> events(times.length);
-  for (const auto& [letter, row] : {std::pair('t', &times), std::pair('x', &units)}) {
-    EventColumn column(letter, {letter == 't' ? "times" : "units", row->type, row->swapped}, layout, name);
-    if (!events.empty()) column.fill(row->bytes.data(), std::ssize(row->bytes) / row->length, events);
+  const Index count = times_->length_of(sample);
+  if (const Index other = units_->length_of(sample); other != count)
+    throw InputError(fmt::format("{}: found {} times and {} units, expected equally many", name, count, other));
+  std::vector<CameraEvent> events;
+  for (const auto& [letter, rows] : {std::pair('t', &*times_), std::pair('x', &*units_)}) {
+    const std::vector<std::uint8_t> numbers = with_location({}, name, std::bind_front(&Hdf5Rows::read, rows, sample));
+    events.resize(count);
+    EventColumn(letter, {"", rows->type, rows->swapped}, layout_, name).fill(numbers.data(), rows->item_bytes, events);
   }
   return events;
 }

@@ -2,7 +2,7 @@
 
 #include "files/events/array_layout.hpp"
 #include "files/events/event.hpp"
-#include "files/formats/hdf5_file.hpp"
+#include "files/formats/hdf5_rows.hpp"
 
 namespace gsyn {
 
@@ -14,10 +14,10 @@ class HeidelbergFile {
   /// Times that are floats are seconds, unless the layout has a unit.
   HeidelbergFile(const std::filesystem::path& path, ArrayLayout layout);
 
-  Index samples() const { return samples_; }
+  Index samples() const { return std::ssize(times_->references); }
   /// Each is empty where the file has none.
-  std::vector<Index> labels() const;
-  std::vector<std::string> class_names() const;
+  const std::vector<Index>& labels() const { return labels_; }
+  const std::vector<std::string>& class_names() const { return class_names_; }
 
   /// For messages.
   std::string name_of(Index sample) const;
@@ -27,9 +27,10 @@ class HeidelbergFile {
  private:
   std::string name_;
   ArrayLayout layout_;
-  Hdf5File root_;
-  Hdf5File spikes_;
-  Index samples_ = 0;
+  std::optional<Hdf5Rows> times_;
+  std::optional<Hdf5Rows> units_;
+  std::vector<Index> labels_;
+  std::vector<std::string> class_names_;
 };
 
 }  // namespace gsyn

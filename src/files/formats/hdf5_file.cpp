@@ -38,16 +38,14 @@ class Turn {
   std::scoped_lock<std::recursive_mutex> lock_;
 };
 
-constexpr const char* row_length_tag = "gsyn row length";
+constexpr const char* reference_tag = "gsyn row reference";
 
-// In the file, a row of varying length is its length in four bytes, and then its address. HDF5 has no call that gives
-// the length without taking memory on its word, so this conversion to an opaque type of four bytes does.
-herr_t keep_row_lengths(hid_t from, hid_t to, H5T_cdata_t* task, std::size_t count, std::size_t /*stride*/,
-                        std::size_t /*background_stride*/, void* /*values*/, void* /*background*/, hid_t /*transfer*/) {
-  if (task->command == H5T_CONV_CONV) return count == 1 ? 0 : -1;
+// HDF5 has no call that gives a row's reference, but this conversion to an opaque type leaves it as it is.
+herr_t keep_references(hid_t from, hid_t to, H5T_cdata_t* task, std::size_t /*count*/, std::size_t /*stride*/,
+                       std::size_t /*background_stride*/, void* /*values*/, void* /*background*/, hid_t /*transfer*/) {
   if (task->command != H5T_CONV_INIT) return 0;
   const std::unique_ptr<char, herr_t (*)(void*)> tag(H5Tget_tag(to), H5free_memory);
-  return tag && std::strcmp(tag.get(), row_length_tag) == 0 && H5Tget_size(from) >= 4 ? 0 : -1;
+  return tag && std::strcmp(tag.get(), reference_tag) == 0 && H5Tget_size(from) == H5Tget_size(to) ? 0 : -1;
 }
 
 // Empty unless NumPy has the same layout.
@@ -234,47 +232,27 @@ Hdf5File::Numbers Hdf5File::numbers(const std::string& name) const {
   return array;
 }
 
-std::optional<Index> Hdf5File::rows_of(const std::string& name) const {
+std::optional<Hdf5Rows> Hdf5File::rows(const std::string& name) const {
   const Turn turn;
   if (kind_of(name) != Kind::other || !lies_within(name)) return std::nullopt;
-  const Handle type(checked(H5Dget_type(dataset(name)), name), H5Tclose);
+  const Handle array = dataset(name);
+  const Handle type(checked(H5Dget_type(array), name), H5Tclose);
   const Extents shape = shape_of(name).value();
-  if (H5Tget_class(type) != H5T_VLEN || shape.size() != 1 || shape[0] < 0) return std::nullopt;
-  return shape[0];
-}
-
-Index Hdf5File::row_length(const std::string& name, Index row) const {
-  const Turn turn;
-  std::array<std::uint8_t, 4> bytes{};
-  const Handle array = dataset(name);
-  const Handle wanted(checked(H5Tcreate(H5T_OPAQUE, bytes.size())), H5Tclose);
-  checked(H5Tset_tag(wanted, row_length_tag));
-  [[maybe_unused]] static const std::int64_t once =
-      checked(H5Tregister(H5T_PERS_SOFT, row_length_tag, Handle(checked(H5Tvlen_create(H5T_NATIVE_UINT8)), H5Tclose),
-                          wanted, keep_row_lengths));
-  checked(H5Dread(array, wanted, space({1}), selection(array, {{row}, {1}}), H5P_DEFAULT, bytes.data()), name);
-  return bytes[0] | bytes[1] << 8U | bytes[2] << 16U | Index{bytes[3]} << 24U;
-}
-
-Hdf5File::Row Hdf5File::row(const std::string& name, Index row) const {
-  const Turn turn;
-  const Handle array = dataset(name);
-  const Handle item(checked(H5Tget_super(Handle(checked(H5Dget_type(array), name), H5Tclose)), name), H5Tclose);
-  Row found{numpy_type(item), H5Tget_order(item) != H5Tget_order(H5T_NATIVE_INT), row_length(name, row), {}};
+  if (H5Tget_class(type) != H5T_VLEN || shape.size() != 1) return std::nullopt;
+  const Handle item(checked(H5Tget_super(type), name), H5Tclose);
+  hsize_t base_address = 0;
+  checked(H5Pget_userblock(Handle(checked(H5Fget_create_plist(*file_->id)), H5Pclose), &base_address));
+  Hdf5Rows found{file_->unpacked.value().file, static_cast<Index>(base_address), numpy_type(item),
+                 static_cast<Index>(H5Tget_size(item)), H5Tget_order(item) != H5Tget_order(H5T_NATIVE_INT)};
   if (found.type.empty()) throw InputError("expected integers or floats in " + quoted(name));
-  const Index bytes = found.length * static_cast<Index>(H5Tget_size(item));
-  // Filters do not pack the rows themselves.
-  if (bytes > file_->unpacked.value().file.size()) {
-    throw InputError(fmt::format("{} is damaged: row {} states {} numbers, which the file cannot hold", quoted(name),
-                                 row, found.length));
-  }
-  // With the file's own type, since HDF5 converts float16 bit by bit.
-  const Handle wanted(checked(H5Tvlen_create(item), name), H5Tclose);
-  hvl_t stored{};
-  checked(H5Dread(array, wanted, space({1}), selection(array, {{row}, {1}}), H5P_DEFAULT, &stored), name);
-  const std::unique_ptr<void, herr_t (*)(void*)> owned(stored.p, H5free_memory);
-  if (static_cast<Index>(stored.len) != found.length) checked(-1, name);
-  found.bytes.assign(static_cast<std::uint8_t*>(stored.p), static_cast<std::uint8_t*>(stored.p) + bytes);
+  if (shape[0] < 0 || shape[0] > found.file.size())
+    throw InputError(fmt::format("{} states {} rows, which the file cannot hold", quoted(name), sizes(shape)[0]));
+  found.references.resize(shape[0]);
+  const Handle wanted(checked(H5Tcreate(H5T_OPAQUE, sizeof(Hdf5Rows::Reference))), H5Tclose);
+  checked(H5Tset_tag(wanted, reference_tag));
+  [[maybe_unused]] static const std::int64_t once =
+      checked(H5Tregister(H5T_PERS_SOFT, reference_tag, type, wanted, keep_references));
+  if (shape[0] > 0) checked(H5Dread(array, wanted, H5S_ALL, H5S_ALL, H5P_DEFAULT, found.references.data()), name);
   return found;
 }
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/box.hpp"
+#include "files/formats/hdf5_rows.hpp"
 
 namespace gsyn {
 
@@ -28,14 +29,6 @@ class Hdf5File {
     Type type;
   };
 
-  /// One item of a list whose items are arrays of varying length. Its numbers are as the file has them.
-  struct Row {
-    std::string type;  ///< NumPy's, such as f2
-    bool swapped;
-    Index length;
-    std::vector<std::uint8_t> bytes;
-  };
-
   Hdf5File(const std::filesystem::path& path, Mode mode, Content content = Content::checkpoint);
 
   std::vector<std::string> names() const;
@@ -47,11 +40,8 @@ class Hdf5File {
   /// For the types of four bytes, which are both passed as floats.
   std::vector<float> read(const std::string& name, const Box& box, Type type = Type::float32) const;
   Numbers numbers(const std::string& name) const;
-  /// The rows of such a list, or nothing for anything else.
-  std::optional<Index> rows_of(const std::string& name) const;
-  /// Does not read the row.
-  Index row_length(const std::string& name, Index row) const;
-  Row row(const std::string& name, Index row) const;
+  /// For recordings. Nothing unless it is a list of such rows. They can be read after this file is closed.
+  std::optional<Hdf5Rows> rows(const std::string& name) const;
   std::optional<Index> number(const std::string& name) const;
   std::vector<std::string> texts(const std::string& name) const;
   std::string text(const std::string& name) const;

@@ -16,7 +16,8 @@ class EventPlayer {
         norm_(norm),
         part_(part),
         // A long recording is not held several times over.
-        ahead_(std::bind_front(bin_batch, recordings, source.stream), schedule_, part, schedule_.rounds() - 1) {}
+        ahead_(std::bind_front(bin_batch, recordings, source.stream), schedule_, part,
+               recordings->reads_ahead ? schedule_.rounds() - 1 : 0) {}
 
   void read(Index step, float* out) {
     load(step - step % schedule_.hold);

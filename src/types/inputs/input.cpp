@@ -142,7 +142,9 @@ Dynamics build_frame_files(Params& params, const Shape& shape, const Model& mode
                 "have layer types of their own");
   }
   if (params.has("features") && !has_features_first(params)) params.fail("features", ".npz frames have them first");
-  return show_recordings(params, {.binning = binning_for(params, shape), .are_frames = true}, model);
+  // A process that is forked can go on with an input layer.
+  return show_recordings(params, {.binning = binning_for(params, shape), .are_frames = true, .reads_ahead = false},
+                         model);
 }
 
 Dynamics build_input(Params& params, const Layer& layer, const Model& model) {

@@ -9,6 +9,7 @@
 #include "files/events/heidelberg.hpp"
 #include "files/events/npz_frames.hpp"
 #include "files/events/readers.hpp"
+#include "types/inputs/decoding_ahead.hpp"
 #include "types/inputs/event_player.hpp"
 #include "types/inputs/folder_keys.hpp"
 
@@ -27,13 +28,9 @@ Listing list_one_file(Params& params, const std::filesystem::path& path, Recordi
     if (params.has(key)) params.fail(key, "this key is for a folder, and an HDF5 file has its own order and labels");
   }
   recordings.files = params.add_files("source", {path});
-  return params.about("source", [&] {
-    const auto& file = recordings.in_one_file = std::make_shared<const HeidelbergFile>(path, recordings.layout);
-    Listing listing{file->samples(), {file->labels(), file->class_names()}};
-    const auto lacks_name = [&](Index label) { return label >= std::ssize(listing.labels.names); };
-    if (std::ranges::any_of(listing.labels.of_sample, lacks_name)) listing.labels.names.clear();
-    return listing;
-  });
+  const auto& file = recordings.in_one_file =
+      params.about("source", [&] { return std::make_shared<const HeidelbergFile>(path, recordings.layout); });
+  return {file->samples(), {file->labels(), file->class_names()}};
 }
 
 Listing list_own_files(Params& params, const std::filesystem::path& path, Recordings& recordings) {
@@ -66,24 +63,36 @@ void require_frame_files(const Params& params, const Recordings& recordings) {
   }
 }
 
-// It reads every recording that is shown, and so also finds their faults before the run.
-Index frames_of_longest(const Params& params, const Recordings& recordings, const SampleStream& shown) {
+// It reads every recording that is shown, and so also finds their faults before the run. The first of those is thrown.
+std::vector<Index> frames_of_each(const Recordings& recordings, const SampleStream& shown) {
   std::vector<Index> frames(shown.schedule.samples);
-  std::atomic<Index> first_bad = std::ssize(frames);
-  std::exception_ptr fault;
-#pragma omp parallel for schedule(dynamic) if (frames.size() > 16)
-  for (Index i = 0; i < std::ssize(frames); ++i) {
-    try {
-      if (i < first_bad) frames[i] = recordings.bin(shown.first + i).frames();
-    } catch (...) {
-#pragma omp critical(first_bad_recording)
-      if (i < first_bad) {
-        first_bad = i;
-        fault = std::current_exception();
+  std::vector<std::exception_ptr> faults(frames.size());
+  std::atomic<Index> next = 0;
+  const auto take_recordings = [&] {
+    for (Index i = next++; i < std::ssize(frames); i = next++) {
+      try {
+        frames[i] = recordings.bin(shown.first + i).frames();
+      } catch (...) {
+        faults[i] = std::current_exception();
+        next = std::ssize(frames);
       }
     }
+  };
+  // Not OpenMP's threads, which would stay although the run may be given fewer.
+  constexpr Index most_threads = 8;
+  std::vector<std::future<void>> others;
+  for (Index i = 1; i < std::min({decoding_threads(), most_threads, std::ssize(frames)}); ++i)
+    others.push_back(std::async(take_recordings));
+  take_recordings();
+  for (std::future<void>& other : others) other.get();
+  for (const std::exception_ptr& fault : faults) {
+    if (fault) std::rethrow_exception(fault);
   }
-  if (fault) params.about("source", [&] { std::rethrow_exception(fault); });
+  return frames;
+}
+
+Index frames_of_longest(const Params& params, const Recordings& recordings, const SampleStream& shown) {
+  const std::vector<Index> frames = params.about("source", [&] { return frames_of_each(recordings, shown); });
   if (const auto empty = std::ranges::find(frames, 0); empty != frames.end()) {
     params.warn("source",
                 fmt::format("{} of the {} recordings have no event to show, such as {}", std::ranges::count(frames, 0),

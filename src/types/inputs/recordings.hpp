@@ -13,6 +13,7 @@ struct Recordings {
   Binning binning;
   ArrayLayout layout{};
   bool are_frames = false;
+  bool reads_ahead = true;  ///< or else no thread outlasts a read
   std::shared_ptr<const DataFiles> files{};
   std::shared_ptr<const HeidelbergFile> in_one_file{};  ///< or else each has its own
 
