@@ -56,34 +56,29 @@ EventColumn::EventColumn(char letter, NpyField field, const ArrayLayout& layout,
       numbers_(StoredNumbers::of(field_)),
       factor_(letter == 't' ? layout.microseconds : std::nullopt),
       subject_(std::move(subject)) {
-  if (numbers_.to_integers != nullptr || numbers_.to_reals != nullptr) return;
+  if (numbers_.to_reals != nullptr) return;
   throw InputError(fmt::format("{} has a field {} of type {}; expected integers or floats", subject_,
                                quote(field_.name), quote(field_.type)));
 }
 
 void EventColumn::fill(const std::uint8_t* first, Index stride, std::span<CameraEvent> events) {
   const Index count = std::ssize(events);
-  integers_.resize(count);
-  if (numbers_.to_reals != nullptr) {
+  if (numbers_.to_events == nullptr) {
     reals_.resize(count);
     numbers_.to_reals(first, stride, reals_);
-    for (Index i = 0; i < count; ++i) integers_[i] = rounded(reals_[i], filled_ + i);
+    for (Index i = 0; i < count; ++i) events[i].*member_ = rounded(reals_[i], filled_ + i);
   } else {
-    numbers_.to_integers(first, stride, integers_);
+    numbers_.to_events(first, stride, events, member_);
     if (factor_ || field_.type == "u8") {
-      const bool is_unsigned = field_.type[0] == 'u';
-      for (Index i = 0; i < count; ++i) {
-        if (is_unsigned && integers_[i] < 0)
-          refuse(filled_ + i, std::to_string(static_cast<std::uint64_t>(integers_[i])), "less than 2^63");
-        integers_[i] = scaled(integers_[i], filled_ + i);
-      }
+      for (Index i = 0; i < count; ++i) events[i].*member_ = scaled(events[i].*member_, filled_ + i);
     }
   }
-  for (Index i = 0; i < count; ++i) events[i].*member_ = integers_[i];
   filled_ += count;
 }
 
 Index EventColumn::scaled(Index value, Index number) const {
+  if (value < 0 && field_.type[0] == 'u')
+    refuse(number, std::to_string(static_cast<std::uint64_t>(value)), "less than 2^63");
   Index product = 0;
   if (__builtin_mul_overflow(value, factor_.value_or(1), &product))
     refuse(number, std::to_string(value), "less than 2^63 microseconds; check time_unit");

@@ -32,7 +32,6 @@ class EventColumn {
   std::optional<Index> factor_;
   std::string subject_;
   Index filled_ = 0;
-  std::vector<Index> integers_;
   std::vector<double> reals_;
 };
 

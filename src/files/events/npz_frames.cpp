@@ -49,21 +49,18 @@ template <class Visit>
 void for_each_count(const InputFile& file, NpzArray& array, Index items, const Visit& visit) {
   constexpr Index items_at_once = 4096;
   const NpyField field = as_field(array.header(), "frames");
-  const auto scan = [&]<class Number>(void (*convert)(const std::uint8_t*, Index, std::span<Number>)) {
-    std::vector<Number> values;
-    for (Index first = 0; first < items; first += items_at_once) {
-      values.resize(std::min(items_at_once, items - first));
-      convert(array.take(std::ssize(values)), array.header().item_bytes, values);
-      for (Index i = 0; i < std::ssize(values); ++i) {
-        if (values[i] != 0) visit(first + i, static_cast<double>(values[i]));
-      }
+  const auto convert = StoredNumbers::of(field).to_reals;
+  if (convert == nullptr)
+    refuse_file(file, fmt::format("has frames of type {}; expected at most 8 bytes for a number", quote(field.type)));
+  std::vector<double> values;
+  for (Index first = 0; first < items; first += items_at_once) {
+    values.resize(std::min(items_at_once, items - first));
+    convert(array.take(std::ssize(values)), array.header().item_bytes, values);
+    for (Index i = 0; i < std::ssize(values); ++i) {
+      if (values[i] != 0) visit(first + i, values[i]);
     }
-    array.finish();
-  };
-  const StoredNumbers numbers = StoredNumbers::of(field);
-  if (numbers.to_integers != nullptr) return scan(numbers.to_integers);
-  if (numbers.to_reals != nullptr) return scan(numbers.to_reals);
-  refuse_file(file, fmt::format("has frames of type {}; expected at most 8 bytes for a number", quote(field.type)));
+  }
+  array.finish();
 }
 
 }  // namespace

@@ -5,8 +5,7 @@
 
 namespace gsyn {
 
-/// The array `frames` of a .npz file, as SpikingJelly saves it: counts of events, with the polarity before y and x. Of
-/// the binning, only what concerns time is of no use.
+/// The array `frames` of a .npz file, as SpikingJelly saves it: counts of events, with the polarity before y and x.
 BinnedEvents read_npz_frames(const InputFile& file, const Binning& binning);
 
 }  // namespace gsyn

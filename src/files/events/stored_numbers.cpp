@@ -7,24 +7,33 @@
 namespace gsyn {
 namespace {
 
-template <class Stored, bool swapped, class Number>
-void convert_stored(const std::uint8_t* first, Index stride, std::span<Number> out) {
-  for (std::size_t i = 0; i < out.size(); ++i) {
-    std::array<std::uint8_t, sizeof(Stored)> bytes{};
-    std::memcpy(bytes.data(), first + i * stride, bytes.size());
-    if constexpr (swapped) std::ranges::reverse(bytes);
-    // NOLINTNEXTLINE(bugprone-signed-char-misuse): it is a number
-    out[i] = std::bit_cast<Stored>(bytes);
+template <class Stored, bool swapped>
+Stored stored_at(const std::uint8_t* first) {
+  std::array<std::uint8_t, sizeof(Stored)> bytes{};
+  std::memcpy(bytes.data(), first, bytes.size());
+  if constexpr (swapped) std::ranges::reverse(bytes);
+  return std::bit_cast<Stored>(bytes);
+}
+
+template <class Stored, bool swapped>
+StoredNumbers converters() {
+  StoredNumbers made;
+  made.to_reals = [](const std::uint8_t* first, Index stride, std::span<double> out) {
+    for (Index i = 0; i < std::ssize(out); ++i) out[i] = stored_at<Stored, swapped>(first + i * stride);
+  };
+  if constexpr (std::is_integral_v<Stored>) {
+    made.to_events = [](const std::uint8_t* first, Index stride, std::span<CameraEvent> out,
+                        Index CameraEvent::*member) {
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse): it is a number
+      for (Index i = 0; i < std::ssize(out); ++i) out[i].*member = stored_at<Stored, swapped>(first + i * stride);
+    };
   }
+  return made;
 }
 
 template <class Stored>
 StoredNumbers numbers_in_order(bool swapped) {
-  if constexpr (std::is_integral_v<Stored>) {
-    return {.to_integers = swapped ? convert_stored<Stored, true, Index> : convert_stored<Stored, false, Index>};
-  } else {
-    return {.to_reals = swapped ? convert_stored<Stored, true, double> : convert_stored<Stored, false, double>};
-  }
+  return swapped ? converters<Stored, true>() : converters<Stored, false>();
 }
 
 }  // namespace
