@@ -1,5 +1,5 @@
 // Events a second on one core, by its own CPU time: sorting a recording into frames and drawing each of them, from
-// memory and from a file of each format. docs/guides/events.md has the figures.
+// memory and from a file of each format. docs/performance.md has the figures.
 
 #include <benchmark/benchmark.h>
 #include <fmt/core.h>

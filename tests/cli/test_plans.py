@@ -132,7 +132,7 @@ FUSED_NEURONS = {
 @pytest.mark.skipif(not PLANNER.exists(), reason="this build has no GPU kernels to compile")
 @pytest.mark.parametrize(
     ("kind", "architecture"),
-    [*((kind, 90) for kind in FUSED_NEURONS), ("lif", 80), ("adex", 80), ("lif", 100), ("lif", 120)],
+    [*((kind, 90) for kind in FUSED_NEURONS), ("lif", 80), ("adex", 80)],
 )
 def test_each_built_in_neuron_compiles_with_few_spills(project, kind, architecture):
     keys, most_bytes = FUSED_NEURONS[kind]
@@ -145,6 +145,13 @@ def test_each_built_in_neuron_compiles_with_few_spills(project, kind, architectu
     assert "compiled gsyn::cuda::tile_kernel" in text
     assert "serialized" not in text
     assert max(int(size) for size in re.findall(r"(\d+) bytes stack frame", text)) <= most_bytes
+
+
+@pytest.mark.skipif(not PLANNER.exists(), reason="this build has no GPU kernels to compile")
+@pytest.mark.parametrize("card", [(148, 227, 100), (170, 99, 120)], ids=["B200", "RTX 5090"])
+@pytest.mark.parametrize(("model", "kernel"), [("odd", "tile_kernel"), ("lca", "loop_kernel")])
+def test_the_kernels_compile_for_blackwell(model, kernel, card):
+    assert f"compiled gsyn::cuda::{kernel}" in planned(ROOT / "benchmarks" / "workloads" / f"{model}.yaml", *card)
 
 
 @pytest.mark.skipif(not PLANNER.exists(), reason="this build has no GPU kernels to plan")

@@ -93,9 +93,9 @@ Probe build_peak(const Params& params) {
 void add_types(Registry& registry) {
   using Pattern = Delivery::Pattern;
   const Key keep{.name = "keep", .doc = "What is left after a step.", .fallback = "0.5"};
-  for (const auto& [name, pattern] : {std::pair{"one_to_one", Pattern::one_to_one},
-                                      {"window", Pattern::window},
-                                      {"all_to_all", Pattern::all_to_all}}) {
+  for (const auto& [name, pattern] :
+       {std::pair{"one_to_one", Pattern::one_to_one}, std::pair{"window", Pattern::window},
+        std::pair{"all_to_all", Pattern::all_to_all}}) {
     registry.connections.push_back({std::string("lingering_") + name, "It fades.", pattern, {keep}, build_lingering});
     registry.connections.push_back({std::string("blinking_") + name, "On even steps.", pattern, {}, build_blinking});
   }
