@@ -10,6 +10,12 @@ namespace {
 
 // A line of a tile has as many whole cells as fit.
 constexpr int line_length = 512;
+// A multiprocessor of Ada or Blackwell may hold only 1,536 threads.
+#if __CUDA_ARCH__ == 900
+constexpr int resident_lines = 4;
+#else
+constexpr int resident_lines = 3;
+#endif
 constexpr int lines = 8;
 
 template <class T>
@@ -136,7 +142,8 @@ __device__ void await_tile() {
 }
 
 template <class Rule, class T>
-__global__ void __launch_bounds__(line_length, 4) forward_kernel(const __grid_constant__ Work<Rule, T> work) {
+__global__ void __launch_bounds__(line_length, resident_lines)
+    forward_kernel(const __grid_constant__ Work<Rule, T> work) {
   __shared__ Tile<T> tile;
   const Dims corner = work.own_corner();
   work.fetch(corner, tile);

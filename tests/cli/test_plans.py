@@ -149,7 +149,7 @@ def test_each_built_in_neuron_compiles_with_few_spills(project, kind, architectu
 
 @pytest.mark.skipif(not PLANNER.exists(), reason="this build has no GPU kernels to compile")
 @pytest.mark.parametrize("card", [(148, 227, 100), (170, 99, 120)], ids=["B200", "RTX 5090"])
-@pytest.mark.parametrize(("model", "kernel"), [("odd", "tile_kernel"), ("lca", "loop_kernel")])
+@pytest.mark.parametrize(("model", "kernel"), [("odd", "tile_kernel"), ("recurrent", "recurrent::recurrent_kernel")])
 def test_the_kernels_compile_for_blackwell(model, kernel, card):
     assert f"compiled gsyn::cuda::{kernel}" in planned(ROOT / "benchmarks" / "workloads" / f"{model}.yaml", *card)
 
