@@ -43,6 +43,8 @@ def params_of(
             return os.fsdecode(value)
         if isinstance(value, Mapping):
             return dict(value)
+        if isinstance(value, range):
+            return list(value)
         if not hasattr(value, "__array__"):
             raise TypeError(f"params cannot hold a {type(value).__name__}")
         array = on_host(value)

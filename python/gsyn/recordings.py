@@ -56,7 +56,7 @@ def read_spikes(folder: Path | None, probe: str, batch: int, dt: float) -> Spike
 def read_trace(folder: Path | None, probe: str, batch: int, dt: float, period: int, neurons: list[int]) -> Trace:
     value = np.empty((0, len(neurons)), np.float32)
     if folder is not None:
-        value = np.array(np.load(folder / f"{probe}.npy", mmap_mode="r")[:, batch]).reshape(-1, len(neurons))
+        value = np.array(np.load(folder / f"{probe}.npy", mmap_mode="r")[:, int(batch)]).reshape(-1, len(neurons))
     return Trace(np.arange(1, len(value) + 1, dtype=np.float64) * period * dt, np.array(neurons, np.int64), value)
 
 

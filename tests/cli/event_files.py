@@ -95,7 +95,7 @@ def as_columns(events, letters="xytp", dtype="i8"):
 def as_aedat2(events, chip="", size=(128, 128), others=()):
     """A DVS128's addresses, or those of a DAVIS of that height and width. The `others` come before each event."""
     x, y = size[1] - 1 - events["x"], size[0] - 1 - events["y"]
-    address = y << 22 | x << 12 | events["p"] << 11 if "davis" in chip.lower() else y << 8 | x << 1 | 1 - events["p"]
+    address = y << 22 | x << 12 | events["p"] << 11 if "davi" in chip.lower() else y << 8 | x << 1 | 1 - events["p"]
     header = "#!AER-DAT2.0\r\n# Timestamps tick is 1 us\r\n" + (f"# AEChip: {chip}\r\n" if chip else "")
     words = [word for each in (*others, address) for word in np.broadcast_arrays(each, events["t"] % 2**32)]
     return header.encode() + np.stack(words, 1).astype(">u4").tobytes()

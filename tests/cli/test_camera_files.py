@@ -37,6 +37,7 @@ def in_rows(start, duration, height=40, width=70):
         ("ch.unizh.ini.jaer.chip.retina.DVS128", (128, 128), [0x8000, 0x80000000]),
         ("eu.seebetter.ini.chips.davis.DAVIS240C", (180, 240), [0x400, 0x80000C01]),
         ("eu.seebetter.ini.chips.davis.Davis346red", (260, 346), [0x80400123]),
+        ("DAVI346", (260, 346), [0x400]),
     ],
 )
 def test_aedat2_has_only_its_polarity_events_and_a_clock_that_wraps(project, chip, size, others):

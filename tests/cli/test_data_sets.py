@@ -267,6 +267,20 @@ def test_heidelberg_files_have_many_samples_and_their_labels(project, name):
     assert_array_equal(project.array("frames"), counts.reshape(6, 9, 4, 5).sum(3).swapaxes(0, 1))
 
 
+def test_a_packed_file_is_unpacked_in_tmpdir(project, monkeypatch):
+    counts = spoken(project.folder / "shd.h5")
+    save(project, {"shd.h5.gz": gzip.compress((project.folder / "shd.h5").read_bytes())})
+    scratch = project.folder / "scratch"
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    refused = project.write(model_with("shd.h5.gz", 6, **HEARING)).attempt()
+    assert refused.returncode != 0
+    assert f"temporary file in '{scratch}'" in refused.stderr
+    scratch.mkdir()
+    project.run()
+    assert_array_equal(project.array("frames"), counts.swapaxes(0, 1))
+    assert not list(scratch.iterdir())
+
+
 @pytest.mark.parametrize("options", [{"userblock_size": 1024}, {"libver": "latest"}])
 def test_whole_times_in_hdf5_keep_their_unit(project, options):
     with h5py.File(project.folder / "a.hdf5", "w", **options) as file:

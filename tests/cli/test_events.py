@@ -194,6 +194,27 @@ def answers(project):
         return list(csv.DictReader(file))
 
 
+def test_numbered_folders_may_count_in_their_sorted_order(project):
+    names = ["0", "1", "10", "2"]
+    assert "order: numbers or order: bytes" in classes(project, names, labels_from="sorted_folders").refusal()
+    assert "4 of 4 correct" in classes(project, names, labels_from="sorted_folders", order="bytes").run().stdout
+    assert [(row["label"], row["label_name"]) for row in answers(project)] == list(zip("0123", names, strict=True))
+
+
+@pytest.mark.parametrize(("trained", "is_fair"), [(2, False), (3, True)])
+def test_a_validation_of_an_untrained_class_is_warned_of(project, trained, is_fair):
+    save(project, {f"set/{name}.npy": as_npy(EVENTS) for name in ["a/0", "a/1", "b/0", "b/1"]})
+    model = model_of("set", samples=[0, trained]) | {"probes": {}}
+    model["layers"]["score"] = {"type": "integrator", "shape": [2], "restart_on": "eye"}
+    model["connections"] = {"read": {"type": "dense", "pre": "eye", "post": "score", "weights": 0}}
+    model["training"] = {
+        "loss": {"type": "cross_entropy", "layer": "score"},
+        "optimiser": {"type": "sgd", "rate": 0.01},
+        "validation": {"samples": [3, 4]},
+    }
+    assert ("the class 1, which the training never sees" in project.write(model).train().stderr) != is_fair
+
+
 def test_numbered_folders_are_their_labels(project):
     assert "2 of 3 correct" in classes(project, ["0", "10/deeper", "02"]).run().stdout
     assert (project.output / "right.csv").read_text().splitlines() == [
@@ -226,7 +247,7 @@ def test_named_folders_count_in_order_and_stay_text(project):
 def test_an_empty_class_keeps_its_number_and_a_file_of_labels_comes_first(project):
     classes(project, ["a", "c", "c", "c"])
     (project.folder / "set/b").mkdir()
-    assert "the folder 'b' has no recordings" in project.run().stderr
+    assert "the folder 'b' has no samples" in project.run().stderr
     found = [(row["label"], row["label_name"], row["answer_name"]) for row in answers(project)]
     assert found == [("0", "a", "a"), ("2", "c", "b"), ("2", "c", "c"), ("2", "c", "")]
     np.save(project.folder / "labels.npy", np.arange(4))

@@ -38,6 +38,21 @@ def png_bytes(width, height, depth, colour, rows, interlace=0, more=()):
     )
 
 
+def test_images_take_labels_from_their_class_folders(project, pictures):
+    for name, brightest in {"cat/a": 0, "cat/b": 1, "dog/deeper/a": 1}.items():
+        (pictures / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.eye(2, dtype=np.uint8)[[brightest]]).save(pictures / f"{name}.png")
+    layer = {"type": "images", "shape": [1, 2, 1], "source": "pictures"}
+    model = {"layers": {"eye": layer}, "probes": {"right": {"type": "accuracy", "layer": "eye"}}}
+    assert "an images layer with labels_from" in project.write(model).refusal()
+    layer |= {"labels_from": "folders", "shuffle": True}
+    assert "2 of 3 correct" in project.write(model).run().stdout
+    rows = sorted(line.split(",", 3)[3] for line in (project.output / "right.csv").read_text().splitlines()[1:])
+    assert rows == ["0,0,0,cat,cat", "1,0,1,cat,dog", "2,1,1,dog,dog"]
+    assert "has no class folders" in project.refusal("--set", f"layers.eye.source={pictures / 'cat'}")
+    assert "needs one folder" in project.refusal("--set", f"layers.eye.source=[{pictures}, {pictures}]")
+
+
 def test_every_kind_of_pixel(project, pictures):
     rgba = Image.fromarray(PIXELS)
     rgb = rgba.convert("RGB")

@@ -46,7 +46,7 @@ def fed(model, output=True, **options):
 
 
 def potentials(steps, batch=0):
-    drive = DRIVE[batch].ravel()
+    drive = DRIVE[int(batch)].ravel()
     return np.arange(1, steps + 1)[:, None] % np.ceil(1 / drive) * drive
 
 
@@ -86,7 +86,7 @@ def test_spikes_and_traces_grow_with_the_steps(device, form):
     sim = fed(counters({"format": form}), device=device)
     for steps in (0, 1, 17, 40):
         sim.run() if steps == 40 else sim.step(steps - sim.steps_done)
-        for batch in (0, 1):
+        for batch in (0, 1, True):
             assert sim.spikes(batch=batch).tolist() == spike_list(steps, batch)
             trace = sim.trace("v", batch=batch)
             np.testing.assert_array_equal(trace.value, potentials(steps, batch))
@@ -100,6 +100,7 @@ def test_spikes_and_traces_grow_with_the_steps(device, form):
         ({"region": {"y": [1, 3], "x": [2, 3]}}, [12, 13, 20, 21]),
         ({"region": {"y": [1, 3], "x": [2, 3]}, "features": "first"}, [12, 20, 13, 21]),
         ({"region": {"features": [1, 2]}, "shape": [6, 2]}, list(range(1, 24, 2))),
+        ({"neurons": range(3, 6)}, [3, 4, 5]),
         ({"neurons": [17, 2, 9], "features": "first"}, [17, 2, 9]),
     ],
 )
@@ -161,6 +162,22 @@ def test_a_resumed_run_has_its_earlier_spikes():
     assert second.spikes().tolist() == spike_list(15)
     second.run()
     assert second.spikes().tolist() == spike_list(40)
+
+
+@pytest.mark.parametrize("form", ["csv", "npy"])
+def test_a_resumed_run_has_nothing_from_after_its_checkpoint(form):
+    model = counters({"format": form}, {"every": 2})
+    with fed(model, "out") as first:
+        first.step(15)
+        kept = first.save_checkpoint()
+        first.step(10)
+    for later in set(kept.parent.iterdir()) - {kept}:
+        later.unlink()
+    second = gsyn.Simulation(model, output="out", resume=True)
+    for steps in (15, 18):
+        second.step(steps - second.steps_done)
+        assert second.spikes().tolist() == spike_list(steps)
+        np.testing.assert_array_equal(second.trace().value, potentials(steps)[1::2])
 
 
 def test_one_run_never_shows_the_results_of_another():

@@ -28,6 +28,7 @@ constexpr auto chips = std::to_array<Chip>({{"dvs128", 128, 128, false},
                                             {"davis240", 240, 180, true},
                                             {"sbret10", 240, 180, true},
                                             {"davis346", 346, 260, true},
+                                            {"davi346", 346, 260, true},  // as some exporters spell it
                                             {"davis640", 640, 480, true}});
 
 // The events in four of a DAVIS's rows start with # too. Their fourth byte is 0, as it is after no line but "#\r\n".

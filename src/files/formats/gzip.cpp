@@ -9,9 +9,11 @@
 #include <mutex>
 #include <system_error>
 
+#include "core/environment.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "files/formats/data_files.hpp"
+#include "files/formats/nameless_file.hpp"
 
 namespace gsyn {
 namespace {
@@ -23,12 +25,16 @@ UnpackedFile unpack(const InputFile& file) {
   const auto refuse = [&path](const std::string& reason) {
     return InputError(fmt::format("cannot read {}: {}", quote(path.string()), reason));
   };
-  const auto fail = [&path] {
-    return std::system_error(errno, std::generic_category(), "cannot unpack " + quote(path.string()));
+  const std::string named = environment_variable("TMPDIR");
+  const std::string folder = named.empty() ? "/tmp" : named;
+  const auto fail = [&] {
+    const int cause = errno;
+    return std::system_error(cause, std::generic_category(),
+                             fmt::format("cannot unpack {} into {}", quote(path.string()), quote(folder)));
   };
   const std::unique_ptr<gzFile_s, decltype(&gzclose)> packed(gzopen(path.c_str(), "rbe"), gzclose);
-  std::unique_ptr<std::FILE, FileCloser> copy(packed ? std::tmpfile() : nullptr);
-  if (!copy) throw fail();
+  if (!packed) throw fail();
+  std::unique_ptr<std::FILE, FileCloser> copy = nameless_file(folder);
   std::vector<char> piece(std::size_t{1} << 18);
   Index bytes = 0;
   for (int count = 0; (count = gzread(packed.get(), piece.data(), piece.size())) > 0;) {

@@ -16,6 +16,7 @@
 #include "core/environment.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "files/formats/nameless_file.hpp"
 
 namespace gsyn {
 namespace {
@@ -114,16 +115,10 @@ void require_call(bool succeeded) {
   if (!succeeded) throw std::system_error(errno, std::generic_category());
 }
 
-std::unique_ptr<std::FILE, FileCloser> nameless_file(Index bytes) {
+std::unique_ptr<std::FILE, FileCloser> room_for(Index bytes) {
   if (std::filesystem::space(temporary_folder()).available < static_cast<std::uintmax_t>(bytes))
     throw std::system_error(std::make_error_code(std::errc::no_space_on_device));
-  std::string name = temporary_folder() + "/gsyn-XXXXXX";
-  const int descriptor = mkostemp(name.data(), O_CLOEXEC);
-  require_call(descriptor != -1);
-  std::unique_ptr<std::FILE, FileCloser> file(fdopen(descriptor, "r+b"));
-  if (!file) close(descriptor);
-  require_call(unlink(name.c_str()) == 0 && file != nullptr);
-  return file;
+  return nameless_file(temporary_folder());
 }
 
 // `transfer` is pread or pwrite, either of which may do a part only.
@@ -214,7 +209,7 @@ void FortranItems::load_band(Index band) {
 }
 
 void FortranItems::make_copy() {
-  auto copy = nameless_file(whole_.count() * item_bytes_);
+  auto copy = room_for(whole_.count() * item_bytes_);
   std::vector<std::byte> stored;
   std::vector<std::byte> reordered = std::exchange(band_, {});
   const Index most_items = most_band_bytes / item_bytes_;

@@ -120,11 +120,7 @@ void add_events_layer(Registry& registry) {
                   "rounds down. Times with fractions need a unit.",
                   {"s", "ms", "us"})
           .optional("s for floats in HDF5, and ms for tonic's DVS Gesture; other times stay as they are"),
-      Key::choice("labels_from",
-                  "What gives each recording its label: the class folder that it lies in, or the number that is its "
-                  "file's name, as in 7.npy.",
-                  {"folders", "file_names"})
-          .optional("folders, but file_names for tonic's DVS Gesture"),
+      labels_from_key("folders, but file_names for tonic's DVS Gesture"),
       order_key()};
   registry.layers.add(
       {"events",

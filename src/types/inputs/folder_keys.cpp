@@ -8,6 +8,13 @@
 
 namespace gsyn {
 
+namespace {
+
+// By LabelSource.
+std::vector<std::string> label_source_names() { return {"folders", "sorted_folders", "file_names"}; }
+
+}  // namespace
+
 Key order_key() {
   return Key::choice("order",
                      "How the names of files and class folders are sorted. By bytes, 10.png comes before 2.png, and by "
@@ -39,6 +46,30 @@ std::optional<AmbiguousOrder> ambiguous_order(const Params& params, const std::v
   names.reserve(paths.size());
   for (const std::filesystem::path& path : paths) names.emplace_back(path.native());
   return ambiguous_order(params, names);
+}
+
+Key labels_from_key(std::string without) {
+  return Key::choice("labels_from",
+                     "What gives each file its label. With folders, it is the file's class folder: folders that are "
+                     "all named by numbers give those numbers, and others are numbered from 0 in sorted order. "
+                     "sorted_folders numbers any folders in sorted order, as SpikingJelly and torchvision do with "
+                     "order: bytes. With file_names, it is the number that is the file's name.",
+                     label_source_names())
+      .optional(std::move(without));
+}
+
+Labels read_labels(const Params& params, const std::vector<std::filesystem::path>& files,
+                   const std::filesystem::path& root, LabelSource source) {
+  if (params.has("labels_from"))
+    source = static_cast<LabelSource>(params.lookup("labels_from", "choice", Names(label_source_names())));
+  FileLabels found = params.about("source", [&] { return label_files(files, root, read_order(params), source); });
+  if (found.of_file.empty() && params.has("labels_from"))
+    params.fail("labels_from", quote(root.string()) + " has no class folders; expected a folder for each class");
+  for (const std::string& name : found.empty_classes)
+    params.warn("source", fmt::format("the folder {} has no samples, and still counts as a class", quote(name)));
+  auto order =
+      ambiguous_order(params, std::vector<std::string_view>(found.class_names.begin(), found.class_names.end()));
+  return {std::move(found.of_file), std::move(found.class_names), std::move(order)};
 }
 
 void warn_of_skipped(const Params& params, const std::vector<std::filesystem::path>& skipped) {

@@ -79,6 +79,12 @@ ImageFiles list_files(Params& params) {
   return files;
 }
 
+Labels labels_of(const ImageFiles& files, Params& params) {
+  if (!params.value("source").items.empty() || !std::filesystem::is_directory(params.file("source")))
+    params.fail("labels_from", "this key needs one folder as the source");
+  return read_labels(params, files.by_first_sample.at(0)->paths(), params.file("source"), LabelSource::folders);
+}
+
 Dynamics build_images(Params& params, const Layer& layer, const Model& model) {
   const Shape& shape = layer.shape;
   if (shape.rank != 2 || shape.features > 4) {
@@ -89,6 +95,7 @@ Dynamics build_images(Params& params, const Layer& layer, const Model& model) {
   ImageFiles files = list_files(params);
   Source source = read_source(params, files.count, 1, model);
   if (!files.order.example.empty()) source.ambiguous_order = std::make_shared<const AmbiguousOrder>(files.order);
+  if (params.has("labels_from")) source.labels = std::make_shared<const Labels>(labels_of(files, params));
   const Fit fit{static_cast<Fit::Resize>(params.lookup("resize", "choice", Names(resize_names()))), shape.space[1],
                 shape.space[2], shape.features};
   std::optional<RandomStream> random_crop;
@@ -123,7 +130,7 @@ void add_images_layer(Registry& registry) {
                   "zeros. random draws a new place for each image in each epoch.",
                   {"centre", "random"})
           .fallback("centre"),
-      order_key()};
+      labels_from_key("the images have no labels"), order_key()};
   registry.layers.add(
       {"images",
        "An input of PNG and JPEG images, with values from 0 to 1. The layer's features choose grey (1), "

@@ -34,24 +34,17 @@ Listing list_one_file(Params& params, const std::filesystem::path& path, Recordi
 }
 
 Listing list_own_files(Params& params, const std::filesystem::path& path, Recordings& recordings) {
-  std::optional<LabelSource> label_source;
-  if (params.has("labels_from"))
-    label_source = params.text("labels_from") == "folders" ? LabelSource::folders : LabelSource::file_names;
-  EventDataSet set = params.about("source", [&] { return list_recordings(path, read_order(params), label_source); });
+  EventDataSet set = params.about("source", [&] { return list_recordings(path, read_order(params)); });
   warn_of_skipped(params, set.skipped);
-  for (const std::string& name : set.empty_classes)
-    params.warn("source", fmt::format("the folder {} has no recordings, and still counts as a class", quote(name)));
+  Labels labels =
+      read_labels(params, set.paths, path, set.is_tonic_gestures ? LabelSource::file_names : LabelSource::folders);
   if (set.is_tonic_gestures) {
     if (!params.has("columns")) recordings.layout.columns = "xypt";
     if (!params.has("time_unit")) recordings.layout.microseconds = 1000;
   }
   const Index samples = std::ssize(set.paths);
   recordings.files = params.add_files("source", std::move(set.paths));
-  auto class_order =
-      ambiguous_order(params, std::vector<std::string_view>(set.class_names.begin(), set.class_names.end()));
-  return {samples,
-          {std::move(set.labels), std::move(set.class_names), std::move(class_order)},
-          ambiguous_order(params, recordings.files->paths())};
+  return {samples, std::move(labels), ambiguous_order(params, recordings.files->paths())};
 }
 
 void require_frame_files(const Params& params, const Recordings& recordings) {

@@ -108,7 +108,7 @@ void add_accuracy_probe(Registry& registry) {
             "labels",
             "The class of each sample, as an array [samples]. Class k stands for neuron k of `layer`, counted from 0.",
             "a .npy or IDX file")
-            .optional("the input's class folders"),
+            .optional("the input's own labels, from its class folders, file names or HDF5 file"),
         followed_input_key()},
        build_accuracy});
 }

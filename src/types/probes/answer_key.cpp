@@ -51,9 +51,11 @@ AnswerKey key_from_file(Params& params, const Layer& input, Index classes) {
 AnswerKey key_from_input(const Params& params, const Layer& input, Index classes) {
   const std::shared_ptr<const Labels> labels = input.dynamics.source->labels;
   if (!labels) {
-    params.fail("labels", fmt::format("this key is missing; expected a .npy file, since the input {} is no events "
-                                      "layer with class folders",
-                                      quote(input.name)));
+    params.fail(
+        "labels",
+        fmt::format("this key is missing; expected a .npy file, since the input {} brings no labels, as an events "
+                    "layer does from class folders or an HDF5 file, and an images layer with labels_from",
+                    quote(input.name)));
   }
   refuse_ambiguous(params, labels->ambiguous_order ? &*labels->ambiguous_order : nullptr,
                    "neurons pair with the class folders", input);

@@ -12,7 +12,7 @@ struct AnswerKey {
   std::vector<std::string> class_names{};
 };
 
-/// From the key `labels`, or else from the input's class folders. The key `layer` has named the classes' neurons.
+/// From the key `labels`, or else from the input's own labels. The key `layer` has named the classes' neurons.
 AnswerKey read_answer_key(Params& params, const Layer& input, Index classes);
 
 }  // namespace gsyn

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <set>
+
 #include "compute/ops/traits.hpp"
 #include "core/text.hpp"
 #include "types/inputs/source_keys.hpp"
@@ -249,6 +251,23 @@ class TrainingReader {
     if (first < stream.first + stream.schedule.samples && stop > stream.first)
       keys.fail("samples", fmt::format("the training takes some of them too; give {} the key samples, such as [0, {}]",
                                        quote(first_input().name), first));
+    if (!root_.entry("training")->value.entry("loss")->value.entry("labels") && training_.label_layer)
+      warn_of_untrained_class(keys, {first, stop});
+  }
+
+  // Class folders are shown one after another, so their last samples are no fair validation.
+  void warn_of_untrained_class(const Params& keys, Range validated) const {
+    const Source& source = *first_input().dynamics.source;
+    const std::span<const Index> labels = source.labels->of_sample;
+    const auto trained = labels.subspan(source.stream.first, source.stream.schedule.samples);
+    const std::set<Index> known(trained.begin(), trained.end());
+    for (const Index label : labels.subspan(validated.begin, validated.size())) {
+      if (known.contains(label)) continue;
+      return keys.warn(
+          "samples", fmt::format("they have the class {}, which the training never sees; the samples of class folders "
+                                 "lie in the order of their classes, so give the validation a source of its own",
+                                 label));
+    }
   }
 
   // A training keeps no state or channel of each step.

@@ -16,7 +16,7 @@ Keys loss_keys() {
           "labels",
           "The class of each sample, as an array [samples]. Class k stands for neuron k of `layer`, counted from 0.",
           "a .npy or IDX file")
-          .optional("the input's class folders"),
+          .optional("the input's own labels, from its class folders, file names or HDF5 file"),
       Key::text(
           "target",
           "For `type: squared_error`: an input layer with as many neurons as `layer`, which shows the wanted activity.",
