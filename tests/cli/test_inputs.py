@@ -5,6 +5,7 @@ import zlib
 
 import numpy as np
 import pytest
+from conftest import call
 from PIL import Image, ImageOps
 
 RANDOM = np.random.default_rng(0)
@@ -49,6 +50,7 @@ def test_images_take_labels_from_their_class_folders(project, pictures):
     assert "2 of 3 correct" in project.write(model).run().stdout
     rows = sorted(line.split(",", 3)[3] for line in (project.output / "right.csv").read_text().splitlines()[1:])
     assert rows == ["0,0,0,cat,cat", "1,0,1,cat,dog", "2,1,1,dog,dog"]
+    assert "2 of 3 correct" in call("run", project.model.name, "--output", "relative", cwd=project.folder).stdout
     assert "has no class folders" in project.refusal("--set", f"layers.eye.source={pictures / 'cat'}")
     assert "needs one folder" in project.refusal("--set", f"layers.eye.source=[{pictures}, {pictures}]")
 

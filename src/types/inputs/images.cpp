@@ -18,10 +18,11 @@ struct ImageFiles {
   std::map<Index, std::shared_ptr<const DataFiles>, std::greater<>> by_first_sample;
   Index count = 0;
   AmbiguousOrder order;
+  std::filesystem::path last_item;
 
   void add(Params& item, const Params& layer) {
     if (!item.value("source").is(Value::Kind::scalar)) item.reject("source", item.value("source"));
-    const std::filesystem::path path = item.file("source");
+    const std::filesystem::path path = last_item = item.file("source");
     FolderSearch search = item.about("source", [&] { return list_images(path, read_order(layer)); });
     warn_of_skipped(item, search.skipped);
     const auto own = std::filesystem::is_directory(path) ? ambiguous_order(layer, search.found) : std::nullopt;
@@ -79,10 +80,10 @@ ImageFiles list_files(Params& params) {
   return files;
 }
 
-Labels labels_of(const ImageFiles& files, Params& params) {
-  if (!params.value("source").items.empty() || !std::filesystem::is_directory(params.file("source")))
+Labels labels_of(const ImageFiles& files, const Params& params) {
+  if (!params.value("source").items.empty() || !std::filesystem::is_directory(files.last_item))
     params.fail("labels_from", "this key needs one folder as the source");
-  return read_labels(params, files.by_first_sample.at(0)->paths(), params.file("source"), LabelSource::folders);
+  return read_labels(params, files.by_first_sample.at(0)->paths(), files.last_item, LabelSource::folders);
 }
 
 Dynamics build_images(Params& params, const Layer& layer, const Model& model) {
