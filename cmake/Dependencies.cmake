@@ -14,7 +14,7 @@ if(NOT TARGET yaml-cpp::yaml-cpp)
   add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp) # its name in 0.7
 endif()
 
-# These have no CMake package, or none of the same name on every system. Of FlatBuffers only the headers are used.
+# These have no CMake package, or none of the same name on every system.
 function(find_plain_library name header)
   find_path(${name}_INCLUDE_DIR ${header} REQUIRED)
   find_library(${name}_LIBRARY ${name} REQUIRED)
@@ -23,9 +23,7 @@ function(find_plain_library name header)
     IMPORTED_LOCATION ${${name}_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${${name}_INCLUDE_DIR})
 endfunction()
 find_plain_library(lz4 lz4frame.h)
-find_plain_library(minizip minizip/unzip.h)
 find_plain_library(zstd zstd.h)
-find_path(flatbuffers_INCLUDE_DIR flatbuffers/table.h REQUIRED)
 
 set(left_out_file ${PROJECT_BINARY_DIR}/left-out.txt)
 file(WRITE ${left_out_file} "")

@@ -2,12 +2,11 @@
 
 gsyn_module(core)
 
-gsyn_module(files/formats USES core LIBRARIES gsyn_with_lz4 gsyn_with_minizip gsyn_with_zstd ZLIB::ZLIB
+gsyn_module(files/formats USES core LIBRARIES gsyn_with_lz4 gsyn_with_zstd ZLIB::ZLIB
   EXCEPT hdf5_file.cpp)
 gsyn_module(hdf5 USES formats LIBRARIES HDF5::HDF5 SOURCES files/formats/hdf5_file.cpp)
 gsyn_module(files/images USES formats LIBRARIES JPEG::JPEG PNG::PNG)
 gsyn_module(files/events USES hdf5)
-target_include_directories(gsyn_events SYSTEM PRIVATE ${flatbuffers_INCLUDE_DIR})
 gsyn_module(files/params COLD USES formats LIBRARIES yaml-cpp::yaml-cpp)
 
 gsyn_module(equations USES core)

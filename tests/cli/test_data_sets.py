@@ -119,6 +119,19 @@ def test_spikingjellys_events(project, write):
     assert_array_equal(shown(project, "a.npz", content), frames_of(events, 1000))
 
 
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+def test_an_archive_with_wide_fields_and_a_comment(project, monkeypatch, method):
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 100)
+    events = random_events(3, 100_000, 5000)
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", method) as archive:
+        archive.comment = b"a comment" * 1000
+        for name in "txyp":
+            archive.writestr(f"{name}.npy", saved(events[name]))
+    assert b"PK\6\6" in content.getvalue()
+    assert_array_equal(shown(project, "a.npz", content.getvalue()), frames_of(events, 1000))
+
+
 def test_spikingjellys_frames(project):
     content = as_npz(frames=FRAMES)
     assert_array_equal(shown_with(project, "a.npz", content), COUNTS)

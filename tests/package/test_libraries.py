@@ -31,7 +31,9 @@ def wheel(folder, soname):
 
 # Hides the environment's wheels, and shows those that a test has made.
 ONLY_OUR_WHEELS = f"""
-import os, sys, numpy, importlib.util
+import contextlib, os, sys, numpy, importlib.util
+with contextlib.suppress(ImportError):
+    import nanobind_backend
 spec = importlib.util.spec_from_file_location("gsyn", {gsyn.__file__!r})
 sys.path = ["site"] + [site for site in sys.path if "site-packages" not in site]
 spec.loader.exec_module(sys.modules.setdefault("gsyn", importlib.util.module_from_spec(spec)))

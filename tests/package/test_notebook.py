@@ -11,14 +11,11 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import gsyn
-import nbformat
 import numpy as np
 import pandas as pd
 import pytest
 from conftest import PARAMS, PROGRAM, output_of
 from matplotlib.figure import Figure
-from nbclient import NotebookClient
-from traitlets.config import Config
 
 SVG = "{http://www.w3.org/2000/svg}"
 DT = 0.5
@@ -317,8 +314,9 @@ def test_in_a_kernel():
         "done = long.steps_done\nlong.step(5)\ndone, long.steps_done - done",
     ]
     counts = []
+    nbclient, nbformat, settings = map(pytest.importorskip, ["nbclient", "nbformat", "traitlets.config"])
 
-    class Client(NotebookClient):
+    class Client(nbclient.NotebookClient):
         def process_message(self, message, cell, index):
             moved = len(set(counts)) > 1
             if index == 4:
@@ -328,7 +326,7 @@ def test_in_a_kernel():
             return super().process_message(message, cell, index)
 
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
-    local = Config({"KernelManager": {"transport": "ipc"}})
+    local = settings.Config({"KernelManager": {"transport": "ipc"}})
     Client(notebook, timeout=300, allow_errors=True, kernel_name="python3", config=local).execute()
     assert [out.evalue for cell in notebook.cells[:4] for out in cell.outputs if out.output_type == "error"] == []
     (network,), (report,), (trace,), quiet, interrupted, after = (cell.outputs for cell in notebook.cells)

@@ -1,8 +1,6 @@
 // AEDAT 4.0 is a header, packets of several streams, and perhaps an index of those. The header and each packet are
 // FlatBuffers that start with their size. A packet may be packed, and follows its stream and its stored size.
 
-#include <flatbuffers/table.h>
-#include <flatbuffers/verifier.h>
 #include <fmt/core.h>
 
 #include <map>
@@ -19,36 +17,43 @@ namespace {
 // The root table of a FlatBuffer, whose fields are checked as they are read. Its InputErrors have no subject.
 class RootTable {
  public:
-  // Writers differ in whether their alignment counts the size before the buffer.
-  explicit RootTable(std::span<const std::uint8_t> bytes) : verifier_(bytes.data(), bytes.size(), 1, 1, false) {
-    const flatbuffers::uoffset_t start = verifier_.VerifyOffset(0);
-    require(start != 0 && verifier_.VerifyTableStart(bytes.data() + start));
-    table_ = reinterpret_cast<const flatbuffers::Table*>(bytes.data() + start);
-  }
+  explicit RootTable(std::span<const std::uint8_t> bytes)
+      : bytes_(bytes), table_(at<std::uint32_t>(0)), slots_(table_ - at<std::int32_t>(table_)) {}
 
   template <class Number>
   Number number(int field, Number fallback) const {
-    require(table_->VerifyField<Number>(verifier_, slot(field), 1));
-    return table_->GetField<Number>(slot(field), fallback);
+    const std::optional<Index> place = place_of(field);
+    return place ? at<Number>(*place) : fallback;
   }
 
-  std::span<const std::uint8_t> structs(int field, std::size_t item_bytes) const {
-    require(table_->VerifyOffset(verifier_, slot(field)));
-    const auto* vector = table_->GetPointer<const std::uint8_t*>(slot(field));
-    if (vector == nullptr) return {};
-    require(verifier_.VerifyVectorOrString(vector, item_bytes));
-    return {vector + 4, little_endian<std::uint32_t>(vector) * item_bytes};
+  std::span<const std::uint8_t> structs(int field, Index item_bytes) const {
+    const std::optional<Index> place = place_of(field);
+    if (!place) return {};
+    const Index vector = *place + at<std::uint32_t>(*place);
+    return part(vector + 4, at<std::uint32_t>(vector) * item_bytes);
   }
 
  private:
-  static flatbuffers::voffset_t slot(int field) { return 4 + 2 * field; }
-
-  static void require(bool holds) {
-    if (!holds) throw InputError("is no valid FlatBuffer");
+  std::span<const std::uint8_t> part(Index first, Index count) const {
+    if (first < 0 || first + count > std::ssize(bytes_)) throw InputError("is no valid FlatBuffer");
+    return bytes_.subspan(first, count);
   }
 
-  flatbuffers::Verifier verifier_;
-  const flatbuffers::Table* table_ = nullptr;
+  template <class Number>
+  Number at(Index place) const {
+    return little_endian<Number>(part(place, sizeof(Number)).data());
+  }
+
+  // After its own size and the table's, the list of slots has each field's offset, or 0 where the field is left out.
+  std::optional<Index> place_of(int field) const {
+    const Index slot = 4 + 2 * Index{field};
+    const Index offset = slot < at<std::uint16_t>(slots_) ? at<std::uint16_t>(slots_ + slot) : 0;
+    return offset == 0 ? std::nullopt : std::optional(table_ + offset);
+  }
+
+  std::span<const std::uint8_t> bytes_;
+  Index table_;
+  Index slots_;
 };
 
 class Aedat4Reader {

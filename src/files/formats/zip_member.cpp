@@ -1,73 +1,90 @@
 #include "files/formats/zip_member.hpp"
 
 #include <fmt/core.h>
-#include <minizip/unzip.h>
+#include <zlib.h>
 
-#include <array>
-#include <limits>
+#include <algorithm>
 
 #include "core/error.hpp"
 #include "core/text.hpp"
 
 namespace gsyn {
 
-ZipMember::Archive ZipMember::open(const InputFile& archive) {
-  Archive opened(unzOpen64(archive.path().c_str()), unzClose);
-  if (!opened) throw InputError(quote(archive.path().string()) + " is cut off, or no zip archive");
-  return opened;
-}
+struct ZipMember::Inflater {
+  Inflater() {
+    if (inflateInit2(&stream, -MAX_WBITS) != Z_OK) throw std::bad_alloc();
+  }
+  Inflater(const Inflater&) = delete;
+  Inflater& operator=(const Inflater&) = delete;
+  ~Inflater() { inflateEnd(&stream); }
+
+  z_stream stream{};
+  std::vector<Bytef> stored;
+};
 
 std::vector<std::string> ZipMember::names_in(const InputFile& archive) {
-  constexpr std::size_t most_names = 1000;
-  const Archive opened = open(archive);
-  unz_global_info64 whole{};
-  int status = unzGetGlobalInfo64(opened.get(), &whole);
   std::vector<std::string> names;
-  while (status == UNZ_OK && names.size() < std::min<std::size_t>(whole.number_entry, most_names)) {
-    std::array<char, 256> name{};
-    status = names.empty() ? unzGoToFirstFile(opened.get()) : unzGoToNextFile(opened.get());
-    if (status == UNZ_OK)
-      status = unzGetCurrentFileInfo64(opened.get(), nullptr, name.data(), name.size() - 1, nullptr, 0, nullptr, 0);
-    names.emplace_back(name.data());
-  }
-  if (status != UNZ_OK) throw InputError(quote(archive.path().string()) + " has a damaged list of members");
+  for (const ZipEntry& entry : zip_directory(archive)) names.push_back(entry.name);
   return names;
 }
 
-ZipMember::ZipMember(const InputFile& archive, const std::string& name)
-    : archive_(open(archive)), path_(archive.path().string()), name_(name) {
-  constexpr int with_case = 1;
-  constexpr uLong is_encrypted = 1;
-  unz_file_info64 entry{};
-  if (unzLocateFile(archive_.get(), name.c_str(), with_case) != UNZ_OK ||
-      unzGetCurrentFileInfo64(archive_.get(), &entry, nullptr, 0, nullptr, 0, nullptr, 0) != UNZ_OK)
-    damaged("is missing");
-  if ((entry.flag & is_encrypted) != 0 || (entry.compression_method != 0 && entry.compression_method != Z_DEFLATED))
+ZipMember::ZipMember(const InputFile& archive, const std::string& name) : archive_(archive), entry_{.name = name} {
+  const std::vector<ZipEntry> entries = zip_directory(archive);
+  const auto found = std::ranges::find(entries, name, &ZipEntry::name);
+  if (found == entries.end()) damaged("is missing");
+  entry_ = *found;
+  if (entry_.is_encrypted || (entry_.method != 0 && entry_.method != Z_DEFLATED))
     damaged("is encrypted, or packed by another method than deflate");
-  constexpr double deflates_best_ratio = 1032;
-  if (static_cast<double>(entry.uncompressed_size) > deflates_best_ratio * static_cast<double>(archive.size()))
+  next_stored_ = start_of(archive, entry_);
+  stored_end_ = next_stored_ + entry_.stored_size;
+  if (entry_.method == Z_DEFLATED) inflater_ = std::make_shared<Inflater>();
+  constexpr Index deflates_best_ratio = 1032;
+  if (entry_.size > (inflater_ ? deflates_best_ratio : 1) * entry_.stored_size)
     damaged("states more bytes than the archive can hold");
-  size_ = static_cast<Index>(entry.uncompressed_size);
-  if (unzOpenCurrentFile(archive_.get()) != UNZ_OK) damaged("has a wrong header");
 }
 
 void ZipMember::read(std::span<std::byte> into) {
+  if (std::ssize(into) > entry_.size - position_) damaged("ends early");
+  if (into.empty()) return;
+  inflater_ ? unpack(into) : take_stored(into);
+  position_ += std::ssize(into);
+  checksum_ = crc32_z(checksum_, reinterpret_cast<const Bytef*>(into.data()), into.size());
+}
+
+void ZipMember::finish() const {
+  if (position_ != entry_.size) damaged("has bytes after its end");
+  if (checksum_ != entry_.checksum) damaged("has a wrong checksum");
+}
+
+void ZipMember::take_stored(std::span<std::byte> into) {
+  archive_.read_at(next_stored_, into);
+  next_stored_ += std::ssize(into);
+}
+
+void ZipMember::unpack(std::span<std::byte> into) {
+  constexpr Index read_bytes = Index{1} << 16;
+  constexpr std::size_t most_at_once = std::size_t{1} << 30U;
+  z_stream& stream = inflater_->stream;
   while (!into.empty()) {
-    const auto wanted = static_cast<unsigned>(std::min<std::size_t>(into.size(), std::numeric_limits<int>::max()));
-    const int count = unzReadCurrentFile(archive_.get(), into.data(), wanted);
-    if (count <= 0) damaged(count == 0 ? "ends early" : "cannot be unpacked");
-    into = into.subspan(count);
-    position_ += count;
+    if (stream.avail_in == 0) {
+      inflater_->stored.resize(std::min(read_bytes, stored_end_ - next_stored_));
+      take_stored(std::as_writable_bytes(std::span(inflater_->stored)));
+      stream.next_in = inflater_->stored.data();
+      stream.avail_in = static_cast<uInt>(inflater_->stored.size());
+    }
+    const auto wanted = static_cast<uInt>(std::min(into.size(), most_at_once));
+    stream.next_out = reinterpret_cast<Bytef*>(into.data());
+    stream.avail_out = wanted;
+    const int status = inflate(&stream, Z_NO_FLUSH);
+    into = into.subspan(wanted - stream.avail_out);
+    if (status == Z_BUF_ERROR || (status == Z_STREAM_END && !into.empty())) damaged("ends early");
+    if (status != Z_OK && status != Z_STREAM_END) damaged("cannot be unpacked");
   }
 }
 
-void ZipMember::finish() {
-  if (position_ != size_) damaged("has bytes after its end");
-  if (unzCloseCurrentFile(archive_.get()) != UNZ_OK) damaged("has a wrong checksum");
-}
-
 void ZipMember::damaged(const char* fault) const {
-  throw InputError(fmt::format("{} is damaged: its member {} {}", quote(path_), quote(name_), fault));
+  throw InputError(
+      fmt::format("{} is damaged: its member {} {}", quote(archive_.path().string()), quote(entry_.name), fault));
 }
 
 }  // namespace gsyn

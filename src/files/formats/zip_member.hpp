@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "files/formats/file.hpp"
+#include "files/formats/zip_directory.hpp"
 
 namespace gsyn {
 
@@ -17,22 +17,25 @@ class ZipMember {
   static std::vector<std::string> names_in(const InputFile& archive);
 
   /// As the archive states it. No memory should be taken on its word.
-  Index size() const { return size_; }
+  Index size() const { return entry_.size; }
   void read(std::span<std::byte> into);
   /// Throws unless all of it has been read, and its checksum is right.
-  void finish();
+  void finish() const;
 
  private:
-  using Archive = std::unique_ptr<void, int (*)(void*)>;
+  struct Inflater;
 
-  static Archive open(const InputFile& archive);
+  void take_stored(std::span<std::byte> into);
+  void unpack(std::span<std::byte> into);
   [[noreturn]] void damaged(const char* fault) const;
 
-  Archive archive_;
-  std::string path_;
-  std::string name_;
-  Index size_ = 0;
+  InputFile archive_;
+  ZipEntry entry_;
+  std::shared_ptr<Inflater> inflater_;  // none for a member that is stored as it is
+  Index next_stored_ = 0;
+  Index stored_end_ = 0;
   Index position_ = 0;
+  std::uint64_t checksum_ = 0;
 };
 
 }  // namespace gsyn
