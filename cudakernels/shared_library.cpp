@@ -1,5 +1,6 @@
 #include "cudakernels/shared_library.hpp"
 
+#include <cuda_runtime_api.h>
 #include <dlfcn.h>
 #include <fmt/core.h>
 
@@ -31,7 +32,10 @@ void* SharedLibrary::find(const char* name) const {
 }
 
 std::string advice_to_install(const std::string& library) {
-  return fmt::format("the GPU needs {}: install it from NVIDIA, or with pip install 'gsyn[cuda]'", library);
+  constexpr int major = CUDART_VERSION / 1000;
+  constexpr int major_of_extra = 13;
+  return fmt::format("the GPU needs {} for CUDA {}: install it from NVIDIA{}", library, major,
+                     major == major_of_extra ? ", or with pip install 'gsyn[cuda]'" : "");
 }
 
 }  // namespace gsyn::cuda

@@ -295,6 +295,8 @@ def test_a_validation_needs_the_same_class_folders(project):
     training: {loss: {type: cross_entropy, layer: y}, optimiser: {type: sgd, rate: 1}, validation: {source: some}}
     """
     assert "the classes [b, c], and the training's has [a, b, c]" in project.write(model).refusal(command="train")
+    checked = call("check", project.model, "--train")
+    assert (checked.returncode, "the classes [b, c]" in checked.stderr) == (2, True)
 
 
 def test_conductances_and_time_constants_keep_their_bounds(project):

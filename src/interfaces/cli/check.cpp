@@ -12,6 +12,7 @@
 #include "interfaces/cli/commands.hpp"
 #include "interfaces/cli/plan_text.hpp"
 #include "interfaces/cli/table.hpp"
+#include "interfaces/jobs/epochs.hpp"
 #include "interfaces/jobs/job.hpp"
 #include "model/layer_graph.hpp"
 
@@ -135,6 +136,7 @@ void check_model(const ModelOptions& options, Group& ranks) {
   }
   Job job(request.params_of(0), options, ranks, true);
   job.find_start_weights();
+  check_validation(job);
   if (!ranks.is_root()) return;
   const Model& model = job.own;
   const Graph& graph = job.program.graph;

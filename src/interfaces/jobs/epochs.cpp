@@ -30,20 +30,29 @@ void require_same_classes(const Model& trained, const Model& validated) {
   throw InputError(
       trained.layers[trained.training->figure_layer].location,
       fmt::format("training: validation: its source has the classes [{}], and the training's has [{}]; give both the "
-                  "same folders, which may be empty",
+                  "same classes, if need be as empty folders",
                   fmt::join(other->names, ", "), fmt::join(own->names, ", ")));
 }
 
-}  // namespace
-
-Epochs::Epochs(const Job& job, Runner& runner) : job_(job), training_(*job.model.training), runner_(runner) {
-  if (!training_.validation_params) return;
+ModelOptions validation_options(const Job& job) {
   ModelOptions options = job.options;
   options.purpose = Purpose::validate;
   // The training has given the same warnings.
   options.warn = [](const std::string& /*warning*/) {};
   options.choose_threads = nullptr;
-  validation_.emplace(*training_.validation_params, options, job.ranks);
+  return options;
+}
+
+}  // namespace
+
+void check_validation(const Job& job) {
+  if (!job.model.training || !job.model.training->validation_params) return;
+  require_same_classes(job.model, load_model(*job.model.training->validation_params, validation_options(job)));
+}
+
+Epochs::Epochs(const Job& job, Runner& runner) : job_(job), training_(*job.model.training), runner_(runner) {
+  if (!training_.validation_params) return;
+  validation_.emplace(*training_.validation_params, validation_options(job), job.ranks);
   require_same_classes(job.model, validation_->model);
   validator_.emplace(validation_->own, validation_->program, *validation_->device.backend, job.ranks);
   validator_->open({});

@@ -8,6 +8,9 @@
 
 namespace gsyn {
 
+/// Throws what a training would on loading its validation, if it has one.
+void check_validation(const Job& job);
+
 /// What the host does for a training: it validates after each epoch, keeps the best weights, and saves the model. Every
 /// rank makes every call, and the root has the figures.
 class Epochs {
