@@ -20,7 +20,7 @@ endif()
 install(DIRECTORY include/gsyn TYPE INCLUDE)
 install(DIRECTORY params examples DESTINATION ${CMAKE_INSTALL_DATADIR}/gsyn PATTERN build EXCLUDE PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DATADIR}/gsyn)
-install(FILES LICENSE README.md DESTINATION ${CMAKE_INSTALL_DATADIR}/gsyn)
+install(FILES CHANGELOG.md LICENSE README.md DESTINATION ${CMAKE_INSTALL_DATADIR}/gsyn)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/gsyn)
 install(EXPORT gsyn NAMESPACE gsyn:: FILE gsynConfig.cmake DESTINATION ${package_folder})

@@ -550,7 +550,8 @@ def test_runs_share_a_cache_and_need_none(on_each_device, tmp_path):
     runs = [subprocess.Popen([*command, tmp_path / f"out{i}"], env=shared, stdout=subprocess.DEVNULL) for i in range(4)]
     assert [run.wait() for run in runs] == [0] * 4
     assert all((tmp_path / f"out{i}" / "activity.npy").read_bytes() == expected["activity.npy"] for i in range(4))
-    assert len(entries(tmp_path / "cache")) == 1
+    trial_kernels = project.device == "cuda"
+    assert len(entries(tmp_path / "cache")) == 1 + trial_kernels
 
 
 def test_check_tells_where_the_code_comes_from(project):
