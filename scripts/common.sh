@@ -111,9 +111,9 @@ build() {
 build_for_this_machine() {
   if [ ! -e build/gsyn ]; then
     # Of one core, as measured at 2.6 GHz. The longest chain of files sets a floor.
-    local seconds=420 cores=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
+    local seconds=480 cores=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
     if nvidia-smi --list-gpus >/dev/null 2>&1; then seconds=$((seconds + 200)); fi
-    echo "The first build takes about $((seconds / 60 / cores + 1)) min on this machine's $cores cores."
+    echo "The first build takes about $(((seconds / cores + 59) / 60)) min on this machine's $cores cores."
   fi
   build release build gsyn -DGSYN_THIS_MACHINE=ON
 }
