@@ -272,15 +272,6 @@ Kernel plan_without_sums(const Card& card, const Op& op, const Signature& signat
   return {.launch = launch, .takes_blocks = true};
 }
 
-// Within the launch's lambda, this crashes nvcc 12.0.
-template <Reads What, template <class, int> class Moments, class T>
-void sum_and_apply(cudaStream_t stream, const FeatureSums& sums, const Binding& io, const Operands& operands,
-                   Index table_offset) {
-  auto* table = sums.is_sliced() ? reinterpret_cast<Affine<Wide<T>>*>(io.scratch + table_offset) : nullptr;
-  sums.launch<Moments, T>(io, operands.x.extent(), operands, table);
-  if (sums.is_sliced() && operands.out.buffer != nullptr) apply<What, T>(stream, operands, table, 1);
-}
-
 template <Reads What, template <class, int> class Moments, class Op>
 Kernel plan_with_sums(const Card& card, const Op& op, const Signature& signature) {
   const Layout& first = signature.inputs[0];
@@ -292,8 +283,11 @@ Kernel plan_with_sums(const Card& card, const Op& op, const Signature& signature
   const Index table_offset = kernel.reserve_scratch(sums.is_sliced() ? table_bytes : 0);
   kernel.launch = [=, stream = card.stream, blend = signature.blend](const Binding& io) {
     const Operands operands(op, io, blend);
-    with_floating(operands.x.layout.type,
-                  [&]<class T>(T) { sum_and_apply<What, Moments, T>(stream, sums, io, operands, table_offset); });
+    with_floating(operands.x.layout.type, [&]<class T>(T) {
+      auto* table = sums.is_sliced() ? reinterpret_cast<Affine<Wide<T>>*>(io.scratch + table_offset) : nullptr;
+      sums.launch<Moments, T>(io, operands.x.extent(), operands, table);
+      if (sums.is_sliced() && operands.out.buffer != nullptr) apply<What, T>(stream, operands, table, 1);
+    });
   };
   return kernel;
 }

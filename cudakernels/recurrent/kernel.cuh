@@ -53,7 +53,7 @@ __device__ void update_and_send(OwnNeurons<Neuron, Cut>& neurons, const Notes<Cu
   std::uint32_t spikes = 0;
 #pragma unroll
   for (int round = 0; round < Cut.rounds(); ++round) {
-    const float* first = sums + sum_place<Cut>(neurons.in_team(warp, round) % Cut.neurons());
+    const float* first = sums + Cut.sum_place(neurons.in_team(warp, round) % Cut.neurons());
     float sum = *first;
 #pragma unroll
     for (int other = 1; other < Cut.warps; ++other) sum += first[other * Cut.sum_floats()];

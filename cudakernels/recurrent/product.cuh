@@ -29,13 +29,6 @@ __device__ void load_words(std::uint32_t (&words)[Count], const std::uint32_t* f
   }
 }
 
-/// Works on a copy, since NVRTC 12.0 crashes where a template argument needs an address.
-template <Tiling Cut>
-__device__ int sum_place(int neuron) {
-  constexpr Tiling cut = Cut;
-  return cut.sum_place(neuron);
-}
-
 template <Tiling Cut>
 class WarpProduct {
  public:
@@ -159,14 +152,14 @@ class WarpProduct {
 
   template <class Sum>
   __device__ static void store(float* sums, const Sum& sum) {
-    float* own = sums + sum_place<Cut>(2 * quad_lane() * Cut.row_tiles * tile_neurons) + 2 * quad();
+    float* own = sums + Cut.sum_place(2 * quad_lane() * Cut.row_tiles * tile_neurons) + 2 * quad();
 #pragma unroll
     for (int tile = 0; tile < Cut.tiles; ++tile) {
 #pragma unroll
       for (int k = 0; k < 2 * Cut.row_tiles; ++k) {
         const int row = k / Cut.row_tiles;
         const int j = k % Cut.row_tiles;
-        *reinterpret_cast<float2*>(own + sum_place<Cut>((tile * Cut.rows() + k) * tile_neurons)) = {
+        *reinterpret_cast<float2*>(own + Cut.sum_place((tile * Cut.rows() + k) * tile_neurons)) = {
             sum(tile, j, row), sum(tile, j, 2 + row)};
       }
     }

@@ -85,7 +85,6 @@ class BlockLaunch {
                       .clock = io.clock,
                       .monitor = io.output<Monitor>(FusedUpdate::monitor).data(),
                       .tally = io.tally,
-                      .restart_periods = {},  // nvcc 12.0 drops what follows an array that is left out
                       .restarts = io.restarts,
                       .gain = op_.fused.gain,
                       .batch = static_cast<int>(layer.n),

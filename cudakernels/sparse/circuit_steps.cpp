@@ -16,7 +16,7 @@ namespace {
 
 static_assert(Circuit::longest_block == longest_circuit_block && Circuit::longest_round <= warp_size);
 
-constexpr Index most_parameter_bytes = CUDART_VERSION >= 12010 ? 32764 : 4096;
+constexpr Index most_parameter_bytes = 32764;
 
 Index own_words(const Circuit& circuit, Range members) {
   Index words = 0;
