@@ -29,6 +29,16 @@ def on_host(values: Any) -> npt.NDArray[Any]:
     return np.asarray(without_autograd(values).cpu() if hasattr(values, "detach") else values)
 
 
+def _with_listed_neurons(path: list[object], value: Any) -> Any:
+    """A probe's `neurons` takes a list, and no file."""
+    match path:
+        case ["probes", _, "neurons"] if hasattr(value, "__array__"):
+            return on_host(value).tolist()
+        case [] | ["probes"] | ["probes", _] if isinstance(value, Mapping):
+            return {key: _with_listed_neurons([*path, key], item) for key, item in value.items()}
+    return value
+
+
 def params_of(
     model: Path | Mapping[str, Any],
     overrides: Mapping[str, Any] | None = None,
@@ -54,14 +64,14 @@ def params_of(
         np.save(files.setdefault(name, io.BytesIO()), np.ascontiguousarray(array), allow_pickle=False)
         return name
 
-    def text(value: object) -> str:
+    def text(value: object, *path: str) -> str:
         try:
-            return json.dumps(value, ensure_ascii=False, default=plain)
+            return json.dumps(_with_listed_neurons([*path], value), ensure_ascii=False, default=plain)
         except RecursionError:
             raise ValueError("the nesting of the params is too deep") from None
 
     file, contents = ("model", text(model)) if isinstance(model, Mapping) else (os.fspath(model), None)
-    assignments = [f"{key}={text(value)}" for key, value in (overrides or {}).items()]
+    assignments = [f"{key}={text(value, *key.split('.'))}" for key, value in (overrides or {}).items()]
     params = _core.Params(file, contents, assignments, names(plugins), precision)
     for name, saved in files.items():
         params.add_array(name, np.frombuffer(saved.getvalue(), np.uint8))

@@ -98,6 +98,7 @@ def test_spikes_and_traces_grow_with_the_steps(device, form):
         ({"region": {"y": [1, 3], "x": [2, 3]}, "features": "first"}, [12, 20, 13, 21]),
         ({"region": {"features": [1, 2]}, "shape": [6, 2]}, list(range(1, 24, 2))),
         ({"neurons": range(3, 6)}, [3, 4, 5]),
+        ({"neurons": np.arange(3, 6)}, [3, 4, 5]),
         ({"neurons": [17, 2, 9], "features": "first"}, [17, 2, 9]),
     ],
 )
