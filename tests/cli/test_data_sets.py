@@ -190,6 +190,17 @@ def with_member(name, content):
     return file.getvalue()
 
 
+def test_labels_with_more_bits_than_bytes_are_refused(project):
+    path = project.folder / "a.h5"
+    write_heidelberg(path, [np.zeros(1, "f2")], [np.zeros(1, "u2")], np.zeros(1, "u4"))
+    stored_type = struct.pack("<BxxxIHH", 0x10, 4, 0, 32)
+    assert path.read_bytes().count(stored_type) == 1
+    path.write_bytes(path.read_bytes().replace(stored_type, stored_type[:-2] + struct.pack("<H", 250)))
+    message = project.write(model_with("a.h5", shape=[700], bin_width=1000)).refusal()
+    assert "a.h5" in message
+    assert "'/labels': it is damaged" in message
+
+
 def stating(content, size):
     """The same archive, whose last member claims so many bytes."""
     entry = content.rindex(b"PK\1\2")

@@ -57,6 +57,25 @@ std::string numpy_type(hid_t type) {
   return H5Tget_class(type) == H5T_FLOAT && H5Tget_ebias(type) == bias ? fmt::format("f{}", size) : "";
 }
 
+// HDF5 trusts a file here, and its conversions overrun their buffers where a number's bits lie outside its bytes.
+bool has_sound_bits(hid_t type) {
+  const H5T_class_t kind = H5Tget_class(type);
+  if (kind != H5T_INTEGER && kind != H5T_FLOAT) return true;
+  const std::size_t size = H5Tget_size(type);
+  const std::size_t precision = H5Tget_precision(type);
+  const int offset = H5Tget_offset(type);
+  if (size > 16 || precision == 0 || offset < 0 || static_cast<std::size_t>(offset) + precision > 8 * size)
+    return false;
+  if (kind == H5T_INTEGER) return true;
+  std::size_t sign = 0;
+  std::size_t exponent = 0;
+  std::size_t exponent_bits = 0;
+  std::size_t mantissa = 0;
+  std::size_t mantissa_bits = 0;
+  return H5Tget_fields(type, &sign, &exponent, &exponent_bits, &mantissa, &mantissa_bits) >= 0 &&
+         std::max({sign + 1, exponent + exponent_bits, mantissa + mantissa_bits}) <= 8 * size;
+}
+
 hid_t native(Hdf5File::Type type) {
   const std::array types{H5T_NATIVE_FLOAT, H5T_NATIVE_INT32, H5T_NATIVE_DOUBLE, H5T_NATIVE_INT64};
   return types.at(static_cast<std::size_t>(type));
@@ -124,7 +143,10 @@ Hdf5File::Handle Hdf5File::open_root() {
 }
 
 Hdf5File::Handle Hdf5File::dataset(const std::string& name) const {
-  return {checked(H5Dopen2(id_, name.c_str(), H5P_DEFAULT), name), H5Dclose};
+  Handle array(checked(H5Dopen2(id_, name.c_str(), H5P_DEFAULT), name), H5Dclose);
+  const Handle type(checked(H5Dget_type(array), name), H5Tclose);
+  checked(has_sound_bits(type) ? 0 : -1, name);
+  return array;
 }
 
 Hdf5File::Handle Hdf5File::space(const Extents& shape) const {
