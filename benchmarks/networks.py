@@ -61,11 +61,25 @@ class Network:
         deviation = self.drive * (share / (taps * self.shape(pre)[-1] * self.moments[pre][1])) ** 0.5
         return {"type": "normal", "std": round(deviation, 5)}
 
-    def conv(self, name: str, pre: str, features: int, kernel: int = 3, stride: int = 1) -> str:
+    def conv(self, name: str, pre: str, features: int, kernel: int = 3, stride: int = 1, groups: int = 1) -> str:
         cells = [-(-length // stride) for length in self.shape(pre)[:-1]]
         self.add(name, self.neuron, [*cells, features], (self.rate, self.rate))
-        window = {"kernel": kernel, "stride": stride, "padding": kernel // 2}
-        self.link("conv", pre, name, "", **window, weights=self.weights(pre, kernel**2))
+        window = {"kernel": kernel, "stride": stride, "padding": kernel // 2, "groups": groups}
+        self.link("conv", pre, name, "", **window, weights=self.weights(pre, kernel**2, groups))
+        return name
+
+    def upsample(self, name: str, pre: str, features: int) -> str:
+        cells = [2 * length for length in self.shape(pre)[:-1]]
+        self.add(name, self.neuron, [*cells, features], (self.rate, self.rate))
+        self.link("conv_transpose", pre, name, kernel=4, stride=2, padding=1, weights=self.weights(pre, 4))
+        return name
+
+    def join(self, name: str, *parts: str) -> str:
+        widths = [self.shape(part)[-1] for part in parts]
+        mean, square = np.average([self.moments[part] for part in parts], axis=0, weights=widths).tolist()
+        self.add(name, {"type": "linear"}, [*self.shape(parts[0])[:-1], sum(widths)], (mean, square))
+        for i, part in enumerate(parts):
+            self.link("slice", part, name, f"{name}_{i}", post_features=[sum(widths[:i]), sum(widths[: i + 1])])
         return name
 
     def pool(self, name: str, pre: str, mode: str = "max", kernel: int = 2, stride: int = 2) -> str:
@@ -223,6 +237,74 @@ def wide_kernels(batch: int) -> Network:
     return net
 
 
+def ms_resnet18(batch: int) -> Network:
+    """Hu and others (2021): the skip connections add up currents, not spikes. On 128×128 frames at 4 steps a sample."""
+    net = Network(batch, 64, LIF, 1.4, 0.08)
+
+    def currents(name: str, pre: str, features: int, kernel: int, stride: int, share: float) -> str:
+        net.conv(name, pre, features, kernel, stride)
+        net.connections[f"to_{name}"]["weights"] = net.weights(pre, kernel**2, share)
+        return net.add(name, {"type": "linear"}, net.shape(name), (0, net.drive**2))
+
+    def fire(name: str, pre: str) -> str:
+        net.link("identity", pre, net.add(name, net.neuron, net.shape(pre), (net.rate, net.rate)))
+        return name
+
+    top = currents("stem", net.samples([128, 128, 2], 4, 0.1), 64, 7, 2, 1)
+    for level, features in enumerate([64, 128, 256, 512], 1):
+        for block, stride in ((f"l{level}a", 2), (f"l{level}b", 1)):
+            main = net.conv(f"{block}2", fire(f"{block}1", top), features, 3, stride)
+            currents(block, main, features, 3, 1, 0.05)
+            if stride == 1:
+                net.link("identity", top, block, f"{block}_skip")
+            else:
+                window = {"kernel": 1, "stride": 2, "padding": 0}
+                net.link("conv", top, block, f"{block}_skip", **window, weights=net.weights(top, 1))
+            top = block
+    net.dense("logits", net.pool("mean", fire("last", top), "average", 4, 4), 100, {"type": "integrator"})
+    return net
+
+
+def mobilenet(batch: int) -> Network:
+    """Howard and others (2017), with neurons after each depthwise and each 1×1 convolution."""
+    net = Network(batch, 80, LIF, 1.45, 0.08)
+    top = net.conv("stem", net.samples([128, 128, 2], 5, 0.1), 32, 3, 2)
+    for i, features in enumerate([64, 128, 128, 256, 256, *[512] * 6], 1):
+        inputs = net.shape(top)[-1]
+        top = net.conv(f"depthwise{i}", top, inputs, 3, 2 if i > 1 and features > inputs else 1, inputs)
+        top = net.conv(f"pointwise{i}", top, features, 1)
+    net.dense("logits", net.pool("mean", top, "average", 8, 8), 100, {"type": "integrator"})
+    return net
+
+
+def densenet(batch: int) -> Network:
+    """Huang and others (2017): three blocks of six layers, each of which adds 24 features to all before it."""
+    net = Network(batch, 80, LIF, 1.4, 0.08)
+    top = net.conv("stem", net.samples([64, 64, 2], 5, 0.1), 48)
+    for level in (1, 2, 3):
+        if level > 1:
+            top = net.pool(f"pool{level}", net.conv(f"narrow{level}", top, net.shape(top)[-1] // 2, 1))
+        for block in (f"l{level}_{i}" for i in range(1, 7)):
+            top = net.join(block, top, net.conv(f"{block}b", net.conv(f"{block}a", top, 96, 1), 24))
+    net.dense("logits", net.pool("mean", top, "average", 16, 16), 10, {"type": "integrator"})
+    return net
+
+
+def unet(batch: int) -> Network:
+    """Ronneberger and others (2015), with strided convolutions down, transposed ones up, and two outputs a pixel."""
+    net = Network(batch, 160, LIF, 1.3, 0.08)
+    levels = [net.conv("down0", net.samples([128, 128, 2], 10, 0.05), 32)]
+    for i, features in enumerate([64, 128, 256], 1):
+        levels.append(net.conv(f"down{i}b", net.conv(f"down{i}a", levels[-1], features, 3, 2), features))
+    top = levels.pop()
+    for i, skip in enumerate(reversed(levels), 1):
+        features = net.shape(skip)[-1]
+        top = net.conv(f"up{i}b", net.join(f"both{i}", net.upsample(f"up{i}a", top, features), skip), features)
+    net.conv("flow", top, 2, 1)
+    net.layers["flow"] = {"type": "integrator", "restart_on": "frames", "shape": net.shape("flow")}
+    return net
+
+
 # Each takes the batch, which is 16 on a GPU. Their times are given over that of the first.
 CHANGES: dict[str, Callable[[int], Network]] = {
     "plain": gesture,
@@ -261,6 +343,10 @@ NETWORKS: dict[str, tuple[Callable[[int], Network], int]] = {
     "vgg11": (partial(vgg, levels=VGG11, size=32, mode="max", images=True, steps=4), 128),
     "vgg_events": (partial(vgg, levels=VGG_EVENTS, size=48, mode="average", images=False, steps=10), 32),
     "wide_kernels": (wide_kernels, 24),
+    "ms_resnet18": (ms_resnet18, 32),
+    "mobilenet": (mobilenet, 32),
+    "densenet": (densenet, 32),
+    "unet": (unet, 8),
 }
 
 

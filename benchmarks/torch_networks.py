@@ -43,8 +43,9 @@ class TorchNetwork:
         self.weights: dict[str, Tensor] = {}
         for name, c in net.connections.items():
             pre, post = net.shape(c["pre"]), net.shape(c["post"])
-            if c["type"] == "conv":
-                weights = torch.randn(post[-1], c["kernel"], c["kernel"], pre[-1]).permute(0, 3, 1, 2)
+            if c["type"].startswith("conv"):
+                first, last = (post[-1], pre[-1]) if c["type"] == "conv" else (pre[-1], post[-1])
+                weights = torch.randn(first, c["kernel"], c["kernel"], last // c.get("groups", 1)).permute(0, 3, 1, 2)
                 self.weights[name] = (weights * c["weights"]["std"]).to(device, dtype)
             elif c["type"] == "dense":
                 weights = torch.randn(post[-1], *pre).flatten(1)
@@ -52,7 +53,9 @@ class TorchNetwork:
 
     def deliver(self, name: str, c: Keys, x: Tensor) -> Tensor:
         if c["type"] == "conv":
-            return F.conv2d(x, self.weights[name], None, c["stride"], c["padding"])
+            return F.conv2d(x, self.weights[name], None, c["stride"], c["padding"], 1, c.get("groups", 1))
+        if c["type"] == "conv_transpose":
+            return F.conv_transpose2d(x, self.weights[name], None, c["stride"], c["padding"])
         if c["type"] == "dense":
             return F.linear(x.movedim(1, -1).flatten(1), self.weights[name])
         if c["type"] == "pool":
@@ -64,7 +67,8 @@ class TorchNetwork:
         for name, layer in list(self.net.layers.items())[1:]:
             incoming = [(key, c) for key, c in self.net.connections.items() if c["post"] == name]
             drive, *more = (self.deliver(key, c, activity[c["pre"]]) for key, c in incoming)
-            activity[name] = drive = sum(more, drive)
+            joins = incoming[0][1]["type"] == "slice"
+            activity[name] = drive = torch.cat([drive, *more], 1) if joins else sum(more, drive)
             if layer["type"] == "linear":
                 continue
             drives = list(drive.split(self.net.batch))

@@ -11,7 +11,7 @@ set(uncontracted_sources portable.cu learning.cu sparse/circuit_spikes.cu sparse
 gsyn_module(cudakernels USES ops LIBRARIES CUDA::cudart_static CUDNN::headers ${CMAKE_DL_LIBS} SOURCES
   checks.cpp conv_product.cu copy.cu cublas_dense.cpp cuda_backend.cpp cudnn_conv.cpp cudnn_features.cpp cudnn_pool.cpp
   cudnn_tensors.cpp depthwise.cu feature_tiles.cu feature_windows.cu general_conv.cu libraries.cpp movement.cu
-  packed.cu per_feature.cu permute.cu pool.cu small_depthwise.cu small_pool.cu small_unpool.cu synapses.cu
+  large_pool.cu packed.cu per_feature.cu permute.cu pool.cu small_depthwise.cu small_pool.cu small_unpool.cu synapses.cu
   coding/step.cu coding/tiling.cpp coding/weights.cu neurons/chain.cpp
   tiles/deliver.cu tiles/row_events.cu tiles/packing.cu tiles/tiling.cpp weight_slices.cu
   library_choice.cpp spike_gradient/gradient.cu spike_gradient/planes.cu thin/conv.cu thin/dense.cu

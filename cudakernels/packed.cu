@@ -1,6 +1,7 @@
 // The ops on packed activity that have no weights.
 
-#include "compute/ops/packed.hpp"
+#include "compute/ops/count_spikes.hpp"
+#include "compute/ops/join_spikes.hpp"
 #include "cudakernels/kernels.hpp"
 #include "cudakernels/launch.cuh"
 
@@ -10,17 +11,17 @@ namespace {
 // Few enough that their counts meet cheaply at the monitor.
 constexpr Index blocks_per_multiprocessor = 32;
 
-template <bool Cellwise>
+template <class Body>
 __global__ void __launch_bounds__(block_threads)
-    count_kernel(const __grid_constant__ CountSpikes::Body body, const __grid_constant__ Positions groups, int steps,
-                 Monitor* monitor) {
+    groups_kernel(const __grid_constant__ Body body, const __grid_constant__ Positions groups, int steps,
+                  Monitor* monitor) {
   __shared__ unsigned long long total;
   if (threadIdx.x == 0) total = 0;
   await_earlier_kernels();
   unsigned active = 0;
   for (Index i = Index{blockIdx.x} * block_threads + threadIdx.x; i < groups.count();
        i += Index{gridDim.x} * block_threads)
-    active += body.count<Cellwise>(groups[i], {steps * blockIdx.y / gridDim.y, steps * (blockIdx.y + 1) / gridDim.y});
+    active += body(groups[i], {steps * blockIdx.y / gridDim.y, steps * (blockIdx.y + 1) / gridDim.y});
   active = __reduce_add_sync(whole_warp, active);
   __syncthreads();
   if (lane_index() == 0) atomicAdd(&total, active);
@@ -28,14 +29,23 @@ __global__ void __launch_bounds__(block_threads)
   if (threadIdx.x == 0 && total > 0) atomicAdd(reinterpret_cast<unsigned long long*>(&monitor->active), total);
 }
 
-void count_spikes(const Card& card, const CountSpikes& op, const Binding& io, Blend /*blend*/) {
-  const CountSpikes::Body body(op, io);
+template <class Body>
+void write_groups(const Card& card, const Body& body, const Binding& io) {
   const Positions groups(body.groups());
   const Index most_blocks = card.multiprocessors * blocks_per_multiprocessor;
   const Index blocks = std::min(ceil_div(groups.count(), block_threads), most_blocks);
   const dim3 grid(grid_blocks(blocks), static_cast<unsigned>(std::min(most_blocks / blocks, io.steps)));
-  launch(card.stream, {grid}, op.is_cellwise() ? count_kernel<true> : count_kernel<false>, body, groups,
-         static_cast<int>(io.steps), io.output<Monitor>(1).data());
+  launch(card.stream, {grid}, groups_kernel<Body>, body, groups, static_cast<int>(io.steps),
+         io.output<Monitor>(1).data());
+}
+
+void count_spikes(const Card& card, const CountSpikes& op, const Binding& io, Blend /*blend*/) {
+  if (op.is_cellwise()) return write_groups(card, CountSpikes::Body<true>(op, io), io);
+  write_groups(card, CountSpikes::Body<false>(op, io), io);
+}
+
+void join_spikes(const Card& card, const JoinSpikes& op, const Binding& io, Blend /*blend*/) {
+  write_groups(card, JoinSpikes::Body(op, io), io);
 }
 
 template <int Width>
@@ -66,6 +76,7 @@ void pool_packed(cudaStream_t stream, const PoolPacked& op, const Binding& io, B
 
 void add_packed_kernels(KernelTable& table, const Card& card) {
   table.add_blocked<CountSpikes>(native_route, std::bind_front(count_spikes, card));
+  table.add_blocked<JoinSpikes>(native_route, std::bind_front(join_spikes, card));
   table.add_blocked<PoolPacked>(native_route, std::bind_front(pool_packed, card.stream));
 }
 

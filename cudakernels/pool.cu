@@ -107,7 +107,7 @@ struct UnpoolBody {
 };
 
 void pool(const Card& card, const Pool& op, const Binding& io, Blend blend) {
-  if (try_small_pool(card, op, io, blend)) return;
+  if (try_small_pool(card, op, io, blend) || try_large_pool(card, op, io, blend)) return;
   with_element(io.inputs[0].layout.type, [&]<class T>(T) {
     const PoolOperands<T> operands(op, io, blend);
     // A float32 sum over a whole layer drifts by up to a percent.

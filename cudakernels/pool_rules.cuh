@@ -127,4 +127,7 @@ struct UnpoolOperands {
 bool try_small_pool(const Card& card, const Pool& op, const Binding& io, Blend blend);
 bool try_small_unpool(const Card& card, const PoolTranspose& op, const Binding& io, Blend blend);
 
+/// Likewise, for windows of many cells.
+bool try_large_pool(const Card& card, const Pool& op, const Binding& io, Blend blend);
+
 }  // namespace gsyn::cuda

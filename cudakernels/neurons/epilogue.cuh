@@ -5,7 +5,8 @@
 // Its Neuron also says what the launch has: `summed_channel` and `addend_channel`, or -1; `adds_counts`; `has_values`,
 // `has_bits`, `pooled_values` and `pooled_bits`; whether the values are the same on each step (`is_held`);
 // `pool_cells`; whether accesses are `wide`, also to `wide_outlets`, and neurons come in `whole_fours`; whether it
-// `holds_arrays` by neuron in registers; `warpgroups`; and after a delivery the members of its ProductShape.
+// `holds_arrays` by neuron in registers; `warpgroups`; and after a delivery the members of its ProductShape, and
+// whether it `has_phases`.
 
 #include "cudakernels/neurons/operands.cuh"
 #include "cudakernels/tiles/slice.cuh"
@@ -22,6 +23,7 @@ __device__ inline unsigned with_flag(unsigned flags, bool wanted, unsigned flag)
 
 struct EpilogueOperands : FusedOperands {
   RowOrder order;
+  Phases phases;
   int steps;
   float addend_gain;
   unsigned frame_bytes;  ///< of the bits
@@ -53,6 +55,20 @@ struct NeuronEpilogue {
 
   __device__ void report(const Tally& tally) const {
     add_active({tally.active, tally.pooled}, {io.own.monitor, io.pooled.monitor});
+  }
+
+  /// Under a strided transpose, all the columns of a lane belong to one cell.
+  __device__ LaneCoords outputs_of(LaneCoords coords) const {
+    if constexpr (Neuron::has_phases) {
+      const int phase = coords.column / io.phases.columns;
+      coords.columns = io.phases.columns;
+      coords.column -= phase * coords.columns;
+#pragma unroll
+      for (Row& row : coords.rows) {
+        if (!io.phases.find_cell(phase, io.dense.extent, row.z, row.y, row.x)) row = {};
+      }
+    }
+    return coords;
   }
 
   template <int Strips>

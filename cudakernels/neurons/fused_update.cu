@@ -57,8 +57,8 @@ FusedOperands operands_of(const FusedUpdate& op, const Binding& io) {
 class Epilogue {
  public:
   /// `columns` are those of one group.
-  Epilogue(const FusedUpdate& op, const Binding& io, Index columns)
-      : op_(op), first_(operands_of(op, io)), form_(form_of(op, io)) {
+  Epilogue(const FusedUpdate& op, const Binding& io, Index columns, const std::optional<Phases>& phases = {})
+      : op_(op), first_(operands_of(op, io)), form_(form_of(op, io)), phases_(phases) {
     const auto has_vectors = [](const Outlet& outlet) {
       return outlet.values == nullptr || outlet.layout.has_feature_vectors(vector_width);
     };
@@ -96,7 +96,8 @@ class Epilogue {
                          {"resident", shape.resident},
                          {"eights", shape.eights},
                          {"width", shape.width},
-                         {"aligned", shape.aligned}});
+                         {"aligned", shape.aligned},
+                         {"has_phases", phases_.has_value()}});
   }
 
   RowOrder order() const { return {first_.dense.extent, op_.pool, 1}; }
@@ -104,8 +105,8 @@ class Epilogue {
   std::vector<std::byte> bytes(const Binding& io) const {
     const FusedOperands operands = operands_of(op_, io);
     return form_.bytes(
-        EpilogueOperands{operands, order(), static_cast<int>(io.steps), op_.addend ? op_.addend->gain : 0,
-                         static_cast<unsigned>(operands.own.bit_layout.frame / 8),
+        EpilogueOperands{operands, order(), phases_.value_or(Phases{}), static_cast<int>(io.steps),
+                         op_.addend ? op_.addend->gain : 0, static_cast<unsigned>(operands.own.bit_layout.frame / 8),
                          static_cast<unsigned>(operands.pooled.bit_layout.frame / 8)},
         io, op_.starts);
   }
@@ -126,6 +127,7 @@ class Epilogue {
   FusedUpdate op_;
   FusedOperands first_;
   NeuronForm form_;
+  std::optional<Phases> phases_;
   bool wide_;
   bool wide_outlets_;
   bool holds_arrays_;
@@ -160,7 +162,7 @@ int warpgroups_for(const Epilogue& epilogue, const Tiling& tiling, int cost) {
 
 Kernel::Launch build_fused(const Card& card, const FusedUpdate& op, const Tiling& tiling, const DeliveryPlan& plan,
                            const Binding& first) {
-  const Epilogue epilogue(op, first, tiling.gemm.rows.f);
+  const Epilogue epilogue(op, first, tiling.gemm.cell_columns(), tiling.gemm.phases_of_cells());
   const int warpgroups = warpgroups_for(epilogue, tiling, op.update.as<Update>().special->cost());
   const std::string entry = "gsyn::cuda::tile_kernel<gsyn::cuda::Form(" +
                             std::to_string(static_cast<int>(form_of(tiling))) + "), " + std::to_string(tiling.strips) +
@@ -170,7 +172,7 @@ Kernel::Launch build_fused(const Card& card, const FusedUpdate& op, const Tiling
   return [=](const Binding& io) mutable {
     const Delivery delivery = plan.start(io, op.gain);
     if (shape.aligned && !plan.shape(io).aligned) throw std::logic_error("the input of a fused update has moved");
-    const RowOrder order = epilogue.order();
+    const RowOrder order(tiling.gemm.rows, op.pool, 1);
     const Index steps = pass_steps(op, tiling, order, io);
     const Passes passes(order, steps, io.steps / steps);
     const float* bias = Frames<const float>::of(io.input(FusedUpdate::bias)).first;
@@ -180,11 +182,13 @@ Kernel::Launch build_fused(const Card& card, const FusedUpdate& op, const Tiling
 
 std::optional<Kernel> plan_fused(const Card& card, Method method, const FusedUpdate& op, Signature signature) {
   const auto& update = op.update.as<Update>();
-  const std::optional<ImplicitGemm> gemm = op.gemm(signature);
+  const std::optional<ImplicitGemm> gemm = op.gemm(signature, true);
   if (!gemm || live_states(update) > most_states_after_delivery || update.special->cost() > most_cost_after_delivery)
     return std::nullopt;
-  // A lower precision doubles a lane's columns, for which several states leave no registers.
-  if (live_states(update) > most_states_in_two_strips) signature.precision = Precision::float32;
+  // A lower precision doubles a lane's columns, which must stay in one cell, and for which several states leave no
+  // registers.
+  const bool splits_lanes = gemm->phases_of_cells() && gemm->cell_columns() % (2 * strip_columns) != 0;
+  if (splits_lanes || live_states(update) > most_states_in_two_strips) signature.precision = Precision::float32;
   const Index rows = RowOrder::count(gemm->rows, op.pool);
   const Index samples =
       op.sample_steps > 0 && signature.steps % op.sample_steps == 0 ? signature.steps / op.sample_steps : 1;

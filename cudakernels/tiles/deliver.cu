@@ -23,6 +23,7 @@ struct BlendEpilogue : SumTarget {
   struct Tally {};
 
   __device__ void report(const Tally& /*tally*/) const {}
+  __device__ static const LaneCoords& outputs_of(const LaneCoords& coords) { return coords; }
 
   template <int Strips>
   class Tile {
@@ -81,16 +82,14 @@ TileKernel tile_kernel_of(Form form) {
 template <int Width>
 __global__ void __launch_bounds__(block_threads)
     collect_kernel(const __grid_constant__ Delivery delivery, const __grid_constant__ SumTarget partial,
-                   int event_slices, View<float> out, BlendIn<float> blend) {
+                   const __grid_constant__ Positions groups, int event_slices, View<float> out, BlendIn<float> blend) {
   const Tiling& tiling = delivery.tiling;
   const int slices =
       tiling.events_by_row && *delivery.use_events ? event_slices : (tiling.has_product ? 0 : tiling.slices);
   if (slices == 0) return;
-  Dims groups = out.extent();
-  groups.f /= Width;
   for (Index i = Index{blockIdx.x} * block_threads + threadIdx.x; i < groups.count();
        i += Index{gridDim.x} * block_threads) {
-    Dims at = unravel(i, groups);
+    Dims at = groups[i];
     at.f *= Width;
     const float* first = &at_own_step(partial.out)[tiling.gemm.locate(at, out.extent(), tiling.pitch())];
     auto sum = Lanes<Width>::all(0);
@@ -145,12 +144,14 @@ class DeliveryLaunch {
     if (tile_slices_ + event_slices_ == 0) return;
     const View<float> out = io.output(0);
     const bool wide = out.layout.has_feature_vectors(vector_width) && tiling_.gemm.cell_columns() % vector_width == 0;
+    const Dims& extent = out.extent();
+    const Positions groups(Dims::of(extent.n, extent.space(), wide ? extent.f / vector_width : extent.f));
     // Few blocks, so that it costs little when it has nothing to do.
-    const Index blocks = std::min(ceil_div(out.extent().count(), block_threads * (wide ? vector_width : 1)),
+    const Index blocks = std::min(ceil_div(groups.count(), block_threads),
                                   ceil_div(card_.multiprocessors * collecting_blocks, io.steps));
     const auto kernel = wide ? collect_kernel<vector_width> : collect_kernel<1>;
     kernel<<<dim3(grid_blocks(blocks), static_cast<unsigned>(io.steps)), block_threads, 0, card_.stream>>>(
-        delivery, target(io, 1), event_slices_, out, blend_);
+        delivery, target(io, 1), groups, event_slices_, out, blend_);
     GSYN_CHECK(cudaGetLastError());
   }
 
@@ -178,7 +179,8 @@ class DeliveryLaunch {
 };
 
 std::optional<Kernel> plan(const Card& card, Method method, const AnyOp& op, const Signature& signature) {
-  const std::optional<ImplicitGemm> gemm = ImplicitGemm::of(op, signature.inputs[0], signature.outputs[0]);
+  const std::optional<ImplicitGemm> gemm =
+      ImplicitGemm::of(op, signature.inputs[0], signature.outputs[0], signature.storage);
   if (gemm && method != Method::events) {
     if (std::optional<Kernel> thin = plan_thin_conv(card, op, *gemm, signature)) return thin;
     if (std::optional<Kernel> thin = plan_thin_spikes(card, *gemm, signature)) return thin;

@@ -5,6 +5,7 @@
 //   warpgroups(real, strips)  of a thread block; fewer have more registers each
 //   segments                0, unless there is one slice of so many, whose ProductShape is the constant shape()
 //   Tally                   what a thread gathers over the launch, and report(tally), which the whole block calls
+//   outputs_of(coords)      the coords that its Tile takes, given those in the product
 //   Tile<Strips>(epilogue, coords, tally, first step), with
 //     restart(step)         which starts the states again if they are due, and gives the next step on which they are
 //     prefetch(step), take(step, sums) and finish(end)
@@ -100,7 +101,7 @@ __device__ inline Slice stage_slice(const Delivery& delivery, const ProductShape
     const Index columns = tiling.gemm.rows.f;
     const float gain = of_counts(Input) ? delivery.gain * (spike_value / count_value) : delivery.gain;
     notes.scale[i] = by_events ? delivery.gain : gain * delivery.packed.unscale[job.group * tiling.pitch() + column];
-    notes.bias[i] = bias != nullptr && column < columns ? bias[job.group * columns + column] : 0;
+    notes.bias[i] = bias != nullptr && column < columns ? bias[tiling.gemm.feature_of(job.group, column)] : 0;
   }
   asm volatile("cp.async.wait_all;" ::: "memory");
   publish_panels();
@@ -147,7 +148,7 @@ __device__ inline void sum_rows(const Delivery& delivery, const Job& job, const 
     else
       return PackedProduct<Strips, Epilogue::segments, Inputs, Ring>(bits, slice, ring);
   }();
-  typename Epilogue::template Tile<Strips> tile(epilogue, coords, tally, first_step);
+  typename Epilogue::template Tile<Strips> tile(epilogue, epilogue.outputs_of(coords), tally, first_step);
   const auto take_step = [&](int step) {
     tile.prefetch(step);
     Sums<Strips> sums;

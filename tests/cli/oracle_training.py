@@ -133,6 +133,9 @@ class Trainer:
             y = getattr(F, f"conv{axes}d")(x, weights, None, keys.get("stride", 1), groups=keys.get("groups", 1))
         elif kind == "conv_transpose":
             y = F.conv_transpose2d(x, weights, None, 2, 1)
+        elif kind == "slice":
+            first, last = keys["post_features"]
+            y = F.pad(x[:, slice(*keys["pre_features"])], [0, 0] * axes + [first, shape[-1] - last])
         elif kind == "local":
             patches = F.unfold(padded(x, 1, border), 3)
             y = torch.einsum("nkc,fck->nfc", patches, weights.reshape(shape[-1], patches.shape[2], -1))

@@ -223,8 +223,69 @@ class ResidualGenerator(SpikingGenerator):
         return {"simulation": simulation, "layers": self.layers, "connections": self.connections, "probes": probes}
 
 
+class BranchingGenerator(ResidualGenerator):
+    """Concatenations, narrow groups, strided transposes, and skip connections that add up currents."""
+
+    def join(self, pres):
+        """Some parts are cut, and some features get no part."""
+        cuts = [self.pick(0, 0, 0, 1, self.layers[pre]["shape"][-1] // 2) for pre in pres]
+        lengths = [self.layers[pre]["shape"][-1] - cut for pre, cut in zip(pres, cuts, strict=True)]
+        ends = np.cumsum([length + self.pick(0, 0, 0, 3) for length in lengths]).tolist()
+        post = self.layer([*self.layers[pres[0]]["shape"][:-1], ends[-1]], type="linear")
+        for i in self.random.permutation(len(pres)):
+            features = {"pre_features": [cuts[i], cuts[i] + lengths[i]]}
+            features["post_features"] = [ends[i] - lengths[i], ends[i]]
+            channel = "inhibitory" if self.sometimes(20) else "excitatory"
+            self.connect("slice", pres[i], post, channel=channel, **features)
+        return post
+
+    def grouped(self, pre):
+        *cells, inputs = self.layers[pre]["shape"]
+        width = self.pick(*(n for n in (1, 1, 2, 4, 8) if inputs % n == 0))
+        features = inputs // width * self.pick(width, width, 2, 3)
+        post, kernel = self.layer([*cells, features]), [self.pick(1, 3, 3) for _ in cells]
+        self.connect(
+            "conv", pre, post, kernel=kernel, groups=inputs // width, **self.weights([features, width, *kernel])
+        )
+        return post
+
+    def upsample(self, pre):
+        *cells, inputs = self.layers[pre]["shape"]
+        groups, features = self.pick(*(n for n in (1, 1, 1, 2, 4) if inputs % n == 0)), self.pick(2, 5, 8, 16, 24)
+        axes = [self.pick((2, 2, 0), (4, 2, 1), (3, 2, 1), (3, 1, 1), (1, 2, 0), (5, 3, 1)) for _ in cells]
+        outputs = [(n - 1) * s + k - 2 * p for n, (k, s, p) in zip(cells, axes, strict=True)]
+        keys = dict(zip(("kernel", "stride", "padding"), map(list, zip(*axes, strict=True)), strict=True))
+        post = self.layer([*outputs, groups * features])
+        keys["weights"] = self.array([inputs, features, *keys["kernel"]], 0.4)
+        keys |= self.pick({}, {"bias": self.array([groups * features], 0.2)})
+        self.connect("conv_transpose", pre, post, groups=groups, **keys)
+        return post
+
+    def add_currents(self, pre):
+        top = self.layer(self.layers[pre]["shape"], type="linear")
+        self.convolve(pre, top)
+        for _ in range(2):
+            cells = self.layer(self.layers[pre]["shape"])
+            self.connect("identity", top, cells)
+            top = self.relay("identity", [top], self.layers[pre]["shape"])
+            self.convolve(cells, top)
+        return self.encode(top)
+
+    def block(self, pre):
+        top = self.widen(pre)
+        if self.sometimes(3):
+            top = self.add_currents(top)
+        if self.sometimes(3):
+            top = self.relay("identity", [top, self.like(top)], self.layers[top]["shape"])
+        top = self.join([top, self.grouped(top), *[self.widen(top) for _ in range(self.pick(0, 1))]])
+        if self.sometimes(3):
+            top = self.grouped(top)
+        top = self.reduce(top)
+        return self.upsample(top) if np.prod(self.layers[top]["shape"][:-1]) < 40 else top
+
+
 def spiking_model(seed):
-    generator = ResidualGenerator(seed) if seed % 2 == 1 else SpikingGenerator(seed)
+    generator = (SpikingGenerator, ResidualGenerator, BranchingGenerator)[2 if seed % 5 == 4 else seed % 2](seed)
     model = generator.model()
     if seed % 3 == 0:
         generator.add_rare_reader(model["probes"])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from conftest import PLAIN_PLAN, ROOT, call, require
 from outputs import table
-from training_models import random_case, trainer_of, wide_case
+from training_models import BranchingTraining, random_case, trainer_of, wide_case
 
 CASES = ROOT / "tests" / "training"
 
@@ -45,6 +45,13 @@ def test_one_batch_changes_the_weights_as_pytorch_does(project, route, name):
 @pytest.mark.parametrize("seed", range(60))
 def test_random_models(on_each_device, seed):
     train_case(on_each_device, seed)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_models_with_branches(on_each_device, seed):
+    case = random_case(seed, BranchingTraining)
+    on_each_device.write(case.model, **case.arrays).train()
+    assert_trained_alike(on_each_device, case)
 
 
 @pytest.mark.parametrize("seed", range(60, 68))

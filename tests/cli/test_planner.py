@@ -23,7 +23,7 @@ def assert_same(found, expected, options):
         np.testing.assert_array_equal(found[name], expected[name], err_msg=f"{name} with {options}")
 
 
-@pytest.mark.parametrize("seed", range(8 if SANITIZED else 40))
+@pytest.mark.parametrize("seed", range(8 if SANITIZED else 50))
 def test_every_rule_gives_the_plain_result(on_each_device, seed):
     model, arrays = spiking_model(seed)
     expected = results(on_each_device.write(model, **arrays), *PLAIN)
@@ -201,6 +201,67 @@ def test_fused_residual_blocks_give_the_plain_result(
     library = ["--route", "cudnn"] if on_each_device.device == "cuda" else PLAIN
     expected = results(on_each_device, *library, *PLAIN_PLAN * (on_each_device.device == "cuda"))
     assert 0 < expected["c active"] < 0.999
+    assert_same(results(on_each_device, *options), expected, options)
+
+
+@pytest.mark.parametrize(
+    ("features", "group", "window", "options"),
+    [
+        (32, 1, (4, 2, 1), []),
+        (64, 4, (3, 2, 1), []),
+        (24, 1, (5, 3, 1), []),
+        (48, 8, (2, 2, 0), ["--precision", "float16"]),
+        (64, 2, (1, 2, 0), ["--precision", "float16"]),
+    ],
+)
+@pytest.mark.parametrize("share", [0.2, 0.002])
+def test_fused_branches_give_the_plain_result(on_each_device, features, group, window, options, share):
+    """Narrow groups, a concatenation, a strided transpose, a skip connection of currents, and a global pooling."""
+    on_gpu = on_each_device.device == "cuda"
+    batch, g = 130 if on_gpu else 2, SpikingGenerator(features)
+    x = (g.random.random((3 * batch - 1, 4, 7, 9, features)) < share).astype(np.uint8)
+    kernel, stride, padding = window
+    wide = [(length - 1) * stride + kernel - 2 * padding for length in (7, 9)]
+    cells = {"type": "lif", "tau": 2, "threshold": 0.25, "restart_on": "x"}
+
+    def link(kind, pre, post, **keys):
+        return {"type": kind, "pre": pre, "post": post, **keys}
+
+    narrow = {"kernel": 3, "groups": features // group, **g.weights([features, group, 3, 3])}
+    transposed = {"kernel": kernel, "stride": stride, "padding": padding, "bias": g.array([features], 0.2)}
+    transposed["weights"] = g.array([2 * features - 3, features, kernel, kernel], 0.2)
+    model = {
+        "simulation": {"batch": batch, "steps": 12},
+        "layers": {
+            "x": {"type": "input", "shape": [7, 9, features], "source": "x.npy", "sequence": True},
+            "a": cells | {"shape": [7, 9, features]},
+            "both": {"type": "linear", "shape": [7, 9, 2 * features - 3]},
+            "up": cells | {"shape": [*wide, features]},
+            "current": {"type": "linear", "shape": [*wide, features]},
+            "b": cells | {"shape": [*wide, features]},
+            "more": {"type": "linear", "shape": [*wide, features]},
+            "out": {"type": "linear", "shape": [1, 1, features]},
+        },
+        "connections": {
+            "xa": link("conv", "x", "a", **narrow),
+            "old": link("slice", "x", "both", pre_features=[3, features], post_features=[0, features - 3]),
+            "new": link("slice", "a", "both", post_features=[features - 3, 2 * features - 3]),
+            "grow": link("conv_transpose", "both", "up", **transposed),
+            "drive": link("conv", "up", "current", kernel=3, **g.weights([features, features, 3, 3])),
+            "fire": link("identity", "current", "b"),
+            "main": link("conv", "b", "more", kernel=1, **g.weights([features, features, 1, 1])),
+            "skip": link("identity", "current", "more"),
+            "all": link("pool", "more", "out", mode="sum", kernel=wide, stride=wide, padding=0),
+        },
+        "probes": {"out": {"type": "record", "layer": "out"}},
+    }
+    on_each_device.write(model, x=x, **{name.removesuffix(".npy"): array for name, array in g.arrays.items()})
+    work = schedule(on_each_device.model, "--device", on_each_device.device, *options)
+    fused = [set(name.split(" + ")) for name in work]
+    for parts in [{"xa", "a"}, {"old", "new", "both"}, {"fire", "b"}, {"main", "skip", "more"}, {"grow", "up"}]:
+        assert (parts in fused) == (on_gpu or "grow" not in parts), parts
+    expected = results(on_each_device, *(["--device", "cpu", "--route", "events", *PLAIN_PLAN] if on_gpu else PLAIN))
+    assert 0 < expected["b active"] < 0.999
     assert_same(results(on_each_device, *options), expected, options)
 
 

@@ -227,6 +227,30 @@ class RandomTraining:
         )
 
 
+class BranchingTraining(RandomTraining):
+    """Spikes that go through narrow groups, concatenations and strided transposes."""
+
+    def add_input(self):
+        shape = [3, 4, self.pick(8, 12, 32)]
+        spikes = self.random.random((self.samples, self.steps, *shape)) < 0.3
+        self.layers["x"] = {"type": "input", "shape": shape, "phase": 0, "sequence": True}
+        self.layers["x"]["source"] = self.file("x", spikes)
+        return "x"
+
+    def add_stage(self, pre):
+        *cells, features = self.shape(pre)
+        if cells[0] == 3 and "border" not in self.layers[pre] and self.pick(True, False):
+            post = self.add_layer([2 * cells[0], 2 * cells[1], 8])
+            self.connect(pre, post, "conv_transpose", kernel=4, stride=2, padding=1)
+            return post
+        branch = self.add_layer([*cells, features])
+        self.connect(pre, branch, "conv", kernel=3, padding=1, groups=features // self.pick(1, 4))
+        both = self.add_layer([*cells, features + 4], "linear")
+        self.connect(pre, both, "slice", pre_features=[3, 7], post_features=[0, 4])
+        self.connect(branch, both, "slice", pre_features=[0, features], post_features=[4, features + 4])
+        return both
+
+
 def trainer_of(model, arrays, masks=None):
     """For the oracle, a sparse connection names its column of weights."""
     connections = {
@@ -246,10 +270,10 @@ def with_answers(case):
 
 
 @functools.cache
-def random_case(seed):
+def random_case(seed, kind=RandomTraining):
     """The first model of this seed in which rounding to float32 can change no spike."""
     for attempt in range(100):
-        case = with_answers(RandomTraining([seed, attempt]))
+        case = with_answers(kind([seed, attempt]))
         if case.margin > 2e-5 and max(case.losses) < 100:
             return case
     raise AssertionError("no model keeps clear of its thresholds")

@@ -61,6 +61,7 @@ TEST_P(PoolTest, SpecialShapes) {
                                   square_slide({3, 1, 57, 61, 32}, {3, 1, 29, 31, 32}, {2, 2}),
                                   square_slide({2, 1, 32, 40, 16}, {2, 1, 32, 40, 16}, {2}),
                                   square_slide({3, 1, 28, 28, 32}, {3, 1, 1, 1, 32}, {28, 28}),
+                                  square_slide({2, 1, 33, 41, 7}, {2, 1, 3, 4, 7}, {13, 11}),
                                   square_slide({3, 1, 6, 7, 32}, {3, 1, 1, 1, 32}, {7, 7}),
                                   square_slide({1, 1, 4, 6, 70001}, {1, 1, 2, 3, 70001}, {2, 2}),
                                   square_slide({1, 1, 140002, 2, 3}, {1, 1, 70001, 1, 3}, {2, 2}),
@@ -117,8 +118,9 @@ TEST_P(PoolTest, TakesManySamples) {
 TEST_P(UnpoolTest, Transpose) { expect_cases(pool_case, &Case::adjoint, 60); }
 
 TEST_P(UnpoolTest, PicksTheSameWinners) {
-  for (int seed = 0; seed < 60; seed += 3) {
-    const Call pooling = pool_case(seed).forward;
+  const Slide large = square_slide({2, 1, 33, 41, 12}, {2, 1, 3, 4, 12}, {13, 11});
+  for (int seed = 0; seed <= 60; seed += 3) {
+    const Call pooling = (seed < 60 ? pool_case(seed) : pool_case_on(seed, large)).forward;
     const Call call{PoolWinners{pooling.op.as<Pool>()}, pooling.inputs, pooling.outputs};
     EXPECT_TRUE(identical(run(backend(), route(), call).value()[0], run_reference(call)[0])) << "seed " << seed;
   }

@@ -107,10 +107,21 @@ Case wide_conv_case(int seed) {
   return conv_case_on(seed, slide, groups);
 }
 
+Case narrow_groups_case(int seed) {
+  Dice dice(~seed);
+  const auto groups = dice.pick<Index>({5, 16, 24, 32, 70});
+  Slide slide =
+      random_slide(dice, groups * dice.pick<Index>({1, 1, 2, 4}), groups * dice.pick<Index>({1, 2, 4}), false);
+  slide.wide.n = slide.narrow.n = 1;
+  return conv_case_on(seed, slide, groups);
+}
+
 TEST_P(GemmTest, Conv) { expect_thinned_cases(conv_case, &Case::forward, 80); }
 TEST_P(GemmTest, ConvTranspose) { expect_thinned_cases(conv_case, &Case::adjoint, 60); }
 TEST_P(GemmTest, WideConv) { expect_thinned_cases(wide_conv_case, &Case::forward, 12); }
 TEST_P(GemmTest, WideConvTranspose) { expect_thinned_cases(wide_conv_case, &Case::adjoint, 8); }
+TEST_P(GemmTest, NarrowGroups) { expect_thinned_cases(narrow_groups_case, &Case::forward, 30); }
+TEST_P(GemmTest, NarrowGroupsTranspose) { expect_thinned_cases(narrow_groups_case, &Case::adjoint, 20); }
 TEST_P(GemmTest, Dense) { expect_thinned_cases(dense_case, &Case::forward, 40); }
 TEST_P(GemmTest, DenseTranspose) { expect_thinned_cases(dense_case, &Case::adjoint, 40); }
 

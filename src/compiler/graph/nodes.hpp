@@ -167,7 +167,7 @@ struct Scan {
   std::optional<DeliverId> addend{};   ///< the copy of packed activity that it adds
   std::optional<DeliverId> pooling{};  ///< the max pooling of its spikes that it does
   std::optional<ScanId> fused_into{};  ///< the scan whose kernel does all its work
-  bool counts_spikes = false;          ///< whether one CountSpikes does its deliveries and its update
+  bool counts_spikes = false;          ///< whether one `counting_op` does its deliveries and its update
   bool has_fused_update = false;
   std::optional<DeliverId> recurrence{};  ///< its product, where that reads spikes of the same block
   std::optional<CodingGroup> coding{};
@@ -214,7 +214,8 @@ struct Deliver {
 
   Index period = 1;  ///< it delivers only once in so many steps
   bool is_fused = false;
-  bool in_coding = false;  ///< whether a CodingStep delivers it
+  bool is_channel = false;  ///< whether the update takes the store that it would copy for its channel
+  bool in_coding = false;   ///< whether a CodingStep delivers it
 
   double scale() const { return task.blend.alpha; }
 };

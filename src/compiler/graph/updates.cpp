@@ -1,6 +1,19 @@
 #include "compiler/graph/updates.hpp"
 
+#include "compute/ops/count_spikes.hpp"
+#include "compute/ops/join_spikes.hpp"
+#include "compute/ops/traits.hpp"
+
 namespace gsyn {
+namespace {
+
+// A scan whose type is not real has only slices, or none.
+bool joins(const Graph& graph, ScanId i) {
+  const std::vector<DeliverId>& incoming = graph.scans[i].incoming;
+  return !incoming.empty() && traits_of(graph.delivers[incoming[0]].task.op).copied_features;
+}
+
+}  // namespace
 
 Task update_task(const Graph& graph, ScanId i) {
   const Scan& scan = graph.scans[i];
@@ -12,6 +25,24 @@ Task update_task(const Graph& graph, ScanId i) {
   append(task.outputs, scan.states);
   task.draw_schedule = scan.draw_schedule;
   return task;
+}
+
+std::size_t most_counted(const Graph& graph, ScanId i) {
+  return joins(graph, i) ? JoinSpikes::most_parts : CountSpikes::most_terms;
+}
+
+AnyOp counting_op(const Graph& graph, ScanId i, std::span<const std::pair<DeliverId, Storage>> delivers) {
+  const Storage own = graph.streams[i].type.packing();
+  if (delivers.empty()) return CountSpikes{{CountSpikes::Term{}}, own};
+  JoinSpikes join{{}, own};
+  CountSpikes count{{}, own};
+  for (const auto& [id, storage] : delivers) {
+    const OpTraits traits = traits_of(graph.delivers[id].task.op);
+    if (traits.copied_features) join.parts.push_back({*traits.copied_features, storage});
+    if (traits.pooling)
+      count.terms.push_back({traits.pooling->window, traits.pooling->mode == Pool::Mode::max, storage});
+  }
+  return joins(graph, i) ? AnyOp(join) : count;
 }
 
 FusedUpdate fused_update_of(const Graph& graph, ScanId i, std::optional<DeliverId> product,

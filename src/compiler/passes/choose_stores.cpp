@@ -53,8 +53,8 @@ Storage storage_for(const Graph& graph, DeliverId i, const Target& target, std::
   if (reads_packed(graph, edge, target, uses)) {
     const Storage packing = stream.type.packing();
     const Router& router = target.router();
-    if (deliver.pooling ? router.may_absorb(deliver, router.own_route())
-                        : target.own_route(graph, i, packing).has_value())
+    if (traits_of(deliver.task.op).on_packed ? router.may_absorb(deliver, router.own_route())
+                                             : target.own_route(graph, i, packing).has_value())
       return packing;
   }
   return graph.type_of(edge) == ValueType::spikes() ? Storage::spikes : Storage::real;
@@ -70,8 +70,8 @@ void explain(Graph& graph, const Deliver& deliver, const Target& target) {
   if (reads_a_number_as_border(graph, edge)) {
     reason = "that layer's border is a number; zero, mirror and wrap borders keep bits";
   } else if (traits.convolution && traits.convolution->groups > 1) {
-    reason = "its groups have few features each";
-  } else if (!deliver.pooling && !traits.listed_synapses && !target.router().has_packed_route(deliver.task.op)) {
+    reason = "its groups have few features each, and no number of them fills 32 features well";
+  } else if (!traits.on_packed && !traits.listed_synapses && !target.router().has_packed_route(deliver.task.op)) {
     reason = fmt::format("no kernel of this {} connection takes bits", deliver.owner->type);
   } else {
     return;

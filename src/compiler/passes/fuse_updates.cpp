@@ -23,10 +23,11 @@ class UpdateFuser {
     const bool takes_blocks = fits_fused_update(graph_, i_, uses_, target_);
     if (takes_blocks && (store_.keeps_packed || !store_.keeps_values) && can_count()) return count();
     if (takes_blocks && target_.options().fusion && !scan_.recurrence) fuse_deliveries();
-    if (scan_.relays && can_pack(graph_.streams[i_], target_) && scan_.incoming.size() > CountSpikes::most_terms)
-      graph_.remark(i_, fmt::format("It adds spikes as floats, as it has more than {} connections. Two layers in a row "
-                                    "would count them.",
-                                    CountSpikes::most_terms));
+    if (scan_.relays && can_pack(graph_.streams[i_], target_) && scan_.incoming.size() > most_counted(graph_, i_))
+      graph_.remark(i_,
+                    fmt::format("It takes spikes as floats, as it has more than {} connections. Two layers in a row "
+                                "would keep them as bits.",
+                                most_counted(graph_, i_)));
     const bool writes_packed = takes_blocks && graph_.streams[i_].type.packing() == Storage::bits;
     store_.keeps_values |= !takes_blocks || (store_.keeps_packed && !writes_packed);
     scan_.has_fused_update = takes_blocks && (graph_.is_blocked(i_) || scan_.product || scan_.pooling ||
@@ -54,7 +55,7 @@ class UpdateFuser {
       return is_packed(edge_of(deliver).storage) && why_apart(deliver).empty();
     };
     return target_.options().fusion && scan_.relays && can_pack(graph_.streams[i_], target_) &&
-           scan_.incoming.size() <= CountSpikes::most_terms && std::ranges::all_of(scan_.incoming, is_term);
+           scan_.incoming.size() <= most_counted(graph_, i_) && std::ranges::all_of(scan_.incoming, is_term);
   }
 
   void count() {
@@ -75,8 +76,9 @@ class UpdateFuser {
     }
     const OpTraits traits = traits_of(deliver.task.op);
     const Conv conv = traits.convolution.value_or(Conv{});
-    if ((traits.transposed && !ConvTranspose{conv}.as_mirrored_conv()) || conv.groups > 1)
-      return "strided transposes, and groups whose features are no multiple of 8, do not fuse";
+    if (traits.transposed && !ConvTranspose{conv}.as_mirrored_conv())
+      return "a strided transpose fuses only on a GPU, into a multiple of 8 features that are not pooled";
+    if (conv.groups > 1) return "groups whose features are no multiple of 8 do not fuse";
     if (!is_packed(storage) && target_.fused_kernel(graph_, id, Storage::bits))
       return "it has too many real inputs for each neuron; spikes would fuse";
     return fmt::format("the {} neurons have too many states or operations to share a kernel with it",

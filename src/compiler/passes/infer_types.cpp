@@ -25,9 +25,10 @@ ValueType joined_type(const Graph& graph, const Scan& scan) {
   for (const DeliverId i : scan.incoming) {
     const Deliver& deliver = graph.delivers[i];
     const ValueType read = graph.type_of(graph.edges[deliver.edge]);
-    const std::optional<Range> features = traits_of(deliver.task.op).copied_features;
+    const std::optional<CopyFeatures> features = traits_of(deliver.task.op).copied_features;
     if (!features || read.is_real() || deliver.channel != 0 || deliver.scale() != 1 ||
-        (!joined.is_real() && joined.unit != read.unit) || !ends.emplace(features->begin, features->end).second)
+        (!joined.is_real() && joined.unit != read.unit) ||
+        !ends.emplace(features->to, features->to + features->count).second)
       return {};
     joined = {std::max(joined.most, read.most), read.unit};
   }

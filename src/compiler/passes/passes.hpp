@@ -36,6 +36,8 @@ void fuse_updates(Graph& graph, const Target& target);
 void choose_blocks(Graph& graph, const Target& target);
 /// Undoes the fusions that would be slower on this rank's tile. It changes no message between ranks.
 void confirm_fusion(Graph& graph, const Target& target);
+/// Which channels are the store that their only delivery would copy.
+void elide_copies(Graph& graph, const Target& target);
 /// Gives each store, channel, history and queue its buffer.
 void place_buffers(Graph& graph, const Target& target);
 /// Which stores exchange cells with other tiles.

@@ -45,14 +45,19 @@ std::optional<std::string> Router::packed_route(const Deliver& deliver, const Si
                                                 const Signature& as_floats) const {
   const std::optional<std::string> named = named_route(deliver);
   const AnyOp& op = deliver.task.op;
+  bool prefers_floats = false;
   for (const KernelTable::Route& route : kernels_.routes(op)) {
     if (named && route.name != *named) continue;
     if (!route.takes_packed) {
-      if (route.plan(op, as_floats)) return std::nullopt;
+      prefers_floats = prefers_floats || route.plan(op, as_floats);
       continue;
     }
     const std::optional<Kernel> kernel = route.plan(op, signature);
-    return kernel && (named || !kernel->last_resort) ? std::optional(route.name) : std::nullopt;
+    if (!kernel) return std::nullopt;
+    // A better kernel for floats gains less than unpacking costs.
+    const bool suits =
+        prefers_floats ? is_packed(signature.storage) && !kernel->last_resort : named || !kernel->last_resort;
+    return suits ? std::optional(route.name) : std::nullopt;
   }
   return std::nullopt;
 }

@@ -7,26 +7,21 @@
 #include "compiler/passes/coding_tasks.hpp"
 #include "compiler/passes/recurrences.hpp"
 #include "compiler/passes/store_tasks.hpp"
-#include "compute/ops/traits.hpp"
 
 namespace gsyn {
 namespace {
 
 Task counting_task(const Graph& graph, ScanId i, const Input* input) {
   const Scan& scan = graph.scans[i];
-  CountSpikes op{{}, graph.streams[i].type.packing()};
   std::vector<Operand> terms;
-  if (input != nullptr) {
-    op.terms.emplace_back();
-    terms.push_back(spikes_of(graph, *input));
-  }
+  if (input != nullptr) terms.push_back(spikes_of(graph, *input));
+  std::vector<std::pair<DeliverId, Storage>> delivers;
   for (const DeliverId id : scan.incoming) {
     const Deliver& deliver = graph.delivers[id];
-    const Pool pool = traits_of(deliver.task.op).pooling.value();
-    op.terms.push_back({pool.window, pool.mode == Pool::Mode::max, graph.edges[deliver.edge].storage});
+    delivers.emplace_back(id, graph.edges[deliver.edge].storage);
     terms.push_back(deliver.task.inputs[0]);
   }
-  return {op, terms, {graph.stores[i].packed, scan.monitor}, {}, {}, scan.owner};
+  return {counting_op(graph, i, delivers), terms, {graph.stores[i].packed, scan.monitor}, {}, {}, scan.owner};
 }
 
 // What each element of the delivery's activity, as it is stored, counts for.

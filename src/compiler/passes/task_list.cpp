@@ -17,9 +17,9 @@ Task into(Task task, const Operand& channel, float beta) {
 
 // The task for activity that is stored as the edge has it.
 Task reading(Task task, const Edge& edge, const ValueType& type) {
-  const std::optional<Pool> pooling = traits_of(task.op).pooling;
-  if (is_packed(edge.storage) && pooling) {
-    task.op = PoolPacked{*pooling, type};
+  const auto on_packed = traits_of(task.op).on_packed;
+  if (is_packed(edge.storage) && on_packed) {
+    task.op = on_packed(type);
     return task;
   }
   task.storage = edge.storage;

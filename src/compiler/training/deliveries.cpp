@@ -96,8 +96,8 @@ void write_delivery(Unrolling& unrolling, const Path& path, Range steps, const O
   }
   task.inputs[0] = stored;
   task.storage = unrolling.storage_of(path.pre);
-  if (is_packed(task.storage) && traits.pooling) {
-    task.op = PoolPacked{*traits.pooling, graph.streams[path.pre].type};
+  if (is_packed(task.storage) && traits.on_packed) {
+    task.op = traits.on_packed(graph.streams[path.pre].type);
     task.storage = Storage::real;
     return unrolling.add(task, steps, role_of(path));
   }

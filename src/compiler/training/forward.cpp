@@ -100,9 +100,9 @@ class ScanForward {
   bool can_count() const {
     if (!graph_.stores[i_].keeps_packed || mask().buffer) return false;
     if (input_ != nullptr) return input_->spikes.buffer.has_value();
-    return scan_.relays && unrolling_.target.options().fusion && own_.paths.size() <= CountSpikes::most_terms &&
+    return scan_.relays && unrolling_.target.options().fusion && own_.paths.size() <= most_counted(graph_, i_) &&
            std::ranges::all_of(own_.paths, [this](const Path& path) {
-             return graph_.delivers[path.deliver].pooling && graph_.stores[path.pre].keeps_packed;
+             return traits_of(graph_.delivers[path.deliver].task.op).on_packed && graph_.stores[path.pre].keeps_packed;
            });
   }
 
@@ -168,18 +168,14 @@ class ScanForward {
   ValueType feed_type() const { return ValueType::counts(1, input_->spike_height); }
 
   void count(Range steps, const Operand& spikes) {
-    CountSpikes op{{}, unrolling_.storage_of(i_)};
     std::vector<Operand> terms;
-    if (input_ != nullptr) {
-      op.terms.emplace_back();
-      terms.push_back(spikes);
-    }
+    if (input_ != nullptr) terms.push_back(spikes);
+    std::vector<std::pair<DeliverId, Storage>> delivers;
     for (const Path& path : own_.paths) {
-      const Pool pool = traits_of(graph_.delivers[path.deliver].task.op).pooling.value();
-      op.terms.push_back({pool.window, pool.mode == Pool::Mode::max, unrolling_.storage_of(path.pre)});
+      delivers.emplace_back(path.deliver, unrolling_.storage_of(path.pre));
       terms.push_back(unrolling_.stored(path));
     }
-    add({op, terms, {graph_.stores[i_].packed, scan_.monitor}}, steps);
+    add({counting_op(graph_, i_, delivers), terms, {graph_.stores[i_].packed, scan_.monitor}}, steps);
   }
 
   Task fused_task(const std::vector<Operand>& channels, const Operand& values, const Operand& bits) const {

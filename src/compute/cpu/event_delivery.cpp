@@ -59,17 +59,40 @@ void deliver_in_place(const EventSums& sums, const EventSums::Pass& pass, Index 
   });
 }
 
+// A tile of a strided transpose may have the columns of several cells.
+void deliver_by_phase(const EventSums& sums, const EventSums::Pass& pass, Index steps, const View<float>& out,
+                      BlendIn<float> blend) {
+  const ImplicitGemm& gemm = sums.gemm();
+  const Phases phases = gemm.phases_of_cells().value();
+  for_each_tile(sums, pass, steps, [&, blend](Index step, const Dims& row, const float* values, Index count) {
+    const Index group = row.f / gemm.rows.f;
+    for (Index done = 0; done < count;) {
+      const auto column = static_cast<int>(row.f - group * gemm.rows.f + done);
+      const Index length = std::min<Index>(phases.columns - column % phases.columns, count - done);
+      Dims cell = Dims::of(row.n, row.space(), group * phases.columns + column % phases.columns);
+      if (phases.find_cell(column / phases.columns, out.extent(), cell.z, cell.y, cell.x)) {
+        float* target = &out.at_step(step)[cell];
+        for (Index i = 0; i < length; ++i) blend.store(target[i], values[done + i]);
+      }
+      done += length;
+    }
+  });
+}
+
 std::optional<Kernel> plan_delivery(const KernelTable& table, Method method, const AnyOp& op,
                                     const Signature& signature) {
-  const std::optional<ImplicitGemm> gemm = ImplicitGemm::of(op, signature.inputs[0], signature.outputs[0]);
+  const std::optional<ImplicitGemm> gemm =
+      ImplicitGemm::of(op, signature.inputs[0], signature.outputs[0], signature.storage);
   if (!gemm) return std::nullopt;
   Kernel kernel;
   const auto delivery = EventDelivery::plan(table, method, op, *gemm, signature, kernel);
   if (!delivery) return std::nullopt;
   Layout rows = Layout::nhwc(Dims::of(gemm->rows.n, gemm->rows.space(), gemm->groups * gemm->rows.f));
   rows.frame = rows.extent.count();
-  const Index rows_offset =
-      gemm->in_place(signature.outputs[0]) ? -1 : kernel.reserve_scratch(float_bytes(signature.steps * rows.frame));
+  const bool by_phase = gemm->phases_of_cells() && signature.outputs[0].stride.f == 1;
+  const Index rows_offset = by_phase || gemm->in_place(signature.outputs[0])
+                                ? -1
+                                : kernel.reserve_scratch(float_bytes(signature.steps * rows.frame));
 
   kernel.launch = [=, blend = signature.blend](const Binding& io) {
     const View<float> out = io.output(0);
@@ -77,6 +100,8 @@ std::optional<Kernel> plan_delivery(const KernelTable& table, Method method, con
     const std::optional<EventSums::Pass> pass = delivery->start(io);
     if (!pass) {
       for (Index step = 0; step < io.steps; ++step) delivery->deliver_densely(io, step, out.at_step(step));
+    } else if (by_phase) {
+      deliver_by_phase(sums, *pass, io.steps, out, blend);
     } else if (const std::optional<Layout> direct = sums.gemm().in_place(out.layout)) {
       deliver_in_place(sums, *pass, io.steps, out.with(*direct), blend);
     } else {

@@ -5,6 +5,8 @@
 #include "compute/cpu/kernels.hpp"
 #include "compute/cpu/parallel.hpp"
 #include "compute/cpu/vectors.hpp"
+#include "compute/ops/count_spikes.hpp"
+#include "compute/ops/join_spikes.hpp"
 
 namespace gsyn::cpu {
 namespace {
@@ -19,23 +21,30 @@ void for_each_line(const Dims& extent, Index steps, Index cost, const Body& body
   });
 }
 
-void count_spikes(const CountSpikes& op, const Binding& io, Blend /*blend*/) {
-  const CountSpikes::Body body(op, io);
-  const bool is_cellwise = op.is_cellwise();
+template <class Body>
+void write_groups(const Body& body, Index taps, const Binding& io) {
   const Dims groups = body.groups();
   const std::atomic_ref total(io.output<Monitor>(1).data()->active);
   // These steps share the work of finding a group's cells, and their lines of the cache still fit it.
   constexpr Index together = 8;
-  const Index cost = together * packed_group * op.terms[0].window.taps();
+  const Index cost = together * packed_group * taps;
   for_each_line(groups, ceil_div(io.steps, together), cost, [&](Index turn, Dims at) {
     const Range steps{turn * together, std::min((turn + 1) * together, io.steps)};
     std::uint64_t active = 0;
     for (; at.x < groups.x; ++at.x) {
-      for (at.f = 0; at.f < groups.f; ++at.f)
-        active += is_cellwise ? body.count<true>(at, steps) : body.count<false>(at, steps);
+      for (at.f = 0; at.f < groups.f; ++at.f) active += body(at, steps);
     }
     total.fetch_add(active, std::memory_order_relaxed);
   });
+}
+
+void count_spikes(const CountSpikes& op, const Binding& io, Blend /*blend*/) {
+  if (op.is_cellwise()) return write_groups(CountSpikes::Body<true>(op, io), 1, io);
+  write_groups(CountSpikes::Body<false>(op, io), op.terms[0].window.taps(), io);
+}
+
+void join_spikes(const JoinSpikes& op, const Binding& io, Blend /*blend*/) {
+  write_groups(JoinSpikes::Body(op, io), 1, io);
 }
 
 // A word at a time, which the compiler turns into vectors.
@@ -81,6 +90,7 @@ void pool_packed(const PoolPacked& op, const Binding& io, BlendIn<float> blend) 
 
 void add_packed_kernels(KernelTable& table) {
   table.add_blocked<CountSpikes>(reference_route, count_spikes);
+  table.add_blocked<JoinSpikes>(reference_route, join_spikes);
   table.add_blocked<PoolPacked>(reference_route, pool_packed);
 }
 

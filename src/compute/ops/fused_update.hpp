@@ -49,10 +49,13 @@ struct FusedUpdate {
     return !delivery && !addend && pool_cells() == 1 && (!own_bits.present() || has_lines(own_bits));
   }
 
-  /// Gives nothing where the delivery's rows are not the layer's cells, or its groups split a byte of spikes.
-  std::optional<ImplicitGemm> gemm(const Signature& signature) const {
+  /// Gives nothing where the delivery's rows are not the layer's cells, or its groups split a byte of spikes. For a
+  /// kernel that `takes_phases`, the rows of a strided transpose may have several cells.
+  std::optional<ImplicitGemm> gemm(const Signature& signature, bool takes_phases = false) const {
     const Layout layer = Layout::nhwc(signature.outputs[activity].extent);
-    const std::optional<ImplicitGemm> found = ImplicitGemm::of(*delivery, signature.inputs[source], layer);
+    const auto found = ImplicitGemm::of(*delivery, signature.inputs[source], layer, signature.storage);
+    if (found && found->phases_of_cells())
+      return takes_phases && pool_cells() == 1 && found->cell_columns() % 8 == 0 ? found : std::nullopt;
     if (!found || !found->in_place(layer) || found->rows.space() != layer.extent.space()) return std::nullopt;
     return found->groups == 1 || found->rows.f % 8 == 0 ? found : std::nullopt;
   }

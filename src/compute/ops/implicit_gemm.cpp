@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "compute/ops/linear.hpp"
+#include "compute/ops/packed.hpp"
 
 namespace gsyn {
 namespace {
@@ -11,6 +12,29 @@ namespace {
 constexpr Index largest_index = std::numeric_limits<int>::max() / 2;
 
 Window whole_of(const Dims& extent) { return {{WindowAxis{extent.z}, {extent.y}, {extent.x}}}; }
+
+// Returns how many groups are best taken as one, or 1 where too many of the products would then be zeros.
+Index groups_to_merge(Index groups, Index inputs, Index columns, Storage storage) {
+  constexpr Index tile = Segment::longest;
+  if (!is_packed(storage) || columns >= tile) return 1;
+  const auto cost = [&](Index count) {
+    // A tile's neurons cost about as much as half a segment for each tap.
+    return groups / count * round_up(count * columns, tile) * (round_up(count * inputs, tile / 2) + tile / 2);
+  };
+  Index best = 0;
+  for (Index count = 1; count <= std::min(groups, 4 * tile); ++count) {
+    const bool is_aligned =
+        count * columns % 8 == 0 && (storage == Storage::bits || count * inputs % packed_group == 0);
+    if (groups % count == 0 && (is_aligned || count == groups) && (best == 0 || cost(count) < cost(best))) best = count;
+  }
+  constexpr Index most_waste = 4;
+  return best > 0 && cost(best) <= most_waste * tile * groups * std::max(inputs, columns) ? best : 1;
+}
+
+void place_groups(ImplicitGemm& gemm, Index groups, const Dims& in, const Dims& out, Storage storage) {
+  if (groups > 1) gemm.merged = groups_to_merge(groups, in.f / groups, out.f / groups, storage);
+  gemm.groups = groups / gemm.merged;
+}
 
 void place_phases(ImplicitGemm& gemm, const Dims& out) {
   Spatial rows{};
@@ -54,17 +78,17 @@ void place_source(ImplicitGemm& gemm, const Window& window, const Layout& in) {
 
 }  // namespace
 
-std::optional<ImplicitGemm> ImplicitGemm::of(const AnyOp& op, const Layout& in, const Layout& out) {
+std::optional<ImplicitGemm> ImplicitGemm::of(const AnyOp& op, const Layout& in, const Layout& out, Storage storage) {
   ImplicitGemm gemm;
   Window window = whole_of(in.extent);
   if (op.is<Conv>()) {
     window = op.as<Conv>().window;
-    gemm.groups = op.as<Conv>().groups;
+    place_groups(gemm, op.as<Conv>().groups, in.extent, out.extent, storage);
     gemm.rows = Dims::of(out.extent.n, out.extent.space(), out.extent.f / gemm.groups);
   } else if (op.is<ConvTranspose>()) {
     gemm.kind = Kind::conv_transpose;
     gemm.transposed = op.as<ConvTranspose>().forward.window;
-    gemm.groups = op.as<ConvTranspose>().forward.groups;
+    place_groups(gemm, op.as<ConvTranspose>().forward.groups, in.extent, out.extent, storage);
     window = gemm.untransposed();
     place_phases(gemm, out.extent);
   } else if (op.is<Dense>() || op.is<DenseTranspose>()) {
@@ -79,6 +103,19 @@ std::optional<ImplicitGemm> ImplicitGemm::of(const AnyOp& op, const Layout& in, 
   const Index reach = Layout{gemm.taps, gemm.tap_stride}.span();
   if (std::max(reach, gemm.groups * gemm.rows.f) > largest_index) return std::nullopt;
   return gemm;
+}
+
+std::optional<Phases> ImplicitGemm::phases_of_cells() const {
+  if (std::ranges::all_of(transposed.axes, [](const WindowAxis& axis) { return axis.stride == 1; }))
+    return std::nullopt;
+  Phases found{static_cast<int>(cell_columns())};
+  for (int axis = 0; axis < spatial_axes; ++axis) {
+    const WindowAxis& along = transposed.axes[axis];
+    found.counts[axis] = static_cast<int>(phases[axis]);
+    found.strides[axis] = static_cast<int>(along.stride);
+    found.shifts[axis] = static_cast<int>(along.padding % along.stride);
+  }
+  return found;
 }
 
 Window ImplicitGemm::untransposed() const {
@@ -96,8 +133,7 @@ Window ImplicitGemm::untransposed() const {
 std::optional<Layout> ImplicitGemm::in_place(const Layout& out) const {
   if (flattens_output && out.has_packed_samples())
     return Layout{rows, {out.stride.n, 0, 0, 0, 1}, out.offset, out.frame};
-  const bool strided = std::ranges::any_of(transposed.axes, [](const WindowAxis& axis) { return axis.stride > 1; });
-  if (flattens_output || strided || (out.stride.f != 1 && out.extent.f > 1)) return std::nullopt;
+  if (flattens_output || phases_of_cells() || (out.stride.f != 1 && out.extent.f > 1)) return std::nullopt;
   return out;
 }
 

@@ -22,6 +22,25 @@ struct alignas(8) Segment {
   GSYN_HOST_DEVICE static std::uint32_t mask_of(Index length) { return length >= longest ? ~0U : (1U << length) - 1; }
 };
 
+/// From the rows and columns of a strided transpose to the cells and features of its output.
+struct Phases {
+  int columns = 1;  ///< of one group in one cell
+  std::array<int, spatial_axes> counts{1, 1, 1};
+  std::array<int, spatial_axes> strides{1, 1, 1};
+  std::array<int, spatial_axes> shifts{};
+
+  /// Replaces a row's place with the cell of its `phase`. Returns whether there is such a cell within `extent`.
+  template <class Number>
+  GSYN_HOST_DEVICE bool find_cell(int phase, const Dims& extent, Number& z, Number& y, Number& x) const {
+    const auto along = [&](int axis, Number& place, Index length) {
+      place = place * strides[axis] + phase % counts[axis] - shifts[axis];
+      phase /= counts[axis];
+      return place >= 0 && place < length;
+    };
+    return along(2, x, extent.x) && along(1, y, extent.y) && along(0, z, extent.z) && phase == 0;
+  }
+};
+
 struct ImplicitGemm {
   enum class Kind { forward, dense_transpose, conv_transpose };
 
@@ -29,6 +48,7 @@ struct ImplicitGemm {
   Dims rows;  ///< its `f` is the columns of one group
   Dims taps;  ///< of one row; its `f` is the input features of one group
   Index groups = 1;
+  Index merged = 1;  ///< so many of the op's groups make one, with weights of zero between them
 
   /// What the rows read, with its offset left out. It is the op's input or, where a window overhangs that, a copy.
   Layout source;
@@ -44,8 +64,10 @@ struct ImplicitGemm {
   Spatial phases{1, 1, 1};
   bool flattens_output = false;
 
-  /// Gives nothing for an op without weights, or one too large for 32-bit indices within a row.
-  static std::optional<ImplicitGemm> of(const AnyOp& op, const Layout& in, const Layout& out);
+  /// Gives nothing for an op without weights, or one too large for 32-bit indices within a row. It merges narrow groups
+  /// only for packed activity, which is finite, and which kernels for such groups would need unpacked.
+  static std::optional<ImplicitGemm> of(const AnyOp& op, const Layout& in, const Layout& out,
+                                        Storage storage = Storage::real);
 
   GSYN_HOST_DEVICE Index row_count() const { return rows.n * rows.cells(); }
   GSYN_HOST_DEVICE Index depth() const { return taps.per_sample(); }
@@ -78,7 +100,7 @@ struct ImplicitGemm {
     return place < 0 ? 0 : weights[place];
   }
 
-  /// From the weight of one feature of a tap to that of the next.
+  /// From the weight of one feature of a tap to that of the next, where no groups are merged.
   GSYN_HOST_DEVICE Index feature_step() const {
     return kind == Kind::forward ? 1 : (kind == Kind::dense_transpose ? rows.f : transposed.taps() * cell_columns());
   }
@@ -86,20 +108,30 @@ struct ImplicitGemm {
   /// It is -1 for a zero.
   GSYN_HOST_DEVICE Index weight_place(Index group, Index column, Index k) const {
     if (column >= rows.f) return -1;
-    if (kind == Kind::forward) return (group * rows.f + column) * depth() + k;
+    if (kind == Kind::forward && merged == 1) return (group * rows.f + column) * depth() + k;
     if (kind == Kind::dense_transpose) return k * rows.f + column;
     const Dims tap = unravel(k, taps);
     const Dims phase = unravel(column, {1, phases[0], phases[1], phases[2], cell_columns()});
+    const Index own_inputs = taps.f / merged;
+    const Index own_columns = cell_columns() / merged;
+    if (tap.f / own_inputs != phase.f / own_columns) return -1;
+    if (kind == Kind::forward)
+      return ((group * rows.f + column) * taps.cells() + k / taps.f) * own_inputs + tap.f % own_inputs;
     const Index z = forward_tap(transposed.z(), phase.z, taps.z - 1 - tap.z);
     const Index y = forward_tap(transposed.y(), phase.y, taps.y - 1 - tap.y);
     const Index x = forward_tap(transposed.x(), phase.x, taps.x - 1 - tap.x);
     if (z < 0 || y < 0 || x < 0) return -1;
     const Index cell = (z * transposed.y().kernel + y) * transposed.x().kernel + x;
-    return ((group * taps.f + tap.f) * transposed.taps() + cell) * cell_columns() + phase.f;
+    return ((group * taps.f + tap.f) * transposed.taps() + cell) * own_columns + phase.f % own_columns;
   }
 
   /// The columns of one group that belong to one output cell.
   GSYN_HOST_DEVICE Index cell_columns() const { return rows.f / (phases[0] * phases[1] * phases[2]); }
+
+  /// Of the output.
+  GSYN_HOST_DEVICE Index feature_of(Index group, Index column) const {
+    return kind == Kind::conv_transpose ? group * cell_columns() + column % cell_columns() : group * rows.f + column;
+  }
 
   /// The row of an output element, with the column in `f`. Each group's columns start a multiple of `pitch` apart.
   GSYN_HOST_DEVICE Dims locate(Dims at, const Dims& extent, Index pitch) const {
@@ -116,6 +148,9 @@ struct ImplicitGemm {
     at.f = phase * cell_columns() + (groups == 1 ? at.f : at.f / cell_columns() * pitch + at.f % cell_columns());
     return at;
   }
+
+  /// The inverse of `locate`, for a strided transpose.
+  std::optional<Phases> phases_of_cells() const;
 
   /// For a transpose: the forward window over its input that gives every phase of the stride at once.
   Window untransposed() const;
@@ -141,6 +176,8 @@ struct GemmRoute {
 };
 
 /// Whether the groups are too narrow to fill a tile of columns, so that a library does better.
-inline bool has_narrow_groups(const ImplicitGemm& gemm) { return gemm.groups > 1 && gemm.rows.f < 16; }
+inline bool has_narrow_groups(const ImplicitGemm& gemm) {
+  return gemm.groups > 1 && gemm.merged == 1 && gemm.rows.f < 16;
+}
 
 }  // namespace gsyn

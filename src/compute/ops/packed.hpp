@@ -4,12 +4,10 @@
 // as any other. Bytes between cells may hold anything.
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <utility>
 
 #include "compute/ops/kernel.hpp"
-#include "compute/ops/monitor.hpp"
 #include "compute/ops/pool.hpp"
 #include "core/stores.hpp"
 
@@ -89,6 +87,8 @@ inline bool has_lines(const Layout& layout) { return layout.stride.x == layout.e
 class WindowCells {
  public:
   WindowCells() = default;
+  /// For a window of one cell.
+  GSYN_HOST_DEVICE WindowCells(const Dims& out, const Layout& in) : first_(in.at(out)) {}
   GSYN_HOST_DEVICE WindowCells(const Window& window, const Dims& out, const Layout& in) {
     const Range zs = window.z().taps_inside(out.z, in.extent.z);
     const Range ys = window.y().taps_inside(out.y, in.extent.y);
@@ -117,154 +117,6 @@ class WindowCells {
   std::array<int, spatial_axes> counts_{};
 };
 
-/// The whole step of a layer that adds up, or takes the maxima of, windows of packed activity. Inputs: that of each
-/// term. Outputs: the layer's packed activity, which must be able to hold the result, and its Monitor.
-struct CountSpikes {
-  static constexpr std::string_view name = "count_spikes";
-  static constexpr std::size_t most_terms = 4;
-
-  struct Term {
-    Window window{};
-    bool takes_max = false;
-    Storage storage = Storage::bits;
-  };
-
-  std::vector<Term> terms;
-  Storage storage = Storage::bits;
-
-  /// Whether it pools nothing, as a skip connection's sum does.
-  bool is_cellwise() const {
-    return std::ranges::all_of(terms, [](const Term& term) { return term.window == Window{}; });
-  }
-
-  class Body;
-};
-
-class CountSpikes::Body {
- public:
-  Body(const CountSpikes& op, const Binding& io)
-      : count_(op.terms.size()), storage_(op.storage), out_(io.output<std::uint8_t>(0)), clock_(io.clock) {
-    for (std::size_t i = 0; i < op.terms.size(); ++i) {
-      terms_[i] = op.terms[i];
-      inputs_[i] = io.input<std::uint32_t>(i);
-    }
-    if (count_ > 1 || terms_[0].window != Window{} || !has_lines(inputs_[0].layout) || !has_lines(out_.layout)) return;
-    inputs_[0].layout = as_lines(inputs_[0].layout);
-    out_.layout = as_lines(out_.layout);
-  }
-
-  /// Its `f` counts groups of features.
-  Dims groups() const {
-    return Dims::of(out_.extent().n, out_.extent().space(), ceil_div(out_.extent().f, packed_group));
-  }
-
-  /// Does one group for these steps. Returns how many of its updates count as active.
-  template <bool Cellwise>
-  GSYN_HOST_DEVICE int count(Dims at, Range steps) const {
-    at.f *= packed_group;
-    const auto features = static_cast<int>(std::min(out_.extent().f - at.f, Index{packed_group}));
-    const Index first = out_.layout.at(at);
-    Cells cells;
-    GSYN_UNROLL
-    for (std::size_t t = 0; t < most_terms; ++t) {
-      if (t < count_) cells[t] = {terms_[t].window, at, inputs_[t].layout};
-    }
-    int total = 0;
-    for (Index step = steps.begin; step < steps.end; ++step) {
-      const Index place = first + step * out_.layout.frame;
-      const int active = storage_ == Storage::bits
-                             ? write_bits<Cellwise>(cells[0], step, features, out_.buffer + (place >> 3))
-                             : write_counts<Cellwise>(cells, step, features, out_.buffer + (place >> 1));
-      total += at.n < clock_[step].live_batch ? active : 0;
-    }
-    return total;
-  }
-
- private:
-  using Cells = std::array<WindowCells, most_terms>;
-
-  struct alignas(16) Counts {
-    std::array<std::uint32_t, packed_group / 8> words{};
-  };
-
-  GSYN_HOST_DEVICE static std::uint32_t low_bits(int count) { return count >= 32 ? ~0U : (1U << count) - 1; }
-
-  GSYN_HOST_DEVICE static int set_bits(std::uint32_t word) {
-#ifdef __CUDA_ARCH__
-    return __popc(word);
-#else
-    return std::popcount(word);
-#endif
-  }
-
-  // Alternate counts at a time, so that each has a spare bit above it for the comparison.
-  GSYN_HOST_DEVICE static std::uint32_t maxima(std::uint32_t first, std::uint32_t second) {
-    std::uint32_t both = 0;
-    for (unsigned shift = 0; shift <= 4; shift += 4) {
-      const std::uint32_t a = first >> shift & 0x0F0F0F0FU;
-      const std::uint32_t b = second >> shift & 0x0F0F0F0FU;
-      const std::uint32_t a_wins = (((a | 0x10101010U) - b) >> 4U & 0x01010101U) * 15;
-      both |= ((a & a_wins) | (b & ~a_wins)) << shift;
-    }
-    return both;
-  }
-
-  template <bool Cellwise>
-  GSYN_HOST_DEVICE int write_bits(const WindowCells& cells, Index step, int features, std::uint8_t* out) const {
-    const PackedReader reader{inputs_[0].buffer};
-    std::uint32_t any = 0;
-    cells.each<Cellwise>(terms_[0].window, inputs_[0].layout, step, [&](Index cell) { any |= reader.bits(cell); });
-    any &= low_bits(features);
-    if (features == packed_group && reinterpret_cast<std::uintptr_t>(out) % sizeof(any) == 0) {
-      *reinterpret_cast<std::uint32_t*>(out) = any;
-    } else {
-      for (int i = 0; i < features; i += 8) out[i / 8] = static_cast<std::uint8_t>(any >> i);
-    }
-    return set_bits(any);
-  }
-
-  GSYN_HOST_DEVICE Counts counts_at(std::size_t term, Index at, int features) const {
-    Counts counts;
-    if (terms_[term].storage == Storage::counts)
-      return *reinterpret_cast<const Counts*>(inputs_[term].buffer + (at >> 3));
-    const std::uint32_t bits = PackedReader{inputs_[term].buffer}.bits(at) & low_bits(features);
-    for (std::size_t i = 0; i != counts.words.size(); ++i) counts.words[i] = PackedReader::spread(bits >> 8 * i);
-    return counts;
-  }
-
-  // What lies past the last feature can carry only into what lies further on.
-  template <bool Cellwise>
-  GSYN_HOST_DEVICE int write_counts(const Cells& cells, Index step, int features, std::uint8_t* out) const {
-    Counts total;
-    GSYN_UNROLL
-    for (std::size_t t = 0; t < most_terms; ++t) {
-      if (t >= count_) break;
-      Counts own;
-      cells[t].each<Cellwise>(terms_[t].window, inputs_[t].layout, step, [&](Index cell) {
-        const Counts more = counts_at(t, cell, features);
-        for (std::size_t i = 0; i != own.words.size(); ++i)
-          own.words[i] =
-              !Cellwise && terms_[t].takes_max ? maxima(own.words[i], more.words[i]) : own.words[i] + more.words[i];
-      });
-      for (std::size_t i = 0; i != total.words.size(); ++i) total.words[i] += own.words[i];
-    }
-    int active = 0;
-    for (std::size_t i = 0; i != total.words.size(); ++i) {
-      total.words[i] &= low_bits(4 * std::max(features - 8 * static_cast<int>(i), 0));
-      active += set_bits(PackedReader::not_zero(total.words[i]));
-    }
-    *reinterpret_cast<Counts*>(out) = total;
-    return active;
-  }
-
-  std::array<Term, most_terms> terms_{};
-  std::array<View<const std::uint32_t>, most_terms> inputs_{};
-  std::size_t count_;
-  Storage storage_;
-  View<std::uint8_t> out_;
-  const Clock* clock_;
-};
-
 /// A Pool from packed activity to floats. With a window of one cell, it unpacks.
 struct PoolPacked {
   static constexpr std::string_view name = "pool_packed";
@@ -281,19 +133,11 @@ struct PoolPacked {
     out = as_lines(out);
   }
 
-  /// The results of `Width` features, which divides 8, from a multiple of it on.
+  /// The results of up to 8 features.
   template <int Width>
   GSYN_HOST_DEVICE std::array<float, Width> at(const View<const std::uint32_t>& in, const Dims& out) const {
     const PackedReader reader{in.buffer, type.packing()};
-    const Index skipped = type.packing() == Storage::counts ? out.f % 8 : 0;
-    std::array<unsigned, Width> totals{};
-    WindowCells(pool.window, out, in.layout).each(pool.window, in.layout, 0, [&](Index cell) {
-      const std::uint32_t counts = reader.counts(cell - skipped) >> 4 * skipped;
-      for (int i = 0; i < Width; ++i) {
-        const unsigned count = counts >> 4 * i & 15U;
-        totals[i] = pool.mode == Pool::Mode::max ? std::max(totals[i], count) : totals[i] + count;
-      }
-    });
+    const std::array<unsigned, Width> totals = totals_at<Width>(reader, in.layout, out);
     std::array<float, Width> values;
     if (pool.mode != Pool::Mode::average && type.unit == 1) {
       for (int i = 0; i < Width; ++i) values[i] = static_cast<float>(totals[i]);
@@ -302,6 +146,32 @@ struct PoolPacked {
     const double factor = type.unit / static_cast<double>(pool.divisor(out, in.extent()));
     for (int i = 0; i < Width; ++i) values[i] = static_cast<float>(totals[i] * factor);
     return values;
+  }
+
+ private:
+  template <int Width>
+  GSYN_HOST_DEVICE std::array<unsigned, Width> totals_at(const PackedReader& reader, const Layout& in,
+                                                         const Dims& out) const {
+    const bool takes_max = pool.mode == Pool::Mode::max;
+    // Several cells add up within one word, as long as no count can carry into the next.
+    const int together = type.most == 1 ? static_cast<int>(ValueType::largest_count) : 1;
+    std::array<unsigned, Width> totals{};
+    std::uint32_t counts = 0;
+    int taken = 0;
+    const auto empty = [&] {
+      for (int i = 0; i < Width; ++i) totals[i] += counts >> 4 * i & 15U;
+      counts = 0;
+    };
+    WindowCells(pool.window, out, in).each(pool.window, in, 0, [&](Index cell) {
+      if (!takes_max && taken++ == together) {
+        empty();
+        taken = 1;
+      }
+      const std::uint32_t more = reader.counts(cell);
+      counts = !takes_max ? counts + more : (type.most == 1 ? counts | more : PackedReader::maxima(counts, more));
+    });
+    empty();
+    return totals;
   }
 };
 

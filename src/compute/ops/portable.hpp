@@ -57,7 +57,7 @@ void add_portable_ops(KernelTable& table, const std::string& route, const Device
   add_portable<Patches>(table, route, device);
   add_portable<CorrelatePatches>(table, route, device);
   add_portable<Total>(table, route, device);
-  add_portable<CopyFeatures>(table, route, device);
+  add_copy_features(table, route);
   add_portable<CopyArrays>(table, route, device);
   add_portable<Rescale>(table, route, device);
   add_portable<Where>(table, route, device);

@@ -43,9 +43,9 @@ struct PackedReader {
     return shift == 0 ? low[0] : low[0] >> shift | low[1] << (32 - shift);
   }
 
-  /// Eight counts from element `at` on, four bits each. In a store of counts, `at` is a multiple of 8.
+  /// Eight counts from element `at` on, four bits each.
   GSYN_HOST_DEVICE std::uint32_t counts(Index at) const {
-    return storage == Storage::counts ? words[at >> 3] : spread(bits(at));
+    return storage == Storage::counts ? bits(4 * at) : spread(bits(at));
   }
 
   GSYN_HOST_DEVICE unsigned count(Index at) const {
@@ -58,6 +58,18 @@ struct PackedReader {
     bits = (bits | bits << 12U) & 0x000F000FU;
     bits = (bits | bits << 6U) & 0x03030303U;
     return (bits | bits << 3U) & 0x11111111U;
+  }
+
+  /// The larger of each two counts. It takes alternate ones at a time, so that each has a spare bit above it.
+  GSYN_HOST_DEVICE static std::uint32_t maxima(std::uint32_t first, std::uint32_t second) {
+    std::uint32_t both = 0;
+    for (unsigned shift = 0; shift <= 4; shift += 4) {
+      const std::uint32_t a = first >> shift & 0x0F0F0F0FU;
+      const std::uint32_t b = second >> shift & 0x0F0F0F0FU;
+      const std::uint32_t a_wins = (((a | 0x10101010U) - b) >> 4U & 0x01010101U) * 15;
+      both |= ((a & a_wins) | (b & ~a_wins)) << shift;
+    }
+    return both;
   }
 
   /// The lowest bit of each count is set where that is not zero.

@@ -43,6 +43,8 @@ void describe_weights(const Op& op, const Pairing& pairing, OpTraits& traits) {
 OpTraits traits_of(const AnyOp& op) {
   OpTraits traits;
   op.describe(traits);
+  if (traits.pooling)
+    traits.on_packed = [pool = *traits.pooling](const ValueType& type) { return PoolPacked{pool, type}; };
   return traits;
 }
 
@@ -175,7 +177,8 @@ void LpPoolBackward::describe(OpTraits& traits) { traits.is_cellwise = true; }
 void Rescale::describe(OpTraits& traits) const { traits.is_cellwise = per_cell; }
 void CopyFeatures::describe(OpTraits& traits) const {
   traits.is_cellwise = true;
-  traits.copied_features = {to, to + count};
+  traits.copied_features = *this;
+  traits.on_packed = [op = *this](const ValueType& type) { return CopyFeatures{op.from, op.to, op.count, type}; };
 }
 void Product::describe(OpTraits& traits) const { traits.product = *this; }
 void Total::describe(OpTraits& traits) const {

@@ -7,6 +7,7 @@
 
 #include "compute/ops/batch_norm.hpp"
 #include "compute/ops/coding_step.hpp"
+#include "compute/ops/copy_features.hpp"
 #include "compute/ops/learning.hpp"
 #include "compute/ops/linear.hpp"
 #include "compute/ops/pool.hpp"
@@ -26,8 +27,8 @@ struct OpTraits {
   bool transposed = false;
   /// Set where each output is a maximum, sum or mean of its own feature. A copy is the sum of one cell.
   std::optional<Pool> pooling{};
-  /// Set where it copies features, and leaves the others 0: those of the output that it writes.
-  std::optional<Range> copied_features{};
+  /// Set where it copies features, and leaves the others 0.
+  std::optional<CopyFeatures> copied_features{};
   /// Set where it multiplies two activities.
   std::optional<Product> product{};
   /// Set where it delivers through a list of synapses.
@@ -102,6 +103,8 @@ struct OpTraits {
   std::function<AnyOp(const Surroundings&)> within{};
   /// It takes the value of a spike, and gives the op whose first input is stored as bits.
   std::function<AnyOp(float)> on_bits{};
+  /// For an op without weights: the one that reads packed activity of this type.
+  std::function<AnyOp(const ValueType&)> on_packed{};
 
   bool copies() const { return pooling && pooling->mode == Pool::Mode::sum && pooling->window == Window{}; }
 };

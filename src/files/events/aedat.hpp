@@ -2,8 +2,8 @@
 
 // The versions of AEDAT. Each reader starts after the line that states the version.
 
-#include "files/events/byte_cursor.hpp"
 #include "files/events/event.hpp"
+#include "files/formats/byte_cursor.hpp"
 
 namespace gsyn {
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "files/events/byte_cursor.hpp"
+#include "files/formats/byte_cursor.hpp"
 
 namespace gsyn {
 

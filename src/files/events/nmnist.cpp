@@ -4,8 +4,8 @@
 
 #include "core/error.hpp"
 #include "core/text.hpp"
-#include "files/events/byte_cursor.hpp"
 #include "files/events/readers.hpp"
+#include "files/formats/byte_cursor.hpp"
 
 namespace gsyn {
 

@@ -1,10 +1,10 @@
 #include <fmt/core.h>
 
 #include "core/text.hpp"
-#include "files/events/byte_cursor.hpp"
 #include "files/events/event_column.hpp"
 #include "files/events/readers.hpp"
 #include "files/events/refusals.hpp"
+#include "files/formats/byte_cursor.hpp"
 
 namespace gsyn {
 namespace {

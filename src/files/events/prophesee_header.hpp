@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "files/events/byte_cursor.hpp"
+#include "files/formats/byte_cursor.hpp"
 
 namespace gsyn {
 

@@ -9,6 +9,7 @@
 #include <limits>
 
 #include "core/error.hpp"
+#include "files/formats/byte_cursor.hpp"
 
 namespace gsyn {
 namespace {
@@ -17,8 +18,7 @@ using HeapHeader = std::array<std::uint8_t, 16>;
 
 // It stops at a size that no file has, so that sums cannot overflow.
 Index number_in(const HeapHeader& bytes, int first, int count) {
-  std::uint64_t number = 0;
-  for (int i = first + count - 1; i >= first; --i) number = number << 8U | bytes[i];
+  const std::uint64_t number = little_endian(&bytes[first], count);
   return static_cast<Index>(std::min<std::uint64_t>(number, std::numeric_limits<Index>::max() / 4));
 }
 
@@ -33,10 +33,13 @@ std::vector<std::uint8_t> Hdf5Rows::read(Index row) const {
   const auto require = [&](bool holds) {
     if (!holds) throw InputError(fmt::format("the file is damaged: it lacks a row of {} numbers", length_of(row)));
   };
+  // A collection of short rows has thousands of objects, whose headers then take one read.
+  ByteCursor cursor(file);
   const auto header_at = [&](Index position, Index end) {
     require(position + header_bytes <= end);
     HeapHeader header{};
-    file.read_at(position, std::as_writable_bytes(std::span(header)));
+    cursor.skip(position - cursor.position());
+    std::copy_n(cursor.take(header_bytes), header_bytes, header.begin());
     return header;
   };
   const Index file_bytes = file.size();
@@ -52,9 +55,8 @@ std::vector<std::uint8_t> Hdf5Rows::read(Index row) const {
     require(number_in(object, 0, 2) != 0 && position + size <= end);
     if (number_in(object, 0, 2) == number_in(references[row], 12, 4)) {
       require(size == bytes);
-      std::vector<std::uint8_t> numbers(bytes);
-      file.read_at(position, std::as_writable_bytes(std::span(numbers)));
-      return numbers;
+      const std::uint8_t* numbers = cursor.take(bytes);
+      return {numbers, numbers + bytes};
     }
     position += round_up(size, 8);
   }

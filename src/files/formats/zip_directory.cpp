@@ -7,6 +7,7 @@
 
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "files/formats/byte_cursor.hpp"
 
 namespace gsyn {
 namespace {
@@ -30,8 +31,7 @@ class ZipRecord {
 
   Index field(Index offset, int width) const {
     if (offset + width > std::ssize(bytes_)) refuse_directory(*archive_);
-    std::uint64_t value = 0;
-    for (int i = width - 1; i >= 0; --i) value = value << 8U | static_cast<std::uint8_t>(bytes_[offset + i]);
+    const std::uint64_t value = little_endian(reinterpret_cast<const std::uint8_t*>(bytes_.data()) + offset, width);
     if (value >> 62U != 0) refuse_directory(*archive_);
     return static_cast<Index>(value);
   }

@@ -3,6 +3,7 @@
 #include "compute/ops/measure.hpp"
 #include "compute/ops/movement.hpp"
 #include "compute/ops/pointwise.hpp"
+#include "compute/ops/traits.hpp"
 #include "compute/ops/update.hpp"
 #include "types/layers/layers.hpp"
 
@@ -84,7 +85,7 @@ Dynamics build_lca(Params& params, const Layer& layer, const Model& model) {
   if (adapts) dynamics.adaptive_step = read_adaptive_step(keys, model);
   if (params.has("time_scale")) dynamics.input_edges.push_back(read_time_scale(keys, model));
   if (adapts || params.has("time_scale")) {
-    Update update = dynamics.update.as<Update>();
+    Update update = traits_of(dynamics.update).update.value();
     update.coefficients[time_scale_parameter].scope = Coefficient::Scope::element;
     dynamics.update = update;
   }

@@ -19,6 +19,13 @@ Integer little_endian(const std::uint8_t* bytes) {
   return std::bit_cast<Integer>(copy);
 }
 
+/// Of up to 8 bytes.
+inline std::uint64_t little_endian(const std::uint8_t* bytes, int count) {
+  std::array<std::uint8_t, sizeof(std::uint64_t)> padded{};
+  std::copy_n(bytes, count, padded.begin());
+  return little_endian<std::uint64_t>(padded.data());
+}
+
 template <class Unsigned>
 Unsigned big_endian(const std::uint8_t* bytes) {
   Unsigned value = 0;
