@@ -267,7 +267,7 @@ def ms_resnet18(batch: int) -> Network:
 
 def mobilenet(batch: int) -> Network:
     """Howard and others (2017), with neurons after each depthwise and each 1×1 convolution."""
-    net = Network(batch, 80, LIF, 1.45, 0.08)
+    net = Network(batch, 80, LIF, 1.55, 0.08)
     top = net.conv("stem", net.samples([128, 128, 2], 5, 0.1), 32, 3, 2)
     for i, features in enumerate([64, 128, 128, 256, 256, *[512] * 6], 1):
         inputs = net.shape(top)[-1]
@@ -292,7 +292,7 @@ def densenet(batch: int) -> Network:
 
 def unet(batch: int) -> Network:
     """Ronneberger and others (2015), with strided convolutions down, transposed ones up, and two outputs a pixel."""
-    net = Network(batch, 160, LIF, 1.3, 0.08)
+    net = Network(batch, 160, LIF, 1.55, 0.08)
     levels = [net.conv("down0", net.samples([128, 128, 2], 10, 0.05), 32)]
     for i, features in enumerate([64, 128, 256], 1):
         levels.append(net.conv(f"down{i}b", net.conv(f"down{i}a", levels[-1], features, 3, 2), features))

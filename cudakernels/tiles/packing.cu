@@ -114,7 +114,8 @@ __global__ void __launch_bounds__(block_threads) mark_kernel(const __grid_consta
   float values[words];
   if (marking.padded) {
 #pragma unroll
-    for (int i = 0; i < words; ++i) values[i] = marking.padded_at(blockIdx.y, first + i * warp_size + lane_index());
+    for (int i = 0; i < words; ++i)
+      values[i] = marking.value_at(marking.find_padded(blockIdx.y, first + i * warp_size + lane_index()).first);
   } else {
 #pragma unroll
     for (int i = 0; i < words; ++i) values[i] = marking.plain_at(blockIdx.y, first + i * warp_size + lane_index());
@@ -127,6 +128,12 @@ __global__ void __launch_bounds__(block_threads) mark_kernel(const __grid_consta
     if (marking.values != nullptr) marking.values[target + i * warp_size + lane_index()] = values[i];
   }
   if (lane_index() < words) marking.bits[target / warp_size + lane_index()] = own;
+}
+
+__global__ void __launch_bounds__(block_threads) pad_bits_kernel(const __grid_constant__ Marking marking) {
+  const Index first = (Index{blockIdx.x} * block_threads + threadIdx.x) * Segment::longest;
+  if (first >= marking.frame) return;
+  marking.bits[(blockIdx.y * marking.frame + first) / Segment::longest] = marking.padded_word(blockIdx.y, first);
 }
 
 }  // namespace
@@ -149,9 +156,10 @@ GemmInput prepare_input(cudaStream_t stream, const Tiling& tiling, const GemmSou
   const std::optional<Marking> marking = source.marking(io);
   const bool reads_in_place = tiling.real && tiling.method == Method::dense && !tiling.gemm.padded;
   if (marking && !reads_in_place) {
-    const Index warps = marking->frame / GemmSource::frame_unit;
-    const dim3 grid(grid_blocks(ceil_div(warps * warp_size, block_threads)), static_cast<unsigned>(io.steps));
-    mark_kernel<<<grid, block_threads, 0, stream>>>(*marking);
+    const bool of_bits = marking->storage == Storage::bits;
+    const Index threads = marking->frame / (of_bits ? Segment::longest : GemmSource::frame_unit / warp_size);
+    const dim3 grid(grid_blocks(ceil_div(threads, block_threads)), static_cast<unsigned>(io.steps));
+    (of_bits ? pad_bits_kernel : mark_kernel)<<<grid, block_threads, 0, stream>>>(*marking);
     GSYN_CHECK(cudaGetLastError());
   }
   return source.input(io);

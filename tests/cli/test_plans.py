@@ -27,6 +27,8 @@ SHORTER = {
     "vgg11": {"frames": 4, "conv1_1": 4, "pool1": 4},
     "resnet19": {"frames": 6, "stem": 6},
 }
+# The layers that hold currents, which are floats.
+CURRENTS = {"ms_resnet18": {"stem", *(f"l{level}{block}" for level in range(1, 5) for block in "ab")}}
 # The convolutions that no update can take: one that enters a loop, a still image's, and a layer's second.
 APART = {
     "feedback in one layer": {"to_conv3"},
@@ -34,6 +36,7 @@ APART = {
     "sew_resnet18_images": {"to_stem"},
     "vgg11": {"to_conv1_1"},
     "resnet19": {"to_stem", "to_b4_2", "to_b7_2"},
+    "ms_resnet18": {f"to_l{level}a" for level in range(1, 5)},
 }
 
 
@@ -66,45 +69,49 @@ def network(request, tmp_path_factory):
     return request.param, net, net.write(folder)
 
 
-def assert_fast(name, net, text, fewest_neurons):
-    """Layers with fewer neurons than that are too small to gain from fusion."""
+def assert_fast(name, net, text, fewest_neurons, fusing):
+    """Layers with fewer neurons than that are too small to gain from fusion with the `fusing` types of connection."""
     rows = table(text, "stage")
     kernels = {part: row for row in rows for part in row["work (+ joins what is fused)"].split(" + ")}
-    window = max(int(kernels[layer]["steps at a time"]) for layer in net.layers)
-    assert window >= 25
     paces = {layer: int(kernels[layer]["steps at a time"]) for layer in net.layers}
-    # A second convolution into a layer keeps its result as floats, of which a whole window may not fit.
-    second = {net.connections[c]["post"] for c in APART.get(name, []) if net.connections[c]["pre"] != "frames"}
-    assert all(paces[layer] >= min(SHORTER.get(name, {}).get(layer, 8), 8) for layer in second)
-    shorter = {layer: pace for layer, pace in paces.items() if pace < window and layer not in second}
+    window = max(paces.values())
+    assert window >= 25
+    # A convolution that no update takes keeps its result as floats, of which a whole window may not fit.
+    transposes = [c for c, keys in net.connections.items() if keys["type"] in {"conv_transpose"} - fusing]
+    unfused = [net.connections[c] for c in [*APART.get(name, []), *transposes]]
+    second = {keys["post"] for keys in unfused if keys["pre"] != "frames"}
+    # Currents do so too, and the layers between them share their stage.
+    stages = {kernels[layer]["stage"] for layer in CURRENTS.get(name, [])}
+    between = {layer for layer in net.layers if kernels[layer]["stage"] in stages}
+    assert all(paces[layer] >= min(SHORTER.get(name, {}).get(layer, 8), 8) for layer in second - between)
+    assert all(paces[layer] >= 4 for layer in between)
+    shorter = {layer: pace for layer, pace in paces.items() if pace < window and layer not in second | between}
     assert shorter == {layer: pace for layer, pace in SHORTER.get(name, {}).items() if layer not in second}
 
-    def neurons(layer):
-        return net.batch * math.prod(net.shape(layer))
+    def is_large(layer):
+        return net.batch * math.prod(net.shape(layer)) >= fewest_neurons and net.shape(layer)[-1] >= 8
 
-    convolutions = {c: keys["post"] for c, keys in net.connections.items() if keys["type"] == "conv"}
-    apart = {
-        c for c, post in convolutions.items() if kernels[c] is not kernels[post] and neurons(post) >= fewest_neurons
-    }
+    convolutions = {c: keys["post"] for c, keys in net.connections.items() if keys["type"] in fusing}
+    apart = {c for c, post in convolutions.items() if kernels[c] is not kernels[post] and is_large(post)}
     assert apart <= APART.get(name, set())
     stored = {row["layer"]: row["stored as"] for row in table(text, "layer")}
     real = {"frames"} if {"hold", "spikes"} & set(net.layers["frames"]) else set()
     as_floats = {layer for layer, form in stored.items() if "floats" in form and len(net.shape(layer)) > 1}
-    assert as_floats <= real | {"mean"}
+    assert as_floats <= real | {"mean"} | CURRENTS.get(name, set())
 
 
 def test_the_suite_is_fast_on_the_cpu(network):
     name, net, model = network
     result = call("check", model, "--device", "cpu", "--route", "events")
     assert result.returncode == 0, result.stderr
-    assert_fast(name, net, result.stdout, 0)
+    assert_fast(name, net, result.stdout, 0, {"conv", "slice"})
 
 
 @pytest.mark.skipif(not PLANNER.exists(), reason="this build has no GPU kernels to plan for")
 @pytest.mark.parametrize("card", CARDS)
 def test_the_suite_is_fast_on_each_card(network, card):
     name, net, model = network
-    assert_fast(name, net, planned(model, *CARDS[card]), 1_000_000)
+    assert_fast(name, net, planned(model, *CARDS[card]), 1_000_000, {"conv", "conv_transpose", "slice"})
 
 
 # Each takes its convolution into its kernel. The bytes are those that it may keep on the stack in place of registers.
@@ -207,6 +214,10 @@ def explained(project, change, *options):
     return remarks(result.stdout)
 
 
+def with_awkward_groups(net):
+    net.conv("depthwise", net.conv("wide", "first", 131), 131, groups=131)
+
+
 def with_five_terms(net):
     net.conv("reader", net.total("sum", "first", "first"), 8)
     for i in range(3):
@@ -243,7 +254,7 @@ def with_five_terms(net):
             "include_border: true",
         ),
         (lambda net: net.layers["first"].update(border=0.5), "cells", "border is a number"),
-        (lambda net: net.connections["to_cells"].update(groups=8), "cells", "its groups have few features"),
+        (with_awkward_groups, "depthwise", "its groups have few features"),
         (lambda net: net.connections["to_cells"].update(type="local"), "cells", "this local connection"),
         (with_five_terms, "sum", "more than 4 connections"),
     ],

@@ -146,6 +146,11 @@ void confirm_fusion(Graph& graph, const Target& target) {
     if (kernel && !kernel->last_resort) continue;
     deliver.is_fused = false;
     scan.product.reset();
+    // The product now adds to its channel in memory.
+    for (const DeliverId id : scan.incoming) {
+      Deliver& copy = graph.delivers[id];
+      if (copy.is_channel && copy.channel == deliver.channel) copy.is_fused = copy.is_channel = false;
+    }
   }
 }
 

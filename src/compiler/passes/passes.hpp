@@ -32,12 +32,12 @@ void fuse_coding_loops(Graph& graph, const Target& target);
 void fuse_code_products(Graph& graph, const Target& target);
 /// Which deliveries join the update of their scan.
 void fuse_updates(Graph& graph, const Target& target);
+/// Which channels are the store that their only delivery would copy.
+void elide_copies(Graph& graph, const Target& target);
 /// How many steps each stage takes at a time.
 void choose_blocks(Graph& graph, const Target& target);
 /// Undoes the fusions that would be slower on this rank's tile. It changes no message between ranks.
 void confirm_fusion(Graph& graph, const Target& target);
-/// Which channels are the store that their only delivery would copy.
-void elide_copies(Graph& graph, const Target& target);
 /// Gives each store, channel, history and queue its buffer.
 void place_buffers(Graph& graph, const Target& target);
 /// Which stores exchange cells with other tiles.

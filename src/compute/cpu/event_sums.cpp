@@ -51,13 +51,23 @@ void mark(const Marking& marking, Index steps) {
   parallel_for(steps * units, unit, [&, lanes = vector_lanes()](Index i) {
     const Index step = i / units;
     const Index first = i % units * unit;
+    if (marking.storage == Storage::bits) {
+      for (Index k = 0; k < unit; k += Segment::longest)
+        marking.bits[(i * unit + k) / Segment::longest] = marking.padded_word(step, first + k);
+      return;
+    }
     std::array<float, unit> copy;
     const float* values = copy.data();
     if (!marking.padded && first + unit <= marking.elements) {
       values = marking.activity.at_step(step).data() + first;
+    } else if (!marking.padded) {
+      for (Index k = 0; k < unit; ++k) copy[k] = marking.plain_at(step, first + k);
     } else {
-      for (Index k = 0; k < unit; ++k)
-        copy[k] = marking.padded ? marking.padded_at(step, first + k) : marking.plain_at(step, first + k);
+      for (Index k = 0; k < unit;) {
+        const auto [place, length] = marking.find_padded(step, first + k);
+        for (Index f = 0; f < length && k < unit; ++f)
+          copy[k++] = marking.value_at(place < 0 ? place : place + f * marking.activity.stride().f);
+      }
     }
     if (marking.values != nullptr) std::copy_n(values, unit, marking.values + i * unit);
     with_vectors(lanes, [&](auto /*lanes*/) {

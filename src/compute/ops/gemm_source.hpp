@@ -22,15 +22,32 @@ struct Marking {
     return i < elements ? activity.data()[step * activity.layout.frame + i] : 0;
   }
 
-  /// Element `i` of the source, where that is a padded copy.
-  GSYN_HOST_DEVICE float padded_at(Index step, Index i) const {
-    if (i >= elements) return 0;
+  /// Where the activity has element `i` of a padded copy, or -1, and how many elements of its cell start there.
+  GSYN_HOST_DEVICE std::pair<Index, Index> find_padded(Index step, Index i) const {
     Dims cell = unravel(i, source.extent);
     cell = {cell.n, cell.z - shift[0], cell.y - shift[1], cell.x - shift[2], cell.f};
-    if (!activity.extent().holds_cell(cell)) return 0;
-    const Index at = activity.layout.at(cell) + step * activity.layout.frame;
-    if (!is_packed(storage)) return activity.buffer[at];
-    return static_cast<float>(PackedReader{reinterpret_cast<const std::uint32_t*>(activity.buffer), storage}.count(at));
+    const bool exists = i < elements && activity.extent().holds_cell(cell);
+    return {exists ? activity.layout.at(cell) + step * activity.layout.frame : -1, source.extent.f - cell.f};
+  }
+
+  GSYN_HOST_DEVICE float value_at(Index place) const {
+    if (place < 0) return 0;
+    return is_packed(storage) ? static_cast<float>(reader().count(place)) : activity.buffer[place];
+  }
+
+  /// The word of a padded copy of bits that starts with element `i`.
+  GSYN_HOST_DEVICE std::uint32_t padded_word(Index step, Index i) const {
+    std::uint32_t word = 0;
+    for (Index done = 0; done < Segment::longest;) {
+      const auto [place, length] = find_padded(step, i + done);
+      if (place >= 0) word |= (reader().bits(place) & Segment::mask_of(length)) << done;
+      done += length;
+    }
+    return word;
+  }
+
+  GSYN_HOST_DEVICE PackedReader reader() const {
+    return {reinterpret_cast<const std::uint32_t*>(activity.buffer), storage};
   }
 };
 
