@@ -45,15 +45,24 @@ class JoinSpikes::Body {
     while (parts.begin < count_ && sources_[parts.begin].written.end <= at.f) ++parts.begin;
     for (parts.end = parts.begin; parts.end < count_ && sources_[parts.end].written.begin < at.f + packed_group;)
       ++parts.end;
-    const auto counts = [&](Index step) {
-      GroupCounts joined;
-      GSYN_UNROLL
-      for (std::size_t i = 0; i != joined.words.size(); ++i)
-        joined.words[i] = word<Storage::counts>(parts, at, at.f + 8 * static_cast<Index>(i), step);
+    // Two parts fill most words of bits, and their places then serve every step.
+    const Piece first = piece(parts.begin, at, at.f, Storage::bits);
+    const Piece second = piece(parts.begin + 1, at, at.f, Storage::bits);
+    const auto bits = [&](Index step) {
+      std::uint32_t joined = first.bits(step) | second.bits(step);
+      for (Index i = parts.begin + 2; i < parts.end; ++i) joined |= piece(i, at, at.f, Storage::bits).bits(step);
       return joined;
     };
-    return out_.write(
-        at, steps, [&](Index step) { return word<Storage::bits>(parts, at, at.f, step); }, counts);
+    const auto counts = [&](Index step) {
+      GroupCounts joined;
+      for (Index i = parts.begin; i < parts.end; ++i) {
+        GSYN_UNROLL
+        for (std::size_t k = 0; k != joined.words.size(); ++k)
+          joined.words[k] |= piece(i, at, at.f + 8 * static_cast<Index>(k), Storage::counts).counts(step);
+      }
+      return joined;
+    };
+    return out_.write(at, steps, bits, counts);
   }
 
  private:
@@ -66,21 +75,33 @@ class JoinSpikes::Body {
     Range written;
   };
 
-  // The features of a cell from `first` on, as many as fill a word.
-  template <Storage Written>
-  GSYN_HOST_DEVICE std::uint32_t word(Range parts, const Dims& at, Index first, Index step) const {
-    constexpr auto width = static_cast<int>(element_bits(Written));
-    std::uint32_t joined = 0;
-    for (Index i = parts.begin; i < parts.end; ++i) {
-      const Source& source = sources_[i];
-      const Range own{std::max(source.written.begin, first), std::min(source.written.end, first + 32 / width)};
-      if (own.begin >= own.end) continue;
-      const Index place = source.offset + step * source.frame + at.n * source.sample_stride + at.z * source.stride[0] +
-                          at.y * source.stride[1] + at.x * source.stride[2] + own.begin;
-      const std::uint32_t read = Written == Storage::bits ? source.reader.bits(place) : source.reader.counts(place);
-      joined |= (read & low_bits(width * static_cast<int>(own.size()))) << width * (own.begin - first);
+  /// What one part gives to one word.
+  struct Piece {
+    PackedReader reader;
+    Index place = 0;
+    Index frame = 0;
+    std::uint32_t mask = 0;
+    int shift = 0;
+
+    GSYN_HOST_DEVICE std::uint32_t bits(Index step) const {
+      return mask == 0 ? 0 : (reader.bits(place + step * frame) & mask) << shift;
     }
-    return joined;
+    GSYN_HOST_DEVICE std::uint32_t counts(Index step) const {
+      return mask == 0 ? 0 : (reader.counts(place + step * frame) & mask) << shift;
+    }
+  };
+
+  // For the word of a cell that starts with the feature `first`.
+  GSYN_HOST_DEVICE Piece piece(Index part, const Dims& at, Index first, Storage written) const {
+    if (part >= count_) return {};
+    const int width = written == Storage::bits ? 1 : 4;
+    const Source& source = sources_[part];
+    const Range own{std::max(source.written.begin, first), std::min(source.written.end, first + 32 / width)};
+    if (own.begin >= own.end) return {};
+    const Index cell =
+        at.n * source.sample_stride + at.z * source.stride[0] + at.y * source.stride[1] + at.x * source.stride[2];
+    return {source.reader, source.offset + cell + own.begin, source.frame,
+            low_bits(width * static_cast<int>(own.size())), width * static_cast<int>(own.begin - first)};
   }
 
   std::array<Source, most_parts> sources_{};
