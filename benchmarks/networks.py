@@ -136,6 +136,14 @@ def with_counts(net: Network) -> Network:
     return net
 
 
+def with_pooling_first(net: Network) -> Network:
+    """Each pooling takes the currents, and the neurons follow it."""
+    for i in range(1, 6):
+        net.layers[f"pool{i}"] |= net.neuron
+        net.layers[f"conv{i}"] = {"type": "linear", "shape": net.shape(f"conv{i}")}
+    return net
+
+
 def with_delays(net: Network) -> Network:
     for name, connection in net.connections.items():
         if name.startswith("to_conv"):
@@ -313,6 +321,7 @@ CHANGES: dict[str, Callable[[int], Network]] = {
     "4 steps a sample": partial(gesture, sample_steps=4),
     "average pooling": partial(gesture, mode="average"),
     "3x3 pooling": partial(gesture, window=3),
+    "pooling before the neurons": lambda batch: with_pooling_first(gesture(batch)),
     "strides for pooling": partial(gesture, window=0),
     "delays": lambda batch: with_delays(gesture(batch)),
     "mirror borders": lambda batch: with_mirrors(gesture(batch)),
@@ -355,6 +364,7 @@ GAINS = {
     "4 steps a sample": [1.03, 1.01, 1.09, 1.16, 1.03, 1.0],
     "average pooling": [1.02, 0.88, 0.84, 0.84, 0.66, 0.56],
     "3x3 pooling": [1.02, 0.94, 1.23, 1.32, 1.11, 1.2],
+    "pooling before the neurons": [0.56, 1.0, 1.0, 1.0, 1.0, 2.0],
     "strides for pooling": [1.02, 1.03, 1.04, 1.06, 1.03, 0.95],
     "256 features": [1.04, 1.01, 1.0, 1.06, 1.13, 1.02],
     "six changes": [1.04, 0.93, 0.78, 0.64, 0.65, 0.6],

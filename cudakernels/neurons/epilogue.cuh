@@ -4,9 +4,9 @@
 //
 // Its Neuron also says what the launch has: `summed_channel` and `addend_channel`, or -1; `adds_counts`; `has_values`,
 // `has_bits`, `pooled_values` and `pooled_bits`; whether the values are the same on each step (`is_held`);
-// `pool_cells`; whether accesses are `wide`, also to `wide_outlets`, and neurons come in `whole_fours`; whether it
-// `holds_arrays` by neuron in registers; `warpgroups`; and after a delivery the members of its ProductShape, and
-// whether it `has_phases`.
+// `pool_cells`; whether it `pools_channel`, and then whether it `takes_max` and stores `relay_values`; whether accesses
+// are `wide`, also to `wide_outlets`, and neurons come in `whole_fours`; whether it `holds_arrays` by neuron in
+// registers; `warpgroups`; and after a delivery the members of its ProductShape, and whether it `has_phases`.
 
 #include "cudakernels/neurons/operands.cuh"
 #include "cudakernels/tiles/slice.cuh"
@@ -26,6 +26,7 @@ struct EpilogueOperands : FusedOperands {
   Phases phases;
   int steps;
   float addend_gain;
+  float pooling_gain;
   unsigned frame_bytes;  ///< of the bits
   unsigned pooled_frame_bytes;
 };
@@ -38,6 +39,9 @@ struct NeuronEpilogue {
   static constexpr int state_count = Neuron::state_count;
   static constexpr int held_count = Neuron::holds_arrays ? Neuron::neuron_arrays : 0;
   static constexpr bool wide = Neuron::wide;
+  static constexpr bool pools_spikes = Neuron::pool_cells > 1 && !Neuron::pools_channel;
+  /// Of a lane's two rows, those that have neurons.
+  static constexpr int neuron_rows = Neuron::pools_channel ? 1 : 2;
 
   GSYN_HOST_DEVICE static constexpr int warpgroups(bool /*real*/, int /*strips*/) { return Neuron::warpgroups; }
 
@@ -47,14 +51,15 @@ struct NeuronEpilogue {
 
   struct Tally {
     unsigned active = 0;
-    unsigned pooled = 0;
+    unsigned other = 0;  ///< of the pooled layer, or of the relay
   };
 
   EpilogueOperands io;
   NeuronOperands<Neuron> neurons;
 
   __device__ void report(const Tally& tally) const {
-    add_active({tally.active, tally.pooled}, {io.own.monitor, io.pooled.monitor});
+    add_active({tally.active, tally.other},
+               {io.own.monitor, Neuron::pools_channel ? io.relay.monitor : io.pooled.monitor});
   }
 
   /// Under a strided transpose, all the columns of a lane belong to one cell.
@@ -74,20 +79,18 @@ struct NeuronEpilogue {
   template <int Strips>
   class Tile {
    public:
-    __device__ Tile(const NeuronEpilogue& epilogue, const LaneCoords& coords, Tally& tally, int first_step)
+    __device__ Tile(const NeuronEpilogue& epilogue, LaneCoords coords, Tally& tally, int first_step)
         : io_(epilogue.io), neurons_(epilogue.neurons), tally_(tally), feature_(coords.feature()) {
       const Clock& clock = io_.clock[min(lane_index(), io_.steps - 1)];
       live_batches_ = static_cast<int>(clock.live_batch);
       flushes_ = state_count > 0 ? __ballot_sync(whole_warp, maths::flushes_before(clock.sample_step)) : 0;
-      if constexpr (Neuron::pool_cells > 1) {
-        const Layout& pooled = io_.pooled.layout;
+      if constexpr (pools_spikes) {
         const Dims window = io_.order.window_of(coords.rows[0], feature_);
-        pooled_at_ = pooled.at(window);
-        const bool leads = coords.rows[0].valid && (lane_index() / quad_size * 2 & (Neuron::pool_cells - 1)) == 0 &&
-                           window.z < pooled.extent.z && window.y < pooled.extent.y && window.x < pooled.extent.x;
+        pooled_at_ = io_.pooled.layout.at(window);
         if (Neuron::pooled_bits) pooled_bits_ = pinned(io_.pooled.bits + (io_.pooled.bit_layout.at(window) >> 3));
-        pooled_mask_ = pinned(leads ? 0xFFU : 0);
+        pooled_mask_ = pinned(leads_window(coords.rows[0], io_.pooled.layout.extent) ? 0xFFU : 0);
       }
+      if constexpr (Neuron::pools_channel) move_to_window(coords);
 #pragma unroll
       for (int r = 0; r < 2; ++r) {
         const Dims at = coords.rows[r].at(feature_);
@@ -100,7 +103,7 @@ struct NeuronEpilogue {
       }
 #pragma unroll
       for (int s = 0; s < Strips; ++s) {
-        existing_[s] = ((1U << coords.count(s, 0)) - 1) | ((1U << coords.count(s, 1)) - 1) << 8U;
+        existing_[s] = existing_in(coords, s);
 #pragma unroll
         for (int k = 0; k < 2 * state_count; ++k)
           states_[k / 2].of[s][k % 2] = Fragment::load(neurons_.state(k / 2) + dense_at(s, k % 2),
@@ -138,8 +141,9 @@ struct NeuronEpilogue {
 #pragma unroll
       for (int k = 0; k < channel_count * Strips * 2; ++k) {
         const int c = k / 2 / Strips;
-        if (is_stored(c) && count(k / 2 % Strips, k % 2) > 0)
-          asm volatile("prefetch.global.L1 [%0];" ::"l"(neurons_.channel(c).at(step, dense_at(k / 2 % Strips, k % 2))));
+        if (is_stored(c) && channel_count_of(k / 2 % Strips, k % 2) > 0)
+          asm volatile(
+              "prefetch.global.L1 [%0];" ::"l"(neurons_.channel(c).at(step, channel_at(k / 2 % Strips, k % 2))));
       }
 #pragma unroll
       for (int k = 0; Neuron::addend_channel >= 0 && k < Strips * 2; ++k) {
@@ -159,10 +163,12 @@ struct NeuronEpilogue {
         for (int a = 0; a < Neuron::line_arrays; ++a) arrays[a] = load_array(a, s, 0);
         unsigned active = 0;
 #pragma unroll
-        for (int r = 0; r < 2; ++r) {
+        for (int r = 0; r < neuron_rows; ++r) {
           Items<Fragment, channel_count> inputs;
 #pragma unroll
           for (int c = 0; c < channel_count; ++c) inputs[c] = channel<Delivered>(c, step, s, r, sums.of[s][r]);
+          if constexpr (Neuron::pools_channel)
+            inputs[0] = pool_channel(step, s, live, inputs[0], channel<Delivered>(0, step, s, 1, sums.of[s][1]));
 #pragma unroll
           for (int a = Neuron::line_arrays; a < Neuron::array_count; ++a)
             arrays[a] =
@@ -175,7 +181,7 @@ struct NeuronEpilogue {
         active &= existing_[s];
         tally_.active += __popc(active & live);
         if constexpr (Neuron::has_bits) store_bits(step, s, active);
-        if constexpr (Neuron::pool_cells > 1) pool(step, s, active, live);
+        if constexpr (pools_spikes) pool(step, s, active, live);
       }
     }
 
@@ -185,7 +191,7 @@ struct NeuronEpilogue {
 #pragma unroll
       for (int v = 0; v < state_count; ++v) {
 #pragma unroll
-        for (int k = 0; k < Strips * 2; ++k)
+        for (int k = 0; k < Strips * 2; k += 2 / neuron_rows)
           states_[v].of[k / 2][k % 2].store(neurons_.state(v) + dense_at(k / 2, k % 2), count(k / 2, k % 2), wide);
       }
     }
@@ -193,6 +199,35 @@ struct NeuronEpilogue {
    private:
     __device__ static constexpr bool is_stored(int c) { return (Neuron::stored_channels >> c & 1U) != 0; }
     __device__ bool restarts_at(int step) const { return (io_.restarts >> step & 1U) != 0; }
+
+    __device__ static unsigned existing_in(const LaneCoords& coords, int strip) {
+      return ((1U << coords.count(strip, 0)) - 1) | ((1U << coords.count(strip, 1)) - 1) << 8U;
+    }
+
+    // Whether this lane writes the result of the row's window.
+    __device__ bool leads_window(const Row& row, const Dims& pooled) const {
+      const Dims window = io_.order.window_of(row, 0);
+      return row.valid && (lane_index() / quad_size * 2 & (Neuron::pool_cells - 1)) == 0 && window.z < pooled.z &&
+             window.y < pooled.y && window.x < pooled.x;
+    }
+
+    // Notes the relay's cells, and leaves the one cell of neurons that the lane has, if any.
+    __device__ void move_to_window(LaneCoords& coords) {
+#pragma unroll
+      for (int r = 0; r < 2; ++r) {
+        relay_.channel_at[r] = io_.channels.at(coords.rows[r].at(feature_));
+        relay_.stored_at[r] = io_.relay.layout.at(coords.rows[r].at(feature_));
+      }
+#pragma unroll
+      for (int s = 0; s < Strips; ++s) relay_.existing[s] = existing_in(coords, s);
+      const Row first = coords.rows[0];
+      const Dims window = io_.order.window_of(first, 0);
+      coords.rows[0] = coords.rows[1] = {first.step, first.n};
+      if (leads_window(first, io_.dense.extent))
+        coords.rows[0] = {
+            first.step, first.n, static_cast<int>(window.z), static_cast<int>(window.y), static_cast<int>(window.x),
+            true};
+    }
 
     template <class Visit>
     __device__ void for_each_state(const Visit& visit) {
@@ -210,6 +245,12 @@ struct NeuronEpilogue {
       return __popc(existing & 0xFFU << 8 * row);
     }
     __device__ Index dense_at(int strip, int row) const { return dense_at_[row] + strip * strip_columns; }
+    __device__ int channel_count_of(int strip, int row) const {
+      return Neuron::pools_channel ? __popc(relay_.existing[strip] & 0xFFU << 8 * row) : count(strip, row);
+    }
+    __device__ Index channel_at(int strip, int row) const {
+      return Neuron::pools_channel ? relay_.channel_at[row] + strip * strip_columns : dense_at(strip, row);
+    }
     __device__ Index in_tile(int strip, int row) const {
       return dense_at(strip, row) - samples_[row] * io_.dense.stride.n;
     }
@@ -233,7 +274,7 @@ struct NeuronEpilogue {
     }
 
     __device__ Fragment load_channel(int c, int step, int s, int r) const {
-      return Fragment::load(neurons_.channel(c).at(step, dense_at(s, r)), count(s, r), wide);
+      return Fragment::load(neurons_.channel(c).at(step, channel_at(s, r)), channel_count_of(s, r), wide);
     }
 
     template <bool Delivered>
@@ -249,6 +290,44 @@ struct NeuronEpilogue {
       for (int i = 0; i < lane_columns; ++i)
         values.value[i] += io_.addend_gain * static_cast<float>(counts >> 4 * i & 15U);
       return values;
+    }
+
+    // Takes the lane's two rows of the relay's activity.
+    __device__ Fragment pool_channel(int step, int s, unsigned live, Fragment first, Fragment second) {
+      unsigned active = 0;
+      float screen = 0;
+#pragma unroll
+      for (int i = 0; i < lane_columns; ++i) {
+        active = with_flag(with_flag(active, first.value[i] != 0, 1U << i), second.value[i] != 0, 0x100U << i);
+        screen = fmaf(first.value[i], second.value[i], screen);
+      }
+      tally_.other += __popc(active & live & relay_.existing[s]);
+#pragma unroll
+      for (int r = 0; Neuron::relay_values && r < 2; ++r) {
+        (r == 0 ? first : second)
+            .store(io_.relay.values + (relay_.stored_at[r] + step * io_.relay.layout.frame + s * strip_columns),
+                   channel_count_of(s, r), Neuron::wide_outlets);
+      }
+      if (!isfinite(screen)) {
+        unsigned not_finite = 0;
+#pragma unroll
+        for (int i = 0; i < lane_columns; ++i) {
+          not_finite |= (isfinite(first.value[i]) ? 0 : 1U << i) | (isfinite(second.value[i]) ? 0 : 0x100U << i);
+          // A maximum takes NaN for minus infinity.
+          if (Neuron::takes_max && isnan(first.value[i])) first.value[i] = __uint_as_float(0xFF800000U);
+        }
+        if ((not_finite & relay_.existing[s]) != 0) note_first(io_.relay.monitor->first_nan_step, io_.clock[step].step);
+      }
+      const auto merge = [](float a, float b) { return Neuron::takes_max ? fmaxf(a, b) : a + b; };
+#pragma unroll
+      for (int i = 0; i < lane_columns; ++i) {
+        float& value = first.value[i] = merge(first.value[i], second.value[i]);
+#pragma unroll
+        for (int quads = 1; quads < Neuron::pool_cells / 2; quads *= 2)
+          value = merge(value, __shfl_xor_sync(whole_warp, value, quads * quad_size));
+        value *= io_.pooling_gain;
+      }
+      return first;
     }
 
     __device__ std::uint32_t load_addend(int step, int s, int r) const {
@@ -331,7 +410,7 @@ struct NeuronEpilogue {
     __device__ void store_bits(int step, int s, unsigned active) const {
       std::uint8_t* bits = io_.own.bits + (std::size_t{static_cast<unsigned>(step)} * io_.frame_bytes + s * quad_size);
 #pragma unroll
-      for (int r = 0; r < 2; ++r) {
+      for (int r = 0; r < neuron_rows; ++r) {
         if ((existing_[s] >> 8 * r & 1U) != 0) __stcg(bits + bits_at_[r], static_cast<std::uint8_t>(active >> 8 * r));
       }
     }
@@ -343,7 +422,7 @@ struct NeuronEpilogue {
       for (int quads = 1; quads < Neuron::pool_cells / 2; quads *= 2)
         any |= __shfl_xor_sync(whole_warp, any, quads * quad_size);
       const bool writes = (pooled_mask_ & existing_[s]) != 0;
-      tally_.pooled += __popc(any & live & pooled_mask_);
+      tally_.other += __popc(any & live & pooled_mask_);
       const std::size_t byte =
           std::size_t{static_cast<unsigned>(step)} * io_.pooled_frame_bytes + s * strip_columns / 8;
       if (Neuron::pooled_bits && writes) __stcg(pooled_bits_ + byte, static_cast<std::uint8_t>(any));
@@ -371,6 +450,11 @@ struct NeuronEpilogue {
     Index pooled_at_;
     std::uint8_t* pooled_bits_;
     unsigned pooled_mask_;  ///< empty but in the lanes that write a window's result
+    struct {
+      Index channel_at[2];
+      Index stored_at[2];
+      unsigned existing[Strips];
+    } relay_;
   };
 };
 

@@ -46,7 +46,7 @@ FusedOperands operands_of(const FusedUpdate& op, const Binding& io) {
         used_share(extent.count() / columns, columns) > used_share(extent.count() / best, best))
       best = columns;
   }
-  for (Layout* layout : {&operands.own.layout, &operands.own.bit_layout, &operands.dense}) {
+  for (Layout* layout : {&operands.own.layout, &operands.own.bit_layout, &operands.channels, &operands.dense}) {
     layout->extent.x = layout->extent.f / best;
     layout->extent.f = layout->stride.x = best;
   }
@@ -63,7 +63,7 @@ class Epilogue {
       return outlet.values == nullptr || outlet.layout.has_feature_vectors(vector_width);
     };
     wide_ = columns % vector_width == 0;
-    wide_outlets_ = wide_ && has_vectors(first_.own) && has_vectors(first_.pooled);
+    wide_outlets_ = wide_ && has_vectors(first_.own) && has_vectors(first_.pooled) && has_vectors(first_.relay);
     holds_arrays_ = form_.state_count() + form_.array_count(Coefficient::Scope::neuron) <= most_held_floats;
   }
 
@@ -73,7 +73,8 @@ class Epilogue {
     return form_.state_count() + (holds_arrays_ ? form_.array_count(Coefficient::Scope::neuron) : 0);
   }
   bool writes_only_bits() const {
-    return !form_.has_traces() && first_.own.values == nullptr && first_.pooled.values == nullptr;
+    return !form_.has_traces() && first_.own.values == nullptr && first_.pooled.values == nullptr &&
+           first_.relay.values == nullptr;
   }
 
   std::string source(int warpgroups, const ProductShape& shape = {}) const {
@@ -82,6 +83,9 @@ class Epilogue {
                          {"addend_channel", op_.addend ? form_.channel_of(op_.addend->channel) : -1},
                          {"adds_counts", op_.addend && op_.addend->storage == Storage::counts},
                          {"pool_cells", static_cast<int>(op_.pool_cells())},
+                         {"pools_channel", op_.channel_pooling.has_value()},
+                         {"takes_max", op_.channel_pooling && op_.channel_pooling->takes_max},
+                         {"relay_values", first_.relay.values != nullptr},
                          {"warpgroups", warpgroups},
                          {"has_values", first_.own.values != nullptr},
                          {"has_bits", first_.own.bits != nullptr},
@@ -100,13 +104,14 @@ class Epilogue {
                          {"has_phases", phases_.has_value()}});
   }
 
-  RowOrder order() const { return {first_.dense.extent, op_.pool, 1}; }
+  RowOrder order() const { return {first_.channels.extent, op_.pool, 1}; }
 
   std::vector<std::byte> bytes(const Binding& io) const {
     const FusedOperands operands = operands_of(op_, io);
     return form_.bytes(
         EpilogueOperands{operands, order(), phases_.value_or(Phases{}), static_cast<int>(io.steps),
-                         op_.addend ? op_.addend->gain : 0, static_cast<unsigned>(operands.own.bit_layout.frame / 8),
+                         op_.addend ? op_.addend->gain : 0, op_.channel_pooling ? op_.channel_pooling->gain : 0,
+                         static_cast<unsigned>(operands.own.bit_layout.frame / 8),
                          static_cast<unsigned>(operands.pooled.bit_layout.frame / 8)},
         io, op_.starts);
   }

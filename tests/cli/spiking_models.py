@@ -224,7 +224,7 @@ class ResidualGenerator(SpikingGenerator):
 
 
 class BranchingGenerator(ResidualGenerator):
-    """Concatenations, narrow groups, strided transposes, and skip connections that add up currents."""
+    """Concatenations, narrow groups, strided transposes, and currents that are added up or pooled."""
 
     def join(self, pres):
         """Some parts are cut, and some features get no part."""
@@ -271,8 +271,22 @@ class BranchingGenerator(ResidualGenerator):
             self.convolve(cells, top)
         return self.encode(top)
 
+    def pool_currents(self, pre):
+        *cells, _ = self.layers[pre]["shape"]
+        currents = self.layer([*cells, self.pick(3, 12, 32, 70)], type="linear")
+        for _ in range(self.pick(1, 1, 2)):
+            self.convolve(pre, currents)
+        kernel = [self.pick(1, 2, 2, 2, 4) if n >= 4 else 1 for n in cells]
+        shape = [*(n // k for n, k in zip(cells, kernel, strict=True)), self.layers[currents]["shape"][-1]]
+        tau = f"tau{len(self.arrays)}.npy"
+        self.arrays[tau] = self.random.choice([2.0, 4.0], self.pick(shape, shape[-1:]))
+        neuron = self.pick({}, {}, DRIVEN_POISSON, {"type": "lif", "tau": tau, "threshold": 0.25})
+        keys = {"kernel": kernel, "stride": kernel, "padding": 0, "mode": self.pick("max", "max", "average", "sum")}
+        self.connect("pool", currents, post := self.layer(shape, **neuron), **keys)
+        return post
+
     def block(self, pre):
-        top = self.widen(pre)
+        top = self.pool_currents(pre) if self.sometimes(2) else self.widen(pre)
         if self.sometimes(3):
             top = self.add_currents(top)
         if self.sometimes(3):

@@ -265,6 +265,72 @@ def test_fused_branches_give_the_plain_result(on_each_device, features, group, w
     assert_same(results(on_each_device, *options), expected, options)
 
 
+def pooled_currents(batch, features, mode, kernel):
+    g = SpikingGenerator(features)
+    window = {"type": "pool", "mode": mode, "kernel": kernel, "stride": kernel, "padding": 0}
+    shape = [9 // kernel[0], 14 // kernel[1], features]
+    cells = {"type": "lif", "shape": shape, "threshold": 0.25, "restart_on": "x"}
+    currents = {"type": "linear", "shape": [9, 14, features]}
+    conv = {"type": "conv", "pre": "x", "kernel": 3}
+    model = {
+        "simulation": {"batch": batch, "steps": 12},
+        "layers": {
+            "x": {"type": "input", "shape": [9, 14, 8], "source": "x.npy", "sequence": True},
+            "lean": currents,
+            "a": cells | {"tau": 2},
+            "probed": currents,
+            "b": cells | {"tau": "tau.npy", "start": {"type": "uniform", "high": 0.25}},
+        },
+        "connections": {
+            "to_lean": conv | {"post": "lean", **g.weights([features, 8, 3, 3])},
+            "to_a": window | {"pre": "lean", "post": "a"},
+            "to_probed": conv | {"post": "probed", **g.weights([features, 8, 3, 3])},
+            "to_b": window | {"pre": "probed", "post": "b", "weighting": 0.5},
+        },
+        "probes": {
+            "a": {"type": "rates", "layer": "a", "per": "neuron", "every": 12},
+            "probed": {"type": "record", "layer": "probed", "every": 6},
+            "v": {"type": "record", "layer": "b", "variable": "v", "every": 3},
+        },
+    }
+    arrays = {name.removesuffix(".npy"): array for name, array in g.arrays.items()}
+    x = (g.random.random((3 * batch - 1, 4, 9, 14, 8)) < 0.2).astype(np.uint8)
+    return model, arrays | {"x": x, "tau": g.random.choice([2.0, 4.0], shape)}
+
+
+@pytest.mark.parametrize(
+    ("features", "mode", "kernel", "options"),
+    [
+        (40, "max", [2, 2], []),
+        (21, "average", [2, 4], []),
+        (64, "sum", [1, 2], ["--precision", "float16"]),
+        (72, "max", [4, 4], ["--no-time-blocking"]),
+    ],
+)
+def test_pooled_currents_give_the_plain_result(on_each_device, features, mode, kernel, options):
+    model, arrays = pooled_currents(160 if on_each_device.device == "cuda" else 2, features, mode, kernel)
+    on_each_device.write(model, **arrays)
+    work = schedule(on_each_device.model, "--device", on_each_device.device, *options)
+    assert {"to_lean + lean + to_a + a", "to_probed + probed + to_b + b"} <= work.keys()
+    expected = results(on_each_device, *PLAIN)
+    assert 0 < expected["a active"] < 0.999
+    assert_same(results(on_each_device, *options), expected, options)
+
+
+@pytest.mark.parametrize("mode", ["max", "sum"])
+def test_currents_that_overflow_are_named_though_they_are_pooled(on_each_device, mode):
+    model, arrays = pooled_currents(160 if on_each_device.device == "cuda" else 2, 40, mode, [2, 2])
+    # No window holds the last row.
+    arrays["x"][:] = 0
+    arrays["x"][1, 2, 8, 5] = 1
+    model["connections"]["to_lean"] |= {"kernel": 1, "weights": -3e38}
+    result = on_each_device.write(model, **arrays).attempt()
+    expected = on_each_device.attempt(*PLAIN)
+    assert result.returncode == expected.returncode != 0
+    assert result.stderr.splitlines()[-1] == expected.stderr.splitlines()[-1]
+    assert "'lean'" in result.stderr
+
+
 def test_check_shows_what_was_fused(on_each_device):
     model, device = FASHION / "model.yaml", ["--device", on_each_device.device]
     work = schedule(model, *device)

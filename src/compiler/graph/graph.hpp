@@ -133,6 +133,10 @@ struct Graph {
 
   /// The scan whose kernel writes this stream.
   ScanId writer_of(ScanId stream) const { return scans[stream].fused_into.value_or(stream); }
+  /// The scan whose neurons a scan's kernel updates, given the pooling that it does.
+  ScanId neurons_of(ScanId scan, std::optional<DeliverId> pooling) const {
+    return pooling && scans[scan].relays ? delivers[*pooling].scan : scan;
+  }
   std::size_t stage_of(const Edge& edge) const {
     return edge.record ? records[*edge.record].stage : edge.hoisted_to.value_or(scans[edge.reader].stage);
   }

@@ -165,7 +165,7 @@ struct Scan {
   std::size_t stage = 0;
   std::optional<DeliverId> product{};  ///< the delivery with weights that its FusedUpdate does
   std::optional<DeliverId> addend{};   ///< the copy of packed activity that it adds
-  std::optional<DeliverId> pooling{};  ///< the max pooling of its spikes that it does
+  std::optional<DeliverId> pooling{};  ///< the pooling of its activity that it does
   std::optional<ScanId> fused_into{};  ///< the scan whose kernel does all its work
   bool counts_spikes = false;          ///< whether one `counting_op` does its deliveries and its update
   bool has_fused_update = false;
@@ -188,6 +188,7 @@ struct Deliver {
     Pool pool;
     Index divisor = 1;          ///< 0 where an average's differs between windows
     bool is_partition = false;  ///< whether on every tile the windows hold each of its own cells at most once, in order
+    bool is_whole = true;       ///< whether such windows end within the layer
   };
 
   std::size_t connection = 0;

@@ -10,7 +10,8 @@ PackedStore::Alignment alignment_of(const Graph& graph, ScanId i, Storage storag
   // Few features are then read in long runs, but no kernel that goes cell by cell can write them.
   const Scan& scan = graph.scans[i];
   const auto may_fuse = [&](DeliverId id) { return scan.relays || graph.delivers[id].weights.buffer; };
-  const bool has_lines = std::ranges::none_of(scan.incoming, may_fuse) && !scan.pooling && stream.tiles.cut.none();
+  const bool has_lines =
+      std::ranges::none_of(scan.incoming, may_fuse) && !scan.pooling && !scan.fused_into && stream.tiles.cut.none();
   return has_lines ? PackedStore::Alignment::line_bytes : PackedStore::Alignment::cell_bytes;
 }
 

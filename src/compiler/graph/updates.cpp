@@ -47,13 +47,19 @@ AnyOp counting_op(const Graph& graph, ScanId i, std::span<const std::pair<Delive
 
 FusedUpdate fused_update_of(const Graph& graph, ScanId i, std::optional<DeliverId> product,
                             std::optional<DeliverId> pooling) {
-  const Scan& scan = graph.scans[i];
+  const Scan& scan = graph.scans[graph.neurons_of(i, pooling)];
   FusedUpdate op{scan.update};
   if (product) {
     op.delivery = graph.delivers[*product].task.op;
     op.channel = graph.delivers[*product].channel;
   }
-  if (pooling) op.pool = graph.delivers[*pooling].pooling->pool.window.kernel();
+  if (pooling) {
+    const Deliver& deliver = graph.delivers[*pooling];
+    const Pool& pool = deliver.pooling->pool;
+    op.pool = pool.window.kernel();
+    const auto gain = static_cast<float>(deliver.scale() / static_cast<double>(deliver.pooling->divisor));
+    if (graph.scans[i].relays) op.channel_pooling = {pool.mode == Pool::Mode::max, gain};
+  }
   op.starts = scan.start_values.value_or(std::vector<float>{});
   if (scan.start_values && scan.restarts.periods().size() == 1) op.sample_steps = scan.restarts.grid();
   return op;

@@ -50,6 +50,7 @@ std::optional<Deliver::Pooling> pooling_of(const Lowering& lowering, std::size_t
   for (int axis = 0; axis < spatial_axes; ++axis) {
     const WindowAxis& along = pool->window.axes[axis];
     pooling.is_partition &= along.kernel == along.stride && along.dilation == 1 && along.padding == 0;
+    pooling.is_whole &= outputs[axis] * along.kernel <= lowering.whole.layers[c.pre].shape.space[axis];
     for (const Index output : {Index{0}, outputs[axis] - 1}) {
       if (pool->mode == Pool::Mode::average && pool->counted_taps(axis, output, inputs.space()[axis]) != along.kernel)
         pooling.divisor = 0;

@@ -48,7 +48,8 @@ class LoopFinder {
 
   bool is_free_relay(ScanId i) const {
     const Scan& scan = graph_.scans[i];
-    return scan.relays && !scan.fused_into && !graph_.streams[i].keeps_previous && scan.when == Schedule{};
+    return scan.relays && !scan.fused_into && !scan.pooling && !graph_.streams[i].keeps_previous &&
+           scan.when == Schedule{};
   }
 
   // Whether `last` brings the error what a scan has made of the code in the step before, and that scan has no other

@@ -109,7 +109,7 @@ class UpdateFuser {
     }
     const auto addend =
         std::ranges::find_if(scan_.incoming, [this](DeliverId id) { return can_add(graph_.delivers[id]); });
-    if (!scan_.product || addend == scan_.incoming.end()) return;
+    if (!scan_.product || addend == scan_.incoming.end() || graph_.neurons_of(i_, scan_.pooling) != i_) return;
     scan_.addend = *addend;
     graph_.delivers[*addend].is_fused = true;
   }

@@ -116,8 +116,9 @@ class TaskWriter {
     write_hoisted(stage.hoisted);
     if (stage.is_blocked) {
       for (std::span rest = stage.scans; !rest.empty();) {
-        const std::optional<std::size_t> circuit = graph_.scans[rest[0]].circuit;
-        const std::span together = rest.first(circuit ? graph_.circuits[*circuit].scans.size() : 1);
+        const Scan& scan = graph_.scans[rest[0]];
+        const std::span together =
+            rest.first(scan.circuit ? graph_.circuits[*scan.circuit].scans.size() : (scan.pooling ? 2 : 1));
         start(together);
         write_phase(together);
         rest = rest.subspan(together.size());

@@ -6,10 +6,10 @@ namespace gsyn {
 
 void run_passes(Graph& graph, const Target& target) {
   for (const auto& pass :
-       {specialise_neurons, infer_types,  infer_periods,    find_circuits,  choose_windows,    fuse_pooling,
-        find_recurrences,   form_stages,  fuse_recurrences, choose_stores,  fuse_coding_loops, fuse_code_products,
-        fuse_updates,       elide_copies, choose_blocks,    confirm_fusion, place_buffers,     partition,
-        lay_out_circuits,   order_tasks,  fuse_totals,      chain_tasks})
+       {specialise_neurons, infer_types,      infer_periods, find_circuits,    choose_windows, fuse_channel_pooling,
+        fuse_pooling,       find_recurrences, form_stages,   fuse_recurrences, choose_stores,  fuse_coding_loops,
+        fuse_code_products, fuse_updates,     elide_copies,  choose_blocks,    confirm_fusion, place_buffers,
+        partition,          lay_out_circuits, order_tasks,   fuse_totals,      chain_tasks})
     pass(graph, target);
 }
 

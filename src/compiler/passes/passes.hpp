@@ -16,6 +16,8 @@ void infer_periods(Graph& graph, const Target& target);
 void find_circuits(Graph& graph, const Target& target);
 /// The steps that every stage takes in turn.
 void choose_windows(Graph& graph, const Target& target);
+/// Which linear scans pool their channel, and update the neurons that it drives.
+void fuse_channel_pooling(Graph& graph, const Target& target);
 /// Which scans pool their own spikes.
 void fuse_pooling(Graph& graph, const Target& target);
 /// Which scans have a kernel that could close their loop within a block.

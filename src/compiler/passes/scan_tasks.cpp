@@ -32,11 +32,13 @@ float gain_of(const Graph& graph, const Deliver& deliver) {
 
 Task fused_task(const Graph& graph, ScanId i) {
   const Scan& scan = graph.scans[i];
+  const ScanId updated = graph.neurons_of(i, scan.pooling);
+  const Scan& neurons = graph.scans[updated];
   FusedUpdate op = fused_update_of(graph, i, scan.product, scan.pooling);
   Task task{{}, std::vector<Operand>(FusedUpdate::first_channel), std::vector<Operand>(FusedUpdate::first_state)};
   task.owner = scan.owner;
-  task.draw_schedule = scan.draw_schedule;
-  if (restarts_itself(graph, i)) task.restarts = scan.restarts;
+  task.draw_schedule = neurons.draw_schedule;
+  if (restarts_itself(graph, updated)) task.restarts = neurons.restarts;
   if (scan.product) {
     const Deliver& deliver = graph.delivers[*scan.product];
     op.gain = gain_of(graph, deliver);
@@ -60,10 +62,11 @@ Task fused_task(const Graph& graph, ScanId i) {
   };
   write(i, FusedUpdate::activity);
   if (scan.pooling) write(graph.delivers[*scan.pooling].scan, FusedUpdate::pooled_activity);
-  append(task.inputs, scan.channels);
-  append(task.inputs, scan.parameters);
-  append(task.outputs, scan.states);
-  append(task.outputs, scan.traces);
+  append(task.inputs, neurons.channels);
+  if (op.channel_pooling) task.inputs[FusedUpdate::first_channel] = scan.channels[0];
+  append(task.inputs, neurons.parameters);
+  append(task.outputs, neurons.states);
+  append(task.outputs, neurons.traces);
   task.op = scan.recurrence ? AnyOp(recurrent_update_of(graph, *scan.recurrence, op)) : op;
   return task;
 }

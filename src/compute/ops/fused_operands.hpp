@@ -10,11 +10,11 @@ namespace gsyn {
 
 /// Where a layer's activity goes. Either form may be absent.
 struct Outlet {
-  float* values;
-  std::uint8_t* bits;
-  Monitor* monitor;
-  Layout layout;
-  Layout bit_layout;
+  float* values = nullptr;
+  std::uint8_t* bits = nullptr;
+  Monitor* monitor = nullptr;
+  Layout layout{};
+  Layout bit_layout{};
 };
 
 /// Floats without gaps, with their distance from one step to the next.
@@ -30,9 +30,11 @@ struct Frames {
 struct FusedOperands {
   std::uint32_t restarts;
   View<const std::uint32_t> added;
-  Outlet own;
-  Outlet pooled;
-  Layout dense;  ///< of the channels, states and traces
+  Outlet own;       ///< of the neurons
+  Outlet pooled{};  ///< of their pooled spikes
+  Outlet relay{};   ///< of their channel, before it is pooled
+  Layout channels{};
+  Layout dense{};  ///< of the states and traces
   const Clock* clock;
 };
 

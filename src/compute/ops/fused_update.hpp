@@ -9,7 +9,8 @@
 namespace gsyn {
 
 /// Takes a layer through a block of steps in one pass, with its state kept close to the arithmetic. It can start with
-/// a delivery, whose result then never reaches memory, and end with max pooling of the spikes.
+/// a delivery, whose result then never reaches memory, and end with max pooling of the spikes. With `channel_pooling`,
+/// the layer only relays its first channel, and the neurons are those of the pooled layer.
 ///
 /// Channels, states and traces are aligned and have no gaps. An activity that nothing needs is absent, but keeps its
 /// layout. In `bits` and `added`, each cell starts a byte; see `goes_by_lines` for the exception.
@@ -32,12 +33,19 @@ struct FusedUpdate {
     Storage storage = Storage::bits;
   };
 
+  /// Every window lies within the layer.
+  struct ChannelPooling {
+    bool takes_max = true;
+    float gain = 1;
+  };
+
   AnyOp update;
   std::optional<AnyOp> delivery{};
   std::size_t channel = 0;
   float gain = 1;  ///< of the delivery, before its bias
   std::optional<Addend> addend{};
   Spatial pool{1, 1, 1};
+  std::optional<ChannelPooling> channel_pooling{};
   std::vector<float> starts{};  ///< to which the states return at the Binding's restarts
   Index sample_steps = 0;       ///< between those restarts, if they are regular
 
@@ -67,17 +75,23 @@ inline FusedOperands fused_operands(const FusedUpdate& op, const Binding& io) {
     return Outlet{io.output(first).buffer, io.output<std::uint8_t>(first + 1).buffer,
                   io.output<Monitor>(first + 2).data(), io.outputs[first].layout, io.outputs[first + 1].layout};
   };
-  Outlet own = outlet(FusedUpdate::activity);
+  FusedOperands operands{.restarts = io.restarts,
+                         .added = io.input<std::uint32_t>(FusedUpdate::added),
+                         .own = outlet(FusedUpdate::activity),
+                         .clock = io.clock};
+  Outlet& own = operands.own;
   if (op.goes_by_lines(own.bit_layout)) {
     own.layout = as_lines(own.layout);
     own.bit_layout = as_lines(own.bit_layout);
   }
-  return {io.restarts,
-          io.input<std::uint32_t>(FusedUpdate::added),
-          own,
-          outlet(FusedUpdate::pooled_activity),
-          Layout::nhwc(own.layout.extent),
-          io.clock};
+  operands.channels = Layout::nhwc(own.layout.extent);
+  if (op.channel_pooling) {
+    operands.relay = std::exchange(own, outlet(FusedUpdate::pooled_activity));
+  } else {
+    operands.pooled = outlet(FusedUpdate::pooled_activity);
+  }
+  operands.dense = Layout::nhwc(own.layout.extent);
+  return operands;
 }
 
 }  // namespace gsyn
