@@ -45,6 +45,7 @@ void count_spikes(const Card& card, const CountSpikes& op, const Binding& io, Bl
 }
 
 void join_spikes(const Card& card, const JoinSpikes& op, const Binding& io, Blend /*blend*/) {
+  static_assert(sizeof(JoinSpikes::Body) + sizeof(Positions) < 4000, "a kernel's arguments have 4 KB");
   write_groups(card, JoinSpikes::Body(op, io), io);
 }
 

@@ -160,7 +160,7 @@ struct NeuronEpilogue {
       for (int s = 0; s < Strips; ++s) {
         Items<Fragment, Neuron::array_count> arrays;
 #pragma unroll
-        for (int a = 0; a < Neuron::line_arrays; ++a) arrays[a] = load_array(a, s, 0);
+        for (int a = 0; a < Neuron::line_arrays; ++a) arrays[a] = load_line_array(a, s);
         unsigned active = 0;
 #pragma unroll
         for (int r = 0; r < neuron_rows; ++r) {
@@ -262,6 +262,12 @@ struct NeuronEpilogue {
       return spikes;
     }
 
+    // It serves both rows. Only a strided transpose can have the second without the first.
+    __device__ Fragment load_line_array(int a, int s) const {
+      const int existing = Neuron::has_phases ? max(count(s, 0), count(s, 1)) : count(s, 0);
+      return Fragment::load(neurons_.array(a) + (feature_ + s * strip_columns), existing, wide);
+    }
+
     __device__ Fragment load_array(int a, int s, int r) const {
       if (a >= Neuron::line_arrays + Neuron::neuron_arrays) {
         Fragment values;
@@ -269,8 +275,7 @@ struct NeuronEpilogue {
         for (float& value : values.value) value = count(s, r) > 0 ? neurons_.array(a)[samples_[r]] : 0;
         return values;
       }
-      const Index place = a < Neuron::line_arrays ? feature_ + s * strip_columns : in_tile(s, r);
-      return Fragment::load(neurons_.array(a) + place, count(s, r), wide);
+      return Fragment::load(neurons_.array(a) + in_tile(s, r), count(s, r), wide);
     }
 
     __device__ Fragment load_channel(int c, int step, int s, int r) const {

@@ -38,11 +38,11 @@ bool Step::has_memory() const {
 
 bool Step::relays() const {
   const Node& result = program[results[activity]];
-  const auto is_channel = [&](std::size_t c) {
+  const auto is_elided = [&](std::size_t c) {
     return program[result.operands[c]].op == Op::channel && program[result.operands[c]].index() == c;
   };
-  return channel_count == 2 && state_count() == 0 && !has_requirement() && result.op == Op::subtract && is_channel(0) &&
-         is_channel(1);
+  return channel_count == 2 && state_count() == 0 && !has_requirement() && result.op == Op::subtract && is_elided(0) &&
+         is_elided(1);
 }
 
 bool Step::has(Op op) const {

@@ -227,6 +227,7 @@ def test_fused_branches_give_the_plain_result(on_each_device, features, group, w
     def link(kind, pre, post, **keys):
         return {"type": kind, "pre": pre, "post": post, **keys}
 
+    g.arrays["tau.npy"] = g.random.choice([2.0, 4.0], [*wide, features])
     narrow = {"kernel": 3, "groups": features // group, **g.weights([features, group, 3, 3])}
     transposed = {"kernel": kernel, "stride": stride, "padding": padding, "bias": g.array([features], 0.2)}
     transposed["weights"] = g.array([2 * features - 3, features, kernel, kernel], 0.2)
@@ -236,7 +237,7 @@ def test_fused_branches_give_the_plain_result(on_each_device, features, group, w
             "x": {"type": "input", "shape": [7, 9, features], "source": "x.npy", "sequence": True},
             "a": cells | {"shape": [7, 9, features]},
             "both": {"type": "linear", "shape": [7, 9, 2 * features - 3]},
-            "up": cells | {"shape": [*wide, features]},
+            "up": cells | {"shape": [*wide, features], "threshold": [0.25, 0.5] * (features // 2), "tau": "tau.npy"},
             "current": {"type": "linear", "shape": [*wide, features]},
             "b": cells | {"shape": [*wide, features]},
             "more": {"type": "linear", "shape": [*wide, features]},
@@ -277,7 +278,7 @@ def pooled_currents(batch, features, mode, kernel):
         "layers": {
             "x": {"type": "input", "shape": [9, 14, 8], "source": "x.npy", "sequence": True},
             "lean": currents,
-            "a": cells | {"tau": 2},
+            "a": cells | {"tau": [2, 4, 4] * (features // 3) + [2] * (features % 3)},
             "probed": currents,
             "b": cells | {"tau": "tau.npy", "start": {"type": "uniform", "high": 0.25}},
         },

@@ -218,6 +218,10 @@ def with_awkward_groups(net):
     net.conv("depthwise", net.conv("wide", "first", 131), 131, groups=131)
 
 
+def with_unlike_parts(net):
+    net.conv("reader", net.join("both", "pool", net.pool("mean", "first", "average")), 8)
+
+
 def with_five_terms(net):
     net.conv("reader", net.total("sum", "first", "first"), 8)
     for i in range(3):
@@ -254,7 +258,9 @@ def with_five_terms(net):
             "include_border: true",
         ),
         (lambda net: net.layers["first"].update(border=0.5), "cells", "border is a number"),
-        (with_awkward_groups, "depthwise", "its groups have few features"),
+        (with_awkward_groups, "depthwise", "its groups suit no kernel on bits"),
+        (lambda net: net.connections["to_cells"].update(groups=8, kernel=5, padding=2), "cells", "its groups suit no"),
+        (with_unlike_parts, "reader", "a spike counts the same in each"),
         (lambda net: net.connections["to_cells"].update(type="local"), "cells", "this local connection"),
         (with_five_terms, "sum", "more than 4 connections"),
     ],
@@ -263,6 +269,13 @@ def test_check_names_what_slows_a_layer_and_no_other(project, change, layer, wor
     found = explained(project, change)
     assert found.keys() == {layer}
     assert words in found[layer]
+
+
+def test_narrow_groups_that_learn_read_floats(project):
+    found = explained(
+        project, lambda net: net.connections["to_cells"].update(groups=8, learn={"type": "hebbian", "rate": 1})
+    )
+    assert "its groups suit no kernel on bits" in found["cells"]
 
 
 def test_check_has_no_remarks_on_a_fast_model(project):

@@ -215,8 +215,8 @@ struct Deliver {
 
   Index period = 1;  ///< it delivers only once in so many steps
   bool is_fused = false;
-  bool is_channel = false;  ///< whether the update takes the store that it would copy for its channel
-  bool in_coding = false;   ///< whether a CodingStep delivers it
+  bool is_elided = false;  ///< whether the update takes the store that it would copy for its channel
+  bool in_coding = false;  ///< whether a CodingStep delivers it
 
   double scale() const { return task.blend.alpha; }
 };

@@ -7,6 +7,7 @@
 
 #include "compiler/graph/stores.hpp"
 #include "compiler/passes/passes.hpp"
+#include "compute/ops/implicit_gemm.hpp"
 #include "compute/ops/traits.hpp"
 #include "core/text.hpp"
 
@@ -46,11 +47,18 @@ bool reads_packed(const Graph& graph, const Edge& edge, const Target& target, st
          updates_write_bits(graph, edge.stream, target, uses);
 }
 
+// On packed activity such groups are merged, and their many zeros would be packed again after each change.
+bool learns_in_narrow_groups(const Graph& graph, const Deliver& deliver) {
+  const std::optional<Conv> conv = traits_of(deliver.task.op).convolution;
+  return (deliver.weights_change || deliver.follows_other_weights) && conv && conv->groups > 1 &&
+         graph.streams[deliver.scan].extent.f < fewest_group_columns * conv->groups;
+}
+
 Storage storage_for(const Graph& graph, DeliverId i, const Target& target, std::span<const ScanUses> uses) {
   const Deliver& deliver = graph.delivers[i];
   const Edge& edge = graph.edges[deliver.edge];
   const Stream& stream = graph.streams[edge.stream];
-  if (reads_packed(graph, edge, target, uses)) {
+  if (reads_packed(graph, edge, target, uses) && !learns_in_narrow_groups(graph, deliver)) {
     const Storage packing = stream.type.packing();
     const Router& router = target.router();
     if (traits_of(deliver.task.op).on_packed ? router.may_absorb(deliver, router.own_route())
@@ -61,7 +69,8 @@ Storage storage_for(const Graph& graph, DeliverId i, const Target& target, std::
 }
 
 // For a delivery that reads as floats what could be packed.
-void explain(Graph& graph, const Deliver& deliver, const Target& target) {
+void explain(Graph& graph, DeliverId i, const Target& target) {
+  const Deliver& deliver = graph.delivers[i];
   const Edge& edge = graph.edges[deliver.edge];
   const Stream& stream = graph.streams[edge.stream];
   const OpTraits traits = traits_of(deliver.task.op);
@@ -69,8 +78,9 @@ void explain(Graph& graph, const Deliver& deliver, const Target& target) {
   std::string reason;
   if (reads_a_number_as_border(graph, edge)) {
     reason = "that layer's border is a number; zero, mirror and wrap borders keep bits";
-  } else if (traits.convolution && traits.convolution->groups > 1) {
-    reason = "its groups have few features each, and no number of them fills 32 features well";
+  } else if (learns_in_narrow_groups(graph, deliver) || (traits.convolution && traits.convolution->groups > 1 &&
+                                                         !target.own_route(graph, i, stream.type.packing()))) {
+    reason = "its groups suit no kernel on bits; groups of 32 features would";
   } else if (!traits.on_packed && !traits.listed_synapses && !target.router().has_packed_route(deliver.task.op)) {
     reason = fmt::format("no kernel of this {} connection takes bits", deliver.owner->type);
   } else {
@@ -241,7 +251,7 @@ void choose_stores(Graph& graph, const Target& target) {
   for (DeliverId i = 0; i < graph.delivers.size(); ++i) {
     if (graph.delivers[i].is_fused) continue;
     graph.edges[graph.delivers[i].edge].storage = storage_for(graph, i, target, uses);
-    explain(graph, graph.delivers[i], target);
+    explain(graph, i, target);
   }
   assign_from_bits(graph, target, uses);
   for (ScanId i = 0; i < graph.scans.size(); ++i) graph.stores.push_back({i, graph.scans[i].stage});

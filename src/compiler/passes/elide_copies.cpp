@@ -43,7 +43,7 @@ void elide_copies(Graph& graph, const Target& target) {
       if (!deliver.is_fused && writers[deliver.channel] == 1 && !uses[i].channels[deliver.channel] &&
           is_plain_copy(deliver, target) && is_laid_out_as_channel(graph, deliver) &&
           lasts_until_update(graph, deliver))
-        deliver.is_fused = deliver.is_channel = true;
+        deliver.is_fused = deliver.is_elided = true;
     }
   }
 }

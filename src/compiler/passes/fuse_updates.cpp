@@ -74,13 +74,15 @@ class UpdateFuser {
       const std::optional<std::string> named = target_.router().named_route(deliver);
       return named ? fmt::format("the route {} was asked for", *named) : "";
     }
+    if (!is_packed(storage) && target_.fused_kernel(graph_, id, Storage::bits))
+      return "it has too many real inputs for each neuron; spikes would fuse";
     const OpTraits traits = traits_of(deliver.task.op);
     const Conv conv = traits.convolution.value_or(Conv{});
     if (traits.transposed && !ConvTranspose{conv}.as_mirrored_conv())
-      return "a strided transpose fuses only on a GPU, into a multiple of 8 features that are not pooled";
-    if (conv.groups > 1) return "groups whose features are no multiple of 8 do not fuse";
-    if (!is_packed(storage) && target_.fused_kernel(graph_, id, Storage::bits))
-      return "it has too many real inputs for each neuron; spikes would fuse";
+      return "a strided transpose fuses only on a GPU, into simple neurons with a multiple of 8 features that are not "
+             "pooled";
+    if (conv.groups > 1 && graph_.streams[i_].extent.f / conv.groups % 8 != 0)
+      return "its groups do not fuse; groups with a multiple of 8 features would";
     return fmt::format("the {} neurons have too many states or operations to share a kernel with it",
                        scan_.owner->type);
   }
@@ -149,7 +151,7 @@ void confirm_fusion(Graph& graph, const Target& target) {
     // The product now adds to its channel in memory.
     for (const DeliverId id : scan.incoming) {
       Deliver& copy = graph.delivers[id];
-      if (copy.is_channel && copy.channel == deliver.channel) copy.is_fused = copy.is_channel = false;
+      if (copy.is_elided && copy.channel == deliver.channel) copy.is_fused = copy.is_elided = false;
     }
   }
 }

@@ -47,21 +47,32 @@ ValueType relayed_type(const Graph& graph, const Scan& scan) {
   return ValueType::counts(sum.most, sum.unit);
 }
 
-// For a relay of spikes or counts that is real, and feeds weights.
+// What would let a relay of spikes or counts hold counts, or nothing for any other scan.
+std::string cure_for(const Graph& graph, const Scan& scan) {
+  bool joins = false;
+  bool divides_unevenly = false;
+  for (const DeliverId id : scan.incoming) {
+    const Deliver& deliver = graph.delivers[id];
+    const bool is_slice = traits_of(deliver.task.op).copied_features.has_value();
+    if ((!is_slice && !deliver.pooling) || graph.type_of(graph.edges[deliver.edge]).is_real()) return "";
+    joins = joins || is_slice;
+    divides_unevenly = divides_unevenly || (deliver.pooling && deliver.pooling->divisor == 0);
+  }
+  if (!scan.relays || scan.incoming.empty()) return "";
+  if (joins)
+    return "A concatenation is as fast if it has only excitatory slices that do not overlap, and a spike counts the "
+           "same in each";
+  if (divides_unevenly)
+    return "An average is as fast if every window has the same number of cells, as with include_border: true";
+  return fmt::format("Sums and averages are as fast while they count at most {} spikes of equal positive weight",
+                     ValueType::largest_count);
+}
+
+// For real values that feed weights.
 void explain(Graph& graph, const Deliver& reader) {
-  const ScanId i = graph.edges[reader.edge].stream;
-  const Scan& scan = graph.scans[i];
-  const auto pools_counts = [&graph](DeliverId id) {
-    return graph.delivers[id].pooling && !graph.type_of(graph.edges[graph.delivers[id].edge]).is_real();
-  };
-  if (!scan.relays || scan.incoming.empty() || !std::ranges::all_of(scan.incoming, pools_counts)) return;
-  const bool divides_unevenly =
-      std::ranges::any_of(scan.incoming, [&graph](DeliverId id) { return graph.delivers[id].pooling->divisor == 0; });
-  const std::string cure =
-      divides_unevenly
-          ? "An average is as fast if every window has the same number of cells, as with include_border: true"
-          : fmt::format("Sums and averages are as fast while they count at most {} spikes of equal positive weight",
-                        ValueType::largest_count);
+  const Scan& scan = graph.scans[graph.edges[reader.edge].stream];
+  const std::string cure = cure_for(graph, scan);
+  if (cure.empty()) return;
   graph.remark(reader.scan,
                fmt::format("{} multiplies the real values of {}, which takes several times as long as spikes. {}.",
                            quote(reader.owner->name), quote(scan.owner->name), cure));

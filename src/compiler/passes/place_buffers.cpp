@@ -110,7 +110,7 @@ class Placer {
     if (uses.input && !scan.counts_spikes) need(0);
     for (const DeliverId id : scan.incoming) {
       const Deliver& deliver = graph_.delivers[id];
-      if (deliver.is_channel) scan.channels[deliver.channel] = graph_.locate(deliver.task.inputs[0]);
+      if (deliver.is_elided) scan.channels[deliver.channel] = graph_.locate(deliver.task.inputs[0]);
       if (deliver.is_fused && !corrects(deliver)) continue;
       if (deliver.period == 1) need(deliver.channel);
       if (deliver.period > 1 && !scan.held_drives[deliver.channel].buffer)

@@ -196,6 +196,7 @@ class BlockUpdater {
     const std::span cells = std::span(patch.cells).first(patch.cell_count);
     const std::span rows = std::span(patch.rows).first(patch.row_count);
     const Index steps_at_once = drive_.sum ? most_rows / std::ssize(rows) : steps_;
+    const bool pools_channel = op_.channel_pooling.has_value();
     constexpr std::size_t ahead = 6;
     prefetch_states(cells, 0, ahead, count);
     for (Index first = 0; first < steps_; first += steps_at_once) {
@@ -203,7 +204,7 @@ class BlockUpdater {
       if (drive_.sum) drive_.sum(rows, steps, tile.column, sums.data());
       for (Index step = steps.begin; step < steps.end; ++step) {
         const float* all_delivered = drive_.sum ? &sums[(step - first) * rows.size() * widest_tile] : nullptr;
-        if (op_.channel_pooling) pool_channel(patch, tile.feature, count, step, all_delivered, counts);
+        if (pools_channel) pool_channel(patch, tile.feature, count, step, all_delivered, counts);
         for (std::size_t i = 0; i < cells.size(); i += together) {
           using Cells = decltype(CellRun<Count, IsPacked>::cells);
           const CellRun<Count, IsPacked> run{Cells(&cells[i], std::min(together, cells.size() - i)), count,
@@ -213,7 +214,7 @@ class BlockUpdater {
           const std::span channels = neurons.channels();
           for (std::size_t c = 0; c != channels.size(); ++c) {
             float* room = &patch.packed[c].values[run.at];
-            channels[c] = op_.channel_pooling && c == 0
+            channels[c] = pools_channel && c == 0
                               ? room
                               : channel(c, run, step, c == op_.channel ? delivered : nullptr, tile.feature, room);
           }

@@ -17,6 +17,12 @@ double event_density(Storage storage) {
   return vector_lanes() == 16 ? 0.3 : 0.5;
 }
 
+// oneDNN has a kernel for depthwise convolutions in a plane, which merged groups beat only up to 3×3.
+bool is_better_depthwise(const ImplicitGemm& gemm) {
+  const bool is_depthwise = gemm.merged > 1 && gemm.taps.f == gemm.merged && gemm.cell_columns() == gemm.merged;
+  return is_depthwise && gemm.taps.z == 1 && (gemm.taps.cells() > 9 || gemm.phases_of_cells());
+}
+
 // Calls store(step, row with its first column in `f`, sums, count) for each tile. Columns count through all groups.
 template <class Store>
 void for_each_tile(const EventSums& sums, const EventSums::Pass& pass, Index steps, const Store& store) {
@@ -134,7 +140,7 @@ std::shared_ptr<const EventDelivery> EventDelivery::plan(const KernelTable& tabl
     dense = table.plan(op, one_step, onednn_route);
     if (!dense) return nullptr;
     kernel = *dense;
-    kernel.last_resort = has_narrow_groups(gemm);
+    kernel.last_resort = has_narrow_groups(gemm) || is_better_depthwise(gemm);
   }
   auto delivery = std::make_shared<const EventDelivery>(dense, gemm, signature, kernel);
   kernel.takes_blocks = true;

@@ -16,7 +16,7 @@ Window whole_of(const Dims& extent) { return {{WindowAxis{extent.z}, {extent.y},
 // Returns how many groups are best taken as one, or 1 where too many of the products would then be zeros.
 Index groups_to_merge(Index groups, Index inputs, Index columns, Storage storage) {
   constexpr Index tile = Segment::longest;
-  if (!is_packed(storage) || columns >= tile) return 1;
+  if (!is_packed(storage) || (columns >= tile && (storage == Storage::bits || inputs % packed_group == 0))) return 1;
   const auto cost = [&](Index count) {
     // A tile's neurons cost about as much as half a segment for each tap.
     return groups / count * round_up(count * columns, tile) * (round_up(count * inputs, tile / 2) + tile / 2);

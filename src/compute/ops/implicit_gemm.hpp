@@ -175,9 +175,11 @@ struct GemmRoute {
   Method method;
 };
 
+inline constexpr Index fewest_group_columns = 16;
+
 /// Whether the groups are too narrow to fill a tile of columns, so that a library does better.
 inline bool has_narrow_groups(const ImplicitGemm& gemm) {
-  return gemm.groups > 1 && gemm.merged == 1 && gemm.rows.f < 16;
+  return gemm.groups > 1 && gemm.merged == 1 && gemm.rows.f < fewest_group_columns;
 }
 
 }  // namespace gsyn
