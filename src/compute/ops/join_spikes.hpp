@@ -27,11 +27,14 @@ class JoinSpikes::Body {
  public:
   Body(const JoinSpikes& op, const Binding& io) : count_(static_cast<int>(op.parts.size())), out_(op.storage, io) {
     for (int i = 0; i < count_; ++i) {
-      const auto& [features, storage] = op.parts[i];
+      const CopyFeatures& features = op.parts[i].features;
       const View<const std::uint32_t> in = io.input<std::uint32_t>(i);
-      sources_[i] = {{in.buffer, storage}, in.stride().n,
-                     in.stride().space(),  in.layout.offset + features.from - features.to,
-                     in.layout.frame,      {features.to, features.to + features.count}};
+      sources_[i] = {{in.buffer, op.parts[i].storage},
+                     in.stride().n,
+                     in.stride().space(),
+                     in.layout.offset + features.from - features.to,
+                     in.layout.frame,
+                     {features.to, features.to + features.count}};
     }
     std::ranges::sort(std::span(sources_).first(count_), {}, [](const Source& each) { return each.written.begin; });
   }
@@ -41,21 +44,21 @@ class JoinSpikes::Body {
   /// Does one group for these steps. Returns how many of its updates count as active.
   GSYN_HOST_DEVICE int operator()(Dims at, Range steps) const {
     at.f *= packed_group;
-    Range parts{0, 0};
-    while (parts.begin < count_ && sources_[parts.begin].written.end <= at.f) ++parts.begin;
-    for (parts.end = parts.begin; parts.end < count_ && sources_[parts.end].written.begin < at.f + packed_group;)
-      ++parts.end;
+    Range within{0, 0};
+    while (within.begin < count_ && sources_[within.begin].written.end <= at.f) ++within.begin;
+    for (within.end = within.begin; within.end < count_ && sources_[within.end].written.begin < at.f + packed_group;)
+      ++within.end;
     // Two parts fill most words of bits, and their places then serve every step.
-    const Piece first = piece(parts.begin, at, at.f, Storage::bits);
-    const Piece second = piece(parts.begin + 1, at, at.f, Storage::bits);
+    const Piece first = piece(within.begin, at, at.f, Storage::bits);
+    const Piece second = piece(within.begin + 1, at, at.f, Storage::bits);
     const auto bits = [&](Index step) {
       std::uint32_t joined = first.bits(step) | second.bits(step);
-      for (Index i = parts.begin + 2; i < parts.end; ++i) joined |= piece(i, at, at.f, Storage::bits).bits(step);
+      for (Index i = within.begin + 2; i < within.end; ++i) joined |= piece(i, at, at.f, Storage::bits).bits(step);
       return joined;
     };
     const auto counts = [&](Index step) {
       GroupCounts joined;
-      for (Index i = parts.begin; i < parts.end; ++i) {
+      for (Index i = within.begin; i < within.end; ++i) {
         GSYN_UNROLL
         for (std::size_t k = 0; k != joined.words.size(); ++k)
           joined.words[k] |= piece(i, at, at.f + 8 * static_cast<Index>(k), Storage::counts).counts(step);
