@@ -81,7 +81,7 @@ def main() -> None:
         net.steps = options.steps or net.steps
         figures = results[name] = bench(net, options)
         time = figures["microseconds_per_step"]
-        line = f"{name:22} {time:9.1f} µs a step, {rates_text(figures['firing_rates'])}"
+        line = f"{name:26} {time:9.1f} µs a step, {rates_text(figures['firing_rates'])}"
         if name in CHANGES and "plain" in results:
             line += f"; {time / results['plain']['microseconds_per_step']:.2f} times as long as plain"
         if peer := peers.get(name):
