@@ -55,7 +55,7 @@ def describe(groups: dict[str, list[Bar]]) -> str:
 def draw(groups: dict[str, list[Bar]]) -> None:
     plt.rcParams.update({"font.size": 9, "svg.fonttype": "none", "svg.hashsalt": "gsyn"})
     figure, panels = plt.subplots(1, 2, figsize=(10, 6.4), sharex=True)
-    figure.subplots_adjust(left=0.22, right=0.99, bottom=0.08, top=0.94, wspace=0.85)
+    figure.subplots_adjust(left=0.24, right=0.99, bottom=0.08, top=0.94, wspace=0.9)
     half = sum(len(bars) + 1.5 for bars in groups.values()) / 2
     filled = [0.0, 0.0]
     for title, bars in groups.items():
