@@ -69,9 +69,8 @@ TrainedParameters train_parameters(const LayerKeys& keys, const equations::Hoist
   equations::Program& program = step.program;
   const std::vector<Id> roots =
       program.rewrite(hoisted.parameters, hoisted.coefficients, [&](const equations::Node& node, Id /*old*/) {
-        const auto place = std::ranges::find(trained, node.index());
-        if (node.op == Op::parameter && place != trained.end())
-          return program.leaf(Op::channel, place - trained.begin());
+        const auto place = node.op == Op::parameter ? std::ranges::find(trained, node.index()) : trained.end();
+        if (place != trained.end()) return program.leaf(Op::channel, place - trained.begin());
         if (std::ranges::all_of(node.operands, [&program](Id id) { return program[id].fixed; }))
           return program.make(node);
         if (node.op == Op::propagator) return expand_propagator(program, node);
