@@ -69,8 +69,8 @@ def network(request, tmp_path_factory):
     return request.param, net, net.write(folder)
 
 
-def assert_fast(name, net, text, fewest_neurons, fusing):
-    """Layers with fewer neurons than that are too small to gain from fusion with the `fusing` types of connection."""
+def assert_fast(name, net, text, fusing, fewest_neurons=0, fewest_features=0):
+    """Smaller layers than that do not gain from fusion with the `fusing` types of connection."""
     rows = table(text, "stage")
     kernels = {part: row for row in rows for part in row["work (+ joins what is fused)"].split(" + ")}
     paces = {layer: int(kernels[layer]["steps at a time"]) for layer in net.layers}
@@ -89,7 +89,7 @@ def assert_fast(name, net, text, fewest_neurons, fusing):
     assert shorter == {layer: pace for layer, pace in SHORTER.get(name, {}).items() if layer not in second}
 
     def is_large(layer):
-        return net.batch * math.prod(net.shape(layer)) >= fewest_neurons and net.shape(layer)[-1] >= 8
+        return net.batch * math.prod(net.shape(layer)) >= fewest_neurons and net.shape(layer)[-1] >= fewest_features
 
     convolutions = {c: keys["post"] for c, keys in net.connections.items() if keys["type"] in fusing}
     apart = {c for c, post in convolutions.items() if kernels[c] is not kernels[post] and is_large(post)}
@@ -104,14 +104,14 @@ def test_the_suite_is_fast_on_the_cpu(network):
     name, net, model = network
     result = call("check", model, "--device", "cpu", "--route", "events")
     assert result.returncode == 0, result.stderr
-    assert_fast(name, net, result.stdout, 0, {"conv", "slice"})
+    assert_fast(name, net, result.stdout, {"conv", "slice"}, fewest_features=8)
 
 
 @pytest.mark.skipif(not PLANNER.exists(), reason="this build has no GPU kernels to plan for")
 @pytest.mark.parametrize("card", CARDS)
 def test_the_suite_is_fast_on_each_card(network, card):
     name, net, model = network
-    assert_fast(name, net, planned(model, *CARDS[card]), 1_000_000, {"conv", "conv_transpose", "slice"})
+    assert_fast(name, net, planned(model, *CARDS[card]), {"conv", "conv_transpose", "slice"}, fewest_neurons=1_000_000)
 
 
 # Each takes its convolution into its kernel. The bytes are those that it may keep on the stack in place of registers.
